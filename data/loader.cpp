@@ -35,8 +35,8 @@ void Loader::fill(const BatchRequest& request, const Render& render, Batch& batc
 }
 
 void Loader::for_each(const std::vector<BatchRequest>& requests, const Render& render,
-                      const std::function<void(const BatchRequest&, const Batch&)>& use) {
-  // If `use` throws, the future's destructor waits for the batch in progress.
+                      const std::function<bool(const BatchRequest&, const Batch&)>& use) {
+  // On an early end, the future's destructor waits for the batch in progress.
   std::future<void> next;
   const auto start = [&](size_t index) {
     if (index == requests.size()) return;
@@ -47,7 +47,7 @@ void Loader::for_each(const std::vector<BatchRequest>& requests, const Render& r
   for (size_t index = 0; index < requests.size(); ++index) {
     next.get();
     start(index + 1);
-    use(requests[index], batches_.at(index % 2));
+    if (!use(requests[index], batches_.at(index % 2))) return;
   }
 }
 

@@ -21,9 +21,9 @@ class Loader {
   /// With what the workers hold while they render images of `side`.
   static size_t memory_needed(size_t batch_bytes, int workers, int side);
 
-  /// Calls `use` with each batch, in order.
+  /// Calls `use` with each batch, in order, until it returns false.
   void for_each(const std::vector<BatchRequest>& requests, const Render& render,
-                const std::function<void(const BatchRequest&, const Batch&)>& use);
+                const std::function<bool(const BatchRequest&, const Batch&)>& use);
 
  private:
   void fill(const BatchRequest& request, const Render& render, Batch& batch) const;

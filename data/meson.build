@@ -1,6 +1,7 @@
 data_sources = files(
   'dataset.cpp',
   'dataset_file.cpp',
+  'image_weights.cpp',
   'images.cpp',
   'labels.cpp',
   'loader.cpp',

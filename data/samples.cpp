@@ -148,19 +148,20 @@ void shift_colours(const Augmentation& a, Random& random, cv::Mat& image) {
 }  // namespace
 
 TrainingSamples::TrainingSamples(const ImageStore& images, const Augmentation& augmentation, uint64_t seed,
-                                 int epoch)
-    : images_(images), augmentation_(augmentation), seed_(seed), epoch_(epoch) {
+                                 int epoch, std::vector<int> draws)
+    : images_(images), augmentation_(augmentation), seed_(seed), epoch_(epoch), draws_(std::move(draws)) {
   for (int source = 1; source < augmentation.sources(); ++source) {
     partners_.push_back(
         Random(seed, "partners", epoch, source).permutation(static_cast<int>(images.examples().size())));
   }
 }
 
-std::vector<Label> TrainingSamples::render(int example, cv::Mat& image) const {
+std::vector<Label> TrainingSamples::render(int slot, cv::Mat& image) const {
   const Augmentation& a = augmentation_;
-  Random random(seed_, "sample", epoch_, example);
-  std::array<int, 8> sources{example};
-  for (size_t i = 0; i < partners_.size(); ++i) sources.at(i + 1) = partners_[i][example];
+  Random random(seed_, "sample", epoch_, slot);
+  std::array<int, 8> sources{slot};
+  for (size_t i = 0; i < partners_.size(); ++i) sources.at(i + 1) = partners_[i][slot];
+  for (int& source : sources) source = draws_.empty() ? source : draws_[source];
 
   std::vector<Label> labels;
   if (random.chance(a.mosaic)) {
@@ -176,7 +177,7 @@ std::vector<Label> TrainingSamples::render(int example, cv::Mat& image) const {
       cv::addWeighted(image, share, second, 1 - share, 0, image);
     }
   } else {
-    draw_warped(single_scene(images_, example), images_.side(), a, random, image, labels);
+    draw_warped(single_scene(images_, sources[0]), images_.side(), a, random, image, labels);
   }
 
   shift_colours(a, random, image);

@@ -10,20 +10,23 @@
 
 namespace yoke {
 
-/// One epoch of augmented samples. Each is a function of the seed, the epoch and its example alone.
+/// One epoch of augmented samples. Each is a function of the seed, the epoch and its slot alone.
 class TrainingSamples {
  public:
-  TrainingSamples(const ImageStore& images, const Augmentation& augmentation, uint64_t seed, int epoch);
+  /// `draws` is the example in each slot. By default, each example has the slot of its own number.
+  TrainingSamples(const ImageStore& images, const Augmentation& augmentation, uint64_t seed, int epoch,
+                  std::vector<int> draws = {});
 
   /// Fills `image`, whose size may differ from the store's, and returns its labels.
-  std::vector<Label> render(int example, cv::Mat& image) const;
+  std::vector<Label> render(int slot, cv::Mat& image) const;
 
  private:
   const ImageStore& images_;
   Augmentation augmentation_;
   uint64_t seed_;
   int epoch_;
-  /// The other images of a sample come from permutations, so no batch holds one image more than
+  std::vector<int> draws_;
+  /// The other images of a sample come from permutations, so no batch holds one slot more than
   /// `sources()` times. That bounds its boxes, and so the loss's memory.
   std::vector<std::vector<int>> partners_;
 };

@@ -18,7 +18,7 @@ def commands(build: Path) -> dict[str, list[str]]:
     flags: dict[str, list[str]] = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
         if entry["file"].endswith(".cpp"):
-            words = shlex.split(entry["command"])
+            words = [word for word in shlex.split(entry["command"]) if Path(word).name != "ccache"]
             kept = [word for word in words[1 : words.index("-MD")] if not word.startswith(DROPPED_FLAGS)]
             flags.setdefault(entry["file"], kept)
     return flags

@@ -166,10 +166,11 @@ class Trainer {
       if (iteration.steps) runner_.step(iteration.settings);
       meter.add(std::move(loss));
       images += batch.shape.images;
-      if (++done == 1) return;
+      if (++done == 1) return true;
       bar.show(title, done, batches,
                fmt::format("loss {:.4f}  {:.1f} img/s  {}  {}", meter.total(), images / epoch_clock.seconds(),
                            memory, time_left(epoch + static_cast<double>(done) / batches)));
+      return true;
     });
     meter.read(0);
     return meter.mean();

@@ -74,6 +74,7 @@ ValidationResult Validator::run(Runner& runner, Loader& loader) const {
     });
     const double share = static_cast<double>(request.examples.size()) / static_cast<double>(examples.size());
     for (size_t i = 0; i < loss.size(); ++i) result.loss.at(i) += share * loss.at(i);
+    return true;
   });
   result.metrics = scorer.finish();
   return result;

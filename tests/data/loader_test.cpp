@@ -86,6 +86,7 @@ TEST_CASE("batches depend on neither the workers nor the cache, and keep within 
           int64_t boxes = 0;
           for (const auto& labels : batch.labels) boxes += std::ssize(labels);
           CHECK(boxes <= all.sources() * most_boxes(data.examples, batch.shape.images));
+          return true;
         });
     return batches;
   };
