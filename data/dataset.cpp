@@ -86,7 +86,7 @@ Split scan_split(const DatasetFile& dataset, const std::string& split, const Thr
     warnings.insert(warnings.end(), item.warnings.begin(), item.warnings.end());
     if (item.example) examples.push_back(std::move(*item.example));
   }
-  if (count_boxes(examples) == 0) {
+  if (count_boxes(examples) == 0 && split != "test") {
     refuse("the {} split has no usable boxes: {}", split,
            warnings.size() > first_warning
                ? warnings[first_warning]

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <string>
 #include <vector>
 
@@ -14,6 +15,9 @@ struct Label {
 
   auto operator<=>(const Label&) const = default;
 };
+
+/// A polygon's corners, as fractions of the image.
+using Outline = std::vector<std::array<float, 2>>;
 
 struct LabelFile {
   std::vector<Label> labels;
