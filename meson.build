@@ -17,6 +17,8 @@ highway = dependency('libhwy', include_type: 'system')
 tbb = dependency('tbb', include_type: 'system')
 yaml = dependency('yaml-cpp', include_type: 'system')
 json = dependency('nlohmann_json', include_type: 'system')
+gloo = cpp.find_library('gloo', has_headers: 'gloo/allreduce.h')
+xxhash = dependency('libxxhash', include_type: 'system')
 cli11 = dependency('CLI11', include_type: 'system')
 # Debian ships OpenCV's pkg-config file only with all of OpenCV, so the three modules are named here.
 opencv = declare_dependency(
@@ -55,7 +57,7 @@ engine_library = shared_library(
   'yoke_engine',
   engine_sources + op_sources,
   include_directories: root,
-  dependencies: [fmt, eigen, highway, tbb, yaml, json, dependency('dl')],
+  dependencies: [fmt, eigen, highway, tbb, yaml, json, gloo, xxhash, dependency('dl')],
 )
 engine = declare_dependency(link_with: engine_library, include_directories: root, dependencies: fmt)
 
@@ -85,7 +87,7 @@ if with_cuda
   architecture_flags += '-gencode=arch=compute_@0@,code=compute_@0@'.format(get_option('gpu_architectures')[-1])
   back_ends += shared_module(
     'yoke_cuda',
-    cuda_host_sources + cuda_sources + cuda_host_kernels + cuda_kernels + portable_kernels_as_cuda,
+    cuda_host_sources + nccl_loader + cuda_sources + cuda_host_kernels + cuda_kernels + portable_kernels_as_cuda,
     cuda_args: nvcc_flags + architecture_flags,
     gnu_symbol_visibility: 'hidden',
     override_options: ['cuda_std=c++20'],

@@ -10,6 +10,9 @@
 
 namespace yoke {
 
+class Collectives;
+class Rendezvous;
+
 /// The memory of one node in one program.
 struct Operands {
   std::vector<TensorView> inputs, outputs;
@@ -42,7 +45,7 @@ class Backend {
   virtual DType fastest_dtype() const = 0;
   /// Of the types that users can choose.
   bool computes_in(DType dtype) const {
-    return dtype == DType::f32 || dtype == fastest_dtype() ||
+    return dtype == DType::f32 || (dtype == DType::f64 && is_host()) || dtype == fastest_dtype() ||
            (dtype == DType::f16 && fastest_dtype() == DType::bf16);
   }
 };
@@ -67,6 +70,8 @@ class Device : public Backend {
   virtual void fill(void* to, std::byte value, size_t bytes) = 0;
   virtual void synchronize() = 0;
 
+  /// Lets this device's graphs sum over all ranks, each of which must call this.
+  virtual std::shared_ptr<Collectives> connect(Rendezvous& ranks) = 0;
   /// Has `prepare` choose between kernels by timing them, where there is a choice.
   virtual void enable_autotuning() {}
   /// Sets aside what lets this many bytes of uploads overlap earlier work.

@@ -1,6 +1,9 @@
 #include "engine/executor.h"
 
 #include <algorithm>
+#include <cmath>
+
+#include "engine/activity.h"
 
 namespace yoke {
 namespace {
@@ -9,6 +12,26 @@ ValueId find_value(const std::map<std::string, ValueId>& values, const std::stri
   const auto found = values.find(name);
   require(found != values.end(), "the graph has no value named {}", name);
   return found->second;
+}
+
+bool is_finite(const TensorView& view, Device& device) {
+  if (!is_floating(view.type.dtype)) return true;
+  const int64_t channels = view.type.channels();
+  const int64_t piece_rows = std::max<int64_t>(1, (1 << 18) / view.pitch);
+  for (int64_t first = 0; first < view.type.rows(); first += piece_rows) {
+    const int64_t rows = std::min(piece_rows, view.type.rows() - first);
+    HostTensor piece({view.type.dtype, {(rows - 1) * view.pitch + channels}});
+    device.download(piece.bytes(),
+                    static_cast<std::byte*>(view.data) + first * view.pitch * size_of(view.type.dtype));
+    note_activity();
+    const std::vector<double> values = piece.to_doubles();
+    for (int64_t row = 0; row < rows; ++row) {
+      const auto start = values.begin() + row * view.pitch;
+      if (!std::all_of(start, start + channels, [](double value) { return std::isfinite(value); }))
+        return false;
+    }
+  }
+  return true;
 }
 
 }  // namespace
@@ -63,6 +86,11 @@ void Program::upload(const std::string& input, std::span<const std::byte> bytes)
   if (!bytes.empty()) device_->upload(view.data, bytes);
 }
 
+void Program::run() const {
+  run_();
+  note_activity();
+}
+
 void Program::run_step(size_t step) const {
   try {
     plan_.kernels[step].run(operands_.at(step));
@@ -70,6 +98,19 @@ void Program::run_step(size_t step) const {
     throw std::runtime_error(fmt::format("{}: {} ({} free on {})", plan_.graph.nodes()[step].describe(),
                                          error.what(), format_bytes(device_->free_bytes()), device_->name()));
   }
+}
+
+const Node* Program::run_to_find_non_finite() const {
+  const Node* first = nullptr;
+  // Other ranks need this one to go on to the end.
+  for (size_t step = 0; step < plan_.kernels.size(); ++step) {
+    run_step(step);
+    for (const TensorView& view : operands_[step].outputs) {
+      if (first == nullptr && !is_finite(view, *device_)) first = &plan_.graph.nodes()[step];
+    }
+  }
+  device_->synchronize();
+  return first;
 }
 
 HostTensor Program::download(const std::string& output) const {

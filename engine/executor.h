@@ -18,8 +18,10 @@ class Program {
   /// `bytes` may stop short of the end of the input.
   void upload(const std::string& input, std::span<const std::byte> bytes) const;
   /// Starts every node in order; on a GPU it returns before they finish.
-  void run() const { run_(); }
+  void run() const;
   void run_step(size_t step) const;
+  /// Runs node by node, and returns the first whose results are not all finite; null if there is none.
+  const Node* run_to_find_non_finite() const;
   HostTensor download(const std::string& output) const;
   HostTensor download_rows(const std::string& output, int64_t first, int64_t count) const;
   /// For a small output: nothing waits until the result is called.

@@ -64,7 +64,8 @@ Values Graph::add(Op op, const Values& inputs) {
       node.input_types.push_back(input.type());
     }
     node.output_types = node.op.infer(node.input_types);
-    require(!node.op.is_effect() || values_[node.inputs.at(0)].source == ValueInfo::Source::state,
+    require(!node.op.is_effect() || !node.output_types.empty() ||
+                values_[node.inputs.at(0)].source == ValueInfo::Source::state,
             "only state can be written");
   } catch (const InputError& error) {
     refuse("{}: {}", node.op.name(), error.what());

@@ -1,8 +1,10 @@
 engine_sources = files(
+  'activity.cpp',
   'arena.cpp',
   'autograd.cpp',
   'device.cpp',
   'executor.cpp',
+  'gloo.cpp',
   'gpu_cards.cpp',
   'graph.cpp',
   'host_memory.cpp',
@@ -30,4 +32,13 @@ if host_machine.cpu_family() == 'x86_64'
 endif
 
 cuda_sources = files('cuda/device.cu')
-cuda_host_sources = files('cuda/cudnn_descriptor.cpp', 'cuda/libraries.cpp', 'cuda/matrix_product.cpp', 'cuda/status.cpp', 'cuda/transfers.cpp')
+cuda_host_sources = files(
+  'cuda/cudnn_descriptor.cpp',
+  'cuda/libraries.cpp',
+  'cuda/matrix_product.cpp',
+  'cuda/nccl.cpp',
+  'cuda/status.cpp',
+  'cuda/transfers.cpp',
+)
+# The shim has its own.
+nccl_loader = files('cuda/nccl_library.cpp')

@@ -29,9 +29,9 @@ struct Sharing {
 ///     void gradient(Backward&) const;          // emits the nodes that differentiate this one
 ///     double flops(const Types& inputs, const Types& outputs) const;
 ///     Sharing sharing(const Types& inputs) const;
-///     static constexpr bool is_effect = true;       // writes its first input, which is state
-///     static constexpr bool is_cheap = true;        // costs little more to repeat than to read back
-///     static constexpr bool stops_gradient = true;  // its outputs count as constants
+///     static constexpr bool is_effect = true;       // writes its first input, which is state, or meets
+///     other ranks static constexpr bool is_cheap = true;        // costs little more to repeat than to read
+///     back static constexpr bool stops_gradient = true;  // its outputs count as constants
 class Op {
  public:
   template <class T>

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engine/activity.h"
 #include "engine/arena.h"
 #include "engine/recompute.h"
 
@@ -104,7 +105,10 @@ size_t Plan::largest_workspace() const {
 Plan make_plan(Graph graph, Backend& backend, const PlanOptions& options) {
   graph.prune();
   std::vector<Kernel> kernels;
-  for (const Node& node : graph.nodes()) kernels.push_back(backend.prepare(node, no_limit));
+  for (const Node& node : graph.nodes()) {
+    kernels.push_back(backend.prepare(node, no_limit));
+    note_activity();
+  }
   if (!options.optimize) return unoptimized_plan(std::move(graph), std::move(kernels));
 
   // A CPU spends nearly all its time in convolutions, so repeating the cheap nodes is nearly free there.

@@ -6,6 +6,8 @@
 
 #include <algorithm>
 
+#include "engine/activity.h"
+
 namespace yoke {
 
 struct ThreadPool::Workers : tbb::task_arena {
@@ -22,12 +24,18 @@ int ThreadPool::size() const {
 }
 
 void ThreadPool::run(int64_t count, const std::function<void(int64_t, int)>& task) const {
+  const auto run_task = [&](int64_t index, int thread) {
+    task(index, thread);
+    note_activity();
+  };
   if (count <= 1 || size() == 1) {
-    for (int64_t index = 0; index < count; ++index) task(index, 0);
+    for (int64_t index = 0; index < count; ++index) run_task(index, 0);
     return;
   }
   workers_->execute([&] {
-    const auto run_one = [&](int64_t index) { task(index, tbb::this_task_arena::current_thread_index()); };
+    const auto run_one = [&](int64_t index) {
+      run_task(index, tbb::this_task_arena::current_thread_index());
+    };
     tbb::parallel_for(int64_t{0}, count, run_one, tbb::simple_partitioner());
   });
 }

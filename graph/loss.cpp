@@ -45,8 +45,13 @@ DetectionLoss detection_loss(const Forward& forward, const Dialect& dialect, con
     return emit(auction, joined(joined(labels, {candidates}), forward.heads));
   };
   const auto score = [&](const Values& heads, Value matches, double share) {
-    const AnchorLoss loss{grid, weights_for(forward, dialect, settings.weights, share)};
-    return graph.add(loss, joined(joined(labels, {matches}), heads));
+    Value counts = emit(CountMatches{grid}, joined(labels, {matches}));
+    AnchorLoss loss{grid, weights_for(forward, dialect, settings.weights, share)};
+    if (forward.share.is_synchronized) {
+      counts = emit(SumOverRanks{}, {counts});
+      loss.counted_images = forward.share.all_images;
+    }
+    return graph.add(loss, joined(joined(labels, {matches, counts}), heads));
   };
 
   const Value matches = assign(0.5);

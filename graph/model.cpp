@@ -48,8 +48,9 @@ int64_t Model::parameters() const {
   return count;
 }
 
-Forward Model::build(Graph& graph, const BatchShape& shape, bool training) const {
+Forward Model::build(Graph& graph, const BatchShape& shape, bool training, const BatchShare& share) const {
   Forward forward;
+  forward.share = share;
   forward.image_height = shape.height;
   forward.image_width = shape.width;
   const Scope root(file_, graph, forward, training, dtype_);

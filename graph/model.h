@@ -21,7 +21,7 @@ class Model {
   int64_t parameters() const;
 
   /// Adds the input "images", RGB bytes in NHWC, and the network on it.
-  Forward build(Graph& graph, const BatchShape& shape, bool training) const;
+  Forward build(Graph& graph, const BatchShape& shape, bool training, const BatchShare& share = {}) const;
 
  private:
   ModelFile file_;

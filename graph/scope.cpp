@@ -66,7 +66,7 @@ Value Scope::batch_norm(Value x, const Activation& activation) const {
                             per_channel("running_mean", Role::statistic, x, shape, constant(0)),
                             per_channel("running_var", Role::statistic, x, shape, constant(0.9))};
   state("num_batches_tracked", Role::counter, {}, {}, constant(0));
-  return yoke::batch_norm(x, norm, {activation, norm_epsilon, training_}, norm_momentum);
+  return yoke::batch_norm(x, norm, {activation, norm_epsilon, training_, forward_->share}, norm_momentum);
 }
 
 Value Scope::conv(Value x, int64_t channels, const ConvSettings& settings) const {

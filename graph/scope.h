@@ -2,6 +2,7 @@
 
 #include "graph/model_file.h"
 #include "graph/state.h"
+#include "ops/collective/op.h"
 #include "ops/detection/grid.h"
 
 namespace yoke {
@@ -17,6 +18,7 @@ struct Forward {
   Value anchors;
   AnchorGrid grid;
   int image_height = 0, image_width = 0;
+  BatchShare share;
   /// All of the model's state, and beside each entry its value; null for those that graphs never read.
   std::vector<StateEntry> entries;
   Values state;

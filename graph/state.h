@@ -52,6 +52,9 @@ class StateLayout {
   TensorType state_type(DType dtype) const { return {dtype, {rows_through(Role::constant), row_width}}; }
   TensorType trained_type(DType dtype) const { return {dtype, {rows_through(Role::bias), row_width}}; }
 
+  /// Where the entry at that position starts; negative for a counter.
+  int64_t first_row(size_t entry) const { return first_rows_[entry]; }
+
   /// Binds each entry that `flat` holds to its name, after `prefix`.
   void bind(const DeviceTensor& flat, const std::string& prefix, Bindings& bindings) const;
   /// Refuses a state dict that lacks an entry or has it in another shape.

@@ -7,6 +7,7 @@ portable_ops = [
   'arithmetic',
   'batch_norm',
   'candidates',
+  'collective',
   'concat',
   'max_pool',
   'optimizer',

@@ -31,6 +31,7 @@ unit_tests = executable(
   'unit_tests',
   files(
     'data/dataset_test.cpp',
+    'data/image_weights_test.cpp',
     'data/loader_test.cpp',
     'engine/graph_test.cpp',
     'engine/io_test.cpp',
@@ -57,12 +58,14 @@ parity = executable('parity', 'reference/parity.cpp', override_options: quick_to
 
 python = find_program('python3')
 command_tests = files('cli/test_commands.py')
+rank_tests = files('cli/test_ranks.py')
 command_environment = {'YOKE': command.full_path()}
 add_test_setup('default', is_default: true, timeout_multiplier: 20)
 
 test('ops', op_tests, suite: 'cpu', depends: back_ends)
 test('units', unit_tests, suite: 'cpu', depends: back_ends)
 test('commands', python, args: command_tests, env: command_environment, suite: 'cpu', depends: [command] + back_ends)
+test('ranks', python, args: rank_tests, env: command_environment, suite: 'cpu', depends: [command] + back_ends)
 test('includes', python, args: files('test_includes.py'), suite: 'cpu')
 
 # These compare with the upstream trainers. Exit status 77 reports a test as skipped.

@@ -51,8 +51,8 @@ use_python_packages() {
 # Installs what the build needs, and sets it up. The arguments are meson's options.
 configure() {
   install_packages g++ ninja-build pkg-config python3 doctest-dev libboost-context-dev libcli11-dev libeigen3-dev \
-    libfmt-dev libhwy-dev libopencv-core-dev libopencv-imgcodecs-dev libopencv-imgproc-dev libtbb-dev \
-    libyaml-cpp-dev nlohmann-json3-dev
+    libfmt-dev libgloo-dev libhwy-dev libopencv-core-dev libopencv-imgcodecs-dev libopencv-imgproc-dev libtbb-dev \
+    libxxhash-dev libyaml-cpp-dev nlohmann-json3-dev
   # The distributions' meson does not rebuild a CUDA file when a header changes.
   use_python_packages .venv 'meson>=1.12,<2'
   # NVIDIA's installer does not put nvcc on the PATH.

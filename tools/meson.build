@@ -5,6 +5,7 @@ command_sources = files(
   'yoke/info.cpp',
   'yoke/main.cpp',
   'yoke/plan.cpp',
+  'yoke/ranks.cpp',
   'yoke/shapes.cpp',
   'yoke/train.cpp',
   'yoke/val.cpp',

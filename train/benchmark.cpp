@@ -38,7 +38,7 @@ double bytes_moved(const Plan& plan, const Node& node) {
   return static_cast<double>(bytes);
 }
 
-std::vector<OpCost> profile(Runner& runner, Device& device, const Batch& batch) {
+std::vector<OpCost> profile(Runner& runner, Device& device, const Batch& batch, const BatchShape& whole) {
   std::vector<const Plan*> plans;
   std::map<std::string_view, double> seconds;
   runner.intercept([&](const Program& program) {
@@ -53,7 +53,7 @@ std::vector<OpCost> profile(Runner& runner, Device& device, const Batch& batch) 
   });
   for (int i = 0; i < profiled_steps; ++i) {
     plans.clear();
-    runner.add_gradient(batch);
+    runner.add_gradient(batch, whole, true);
     runner.step({});
   }
   runner.intercept(&Program::run);
@@ -96,11 +96,11 @@ Batch random_batch(const BatchShape& shape, int classes, int boxes, uint64_t see
   return batch;
 }
 
-BenchmarkResult benchmark(const BenchmarkOptions& options, Device& device) {
+BenchmarkResult benchmark(const BenchmarkOptions& options, Device& device, int ranks_on_machine) {
   const size_t free_before = device.free_bytes();
   Job job(options.job, {}, device);
   const Model& model = job.model();
-  const Budget budget = Budget::of(device, job.options().memory_limit);
+  const Budget budget = Budget::of(device, job.options().memory_limit, ranks_on_machine);
   const auto work_at = [&](int batch_size) {
     Workload imagined = job.imagined_workload(boxes_per_image, false, batch_size);
     imagined.loader_bytes = imagined.largest_batch_bytes();
@@ -113,16 +113,18 @@ BenchmarkResult benchmark(const BenchmarkOptions& options, Device& device) {
   BenchmarkResult result{
       0, shape.images, shape.height, model.parameters(), model.dtype(), 0, plan.total_bytes(), 0, {}};
   const Plan& part = plan.sizes[0].largest();
-  result.flops = (part.graph.flops() - part.repeated_flops) * shape.images / plan.sizes[0].parts[0];
+  result.flops = (part.graph.flops() - part.repeated_flops) * shape.images /
+                 std::max(1, plan.division.own(plan.sizes[0].parts[0]));
   Runner runner(model, device, std::move(plan), job.take_start(), options.replay);
-  const Batch batch = random_batch(shape, model.file().classes, boxes_per_image, job.options().seed);
+  const BatchShape own = runner.own_part({std::vector<int>(shape.images), shape}).shape;
+  const Batch batch = random_batch(own, model.file().classes, boxes_per_image, job.options().seed);
 
   // As in training, each loss is read one step late; the time between two readings is one step.
   std::vector<double> times;
   std::function<LossParts()> previous = [] { return LossParts{}; };
   for (int step = 0; step < warmup_steps + options.steps; ++step) {
     const Stopwatch clock;
-    auto loss = runner.add_gradient(batch);
+    auto loss = runner.add_gradient(batch, shape, true);
     runner.step({{1e-4, 1e-4, 1e-4}, 0.9, 0.99});
     std::exchange(previous, std::move(loss))();
     if (step >= warmup_steps) times.push_back(clock.seconds());
@@ -130,7 +132,7 @@ BenchmarkResult benchmark(const BenchmarkOptions& options, Device& device) {
   std::ranges::sort(times);
   result.seconds_per_step = (times[times.size() / 2] + times[(times.size() - 1) / 2]) / 2;
   result.peak_bytes = peak_bytes(device, free_before);
-  if (options.profile) result.ops = profile(runner, device, batch);
+  if (options.profile) result.ops = profile(runner, device, batch, shape);
   return result;
 }
 

@@ -36,7 +36,7 @@ struct BenchmarkResult {
   std::vector<OpCost> ops;
 };
 
-BenchmarkResult benchmark(const BenchmarkOptions& options, Device& device);
+BenchmarkResult benchmark(const BenchmarkOptions& options, Device& device, int ranks_on_machine = 1);
 
 /// Noise with `boxes` random labels in each image.
 Batch random_batch(const BatchShape& shape, int classes, int boxes, uint64_t seed);

@@ -19,8 +19,10 @@ Checkpoint Checkpoint::read(const fs::path& path) {
   const auto field = [&](const char* key) { return Json::parse(file.metadata[key]); };
   try {
     const int version = field("yoke_format").get<int>();
-    require(version == format_version, "{} has format {}, and this yoke reads format {}: upgrade yoke",
+    require(version <= format_version, "{} has format {}, and this yoke reads up to format {}: upgrade yoke",
             path.string(), version, format_version);
+    require(version == 1 || file.metadata.contains(Safetensors::checksum_key),
+            "{} is damaged: it has no checksum", path.string());
     Checkpoint checkpoint{{path.string(), file.metadata["model"]},
                           field("names").get<std::vector<std::string>>(),
                           field("image_size").get<int>(),

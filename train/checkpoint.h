@@ -9,7 +9,7 @@ namespace yoke {
 
 /// A trained model in one .safetensors file. docs/checkpoints.md describes the format.
 struct Checkpoint {
-  static constexpr int format_version = 1;
+  static constexpr int format_version = 2;
 
   /// The model's YAML.
   NamedText definition;

@@ -4,28 +4,82 @@
 #include "ops/arithmetic/op.h"
 #include "ops/candidates/op.h"
 #include "ops/optimizer/op.h"
+#include "train/buckets.h"
 
 namespace yoke {
 
-Graph gradient_graph(const Model& model, const LossSettings& loss, const BatchShape& shape,
-                     int64_t max_boxes) {
+namespace {
+
+/// Emits the sum of each bucket after the last of its gradients.
+class BucketSums {
+ public:
+  BucketSums(Graph& graph, const Model& model)
+      : graph_(graph),
+        layout_(model.layout()),
+        real_(real_of(model.dtype())),
+        buckets_(gradient_buckets(layout_)),
+        waiting_(buckets_.size()) {}
+
+  void expect(size_t entry) { ++waiting_[bucket_of(entry)]; }
+  void complete(size_t entry) {
+    if (const size_t bucket = bucket_of(entry); --waiting_[bucket] == 0)
+      graph_.add(StartSum{}, {state(bucket)});
+  }
+  /// A parameter that the loss does not depend on never completes.
+  void finish() {
+    for (size_t bucket = 0; bucket < buckets_.size(); ++bucket) {
+      if (waiting_[bucket] > 0) graph_.add(StartSum{}, {state(bucket)});
+    }
+    graph_.add(FinishSums{}, {state(0)});
+  }
+
+ private:
+  size_t bucket_of(size_t entry) const {
+    const auto holds = [&](const Bucket& bucket) { return bucket.holds(layout_.first_row(entry)); };
+    return std::ranges::find_if(buckets_, holds) - buckets_.begin();
+  }
+  Value state(size_t bucket) const {
+    return graph_.state(buckets_[bucket].name, buckets_[bucket].type(real_));
+  }
+
+  Graph& graph_;
+  const StateLayout& layout_;
+  DType real_;
+  std::vector<Bucket> buckets_;
+  std::vector<int> waiting_;
+};
+
+}  // namespace
+
+Graph gradient_graph(const Model& model, const LossSettings& loss, const BatchShape& shape, int64_t max_boxes,
+                     const BatchShare& share) {
   Graph graph;
-  const Forward forward = model.build(graph, shape, true);
+  const Forward forward = model.build(graph, shape, true, share);
   const DetectionLoss result = detection_loss(forward, model.dialect(), loss, max_boxes);
   graph.output("loss", result.parts);
 
+  const bool is_shared = share.all_images > 0;
+  BucketSums sums(graph, model);
   Values parameters;
-  for (size_t i = 0; i < forward.entries.size(); ++i) {
-    if (forward.entries[i].is_trained()) parameters.push_back(forward.state[i]);
+  std::vector<size_t> entries;
+  for (size_t entry = 0; entry < forward.entries.size(); ++entry) {
+    if (!forward.entries[entry].is_trained()) continue;
+    parameters.push_back(forward.state[entry]);
+    entries.push_back(entry);
+    sums.expect(entry);
   }
   // Each gradient is added as soon as it is complete, which frees its memory.
   const auto add_to_total = [&](size_t index, Value gradient) {
     const ValueInfo& parameter = graph.values()[parameters[index].id];
     const TensorType type{real_of(model.dtype()), parameter.type.shape};
     graph.add(Blend{}, {graph.state(state_names::gradient_of + parameter.name, type), gradient});
+    if (is_shared) sums.complete(entries[index]);
   };
-  backpropagate(result.total, graph.state(state_names::loss_scale, result.total.type()), parameters, Add{},
-                add_to_total);
+  const TensorType seed_type = result.total.type();
+  const Value seed = share.is_blank() ? graph.add(Fill{seed_type, 0}, {})[0]
+                                      : graph.state(state_names::loss_scale, seed_type);
+  backpropagate(result.total, seed, parameters, Add{}, add_to_total);
+  if (is_shared) sums.finish();
   return graph;
 }
 
@@ -72,6 +126,21 @@ Graph narrowing_graph(const Model& model) {
   graph.add(NarrowWeights{}, {graph.state(state_names::narrow, narrow_type(model)),
                               graph.state(state_names::weights, model.layout().state_type(DType::f32))});
   return graph;
+}
+
+Graph averaging_graph(const Model& model, int ranks) {
+  Graph graph;
+  const Value statistics = graph.state(state_names::statistics, statistics_type(model));
+  graph.add(StartSum{}, {statistics});
+  graph.add(FinishSums{}, {statistics});
+  graph.add(Blend{0, 1.0 / ranks}, {statistics, statistics});
+  return graph;
+}
+
+TensorType statistics_type(const Model& model) {
+  const StateLayout& layout = model.layout();
+  return {real_of(model.dtype()),
+          {layout.rows_through(Role::statistic) - layout.rows_through(Role::bias), StateLayout::row_width}};
 }
 
 TensorType narrow_type(const Model& model) {

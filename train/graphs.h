@@ -12,13 +12,16 @@ inline const std::string gradient_of = "gradient/";
 /// The whole flat buffers.
 inline const std::string weights = "weights", average = "average", gradient = "gradient",
                          velocity = "velocity", narrow = "narrow";
+/// The running moments in the "weights".
+inline const std::string statistics = "statistics";
 /// SgdStep's, and its first element.
 inline const std::string scaler = "scaler", loss_scale = "loss scale";
 }  // namespace state_names
 
-/// Forward, loss and backward: adds to the gradients, and outputs the parts of the "loss".
-Graph gradient_graph(const Model& model, const LossSettings& loss, const BatchShape& shape,
-                     int64_t max_boxes);
+/// Forward, loss and backward: adds to the gradients, and outputs the parts of the "loss". If the batch
+/// is shared, each bucket of the gradient is summed over the ranks as soon as it is complete.
+Graph gradient_graph(const Model& model, const LossSettings& loss, const BatchShape& shape, int64_t max_boxes,
+                     const BatchShare& share = {});
 
 /// Outputs the "candidates" with an objectness above `min_confidence`, their "counts", and the "loss".
 Graph prediction_graph(const Model& model, LossSettings loss, const BatchShape& shape, int64_t max_boxes,
@@ -29,6 +32,10 @@ Graph update_graph(const Model& model, double weight_decay);
 
 /// Refreshes the 16-bit copy of the filters from the "weights".
 Graph narrowing_graph(const Model& model);
+
+/// Replaces the running moments by their mean over the ranks.
+Graph averaging_graph(const Model& model, int ranks);
+TensorType statistics_type(const Model& model);
 
 TensorType narrow_type(const Model& model);
 

@@ -65,6 +65,13 @@ Job::Job(JobOptions options, std::optional<int> classes, const Backend& backend)
   if (options_.validation_size) options_.validation_size = usable_size(*options_.validation_size, model_);
   options_.image_size = usable_size(options_.image_size, model_);
   options_.workers = std::clamp(options_.workers, 1, core_count());
+  const int ranks = options_.division.ranks;
+  require(options_.batch_size < 0 || options_.batch_size >= ranks,
+          "--batch-size {} is the total over all ranks, so it must be at least their number, {}",
+          options_.batch_size, ranks);
+  if (options_.image_weights && std::exchange(options_.rectangular, false)) {
+    say("Batches are square, since --image-weights overrides --rect.");
+  }
   sizes_ = training_sizes(options_, model_.size_step());
 }
 
@@ -73,6 +80,13 @@ Augmentation Job::augmentation() const {
   // A mosaic is square.
   if (options_.rectangular) augmentation.mosaic = 0;
   return augmentation;
+}
+
+uint64_t Job::start_digest() const {
+  uint64_t digest = 0;
+  if (!checkpoint_) return digest;
+  for (const auto& [name, tensor] : checkpoint_->state) digest = digest_of(tensor.bytes(), digest);
+  return digest;
 }
 
 StateDict Job::take_start() {
@@ -95,10 +109,14 @@ Sampling Job::sampling_for(int batch_size) const {
 Workload Job::workload(const Split& training, const Split& validation, int batch_size) const {
   const Sampler sampler(training, sampling_for(batch_size));
   Workload workload;
-  workload.training = {sampler.shapes(), [&training, sources = augmentation().sources()](int images) {
-                         return sources * most_boxes(training, images);
-                       }};
-  workload.validation = Validator(model_, validation, validation_size(), batch_size).pass();
+  workload.training = {
+      sampler.shapes(),
+      [&training, sources = augmentation().sources(), repeats = options_.image_weights](int images) {
+        return sources * (repeats ? images * most_boxes(training, 1) : most_boxes(training, images));
+      }};
+  workload.division = options_.division;
+  workload.validation =
+      Validator(model_, validation, validation_size(), batch_size, {}, options_.division).pass();
   workload.loss = hyperparameters_.loss(model_, options_.image_size);
   workload.weight_decay = Schedule(hyperparameters_, model_.dialect(), {1, 1, batch_size}).weight_decay();
   workload.loader_bytes =
@@ -119,8 +137,10 @@ Workload Job::imagined_workload(int boxes, bool validates, int batch_size) const
 Workload Job::settle_batch_size(const std::function<Workload(int batch_size)>& workload, int most,
                                 Backend& backend, const Budget& budget) {
   if (options_.batch_size < 0) {
-    options_.batch_size =
-        largest_batch(model_, workload, backend, budget, std::min(most, largest_automatic_batch));
+    const Division& division = options_.division;
+    const int own = largest_batch(model_, workload, backend, budget,
+                                  std::min(most, largest_automatic_batch * division.ranks));
+    options_.batch_size = std::max(-division.agree(-own), division.ranks);
     say("The largest batch that fits is {}.", options_.batch_size);
   }
   return workload(options_.batch_size);

@@ -27,6 +27,9 @@ struct JobOptions {
   /// The smallest and largest size: in pixels, or if at most 4, as multiples of `image_size`.
   std::optional<std::pair<double, double>> multi_scale;
   bool rectangular = false;
+  bool image_weights = false;
+  /// Of the batch, whose size is that of all ranks together.
+  Division division;
   uint64_t seed = 0;
   int workers = 8;
   std::optional<size_t> memory_limit;
@@ -51,6 +54,8 @@ class Job {
   Augmentation augmentation() const;
   Sampling sampling() const { return sampling_for(options_.batch_size); }
 
+  /// Tells the starting weights from any others.
+  uint64_t start_digest() const;
   /// Fresh weights, with those of the checkpoint where it has them. Can be asked for once.
   StateDict take_start();
 

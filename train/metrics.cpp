@@ -4,6 +4,8 @@
 #include <cmath>
 #include <utility>
 
+#include "train/ranks/packing.h"
+
 namespace yoke {
 namespace {
 
@@ -113,6 +115,21 @@ void Scorer::add_image(std::span<const Detection> detections, std::span<const Tr
   for (size_t i = 0; i < detections.size(); ++i) {
     outcomes_.at(detections[i].class_id).push_back({detections[i].score, correct[i]});
   }
+}
+
+std::string Scorer::to_bytes() const {
+  Packer packer;
+  packer.put(images_).put(boxes_);
+  for (const std::vector<Outcome>& outcomes : outcomes_) packer.put(outcomes);
+  return packer.bytes;
+}
+
+void Scorer::merge(std::string_view bytes) {
+  Unpacker unpacker{bytes};
+  images_ += unpacker.take<int64_t>();
+  std::ranges::transform(boxes_, unpacker.take_list<int64_t>(), boxes_.begin(), std::plus<>());
+  for (std::vector<Outcome>& outcomes : outcomes_)
+    std::ranges::copy(unpacker.take_list<Outcome>(), std::back_inserter(outcomes));
 }
 
 Metrics Scorer::finish() {

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "train/nms.h"
@@ -41,6 +42,10 @@ class Scorer {
   explicit Scorer(int classes) : outcomes_(classes), boxes_(classes) {}
 
   void add_image(std::span<const Detection> detections, std::span<const Truth> truths);
+  /// What `merge` takes, from another process.
+  std::string to_bytes() const;
+  /// As if that scorer's images were added now.
+  void merge(std::string_view bytes);
   Metrics finish();
 
   struct Outcome {

@@ -12,6 +12,8 @@ namespace {
 
 constexpr const char* clear_line = "\r\x1b[K";
 
+bool is_silent = false;
+
 bool on_terminal() {
   return isatty(STDERR_FILENO) != 0;
 }
@@ -24,8 +26,16 @@ int terminal_columns() {
 }  // namespace
 
 // A closed standard error must not end a run, so these writes are not checked.
+void say_failure(const std::string& message) {
+  std::fprintf(stderr, "%syoke: %s\n", on_terminal() ? clear_line : "", message.c_str());
+}
+
+void stay_silent() {
+  is_silent = true;
+}
+
 void say_line(const std::string& line) {
-  std::fprintf(stderr, "%s%s\n", on_terminal() ? clear_line : "", line.c_str());
+  if (!is_silent) std::fprintf(stderr, "%s%s\n", on_terminal() ? clear_line : "", line.c_str());
 }
 
 void say_warnings(const std::vector<std::string>& warnings) {
@@ -41,7 +51,7 @@ std::string format_duration(double seconds) {
 }
 
 void ProgressBar::show(const std::string& title, int done, int total, const std::string& status) {
-  if (since_shown_.seconds() < (!on_terminal() ? 30 : is_drawn_ ? 0.1 : 0)) return;
+  if (is_silent || since_shown_.seconds() < (!on_terminal() ? 30 : is_drawn_ ? 0.1 : 0)) return;
   is_drawn_ = true;
   since_shown_ = {};
   const std::string counts = fmt::format("{}/{}  {}", done, total, status);

@@ -16,6 +16,9 @@ void say(fmt::format_string<Args...> message, Args&&... args) {
   say_line(fmt::format(message, std::forward<Args>(args)...));
 }
 
+/// For every rank but the first: from now on, only a failure is said.
+void stay_silent();
+void say_failure(const std::string& message);
 /// The first few, and how many more there are.
 void say_warnings(const std::vector<std::string>& warnings);
 

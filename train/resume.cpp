@@ -5,7 +5,10 @@
 namespace yoke {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Score, precision, recall, ap50, ap, boxes)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Progress, epochs_done, training_images, best, results)
+// Format 1 lacks some of these.
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Progress, epochs_done, batches_done, loss_sums,
+                                                training_images, best, top_fitness, top_epochs, class_aps,
+                                                results)
 
 namespace {
 
@@ -33,33 +36,90 @@ void read_settings(const Json& run, const Backend& backend, TrainOptions& option
   run.at("image_size").get_to(job.image_size);
   run.at("rect").get_to(job.rectangular);
   run.at("seed").get_to(job.seed);
+  options.patience = run.value("patience", 0);
+  job.image_weights = run.value("image_weights", false);
+  job.division.synchronizes = run.value("sync_bn", job.division.synchronizes);
   job.validation_size = run.at("validation_size").get<int>();
   job.multi_scale = run.at("size_range").get<std::pair<double, double>>();
   job.hyperparameters = NamedText{job.weights, run.at("hyperparameters").get<std::string>()};
-  for (const DType dtype : {DType::f32, DType::f16, DType::bf16}) {
+  for (const DType dtype : {DType::f64, DType::f32, DType::f16, DType::bf16}) {
     if (!job.precision && run.at("precision") == name_of(dtype) && backend.computes_in(dtype)) {
       job.precision = dtype;
     }
   }
 }
 
+/// Every setting that decides the result. Each key is its flag's name, unless `comparable_settings` says not.
+Json stored_settings(const TrainOptions& options, const Job& job) {
+  const Sampling sampling = job.sampling();
+  return {{"epochs", options.epochs},
+          {"noval", options.validate_last_only},
+          {"patience", options.patience},
+          {"batch_size", sampling.batch_size},
+          {"image_size", sampling.image_size},
+          {"validation_size", job.validation_size()},
+          {"size_range", {sampling.sizes.front(), sampling.sizes.back()}},
+          {"rect", sampling.rectangular},
+          {"image_weights", job.options().image_weights},
+          {"sync_bn", job.options().division.synchronizes},
+          {"seed", sampling.seed},
+          {"precision", name_of(job.model().dtype())},
+          {"hyperparameters", job.hyperparameters().to_yaml()}};
+}
+
 }  // namespace
 
+std::map<std::string, std::string> comparable_settings(const TrainOptions& options, const Job& job) {
+  const std::map<std::string, std::string> flags{{"image_size", "--img-size"},
+                                                 {"validation_size", "--img-size for validation"},
+                                                 {"size_range", "the sizes of --multi-scale"}};
+  const auto contents = [](uint64_t digest) {
+    return fmt::format("contents with the digest {:016x}", digest);
+  };
+  std::map<std::string, std::string> settings{
+      {"--cfg", contents(digest_of(job.model().file().portable_source().text))},
+      {"--weights", contents(job.start_digest())},
+      {"--nosave", Json(options.save_last_only).dump()},
+      {"--no-cuda-graphs", Json(!options.replay).dump()}};
+  Json stored = stored_settings(options, job);
+  for (const auto& entry : YAML::Load(stored["hyperparameters"].get<std::string>())) {
+    settings["the hyperparameter " + entry.first.Scalar()] = entry.second.Scalar();
+  }
+  stored.erase("hyperparameters");
+  for (const auto& [key, value] : stored.items()) {
+    std::string flag = "--" + key;
+    std::ranges::replace(flag, '_', '-');
+    settings[flags.contains(key) ? flags.at(key) : flag] = value.dump();
+  }
+  return settings;
+}
+
+std::string settings_yaml(const TrainOptions& options, const Job& job, const Device& device) {
+  const JobOptions& used = job.options();
+  Json settings = stored_settings(options, job);
+  for (const char* key : {"hyperparameters", "image_size", "validation_size", "size_range"})
+    settings.erase(key);
+  settings.update({{"cfg", used.model},
+                   {"weights", used.weights},
+                   {"hyp", used.hyperparameters ? used.hyperparameters->name : ""},
+                   {"data", fs::absolute(options.data).lexically_normal().string()},
+                   {"img_size", {used.image_size, job.validation_size()}},
+                   {"training_sizes", job.sampling().sizes},
+                   {"device", device.name()},
+                   {"ranks", used.division.ranks}});
+  // JSON values are YAML too.
+  std::string text;
+  for (const auto& [key, value] : settings.items()) {
+    text += fmt::format("{}: {}\n", key, value.dump(-1, ' ', false, Json::error_handler_t::replace));
+  }
+  return text;
+}
+
 std::string describe_run(const TrainOptions& options, const Job& job, const Progress& progress) {
-  const Sampling sampling = job.sampling();
-  return Json{{"data", fs::absolute(options.data).string()},
-              {"epochs", options.epochs},
-              {"noval", options.validate_last_only},
-              {"batch_size", sampling.batch_size},
-              {"image_size", sampling.image_size},
-              {"validation_size", job.validation_size()},
-              {"size_range", {sampling.sizes.front(), sampling.sizes.back()}},
-              {"rect", sampling.rectangular},
-              {"seed", sampling.seed},
-              {"precision", name_of(job.model().dtype())},
-              {"hyperparameters", job.hyperparameters().to_yaml()},
-              {"progress", progress}}
-      .dump(-1, ' ', false, Json::error_handler_t::replace);
+  Json run = stored_settings(options, job);
+  run["data"] = fs::absolute(options.data).string();
+  run["progress"] = progress;
+  return run.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
 Resumed read_run(const TrainOptions& requested, const Backend& backend) {
@@ -86,7 +146,8 @@ Resumed read_run(const TrainOptions& requested, const Backend& backend) {
   }
   const JobOptions& job = resumed.options.job;
   require(job.batch_size > 0 && job.image_size > 0 && job.validation_size > 0 &&
-              resumed.progress.epochs_done > 0 && resumed.progress.epochs_done < resumed.options.epochs,
+              resumed.progress.batches_done >= 0 && resumed.progress.loss_sums.size() == 4 &&
+              resumed.progress.epochs_done >= 0 && resumed.progress.epochs_done < resumed.options.epochs,
           "{} has damaged metadata", path.string());
   return resumed;
 }

@@ -23,8 +23,11 @@ struct Planner {
   size_t arena_limit;
 
   Plan plan(const BatchShape& shape, bool training) const {
+    const Division& division = workload.division;
+    const BatchShape own{std::max(1, division.own(shape.images)), shape.height, shape.width};
     Graph graph =
-        training ? gradient_graph(model, workload.loss, shape, workload.training.max_boxes(shape.images))
+        training ? gradient_graph(model, workload.loss, own, workload.training.max_boxes(own.images),
+                                  division.share(shape.images))
                  : prediction_graph(model, workload.loss, shape, workload.validation.max_boxes(shape.images),
                                     workload.min_confidence);
     return make_plan(std::move(graph), backend, {.arena_limit = arena_limit});
@@ -45,12 +48,17 @@ struct Planner {
   /// In as few parts as fit, or else one image at a time.
   SizePlan fit(const BatchShape& shape, bool training) const {
     SizePlan size = split(shape, training, 1);
-    while (size.arena_bytes() > arena_limit && size.parts[0] > 1) {
+    const int ranks = training ? workload.division.ranks : 1;
+    while (size.arena_bytes() > arena_limit && size.parts[0] > ranks) {
       // Memory is nearly proportional to the images.
-      const auto images = static_cast<int64_t>(size.parts[0] * arena_limit / size.arena_bytes());
-      size = split(shape, training, static_cast<int>(ceil_div(shape.images, std::max<int64_t>(images, 1))));
+      const auto each =
+          static_cast<int64_t>(ceil_div(size.parts[0], ranks) * arena_limit / size.arena_bytes());
+      size = split(shape, training,
+                   static_cast<int>(ceil_div(shape.images, std::max<int64_t>(each, 1) * ranks)));
     }
-    return size;
+    const auto count = static_cast<int>(size.parts.size());
+    const int agreed = training ? workload.division.agree(count) : count;
+    return agreed == count ? size : split(shape, training, agreed);
   }
 };
 
@@ -60,13 +68,15 @@ RunPlan plan_state(const Model& model, const Workload& workload, const Backend& 
   const DType real = real_of(model.dtype());
   const size_t state = model.layout().state_type(real).bytes();
   RunPlan plan;
+  plan.division = workload.division;
   plan.limit = budget.limit;
   plan.weight_bytes = state + (model.dtype() != real ? narrow_type(model).bytes() : 0);
   if (!workload.training.shapes.empty()) {
     plan.optimizer_bytes = state + 2 * model.layout().trained_type(real).bytes();
   }
   plan.batch_bytes = workload.largest_batch_bytes();
-  const size_t shapes = workload.training.shapes.size() + workload.validation.shapes.size();
+  const size_t shapes = workload.training.shapes.size() * std::min(workload.division.ranks, 2) +
+                        workload.validation.shapes.size();
   // Saving holds one entry at a time, in up to three forms.
   size_t largest_entry = 0;
   for (const StateEntry& entry : model.layout().entries()) {
@@ -111,9 +121,10 @@ int largest_passing(int lowest, int highest, const std::function<bool(int)>& pas
 
 size_t Workload::largest_batch_bytes() const {
   size_t bytes = 0;
-  for (const Pass* pass : {&training, &validation}) {
-    for (const BatchShape& shape : pass->shapes) bytes = std::max(bytes, shape.bytes());
+  for (const BatchShape& shape : training.shapes) {
+    bytes = std::max(bytes, ceil_div(shape.images, division.ranks) * shape.image_bytes());
   }
+  for (const BatchShape& shape : validation.shapes) bytes = std::max(bytes, shape.bytes());
   return bytes;
 }
 
@@ -121,11 +132,11 @@ Budget Budget::of_gpu(size_t limit) {
   return {limit, gpu_base_bytes};
 }
 
-Budget Budget::of(const Device& device, std::optional<size_t> requested) {
+Budget Budget::of(const Device& device, std::optional<size_t> requested, int ranks_on_machine) {
   if (!device.is_host()) return of_gpu(std::min(device.free_bytes(), requested.value_or(no_limit)));
   const size_t resident = resident_bytes();
   // Unless asked for more, a tenth is left to the rest of the machine.
-  const size_t available = device.free_bytes();
+  const size_t available = device.free_bytes() / ranks_on_machine;
   return {requested ? std::min(*requested, resident + available) : resident + available / 10 * 9, resident};
 }
 
@@ -164,6 +175,10 @@ RunPlan plan_run(const Model& model, const Workload& workload, Backend& backend,
   for (const BatchShape& shape : workload.validation.shapes) plan.sizes.push_back(planner.fit(shape, false));
   if (!workload.training.shapes.empty()) {
     plan.update = make_plan(update_graph(model, workload.weight_decay), backend);
+    const Division& division = workload.division;
+    if (division.ranks > 1 && !division.synchronizes && statistics_type(model).elements() > 0) {
+      plan.averaging = make_plan(averaging_graph(model, division.ranks), backend);
+    }
   }
   return plan;
 }

@@ -13,14 +13,30 @@
 
 namespace yoke {
 
+/// How the ranks divide each training batch.
+struct Division {
+  int rank = 0, ranks = 1;
+  bool synchronizes = false;
+  /// The largest of all ranks' values, so that they split a batch alike. They must all ask together.
+  std::function<int(int)> agree = std::identity();
+
+  /// Shares differ by at most one image, and the first ranks have the larger ones.
+  int own(int images) const { return (images + ranks - 1 - rank) / ranks; }
+  int before(int images) const { return rank * (images / ranks) + std::min(rank, images % ranks); }
+  BatchShare share(int images) const {
+    return ranks == 1 ? BatchShare{} : BatchShare{own(images), images, synchronizes};
+  }
+};
+
 struct Workload {
   struct Pass {
     std::set<BatchShape> shapes;
     /// The most boxes that so many images can have.
     std::function<int64_t(int images)> max_boxes;
   };
-  /// Without training shapes there is no optimiser.
+  /// Without training shapes there is no optimiser. They are of all ranks together, unlike validation's.
   Pass training, validation;
+  Division division;
   LossSettings loss;
   double weight_decay = 0;
   double min_confidence = 0.001;
@@ -36,8 +52,8 @@ struct Budget {
   /// Of that, what the program and its libraries take before any run.
   size_t base = 0;
 
-  /// What is free on `device`, or `requested` if that is less.
-  static Budget of(const Device& device, std::optional<size_t> requested);
+  /// What is free on `device`, or `requested` if that is less. CPU ranks share their machine's memory.
+  static Budget of(const Device& device, std::optional<size_t> requested, int ranks_on_machine = 1);
   static Budget of_gpu(size_t limit);
 };
 
@@ -45,7 +61,7 @@ struct Budget {
 struct SizePlan {
   BatchShape shape;
   bool training;
-  /// The images in each micro-batch.
+  /// The images in each micro-batch, on all ranks together.
   std::vector<int> parts;
   /// By images; the largest is last.
   std::map<int, Plan> plans;
@@ -58,7 +74,8 @@ struct SizePlan {
 
 struct RunPlan {
   std::vector<SizePlan> sizes;
-  std::optional<Plan> update;
+  Division division;
+  std::optional<Plan> update, averaging;
   /// Weights, and their 16-bit copy if there is one.
   size_t weight_bytes = 0;
   /// Gradients, velocities and averaged weights.

@@ -1,7 +1,13 @@
 #include "train/runner.h"
 
+#include <algorithm>
+#include <cmath>
+
 #include "engine/host_memory.h"
+#include "engine/io/files.h"
+#include "ops/collective/op.h"
 #include "ops/optimizer/op.h"
+#include "train/buckets.h"
 #include "train/graphs.h"
 
 namespace yoke {
@@ -22,6 +28,14 @@ void add_share(const HostTensor& parts, double share, LossParts& total) {
   for (size_t i = 0; i < total.size(); ++i) total.at(i) += share * values[i];
 }
 
+Plan without_gradient_sums(Plan plan) {
+  for (size_t step = 0; step < plan.kernels.size(); ++step) {
+    if (plan.graph.nodes()[step].op.is<StartSum>())
+      plan.kernels[step].run = [](const Operands& /*operands*/) {};
+  }
+  return plan;
+}
+
 }  // namespace
 
 NamedTensors label_tensors(std::span<const std::vector<Label>> labels, DType dtype) {
@@ -40,7 +54,10 @@ NamedTensors label_tensors(std::span<const std::vector<Label>> labels, DType dty
 }
 
 Runner::Runner(const Model& model, Device& device, RunPlan plan, StateDict start, bool replay)
-    : model_(model), average_(device, model.layout().state_type(real_of(model.dtype()))), executor_(device) {
+    : model_(model),
+      division_(plan.division),
+      average_(device, model.layout().state_type(real_of(model.dtype()))),
+      executor_(device) {
   const DType real = average_.type().dtype;
   if (model.dtype() != real) narrow_.emplace(device, narrow_type(model));
   if (plan.update) {
@@ -50,6 +67,7 @@ Runner::Runner(const Model& model, Device& device, RunPlan plan, StateDict start
                          {device, trained},
                          {device, {real, {SgdStep::scaler_count}}}};
     update_ = &executor_.add(std::move(*plan.update), bindings(true));
+    if (plan.averaging) averaging_ = &executor_.add(std::move(*plan.averaging), bindings(true));
   }
   add_programs(plan.sizes);
   load(start);
@@ -71,29 +89,44 @@ void Runner::add_programs(std::vector<SizePlan>& sizes) {
           &executor_.add(make_plan(narrowing_graph(model_), executor_.device()), bound);
     }
     for (SizePlan& size : sizes) {
-      if (size.training != for_training) continue;
-      std::map<int, const Program*> programs;
-      for (auto& [images, part_plan] : size.plans) {
-        programs[images] = &executor_.add(std::move(part_plan), bound);
-      }
-      int first = 0;
-      for (const int images : size.parts) {
-        parts_[{size.shape, for_training}].push_back(
-            {programs.at(images), std::exchange(first, first + images), images});
-      }
+      if (size.training == for_training) add_parts(size, bound);
     }
+  }
+}
+
+void Runner::add_parts(SizePlan& size, const Bindings& bound) {
+  const Division division = size.training ? division_ : Division{};
+  std::map<int, std::pair<const Program*, const Program*>> programs;
+  for (auto& [images, plan] : size.plans) {
+    const Program* unsummed =
+        division.ranks > 1 ? &executor_.add(without_gradient_sums(plan), bound) : nullptr;
+    const Program* program = &executor_.add(std::move(plan), bound);
+    programs[images] = {program, unsummed != nullptr ? unsummed : program};
+  }
+  int first = 0;
+  for (const int all_images : size.parts) {
+    const int own = division.own(all_images);
+    // A synchronised loss is already divided by all ranks' images.
+    const int counted = division.synchronizes && own > 0 ? all_images : own;
+    const auto [program, unsummed] = programs.at(all_images);
+    parts_[{size.shape, size.training}].push_back({program, unsummed, first, std::max(own, 1), all_images,
+                                                   static_cast<double>(counted) / size.shape.images});
+    first += std::max(own, 1);
   }
 }
 
 void Runner::rehearse() {
   for (const auto& [key, split] : parts_) {
-    const auto& [shape, for_training] = key;
+    const BatchShape shape{split.back().first + split.back().images, key.first.height, key.first.width};
     const Batch blank{shape, std::vector<uint8_t>(shape.bytes()),
                       std::vector<std::vector<Label>>(shape.images)};
-    choose_weights(for_training);
+    choose_weights(key.second);
     // A program is recorded on its second run.
     for (int time = 0; time < 2; ++time) {
-      for (const Part& part : split) run(part, blank);
+      for (const Part& part : split) {
+        run(*part.program, part, blank);
+        if (part.unsummed != part.program) run(*part.unsummed, part, blank);
+      }
     }
   }
   for (int time = 0; time < 2; ++time) step({});
@@ -146,6 +179,15 @@ Bindings Runner::bindings(bool for_training) const {
                   {state_names::velocity, training().velocity},
                   {state_names::scaler, training().scaler},
                   {state_names::loss_scale, training().scaler.part(SgdStep::loss_scale, {1})}});
+    const auto bind_rows = [&](const std::string& name, const DeviceTensor& flat, int64_t first,
+                               int64_t rows) {
+      bound.emplace(name, flat.part(first * StateLayout::row_width, {rows, StateLayout::row_width}));
+    };
+    for (const Bucket& bucket : gradient_buckets(model_.layout())) {
+      bind_rows(bucket.name, training().gradient, bucket.first_row, bucket.rows);
+    }
+    bind_rows(state_names::statistics, weights, training().gradient.type().rows(),
+              statistics_type(model_).rows());
   }
   return bound;
 }
@@ -163,25 +205,52 @@ const std::vector<Runner::Part>& Runner::parts(const BatchShape& shape, bool for
   return found->second;
 }
 
-void Runner::run(const Part& part, const Batch& batch) const {
+void Runner::run(const Program& program, const Part& part, const Batch& batch) const {
   const size_t image_bytes = batch.shape.image_bytes();
-  part.program->upload(
+  program.upload(
       "images",
       std::as_bytes(std::span(batch.pixels)).subspan(part.first * image_bytes, part.images * image_bytes));
   for (const auto& [name, tensor] :
        label_tensors(std::span(batch.labels).subspan(part.first, part.images), average_.type().dtype)) {
-    part.program->upload(name, tensor.bytes());
+    program.upload(name, tensor.bytes());
   }
-  start_(*part.program);
+  start_(program);
 }
 
-std::function<LossParts()> Runner::add_gradient(const Batch& batch) {
+BatchRequest Runner::own_part(const BatchRequest& whole) const {
+  BatchRequest own{{}, {0, whole.shape.height, whole.shape.width}};
+  auto next = whole.examples.begin();
+  // The smaller parts come last, and so do the blanks.
+  for (const Part& part : parts(whole.shape, true)) {
+    const auto first = next + division_.before(part.all_images);
+    own.examples.insert(own.examples.end(), first, first + division_.own(part.all_images));
+    own.shape.images += part.images;
+    next += part.all_images;
+  }
+  return own;
+}
+
+std::string Runner::find_non_finite(const Batch& batch, const BatchShape& whole) {
+  const Node* first = nullptr;
+  const auto usual = std::exchange(start_, [&](const Program& program) {
+    const Node* found = program.run_to_find_non_finite();
+    if (first == nullptr) first = found;
+  });
+  add_gradient(batch, whole, false);
+  start_ = usual;
+  if (first == nullptr) return {};
+  return fmt::format("{} ({}, in the {} pass)", first->label, first->op.name(),
+                     first->is_backward ? "backward" : "forward");
+}
+
+std::function<LossParts()> Runner::add_gradient(const Batch& batch, const BatchShape& whole, bool sums) {
   choose_weights(true);
   std::vector<std::pair<std::function<HostTensor()>, double>> losses;
-  for (const Part& part : parts(batch.shape, true)) {
-    run(part, batch);
-    losses.emplace_back(part.program->download_later("loss"),
-                        static_cast<double>(part.images) / batch.shape.images);
+  const std::vector<Part>& split = parts(whole, true);
+  for (const Part& part : split) {
+    const Program& program = sums && &part == &split.back() ? *part.program : *part.unsummed;
+    run(program, part, batch);
+    losses.emplace_back(program.download_later("loss"), part.share);
   }
   return [losses] {
     LossParts total{};
@@ -190,7 +259,26 @@ std::function<LossParts()> Runner::add_gradient(const Batch& batch) {
   };
 }
 
+void Runner::average_statistics() {
+  if (averaging_ != nullptr) start_(*averaging_);
+}
+
+Runner::Inspection Runner::inspect_weights() const {
+  constexpr int64_t piece_size = 1 << 17;
+  const DeviceTensor& weights = training().weights;
+  Inspection result;
+  for (int64_t first = 0; first < weights.type().elements(); first += piece_size) {
+    const HostTensor piece =
+        weights.part(first, {std::min(piece_size, weights.type().elements() - first)}).download();
+    result.digest = digest_of(piece.bytes(), result.digest);
+    result.is_finite &=
+        std::ranges::all_of(piece.to_doubles(), [](double value) { return std::isfinite(value); });
+  }
+  return result;
+}
+
 void Runner::step(const StepSettings& settings) {
+  average_statistics();
   const std::array<double, SgdStep::setting_count> values{
       settings.rates[0], settings.rates[1], settings.rates[2], settings.momentum, settings.average_keep};
   update_->upload("settings", HostTensor({average_.type().dtype, {SgdStep::setting_count}}, values).bytes());
@@ -215,8 +303,8 @@ LossParts Runner::predict(const Batch& batch,
   choose_weights(false);
   LossParts loss{};
   for (const Part& part : parts(batch.shape, false)) {
-    run(part, batch);
-    add_share(part.program->download("loss"), static_cast<double>(part.images) / batch.shape.images, loss);
+    run(*part.program, part, batch);
+    add_share(part.program->download("loss"), part.share, loss);
     const HostTensor counts = part.program->download("counts");
     const Graph& graph = part.program->plan().graph;
     const int64_t rows = graph.values()[graph.outputs().at("candidates")].type.shape[1];

@@ -1,128 +1,83 @@
 #include "train/trainer.h"
 
-#include <cmath>
-#include <deque>
+#include <fmt/ranges.h>
 
+#include <algorithm>
+#include <cmath>
+
+#include "data/image_weights.h"
 #include "data/samples.h"
 #include "engine/host_memory.h"
+#include "train/interruption.h"
+#include "train/loss_meter.h"
 #include "train/pictures.h"
 #include "train/progress.h"
+#include "train/ranks/packing.h"
 #include "train/resume.h"
 
 namespace yoke {
 namespace {
+
+/// Updates in a row. Fewer can be a few bad batches, whose gradients are dropped.
+constexpr int lasting_bad_losses = 8;
+/// More, since float16 drops steps while it looks for its loss scale.
+constexpr int lasting_bad_gradients = 32;
 
 struct Data {
   std::vector<std::string> names;
   Split training, validation;
 };
 
-/// The mean loss of an epoch. Each batch's is read one batch late, so that a GPU always has work queued.
-class LossMeter {
- public:
-  void add(std::function<LossParts()> loss) {
-    pending_.push_back(std::move(loss));
-    read(1);
+/// Without the folders, which may differ between machines.
+std::string describe(const Split& examples) {
+  uint64_t digest = 0;
+  for (const Example& example : examples) {
+    digest = digest_of(
+        fmt::format("{} {} {}", example.image.filename().string(), example.width, example.height), digest);
+    digest = digest_of(std::as_bytes(std::span(example.labels)), digest);
   }
-  void read(size_t left_pending) {
-    for (; pending_.size() > left_pending; pending_.pop_front()) {
-      const LossParts loss = pending_.front()();
-      ++batches_;
-      for (size_t i = 0; i < loss.size(); ++i) mean_.at(i) += (loss.at(i) - mean_.at(i)) / batches_;
-      ensure(std::isfinite(total()),
-             "the loss is no longer finite, so training has diverged; the saved checkpoints are from before "
-             "that. "
-             "Lower lr0 in the hyperparameter file, or try --precision fp32");
-    }
-  }
-  const LossParts& mean() const { return mean_; }
-  double total() const { return mean_[0] + mean_[1] + mean_[2]; }
-
- private:
-  std::deque<std::function<LossParts()>> pending_;
-  LossParts mean_{};
-  int batches_ = 0;
-};
-
-std::string settings_yaml(const TrainOptions& options, const Job& job, const Device& device) {
-  const JobOptions& used = job.options();
-  YAML::Emitter yaml;
-  yaml << YAML::BeginMap;
-  const auto put = [&](const char* key, const auto& value) {
-    yaml << YAML::Key << key << YAML::Value << YAML::Flow << value;
-  };
-  put("cfg", used.model);
-  put("weights", used.weights);
-  put("hyp", used.hyperparameters ? used.hyperparameters->name : "");
-  put("data", fs::absolute(options.data).lexically_normal().string());
-  put("epochs", options.epochs);
-  put("batch_size", used.batch_size);
-  put("img_size", std::vector{used.image_size, job.validation_size()});
-  put("training_sizes", job.sampling().sizes);
-  put("rect", used.rectangular);
-  put("seed", used.seed);
-  put("precision", std::string(name_of(job.model().dtype())));
-  put("device", device.name());
-  yaml << YAML::EndMap << YAML::Newline;
-  return yaml.c_str();
+  return fmt::format("{} images with {} boxes and the digest {:016x}", examples.size(), count_boxes(examples),
+                     digest);
 }
 
 class Trainer {
  public:
-  Trainer(const TrainOptions& options, Job& job, const Data& data, Device& device, const ThreadPool& workers,
-          RunPlan plan, Progress progress)
+  Trainer(const TrainOptions& options, Job& job, const Data& data, Device& device, Group& group,
+          const ThreadPool& workers, RunPlan plan, Progress progress)
       : options_(options),
         job_(job),
         data_(data),
         device_(device),
+        group_(group),
         free_before_(device.free_bytes()),
         images_(data.training, job.options().image_size, false),
         sampler_(data.training, job.sampling()),
         schedule_(job.hyperparameters(), job.model().dialect(),
                   {options.epochs, sampler_.batches_per_epoch(), job.options().batch_size}),
-        validator_(job.model(), data.validation, job.validation_size(), job.options().batch_size),
+        validator_(job.model(), data.validation, job.validation_size(), job.options().batch_size, {},
+                   plan.division),
         loader_(workers, plan.batch_bytes),
         planned_bytes_(plan.total_bytes()),
         spare_bytes_(plan.limit - plan.total_bytes()),
         runner_(job.model(), device, std::move(plan), job.take_start(), options.replay),
         progress_(std::move(progress)),
-        first_epoch_(progress_.epochs_done),
+        first_batch_(batches_done()),
         dropped_steps_(runner_.dropped_steps()) {
     cache_images(workers);
-    for (int64_t batch = 0; batch < batches_done(); ++batch) schedule_.next();
+    for (int64_t batch = 0; batch < batches_done(); ++batch) last_settings_ = schedule_.next().settings;
   }
 
   TrainSummary run() {
-    folder_ = options_.location.create();
-    create_directory(folder_ / "weights");
-    if (first_epoch_ == 0) write_file(folder_ / "opt.yaml", settings_yaml(options_, job_, device_));
-    write_file(folder_ / "hyp.yaml", job_.hyperparameters().to_yaml());
-    say("Training {} ({} parameters) on {} in {}, in a planned {}. Results go to {}.",
-        job_.model().file().source.name, job_.model().parameters(), device_.name(),
-        name_of(job_.model().dtype()), format_bytes(planned_bytes_), folder_.string());
-
+    catch_interruptions();
+    if (group_.rank() == 0) prepare_folder();
+    group_.barrier();
     clock_ = {};
-    double training_seconds = 0;
-    for (int epoch = first_epoch_; epoch < options_.epochs; ++epoch) {
-      const Stopwatch epoch_clock;
-      const LossParts loss = train_epoch(epoch);
-      const double seconds = epoch_clock.seconds();
-      training_seconds += seconds;
-      const bool is_last = epoch + 1 == options_.epochs;
-      std::optional<ValidationResult> validation;
-      if (is_last || !options_.validate_last_only) validation = validator_.run(runner_, loader_);
-      progress_.epochs_done = epoch + 1;
-      progress_.results += results_row(epoch, loss, validation, last_settings_);
-      if (is_last || !options_.save_last_only) save(validation);
-      write_file(folder_ / "results.csv", progress_.results);
-      report(epoch, loss, validation, static_cast<double>(data_.training.size()) / seconds);
-    }
-    const double images = static_cast<double>(data_.training.size()) * (options_.epochs - first_epoch_);
+    for (bool is_last = false; !is_last;) is_last = run_epoch();
     return {folder_,
-            options_.epochs,
+            progress_.epochs_done,
             progress_.best,
             clock_.seconds(),
-            images / training_seconds,
+            static_cast<double>(trained_images_) / std::max(training_seconds_, 1e-9),
             planned_bytes_,
             peak_bytes(device_, free_before_)};
   }
@@ -130,7 +85,8 @@ class Trainer {
  private:
   /// Only where that takes a small part of what is left.
   void cache_images(const ThreadPool& workers) {
-    size_t room = (device_.is_host() ? spare_bytes_ : available_host_bytes()) / 4;
+    size_t room =
+        (device_.is_host() ? spare_bytes_ : available_host_bytes() / group_.machine_ranks().size()) / 4;
     for (ImageStore* store : {&images_, &validator_.images()}) {
       const size_t bytes = store->cache_bytes();
       if (bytes > room) continue;
@@ -140,46 +96,200 @@ class Trainer {
     }
   }
 
-  std::string time_left(double epochs_done) const {
-    return format_duration(clock_.seconds() * (options_.epochs - epochs_done) /
-                           (epochs_done - first_epoch_)) +
+  void prepare_folder() {
+    folder_ = options_.location.create();
+    create_directory(folder_ / "weights");
+    remove_drafts(folder_);
+    remove_drafts(folder_ / "weights");
+    if (first_batch_ == 0) write_file(folder_ / "opt.yaml", settings_yaml(options_, job_, device_));
+    write_file(folder_ / "hyp.yaml", job_.hyperparameters().to_yaml());
+    say("Training {} ({} parameters) on {}{} in {}, in a planned {}. Results go to {}.",
+        job_.model().file().source.name, job_.model().parameters(),
+        group_.size() > 1 ? fmt::format("{} ranks like ", group_.size()) : "", device_.name(),
+        name_of(job_.model().dtype()), format_bytes(planned_bytes_), folder_.string());
+  }
+
+  int64_t batches_done() const {
+    return int64_t{progress_.epochs_done} * sampler_.batches_per_epoch() + progress_.batches_done;
+  }
+
+  std::string time_left() const {
+    const int64_t left = int64_t{options_.epochs} * sampler_.batches_per_epoch() - batches_done();
+    return format_duration(clock_.seconds() * static_cast<double>(left) /
+                           static_cast<double>(std::max<int64_t>(batches_done() - first_batch_, 1))) +
            " left";
   }
 
-  LossParts train_epoch(int epoch) {
-    // As upstream does.
-    runner_.discard_gradient();
-    const TrainingSamples samples(images_, job_.augmentation(), job_.options().seed, epoch);
-    const std::string title = fmt::format("Epoch {}/{}", epoch + 1, options_.epochs);
-    const std::string memory = format_bytes(planned_bytes_);
-    const int batches = sampler_.batches_per_epoch();
+  /// Returns whether it was the last.
+  bool run_epoch() {
+    const int epoch = progress_.epochs_done;
     const Stopwatch epoch_clock;
-    ProgressBar bar;
-    LossMeter meter;
-    int done = 0;
-    int images = 0;
-    const auto render = [&](int example, cv::Mat& image) { return samples.render(example, image); };
-    loader_.for_each(sampler_.epoch(epoch), render, [&](const BatchRequest& /*request*/, const Batch& batch) {
-      const Iteration iteration = schedule_.next();
-      last_settings_ = iteration.settings;
-      auto loss = runner_.add_gradient(batch);
-      if (iteration.steps) runner_.step(iteration.settings);
-      meter.add(std::move(loss));
-      images += batch.shape.images;
-      if (++done == 1) return true;
-      bar.show(title, done, batches,
-               fmt::format("loss {:.4f}  {:.1f} img/s  {}  {}", meter.total(), images / epoch_clock.seconds(),
-                           memory, time_left(epoch + static_cast<double>(done) / batches)));
-      return true;
-    });
-    meter.read(0);
-    return meter.mean();
+    const int64_t images_before = trained_images_;
+    const JobOptions& job = job_.options();
+    const TrainingSamples samples(
+        images_, job_.augmentation(), job.seed, epoch,
+        job.image_weights ? draw_by_image_weights(data_.training, progress_.class_aps, job.seed, epoch)
+                          : std::vector<int>());
+    const Loader::Render render = [&](int slot, cv::Mat& image) { return samples.render(slot, image); };
+    const std::vector<BatchRequest> batches = sampler_.epoch(epoch);
+    const bool is_interrupted = train_batches(batches, render);
+    const double seconds = epoch_clock.seconds();
+    training_seconds_ += seconds;
+
+    const auto stop_if_bad = [&] { stop_if_diverged(batches.at(progress_.batches_done - 1), render); };
+    if (count_dropped_steps() >= lasting_bad_gradients || bad_losses_ >= lasting_bad_losses) stop_if_bad();
+    bool is_sound = has_finite_weights();
+    if (is_interrupted) save_and_stop(is_sound && bad_losses_ == 0);
+
+    bool is_last = epoch + 1 == options_.epochs;
+    std::optional<ValidationResult> validation;
+    if (is_last || !options_.validate_last_only) validation = validate();
+    is_sound &= validation ? std::isfinite(validation->loss[0] + validation->loss[1] + validation->loss[2])
+                           : bad_losses_ == 0;
+    const bool is_patience_over =
+        validation && options_.patience > 0 && epoch + 1 - progress_.top_epochs >= options_.patience;
+    is_last |= is_patience_over;
+    if (is_last && !is_sound) stop_if_bad();
+
+    const LossParts loss =
+        LossMeter::mean(std::exchange(progress_.loss_sums, LossMeter::Sums(4)), group_.size());
+    progress_.epochs_done = epoch + 1;
+    progress_.batches_done = 0;
+    if (group_.rank() > 0) return is_last;
+    progress_.results += results_row(epoch, loss, validation, last_settings_);
+    if (is_last || (is_sound && !options_.save_last_only)) save(validation, is_last);
+    write_file(folder_ / "results.csv", progress_.results);
+    report(loss, validation, static_cast<double>(trained_images_ - images_before) / std::max(seconds, 1e-9));
+    if (!is_sound && !is_last)
+      say("Warning: this epoch was not saved, since its loss or weights are not finite.");
+    if (is_patience_over)
+      say("Stopping early: no better score since epoch {} (--patience).", progress_.top_epochs);
+    return is_last;
   }
 
-  int64_t batches_done() const { return int64_t{progress_.epochs_done} * sampler_.batches_per_epoch(); }
+  /// Trains on what is left of an epoch, unless it is interrupted, which it returns, or diverges.
+  bool train_batches(const std::vector<BatchRequest>& batches, const Loader::Render& render) {
+    // As upstream does.
+    runner_.discard_gradient();
+    std::vector<BatchRequest> own;
+    for (size_t index = progress_.batches_done; index < batches.size(); ++index)
+      own.push_back(runner_.own_part(batches[index]));
+    LossMeter meter(group_.rank() == 0 ? progress_.loss_sums : LossMeter::Sums(4));
+    const std::string title = fmt::format("Epoch {}/{}", progress_.epochs_done + 1, options_.epochs);
+    const int64_t images_before = trained_images_;
+    const Stopwatch clock;
+    ProgressBar bar;
+    bool is_interrupted = false;
+    loader_.for_each(own, render, [&](const BatchRequest& /*request*/, const Batch& batch) {
+      group_.pass_milestone();
+      const BatchShape& whole = batches[progress_.batches_done++].shape;
+      const Iteration iteration = schedule_.next();
+      last_settings_ = iteration.settings;
+      auto loss = runner_.add_gradient(batch, whole, iteration.steps);
+      if (iteration.steps) runner_.step(iteration.settings);
+      updates_ += iteration.steps ? 1 : 0;
+      trained_images_ += whole.images;
+      meter.add(std::move(loss));
+      // Only here is there no gradient to keep. The hosts meet while their devices are still at work.
+      if (iteration.steps || progress_.batches_done == std::ssize(batches)) {
+        const std::vector<double> votes =
+            group_.sum({was_interrupted() ? 1.0 : 0.0, meter.take_non_finite() ? 1.0 : 0.0});
+        is_interrupted = votes[0] > 0;
+        bad_losses_ = votes[1] > 0 ? bad_losses_ + 1 : 0;
+      }
+      if (meter.sums()[3] > 0) {
+        const LossParts mean = LossMeter::mean(meter.sums(), group_.size());
+        bar.show(title, progress_.batches_done, sampler_.batches_per_epoch(),
+                 fmt::format("loss {:.4f}  {:.1f} img/s  {}  {}", mean[0] + mean[1] + mean[2],
+                             static_cast<double>(trained_images_ - images_before) / clock.seconds(),
+                             format_bytes(planned_bytes_), time_left()));
+      }
+      return !is_interrupted && bad_losses_ < lasting_bad_losses;
+    });
+    meter.read(0);
+    runner_.average_statistics();
+    device_.synchronize();
+    progress_.loss_sums = group_.sum(meter.sums());
+    if (group_.most(meter.take_non_finite() ? 1 : 0) > 0) bad_losses_ = std::max(bad_losses_, 1);
+    return is_interrupted;
+  }
+
+  /// Returns how many have been dropped since an epoch last kept one.
+  int64_t count_dropped_steps() {
+    const int64_t dropped = runner_.dropped_steps() - dropped_steps_;
+    dropped_steps_ += dropped;
+    // In float16 that is how the loss scale is found.
+    if (dropped > 0 && job_.model().dtype() != DType::f16 && bad_losses_ < lasting_bad_losses) {
+      say("Warning: {} steps were dropped, since their gradients were not finite.", dropped);
+    }
+    return bad_gradients_ = dropped == std::exchange(updates_, 0) ? bad_gradients_ + dropped : 0;
+  }
+
+  bool has_finite_weights() {
+    const Runner::Inspection weights = runner_.inspect_weights();
+    const std::vector<std::string> digests = group_.all_gather(std::to_string(weights.digest));
+    for (int rank = 1; rank < group_.size(); ++rank) {
+      if (digests[rank] == digests[0]) continue;
+      group_.end(
+          {1, fmt::format("the weights of rank {} are no longer those of rank 0, so nothing more was saved; "
+                          "its device may be faulty, or of another kind",
+                          rank)});
+    }
+    return weights.is_finite;
+  }
+
+  /// Goes through the batch node by node, and ends the run if that or what went before shows a lasting fault.
+  void stop_if_diverged(const BatchRequest& whole, const Loader::Render& render) {
+    std::string place;
+    loader_.for_each({runner_.own_part(whole)}, render,
+                     [&](const BatchRequest& /*request*/, const Batch& batch) {
+                       place = runner_.find_non_finite(batch, whole.shape);
+                       return true;
+                     });
+    for (const std::string& theirs : group_.all_gather(std::exchange(place, {})))
+      place = place.empty() ? theirs : place;
+    if (place.empty() && bad_losses_ < lasting_bad_losses && bad_gradients_ < lasting_bad_gradients) return;
+    group_.end(
+        {1,
+         fmt::format("training has diverged in epoch {}: the loss or its gradient is no longer finite{}. Any "
+                     "saved checkpoint is from before that. Lower lr0 in the hyperparameter file{}",
+                     progress_.epochs_done + 1, place.empty() ? "" : ", first in " + place,
+                     job_.model().dtype() == DType::f16 ? ", or try --precision fp32" : "")});
+  }
+
+  [[noreturn]] void save_and_stop(bool is_sound) {
+    std::string message =
+        fmt::format("interrupted in epoch {} after batch {} of {}", progress_.epochs_done + 1,
+                    progress_.batches_done, sampler_.batches_per_epoch());
+    if (is_sound && group_.rank() == 0) save({}, false);
+    message += is_sound ? fmt::format(", and saved. To go on: yoke train --resume {}",
+                                      (folder_ / "weights/last.safetensors").string())
+                        : ", and not saved, since the loss is not finite";
+    group_.end({1, group_.broadcast(message)});
+  }
+
+  /// Every rank gets the loss and the scores that steer the run.
+  ValidationResult validate() {
+    ValidationResult result = validator_.run(runner_, loader_, &group_);
+    Metrics& metrics = result.metrics;
+    const std::string shared =
+        group_.broadcast(Packer().put(result.loss).put(metrics.overall).put(metrics.classes).bytes);
+    Unpacker unpacker{shared};
+    result.loss = unpacker.take<LossParts>();
+    metrics.overall = unpacker.take<Score>();
+    progress_.class_aps.clear();
+    for (const Score& score : unpacker.take_list<Score>()) {
+      progress_.class_aps.push_back(score.boxes > 0 ? score.ap : metrics.overall.ap);
+    }
+    if (metrics.overall.fitness() >= progress_.top_fitness) {
+      progress_.top_fitness = metrics.overall.fitness();
+      progress_.top_epochs = progress_.epochs_done + 1;
+    }
+    return result;
+  }
 
   /// The last checkpoint goes last, so that it never speaks of a best one that was not written.
-  void save(const std::optional<ValidationResult>& validation) {
+  void save(const std::optional<ValidationResult>& validation, bool is_final) {
     Checkpoint checkpoint{job_.model().file().portable_source(), data_.names, job_.validation_size(),
                           progress_.epochs_done};
     LazyTensors tensors = with_counters(runner_.averaged_weights(), job_.model(), batches_done());
@@ -188,36 +298,30 @@ class Trainer {
       checkpoint.write(folder_ / "weights" / "best.safetensors", tensors);
       draw_predictions(folder_ / "predictions.jpg", data_.validation, validation->samples, data_.names);
     }
-    if (progress_.epochs_done < options_.epochs) {
+    if (!is_final) {
       checkpoint.run = describe_run(options_, job_, progress_);
       tensors.merge(runner_.training_state());
     }
     checkpoint.write(folder_ / "weights" / "last.safetensors", tensors);
   }
 
-  void report(int epoch, const LossParts& loss, const std::optional<ValidationResult>& validation,
-              double speed) {
+  void report(const LossParts& loss, const std::optional<ValidationResult>& validation, double speed) const {
     std::string scores;
     if (validation) {
       const Score& score = validation->metrics.overall;
       scores = fmt::format("P {:.3f}  R {:.3f}  mAP50 {:.3f}  mAP50-95 {:.3f}  ", score.precision,
                            score.recall, score.ap50, score.ap);
     }
-    say("Epoch {:>{}}/{}  box {:.4f}  obj {:.4f}  cls {:.4f}  {}{:.1f} img/s  {}  {}", epoch + 1,
+    say("Epoch {:>{}}/{}  box {:.4f}  obj {:.4f}  cls {:.4f}  {}{:.1f} img/s  {}  {}", progress_.epochs_done,
         std::to_string(options_.epochs).size(), options_.epochs, loss[0], loss[1], loss[2], scores, speed,
-        format_bytes(planned_bytes_), time_left(epoch + 1));
-    // In float16 that is how the loss scale is found.
-    const int64_t dropped = runner_.dropped_steps() - dropped_steps_;
-    dropped_steps_ += dropped;
-    if (dropped > 0 && job_.model().dtype() != DType::f16) {
-      say("Warning: {} steps were dropped, since their gradients were not finite.", dropped);
-    }
+        format_bytes(planned_bytes_), time_left());
   }
 
   const TrainOptions& options_;
   const Job& job_;
   const Data& data_;
   Device& device_;
+  Group& group_;
   size_t free_before_;
   ImageStore images_;
   Sampler sampler_;
@@ -227,9 +331,11 @@ class Trainer {
   size_t planned_bytes_, spare_bytes_;
   Runner runner_;
   Progress progress_;
-  int first_epoch_;
-  int64_t dropped_steps_;
-
+  int64_t first_batch_;
+  int64_t dropped_steps_, updates_ = 0, bad_gradients_ = 0;
+  int bad_losses_ = 0;
+  int64_t trained_images_ = 0;
+  double training_seconds_ = 0;
   fs::path folder_;
   Stopwatch clock_;
   StepSettings last_settings_;
@@ -241,31 +347,38 @@ size_t peak_bytes(const Device& device, size_t free_before) {
   return device.is_host() ? peak_resident_bytes() : free_before - std::min(free_before, device.free_bytes());
 }
 
-TrainSummary train(const TrainOptions& requested, Device& device) {
-  auto [options, progress] =
-      requested.resume ? read_run(requested, device) : Resumed{requested, {0, 0, {}, results_header()}};
+TrainSummary train(const TrainOptions& requested, Device& device, Group& group) {
+  auto [options, progress] = requested.resume ? read_run(requested, device) : Resumed{requested, {}};
   const DatasetFile dataset(options.data);
   Job job(options.job, static_cast<int>(dataset.names().size()), device);
-  const ThreadPool workers(job.options().workers);
+  group.require_same(comparable_settings(options, job));
+  const ThreadPool workers(std::clamp(core_count() / group.core_sharers(), 1, job.options().workers));
   std::vector<std::string> warnings;
   const Data data{dataset.names(), scan_split(dataset, "train", workers, warnings),
                   scan_split(dataset, "val", workers, warnings)};
   say_warnings(warnings);
   say("Read {} training images with {} boxes, and {} validation images with {}.", data.training.size(),
       count_boxes(data.training), data.validation.size(), count_boxes(data.validation));
+  group.require_same({{"the class names", fmt::format("{}", fmt::join(data.names, ", "))},
+                      {"the training data", describe(data.training)},
+                      {"the validation data", describe(data.validation)}});
   const int64_t images_before = std::exchange(progress.training_images, std::ssize(data.training));
   require(!options.resume || images_before == progress.training_images,
           "--resume: the run had {} training images, but {} now has {}", images_before, options.data.string(),
           progress.training_images);
 
-  const Budget budget = Budget::of(device, job.options().memory_limit);
+  require(progress.class_aps.empty() || progress.class_aps.size() == data.names.size(),
+          "--resume: the run had {} classes, but {} now has {}", progress.class_aps.size(),
+          options.data.string(), data.names.size());
+  const Budget budget =
+      Budget::of(device, job.options().memory_limit, static_cast<int>(group.machine_ranks().size()));
   const auto work_at = [&](int batch_size) {
     return job.workload(data.training, data.validation, batch_size);
   };
   const Workload workload =
       job.settle_batch_size(work_at, static_cast<int>(data.training.size()), device, budget);
   RunPlan plan = plan_or_refuse(job.model(), workload, device, budget);
-  return Trainer(options, job, data, device, workers, std::move(plan), std::move(progress)).run();
+  return Trainer(options, job, data, device, group, workers, std::move(plan), std::move(progress)).run();
 }
 
 }  // namespace yoke

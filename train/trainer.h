@@ -1,6 +1,7 @@
 #pragma once
 
 #include "train/job.h"
+#include "train/ranks/group.h"
 #include "train/run_folder.h"
 
 namespace yoke {
@@ -9,6 +10,8 @@ struct TrainOptions {
   JobOptions job;
   fs::path data;
   int epochs = 300;
+  /// Stop after this many epochs without a better score; zero for never.
+  int patience = 0;
   /// A last.safetensors to go on from, whose settings then replace these; empty for the project's latest.
   std::optional<fs::path> resume;
   RunLocation location{"runs/train"};
@@ -26,7 +29,8 @@ struct TrainSummary {
 };
 
 /// Everything that can be refused is refused before the first step, and before a folder is made.
-TrainSummary train(const TrainOptions& requested, Device& device);
+/// All ranks call this together; only rank 0 writes files, and only its summary is whole.
+TrainSummary train(const TrainOptions& requested, Device& device, Group& group);
 
 /// The most memory used so far: by the process for a CPU, and for a GPU what was free before and is not now.
 size_t peak_bytes(const Device& device, size_t free_before);

@@ -4,11 +4,31 @@
 
 #include "data/sampler.h"
 #include "data/samples.h"
+#include "train/ranks/group.h"
+#include "train/ranks/packing.h"
 
 namespace yoke {
 namespace {
 
 constexpr int sample_count = 16;
+
+void merge_ranks(Group& group, Scorer& scorer, ValidationResult& result) {
+  if (group.size() == 1) return;
+  Packer packer;
+  packer.put(result.loss).put(result.samples.size());
+  for (const auto& [index, detections] : result.samples) packer.put(index).put(detections);
+  const std::vector<std::string> parts =
+      group.gather(group.rank() == 0 ? "" : packer.bytes + scorer.to_bytes());
+  for (size_t rank = 1; rank < parts.size(); ++rank) {
+    Unpacker unpacker{parts[rank]};
+    std::ranges::transform(result.loss, unpacker.take<LossParts>(), result.loss.begin(), std::plus<>());
+    for (auto left = unpacker.take<size_t>(); left > 0; --left) {
+      const int index = unpacker.take<int>();
+      result.samples[index] = unpacker.take_list<Detection>();
+    }
+    scorer.merge(unpacker.rest);
+  }
+}
 
 }  // namespace
 
@@ -26,11 +46,15 @@ std::vector<Truth> truths_of(const Example& example) {
 }
 
 Validator::Validator(const Model& model, const Split& examples, int image_size, int batch_size,
-                     NmsSettings nms)
+                     NmsSettings nms, const Division& division)
     : classes_(model.file().classes),
       nms_(nms),
       images_(examples, image_size, true),
-      batches_(validation_batches(examples, batch_size, image_size, model.size_step())) {
+      batches_(validation_batches(examples, static_cast<int>(ceil_div(batch_size, division.ranks)),
+                                  image_size, model.size_step())) {
+  const auto count = static_cast<int>(batches_.size());
+  batches_.erase(batches_.begin(), batches_.begin() + division.before(count));
+  batches_.resize(division.own(count));
   nms_.one_class_scores_objectness = model.dialect().one_class_scores_objectness;
 }
 
@@ -58,7 +82,7 @@ std::vector<Detection> Validator::detect(const Example& example, const BatchShap
   return detections;
 }
 
-ValidationResult Validator::run(Runner& runner, Loader& loader) const {
+ValidationResult Validator::run(Runner& runner, Loader& loader, Group* group) const {
   const Split& examples = images_.examples();
   const int sample_step = std::max(1, static_cast<int>(examples.size()) / sample_count);
   Scorer scorer(classes_);
@@ -76,6 +100,7 @@ ValidationResult Validator::run(Runner& runner, Loader& loader) const {
     for (size_t i = 0; i < loss.size(); ++i) result.loss.at(i) += share * loss.at(i);
     return true;
   });
+  if (group != nullptr) merge_ranks(*group, scorer, result);
   result.metrics = scorer.finish();
   return result;
 }

@@ -9,6 +9,8 @@
 
 namespace yoke {
 
+class Group;
+
 struct ValidationResult {
   Metrics metrics;
   LossParts loss{};
@@ -19,15 +21,18 @@ struct ValidationResult {
 /// In the image's own pixels.
 std::vector<Truth> truths_of(const Example& example);
 
-/// Scores a model on a split.
+/// Scores a model on a split. Ranks take a run of the images each, and the scores do not depend on their
+/// number.
 class Validator {
  public:
-  Validator(const Model& model, const Split& examples, int image_size, int batch_size, NmsSettings nms = {});
+  Validator(const Model& model, const Split& examples, int image_size, int batch_size, NmsSettings nms = {},
+            const Division& division = {});
 
   /// What a runner must have been planned for.
   Workload::Pass pass() const;
   ImageStore& images() { return images_; }
-  ValidationResult run(Runner& runner, Loader& loader) const;
+  /// Only rank 0's result is whole.
+  ValidationResult run(Runner& runner, Loader& loader, Group* group = nullptr) const;
 
  private:
   std::vector<Detection> detect(const Example& example, const BatchShape& shape,

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "engine/collectives.h"
 #include "engine/host_memory.h"
 #include "engine/kernel.h"
 #include "engine/modules.h"
@@ -63,6 +64,9 @@ class CpuDevice final : public Device {
   }
 
   void synchronize() override {}
+  std::shared_ptr<Collectives> connect(Rendezvous& ranks) override {
+    return context_.collectives = connect_hosts(ranks);
+  }
 
  private:
   Context context_;

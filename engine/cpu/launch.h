@@ -14,13 +14,15 @@ using ElementTypes = TypeList<float, double>;
 
 struct Context {
   ThreadPool threads;
+  std::shared_ptr<Collectives> collectives = {};
 };
 
 class Launch : public LaunchBase {
  public:
   Launch(const Operands& operands, const Context& context)
-      : LaunchBase(operands), threads_(context.threads) {}
+      : LaunchBase(operands), context_(context), threads_(context.threads) {}
 
+  const Context& context() const { return context_; }
   const ThreadPool& threads() const { return threads_; }
 
   /// Declares memory that is no operand's start. The CPU reads at any alignment, so it need not know.
@@ -123,6 +125,7 @@ class Launch : public LaunchBase {
     }
   }
 
+  const Context& context_;
   const ThreadPool& threads_;
 };
 

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "engine/collectives.h"
 #include "engine/cuda/cudnn_descriptor.h"
 #include "engine/io/choice_cache.h"
 
@@ -15,6 +16,7 @@ struct Context {
   Owned<cudaStream_t> stream;
   Owned<cudnnHandle_t> cudnn;
   Owned<cublasLtHandle_t> cublas;
+  std::shared_ptr<Collectives> collectives;
   std::optional<Descriptor> description;
   /// The limit for the kernel being prepared.
   size_t workspace_limit = 0;

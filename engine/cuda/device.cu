@@ -1,6 +1,7 @@
 #include <optional>
 
 #include "engine/cuda/libraries.h"
+#include "engine/cuda/nccl.h"
 #include "engine/cuda/transfers.h"
 #include "engine/kernel.h"
 #include "engine/modules.h"
@@ -103,6 +104,9 @@ class CudaDevice final : public Device {
                             fmt::format("{}, cuDNN {}.txt", properties_.name, cudnnGetVersion()));
   }
 
+  std::shared_ptr<Collectives> connect(Rendezvous& ranks) override {
+    return context_.collectives = connect_gpus(ranks, stream());
+  }
   void reserve_uploads(size_t bytes) override { uploads_.emplace(bytes, stream()); }
 
   void upload(void* to, std::span<const std::byte> from) override {

@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 
+#include "engine/cuda/nccl.h"
 #include "engine/cuda/status.h"
 #include "engine/error.h"
 
@@ -17,11 +18,8 @@ std::string line_for(const char* name, size_t version, Function* inside) {
                      found.dli_fname);
 }
 
-/// One GPU does not need it, so the back end is not linked to it.
 std::string nccl_line() {
-  void* library = dlopen("libnccl.so.2", RTLD_LAZY | RTLD_LOCAL);
-  auto* get_version =
-      reinterpret_cast<int (*)(int*)>(library != nullptr ? dlsym(library, "ncclGetVersion") : nullptr);
+  auto* get_version = reinterpret_cast<int (*)(int*)>(nccl_symbol("ncclGetVersion"));
   int version = 0;
   if (get_version == nullptr || get_version(&version) != 0) return "NCCL was not found";
   return line_for("NCCL", version, get_version);

@@ -1,12 +1,14 @@
 #include "engine/io/files.h"
 
 #include <unistd.h>
+#include <xxhash.h>
 
 #include <cerrno>
 #include <cstdio>
 #include <cstring>
 #include <memory>
 
+#include "engine/activity.h"
 #include "engine/device.h"
 
 namespace yoke {
@@ -40,8 +42,11 @@ void write_file(const fs::path& path, const std::function<void(const Append&)>& 
   const File file(std::fopen(draft.c_str(), "wb"));
   check(file != nullptr);
   try {
-    produce([&](std::string_view piece) {
+    produce([&](std::string_view piece, std::optional<size_t> offset) {
+      check(!offset || fseeko(file.get(), static_cast<off_t>(*offset), SEEK_SET) == 0);
       check(piece.empty() || std::fwrite(piece.data(), piece.size(), 1, file.get()) == 1);
+      check(!offset || fseeko(file.get(), 0, SEEK_END) == 0);
+      note_activity();
     });
     check(std::fflush(file.get()) == 0 && fsync(fileno(file.get())) == 0 &&
           std::rename(draft.c_str(), path.c_str()) == 0);
@@ -52,7 +57,18 @@ void write_file(const fs::path& path, const std::function<void(const Append&)>& 
 }
 
 void write_file(const fs::path& path, std::string_view contents) {
-  write_file(path, [&](const Append& append) { append(contents); });
+  write_file(path, [&](const Append& append) { append(contents, {}); });
+}
+
+void remove_drafts(const fs::path& folder) {
+  std::error_code ignored;
+  for (const fs::path& path : fs::directory_iterator(folder, ignored)) {
+    if (path.extension() == ".partial") fs::remove(path, ignored);
+  }
+}
+
+uint64_t digest_of(std::span<const std::byte> bytes, uint64_t seed) {
+  return XXH3_64bits_withSeed(bytes.data(), bytes.size(), seed);
 }
 
 }  // namespace yoke

@@ -2,6 +2,8 @@
 
 #include <filesystem>
 #include <functional>
+#include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -12,10 +14,19 @@ namespace fs = std::filesystem;
 /// Refuses a file that is missing, unreadable or larger than `max_bytes`.
 std::string read_file(const fs::path& path, size_t max_bytes);
 
-using Append = std::function<void(std::string_view)>;
+/// Adds to the end of a file or, given an offset, replaces what was written there.
+using Append = std::function<void(std::string_view piece, std::optional<size_t> offset)>;
 
 /// Writes what `produce` appends. Whatever happens meanwhile, `path` holds all of the old or all of the new.
 void write_file(const fs::path& path, const std::function<void(const Append&)>& produce);
 void write_file(const fs::path& path, std::string_view contents);
+/// Removes what a killed process left of its writes in `folder`.
+void remove_drafts(const fs::path& folder);
+
+/// A quick digest for telling contents apart; no defence against forgery.
+uint64_t digest_of(std::span<const std::byte> bytes, uint64_t seed = 0);
+inline uint64_t digest_of(std::string_view text, uint64_t seed = 0) {
+  return digest_of(std::as_bytes(std::span(text)), seed);
+}
 
 }  // namespace yoke

@@ -37,6 +37,27 @@ HostTensor read_tensor(const std::string& name, const Json& entry, std::string_v
   return tensor;
 }
 
+std::string dump(const Json& json) {
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+/// Of the contents and not of their layout, so it survives another program's saving the file again.
+class Checksum {
+ public:
+  explicit Checksum(const Safetensors::Metadata& metadata) {
+    for (const auto& [key, value] : metadata) {
+      if (key != Safetensors::checksum_key) sum_ += digest_of(value, digest_of(key));
+    }
+  }
+  void add(const std::string& name, const HostTensor& tensor) {
+    sum_ += digest_of(tensor.bytes(), digest_of(name + tensor.type().str()));
+  }
+  std::string text() const { return fmt::format("{:016x}", sum_); }
+
+ private:
+  uint64_t sum_ = 0;
+};
+
 Safetensors parse(std::string_view file) {
   uint64_t header_bytes = 0;
   require(file.size() > sizeof(header_bytes) && file[sizeof(header_bytes)] == '{',
@@ -56,6 +77,12 @@ Safetensors parse(std::string_view file) {
     contents.tensors[name] = read_tensor(name, entry, file.substr(header_bytes));
     total += contents.tensors[name].bytes().size();
     require(total <= file.size(), "its tensors overlap");
+  }
+  if (const auto stored = contents.metadata.find(Safetensors::checksum_key);
+      stored != contents.metadata.end()) {
+    Checksum checksum(contents.metadata);
+    for (const auto& [name, tensor] : contents.tensors) checksum.add(name, tensor);
+    require(checksum.text() == stored->second, "it is damaged, since its contents do not match its checksum");
   }
   return contents;
 }
@@ -81,6 +108,9 @@ void Safetensors::write(const fs::path& path, const LazyTensors& tensors, const 
                            [](auto* entry) { return size_of(entry->second.type.dtype); });
 
   Json header{{"__metadata__", metadata}};
+  // Of the metadata as it will be read, with bad UTF-8 replaced. Its value is final only at the end.
+  Checksum checksum(Json::parse(dump(metadata)).get<Metadata>());
+  header["__metadata__"][checksum_key] = checksum.text();
   size_t offset = 0;
   for (const auto* entry : order) {
     const TensorType& type = entry->second.type;
@@ -89,17 +119,20 @@ void Safetensors::write(const fs::path& path, const LazyTensors& tensors, const 
                             {"data_offsets", {offset, offset + type.bytes()}}};
     offset += type.bytes();
   }
-  std::string text = header.dump(-1, ' ', false, Json::error_handler_t::replace);
+  std::string text = dump(header);
   text.resize(round_up(std::ssize(text), 8), ' ');
   const uint64_t header_bytes = text.size();
   write_file(path, [&](const Append& append) {
-    append({reinterpret_cast<const char*>(&header_bytes), sizeof(header_bytes)});
-    append(text);
+    append({reinterpret_cast<const char*>(&header_bytes), sizeof(header_bytes)}, {});
+    append(text, {});
     for (const auto* entry : order) {
       const HostTensor tensor = entry->second.fetch();
       ensure(tensor.type() == entry->second.type, "{} is not of its announced type", entry->first);
-      append({reinterpret_cast<const char*>(tensor.bytes().data()), tensor.bytes().size()});
+      append({reinterpret_cast<const char*>(tensor.bytes().data()), tensor.bytes().size()}, {});
+      checksum.add(entry->first, tensor);
     }
+    header["__metadata__"][checksum_key] = checksum.text();
+    append(dump(header), sizeof(header_bytes));
   });
 }
 

@@ -15,6 +15,9 @@ struct Safetensors {
   NamedTensors tensors;
   Metadata metadata;
 
+  /// The metadata that `write` adds, and that `read` checks if it is there.
+  static constexpr auto checksum_key = "yoke_checksum";
+
   static Safetensors read(const fs::path& path);
   /// Atomic, as `write_file` is.
   static void write(const fs::path& path, const LazyTensors& tensors, const Metadata& metadata);

@@ -19,6 +19,25 @@ YOKE_HD inline void sort_matches(int& first, int* next) {
 }
 
 template <class S>
+struct CountMatchesKernel {
+  CountMatches op;
+
+  size_t workspace_bytes(const Node& /*node*/) const { return op.grid.level_count * sizeof(int); }
+  void run(const Launch& launch) const {
+    const AnchorGrid grid = op.grid;
+    const Match* matches = launch.in<Match>(3).data;
+    int* tallies = launch.workspace<int>();
+    auto* counts = launch.out<Real<S>>().data;
+    launch.for_each(grid.level_count, [=] YOKE_KERNEL(int64_t level) { tallies[level] = 0; });
+    launch.for_each(launch.input(3).type.rows(), [=] YOKE_KERNEL(int64_t slot) {
+      if (matches[slot].cell >= 0) atomic_add(tallies[grid.locate(matches[slot].cell).level], 1);
+    });
+    launch.for_each(grid.level_count,
+                    [=] YOKE_KERNEL(int64_t level) { counts[level] = static_cast<Real<S>>(tallies[level]); });
+  }
+};
+
+template <class S>
 struct AnchorLossKernel {
   using T = Real<S>;
   using Sums = typename CellLoss<S>::Sums;
@@ -32,22 +51,14 @@ struct AnchorLossKernel {
   }
 
   void link_matches(const Launch& launch) const {
-    const AnchorGrid grid = op.grid;
     const Match* matches = launch.in<Match>(3).data;
     int* first = launch.out<int>(2).data;
     int* next = launch.out<int>(3).data;
-    int* counts = launch.out<int>(4).data;
     launch.for_each(
-        grid.cells(),
-        [=] YOKE_KERNEL(int64_t cell) {
-          first[cell] = -1;
-          if (cell < grid.level_count) counts[cell] = 0;
-        },
-        1 << 16);
+        op.grid.cells(), [=] YOKE_KERNEL(int64_t cell) { first[cell] = -1; }, 1 << 16);
     launch.for_each(launch.input(3).type.rows(), [=] YOKE_KERNEL(int64_t slot) {
       const int cell = matches[slot].cell;
       next[slot] = cell >= 0 ? atomic_exchange(first[cell], static_cast<int>(slot)) : -1;
-      if (cell >= 0) atomic_add(counts[grid.locate(cell).level], 1);
     });
   }
 
@@ -60,7 +71,8 @@ struct AnchorLossKernel {
                            launch.in<Match>(3).data,
                            first,
                            next,
-                           launch.out<int>(4).data};
+                           launch.in<T>(4).data,
+                           op.images()};
     const int cells = op.grid.cells();
     launch.for_each(
         leaves,
@@ -96,7 +108,7 @@ struct AnchorLossKernel {
     }
     T* total = launch.out<T>(0).data;
     T* parts = launch.out<T>(1).data;
-    const auto images = static_cast<T>(op.grid.images);
+    const auto images = static_cast<T>(op.images());
     launch.for_each(1, [=] YOKE_KERNEL(int64_t /*index*/) {
       for (int i = 0; i < 3; ++i) parts[i] = tree[0][i];
       *total = (parts[0] + parts[1] + parts[2]) * images;
@@ -117,16 +129,16 @@ struct AnchorLossGradKernel {
       fill_rows<S>(launch, launch.output(level).type, gradients.levels[level], 0);
     }
     const CellLoss<S> loss{op.loss.weights,          Labels<T>(launch, grid), input_heads<S>(launch, grid),
-                           launch.in<Match>(3).data, launch.in<int>(4).data,  launch.in<int>(5).data,
-                           launch.in<int>(6).data};
+                           launch.in<Match>(3).data, launch.in<int>(5).data,  launch.in<int>(6).data,
+                           launch.in<T>(4).data,     op.loss.images()};
     const T* dtotal = launch.in<T>(7).data;
     launch.for_each(grid.cells(), [=] YOKE_KERNEL(int64_t cell) {
-      loss.write_gradient(static_cast<int>(cell), *dtotal * static_cast<T>(loss.grid().images), gradients);
+      loss.write_gradient(static_cast<int>(cell), *dtotal * static_cast<T>(loss.images), gradients);
     });
   }
 };
 
-const RegisterKernels<AnchorLossKernel, AnchorLossGradKernel> registered;
+const RegisterKernels<CountMatchesKernel, AnchorLossKernel, AnchorLossGradKernel> registered;
 
 }  // namespace
 }  // namespace yoke

@@ -18,7 +18,16 @@ struct LossWeights {
   IouEpsilons epsilons{};
 };
 
-/// (anchors, targets, starts, matches, heads...) -> (total, parts, first_match, next_match, match_counts)
+/// (anchors, targets, starts, matches) -> how many matches each level has.
+struct CountMatches {
+  static constexpr auto name = "count_matches";
+  static constexpr bool stops_gradient = true;
+  AnchorGrid grid;
+
+  Types infer(const Types& inputs) const;
+};
+
+/// (anchors, targets, starts, matches, match_counts, heads...) -> (total, parts, first_match, next_match)
 ///
 /// `parts` holds the weighted box, objectness and class losses, and `total` their sum times the number of
 /// images. Only `total` has a gradient. The rest list each cell's matches in order, for the gradient.
@@ -27,12 +36,15 @@ struct AnchorLoss {
   static constexpr auto name = "anchor_loss";
   AnchorGrid grid;
   LossWeights weights;
+  /// The images that `match_counts` covers, which may include other ranks'. Zero for this graph's own.
+  int counted_images = 0;
 
+  int images() const { return counted_images > 0 ? counted_images : grid.images; }
   Types infer(const Types& inputs) const;
   void gradient(Backward& b) const;
 };
 
-/// (anchors, targets, starts, matches, first_match, next_match, match_counts, dtotal, heads...) -> dheads...
+/// (anchors, targets, starts, matches, match_counts, first_match, next_match, dtotal, heads...) -> dheads...
 struct AnchorLossGrad {
   static constexpr auto name = "anchor_loss_grad";
   static constexpr size_t first_head = 8;

@@ -46,7 +46,9 @@ struct CellLoss {
   Labels<T> labels;
   Heads<const S> heads;
   const Match* matches;
-  const int *first_match, *next_match, *match_counts;
+  const int *first_match, *next_match;
+  const T* match_counts;
+  int images;
 
   YOKE_HD const AnchorGrid& grid() const { return labels.grid; }
   YOKE_HD CrossEntropy<T> objectness_loss() const {
@@ -64,8 +66,8 @@ struct CellLoss {
 
   /// What turns a level's sums into its weighted means.
   YOKE_HD Sums factors(int level) const {
-    const double matched = std::max(match_counts[level], 1);
-    const double cells = grid().images * grid().cells_per_image(level);
+    const double matched = std::max(match_counts[level], T(1));
+    const double cells = static_cast<double>(images) * grid().cells_per_image(level);
     return {static_cast<T>(weights.box / matched),
             static_cast<T>(weights.objectness * weights.balance[level] / cells),
             static_cast<T>(weights.classes / (matched * grid().classes))};

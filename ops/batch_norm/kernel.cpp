@@ -146,7 +146,8 @@ struct InputGradKernel {
     const T* dweight = launch.in<T>(6).data;
     const T* dbias = launch.in<T>(7).data;
     const auto dx = launch.out<S>();
-    const T share = op.norm.moments_of_input ? T(1) / static_cast<T>(type.rows()) : T(0);
+    const double own = op.norm.share.is_synchronized ? op.norm.share.fraction() : 1;
+    const T share = op.norm.moments_of_input ? static_cast<T>(own) / static_cast<T>(type.rows()) : T(0);
     launch.map_channels<S>(
         type.rows(), type.channels(),
         [=] YOKE_KERNEL(auto lanes) {
@@ -166,7 +167,29 @@ struct InputGradKernel {
   }
 };
 
-const RegisterKernels<MomentsKernel, ApplyKernel, ParameterGradKernel, InputGradKernel> registered;
+template <class S>
+struct RunningMomentsKernel {
+  UpdateRunningMoments op;
+
+  void run(const Launch& launch) const {
+    using T = Real<S>;
+    T* running_mean = launch.state<T>(0).data;
+    T* running_variance = launch.state<T>(1).data;
+    const T* mean = launch.in<T>(2).data;
+    const T* variance = launch.in<T>(3).data;
+    const auto keep = static_cast<T>(1 - op.momentum);
+    const auto mean_gain = static_cast<T>(op.momentum);
+    const auto variance_gain = static_cast<T>(op.momentum * op.unbias);
+    launch.for_each(launch.input(0).type.elements(), [=] YOKE_KERNEL(int64_t i) {
+      if (!(std::abs(mean[i]) + variance[i] <= std::numeric_limits<T>::max())) return;
+      running_mean[i] = keep * running_mean[i] + mean_gain * mean[i];
+      running_variance[i] = keep * running_variance[i] + variance_gain * variance[i];
+    });
+  }
+};
+
+const RegisterKernels<MomentsKernel, ApplyKernel, ParameterGradKernel, InputGradKernel, RunningMomentsKernel>
+    registered;
 
 }  // namespace
 }  // namespace yoke

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "engine/autograd.h"
-#include "ops/arithmetic/op.h"
 
 namespace yoke {
 namespace {
@@ -31,11 +30,13 @@ Types BatchNorm::infer(const Types& inputs) const {
 
 void BatchNorm::gradient(Backward& b) const {
   Values operands{b.input(0), b.input(1), b.input(2), b.input(3), b.input(4), b.output_grad()};
-  const Values sums = b.input(0).graph->add(BatchNormParameterGrad{*this}, operands);
+  Values sums = b.input(0).graph->add(BatchNormParameterGrad{*this}, operands);
   b.add(3, sums[0]);
   b.add(4, sums[1]);
+  if (!b.wants(0)) return;
+  if (share.is_synchronized) sums = b.input(0).graph->add(SumOverRanks{}, sums);
   operands.insert(operands.end(), sums.begin(), sums.end());
-  if (b.wants(0)) b.add(0, emit(BatchNormInputGrad{*this}, operands));
+  b.add(0, emit(BatchNormInputGrad{*this}, operands));
 }
 
 Types BatchNormParameterGrad::infer(const Types& inputs) const {
@@ -48,14 +49,26 @@ Types BatchNormInputGrad::infer(const Types& inputs) const {
   return {inputs[0]};
 }
 
+Types UpdateRunningMoments::infer(const Types& inputs) const {
+  require_operands(inputs, 4);
+  return {};
+}
+
 Value batch_norm(Value x, const BatchNormState& state, const BatchNorm& norm, double momentum) {
   Values moments{state.running_mean, state.running_variance};
   if (norm.moments_of_input) {
-    const auto count = static_cast<double>(x.type().rows());
-    const double unbias = count / std::max(count - 1, 1.0);
+    const BatchShare& share = norm.share;
+    int64_t rows = x.type().rows();
     moments = x.graph->add(BatchMoments{}, {x});
-    x.graph->add(Blend{1 - momentum, momentum}, {state.running_mean, moments[0]});
-    x.graph->add(Blend{1 - momentum, momentum * unbias}, {state.running_variance, moments[1]});
+    if (share.is_synchronized) {
+      rows = rows / x.type().shape[0] * share.all_images;
+      moments = x.graph->add(MergeMoments{share.fraction()}, moments);
+    }
+    const auto count = static_cast<double>(rows);
+    if (share.is_synchronized || !share.is_blank()) {
+      x.graph->add(UpdateRunningMoments{momentum, count / std::max(count - 1, 1.0)},
+                   {state.running_mean, state.running_variance, moments[0], moments[1]});
+    }
   }
   return emit(norm, {x, moments[0], moments[1], state.weight, state.bias});
 }

@@ -1,9 +1,10 @@
-// Batch norm in separate steps: moments, apply (fused with the activation) and running update. Only the
-// last has an effect, so apply can be repeated freely.
+// Batch norm in separate steps: moments, their merge over the ranks, running update, and apply (fused with
+// the activation). Only apply is ever repeated.
 #pragma once
 
 #include "engine/graph.h"
 #include "ops/activation/functions.h"
+#include "ops/collective/op.h"
 
 namespace yoke {
 
@@ -23,6 +24,7 @@ struct BatchNorm {
   double epsilon = 1e-3;
   /// Whether the moments are those of `x` itself, as in training, or constants.
   bool moments_of_input = true;
+  BatchShare share = {};
 
   Types infer(const Types& inputs) const;
   void gradient(Backward& b) const;
@@ -37,13 +39,26 @@ struct BatchNormParameterGrad {
   Types infer(const Types& inputs) const;
 };
 
-/// (x, mean, variance, weight, bias, dy, dweight, dbias) -> dx
+/// (x, mean, variance, weight, bias, dy, dweight, dbias) -> dx. With synchronised moments, the last two are
+/// those of all ranks.
 struct BatchNormInputGrad {
   static constexpr auto name = "batch_norm_input_grad";
   BatchNorm norm;
 
   Types infer(const Types& inputs) const;
   Sharing sharing(const Types& /*inputs*/) const { return {.overwrites = {0, 5}}; }
+};
+
+/// (running mean, running variance, mean, variance): moves the first two towards the last two. A moment that
+/// is not finite is left out, since one bad batch would spoil them for good.
+struct UpdateRunningMoments {
+  static constexpr auto name = "update_running_moments";
+  static constexpr bool is_effect = true;
+  double momentum = 0.03;
+  /// What the batch's variance is multiplied by.
+  double unbias = 1;
+
+  Types infer(const Types& inputs) const;
 };
 
 struct BatchNormState {

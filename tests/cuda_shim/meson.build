@@ -4,7 +4,7 @@ cudnn_only = dependency('cuda', modules: ['cudnn'], static: false, include_type:
 
 shim_runtime = static_library(
   'shim_runtime',
-  files('cublas.cpp', 'cudnn.cpp', 'runtime.cpp', 'strided.cpp', 'threads.cpp') + cuda_host_sources,
+  files('cublas.cpp', 'cudnn.cpp', 'nccl.cpp', 'runtime.cpp', 'strided.cpp', 'threads.cpp') + cuda_host_sources,
   gnu_symbol_visibility: 'hidden',
   override_options: ['optimization=1'],
   build_by_default: false,
@@ -70,6 +70,14 @@ foreach order, environment : {'forwards': {}, 'backwards': {'YOKE_SHIM_REVERSED'
     depends: needed,
   )
 endforeach
+test(
+  'ranks',
+  on_shim,
+  args: [python.full_path(), rank_tests],
+  env: command_environment,
+  suite: 'shim',
+  depends: needed,
+)
 test('units', on_shim, args: [unit_tests, '--test-case=device:*'], suite: 'shim', depends: needed)
 test(
   'losses',

@@ -11,6 +11,7 @@
 #include <cstdio>
 
 #include "engine/cuda/launch_kernel.cuh"
+#include "engine/cuda/nccl.h"
 #include "engine/cuda/transfers.h"
 #include "engine/error.h"
 
@@ -138,6 +139,59 @@ TEST_CASE("depending on another stream without an event") {
     const Owned<cudaStream_t> other = make_stream();
     launch_kernel(pass_along<true>, 1, threads, other.get(), bench.data);
     ensure(bench.first() == 7, "stale result");
+  });
+}
+
+/// Forks a second rank, which learns NCCL's id by being a copy of the first.
+class TwoRanks final : public Rendezvous {
+ public:
+  int rank() const override { return rank_; }
+  int size() const override { return 2; }
+  std::string address() const override { return "127.0.0.1"; }
+  void publish(const std::string& /*key*/, const std::string& value) override {
+    id_ = value;
+    rank_ = fork() == 0 ? 1 : 0;
+    YOKE_CHECK(cudaSetDevice, rank_);
+  }
+  std::string await(const std::string& /*key*/) override { return id_; }
+
+ private:
+  int rank_ = 0;
+  std::string id_;
+};
+
+/// Each rank starts its own list of sums.
+std::string failure_of_sums(const std::array<std::vector<std::pair<DType, int>>, 2>& sums) {
+  return failure_of([&](const Bench& bench) {
+    TwoRanks ranks;
+    const auto collectives = connect_gpus(ranks, bench.stream.get());
+    for (const auto& [dtype, count] : sums.at(ranks.rank())) collectives->sum(bench.data, dtype, count);
+    try {
+      bench.first();
+    } catch (const std::exception& error) {
+      std::fputs(error.what(), stderr);
+      _exit(1);
+    }
+  });
+}
+
+TEST_CASE("ranks that differ in the order, count or type of their sums") {
+  const std::pair first{DType::f32, 4};
+  const std::pair second{DType::f32, 8};
+  CHECK(failure_of_sums({{{first, second}, {first, second}}}).empty());
+  CHECK(failure_of_sums({{{first, second}, {second, first}}}).starts_with("mismatched"));
+  CHECK(failure_of_sums({{{first}, {second}}}).starts_with("mismatched"));
+  CHECK(failure_of_sums({{{first}, {{DType::f64, 4}}}}).starts_with("mismatched"));
+}
+
+TEST_CASE("a capture that ends before its sums do") {
+  check_caught("illegal during capture", [](const Bench& bench) {
+    TwoRanks ranks;
+    const auto collectives = connect_gpus(ranks, bench.stream.get());
+    YOKE_CHECK(cudaStreamBeginCapture, bench.stream.get(), cudaStreamCaptureModeThreadLocal);
+    collectives->start_sum(bench.data, DType::f32, 4);
+    cudaGraph_t graph = nullptr;
+    YOKE_CHECK(cudaStreamEndCapture, bench.stream.get(), &graph);
   });
 }
 

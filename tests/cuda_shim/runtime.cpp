@@ -21,10 +21,14 @@ struct CUstream_st {
   size_t finished = 0;
   std::optional<std::vector<Work>> captured;
   bool capture_broken = false;
+  /// The stream whose capture this one has joined, and whether that has yet to wait for its latest work.
+  cudaStream_t origin = nullptr;
+  bool is_unjoined = false;
 };
 struct CUevent_st {
   cudaStream_t stream = nullptr;
   size_t position = 0;
+  bool is_captured = false;
 };
 struct CUgraph_st {
   std::vector<Work> work;
@@ -41,7 +45,7 @@ using Allocations = std::map<const std::byte*, size_t>;
 struct Gpu {
   Allocations device;
   std::set<cudaStream_t> streams;
-  int running = 0;
+  int running = 0, index = 0;
 };
 
 /// Never destroyed, since devices may be closed by static destructors.
@@ -99,8 +103,18 @@ bool breaks_capture() {
 
 void enqueue(cudaStream_t stream, Work work) {
   yoke::ensure(gpu().streams.contains(stream), "work was sent to the default stream, or to one that is gone");
+  stream->is_unjoined = stream->origin != nullptr;
+  if (stream->origin != nullptr) stream = stream->origin;
   if (stream->captured) return stream->captured->push_back(std::move(work));
   stream->queue.push_back(std::move(work));
+}
+
+bool is_capturing(cudaStream_t stream) {
+  return stream->captured || stream->origin != nullptr;
+}
+
+int current_gpu() {
+  return gpu().index;
 }
 
 void require_device_memory(const void* data, size_t bytes, const char* what) {
@@ -189,6 +203,15 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned /*flags*/) 
   return cudaSuccess;
 }
 
+cudaError_t cudaStreamCreateWithPriority(cudaStream_t* stream, unsigned flags, int /*priority*/) {
+  return cudaStreamCreateWithFlags(stream, flags);
+}
+
+cudaError_t cudaDeviceGetStreamPriorityRange(int* least, int* greatest) {
+  *least = *greatest = 0;
+  return cudaSuccess;
+}
+
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
   if (stream->captured && shim::breaks_capture()) return cudaErrorStreamCaptureUnsupported;
   shim::finish(stream, shim::length(stream));
@@ -213,8 +236,7 @@ cudaError_t cudaEventDestroy(cudaEvent_t event) {
 }
 
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
-  if (stream->captured && shim::breaks_capture()) return cudaErrorCapturedEvent;
-  *event = {stream, shim::length(stream)};
+  *event = {stream, shim::length(stream), shim::is_capturing(stream)};
   return cudaSuccess;
 }
 
@@ -225,7 +247,14 @@ cudaError_t cudaEventSynchronize(cudaEvent_t event) {
 }
 
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned /*flags*/) {
-  if (stream->captured && shim::breaks_capture()) return cudaErrorStreamCaptureIsolation;
+  if (event->is_captured) {
+    // Waiting for a captured event forks a stream off the capture, or joins one back.
+    if (!shim::is_capturing(event->stream)) return cudaErrorCapturedEvent;
+    if (stream->captured) event->stream->is_unjoined = false;
+    if (!stream->captured) stream->origin = event->stream;
+    return cudaSuccess;
+  }
+  if (shim::is_capturing(stream) && shim::breaks_capture()) return cudaErrorStreamCaptureIsolation;
   shim::enqueue(stream, [recorded = *event] { shim::finish(recorded.stream, recorded.position); });
   return cudaSuccess;
 }
@@ -246,6 +275,10 @@ cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode /*
 
 cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
   std::optional<std::vector<Work>> captured = std::exchange(stream->captured, {});
+  for (cudaStream_t fork : gpu().streams) {
+    fork->origin = nullptr;
+    if (std::exchange(fork->is_unjoined, false)) return cudaErrorStreamCaptureUnjoined;
+  }
   if (!captured || stream->capture_broken) return cudaErrorStreamCaptureInvalidated;
   *graph = new CUgraph_st{std::move(*captured)};
   return cudaSuccess;
@@ -276,12 +309,13 @@ cudaError_t cudaGetLastError() {
 }
 
 cudaError_t cudaGetDeviceCount(int* count) {
-  *count = 1;
+  *count = 4;
   return cudaSuccess;
 }
 
 cudaError_t cudaSetDevice(int index) {
-  return index == 0 ? cudaSuccess : cudaErrorInvalidDevice;
+  gpu().index = index;
+  return index < 4 ? cudaSuccess : cudaErrorInvalidDevice;
 }
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int /*index*/) {

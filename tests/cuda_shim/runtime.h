@@ -15,6 +15,9 @@ namespace shim {
 /// Adds work to a stream, or to the graph that is being captured from it.
 void enqueue(cudaStream_t stream, std::function<void()> work);
 
+bool is_capturing(cudaStream_t stream);
+int current_gpu();
+
 /// Throws unless all of those bytes lie in one device allocation.
 void require_device_memory(const void* data, size_t bytes, const char* what);
 /// Throws if any word of a kernel's argument points at host memory.

@@ -106,8 +106,9 @@ void check_loss(const Problem& problem, LossWeights weights) {
   const PlainMatches matches = problem.match_anchors(4, 0.5);
   check_op({problem.inputs,
             [&](const Values& v) {
-              return emit(AnchorLoss{problem.grid, weights},
-                          {v[0], v[1], v[2], problem.candidates(v), v[3], v[4]});
+              const Value slots = problem.candidates(v);
+              const Value counts = emit(CountMatches{problem.grid}, {v[0], v[1], v[2], slots});
+              return emit(AnchorLoss{problem.grid, weights}, {v[0], v[1], v[2], slots, counts, v[3], v[4]});
             },
             [&](const std::vector<Doubles>& in) {
               return Doubles{problem.loss(matches, {in[3], in[4]}, problem.heads, weights)};

@@ -37,7 +37,7 @@ TEST_CASE("a file that is no checkpoint, or is from a later release, is refused"
     check_refused([&] { Checkpoint::read(scratch / "file"); }, {"file", mention});
   };
   check_file({}, "not a yoke checkpoint");
-  check_file({{"yoke_format", "2"}}, "upgrade");
+  check_file({{"yoke_format", "3"}}, "upgrade");
   check_file({{"yoke_format", "1"}, {"names", "3"}}, "damaged");
 }
 

@@ -47,6 +47,7 @@ class CountingDevice final : public Device {
   }
   void fill(void* to, std::byte value, size_t bytes) override { cpu().fill(to, value, bytes); }
   void synchronize() override {}
+  std::shared_ptr<Collectives> connect(Rendezvous& ranks) override { return cpu().connect(ranks); }
 };
 
 TEST_CASE("device: a small step matches float64 on every device and in every precision") {

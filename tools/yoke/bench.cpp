@@ -1,4 +1,5 @@
 #include "tools/yoke/commands.h"
+#include "tools/yoke/ranks.h"
 #include "train/benchmark.h"
 #include "train/progress.h"
 
@@ -8,6 +9,7 @@ namespace {
 struct BenchFlags {
   BenchmarkOptions options;
   DeviceFlags device;
+  RankFlags ranks;
 };
 
 Json report_ops(const std::vector<OpCost>& ops) {
@@ -25,20 +27,20 @@ Json report_ops(const std::vector<OpCost>& ops) {
   return list;
 }
 
-Json run(const BenchFlags& flags) {
-  const std::unique_ptr<Device> device = flags.device.open();
-  const BenchmarkResult result = benchmark(flags.options, *device);
+Json run(const BenchFlags& flags, Device& device, const Group& group) {
+  const BenchmarkResult result =
+      benchmark(flags.options, device, static_cast<int>(group.machine_ranks().size()));
   const double speed = result.batch_size / result.seconds_per_step;
   Json json{{"seconds_per_step", result.seconds_per_step},
             {"images_per_second", speed},
             {"peak_bytes", result.peak_bytes},
             {"planned_bytes", result.planned_bytes},
             {"parameters", result.parameters},
-            {"device", device->name()},
+            {"device", device.name()},
             {"precision", name_of(result.dtype)}};
   if (flags.options.profile) json["ops"] = report_ops(result.ops);
   say("Batch {} at {} pixels on {} in {}: {:.1f} ms a step, {:.1f} images/s, {:.0f} GFLOP/s, peak memory {}",
-      result.batch_size, result.image_size, device->name(), name_of(result.dtype),
+      result.batch_size, result.image_size, device.name(), name_of(result.dtype),
       result.seconds_per_step * 1e3, speed, result.flops / 1e9 / result.seconds_per_step,
       format_bytes(result.peak_bytes));
   return json;
@@ -54,9 +56,13 @@ void add_bench(CLI::App& command) {
       ->check(CLI::Range(1, 100000));
   command.add_flag("--profile", flags->options.profile, "Also give time, FLOPs and bytes for each op");
   flags->device.add_to(command);
+  flags->ranks.add_to(command);
   add_gpu_flags(command, flags->device, flags->options.replay);
   command.footer("Example: yoke bench --cfg yolov7-tiny --img 640 --batch-size 8 --profile");
-  set_action(command, [flags] { return run(*flags); });
+  set_action(command, [flags] {
+    return flags->ranks.run(flags->device, flags->options.job.division,
+                            [&](Device& device, Group& group) { return run(*flags, device, group); });
+  });
 }
 
 }  // namespace yoke

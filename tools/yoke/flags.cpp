@@ -5,9 +5,11 @@
 
 #include <cmath>
 #include <cstdio>
+#include <cstring>
 #include <regex>
 
 #include "engine/modules.h"
+#include "engine/threads.h"
 #include "graph/shipped.h"
 #include "train/progress.h"
 
@@ -30,23 +32,43 @@ size_t parse_bytes(const std::string& text) {
 
 void DeviceFlags::add_to(CLI::App& command) {
   command.add_option("--device", device,
-                     "cpu, or a GPU's number. Default: GPU 0 if it is usable, else the CPU");
-  command.add_option("--threads", threads, "CPU compute threads. Default: every core")
+                     "cpu, or GPUs such as 0 or 0,1,2,3. Default: GPU 0 if it is usable, else the CPU");
+  command
+      .add_option("--threads", threads, "CPU compute threads of each rank. Default: its share of the cores")
       ->check(CLI::Range(1, 4096));
 }
 
-std::unique_ptr<Device> DeviceFlags::open() const {
-  if (device == "cpu") return open_cpu(threads);
-  std::smatch parts;
-  require(std::regex_match(device, parts, std::regex(R"((?:cuda:?)?(\d{0,3}))")),
-          "--device: expected cpu or one GPU's number, such as 0, not '{}'", device);
+std::vector<int> DeviceFlags::gpus() const {
+  std::vector<int> numbers;
+  if (device == "cpu" || device.empty() || device == "cuda") return numbers;
+  for (const std::string& item : CLI::detail::split(device, ',')) {
+    const std::string number = CLI::detail::trim_copy(item);
+    std::smatch parts;
+    require(number.size() < 20 && std::regex_match(number, parts, std::regex(R"((?:cuda:?)?(\d{1,3}))")),
+            "--device: expected cpu or GPUs' numbers, such as 0 or 0,1,2,3, not '{}'", device);
+    require(std::ranges::count(numbers, std::stoi(parts[1])) == 0,
+            "--device {}: each rank needs a GPU of its own", device);
+    numbers.push_back(std::stoi(parts[1]));
+  }
+  return numbers;
+}
+
+std::unique_ptr<Device> DeviceFlags::open(int local_rank, int core_sharers) const {
+  const int cpu_threads = threads > 0 ? threads : std::max(1, core_count() / core_sharers);
+  if (device == "cpu") return open_cpu(cpu_threads);
+  const std::vector<int> named = gpus();
+  // A scheduler may show each rank only its own GPU.
+  const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
+  if (visible != nullptr && std::strchr(visible, ',') == nullptr) local_rank = 0;
+  require(named.empty() || local_rank < std::ssize(named),
+          "--device {} names fewer GPUs than this machine has ranks", device);
   std::unique_ptr<Device> gpu;
   try {
-    gpu = open_gpu(parts.length(1) > 0 ? std::stoi(parts[1]) : 0);
+    gpu = open_gpu(named.empty() ? local_rank : named[local_rank]);
   } catch (const std::runtime_error& error) {
     require(device.empty(), "--device {}: no usable GPU: {}. Use --device cpu", device, error.what());
     say("Using the CPU, since there is no usable GPU: {}.", error.what());
-    return open_cpu(threads);
+    return open_cpu(cpu_threads);
   }
   if (autotune) gpu->enable_autotuning();
   return gpu;
@@ -58,10 +80,13 @@ void add_memory_flags(CLI::App& command, std::optional<DType>& precision,
       .add_option_function<std::string>(
           "--precision",
           [&precision](const std::string& name) {
-            precision = name == "fp32" ? DType::f32 : name == "bf16" ? DType::bf16 : DType::f16;
+            precision = name == "fp64"   ? DType::f64
+                        : name == "fp32" ? DType::f32
+                        : name == "bf16" ? DType::bf16
+                                         : DType::f16;
           },
           "Of activations. Default: the fastest that is safe on the device")
-      ->check(CLI::IsMember({"fp32", "bf16", "fp16"}));
+      ->check(CLI::IsMember({"fp32", "bf16", "fp16", "fp64"}));
   command.add_option_function<std::string>(
       "--memory-limit", [&memory_limit](const std::string& text) { memory_limit = parse_bytes(text); },
       "The device's budget, such as 10.76GiB. Default: what is free");
@@ -82,7 +107,7 @@ void add_step_flags(CLI::App& command, JobOptions& job) {
                     "--batch-size: expected 1 to {}, or -1, not {}", max_batch_size, size);
             job.batch_size = size;
           },
-          "Images in a batch; -1 for the most that fit")
+          "Images in a batch, over all ranks; -1 for the most that fit")
       ->default_str(std::to_string(job.batch_size));
   command
       .add_option_function<std::vector<int>>(
@@ -98,6 +123,8 @@ void add_step_flags(CLI::App& command, JobOptions& job) {
       ->check(CLI::Range(1, max_image_size))
       ->default_str(std::to_string(job.image_size));
   command.add_option("--seed", job.seed, "Decides every random draw")->capture_default_str();
+  command.add_flag("--sync-bn", job.division.synchronizes,
+                   "Normalise over all ranks, so that their number does not change the result");
   add_memory_flags(command, job.precision, job.memory_limit);
 }
 
@@ -126,8 +153,8 @@ void add_size_flags(CLI::App& command, JobOptions& job) {
   command.add_option("--workers", job.workers, "The most data-loading threads")
       ->capture_default_str()
       ->check(CLI::Range(0, 4096));
-  command.add_flag("--sync-bn")
-      ->description("Accepted; on one device, batch norm already sees the whole batch");
+  command.add_flag("--image-weights", job.image_weights,
+                   "Draw images more often the rarer and less learned their classes");
 }
 
 void add_location_flags(CLI::App& command, RunLocation& location) {
@@ -149,6 +176,7 @@ void set_action(CLI::App& command, std::function<Json()> run) {
       command.add_flag("--json")->description("Print the result as one JSON object on standard output");
   command.callback([json, run = std::move(run)] {
     const Json result = run();
+    if (result.is_null()) return;
     if (*json) std::puts(result.dump(-1, ' ', false, Json::error_handler_t::replace).c_str());
     ensure(result.value("passed", true), "a self-test failed");
   });

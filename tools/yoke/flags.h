@@ -23,8 +23,11 @@ struct DeviceFlags {
   bool autotune = false;
 
   void add_to(CLI::App& command);
-  /// By default, GPU 0 if it is usable and else the CPU, saying why.
-  std::unique_ptr<Device> open() const;
+  /// The GPUs named; empty for the CPU and for the default.
+  std::vector<int> gpus() const;
+  /// By default, the rank's GPU if it is usable and else the CPU, saying why. `core_sharers` divide the
+  /// cores.
+  std::unique_ptr<Device> open(int local_rank = 0, int core_sharers = 1) const;
 };
 
 /// --precision and --memory-limit.
@@ -39,8 +42,8 @@ void add_location_flags(CLI::App& command, RunLocation& location);
 /// --no-cuda-graphs and --autotune.
 void add_gpu_flags(CLI::App& command, DeviceFlags& device, bool& replay);
 
-/// Adds --json, and has the command call `run`, whose result that flag prints. One with "passed": false exits
-/// with 1.
+/// Adds --json, and has the command call `run`, whose result, unless null, that flag prints. One with
+/// "passed": false exits with 1.
 void set_action(CLI::App& command, std::function<Json()> run);
 
 }  // namespace yoke

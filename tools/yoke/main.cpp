@@ -46,6 +46,8 @@ int run(int argc, char** argv) {
 int main(int argc, char** argv) {
   // A reader of the progress lines that goes away must not end a run.
   std::signal(SIGPIPE, SIG_IGN);
+  // A file that passes a limit is an error with a message, like a full disk.
+  std::signal(SIGXFSZ, SIG_IGN);
   try {
     return run(argc, argv);
   } catch (const yoke::InputError& error) {

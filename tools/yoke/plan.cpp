@@ -2,6 +2,7 @@
 
 #include "engine/modules.h"
 #include "tools/yoke/commands.h"
+#include "tools/yoke/ranks.h"
 #include "train/pictures.h"
 #include "train/progress.h"
 
@@ -14,6 +15,7 @@ constexpr int imagined_boxes = 32;
 struct PlanFlags {
   JobOptions job;
   DeviceFlags device;
+  RankFlags ranks;
   std::string gpu;
   fs::path data, project, picture;
 };
@@ -76,7 +78,9 @@ Json run(const PlanFlags& flags) {
   Backend& backend = *target.backend;
   std::optional<int> classes;
   if (!flags.data.empty()) classes = static_cast<int>(DatasetFile(flags.data).names().size());
-  Job job(flags.job, classes, backend);
+  JobOptions options = flags.job;
+  options.division.ranks = flags.ranks.processes(flags.device) * flags.ranks.options.machines.value_or(1);
+  Job job(options, classes, backend);
   const auto work_at = [&](int batch_size) {
     return job.imagined_workload(imagined_boxes, true, batch_size);
   };
@@ -85,8 +89,8 @@ Json run(const PlanFlags& flags) {
 
   const Json sizes = report_sizes(plan, target.guesses_workspaces);
   if (plan.fits()) {
-    say("It fits: {} of {} on {} in {}{}.", format_bytes(plan.total_bytes()), format_bytes(plan.limit),
-        backend.name(), name_of(job.model().dtype()),
+    say("It fits: {} of {} on {}{} in {}{}.", format_bytes(plan.total_bytes()), format_bytes(plan.limit),
+        options.division.ranks > 1 ? "each " : "", backend.name(), name_of(job.model().dtype()),
         plan.micro_batches() > 1 ? ", with batch-norm statistics per micro-batch" : "");
   } else {
     say("It does not fit: {}.", explain_shortage(plan, job.model(), workload, backend, target.budget));
@@ -108,6 +112,7 @@ Json run(const PlanFlags& flags) {
           {"optimizer_bytes", plan.optimizer_bytes},
           {"reserve_bytes", plan.reserve_bytes},
           {"batch_size", job.options().batch_size},
+          {"ranks", options.division.ranks},
           {"micro_batches", plan.micro_batches()},
           {"workspaces_estimated", target.guesses_workspaces},
           {"sizes", sizes}};
@@ -120,6 +125,7 @@ void add_plan(CLI::App& command) {
   add_step_flags(command, flags->job);
   add_size_flags(command, flags->job);
   flags->device.add_to(command);
+  flags->ranks.add_to(command);
   std::vector<std::string> cards;
   for (const GpuCard& card : gpu_cards()) cards.emplace_back(card.key);
   command.add_option("--gpu", flags->gpu, "Plan for this card, instead of a device that is present")
@@ -128,7 +134,8 @@ void add_plan(CLI::App& command) {
   command.add_option("--picture", flags->picture, "Draw the largest size's arena over time into this .png");
   command.add_option("--project", flags->project, "The folder that --picture is relative to");
   // So that a training command can be planned by changing only its first word.
-  for (const char* name : {"--epochs", "--name", "--label-smoothing"}) command.add_option(name)->group("");
+  for (const char* name : {"--epochs", "--name", "--label-smoothing", "--patience"})
+    command.add_option(name)->group("");
   for (const char* name :
        {"--exist-ok", "--noval,--notest", "--nosave", "--noautoanchor", "--no-cuda-graphs"}) {
     command.add_flag(name)->group("");

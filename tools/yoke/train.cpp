@@ -1,4 +1,5 @@
 #include "tools/yoke/commands.h"
+#include "tools/yoke/ranks.h"
 #include "train/progress.h"
 #include "train/trainer.h"
 
@@ -8,19 +9,21 @@ namespace {
 struct TrainFlags {
   TrainOptions options;
   DeviceFlags device;
+  RankFlags ranks;
 };
 
 void check_combination(const CLI::App& command, const TrainOptions& options) {
   require(options.resume || !options.data.empty(), "--data is required; see yoke train --help");
-  for (const char* name : {"--cfg", "--weights", "--hyp", "--batch-size", "--img-size", "--seed",
-                           "--multi-scale", "--rect", "--epochs", "--label-smoothing", "--name", "--noval"}) {
+  for (const char* name :
+       {"--cfg", "--weights", "--hyp", "--batch-size", "--img-size", "--seed", "--multi-scale", "--rect",
+        "--epochs", "--label-smoothing", "--name", "--noval", "--image-weights", "--patience"}) {
     require(!options.resume || command.count(name) == 0,
             "{} cannot go with --resume, which keeps the run's own settings", name);
   }
 }
 
-Json run(const TrainFlags& flags) {
-  const TrainSummary summary = train(flags.options, *flags.device.open());
+Json run(const TrainOptions& options, Device& device, Group& group) {
+  const TrainSummary summary = train(options, device, group);
   const Score& best = summary.best;
   say("Trained for {}. Best weights: {}", format_duration(summary.seconds),
       (summary.folder / "weights/best.safetensors").string());
@@ -53,6 +56,11 @@ void add_train(CLI::App& command) {
   command.add_option("--epochs", options.epochs, "Passes over the training images")
       ->capture_default_str()
       ->check(CLI::Range(1, 1000000));
+  command
+      .add_option("--patience", options.patience,
+                  "Stop after this many epochs without a better score; 0 for never")
+      ->capture_default_str()
+      ->check(CLI::Range(0, 1000000));
   command.add_option("--label-smoothing", options.job.label_smoothing, "Of the class targets")
       ->check(CLI::Range(0.0, 1.0));
   add_location_flags(command, options.location);
@@ -60,6 +68,7 @@ void add_train(CLI::App& command) {
   command.add_flag("--nosave", options.save_last_only, "Save only after the last epoch");
   command.add_flag("--noautoanchor")->description("Accepted; yoke keeps the model file's anchors");
   flags->device.add_to(command);
+  flags->ranks.add_to(command);
   add_gpu_flags(command, flags->device, options.replay);
   for (const char* name :
        {"--entity", "--bucket", "--upload_dataset", "--bbox_interval", "--artifact_alias"}) {
@@ -73,7 +82,8 @@ void add_train(CLI::App& command) {
       "16");
   set_action(command, [flags, &command] {
     check_combination(command, flags->options);
-    return run(*flags);
+    return flags->ranks.run(flags->device, flags->options.job.division,
+                            [&](Device& device, Group& group) { return run(flags->options, device, group); });
   });
 }
 

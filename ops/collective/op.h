@@ -1,0 +1,55 @@
+#pragma once
+// Ops that all ranks run together. They are effects, so no pass repeats, drops or reorders them.
+
+#include "engine/graph.h"
+
+namespace yoke {
+
+/// One rank's part of a batch that several ranks share. By default, a graph has the batch to itself.
+struct BatchShare {
+  /// A rank that is left without an image runs a blank one, which counts for nothing.
+  int own_images = 0, all_images = 0;
+  /// Whether batch norm and the loss normalise over all ranks' images.
+  bool is_synchronized = false;
+
+  bool is_blank() const { return all_images > 0 && own_images == 0; }
+  double fraction() const { return static_cast<double>(own_images) / all_images; }
+};
+
+/// (state): starts to replace it by its sum over the ranks, while later nodes run.
+struct StartSum {
+  static constexpr auto name = "start_sum";
+  static constexpr bool is_effect = true;
+
+  Types infer(const Types& inputs) const;
+};
+
+/// (state): waits for every sum that was started.
+struct FinishSums {
+  static constexpr auto name = "finish_sums";
+  static constexpr bool is_effect = true;
+
+  Types infer(const Types& inputs) const { return StartSum{}.infer(inputs); }
+};
+
+/// (a[, b]) -> each small vector summed over the ranks, in one exchange.
+struct SumOverRanks {
+  static constexpr auto name = "sum_over_ranks";
+  static constexpr bool is_effect = true;
+  static constexpr bool stops_gradient = true;
+
+  Types infer(const Types& inputs) const;
+};
+
+/// (mean, biased variance) -> those of all ranks' values together.
+struct MergeMoments {
+  static constexpr auto name = "merge_moments";
+  static constexpr bool is_effect = true;
+  static constexpr bool stops_gradient = true;
+  /// This rank's share of the values.
+  double fraction = 1;
+
+  Types infer(const Types& inputs) const;
+};
+
+}  // namespace yoke

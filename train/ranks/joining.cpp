@@ -1,0 +1,189 @@
+#include "train/ranks/joining.h"
+
+#include <fmt/ranges.h>
+#include <netdb.h>
+#include <netinet/tcp.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstring>
+#include <deque>
+#include <sstream>
+
+#include "engine/error.h"
+#include "train/progress.h"
+
+namespace yoke {
+namespace {
+
+constexpr size_t max_hello_bytes = 4096;
+constexpr size_t max_strangers = 256;
+constexpr auto loopback = "127.0.0.1";
+
+bool is_local(const std::string& address) {
+  return address.empty() || address.starts_with("127.") || address == "::1" || address == "localhost";
+}
+
+struct Endpoint {
+  sockaddr_storage storage{};
+  socklen_t size = sizeof(sockaddr_un);
+  std::string name;
+
+  explicit Endpoint(const Seat& seat) : name(fmt::format("{}:{}", seat.host, seat.port)) {
+    if (seat.host.empty()) {
+      // A name that starts with a zero is no file, so nothing is left behind.
+      name = fmt::format("yoke-{}-{}-{}", getuid(), seat.port, seat.job);
+      auto& local = reinterpret_cast<sockaddr_un&>(storage);
+      local.sun_family = AF_UNIX;
+      name.copy(local.sun_path + 1, sizeof(local.sun_path) - 1);
+      return;
+    }
+    addrinfo* found = nullptr;
+    const int status = getaddrinfo(seat.host.c_str(), std::to_string(seat.port).c_str(), nullptr, &found);
+    require(status == 0, "--master-addr {}: {}", seat.host, gai_strerror(status));
+    // All ranks must pick the same family from a name that has both.
+    const addrinfo* chosen = found;
+    while (chosen->ai_family != AF_INET && chosen->ai_next != nullptr) chosen = chosen->ai_next;
+    size = chosen->ai_addrlen;
+    std::memcpy(&storage, chosen->ai_addr, size);
+    freeaddrinfo(found);
+  }
+  const sockaddr* address() const { return reinterpret_cast<const sockaddr*>(&storage); }
+  Socket open() const {
+    return Socket(socket(storage.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  }
+
+  /// A link, or a closed one if a local peer is another user's.
+  Link adopt(Socket connected) const {
+    const int on = 1;
+    ucred peer{};
+    socklen_t peer_size = sizeof(peer);
+    if (storage.ss_family != AF_UNIX) {
+      setsockopt(connected.descriptor, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
+    } else if (getsockopt(connected.descriptor, SOL_SOCKET, SO_PEERCRED, &peer, &peer_size) != 0 ||
+               peer.uid != geteuid()) {
+      return {};
+    }
+    return Link(std::move(connected));
+  }
+};
+
+Socket listen_at(Endpoint endpoint, const Seat& seat) {
+  // A machine often takes its own name for a loopback address, which other machines cannot reach.
+  if (!is_local(seat.host) && endpoint.storage.ss_family == AF_INET) {
+    reinterpret_cast<sockaddr_in&>(endpoint.storage).sin_addr.s_addr = INADDR_ANY;
+  }
+  Socket listener = endpoint.open();
+  const int on = 1;
+  setsockopt(listener.descriptor, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on));
+  if (bind(listener.descriptor, endpoint.address(), endpoint.size) != 0 ||
+      listen(listener.descriptor, SOMAXCONN) != 0) {
+    refuse("cannot listen at {}: {}; choose another --master-port", endpoint.name, std::strerror(errno));
+  }
+  return listener;
+}
+
+/// Moves the link into `links` if it says a right hello. Returns whether that is settled, either way.
+bool admit(Link& stranger, const Seat& seat, std::vector<Link>& links) {
+  stranger.pump(max_hello_bytes);
+  const std::optional<Message> hello = stranger.take();
+  if (!hello) return !stranger.is_open() || stranger.held_bytes() >= max_hello_bytes;
+  int rank = 0;
+  int size = 0;
+  if (hello->kind != Message::Kind::hello || !(std::istringstream(hello->value) >> rank >> size)) return true;
+  std::string refusal;
+  if (hello->key != seat.job) {
+    refusal = "it belongs to another job; choose another --master-port";
+  } else if (size != seat.size) {
+    refusal =
+        fmt::format("its job has {} ranks, not {}; check --nnodes and --nproc-per-node", seat.size, size);
+  } else if (rank < 1 || rank >= size || links[rank].is_open()) {
+    refusal = fmt::format("it already has a rank {}; check --node-rank", rank);
+  }
+  if (refusal.empty()) {
+    links[rank] = std::move(stranger);
+  } else {
+    stranger.send({Message::Kind::verdict, "", refusal});
+  }
+  return true;
+}
+
+Joined welcome_all(const Seat& seat, double seconds) {
+  const Endpoint endpoint(seat);
+  const Socket listener = listen_at(endpoint, seat);
+  Joined joined{std::vector<Link>(seat.size), loopback};
+  std::deque<Link> strangers;
+  bool has_said = false;
+  for (const Stopwatch clock;;) {
+    std::vector<int> missing;
+    for (int rank = 1; rank < seat.size; ++rank) {
+      joined.links[rank].pump(max_hello_bytes);
+      if (!joined.links[rank].is_open()) missing.push_back(rank);
+    }
+    if (missing.empty()) break;
+    ensure(clock.seconds() < seconds, "rank {} did not join within {} s", fmt::join(missing, ", "), seconds);
+    if (clock.seconds() > 5 && !std::exchange(has_said, true))
+      say("Waiting for rank {}.", fmt::join(missing, ", "));
+
+    std::vector<pollfd> interests{{listener.descriptor, POLLIN, 0}};
+    for (const Link& stranger : strangers) interests.push_back(stranger.interest());
+    poll(interests.data(), interests.size(), 100);
+    Socket accepted(accept4(listener.descriptor, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
+    if (accepted.descriptor >= 0) strangers.push_back(endpoint.adopt(std::move(accepted)));
+    if (strangers.size() > max_strangers) strangers.pop_front();
+    std::erase_if(strangers, [&](Link& stranger) { return admit(stranger, seat, joined.links); });
+  }
+  for (int rank = 1; rank < seat.size; ++rank) {
+    if (const std::string address = joined.links[rank].own_address(); !is_local(address))
+      joined.address = address;
+  }
+  for (Link& link : joined.links) link.send({Message::Kind::welcome, "", joined.address});
+  return joined;
+}
+
+Link try_to_connect(const Endpoint& endpoint) {
+  Socket socket = endpoint.open();
+  if (connect(socket.descriptor, endpoint.address(), endpoint.size) != 0 && errno != EINPROGRESS) return {};
+  pollfd connected{socket.descriptor, POLLOUT, 0};
+  if (poll(&connected, 1, 3000) != 1 || connected.revents != POLLOUT) return {};
+  return endpoint.adopt(std::move(socket));
+}
+
+Joined ask_to_join(const Seat& seat, double seconds) {
+  const Endpoint endpoint(seat);
+  Joined joined{std::vector<Link>(1), {}};
+  Link& link = joined.links[0];
+  bool has_said = false;
+  for (const Stopwatch clock; clock.seconds() < seconds;) {
+    if (!link.is_open()) {
+      link = try_to_connect(endpoint);
+      link.send({Message::Kind::hello, seat.job, fmt::format("{} {}", seat.rank, seat.size)});
+    }
+    if (clock.seconds() > 5 && seat.local_rank == 0 && !std::exchange(has_said, true)) {
+      say("Waiting for the other ranks at {}.", endpoint.name);
+    }
+    pollfd interest = link.interest();
+    poll(&interest, 1, 20);
+    link.pump(max_hello_bytes);
+    const std::optional<Message> answer = link.take();
+    if (answer && answer->kind == Message::Kind::welcome) {
+      joined.address = is_local(link.own_address()) ? answer->value : link.own_address();
+      return joined;
+    }
+    if (answer && answer->kind == Message::Kind::verdict) {
+      refuse("rank 0 at {} turned rank {} away: {}", endpoint.name, seat.rank, answer->value);
+    }
+    // This is some other server, or the socket has connected to itself.
+    if (answer || link.held_bytes() >= max_hello_bytes) link = {};
+  }
+  throw std::runtime_error(fmt::format("the ranks did not gather at {} within {} s", endpoint.name, seconds));
+}
+
+}  // namespace
+
+Joined join_job(const Seat& seat, double seconds) {
+  return seat.rank == 0 ? welcome_all(seat, seconds) : ask_to_join(seat, seconds);
+}
+
+}  // namespace yoke

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <vector>
+
+#include "train/ranks/link.h"
+#include "train/ranks/seat.h"
+
+namespace yoke {
+
+struct Joined {
+  /// By rank. Rank 0 has a link to each of the others, and they have only that to it.
+  std::vector<Link> links;
+  /// Where the others reach this rank.
+  std::string address;
+};
+
+/// Waits up to `seconds` for all ranks. Rank 0 listens only until then, and drops whatever connects without
+/// introducing itself as a rank of this job.
+Joined join_job(const Seat& seat, double seconds);
+
+}  // namespace yoke

@@ -1,0 +1,133 @@
+#include "train/ranks/seat.h"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cstring>
+#include <random>
+
+#include "engine/error.h"
+#include "train/ranks/launcher.h"
+
+namespace yoke {
+namespace {
+
+constexpr int default_port = 29500;
+constexpr int max_ranks = 4096;
+
+std::string variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+std::optional<int> number(const char* name) {
+  const std::string text = variable(name);
+  if (text.empty()) return std::nullopt;
+  int value = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  require(error == std::errc() && *end == 0 && value >= 0, "${} must be a whole number, not '{}'", name,
+          text);
+  return value;
+}
+
+/// The variables that a launcher sets.
+struct Convention {
+  const char *rank, *size, *local_rank, *local_size, *job;
+};
+
+// The innermost launcher comes first. Slurm sets a step's variables only under srun, not in a batch script.
+constexpr std::array conventions{
+    Convention{"RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE", "TORCHELASTIC_RUN_ID"},
+    Convention{"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK",
+               "OMPI_COMM_WORLD_LOCAL_SIZE", "PMIX_NAMESPACE"},
+    Convention{"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID", "", "SLURM_JOB_ID"},
+    Convention{"PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS", ""},
+};
+
+/// "gpu[07-09,12],other" starts with gpu07.
+std::string first_host(const std::string& list) {
+  std::string host;
+  for (size_t at = 0; at < list.size() && list[at] != ','; ++at) {
+    if (list[at] != '[') {
+      host += list[at];
+      continue;
+    }
+    host += list.substr(at + 1, list.find_first_of("-,]", at) - at - 1);
+    at = std::min(list.find(']', at), list.size());
+  }
+  return host;
+}
+
+struct Launched {
+  Seat seat{.host = variable("MASTER_ADDR"), .port = number("MASTER_PORT").value_or(default_port)};
+  bool is_one_machine = true, is_alone_on_machine = true;
+};
+
+void read_slurm(Launched& launched) {
+  Seat& seat = launched.seat;
+  const int machines = number("SLURM_STEP_NUM_NODES").value_or(1);
+  launched.is_one_machine = machines == 1;
+  launched.is_alone_on_machine = machines == seat.size;
+  if (seat.host.empty()) seat.host = first_host(variable("SLURM_STEP_NODELIST"));
+  // Jobs that share a node need ports of their own.
+  if (!number("MASTER_PORT")) seat.port = 20000 + number("SLURM_JOB_ID").value_or(0) % 10000;
+  seat.job += "." + variable("SLURM_STEP_ID");
+}
+
+Launched read_launcher() {
+  Launched launched;
+  for (const Convention& names : conventions) {
+    const std::optional<int> rank = number(names.rank);
+    const std::optional<int> size = number(names.size);
+    const bool is_slurm = std::string_view(names.rank).starts_with("SLURM");
+    // An interactive shell runs as only one of its step's tasks.
+    if (!rank || !size || (is_slurm && number("SLURM_PTY_PORT"))) continue;
+    require(*rank < *size && *size <= max_ranks,
+            "${} is {} and ${} is {}, but a job has ranks from 0 to at most {}", names.rank, *rank,
+            names.size, *size, max_ranks - 1);
+    Seat& seat = launched.seat;
+    seat.rank = *rank;
+    seat.size = *size;
+    seat.local_rank = number(names.local_rank).value_or(0);
+    seat.job = variable(names.job);
+    launched.is_one_machine = number(names.local_size).value_or(1) == *size;
+    launched.is_alone_on_machine =
+        number(names.local_size).value_or(number(names.local_rank) ? *size : 1) == 1;
+    if (is_slurm) read_slurm(launched);
+    // torchrun's own store holds the port that it names.
+    if (variable("TORCHELASTIC_USE_AGENT_STORE") == "True") ++seat.port;
+    break;
+  }
+  return launched;
+}
+
+}  // namespace
+
+std::optional<Seat> take_seat(const RankOptions& options) {
+  auto [seat, is_one_machine, is_alone_on_machine] = read_launcher();
+  // A launcher that starts one process on each machine leaves that machine's ranks to it.
+  const int processes = is_alone_on_machine ? std::max(options.processes, 1) : 1;
+  if (is_alone_on_machine && (options.machines || options.machine_rank)) {
+    require(options.machine_rank || options.machines == seat.size,
+            "--nnodes needs --node-rank: 0 on the machine at --master-addr, and 1, 2, ... on the others");
+    seat.size = options.machines.value_or(seat.size);
+    seat.rank = options.machine_rank.value_or(seat.rank);
+    require(seat.rank < seat.size, "--node-rank {} must be below --nnodes, which is {}", seat.rank,
+            seat.size);
+    is_one_machine = seat.size == 1;
+  }
+  if (!options.host.empty()) seat.host = options.host;
+  seat.port = options.port.value_or(seat.port);
+  if (is_one_machine) {
+    if (seat.size == 1) seat.job = fmt::format("{:x}{:x}", std::random_device()(), std::random_device()());
+    seat.host = options.port || seat.job.empty() ? "127.0.0.1" : "";
+  }
+  require(is_one_machine || !seat.host.empty(),
+          "a job on several machines needs --master-addr, that of rank 0");
+  if (processes == 1) return seat;
+  seat.rank *= processes;
+  seat.size *= processes;
+  return launch_ranks(seat, processes);
+}
+
+}  // namespace yoke
