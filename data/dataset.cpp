@@ -3,97 +3,235 @@
 #include <algorithm>
 #include <numeric>
 #include <optional>
-#include <set>
+#include <unordered_set>
 
-#include "data/images.h"
+#include "data/read/coco_file.h"
+#include "data/read/label_finder.h"
+#include "data/read/scan_cache.h"
+#include "data/read/text_lines.h"
 
 namespace yoke {
 namespace {
 
-/// The image's path with its last "images" folder replaced by "labels"; failing that, beside the image.
-fs::path label_path(const fs::path& image) {
-  const fs::path beside = fs::path(image).replace_extension(".txt");
-  constexpr std::string_view images_folder = "/images/";
-  std::string mirrored = beside;
-  const size_t at = mirrored.rfind(images_folder);
-  if (at != std::string::npos) mirrored.replace(at, images_folder.size(), "/labels/");
-  return !fs::exists(mirrored) && exists(beside) ? beside : fs::path(mirrored);
-}
+/// An image on its way into a split.
+struct Candidate {
+  std::string image;
+  /// Its labels are either in these files or in an entry of a COCO file.
+  std::vector<std::string> label_files{};
+  CocoFile* coco = nullptr;
+  size_t coco_image = 0;
 
-struct Scanned {
-  std::optional<Example> example;
-  fs::path labels;
-  std::vector<std::string> warnings;
-  std::optional<std::string> refusal;
+  bool is_usable = false;
+  std::vector<std::string> warnings{};
+  std::string refusal{};
 };
 
-Scanned scan_image(const fs::path& path, int classes) {
-  Scanned result{{}, label_path(path), {}, {}};
-  LabelFile file;
-  try {
-    if (exists(result.labels)) file = read_labels(result.labels, classes);
-  } catch (const InputError& error) {
-    result.refusal = error.what();
-    return result;
-  }
-  result.warnings = std::move(file.warnings);
-  try {
-    // Training on it as a background would teach the model to miss its objects.
-    require(!file.labels.empty() || result.warnings.empty(), "{} has no usable label", path.string());
-    const cv::Mat image = read_image(path);
-    result.example = Example{path, image.cols, image.rows, std::move(file.labels)};
-  } catch (const InputError& error) {
-    result.warnings.push_back(fmt::format("image skipped: {}", error.what()));
-  }
-  return result;
+LabelFile read_label_file(const std::string& path, const LabelScheme& scheme, ImageSize image) {
+  return extension_of(path) == ".xml" ? read_voc_labels(path, scheme, image) : read_yolo_labels(path, scheme);
 }
 
-void report_unclaimed_labels(const std::vector<Scanned>& scanned, std::vector<std::string>& warnings) {
-  std::set<fs::path> claimed;
-  std::set<fs::path> folders;
-  for (const Scanned& item : scanned) {
-    claimed.insert(item.labels);
-    folders.insert(item.labels.parent_path());
+/// Tells label files from notes and lists.
+bool has_boxes(const std::string& path) {
+  try {
+    const LabelFile file = read_label_file(path, {.is_merged = true}, {1 << 16, 1 << 16});
+    return !file.labels.empty() || std::ranges::any_of(file.warnings, [](const std::string& warning) {
+      return warning.ends_with("not pixels");
+    });
+  } catch (const InputError&) {
+    return false;
   }
-  std::set<fs::path> unclaimed;
-  for (const fs::path& folder : folders) {
-    std::error_code absent;
-    for (const fs::path& path : fs::directory_iterator(folder, absent)) {
-      const std::string name = path.filename();
-      if (name.ends_with(".txt") && !name.starts_with('.') && name != "classes.txt" &&
-          !claimed.contains(path) && file_size(path, absent) > 0) {
-        unclaimed.insert(path);
-      }
+}
+
+/// Labels are scaled to a resized image, but nothing tells which way round a turned one was labelled.
+void check_stated_size(ImageSize stated, Candidate& candidate, ImageSize actual) {
+  if (stated == actual) return;
+  const std::string sizes = fmt::format("its labels are for {}x{} pixels, and it is shown as {}x{}",
+                                        stated.width, stated.height, actual.width, actual.height);
+  require(stated != ImageSize{actual.height, actual.width}, "{}; they may be from before its EXIF rotation",
+          sizes);
+  candidate.warnings.push_back(fmt::format("{}: labels scaled: {}", candidate.image, sizes));
+}
+
+void read_candidate(Candidate& candidate, const ImageFacts& facts, const LabelScheme& scheme,
+                    Example& example) {
+  const ImageSize size{facts.width, facts.height};
+  const std::vector<std::string>& files = candidate.label_files;
+  example = {candidate.image, size.width, size.height, {}, {}, facts.fingerprint};
+  LabelFile file = candidate.coco != nullptr
+                       ? candidate.coco->take_labels(candidate.coco_image, scheme, example)
+                   : files.empty() ? LabelFile()
+                                   : read_label_file(files[0], scheme, size);
+  candidate.warnings = std::move(file.warnings);
+  // Training on it as a background would teach the model to miss its objects.
+  require(!file.labels.empty() || candidate.warnings.empty(), "none of its labels is usable");
+  if (!file.labels.empty() && file.stated_size.width > 0)
+    check_stated_size(file.stated_size, candidate, size);
+  for (size_t i = 1; i < files.size(); ++i) {
+    // XML beside text is what the text was converted from.
+    const bool is_rival = extension_of(files[i]) == extension_of(files[0]) || file.labels.empty();
+    if (is_rival && has_boxes(files[i]) && read_text(files[i]) != read_text(files[0])) {
+      candidate.warnings.push_back(
+          fmt::format("{}: differs from {}: only that one is used", files[i], files[0]));
     }
   }
-  for (const fs::path& path : unclaimed) warnings.push_back(path.string() + " is not used: it has no image");
+  example.labels.assign(file.labels.begin(), file.labels.end());
+  example.outlines = std::move(file.outlines);
+  for (size_t i = 0; scheme.is_merged && i < example.labels.size(); ++i) example.labels[i].class_id = 0;
+  for (size_t i = 0; scheme.is_merged && i < example.crowds.size(); ++i) example.crowds[i].class_id = 0;
+  candidate.is_usable = true;
 }
+
+class Scan {
+ public:
+  Scan(const DatasetFile& dataset, const std::string& split, const ThreadPool& threads)
+      : dataset_(dataset), split_(split), threads_(threads) {}
+
+  Split run() {
+    const std::vector<DatasetFile::Source> sources = dataset_.sources(split_);
+    cocos_.reserve(sources.size());
+    for (const DatasetFile::Source& source : sources)
+      source.json.empty() ? add_images(source.images) : add_coco(source);
+    require(!candidates_.empty(), "{} holds no images", dataset_.where(split_));
+    LabelFinder finder(image_folders_, dataset_.root(), threads_);
+    for (Candidate& candidate : candidates_) {
+      if (candidate.coco == nullptr) candidate.label_files = finder.claim(candidate.image);
+    }
+    read_candidates();
+    report_strays(finder.strays(threads_));
+    for (const std::string& list : finder.class_lists()) compare_names(list);
+    if (count_boxes(examples_) == 0 && split_ != "test") refuse_empty();
+    return std::move(examples_);
+  }
+
+  const std::vector<std::string>& warnings() const { return warnings_; }
+
+ private:
+  void add_images(const fs::path& source) {
+    const bool is_list = !is_folder(source);
+    if (!is_list) image_folders_.push_back(source);
+    for (std::string& image :
+         is_list ? images_listed_in(source, dataset_.root(), threads_) : images_under(source, threads_)) {
+      if (!listed_.insert(image).second) {
+        warnings_.push_back(image + ": used once: it is listed more than once");
+        continue;
+      }
+      if (image_folders_.empty() || image_folders_.back() != folder_of(image))
+        image_folders_.emplace_back(folder_of(image));
+      candidates_.push_back({std::move(image)});
+    }
+  }
+
+  void add_coco(const DatasetFile::Source& source) {
+    CocoFile& coco = cocos_.emplace_back(source.json);
+    std::vector<int64_t> ids = coco.match_categories(dataset_.scheme());
+    ids.resize(dataset_.names().size());
+    if (examples_.category_ids.empty()) examples_.category_ids = ids;
+    warnings_.insert(warnings_.end(), coco.warnings.begin(), coco.warnings.end());
+    ImageLocator locator({source.images, source.json.parent_path(), dataset_.root()});
+    int64_t crowds = 0;
+    for (size_t i = 0; i < coco.images.size(); ++i) {
+      candidates_.push_back({locator.locate(coco.images[i].file_name), {}, &coco, i});
+      crowds += std::ranges::count(coco.images[i].annotations, true, &CocoFile::Annotation::is_crowd);
+    }
+    if (crowds > 0)
+      warnings_.push_back(
+          fmt::format("{}: {} annotations are not trained on: they mark crowds", coco.name, crowds));
+  }
+
+  void read_candidates() {
+    ScanCache cache(fmt::format("{} {}", fs::absolute(dataset_.path()).lexically_normal().string(), split_),
+                    candidates_.size());
+    examples_.resize(candidates_.size());
+    threads_.run(std::ssize(candidates_), [&](int64_t index, int /*thread*/) {
+      Candidate& candidate = candidates_[index];
+      try {
+        read_candidate(candidate, cache.inspect(index, candidate.image), dataset_.scheme(), examples_[index]);
+      } catch (const UnknownClass& error) {
+        candidate.refusal = error.what();
+      } catch (const InputError& error) {
+        std::string_view cause = error.what();
+        for (const std::string& named : {candidate.image + ": ", "cannot read " + candidate.image + ": "}) {
+          if (cause.starts_with(named)) cause.remove_prefix(named.size());
+        }
+        candidate.warnings.push_back(fmt::format("{}: image skipped: {}", candidate.image, cause));
+      }
+    });
+    cache.save();
+    for (size_t i = 0; i < candidates_.size(); ++i) {
+      if (!candidates_[i].refusal.empty()) throw InputError(candidates_[i].refusal);
+      for (std::string& warning : candidates_[i].warnings) warnings_.push_back(std::move(warning));
+      if (!candidates_[i].is_usable) examples_[i] = {};
+    }
+    std::erase_if(examples_, [](const Example& example) { return example.image.empty(); });
+  }
+
+  void report_strays(std::vector<std::string> strays) {
+    threads_.run(std::ssize(strays), [&](int64_t index, int /*thread*/) {
+      if (!has_boxes(strays[index])) strays[index].clear();
+    });
+    for (const std::string& path : strays) {
+      if (!path.empty()) warnings_.push_back(path + ": labels not used: there is no image of that name");
+    }
+  }
+
+  /// The labelling tool numbered the classes in the order of its own list.
+  void compare_names(const std::string& list) {
+    std::vector<std::string> names;
+    try {
+      names = read_names_file(list);
+    } catch (const InputError&) {
+      return;
+    }
+    for (int id = 0; id < std::ssize(names) && !dataset_.scheme().is_merged; ++id) {
+      const int listed = dataset_.scheme().id_of(names[id]);
+      if (listed < 0 || dataset_.scheme().ids.size() < dataset_.names().size() || listed == id) continue;
+      warnings_.push_back(
+          fmt::format("{}:{}: '{}' is class {} here but {} in {}: names may be in the wrong order", list,
+                      id + 1, names[id], id, listed, dataset_.path().string()));
+      return;
+    }
+  }
+
+  [[noreturn]] void refuse_empty() const {
+    const Candidate& first = candidates_.front();
+    std::string cause = first.coco != nullptr
+                            ? first.coco->name + " has no annotations"
+                            : "labels were looked for in " + LabelFinder::usual_folder(first.image) +
+                                  ", in Annotations and beside the images";
+    const bool found_labels = std::ranges::any_of(candidates_, [](const Candidate& candidate) {
+      return candidate.coco != nullptr || !candidate.label_files.empty();
+    });
+    if (!warnings_.empty())
+      cause = found_labels || examples_.empty() ? warnings_[0] : cause + "; " + warnings_[0];
+    refuse("the {} split has no usable boxes: {}", split_, cause);
+  }
+
+  const DatasetFile& dataset_;
+  const std::string& split_;
+  const ThreadPool& threads_;
+  std::vector<CocoFile> cocos_;
+  std::vector<Candidate> candidates_;
+  std::unordered_set<std::string> listed_;
+  std::vector<std::string> image_folders_, warnings_;
+  Split examples_;
+};
 
 }  // namespace
 
 Split scan_split(const DatasetFile& dataset, const std::string& split, const ThreadPool& threads,
                  std::vector<std::string>& warnings) {
-  const DatasetFile::Listing listing = dataset.images(split);
-  std::vector<Scanned> scanned(listing.paths.size());
-  threads.run(std::ssize(scanned), [&](int64_t index, int) {
-    scanned[index] = scan_image(listing.paths[index], static_cast<int>(dataset.names().size()));
-  });
-
-  Split examples;
-  const size_t first_warning = warnings.size();
-  for (Scanned& item : scanned) {
-    if (item.refusal) throw InputError(*item.refusal);
-    warnings.insert(warnings.end(), item.warnings.begin(), item.warnings.end());
-    if (item.example) examples.push_back(std::move(*item.example));
+  Scan scan(dataset, split, threads);
+  Split examples = scan.run();
+  // Splits can share folders and files.
+  const std::unordered_set<std::string> earlier(warnings.begin(), warnings.end());
+  for (const std::string& warning : scan.warnings()) {
+    if (!earlier.contains(warning)) warnings.push_back(warning);
   }
-  if (count_boxes(examples) == 0 && split != "test") {
-    refuse("the {} split has no usable boxes: {}", split,
-           warnings.size() > first_warning
-               ? warnings[first_warning]
-               : "labels were looked for in " + scanned[0].labels.parent_path().string());
-  }
-  if (listing.is_whole_folders) report_unclaimed_labels(scanned, warnings);
   return examples;
+}
+
+bool has_outlines(const Split& examples) {
+  return std::ranges::any_of(examples, [](const Example& example) { return !example.outlines.empty(); });
 }
 
 int64_t count_boxes(const Split& examples) {

@@ -38,6 +38,7 @@ struct Split : std::vector<Example> {
 Split scan_split(const DatasetFile& dataset, const std::string& split, const ThreadPool& threads,
                  std::vector<std::string>& warnings);
 
+bool has_outlines(const Split& examples);
 int64_t count_boxes(const Split& examples);
 /// The most boxes that any `images` different examples have together.
 int64_t most_boxes(const Split& examples, int images);

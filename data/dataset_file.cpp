@@ -1,37 +1,34 @@
 #include "data/dataset_file.h"
 
-#include <nlohmann/json.hpp>
-
 #include <algorithm>
-#include <array>
+#include <cstdlib>
 
-#include "data/text_lines.h"
+#include "data/read/coco_file.h"
+#include "data/read/folders.h"
+#include "data/read/text_lines.h"
 
 namespace yoke {
 namespace {
 
 constexpr int max_names = 20000;
 
-bool is_utf8(const std::string& text) {
-  using Json = nlohmann::json;
-  return Json(text).dump(-1, ' ', false, Json::error_handler_t::ignore) ==
-         Json(text).dump(-1, ' ', false, Json::error_handler_t::replace);
+fs::path yaml_in(const fs::path& path) {
+  if (!is_folder(path)) return path;
+  require(is_present(path / "data.yaml"),
+          "{} has no data.yaml; write one with 'train:' and 'val:', which name the images, and 'names:'",
+          path.string());
+  return path / "data.yaml";
 }
 
-std::vector<std::string> read_names(const YamlFile& file) {
-  std::vector<std::string> names;
-  const int declared = file.has("nc") ? file.integer(file.at("nc"), "'nc'", 1, max_names) : 0;
-  if (declared > 0 && !file.has("names")) {
-    for (int id = 0; id < declared; ++id) names.push_back(std::to_string(id));
-    return names;
-  }
-  const YAML::Node node = file.at("names");
+fs::path written_path(std::string text) {
+  std::ranges::replace(text, '\\', '/');
+  const char* home = std::getenv("HOME");
+  return home != nullptr && text.starts_with("~/") ? home + text.substr(1) : text;
+}
+
+std::vector<std::string> listed_names(const YamlFile& file, const YAML::Node& node) {
   const auto count = static_cast<int>(node.size());
-  require(count > 0 && count <= max_names, "{}: 'names' must list from 1 to {} classes", file.where(node),
-          max_names);
-  require(declared == 0 || declared == count, "{}: nc is {}, but there are {} names", file.where(node),
-          declared, count);
-  names.resize(count);
+  std::vector<std::string> names(count);
   std::vector<bool> named(count);
   int position = 0;
   for (const auto& entry : node) {
@@ -39,78 +36,110 @@ std::vector<std::string> read_names(const YamlFile& file) {
     require(!named[id], "{}: class {} is named twice", file.where(node), id);
     named[id] = true;
     names[id] = file.text(node.IsMap() ? entry.second : YAML::Node(entry), "a class name");
-    require(is_utf8(names[id]), "{}: the name of class {} is not UTF-8; save the file as UTF-8",
-            file.where(node), id);
   }
   return names;
 }
 
-bool is_image(const fs::path& path) {
-  static constexpr std::array extensions{".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"};
-  std::string extension = path.extension();
-  for (char& letter : extension) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  return std::ranges::find(extensions, extension) != extensions.end();
-}
-
-void add_folder(const fs::path& folder, std::vector<fs::path>& images) {
-  const size_t first = images.size();
-  for (fs::recursive_directory_iterator entry(folder, fs::directory_options::follow_directory_symlink), end;
-       entry != end; ++entry) {
-    // Hidden entries are what editors and macOS leave behind, often copies of the real ones.
-    if (entry->path().filename().native().starts_with('.')) {
-      entry.disable_recursion_pending();
-    } else if (is_image(entry->path())) {
-      images.push_back(entry->path());
-    }
-  }
-  std::sort(images.begin() + static_cast<ptrdiff_t>(first), images.end());
-}
-
 }  // namespace
 
-DatasetFile::DatasetFile(const fs::path& path)
-    : file_(NamedText::read(path)), root_(fs::absolute(path).parent_path()), names_(read_names(file_)) {
-  if (file_.has("path")) root_ /= file_.text(file_.at("path"), "'path'");
+std::vector<std::string> read_names_file(const fs::path& path) {
+  const std::string text = read_text(path);
+  const std::vector<std::string_view> lines = lines_of(trimmed(text));
+  return {lines.begin(), lines.end()};
 }
 
-fs::path DatasetFile::locate(const YAML::Node& entry, const std::string& split) const {
-  const std::string written = file_.text(entry, "'" + split + "'");
-  fs::path path = root_ / written;
-  // Roboflow writes ../train/images for a folder beside data.yaml.
-  if (!exists(path) && written.starts_with("../") && exists(root_ / written.substr(3))) {
-    path = root_ / written.substr(3);
+DatasetFile::DatasetFile(const fs::path& path, bool single_class)
+    : path_(yaml_in(path)), file_(NamedText::read(path_)), root_(fs::absolute(path_).parent_path()) {
+  if (file_.has("path")) root_ /= written_path(file_.text(file_.at("path"), "'path'"));
+  root_ = without_dots(root_);
+  names_ = read_names();
+  scheme_ = {static_cast<int>(names_.size()), {}, single_class, file_.has("kpt_shape")};
+  for (int id = 0; id < scheme_.classes; ++id) scheme_.ids.emplace(trimmed(names_[id]), id);
+  if (single_class && names_.size() > 1) names_ = {"item"};
+}
+
+/// Where exports keep the names, for a data.yaml without them.
+std::vector<std::string> DatasetFile::find_names() const {
+  std::vector<std::string> names;
+  const bool is_split_there = file_.has("train_json") || file_.has("train");
+  for (const Source& source : is_split_there ? sources("train") : std::vector<Source>()) {
+    if (source.json.empty()) continue;
+    const CocoFile coco(source.json);
+    for (const auto& category : coco.categories) {
+      if (names.size() <= max_names && std::ranges::count(names, category.second) == 0)
+        names.push_back(category.second);
+    }
   }
-  require(exists(path), "{}: {}: {} does not exist", file_.where(entry), split,
-          path.lexically_normal().string());
-  return path;
+  for (const char* name : {"classes.txt", "obj.names"}) {
+    if (names.empty() && is_present(root_ / name)) names = read_names_file(root_ / name);
+  }
+  return names;
 }
 
-DatasetFile::Listing DatasetFile::images(const std::string& split) const {
-  const YAML::Node node = file_.at(split);
-  Listing listing;
-  std::vector<fs::path>& images = listing.paths;
+std::vector<std::string> DatasetFile::read_names() const {
+  const int declared = file_.has("nc") ? file_.integer(file_.at("nc"), "'nc'", 1, max_names) : 0;
+  std::vector<std::string> names;
+  if (!file_.has("names") && (declared == 0 || file_.has("train_json"))) names = find_names();
+  if (!file_.has("names") && names.empty() && declared > 0) {
+    for (int id = 0; id < declared; ++id) names.push_back(std::to_string(id));
+    return names;
+  }
+  const std::string place = file_.has("names") ? file_.where(file_.at("names")) : path_.string();
+  if (names.empty()) {
+    const YAML::Node node = file_.at("names");
+    const bool is_file =
+        node.IsScalar() && (node.Scalar().ends_with(".txt") || node.Scalar().ends_with(".names"));
+    names = is_file ? read_names_file(locate("names").front()) : listed_names(file_, node);
+  }
+  require(!names.empty() && names.size() <= max_names,
+          "{}: 'names' must list from 1 to {} classes, as in [cat, dog]", place, max_names);
+  require(declared == 0 || declared == std::ssize(names), "{}: nc is {}, but there are {} names", place,
+          declared, names.size());
+  const auto garbled = std::ranges::find_if_not(names, is_utf8);
+  require(garbled == names.end(), "{}: the name of class {} is not UTF-8; save the file as UTF-8", place,
+          garbled - names.begin());
+  return names;
+}
+
+std::vector<fs::path> DatasetFile::locate(const std::string& key) const {
+  std::vector<fs::path> paths;
   const auto add = [&](const YAML::Node& entry) {
-    const fs::path path = locate(entry, split);
-    if (is_directory(path)) return add_folder(path, images);
-    listing.is_whole_folders = false;
-    for (const std::string& line : read_lines(path)) {
-      if (!line.empty()) {
-        images.push_back(path.parent_path() / (line.starts_with("./") ? line.substr(2) : line));
-      }
+    const std::string written = written_path(file_.text(entry, "'" + key + "'"));
+    require(!written.empty(), "{}: {} is empty", file_.where(entry), key);
+    fs::path path = root_ / written;
+    // Roboflow writes ../train/images, or PROJECT/train/images, for a folder beside data.yaml.
+    for (const std::string& prefix : {std::string("../"), root_.filename().string() + "/"}) {
+      const fs::path beside = root_ / written.substr(written.starts_with(prefix) ? prefix.size() : 0);
+      if (is_present(beside) && !is_present(path)) path = beside;
     }
+    require(is_present(path), "{}: {}: {} does not exist", file_.where(entry), key,
+            path.lexically_normal().string());
+    paths.push_back(without_dots(path));
   };
-  try {
-    if (node.IsSequence()) {
-      for (const YAML::Node& entry : node) add(entry);
-    } else {
-      add(node);
-    }
-  } catch (const fs::filesystem_error& error) {
-    refuse("{}: {}: cannot read {}: {}", file_.where(node), split, error.path1().string(),
-           error.code().message());
+  const YAML::Node node = file_.at(key);
+  if (!node.IsSequence()) add(node);
+  for (size_t i = 0; node.IsSequence() && i < node.size(); ++i) add(node[i]);
+  return paths;
+}
+
+std::vector<DatasetFile::Source> DatasetFile::sources(const std::string& split) const {
+  const std::string json_key = split + "_json";
+  const std::vector<fs::path> parts = locate(split);
+  const std::vector<fs::path> jsons = file_.has(json_key) ? locate(json_key) : std::vector<fs::path>();
+  require(jsons.empty() || (jsons.size() == parts.size() && std::ranges::all_of(parts, is_folder)),
+          "{} must name one folder of images for each file in {}", where(split), json_key);
+  std::vector<Source> sources;
+  for (size_t i = 0; i < parts.size(); ++i) {
+    require(parts[i].extension() != ".json", "{} must name the images; give their COCO annotations as '{}'",
+            where(split), json_key);
+    const fs::path roboflow = parts[i] / "_annotations.coco.json";
+    sources.push_back({parts[i], !jsons.empty() ? jsons[i] : is_present(roboflow) ? roboflow : fs::path()});
   }
-  require(!images.empty(), "{}: {} holds no images", file_.where(node), split);
-  return listing;
+  return sources;
+}
+
+std::string DatasetFile::where(const std::string& split) const {
+  return file_.where(file_.at(split)) + ": " + split;
 }
 
 }  // namespace yoke

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "data/read/label_file.h"
 #include "engine/io/yaml_file.h"
 
 namespace yoke {
@@ -10,24 +11,39 @@ namespace yoke {
 /// A data.yaml. Its paths are relative to the file, or to its `path:`, and never to the working folder.
 class DatasetFile {
  public:
-  struct Listing {
-    std::vector<fs::path> paths;
-    /// False if any came from a list file, which may pick only some of a folder's images.
-    bool is_whole_folders = true;
+  /// A part of a split.
+  struct Source {
+    /// A folder or a list file.
+    fs::path images;
+    /// COCO annotations, or empty.
+    fs::path json;
   };
 
-  explicit DatasetFile(const fs::path& path);
+  /// `path` may also be the folder of data.yaml. With `single_class`, every object is of class 0.
+  explicit DatasetFile(const fs::path& path, bool single_class = false);
 
+  const fs::path& path() const { return path_; }
+  const fs::path& root() const { return root_; }
   const std::vector<std::string>& names() const { return names_; }
-  /// The images of "train" or "val", in a fixed order. A split is a folder, a list file, or a list of those.
-  Listing images(const std::string& split) const;
+  const LabelScheme& scheme() const { return scheme_; }
+  /// Of "train", "val" or "test".
+  std::vector<Source> sources(const std::string& split) const;
+  /// Such as "data.yaml:2: val".
+  std::string where(const std::string& split) const;
 
  private:
-  fs::path locate(const YAML::Node& entry, const std::string& split) const;
+  std::vector<fs::path> locate(const std::string& key) const;
+  std::vector<std::string> read_names() const;
+  std::vector<std::string> find_names() const;
 
+  fs::path path_;
   YamlFile file_;
   fs::path root_;
   std::vector<std::string> names_;
+  LabelScheme scheme_;
 };
+
+/// The names in a file such as classes.txt or obj.names: one on each line.
+std::vector<std::string> read_names_file(const fs::path& path);
 
 }  // namespace yoke

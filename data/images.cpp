@@ -1,38 +1,31 @@
 #include "data/images.h"
 
-#include <opencv2/imgcodecs.hpp>
 #include <opencv2/imgproc.hpp>
 
-namespace yoke {
+#include <algorithm>
+#include <atomic>
+#include <cstdio>
 
+namespace yoke {
 namespace {
 
-/// The decoder fills the missing part of such a file with grey, and reports nothing.
-bool is_cut_off_jpeg(std::string_view bytes) {
-  if (!bytes.starts_with("\xFF\xD8")) return false;
-  const auto byte = [&](size_t at) { return static_cast<size_t>(static_cast<unsigned char>(bytes[at])); };
-  // Segments before the scan are skipped by their lengths, since a thumbnail in one has an end marker too.
-  size_t at = 2;
-  while (at + 3 < bytes.size() && byte(at) == 0xFF && byte(at + 1) != 0xDA) {
-    at += byte(at + 1) == 0xFF ? 1 : 2 + (byte(at + 2) << 8 | byte(at + 3));
-  }
-  return bytes.find("\xFF\xD9", at) == std::string_view::npos;
+enum CacheState : uint8_t { absent, being_written, ready };
+
+/// Enough for a row and eight bytes, however narrow the image.
+int spare_rows(int width) {
+  return width < 3 ? 4 : 2;
+}
+
+/// The pixels that interpolation reads for `needed`.
+cv::Rect pixels_around(const cv::Rect2d& needed, cv::Size whole) {
+  constexpr int margin = 2;
+  const cv::Point first(cvFloor(needed.x * whole.width) - margin, cvFloor(needed.y * whole.height) - margin);
+  const cv::Point end(cvCeil(needed.br().x * whole.width) + margin,
+                      cvCeil(needed.br().y * whole.height) + margin);
+  return cv::Rect(first, end) & cv::Rect({}, whole);
 }
 
 }  // namespace
-
-cv::Mat read_image(const fs::path& path) {
-  std::string bytes = read_file(path, size_t{1} << 30);
-  require(!is_cut_off_jpeg(bytes), "{} is cut off", path.string());
-  cv::Mat image;
-  try {
-    image = cv::imdecode(cv::Mat(1, static_cast<int>(bytes.size()), CV_8U, bytes.data()), cv::IMREAD_COLOR);
-  } catch (const cv::Exception&) {
-    refuse("{} is empty, damaged or has over 2^30 pixels", path.string());
-  }
-  require(!image.empty(), "{} is damaged or not an image", path.string());
-  return image;
-}
 
 cv::Size fitted_size(const Example& example, int side) {
   const int64_t longer = std::max(example.width, example.height);
@@ -42,31 +35,67 @@ cv::Size fitted_size(const Example& example, int side) {
   return {scaled(example.width), scaled(example.height)};
 }
 
-cv::Mat ImageStore::decode(int index) const {
-  const cv::Mat image = read_image(examples_[index].image);
-  const cv::Size size = fitted_size(examples_[index], side_);
-  cv::Mat scaled;
-  cv::resize(image, scaled, size, 0, 0,
-             averages_ && size.area() < image.size().area() ? cv::INTER_AREA : cv::INTER_LINEAR);
-  cv::cvtColor(scaled, scaled, cv::COLOR_BGR2RGB);
-  return scaled;
+ImageStore::ImageStore(const Split& examples, int side, bool validates)
+    : examples_(examples),
+      side_(side),
+      validates_(validates),
+      offsets_{examples.size() * sizes()},
+      is_reported_(examples.size()) {
+  for (size_t entry = 0; entry < examples.size() * sizes(); ++entry) {
+    const cv::Size size = stored_size(static_cast<int>(entry / sizes()), entry % sizes() == 1);
+    offsets_.push_back(offsets_.back() + size_t{3} * size.width * (size.height + spare_rows(size.width)));
+  }
 }
 
-cv::Mat ImageStore::operator[](int index) const {
-  return cached_.empty() ? decode(index) : cached_[index];
+cv::Size ImageStore::stored_size(int index, bool halved) const {
+  const Example& example = examples_[index];
+  const cv::Size size =
+      fitted_size(example, validates_ ? side_ : std::min(side_, std::max(example.width, example.height)));
+  return halved ? cv::Size((size.width + 1) / 2, (size.height + 1) / 2) : size;
 }
 
-size_t ImageStore::cache_bytes() const {
-  size_t bytes = 0;
-  for (const Example& example : examples_) bytes += size_t{3} * fitted_size(example, side_).area();
-  return bytes;
+bool ImageStore::decode(int index, cv::Size whole, cv::Rect part, cv::Mat& pixels) const {
+  const Example& example = examples_[index];
+  const cv::Rect2d needed(1.0 * part.x / whole.width, 1.0 * part.y / whole.height,
+                          1.0 * part.width / whole.width, 1.0 * part.height / whole.height);
+  cv::Mat image;
+  try {
+    // Validation keeps to the pixels that other trainers score on.
+    image = read_image_part(example.image, {example.width, example.height}, validates_ ? cv::Size() : whole,
+                            needed);
+  } catch (const InputError& error) {
+    if (std::atomic_ref(is_reported_[index]).exchange(1) == 0) {
+      std::fprintf(stderr, "\nWarning: an image that was there at the start is left blank: %s\n",
+                   error.what());
+    }
+    return false;
+  }
+  if (image.size() != whole) {
+    const bool averages = validates_ && whole.area() < image.size().area();
+    cv::resize(cv::Mat(image), image, whole, 0, 0, averages ? cv::INTER_AREA : cv::INTER_LINEAR);
+  }
+  image(part).copyTo(pixels);
+  return true;
 }
 
-void ImageStore::cache(const ThreadPool& threads) {
-  std::vector<cv::Mat> images(examples_.size());
-  threads.run(std::ssize(images),
-              [&](int64_t index, int) { images[index] = decode(static_cast<int>(index)); });
-  cached_ = std::move(images);
+ImagePatch ImageStore::patch(int index, bool halved, const cv::Rect2d& needed) const {
+  const cv::Size whole = stored_size(index, halved);
+  if (cache_) {
+    const size_t entry = static_cast<size_t>(index) * sizes() + (halved ? 1 : 0);
+    cv::Mat pixels(whole, CV_8UC3, cache_->data() + offsets_[entry]);
+    const std::atomic_ref state(cache_->data()[entry]);
+    uint8_t found = state.load();
+    if (found == absent && state.compare_exchange_strong(found, being_written)) {
+      state = found = decode(index, whole, {{}, whole}, pixels) ? ready : absent;
+      if (found == absent) return {};
+    }
+    // Rather than wait for another thread or process, this one decodes its own copy.
+    if (found == ready) return {pixels, {}, whole};
+  }
+  const cv::Rect part = pixels_around(needed, whole);
+  cv::Mat pixels =
+      cv::Mat(part.height + spare_rows(part.width), part.width, CV_8UC3).rowRange(0, part.height);
+  return decode(index, whole, part, pixels) ? ImagePatch{pixels, part.tl(), whole} : ImagePatch{};
 }
 
 }  // namespace yoke

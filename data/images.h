@@ -2,44 +2,60 @@
 
 #include <opencv2/core/mat.hpp>
 
+#include <memory>
 #include <vector>
 
 #include "data/dataset.h"
+#include "data/read/image_file.h"
+#include "data/shared_memory.h"
 
 namespace yoke {
 
 /// What fills the parts of a sample that no image covers.
 constexpr int padding_grey = 114;
 
-/// 8-bit BGR, turned as its EXIF orientation says. Refuses what cannot be decoded.
-cv::Mat read_image(const fs::path& path);
-
 /// The size of an image whose longer side is scaled to `side`.
 cv::Size fitted_size(const Example& example, int side);
 
-/// A split's images as RGB, with their longer sides scaled to `side`.
+/// A part of an image in RGB. A row and eight bytes past its end can be read too.
+struct ImagePatch {
+  /// They may be shared; do not write to them.
+  cv::Mat pixels;
+  cv::Point origin;
+  cv::Size whole;
+};
+
+/// A split's images, decoded for samples whose longer side is `side`.
 class ImageStore {
  public:
-  /// Validation shrinks by averaging, and training by the quicker bilinear sampling.
-  ImageStore(const Split& examples, int side, bool averages)
-      : examples_(examples), side_(side), averages_(averages) {}
+  /// For validation, every image is scaled to `side`, and shrinks by averaging. For training, none is
+  /// enlarged, since the warp does that, and each also comes at half its size.
+  ImageStore(const Split& examples, int side, bool validates);
 
   const Split& examples() const { return examples_; }
   int side() const { return side_; }
-  /// The pixels may be shared; do not write to them.
-  cv::Mat operator[](int index) const;
+  cv::Size stored_size(int index, bool halved = false) const;
+  /// At least `needed`, which is in fractions of the image. If the file can no longer be read, it warns once
+  /// and returns no pixels.
+  ImagePatch patch(int index, bool halved = false, const cv::Rect2d& needed = {0, 0, 1, 1}) const;
 
-  size_t cache_bytes() const;
-  /// Decodes every image once and keeps it. The pixels are the same either way.
-  void cache(const ThreadPool& threads);
+  size_t cache_bytes() const { return offsets_.back(); }
+  /// Keeps each image from its first use on, in memory of `cache_bytes()` that other processes with the same
+  /// images may be filling too. The pixels are the same either way.
+  void cache_in(std::shared_ptr<SharedMemory> memory) { cache_ = std::move(memory); }
 
  private:
-  cv::Mat decode(int index) const;
+  int sizes() const { return validates_ ? 1 : 2; }
+  /// Into `pixels`, which has the size of `part`.
+  bool decode(int index, cv::Size whole, cv::Rect part, cv::Mat& pixels) const;
 
   const Split& examples_;
   int side_;
-  bool averages_;
-  std::vector<cv::Mat> cached_;
+  bool validates_;
+  /// The cache has a byte of state for each size of each image, and then their pixels.
+  std::vector<size_t> offsets_;
+  std::shared_ptr<SharedMemory> cache_;
+  mutable std::vector<uint8_t> is_reported_;
 };
 
 }  // namespace yoke

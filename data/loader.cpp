@@ -2,6 +2,7 @@
 
 #include <opencv2/core.hpp>
 
+#include <chrono>
 #include <future>
 
 #include "data/images.h"
@@ -15,7 +16,7 @@ Loader::Loader(const ThreadPool& workers, size_t batch_bytes) : workers_(workers
 }
 
 size_t Loader::memory_needed(size_t batch_bytes, int workers, int side) {
-  // A mosaic's canvas is four images, and decoding, mixup and colour shifts take about four more.
+  // The tiles of a mosaic cover up to four images, and mixup or decoding takes about as much again.
   return 2 * batch_bytes + workers * BatchShape{8, side, side}.bytes();
 }
 
@@ -45,7 +46,10 @@ void Loader::for_each(const std::vector<BatchRequest>& requests, const Render& r
   };
   start(0);
   for (size_t index = 0; index < requests.size(); ++index) {
+    const auto asked = std::chrono::steady_clock::now();
     next.get();
+    const std::chrono::duration<double> waited = std::chrono::steady_clock::now() - asked;
+    seconds_waited_ = index == 0 ? 0 : seconds_waited_ + waited.count();
     start(index + 1);
     if (!use(requests[index], batches_.at(index % 2))) return;
   }

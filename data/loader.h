@@ -24,12 +24,15 @@ class Loader {
   /// Calls `use` with each batch, in order, until it returns false.
   void for_each(const std::vector<BatchRequest>& requests, const Render& render,
                 const std::function<bool(const BatchRequest&, const Batch&)>& use);
+  /// How long the latest `for_each` has waited for batches, apart from its first.
+  double seconds_waited() const { return seconds_waited_; }
 
  private:
   void fill(const BatchRequest& request, const Render& render, Batch& batch) const;
 
   const ThreadPool& workers_;
   std::array<Batch, 2> batches_;
+  double seconds_waited_ = 0;
 };
 
 }  // namespace yoke

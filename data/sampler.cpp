@@ -37,12 +37,13 @@ Sampler::Sampler(const Split& examples, Sampling sampling)
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(
       order, {}, [&](int i) { return static_cast<double>(examples[i].height) / examples[i].width; });
+  const cv::Size frame = sampling_.width > 0 ? cv::Size(sampling_.width, sampling_.height)
+                                             : cv::Size(sampling_.image_size, sampling_.image_size);
   for (int first = 0; first < count_; first += sampling_.batch_size) {
     BatchRequest batch{run_of(order, first, sampling_.batch_size), {}};
-    cv::Size cover =
-        sampling_.rectangular ? cv::Size() : cv::Size(sampling_.image_size, sampling_.image_size);
-    for (const int index : batch.examples) {
-      const cv::Size size = fitted_size(examples[index], sampling_.image_size);
+    cv::Size cover = sampling_.rectangular ? cv::Size() : frame;
+    for (size_t i = 0; sampling_.rectangular && i < batch.examples.size(); ++i) {
+      const cv::Size size = fitted_size(examples[batch.examples[i]], sampling_.image_size);
       cover = {std::max(cover.width, size.width), std::max(cover.height, size.height)};
     }
     batch.shape = {static_cast<int>(batch.examples.size()), whole_steps(cover.height, sampling_.size_step),
@@ -57,10 +58,34 @@ BatchShape Sampler::shape_at(const BatchRequest& batch, int size) const {
   const auto scaled = [&](int64_t side) {
     return whole_steps(ceil_div(side * size, sampling_.image_size), sampling_.size_step);
   };
-  return {batch.shape.images, scaled(batch.shape.height), scaled(batch.shape.width)};
+  const int across = sampling_.quad ? 2 : 1;
+  return {static_cast<int>(ceil_div(batch.shape.images, across * across)),
+          across * scaled(batch.shape.height), across * scaled(batch.shape.width)};
 }
 
 std::vector<BatchRequest> Sampler::epoch(int index) const {
+  std::vector<BatchRequest> requests = whole_batches(index);
+  if (!sampling_.quad) return requests;
+  for (BatchRequest& request : requests) {
+    for (int image = 0; image < request.shape.images; ++image)
+      request.examples[image] = request.examples[4 * image];
+    request.examples.resize(request.shape.images);
+  }
+  return requests;
+}
+
+std::vector<std::vector<int>> Sampler::quads(int index) const {
+  if (!sampling_.quad) return {};
+  std::vector<std::vector<int>> quads(count_);
+  for (const BatchRequest& batch : whole_batches(index)) {
+    for (int first = 0; first < std::ssize(batch.examples); first += 4) {
+      quads[batch.examples[first]] = run_of(batch.examples, first, 4);
+    }
+  }
+  return quads;
+}
+
+std::vector<BatchRequest> Sampler::whole_batches(int index) const {
   const std::vector<int> shuffled = Random(sampling_.seed, "order", index).permutation(count_);
   const std::vector<int> batch_order =
       Random(sampling_.seed, "batch order", index).permutation(batches_per_epoch());

@@ -19,6 +19,10 @@ struct Sampling {
   /// Batch images of like proportions, with little padding, instead of making every sample square.
   bool rectangular = false;
   uint64_t seed = 0;
+  /// If not zero, samples have these proportions instead of being square.
+  int width = 0, height = 0;
+  /// Whether four samples make one image of twice the sides. `batch_size` counts samples.
+  bool quad = false;
 };
 
 /// The multiples of `step` from `smallest` to `largest`.
@@ -29,11 +33,16 @@ class Sampler {
   Sampler(const Split& examples, Sampling sampling);
 
   int batches_per_epoch() const { return static_cast<int>(batches_.size()); }
+  /// With `quad`, a request names only the first slot of each image.
   std::vector<BatchRequest> epoch(int index) const;
+  /// With `quad`, all the slots of the image that each slot is the first of.
+  std::vector<std::vector<int>> quads(int index) const;
   /// Every shape that any epoch can ask for.
   std::set<BatchShape> shapes() const;
 
  private:
+  /// With all their slots.
+  std::vector<BatchRequest> whole_batches(int index) const;
   BatchShape shape_at(const BatchRequest& batch, int size) const;
 
   Sampling sampling_;

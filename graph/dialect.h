@@ -37,6 +37,8 @@ struct Dialect {
   double max_box_aspect;
   /// Mixup's share is Beta(this, this).
   int mixup_shape;
+  /// The share of mosaics that have nine images instead of four.
+  double mosaic_of_9 = 0;
 };
 
 inline constexpr Dialect yolov5_dialect{
@@ -73,6 +75,7 @@ inline constexpr Dialect yolov7_dialect{
     .extra_zoom = 0.1,
     .max_box_aspect = 20,
     .mixup_shape = 8,
+    .mosaic_of_9 = 0.2,
 };
 
 }  // namespace yoke

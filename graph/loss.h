@@ -11,6 +11,8 @@ struct LossSettings {
   double anchor_ratio = 4;
   /// A model with auxiliary heads always trains with it.
   bool sim_ota = false;
+  /// Multiplies the gradient, but not the loss that is reported.
+  double gain = 1;
 };
 
 struct DetectionLoss {

@@ -31,3 +31,4 @@ hsv_s: 0.7
 hsv_v: 0.4
 fliplr: 0.5
 flipud: 0.0
+copy_paste: 0.0

@@ -32,3 +32,5 @@ hsv_s: 0.7
 hsv_v: 0.4
 fliplr: 0.5
 flipud: 0.0
+copy_paste: 0.0
+paste_in: 0.15

@@ -32,6 +32,7 @@ unit_tests = executable(
   files(
     'data/dataset_test.cpp',
     'data/image_weights_test.cpp',
+    'data/images_test.cpp',
     'data/loader_test.cpp',
     'engine/graph_test.cpp',
     'engine/io_test.cpp',
@@ -41,11 +42,12 @@ unit_tests = executable(
     'train/runner_test.cpp',
   ),
   override_options: quick_to_compile + ['unity=on', 'unity_size=100'],
-  dependencies: testing,
+  dependencies: [testing, highway],
 )
 reference_tests = executable(
   'reference_tests',
   files(
+    'reference/cases_test.cpp',
     'reference/evaluation_test.cpp',
     'reference/losses_test.cpp',
     'reference/models_test.cpp',

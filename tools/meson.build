@@ -1,5 +1,6 @@
 command_sources = files(
   'yoke/bench.cpp',
+  'yoke/check.cpp',
   'yoke/doctor.cpp',
   'yoke/flags.cpp',
   'yoke/info.cpp',

@@ -72,7 +72,7 @@ Graph gradient_graph(const Model& model, const LossSettings& loss, const BatchSh
   const auto add_to_total = [&](size_t index, Value gradient) {
     const ValueInfo& parameter = graph.values()[parameters[index].id];
     const TensorType type{real_of(model.dtype()), parameter.type.shape};
-    graph.add(Blend{}, {graph.state(state_names::gradient_of + parameter.name, type), gradient});
+    graph.add(Blend{1, loss.gain}, {graph.state(state_names::gradient_of + parameter.name, type), gradient});
     if (is_shared) sums.complete(entries[index]);
   };
   const TensorType seed_type = result.total.type();

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "engine/spelling.h"
 #include "graph/shipped.h"
 
 namespace yoke {
@@ -45,14 +46,14 @@ constexpr std::array keys{
     Key{"hsv_v", &H::hsv_v, 1},
     Key{"fliplr", &H::fliplr, 1},
     Key{"flipud", &H::flipud, 1},
+    Key{"copy_paste", &H::copy_paste, 1},
+    Key{"paste_in", &H::paste_in, 1},
 };
 
 /// Keys of upstream's files, and why they do nothing here. Upstream does not use `iou_t` either.
-constexpr std::array<std::pair<std::string_view, std::string_view>, 4> unused_keys{{
+constexpr std::array<std::pair<std::string_view, std::string_view>, 2> unused_keys{{
     {"iou_t", ""},
     {"anchors", "yoke keeps the model file's anchors"},
-    {"copy_paste", "yoke trains on boxes, and it needs polygons"},
-    {"paste_in", "yoke trains on boxes, and it needs polygons"},
 }};
 
 }  // namespace
@@ -72,7 +73,11 @@ std::vector<std::string> Hyperparameters::read(const NamedText& source) {
     }
     const auto* unused =
         std::ranges::find_if(unused_keys, [&](const auto& known) { return known.first == name; });
-    require(unused != unused_keys.end(), "{}: unknown hyperparameter '{}'", file.where(entry.first), name);
+    if (unused == unused_keys.end()) {
+      const auto distance = [&](const Key& key) { return edit_distance(name.substr(0, 80), key.name); };
+      refuse("{}: unknown hyperparameter {:?}; the nearest is '{}'", file.where(entry.first),
+             name.substr(0, 80), std::ranges::min(keys, {}, distance).name);
+    }
     if (file.number(entry.second, name, 0, 1000) > 0 && !unused->second.empty()) {
       notes.push_back(fmt::format("{}: {} has no effect: {}", file.where(entry.first), name, unused->second));
     }
@@ -113,9 +118,12 @@ Augmentation Hyperparameters::augmentation(const Dialect& dialect) const {
           .hue = hsv_h,
           .saturation = hsv_s,
           .value = hsv_v,
+          .copy_paste = copy_paste,
+          .paste_in = paste_in,
           .extra_zoom = dialect.extra_zoom,
           .max_box_aspect = dialect.max_box_aspect,
-          .mixup_shape = dialect.mixup_shape};
+          .mixup_shape = dialect.mixup_shape,
+          .mosaic_of_9 = dialect.mosaic_of_9};
 }
 
 }  // namespace yoke

@@ -17,7 +17,7 @@ struct Hyperparameters {
   double box = 0, obj = 0, cls = 0, obj_pw = 0, cls_pw = 0, fl_gamma = 0, anchor_t = 0;
   double label_smoothing = 0, loss_ota = 1;
   double mosaic = 0, mixup = 0, scale = 0, translate = 0, degrees = 0, shear = 0, perspective = 0;
-  double hsv_h = 0, hsv_s = 0, hsv_v = 0, fliplr = 0, flipud = 0;
+  double hsv_h = 0, hsv_s = 0, hsv_v = 0, fliplr = 0, flipud = 0, copy_paste = 0, paste_in = 0;
 
   /// The dialect's defaults.
   explicit Hyperparameters(const Dialect& dialect);

@@ -1,6 +1,7 @@
 #include "train/job.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "engine/portable.h"
 #include "graph/shipped.h"
@@ -63,7 +64,16 @@ Job::Job(JobOptions options, std::optional<int> classes, const Backend& backend)
   hyperparameters_.label_smoothing = options_.label_smoothing.value_or(hyperparameters_.label_smoothing);
   if (options_.validation_size == options_.image_size) options_.validation_size.reset();
   if (options_.validation_size) options_.validation_size = usable_size(*options_.validation_size, model_);
+  if (auto& [width, height] = options_.image_shape; width > 0) {
+    require(!options_.rectangular, "--rect picks each batch's shape, so --img-size must be one number");
+    width = usable_size(width, model_);
+    height = usable_size(height, model_);
+    options_.image_size = std::max(width, height);
+  }
   options_.image_size = usable_size(options_.image_size, model_);
+  require(!options_.quad || options_.batch_size < 0 || options_.batch_size % 4 == 0,
+          "--quad makes one image of four, so --batch-size must be a multiple of 4, not {}",
+          options_.batch_size);
   options_.workers = std::clamp(options_.workers, 1, core_count());
   const int ranks = options_.division.ranks;
   require(options_.batch_size < 0 || options_.batch_size >= ranks,
@@ -77,7 +87,7 @@ Job::Job(JobOptions options, std::optional<int> classes, const Backend& backend)
 
 Augmentation Job::augmentation() const {
   Augmentation augmentation = hyperparameters_.augmentation(model_.dialect());
-  // A mosaic is square.
+  // A mosaic has no proportions of its own to batch by.
   if (options_.rectangular) augmentation.mosaic = 0;
   return augmentation;
 }
@@ -103,21 +113,29 @@ StateDict Job::take_start() {
 }
 
 Sampling Job::sampling_for(int batch_size) const {
-  return {batch_size, options_.image_size, model_.size_step(), sizes_, options_.rectangular, options_.seed};
+  return {batch_size,           options_.image_size, model_.size_step(),         sizes_,
+          options_.rectangular, options_.seed,       options_.image_shape.first, options_.image_shape.second,
+          options_.quad};
 }
 
 Workload Job::workload(const Split& training, const Split& validation, int batch_size) const {
   const Sampler sampler(training, sampling_for(batch_size));
   Workload workload;
-  workload.training = {
-      sampler.shapes(),
-      [&training, sources = augmentation().sources(), repeats = options_.image_weights](int images) {
-        return sources * (repeats ? images * most_boxes(training, 1) : most_boxes(training, images));
-      }};
+  Augmentation used = augmentation();
+  if (!has_outlines(training)) used.copy_paste = used.paste_in = 0;
+  workload.training = {sampler.shapes(), [this, &training, used](int images) {
+                         const int samples = samples_in(images);
+                         return used.most_boxes(options_.image_weights ? samples * most_boxes(training, 1)
+                                                                       : most_boxes(training, samples),
+                                                samples);
+                       }};
   workload.division = options_.division;
   workload.validation =
       Validator(model_, validation, validation_size(), batch_size, {}, options_.division).pass();
-  workload.loss = hyperparameters_.loss(model_, options_.image_size);
+  const auto [width, height] = options_.image_shape;
+  workload.loss = hyperparameters_.loss(
+      model_, width > 0 ? static_cast<int>(std::sqrt(width * height)) : options_.image_size);
+  workload.loss.gain = samples_in(1);
   workload.weight_decay = Schedule(hyperparameters_, model_.dialect(), {1, 1, batch_size}).weight_decay();
   workload.loader_bytes =
       Loader::memory_needed(workload.largest_batch_bytes(), options_.workers, options_.image_size);
@@ -127,8 +145,8 @@ Workload Job::workload(const Split& training, const Split& validation, int batch
 Workload Job::imagined_workload(int boxes, bool validates, int batch_size) const {
   const Split batch(batch_size, Example{{}, 1, 1, {}});
   Workload imagined = workload(batch, validates ? batch : Split(), batch_size);
-  imagined.training.max_boxes = [most = int64_t{boxes} * augmentation().sources()](int images) {
-    return most * images;
+  imagined.training.max_boxes = [this, boxes](int images) {
+    return augmentation().most_boxes(int64_t{boxes} * samples_in(images), samples_in(images));
   };
   imagined.validation.max_boxes = [boxes](int images) { return int64_t{boxes} * images; };
   return imagined;
@@ -141,6 +159,9 @@ Workload Job::settle_batch_size(const std::function<Workload(int batch_size)>& w
     const int own = largest_batch(model_, workload, backend, budget,
                                   std::min(most, largest_automatic_batch * division.ranks));
     options_.batch_size = std::max(-division.agree(-own), division.ranks);
+    if (options_.quad)
+      options_.batch_size =
+          std::max(options_.batch_size / 4 * 4, static_cast<int>(round_up(division.ranks, 4)));
     say("The largest batch that fits is {}.", options_.batch_size);
   }
   return workload(options_.batch_size);

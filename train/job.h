@@ -6,6 +6,7 @@
 #include "data/sampler.h"
 #include "train/checkpoint.h"
 #include "train/hyperparameters.h"
+#include "train/image_caching.h"
 #include "train/run_plan.h"
 
 namespace yoke {
@@ -21,13 +22,20 @@ struct JobOptions {
   std::optional<double> label_smoothing;
   /// -1 for the largest that fits.
   int batch_size = 16;
+  /// The longer side.
   int image_size = 640;
+  /// The width and height of samples that are not square, or zeros.
+  std::pair<int, int> image_shape{};
   /// By default, `image_size`.
   std::optional<int> validation_size;
   /// The smallest and largest size: in pixels, or if at most 4, as multiples of `image_size`.
   std::optional<std::pair<double, double>> multi_scale;
   bool rectangular = false;
   bool image_weights = false;
+  bool quad = false, single_class = false;
+  /// How many of the last epochs go without mosaic.
+  int close_mosaic = 0;
+  ImageCaching image_caching = ImageCaching::automatic;
   /// Of the batch, whose size is that of all ranks together.
   Division division;
   uint64_t seed = 0;
@@ -68,6 +76,7 @@ class Job {
 
  private:
   Sampling sampling_for(int batch_size) const;
+  int samples_in(int images) const { return options_.quad ? 4 * images : images; }
 
   JobOptions options_;
   std::optional<Checkpoint> checkpoint_;

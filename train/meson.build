@@ -4,6 +4,7 @@ train_sources = files(
   'checkpoint.cpp',
   'graphs.cpp',
   'hyperparameters.cpp',
+  'image_caching.cpp',
   'interruption.cpp',
   'job.cpp',
   'metrics.cpp',

@@ -7,6 +7,8 @@
 #include <cmath>
 #include <cstdio>
 
+#include "data/warnings.h"
+
 namespace yoke {
 namespace {
 
@@ -39,9 +41,9 @@ void say_line(const std::string& line) {
 }
 
 void say_warnings(const std::vector<std::string>& warnings) {
-  constexpr size_t most = 20;
-  for (size_t i = 0; i < std::min(most, warnings.size()); ++i) say("Warning: {}", warnings[i]);
-  if (warnings.size() > most) say("... and {} more warnings", warnings.size() - most);
+  for (const std::string& line : summarise_warnings(warnings, warnings.size() <= 40 ? 40 : 5)) {
+    say("{}{}", line.starts_with("...") ? "" : "Warning: ", line);
+  }
 }
 
 std::string format_duration(double seconds) {

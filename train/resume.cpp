@@ -38,6 +38,10 @@ void read_settings(const Json& run, const Backend& backend, TrainOptions& option
   run.at("seed").get_to(job.seed);
   options.patience = run.value("patience", 0);
   job.image_weights = run.value("image_weights", false);
+  job.image_shape = run.value("image_shape", std::pair(0, 0));
+  job.quad = run.value("quad", false);
+  job.single_class = run.value("single_cls", false);
+  job.close_mosaic = run.value("close_mosaic", 0);
   job.division.synchronizes = run.value("sync_bn", job.division.synchronizes);
   job.validation_size = run.at("validation_size").get<int>();
   job.multi_scale = run.at("size_range").get<std::pair<double, double>>();
@@ -61,6 +65,10 @@ Json stored_settings(const TrainOptions& options, const Job& job) {
           {"size_range", {sampling.sizes.front(), sampling.sizes.back()}},
           {"rect", sampling.rectangular},
           {"image_weights", job.options().image_weights},
+          {"image_shape", job.options().image_shape},
+          {"quad", sampling.quad},
+          {"single_cls", job.options().single_class},
+          {"close_mosaic", job.options().close_mosaic},
           {"sync_bn", job.options().division.synchronizes},
           {"seed", sampling.seed},
           {"precision", name_of(job.model().dtype())},
@@ -71,6 +79,7 @@ Json stored_settings(const TrainOptions& options, const Job& job) {
 
 std::map<std::string, std::string> comparable_settings(const TrainOptions& options, const Job& job) {
   const std::map<std::string, std::string> flags{{"image_size", "--img-size"},
+                                                 {"image_shape", "the width and height of --img-size"},
                                                  {"validation_size", "--img-size for validation"},
                                                  {"size_range", "the sizes of --multi-scale"}};
   const auto contents = [](uint64_t digest) {
@@ -99,6 +108,7 @@ std::string settings_yaml(const TrainOptions& options, const Job& job, const Dev
   Json settings = stored_settings(options, job);
   for (const char* key : {"hyperparameters", "image_size", "validation_size", "size_range"})
     settings.erase(key);
+  if (used.image_shape.first == 0) settings.erase("image_shape");
   settings.update({{"cfg", used.model},
                    {"weights", used.weights},
                    {"hyp", used.hyperparameters ? used.hyperparameters->name : ""},

@@ -40,6 +40,24 @@ std::string describe(const Split& examples) {
                      digest);
 }
 
+/// A machine's first rank goes first, with the others' cores too, and they then find the images in its cache.
+Data read_data(const DatasetFile& dataset, const Job& job, Group& group) {
+  const bool is_first = group.rank() == group.machine_ranks().front();
+  const ThreadPool workers(is_first ? 0 : std::max(core_count() / group.core_sharers(), 1));
+  if (!is_first) group.barrier();
+  std::vector<std::string> warnings;
+  Data data{dataset.names(), scan_split(dataset, "train", workers, warnings),
+            scan_split(dataset, "val", workers, warnings)};
+  if (is_first) group.barrier();
+  if (job.hyperparameters().copy_paste > 0 && !has_outlines(data.training)) {
+    warnings.emplace_back("copy_paste has no effect: it needs labels that are polygons");
+  }
+  say_warnings(warnings);
+  say("Read {} training images with {} boxes, and {} validation images with {}.", data.training.size(),
+      count_boxes(data.training), data.validation.size(), count_boxes(data.validation));
+  return data;
+}
+
 class Trainer {
  public:
   Trainer(const TrainOptions& options, Job& job, const Data& data, Device& device, Group& group,
@@ -63,7 +81,9 @@ class Trainer {
         progress_(std::move(progress)),
         first_batch_(batches_done()),
         dropped_steps_(runner_.dropped_steps()) {
-    cache_images(workers);
+    const size_t cached = cache_images({&images_, &validator_.images()}, job.options().image_caching,
+                                       device.is_host() ? spare_bytes_ : no_limit, group);
+    if (device.is_host()) planned_bytes_ += cached;
     for (int64_t batch = 0; batch < batches_done(); ++batch) last_settings_ = schedule_.next().settings;
   }
 
@@ -83,19 +103,6 @@ class Trainer {
   }
 
  private:
-  /// Only where that takes a small part of what is left.
-  void cache_images(const ThreadPool& workers) {
-    size_t room =
-        (device_.is_host() ? spare_bytes_ : available_host_bytes() / group_.machine_ranks().size()) / 4;
-    for (ImageStore* store : {&images_, &validator_.images()}) {
-      const size_t bytes = store->cache_bytes();
-      if (bytes > room) continue;
-      store->cache(workers);
-      room -= bytes;
-      if (device_.is_host()) planned_bytes_ += bytes;
-    }
-  }
-
   void prepare_folder() {
     folder_ = options_.location.create();
     create_directory(folder_ / "weights");
@@ -120,6 +127,12 @@ class Trainer {
            " left";
   }
 
+  /// Empty unless the loader has held up a tenth of the epoch's `seconds` so far.
+  std::string waiting_note(double seconds) const {
+    const double share = loader_.seconds_waited() / seconds;
+    return share >= 0.1 ? fmt::format(" (waiting for data {:.0f}%)", 100 * share) : "";
+  }
+
   /// Returns whether it was the last.
   bool run_epoch() {
     const int epoch = progress_.epochs_done;
@@ -127,14 +140,19 @@ class Trainer {
     const int64_t images_before = trained_images_;
     const JobOptions& job = job_.options();
     const TrainingSamples samples(
-        images_, job_.augmentation(), job.seed, epoch,
+        images_,
+        epoch < options_.epochs - job.close_mosaic ? job_.augmentation()
+                                                   : job_.augmentation().without_mosaic(),
+        job.seed, epoch,
         job.image_weights ? draw_by_image_weights(data_.training, progress_.class_aps, job.seed, epoch)
-                          : std::vector<int>());
+                          : std::vector<int>(),
+        sampler_.quads(epoch));
     const Loader::Render render = [&](int slot, cv::Mat& image) { return samples.render(slot, image); };
     const std::vector<BatchRequest> batches = sampler_.epoch(epoch);
     const bool is_interrupted = train_batches(batches, render);
     const double seconds = epoch_clock.seconds();
     training_seconds_ += seconds;
+    const std::string waiting = waiting_note(seconds);
 
     const auto stop_if_bad = [&] { stop_if_diverged(batches.at(progress_.batches_done - 1), render); };
     if (count_dropped_steps() >= lasting_bad_gradients || bad_losses_ >= lasting_bad_losses) stop_if_bad();
@@ -159,7 +177,8 @@ class Trainer {
     progress_.results += results_row(epoch, loss, validation, last_settings_);
     if (is_last || (is_sound && !options_.save_last_only)) save(validation, is_last);
     write_file(folder_ / "results.csv", progress_.results);
-    report(loss, validation, static_cast<double>(trained_images_ - images_before) / std::max(seconds, 1e-9));
+    report(loss, validation, static_cast<double>(trained_images_ - images_before) / std::max(seconds, 1e-9),
+           waiting);
     if (!is_sound && !is_last)
       say("Warning: this epoch was not saved, since its loss or weights are not finite.");
     if (is_patience_over)
@@ -188,7 +207,7 @@ class Trainer {
       auto loss = runner_.add_gradient(batch, whole, iteration.steps);
       if (iteration.steps) runner_.step(iteration.settings);
       updates_ += iteration.steps ? 1 : 0;
-      trained_images_ += whole.images;
+      trained_images_ += int64_t{whole.images} * (job_.options().quad ? 4 : 1);
       meter.add(std::move(loss));
       // Only here is there no gradient to keep. The hosts meet while their devices are still at work.
       if (iteration.steps || progress_.batches_done == std::ssize(batches)) {
@@ -200,9 +219,9 @@ class Trainer {
       if (meter.sums()[3] > 0) {
         const LossParts mean = LossMeter::mean(meter.sums(), group_.size());
         bar.show(title, progress_.batches_done, sampler_.batches_per_epoch(),
-                 fmt::format("loss {:.4f}  {:.1f} img/s  {}  {}", mean[0] + mean[1] + mean[2],
+                 fmt::format("loss {:.4f}  {:.1f} img/s{}  {}  {}", mean[0] + mean[1] + mean[2],
                              static_cast<double>(trained_images_ - images_before) / clock.seconds(),
-                             format_bytes(planned_bytes_), time_left()));
+                             waiting_note(clock.seconds()), format_bytes(planned_bytes_), time_left()));
       }
       return !is_interrupted && bad_losses_ < lasting_bad_losses;
     });
@@ -305,16 +324,17 @@ class Trainer {
     checkpoint.write(folder_ / "weights" / "last.safetensors", tensors);
   }
 
-  void report(const LossParts& loss, const std::optional<ValidationResult>& validation, double speed) const {
+  void report(const LossParts& loss, const std::optional<ValidationResult>& validation, double speed,
+              const std::string& waiting) const {
     std::string scores;
     if (validation) {
       const Score& score = validation->metrics.overall;
       scores = fmt::format("P {:.3f}  R {:.3f}  mAP50 {:.3f}  mAP50-95 {:.3f}  ", score.precision,
                            score.recall, score.ap50, score.ap);
     }
-    say("Epoch {:>{}}/{}  box {:.4f}  obj {:.4f}  cls {:.4f}  {}{:.1f} img/s  {}  {}", progress_.epochs_done,
-        std::to_string(options_.epochs).size(), options_.epochs, loss[0], loss[1], loss[2], scores, speed,
-        format_bytes(planned_bytes_), time_left());
+    say("Epoch {:>{}}/{}  box {:.4f}  obj {:.4f}  cls {:.4f}  {}{:.1f} img/s{}  {}  {}",
+        progress_.epochs_done, std::to_string(options_.epochs).size(), options_.epochs, loss[0], loss[1],
+        loss[2], scores, speed, waiting, format_bytes(planned_bytes_), time_left());
   }
 
   const TrainOptions& options_;
@@ -349,16 +369,11 @@ size_t peak_bytes(const Device& device, size_t free_before) {
 
 TrainSummary train(const TrainOptions& requested, Device& device, Group& group) {
   auto [options, progress] = requested.resume ? read_run(requested, device) : Resumed{requested, {}};
-  const DatasetFile dataset(options.data);
+  const DatasetFile dataset(options.data, options.job.single_class);
   Job job(options.job, static_cast<int>(dataset.names().size()), device);
   group.require_same(comparable_settings(options, job));
   const ThreadPool workers(std::clamp(core_count() / group.core_sharers(), 1, job.options().workers));
-  std::vector<std::string> warnings;
-  const Data data{dataset.names(), scan_split(dataset, "train", workers, warnings),
-                  scan_split(dataset, "val", workers, warnings)};
-  say_warnings(warnings);
-  say("Read {} training images with {} boxes, and {} validation images with {}.", data.training.size(),
-      count_boxes(data.training), data.validation.size(), count_boxes(data.validation));
+  const Data data = read_data(dataset, job, group);
   group.require_same({{"the class names", fmt::format("{}", fmt::join(data.names, ", "))},
                       {"the training data", describe(data.training)},
                       {"the validation data", describe(data.validation)}});

@@ -1,6 +1,7 @@
 #include "data/loader.h"
 
 #include <opencv2/imgcodecs.hpp>
+#include <opencv2/imgproc.hpp>
 
 #include "data/sampler.h"
 #include "data/samples.h"
@@ -12,72 +13,181 @@ namespace {
 
 constexpr int side = 96;
 
-/// Black images of varied proportions, each with one labelled rectangle: red for class 0, blue for class 1.
+/// Black images of varied proportions, each with one object: red for class 0, blue for class 1. It is a
+/// rectangle with a box, or a concave shape with a polygon.
 struct Rectangles {
   Scratch scratch;
   Split examples;
 
-  Rectangles() {
+  explicit Rectangles(bool is_outlined = false, const char* format = "png") {
     Random random(0, "rectangles");
     for (int index = 0; index < 11; ++index) {
       cv::Mat image(80 + random.below(120), 80 + random.below(120), CV_8UC3, cv::Scalar::all(0));
-      const cv::Rect2f box(
-          cv::Rect(4 + random.below(20), 4 + random.below(20), 30 + random.below(20), 30 + random.below(20)));
+      const cv::Rect box(4 + random.below(20), 4 + random.below(20), 36 + random.below(20),
+                         36 + random.below(20));
       image(box).setTo(index % 2 == 0 ? cv::Scalar(0, 0, 255) : cv::Scalar(255, 0, 0));
-      const cv::Size2f size = image.size();
-      examples.push_back(
-          {scratch / fmt::format("{}.png", index),
-           image.cols,
-           image.rows,
-           {{index % 2, (box.x + box.width / 2) / size.width, (box.y + box.height / 2) / size.height,
-             box.width / size.width, box.height / size.height}}});
-      cv::imwrite(examples.back().image, image);
+      const auto at = [&](double x, double y) {
+        return std::array{static_cast<float>(x / image.cols), static_cast<float>(y / image.rows)};
+      };
+      const auto centre = at(box.x + box.width / 2.0, box.y + box.height / 2.0);
+      const auto size = at(box.width, box.height);
+      Example& example = examples.emplace_back();
+      example = {scratch / fmt::format("{}.{}", index, format),
+                 image.cols,
+                 image.rows,
+                 {{index % 2, centre[0], centre[1], size[0], size[1]}}};
+      if (is_outlined) {
+        const cv::Rect gap(box.tl() + cv::Point(12, 12), box.br() - cv::Point(12, 0));
+        image(gap).setTo(0);
+        example.outlines = {{at(box.x, box.y), at(box.br().x, box.y), at(box.br().x, box.br().y),
+                             at(gap.br().x, box.br().y), at(gap.br().x, gap.y), at(gap.x, gap.y),
+                             at(gap.x, box.br().y), at(box.x, box.br().y)}};
+      }
+      cv::imwrite(example.image, image);
     }
   }
 };
 
-/// The share of a label's box, grown by `margin` pixels, that has its class's colour.
-double coloured_share(const cv::Mat& image, const Label& label, double margin) {
-  const cv::Point2d centre(double{label.x} * image.cols, double{label.y} * image.rows);
-  const cv::Point2d half(label.width / 2.0 * image.cols + margin, label.height / 2.0 * image.rows + margin);
-  cv::Mat channel;
-  cv::extractChannel(
-      image(cv::Rect(cv::Point(centre - half), cv::Point(centre + half)) & cv::Rect({}, image.size())),
-      channel, 2 * label.class_id);
-  return cv::countNonZero(channel > 180) / static_cast<double>(channel.total());
+cv::Rect pixels_of(const Label& label, cv::Size size, double margin) {
+  const cv::Point2d centre(double{label.x} * size.width, double{label.y} * size.height);
+  const cv::Point2d half(label.width / 2.0 * size.width + margin, label.height / 2.0 * size.height + margin);
+  return cv::Rect(cv::Point(centre - half), cv::Point(centre + half)) & cv::Rect({}, size);
 }
 
-TEST_CASE("boxes land on their objects, at any size") {
-  const Rectangles data;
-  const ImageStore images(data.examples, side, false);
-  int boxes = 0;
-  for (int epoch = 0; epoch < 8; ++epoch) {
-    const TrainingSamples samples(
-        images, {.mosaic = 0.6, .flip_across = 0.5, .flip_down = 0.5, .translate = 0.2, .scale = 0.4}, 0,
-        epoch);
-    for (int example = 0; example < std::ssize(data.examples); ++example) {
-      cv::Mat image(96 + 32 * (epoch % 3), 128, CV_8UC3);
-      for (const Label& label :
-           epoch == 0 ? render_plain(images, example, image) : samples.render(example, image)) {
-        if (std::min(label.width, label.height) < 0.08) continue;
-        CHECK(coloured_share(image, label, -1.5) == 1);
-        CHECK(coloured_share(image, label, 2.5) < 0.95);
+/// Where an object of the class shows, even if it is faint or dark.
+cv::Mat coloured(const cv::Mat& image, int class_id) {
+  std::array<cv::Mat, 3> channels;
+  cv::split(image, channels.data());
+  return channels.at(2 * class_id) - channels[1] > 40;
+}
+
+/// A box is loose if its object falls short of a side, as a sharp or blended corner now and then does. Pixels
+/// without a box are slivers if an edge cut their object, since a box under a tenth is dropped, or else
+/// strays.
+struct BoxCensus {
+  int boxes = 0, loose = 0, object_pixels = 0, slivers = 0, strays = 0;
+
+  void add(const cv::Mat& image, const std::vector<Label>& labels) {
+    for (int class_id = 0; class_id < 2; ++class_id) {
+      const cv::Mat mask = coloured(image, class_id);
+      cv::Mat rest = mask.clone();
+      for (const Label& label : labels) {
+        if (label.class_id != class_id) continue;
+        const cv::Rect box = pixels_of(label, image.size(), 0);
+        const cv::Rect filled = cv::boundingRect(mask(box));
+        loose += filled.width < box.width - 4 || filled.height < box.height - 4 ? 1 : 0;
+        rest(pixels_of(label, image.size(), 2)).setTo(0);
         ++boxes;
+      }
+      object_pixels += cv::countNonZero(mask);
+      add_unlabelled(image, rest);
+    }
+  }
+
+  void add_unlabelled(const cv::Mat& image, const cv::Mat& rest) {
+    std::vector<std::vector<cv::Point>> pieces;
+    cv::findContours(rest, pieces, cv::RETR_EXTERNAL, cv::CHAIN_APPROX_SIMPLE);
+    for (const std::vector<cv::Point>& piece : pieces) {
+      const cv::Rect bounds = cv::boundingRect(piece);
+      const cv::Rect around = bounds - cv::Point(2, 2) + cv::Size(4, 4);
+      const bool is_inside = (around & cv::Rect({}, image.size())) == around;
+      // Only the grey beyond the canvas has green.
+      const bool is_cut = !is_inside || cv::mean(image(around))[1] > 3;
+      (is_cut ? slivers : strays) += cv::countNonZero(rest(bounds));
+    }
+  }
+};
+
+const Augmentation everything{1,     0.5, 0.5, 0.5, 45,  0.2, 0.5, 10, 0.001,
+                              0.015, 0.4, 0.3, 0.5, 0.5, 0.1, 100, 32, 0.5};
+
+TEST_CASE("after any augmentation and at any size, boxes fit their objects and objects have their boxes") {
+  const std::vector<Augmentation> recipes{
+      {.flip_across = 0.5, .flip_down = 0.5, .translate = 0.2, .scale = 0.4},
+      {.mosaic = 1, .translate = 0.2, .scale = 0.5},
+      {.mosaic = 1, .scale = 0.5, .mosaic_of_9 = 1},
+      {.mosaic = 0.5, .degrees = 180, .shear = 10, .perspective = 0.002},
+      {.mosaic = 1, .flip_across = 0.5, .scale = 0.5, .copy_paste = 1},
+      {.flip_down = 0.5, .paste_in = 1},
+      everything};
+  for (const bool is_outlined : {false, true}) {
+    const Rectangles data(is_outlined);
+    ImageStore images(data.examples, side, false);
+    images.cache_in(SharedMemory::in_ram(images.cache_bytes()));
+    for (const Augmentation& recipe : recipes) {
+      BoxCensus census;
+      for (int epoch = 0; epoch < 24; ++epoch) {
+        const TrainingSamples samples(images, recipe, 0, epoch);
+        for (int slot = 0; slot < std::ssize(data.examples); ++slot) {
+          cv::Mat image(96 + 32 * (epoch % 3), 128, CV_8UC3);
+          census.add(image, samples.render(slot, image));
+        }
+      }
+      INFO("recipe ", &recipe - recipes.data(), " outlined ", is_outlined, ": ", census.loose, " of ",
+           census.boxes);
+      CHECK(census.boxes > 200);
+      CHECK(census.loose <= census.boxes / 50);
+      CHECK(census.strays == 0);
+      CHECK(census.slivers <= census.object_pixels / 50);
+    }
+  }
+}
+
+TEST_CASE("pasting adds objects only where there are polygons") {
+  const auto boxes = [](bool is_outlined, const Augmentation& recipe) {
+    const Rectangles data(is_outlined);
+    const ImageStore images(data.examples, side, false);
+    const TrainingSamples samples(images, recipe, 0, 0);
+    cv::Mat image(side, side, CV_8UC3);
+    size_t count = 0;
+    for (int slot = 0; slot < std::ssize(data.examples); ++slot) count += samples.render(slot, image).size();
+    return count;
+  };
+  CHECK(boxes(false, {.paste_in = 1}) == 11);
+  CHECK(boxes(true, {.paste_in = 1}) > 16);
+  CHECK(boxes(false, {.mosaic = 1, .copy_paste = 1}) == boxes(false, {.mosaic = 1}));
+  CHECK(boxes(true, {.mosaic = 1, .copy_paste = 1}) > boxes(true, {.mosaic = 1}) + 4);
+}
+
+TEST_CASE("validation and quads keep boxes on their objects, and a vanished image takes its boxes along") {
+  const Rectangles data;
+  const ImageStore plain(data.examples, side, true);
+  const ImageStore images(data.examples, side, false);
+  const Sampler sampler(data.examples, {8, side, 32, {side}, false, 0, side, 64, true});
+  std::set<size_t> counts;
+  BoxCensus census;
+  cv::Mat image(128, 2 * side, CV_8UC3);
+  for (int epoch = 0; epoch < 11; ++epoch) {
+    census.add(image, render_plain(plain, epoch, image));
+    const TrainingSamples samples(images, {}, 0, epoch, {}, sampler.quads(epoch));
+    for (const BatchRequest& batch : sampler.epoch(epoch)) {
+      for (const int slot : batch.examples) {
+        const std::vector<Label> labels = samples.render(slot, image);
+        census.add(image, labels);
+        counts.insert(labels.size());
       }
     }
   }
-  CHECK(boxes > 80);
+  CHECK(sampler.shapes() == std::set<BatchShape>{{1, 128, 2 * side}, {2, 128, 2 * side}});
+  CHECK(counts == std::set<size_t>{1, 3, 4});
+  CHECK((census.loose == 0 && census.slivers + census.strays == 0));
+
+  fs::remove(data.examples[1].image);
+  CHECK(TrainingSamples(images, {}, 0, 0).render(1, image).empty());
+  CHECK(cv::countNonZero(image.reshape(1) != padding_grey) == 0);
 }
 
 TEST_CASE("batches depend on neither the workers nor the cache, and keep within their bound on boxes") {
-  const Rectangles data;
-  const Augmentation all{1, 0.5, 0.5, 0.5, 20, 0.1, 0.9, 5, 0.0005, 0.015, 0.7, 0.4};
+  const Rectangles data(true, "jpg");
+  Augmentation extreme = everything;
+  extreme.scale = 1;
+  extreme.perspective = 0.01;
   const Sampler sampler(data.examples, {4, side, 32, {64, 96, 128}});
   const auto epoch_of = [&](int workers, bool cached, int epoch) {
     const ThreadPool pool(workers);
     ImageStore images(data.examples, side, false);
-    if (cached) images.cache(pool);
-    const TrainingSamples samples(images, all, 0, epoch);
+    if (cached) images.cache_in(SharedMemory::in_ram(images.cache_bytes()));
+    const TrainingSamples samples(images, epoch % 2 == 0 ? everything : extreme, 0, epoch);
     std::vector<std::pair<std::vector<uint8_t>, std::vector<std::vector<Label>>>> batches;
     Loader(pool, 0).for_each(
         sampler.epoch(epoch), [&](int example, cv::Mat& image) { return samples.render(example, image); },
@@ -85,13 +195,14 @@ TEST_CASE("batches depend on neither the workers nor the cache, and keep within 
           batches.emplace_back(batch.pixels, batch.labels);
           int64_t boxes = 0;
           for (const auto& labels : batch.labels) boxes += std::ssize(labels);
-          CHECK(boxes <= all.sources() * most_boxes(data.examples, batch.shape.images));
+          CHECK(boxes <=
+                everything.most_boxes(most_boxes(data.examples, batch.shape.images), batch.shape.images));
           return true;
         });
     return batches;
   };
-  CHECK((epoch_of(1, false, 3) == epoch_of(2, true, 3)));
-  CHECK((epoch_of(1, false, 3) != epoch_of(1, false, 4)));
+  for (int epoch = 0; epoch < 16; ++epoch) CHECK((epoch_of(1, false, epoch) == epoch_of(2, true, epoch)));
+  CHECK((epoch_of(1, false, 2) != epoch_of(1, false, 4)));
 }
 
 TEST_CASE("an epoch has every example once, in shapes that were all announced") {

@@ -52,10 +52,14 @@ TEST_CASE("fine-tuning takes what fits, and refuses another model's weights") {
 
 TEST_CASE("hyperparameters override the dialect's, and faults are refused by line") {
   Hyperparameters hyperparameters(yolov7_dialect);
-  CHECK(hyperparameters.read({"hyp.yaml", "lr0: 1e-3\npaste_in: 0.1\ncopy_paste: 0"}).size() == 1);
+  CHECK(hyperparameters.read({"hyp.yaml", "lr0: 1e-3\npaste_in: 0.1\nanchors: 3"}).size() == 1);
   CHECK(hyperparameters.lr0 == 1e-3);
   CHECK(hyperparameters.obj == 0.7);
-  check_refused([&] { hyperparameters.read({"hyp.yaml", "lr0: 0.1\nmosiac: 1"}); }, {"hyp.yaml:2", "mosiac"});
+  check_refused(
+      [&] {
+        hyperparameters.read({"hyp.yaml", "lr0: 0.1\nmosiac: 1"});
+      },
+      {"hyp.yaml:2", "mosiac", "'mosaic'"});
   check_refused([&] { hyperparameters.read({"hyp.yaml", "mosaic: 0,5"}); }, {"hyp.yaml:1", "0,5"});
   check_refused([&] { hyperparameters.read({"hyp.yaml", "lr0: 1\nlr0: 2"}); }, {"hyp.yaml:2", "twice"});
 }

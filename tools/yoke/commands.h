@@ -7,6 +7,7 @@ namespace yoke {
 void add_train(CLI::App& command);
 void add_val(CLI::App& command);
 void add_plan(CLI::App& command);
+void add_check(CLI::App& command);
 void add_info(CLI::App& command);
 void add_bench(CLI::App& command);
 void add_doctor(CLI::App& command);

@@ -28,6 +28,45 @@ size_t parse_bytes(const std::string& text) {
   return static_cast<size_t>(std::min(std::stod(parts[1]) * unit, 0x1p62));
 }
 
+void set_image_sizes(const std::vector<std::string>& sizes, JobOptions& job) {
+  const auto side = [](const std::string& text) {
+    int value = 0;
+    require(CLI::detail::lexical_cast(text, value) && value >= 1 && value <= max_image_size,
+            "--img-size: expected sides from 1 to {}, as in 640 or 1280x736, not '{}'", max_image_size, text);
+    return value;
+  };
+  const auto sides = [&](const std::string& text) {
+    const size_t cross = text.find_first_of("xX");
+    return std::pair(side(text.substr(0, cross)), side(text.substr(cross + 1)));
+  };
+  const auto [width, height] = sides(sizes.front());
+  job.image_size = std::max(width, height);
+  job.image_shape = width == height ? std::pair(0, 0) : std::pair(width, height);
+  job.validation_size = std::max(sides(sizes.back()).first, sides(sizes.back()).second);
+}
+
+void add_data_flags(CLI::App& command, JobOptions& job) {
+  command.add_flag("--single-cls", job.single_class, "Treat every object as one class");
+  command.add_flag("--quad", job.quad, "Make one image of twice the sides from every four samples");
+  command
+      .add_option("--close-mosaic", job.close_mosaic,
+                  "Turn mosaic, mixup and pasting off for the last N epochs")
+      ->check(CLI::Range(0, 1000000));
+  command
+      .add_option_function<std::string>(
+          "--cache-images,--cache",
+          [&job](const std::string& place) {
+            require(place.empty() || place == "ram" || place == "disk" || place == "none",
+                    "--cache-images: expected nothing, ram, disk or none, not '{}'", place);
+            job.image_caching = place == "disk"   ? ImageCaching::disk
+                                : place == "none" ? ImageCaching::none
+                                                  : ImageCaching::ram;
+          },
+          "Where to keep decoded images. Default: in RAM if they fit comfortably")
+      ->expected(0, 1)
+      ->type_name("[ram|disk|none]");
+}
+
 }  // namespace
 
 void DeviceFlags::add_to(CLI::App& command) {
@@ -110,17 +149,14 @@ void add_step_flags(CLI::App& command, JobOptions& job) {
           "Images in a batch, over all ranks; -1 for the most that fit")
       ->default_str(std::to_string(job.batch_size));
   command
-      .add_option_function<std::vector<int>>(
+      .add_option_function<std::vector<std::string>>(
           "--img-size,--img,--imgsz",
-          [&job](const std::vector<int>& sizes) {
-            job.image_size = sizes.front();
-            job.validation_size = sizes.back();
-          },
-          "The longer side for training, and optionally for validation")
+          [&job](const std::vector<std::string>& sizes) { set_image_sizes(sizes, job); },
+          "The longer side or WIDTHxHEIGHT for training, and optionally the longer side for validation")
+      ->type_name("SIZE")
       ->expected(1, 2)
       ->multi_option_policy(CLI::MultiOptionPolicy::Throw)
       ->trigger_on_parse()
-      ->check(CLI::Range(1, max_image_size))
       ->default_str(std::to_string(job.image_size));
   command.add_option("--seed", job.seed, "Decides every random draw")->capture_default_str();
   command.add_flag("--sync-bn", job.division.synchronizes,
@@ -150,6 +186,7 @@ void add_size_flags(CLI::App& command, JobOptions& job) {
       ->type_name("[MIN MAX]");
   command.add_flag("--rect", job.rectangular,
                    "Batch images by their proportions, with little padding and no mosaic");
+  add_data_flags(command, job);
   command.add_option("--workers", job.workers, "The most data-loading threads")
       ->capture_default_str()
       ->check(CLI::Range(0, 4096));

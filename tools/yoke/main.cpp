@@ -21,6 +21,7 @@ int run(int argc, char** argv) {
   add_val(*app.add_subcommand("val", "Score a checkpoint on a dataset"));
   add_plan(
       *app.add_subcommand("plan", "Show the memory that a training command needs, without data or a GPU"));
+  add_check(*app.add_subcommand("check", "Read a dataset as training would, and report on it"));
   add_info(*app.add_subcommand("info", "Show a model's layers, shapes, parameters and FLOPs"));
   add_bench(*app.add_subcommand("bench", "Time training steps"));
   add_doctor(

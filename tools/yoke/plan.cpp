@@ -78,6 +78,7 @@ Json run(const PlanFlags& flags) {
   Backend& backend = *target.backend;
   std::optional<int> classes;
   if (!flags.data.empty()) classes = static_cast<int>(DatasetFile(flags.data).names().size());
+  if (flags.job.single_class) classes = 1;
   JobOptions options = flags.job;
   options.division.ranks = flags.ranks.processes(flags.device) * flags.ranks.options.machines.value_or(1);
   Job job(options, classes, backend);

@@ -14,9 +14,9 @@ struct TrainFlags {
 
 void check_combination(const CLI::App& command, const TrainOptions& options) {
   require(options.resume || !options.data.empty(), "--data is required; see yoke train --help");
-  for (const char* name :
-       {"--cfg", "--weights", "--hyp", "--batch-size", "--img-size", "--seed", "--multi-scale", "--rect",
-        "--epochs", "--label-smoothing", "--name", "--noval", "--image-weights", "--patience"}) {
+  for (const char* name : {"--cfg", "--weights", "--hyp", "--batch-size", "--img-size", "--seed",
+                           "--multi-scale", "--rect", "--epochs", "--label-smoothing", "--name", "--noval",
+                           "--image-weights", "--patience", "--quad", "--single-cls", "--close-mosaic"}) {
     require(!options.resume || command.count(name) == 0,
             "{} cannot go with --resume, which keeps the run's own settings", name);
   }

@@ -1,0 +1,50 @@
+// Where an image lands in a sample. Points of the image are fractions of it, and those of the frame are
+// pixels.
+#pragma once
+
+#include <opencv2/core/types.hpp>
+
+#include <array>
+#include <span>
+#include <vector>
+
+#include "data/labels.h"
+
+namespace yoke {
+
+struct Layer {
+  int example;
+  cv::Matx33d to_frame;
+  /// The part of the image that may show.
+  cv::Rect2d window;
+  /// If there are any, only what lies within them shows.
+  std::vector<const Outline*> masks{};
+};
+
+using Polygon = std::vector<cv::Point2d>;
+
+cv::Rect2d bounds_of(const Polygon& polygon);
+double area_of(const Polygon& polygon);
+Polygon to_polygon(const Outline& outline);
+
+/// What a frame shows of a layer. Everything is clipped before it is projected, since a strong perspective
+/// puts parts of a mosaic behind the camera.
+class LayerView {
+ public:
+  LayerView(const Layer& layer, cv::Size frame);
+
+  /// In the image; empty if nothing shows.
+  const Polygon& visible() const { return visible_; }
+  Polygon clip(Polygon polygon) const;
+  Polygon project(Polygon polygon) const;
+  /// The frame's box around what shows of a polygon, which need not be convex.
+  cv::Rect2d box_around(std::span<const std::array<float, 2>> outline) const;
+
+ private:
+  cv::Matx33d to_frame_;
+  /// A point (x, y, 1) shows if its product with each is not negative.
+  std::array<cv::Vec3d, 8> limits_;
+  Polygon visible_;
+};
+
+}  // namespace yoke

@@ -1,0 +1,128 @@
+#include "data/draw/painting.h"
+
+#include <opencv2/imgproc.hpp>
+
+#include <algorithm>
+#include <cmath>
+
+namespace yoke {
+namespace {
+
+using Row = std::vector<uint32_t>;
+
+/// A layer with its pixels at hand.
+class Brush {
+ public:
+  Brush(const Layer& layer, const LayerView& view, const ImageStore& images, cv::Size frame) {
+    const Polygon seen = view.project(view.visible());
+    const cv::Rect2d reach = bounds_of(seen);
+    area_ = cv::Rect(cv::Point(cvFloor(reach.x), cvFloor(reach.y)),
+                     cv::Point(cvCeil(reach.br().x), cvCeil(reach.br().y))) &
+            cv::Rect({}, frame);
+    const bool shrinks_to_half =
+        4 * area_of(seen) <= area_of(view.visible()) * images.stored_size(layer.example).area();
+    patch_ = images.patch(layer.example, shrinks_to_half, bounds_of(view.visible()));
+
+    // Rows count from pixels' centres, and everything else from their corners.
+    const cv::Matx33d to_image = layer.to_frame.inv() * cv::Matx33d(1, 0, 0.5, 0, 1, 0.5, 0, 0, 1);
+    to_source_ = cv::Matx33d(patch_.whole.width, 0, -0.5, 0, patch_.whole.height, -0.5, 0, 0, 1) * to_image;
+    const cv::Rect2d& window = layer.window;
+    limits_ =
+        cv::Matx43d(1, 0, -window.x, -1, 0, window.br().x, 0, 1, -window.y, 0, -1, window.br().y) * to_image;
+    if (!layer.masks.empty()) draw_masks(layer, view);
+  }
+
+  bool has_pixels() const { return !patch_.pixels.empty(); }
+
+  void draw(int y, Row& row, Row& scratch) const {
+    const cv::Range span = span_at(y);
+    if (span.start >= span.end) return;
+    const cv::Rect held(patch_.origin, patch_.pixels.size());
+    const RowSource source{
+        patch_.pixels.data, static_cast<int>(patch_.pixels.step), held.x, held.y, held.br().x - 1,
+        held.br().y - 1};
+    RowPath path{};
+    for (int i = 0; i < 3; ++i) {
+      path.start[i] = static_cast<float>(to_source_(i, 1) * y + to_source_(i, 2));
+      path.step[i] = static_cast<float>(to_source_(i, 0));
+    }
+    sample_row(source, path, span.start, span.end, mask_.empty() ? row.data() : scratch.data());
+    if (mask_.empty()) return;
+    const uint8_t* shows = mask_.ptr(y - area_.y);
+    for (int x = span.start; x < span.end; ++x) row[x] = shows[x - area_.x] != 0 ? scratch[x] : row[x];
+  }
+
+ private:
+  /// The pixels whose centres lie in the window.
+  cv::Range span_at(int y) const {
+    if (y < area_.y || y >= area_.br().y) return {0, 0};
+    double first = area_.x;
+    double last = area_.br().x - 1;
+    for (int i = 0; i < 4; ++i) {
+      const double slope = limits_(i, 0);
+      // The margin leaves no gap between tiles that meet exactly on a centre.
+      const double at_zero = limits_(i, 1) * y + limits_(i, 2) + 1e-9;
+      if (slope > 0) first = std::max(first, -at_zero / slope);
+      if (slope < 0) last = std::min(last, -at_zero / slope);
+      if (slope == 0 && at_zero < 0) return {0, 0};
+    }
+    return first > last ? cv::Range(0, 0) : cv::Range(cvCeil(first), cvFloor(last) + 1);
+  }
+
+  void draw_masks(const Layer& layer, const LayerView& view) {
+    constexpr int fraction_bits = 4;
+    mask_ = cv::Mat::zeros(area_.size(), CV_8U);
+    for (const Outline* outline : layer.masks) {
+      std::vector<cv::Point> corners;
+      for (const cv::Point2d& point : view.project(view.clip(to_polygon(*outline)))) {
+        corners.emplace_back((point - cv::Point2d(area_.x + 0.5, area_.y + 0.5)) * (1 << fraction_bits));
+      }
+      if (!corners.empty())
+        cv::fillPoly(mask_, std::vector<std::vector<cv::Point>>{corners}, 1, cv::LINE_8, fraction_bits);
+    }
+  }
+
+  cv::Rect area_;
+  ImagePatch patch_;
+  cv::Matx33d to_source_;
+  cv::Matx43d limits_;
+  cv::Mat mask_;
+};
+
+}  // namespace
+
+std::vector<int> Painting::paint(const ImageStore& images, cv::Mat& image) const {
+  std::vector<int> unread;
+  const auto brushes_for = [&](const std::vector<Layer>& all) {
+    std::vector<Brush> brushes;
+    for (const Layer& layer : all) {
+      const LayerView view(layer, image.size());
+      if (view.visible().empty() || brushes.emplace_back(layer, view, images, image.size()).has_pixels())
+        continue;
+      brushes.pop_back();
+      unread.push_back(layer.example);
+    }
+    return brushes;
+  };
+  const std::array brushes{brushes_for(layers), brushes_for(mixed), brushes_for(pasted)};
+
+  const Row grey(image.cols + row_slack, padding_grey * 0x010101);
+  Row row = grey;
+  Row other = grey;
+  Row scratch = grey;
+  for (int y = 0; y < image.rows; ++y) {
+    row = grey;
+    for (const Brush& brush : brushes[0]) brush.draw(y, row, scratch);
+    if (!mixed.empty()) {
+      other = grey;
+      for (const Brush& brush : brushes[1]) brush.draw(y, other, scratch);
+      blend_rows(row.data(), other.data(), image.cols, cvRound(256 * mixed_share));
+    }
+    if (gains) shift_colours(row.data(), image.cols, *gains);
+    for (const Brush& brush : brushes[2]) brush.draw(y, row, scratch);
+    pack_row(row.data(), image.cols, image.ptr(y));
+  }
+  return unread;
+}
+
+}  // namespace yoke

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "data/draw/layer.h"
+#include "data/draw/pixel_rows.h"
+#include "data/images.h"
+
+namespace yoke {
+
+/// A sample's pixels, as the steps that make them.
+struct Painting {
+  /// On grey.
+  std::vector<Layer> layers;
+  /// A second picture, which is blended with the first.
+  std::vector<Layer> mixed;
+  double mixed_share = 0;
+  std::optional<ColourGains> gains;
+  /// These come after the change of colours.
+  std::vector<Layer> pasted;
+
+  /// Takes each row through all the steps while it is in cache, and decodes only what shows. Returns the
+  /// examples that could not be read.
+  std::vector<int> paint(const ImageStore& images, cv::Mat& image) const;
+};
+
+}  // namespace yoke

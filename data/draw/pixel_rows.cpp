@@ -1,0 +1,220 @@
+#include "data/draw/pixel_rows.h"
+
+#include <algorithm>
+#include <cstring>
+
+// Highway includes this file again for each instruction set. Fewer of them compile sooner.
+#ifndef HWY_DISABLED_TARGETS
+#define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_AVX3_DL)
+#endif
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "data/draw/pixel_rows.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace yoke::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+using FloatTag = hn::CappedTag<float, 16>;
+using IntTag = hn::RebindToSigned<FloatTag>;
+using PixelTag = hn::RebindToUnsigned<FloatTag>;
+using Floats = hn::Vec<FloatTag>;
+using Pixels = hn::Vec<PixelTag>;
+
+HWY_INLINE Floats all(float value) {
+  return hn::Set(FloatTag(), value);
+}
+
+HWY_INLINE Pixels even_bytes(Pixels pixels) {
+  return hn::And(pixels, hn::Set(PixelTag(), 0x00FF00FF));
+}
+
+HWY_INLINE Pixels odd_bytes(Pixels pixels) {
+  return even_bytes(hn::ShiftRight<8>(pixels));
+}
+
+/// Of two bytes in each lane at once, by a share in 256ths. What the difference borrows comes back in the
+/// sum.
+HWY_INLINE Pixels mix(Pixels from, Pixels to, Pixels share) {
+  const Pixels rounded = hn::Add(hn::ShiftLeft<8>(from), hn::Set(PixelTag(), 0x00800080));
+  return odd_bytes(hn::Add(rounded, hn::Mul(hn::Sub(to, from), share)));
+}
+
+/// Gather instructions are slower than plain loads on most CPUs, so a run of pixels goes in three passes.
+struct Run {
+  static constexpr int length = 128;
+
+  HWY_ALIGN int32_t offsets[length];
+  HWY_ALIGN uint32_t across[length];
+  HWY_ALIGN uint32_t down[length];
+  /// Eight bytes for each pixel, which begin with its two neighbours in the row above or below.
+  HWY_ALIGN uint32_t above[2 * length];
+  HWY_ALIGN uint32_t below[2 * length];
+};
+
+HWY_INLINE void locate(const RowSource& source, const RowPath& path, int first, int count, Run& run) {
+  const IntTag ints;
+  const PixelTag tag;
+  const auto origin = hn::Set(ints, source.top * source.stride + 3 * source.left);
+  const auto stride = hn::Set(ints, source.stride);
+  const bool is_affine = path.step[2] == 0;
+  const Floats even_scale = all(256 / path.start[2]);
+  Floats x = hn::Iota(FloatTag(), static_cast<float>(first));
+  for (int i = 0; i < count; i += static_cast<int>(hn::Lanes(tag))) {
+    const Floats scale =
+        is_affine ? even_scale : hn::Div(all(256), hn::MulAdd(x, all(path.step[2]), all(path.start[2])));
+    // Clamping the integers keeps even a NaN within the source.
+    const auto u =
+        hn::Clamp(hn::NearestInt(hn::Mul(hn::MulAdd(x, all(path.step[0]), all(path.start[0])), scale)),
+                  hn::Set(ints, 256 * source.left), hn::Set(ints, 256 * source.right));
+    const auto v =
+        hn::Clamp(hn::NearestInt(hn::Mul(hn::MulAdd(x, all(path.step[1]), all(path.start[1])), scale)),
+                  hn::Set(ints, 256 * source.top), hn::Set(ints, 256 * source.bottom));
+    const auto column = hn::ShiftRight<8>(u);
+    const auto in_row = hn::Add(hn::Add(column, column), hn::Sub(column, origin));
+    hn::Store(hn::Add(hn::Mul(hn::ShiftRight<8>(v), stride), in_row), ints, run.offsets + i);
+    hn::Store(hn::And(hn::BitCast(tag, u), hn::Set(tag, 255)), tag, run.across + i);
+    hn::Store(hn::And(hn::BitCast(tag, v), hn::Set(tag, 255)), tag, run.down + i);
+    x = hn::Add(x, all(static_cast<float>(hn::Lanes(tag))));
+  }
+}
+
+HWY_INLINE void mix_neighbours(const uint32_t* pairs, Pixels share, Pixels& red_blue, Pixels& green) {
+  Pixels left;
+  Pixels rest;
+  hn::LoadInterleaved2(PixelTag(), pairs, left, rest);
+  const Pixels right = hn::Or(hn::ShiftRight<24>(left), hn::ShiftLeft<8>(rest));
+  red_blue = mix(even_bytes(left), even_bytes(right), share);
+  green = mix(odd_bytes(left), odd_bytes(right), share);
+}
+
+void sample(const RowSource& given_source, const RowPath& given_path, int begin, int end, uint32_t* row) {
+  // Copies, so that the compiler knows that no store changes them.
+  const RowSource source = given_source;
+  const RowPath path = given_path;
+  const PixelTag tag;
+  const auto lanes = static_cast<int>(hn::Lanes(tag));
+  Run run;
+  for (int first = begin; first < end; first += Run::length) {
+    const int count = std::min(Run::length, end - first);
+    const int whole_vectors = (count + lanes - 1) / lanes * lanes;
+    locate(source, path, first, count, run);
+    const uint8_t* next_row = source.pixels + source.stride;
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < whole_vectors; ++i) {
+      const int64_t offset = run.offsets[i];
+      std::memcpy(run.above + 2 * i, source.pixels + offset, 8);
+      std::memcpy(run.below + 2 * i, next_row + offset, 8);
+    }
+    for (int i = 0; i < count; i += lanes) {
+      Pixels upper_red_blue, upper_green, lower_red_blue, lower_green;
+      mix_neighbours(run.above + 2 * i, hn::Load(tag, run.across + i), upper_red_blue, upper_green);
+      mix_neighbours(run.below + 2 * i, hn::Load(tag, run.across + i), lower_red_blue, lower_green);
+      const Pixels down = hn::Load(tag, run.down + i);
+      Pixels result = hn::Or(mix(upper_red_blue, lower_red_blue, down),
+                             hn::ShiftLeft<8>(mix(upper_green, lower_green, down)));
+      if (i + lanes > count)
+        result = hn::IfThenElse(hn::FirstN(tag, count - i), result, hn::LoadU(tag, row + first + i));
+      hn::StoreU(result, tag, row + first + i);
+    }
+  }
+}
+
+void blend(uint32_t* row, const uint32_t* other, int count, int other_share) {
+  const PixelTag tag;
+  const Pixels share = hn::Set(tag, other_share);
+  for (int i = 0; i < count; i += static_cast<int>(hn::Lanes(tag))) {
+    const Pixels from = hn::LoadU(tag, row + i);
+    const Pixels to = hn::LoadU(tag, other + i);
+    const Pixels green = hn::ShiftLeft<8>(mix(odd_bytes(from), odd_bytes(to), share));
+    hn::StoreU(hn::Or(mix(even_bytes(from), even_bytes(to), share), green), tag, row + i);
+  }
+}
+
+HWY_INLINE Floats low_byte(Pixels pixels) {
+  return hn::ConvertTo(FloatTag(), hn::BitCast(IntTag(), hn::And(pixels, hn::Set(PixelTag(), 255))));
+}
+
+/// In OpenCV's 180 steps.
+HWY_INLINE Floats hue_of(Floats red, Floats green, Floats blue, Floats value, Floats chroma) {
+  const Floats off_red = hn::IfThenElse(hn::Eq(value, green), hn::MulAdd(all(2), chroma, hn::Sub(blue, red)),
+                                        hn::MulAdd(all(4), chroma, hn::Sub(red, green)));
+  const Floats turn = hn::IfThenElse(hn::Eq(value, red), hn::Sub(green, blue), off_red);
+  const Floats hue = hn::Round(hn::Div(hn::Mul(turn, all(30)), hn::Max(chroma, all(1))));
+  return hn::IfThenElse(hn::Lt(hue, all(0)), hn::Add(hue, all(180)), hue);
+}
+
+/// `lack` is 0 or less where the hue has all of a primary, and 30 or more where it has none.
+HWY_INLINE Pixels primary(Floats value, Floats loss_per_step, Floats lack) {
+  return hn::BitCast(PixelTag(),
+                     hn::NearestInt(hn::NegMulAdd(loss_per_step, hn::Clamp(lack, all(0), all(30)), value)));
+}
+
+void shift(uint32_t* row, int count, const ColourGains& given_gains) {
+  const ColourGains gains = given_gains;
+  const PixelTag tag;
+  for (int i = 0; i < count; i += static_cast<int>(hn::Lanes(tag))) {
+    const Pixels pixels = hn::LoadU(tag, row + i);
+    const Floats red = low_byte(pixels);
+    const Floats green = low_byte(hn::ShiftRight<8>(pixels));
+    const Floats blue = low_byte(hn::ShiftRight<16>(pixels));
+    Floats value = hn::Max(red, hn::Max(green, blue));
+    const Floats chroma = hn::Sub(value, hn::Min(red, hn::Min(green, blue)));
+    Floats saturation = hn::Round(hn::Div(hn::Mul(chroma, all(255)), hn::Max(value, all(1))));
+    Floats hue = hn::Floor(hn::Mul(hue_of(red, green, blue, value, chroma), all(gains[0])));
+    hue = hn::IfThenElse(hn::Lt(hue, all(180)), hue, hn::Sub(hue, all(180)));
+    saturation = hn::Min(hn::Floor(hn::Mul(saturation, all(gains[1]))), all(255));
+    value = hn::Min(hn::Floor(hn::Mul(value, all(gains[2]))), all(255));
+
+    const Floats loss = hn::Mul(hn::Mul(value, saturation), all(1.0F / (255 * 30)));
+    const Pixels new_red = primary(value, loss, hn::Sub(all(60), hn::Abs(hn::Sub(hue, all(90)))));
+    const Pixels new_green = primary(value, loss, hn::Sub(hn::Abs(hn::Sub(hue, all(60))), all(30)));
+    const Pixels new_blue = primary(value, loss, hn::Sub(hn::Abs(hn::Sub(hue, all(120))), all(30)));
+    hn::StoreU(hn::Or(new_red, hn::Or(hn::ShiftLeft<8>(new_green), hn::ShiftLeft<16>(new_blue))), tag,
+               row + i);
+  }
+}
+
+void pack(const uint32_t* row, int count, uint8_t* rgb) {
+  const hn::CappedTag<uint8_t, 64> tag;
+  const auto lanes = static_cast<int>(hn::Lanes(tag));
+  int64_t i = 0;
+  for (; i + lanes <= count; i += lanes) {
+    hn::Vec<decltype(tag)> red, green, blue, unused;
+    hn::LoadInterleaved4(tag, reinterpret_cast<const uint8_t*>(row + i), red, green, blue, unused);
+    hn::StoreInterleaved3(red, green, blue, tag, rgb + 3 * i);
+  }
+  for (; i < count; ++i) std::memcpy(rgb + 3 * i, row + i, 3);
+}
+
+}  // namespace yoke::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace yoke {
+
+HWY_EXPORT(sample);
+HWY_EXPORT(blend);
+HWY_EXPORT(shift);
+HWY_EXPORT(pack);
+
+void sample_row(const RowSource& source, const RowPath& path, int begin, int end, uint32_t* row) {
+  HWY_DYNAMIC_DISPATCH(sample)(source, path, begin, end, row);
+}
+
+void blend_rows(uint32_t* row, const uint32_t* other, int count, int other_share) {
+  HWY_DYNAMIC_DISPATCH(blend)(row, other, count, other_share);
+}
+
+void shift_colours(uint32_t* row, int count, const ColourGains& gains) {
+  HWY_DYNAMIC_DISPATCH(shift)(row, count, gains);
+}
+
+void pack_row(const uint32_t* row, int count, uint8_t* rgb) {
+  HWY_DYNAMIC_DISPATCH(pack)(row, count, rgb);
+}
+
+}  // namespace yoke
+#endif

@@ -1,0 +1,34 @@
+// The loops over pixels, in the widest vectors that the CPU has. A row holds R | G << 8 | B << 16.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+namespace yoke {
+
+/// How many pixels past its end a row must have room for.
+constexpr int row_slack = 64;
+
+/// RGB bytes that hold the pixels from (left, top) to (right, bottom) of an image.
+struct RowSource {
+  const uint8_t* pixels;
+  int stride, left, top, right, bottom;
+};
+
+/// Pixel x of a row shows the source at (u / w, v / w), where (u, v, w) is `start + x * step`.
+struct RowPath {
+  std::array<float, 3> start, step;
+};
+
+/// Factors for hue, saturation and value.
+using ColourGains = std::array<float, 3>;
+
+/// Interpolates bilinearly, and repeats the source's edges.
+void sample_row(const RowSource& source, const RowPath& path, int begin, int end, uint32_t* row);
+/// `other_share` is in 256ths.
+void blend_rows(uint32_t* row, const uint32_t* other, int count, int other_share);
+/// As lookup tables on OpenCV's 8-bit HSV do.
+void shift_colours(uint32_t* row, int count, const ColourGains& gains);
+void pack_row(const uint32_t* row, int count, uint8_t* rgb);
+
+}  // namespace yoke

@@ -1,0 +1,165 @@
+#include "data/draw/scene.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <numbers>
+
+#include "data/images.h"
+
+namespace yoke {
+namespace {
+
+cv::Rect2d area_of(const Label& label) {
+  return {label.x - label.width / 2.0, label.y - label.height / 2.0, label.width, label.height};
+}
+
+struct Warp {
+  cv::Matx33d matrix;
+  double zoom;
+};
+
+/// About the canvas's centre, which it moves near the frame's.
+Warp random_warp(cv::Size2d canvas, cv::Size frame, double frame_scale, const Augmentation& a,
+                 Random& random) {
+  const auto within = [&](double limit) { return random.uniform(-limit, limit); };
+  constexpr double radians = std::numbers::pi / 180;
+  const cv::Matx33d centre{1, 0, -canvas.width / 2, 0, 1, -canvas.height / 2, 0, 0, 1};
+  const cv::Matx33d tilt{1, 0, 0, 0, 1, 0, within(a.perspective), within(a.perspective), 1};
+  const double angle = within(a.degrees) * radians;
+  const double zoom = random.uniform(1 - a.scale, 1 + a.scale + a.extra_zoom) * frame_scale;
+  const double cosine = zoom * std::cos(angle);
+  const double sine = zoom * std::sin(angle);
+  const cv::Matx33d turn{cosine, sine, 0, -sine, cosine, 0, 0, 0, 1};
+  const cv::Matx33d shear{
+      1, std::tan(within(a.shear) * radians), 0, std::tan(within(a.shear) * radians), 1, 0, 0, 0, 1};
+  const cv::Matx33d move{1, 0, (0.5 + within(a.translate)) * frame.width,
+                         0, 1, (0.5 + within(a.translate)) * frame.height,
+                         0, 0, 1};
+  return {move * shear * turn * tilt * centre, zoom};
+}
+
+}  // namespace
+
+bool hides(const cv::Rect2d& area, const cv::Rect2d& other) {
+  return (area & other).area() >= 0.3 * other.area();
+}
+
+Scene::Scene(const Split& examples, int side, cv::Size frame)
+    : examples_(examples),
+      side_(side),
+      frame_(frame),
+      frame_scale_(static_cast<double>(std::max(frame.width, frame.height)) / side),
+      canvas_(cv::Size2d(frame) * (2 / frame_scale_)) {}
+
+void Scene::place(int example, const cv::Rect2d& area) {
+  const cv::Rect2d shown = area & cv::Rect2d({}, canvas_);
+  if (shown.empty()) return;
+  layers_.push_back({example,
+                     {area.width, 0, area.x, 0, area.height, area.y, 0, 0, 1},
+                     {(shown.x - area.x) / area.width, (shown.y - area.y) / area.height,
+                      shown.width / area.width, shown.height / area.height}});
+  const Example& source = examples_[example];
+  for (size_t i = 0; i < source.labels.size(); ++i) {
+    const cv::Rect2d box = area_of(source.labels[i]);
+    const cv::Rect2d placed = shown & cv::Rect2d(area.x + box.x * area.width, area.y + box.y * area.height,
+                                                 box.width * area.width, box.height * area.height);
+    const bool is_outlined = !source.outlines.empty() && !source.outlines[i].empty();
+    if (!placed.empty()) {
+      objects_.push_back(
+          {layers_.size() - 1, source.labels[i], is_outlined ? &source.outlines[i] : nullptr, placed});
+    }
+  }
+}
+
+void Scene::place_one(int example) {
+  const cv::Size2d size = fitted_size(examples_[example], side_);
+  is_mosaic_ = false;
+  canvas_ = size * (std::min(frame_.width / size.width, frame_.height / size.height) / frame_scale_);
+  place(example, {{}, canvas_});
+}
+
+void Scene::place_mosaic_of_4(std::span<const int> examples, Random& random) {
+  const double x = std::floor(random.uniform(0.25, 0.75) * canvas_.width);
+  const double y = std::floor(random.uniform(0.25, 0.75) * canvas_.height);
+  // The first is the slot's own example, so it takes a random corner.
+  const int first_corner = random.below(4);
+  for (int corner = 0; corner < 4; ++corner) {
+    const int example = examples[corner ^ first_corner];
+    const cv::Size2d size = fitted_size(examples_[example], side_);
+    place(example, {{corner % 2 == 0 ? x - size.width : x, corner < 2 ? y - size.height : y}, size});
+  }
+}
+
+void Scene::place_mosaic_of_9(std::span<const int> examples, Random& random) {
+  std::array<cv::Rect2d, 9> tiles;
+  for (size_t i = 0; i < tiles.size(); ++i)
+    tiles.at(i) = {{}, cv::Size2d(fitted_size(examples_[examples[i]], side_))};
+  auto& [middle, north, north_east, east, south_east, south, south_west, west, north_west] = tiles;
+  const auto move_to = [](cv::Rect2d& tile, double x, double y) { tile += cv::Point2d(x, y); };
+  const double x = std::ceil(random.uniform(0, 0.5) * canvas_.width);
+  move_to(middle, x, std::ceil(random.uniform(0, 0.5) * canvas_.height));
+  // The others wind clockwise around it, each against the one before.
+  move_to(north, middle.x, middle.y - north.height);
+  move_to(north_east, north.br().x, middle.y - north_east.height);
+  move_to(east, middle.br().x, middle.y);
+  move_to(south_east, east.x, east.br().y);
+  move_to(south, middle.br().x - south.width, middle.br().y);
+  move_to(south_west, south.x - south_west.width, middle.br().y);
+  move_to(west, middle.x - west.width, middle.br().y - west.height);
+  move_to(north_west, middle.x - north_west.width, west.y - north_west.height);
+  for (size_t i = 0; i < tiles.size(); ++i) place(examples[i], tiles.at(i));
+}
+
+void Scene::copy_paste(double share, Random& random) {
+  if (share == 0) return;
+  std::vector<Object> outlined;
+  std::ranges::copy_if(objects_, std::back_inserter(outlined),
+                       [](const Object& object) { return object.outline; });
+  std::vector<int> chosen = random.permutation(static_cast<int>(outlined.size()));
+  chosen.resize(std::lrint(share * static_cast<double>(chosen.size())));
+  std::map<size_t, size_t> mirrored_layers;
+  for (const int index : chosen) {
+    Object copy = outlined[index];
+    copy.area.x = canvas_.width - copy.area.br().x;
+    if (std::ranges::any_of(objects_, [&](const Object& other) { return hides(copy.area, other.area); }))
+      continue;
+    const auto [mirrored, is_new] = mirrored_layers.emplace(copy.layer, layers_.size());
+    if (is_new) {
+      Layer layer = layers_[copy.layer];
+      layer.to_frame = cv::Matx33d(-1, 0, canvas_.width, 0, 1, 0, 0, 0, 1) * layer.to_frame;
+      layers_.push_back(std::move(layer));
+    }
+    copy.layer = mirrored->second;
+    layers_[copy.layer].masks.push_back(copy.outline);
+    objects_.push_back(copy);
+  }
+}
+
+std::vector<Layer> Scene::warp(const Augmentation& augmentation, Random& random,
+                               std::vector<SampleBox>& boxes) const {
+  const Warp warp = random_warp(canvas_, frame_, frame_scale_, augmentation, random);
+  std::vector<Layer> layers = layers_;
+  std::vector<LayerView> views;
+  for (Layer& layer : layers) {
+    layer.to_frame = warp.matrix * layer.to_frame;
+    views.emplace_back(layer, frame_);
+  }
+  for (const Object& object : objects_) {
+    const cv::Rect2f box = area_of(object.label);
+    const std::array<std::array<float, 2>, 4> corners{
+        {{box.x, box.y}, {box.br().x, box.y}, {box.br().x, box.br().y}, {box.x, box.br().y}}};
+    const LayerView& view = views[object.layer];
+    const cv::Rect2d area =
+        object.outline != nullptr ? view.box_around(*object.outline) : view.box_around(corners);
+    const double thin = std::min(area.width, area.height);
+    const double least_share = object.outline != nullptr && is_mosaic_ ? 0.01 : 0.1;
+    if (thin > 2 * frame_scale_ && std::max(area.width, area.height) < augmentation.max_box_aspect * thin &&
+        area.area() > least_share * object.area.area() * warp.zoom * warp.zoom) {
+      boxes.push_back({layers[object.layer].example, object.label.class_id, area});
+    }
+  }
+  return layers;
+}
+
+}  // namespace yoke

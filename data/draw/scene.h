@@ -1,0 +1,63 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "data/augmentation.h"
+#include "data/dataset.h"
+#include "data/draw/layer.h"
+#include "engine/random.h"
+
+namespace yoke {
+
+/// An object in a sample, in its pixels.
+struct SampleBox {
+  int example, class_id;
+  cv::Rect2d area;
+};
+
+/// Whether `area` would hide 30% of `other`, which rules out pasting something there.
+bool hides(const cv::Rect2d& area, const cv::Rect2d& other);
+
+/// Images laid out on a canvas that is never drawn, before the random warp. Its pixels are those of a sample
+/// whose longer side is `side`, whatever size the sample is drawn at.
+class Scene {
+ public:
+  Scene(const Split& examples, int side, cv::Size frame);
+
+  /// As large as it fits.
+  void place_one(int example);
+  /// These two use a canvas of twice the frame's sides.
+  void place_mosaic_of_4(std::span<const int> examples, Random& random);
+  void place_mosaic_of_9(std::span<const int> examples, Random& random);
+  /// Copies a share of the outlined objects to their mirrored places.
+  void copy_paste(double share, Random& random);
+
+  /// Tilts, turns, zooms, shears and moves the scene into the frame, and adds the boxes of which enough
+  /// shows.
+  std::vector<Layer> warp(const Augmentation& augmentation, Random& random,
+                          std::vector<SampleBox>& boxes) const;
+
+ private:
+  struct Object {
+    size_t layer;
+    Label label;
+    const Outline* outline;
+    /// What lies on the canvas.
+    cv::Rect2d area;
+  };
+
+  void place(int example, const cv::Rect2d& area);
+
+  const Split& examples_;
+  int side_;
+  cv::Size frame_;
+  /// The frame's pixels in one of the canvas's.
+  double frame_scale_;
+  cv::Size2d canvas_;
+  bool is_mosaic_ = true;
+  std::vector<Layer> layers_;
+  std::vector<Object> objects_;
+};
+
+}  // namespace yoke

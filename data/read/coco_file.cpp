@@ -1,0 +1,326 @@
+#include "data/read/coco_file.h"
+
+#include <rapidjson/error/en.h>
+#include <rapidjson/reader.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cmath>
+#include <cstring>
+#include <fstream>
+#include <unordered_map>
+#include <utility>
+
+#include "data/read/text_lines.h"
+
+namespace yoke {
+namespace {
+
+/// A RapidJSON input stream that knows its line.
+class JsonStream {
+ public:
+  using Ch = char;
+  int line = 1;
+
+  explicit JsonStream(const fs::path& path) : file_(path, std::ios::binary), buffer_(size_t{1} << 16) {
+    if (!file_) refuse("cannot read {}: {}", path.string(), std::strerror(errno));
+    refill();
+    const std::string_view start(at_, end_);
+    require(start.substr(0, 4).find('\0') >= start.size() - 1, "{}: this is not UTF-8 text; save it as UTF-8",
+            path.string());
+    if (start.starts_with("\uFEFF")) at_ += 3;
+  }
+
+  char Peek() const { return *at_; }
+  char Take() {
+    const char letter = *at_;
+    line += letter == '\n' ? 1 : 0;
+    if (++at_ == end_) refill();
+    return letter;
+  }
+  static size_t Tell() { return 0; }
+  // The reader names these, but calls them only when it parses in place.
+  static char* PutBegin() { return nullptr; }
+  static void Put(char /*letter*/) {}
+  static size_t PutEnd(char* /*begin*/) { return 0; }
+
+ private:
+  /// A zero stands for the end.
+  void refill() {
+    buffer_[0] = 0;
+    file_.read(buffer_.data(), std::ssize(buffer_));
+    at_ = buffer_.data();
+    end_ = at_ + std::max<std::streamsize>(file_.gcount(), 1);
+  }
+
+  std::ifstream file_;
+  std::vector<char> buffer_;
+  const char *at_ = nullptr, *end_ = nullptr;
+};
+
+/// Picks the wanted fields from the stream's events. The three lists may come in any order.
+class CocoReader : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, CocoReader> {
+ public:
+  CocoReader(CocoFile& file, const JsonStream& stream) : file_(file), stream_(stream) {}
+
+  bool StartObject() {
+    if (++depth_ == item_depth) (item_ = {}).annotation.line = stream_.line;
+    // Such as a run-length mask.
+    if (depth_ > item_depth) field_ = Field::other;
+    return true;
+  }
+  bool EndObject(unsigned /*members*/) {
+    if (depth_-- == item_depth) add_item();
+    return true;
+  }
+  bool StartArray() {
+    ++depth_;
+    numbers_.clear();
+    return true;
+  }
+  bool EndArray(unsigned elements) {
+    if (field_ == Field::bbox && depth_ == item_depth + 1 && elements == 4 && numbers_.size() == 4) {
+      item_.annotation.box = {numbers_[0], numbers_[1], numbers_[2], numbers_[3]};
+    }
+    if (field_ == Field::segmentation && numbers_.size() >= 6) add_polygon();
+    numbers_.clear();
+    --depth_;
+    return true;
+  }
+  bool Key(const char* text, unsigned length, bool /*copy*/) {
+    static constexpr std::array<std::string_view, 11> names{"id",        "image_id", "category_id",  "bbox",
+                                                            "area",      "iscrowd",  "segmentation", "name",
+                                                            "file_name", "width",    "height"};
+    const std::string_view key(text, length);
+    if (depth_ == 1) list_ = key;
+    if (depth_ == item_depth) field_ = static_cast<Field>(std::ranges::find(names, key) - names.begin());
+    return true;
+  }
+  bool String(const char* letters, unsigned length, bool /*copy*/) {
+    const std::string_view text(letters, length);
+    if (field_ == Field::other) return true;
+    if (field_ == Field::name || field_ == Field::file_name) {
+      if (depth_ == item_depth) item_.name = text;
+      return true;
+    }
+    if (const std::optional<double> number = parse_number(text)) Double(*number);
+    if (depth_ == item_depth && names_an_image()) {
+      item_.image = text;
+      item_.has_quoted_id = true;
+    }
+    return true;
+  }
+  bool Bool(bool value) { return Int64(value ? 1 : 0); }
+  bool Int(int value) { return Int64(value); }
+  bool Uint(unsigned value) { return Int64(value); }
+  bool Int64(int64_t value) { return whole_number(value); }
+  bool Uint64(uint64_t value) { return whole_number(value); }
+  bool Double(double value) {
+    if (!std::isfinite(value)) return true;
+    if (depth_ > item_depth) {
+      if (field_ == Field::bbox || field_ == Field::segmentation) numbers_.push_back(value);
+    } else if (field_ == Field::area) {
+      item_.annotation.area = static_cast<float>(value);
+    } else if (value == std::floor(value) && std::abs(value) < 0x1p62) {
+      Int64(static_cast<int64_t>(value));
+    }
+    return true;
+  }
+
+  void finish() {
+    require(!file_.images.empty(), "{}: this is not COCO JSON, or its 'images' list is empty", file_.name);
+    for (auto& [id, entry] : by_image_) {
+      if (entry.image) {
+        file_.images[*entry.image].annotations = std::move(entry.annotations);
+        continue;
+      }
+      for (const CocoFile::Annotation& lost : entry.annotations) {
+        file_.warnings.push_back(fmt::format("{}:{}: annotation {} skipped: no image has the id '{}'",
+                                             file_.name, lost.line, lost.id, id));
+      }
+    }
+    std::ranges::sort(file_.warnings);
+  }
+
+ private:
+  enum class Field {
+    id,
+    image_id,
+    category_id,
+    bbox,
+    area,
+    iscrowd,
+    segmentation,
+    name,
+    file_name,
+    width,
+    height,
+    other
+  };
+  /// Within the file's object and one of its lists.
+  static constexpr int item_depth = 3;
+
+  /// The fields of an image, an annotation or a category.
+  struct Item {
+    std::string image, name;
+    bool has_quoted_id = false;
+    ImageSize size;
+    CocoFile::Annotation annotation;
+  };
+  struct Entry {
+    std::optional<size_t> image;
+    std::vector<CocoFile::Annotation> annotations;
+  };
+
+  bool names_an_image() const { return field_ == (list_ == "images" ? Field::id : Field::image_id); }
+
+  template <class Integer>
+  bool whole_number(Integer value) {
+    if (depth_ > item_depth || field_ == Field::area) return Double(static_cast<double>(value));
+    if (names_an_image()) item_.image = std::to_string(value);
+    if (field_ == Field::id) item_.annotation.id = static_cast<int64_t>(value);
+    if (field_ == Field::category_id) item_.annotation.category = static_cast<int64_t>(value);
+    if (field_ == Field::iscrowd) item_.annotation.is_crowd = value != 0;
+    if (field_ == Field::width) item_.size.width = static_cast<int>(value);
+    if (field_ == Field::height) item_.size.height = static_cast<int>(value);
+    return true;
+  }
+
+  /// An object's later parts hang on its first corner by bridges without area.
+  void add_polygon() {
+    Outline& outline = item_.annotation.outline;
+    const size_t first = outline.size();
+    if (first == 0) outline.reserve(numbers_.size() / 2);
+    if (first > 0) outline.push_back(outline.front());
+    for (size_t i = 0; i + 1 < numbers_.size(); i += 2) {
+      outline.push_back({static_cast<float>(numbers_[i]), static_cast<float>(numbers_[i + 1])});
+    }
+    if (first > 0) outline.push_back(outline[first + 1]);
+  }
+
+  void add_item() {
+    field_ = Field::other;
+    const int line = item_.annotation.line;
+    if (list_ == "annotations") {
+      by_image_[item_.image].annotations.push_back(std::move(item_.annotation));
+    } else if (list_ == "categories") {
+      const auto [known, is_new] = file_.categories.emplace(item_.annotation.id, item_.name);
+      require(!item_.name.empty() && known->second == item_.name,
+              "{}:{}: a category needs a 'name', and a whole number of its own as its 'id'", file_.name,
+              line);
+    } else if (list_ == "images") {
+      require(!item_.image.empty() && !item_.name.empty(), "{}:{}: an image needs an 'id' and a 'file_name'",
+              file_.name, line);
+      require(!std::exchange(by_image_[item_.image].image, file_.images.size()),
+              "{}:{}: two images have the id '{}', so their annotations cannot be told apart", file_.name,
+              line, item_.image);
+      file_.images.push_back(
+          {item_.has_quoted_id ? quoted(item_.image) : item_.image, item_.name, item_.size, {}});
+    }
+  }
+
+  static std::string quoted(std::string_view text) {
+    std::string json = "\"";
+    for (const unsigned char letter : text) {
+      const bool is_plain = letter >= ' ' && letter != '"' && letter != '\\';
+      json += is_plain ? std::string(1, static_cast<char>(letter)) : fmt::format("\\u{:04x}", letter);
+    }
+    return json + '"';
+  }
+
+  CocoFile& file_;
+  const JsonStream& stream_;
+  int depth_ = 0;
+  std::string list_;
+  Field field_ = Field::other;
+  Item item_;
+  std::vector<double> numbers_;
+  std::unordered_map<std::string, Entry> by_image_;
+};
+
+/// Also turns the outline into fractions, and drops it if it is not what the box is drawn around.
+Label label_of(CocoFile::Annotation& annotation, int class_id, ImageSize size) {
+  Outline& outline = annotation.outline;
+  require(annotation.box || !outline.empty(), "its 'bbox' is not four numbers");
+  const std::array sides{size.width, size.height};
+  std::array<Extent, 2> extents{};
+  for (int axis = 0; axis < 2; ++axis) {
+    const double side = sides.at(axis);
+    for (auto& point : outline) point.at(axis) = static_cast<float>(point.at(axis) / side);
+    if (!annotation.box) {
+      extents.at(axis) = extent_of(outline, axis);
+      continue;
+    }
+    const double low = annotation.box->at(axis);
+    const Extent box = extents.at(axis) = {low / side, (low + annotation.box->at(axis + 2)) / side};
+    const Extent drawn = outline.empty() ? box : extent_of(outline, axis);
+    if (std::max(std::abs(drawn.low - box.low), std::abs(drawn.high - box.high)) * side > 2) outline = {};
+  }
+  const Label label = clipped_label(class_id, extents[0], extents[1]);
+  require(extents[0].high * size.width > 1.1 || extents[1].high * size.height > 1.1,
+          "its 'bbox' must be in pixels, not fractions of the image");
+  return label;
+}
+
+}  // namespace
+
+CocoFile::CocoFile(const fs::path& path) : name(path) {
+  JsonStream stream(path);
+  CocoReader handler(*this, stream);
+  // Python writes NaN, and people who edit by hand leave commas.
+  constexpr unsigned flags =
+      rapidjson::kParseIterativeFlag | rapidjson::kParseNanAndInfFlag | rapidjson::kParseTrailingCommasFlag;
+  const rapidjson::ParseResult result = rapidjson::Reader().Parse<flags>(stream, handler);
+  require(!result.IsError(), "{}:{}: this is not valid JSON: {}", name, stream.line,
+          stream.Peek() == 0 ? "it is cut off" : rapidjson::GetParseError_En(result.Code()));
+  handler.finish();
+}
+
+std::vector<int64_t> CocoFile::match_categories(const LabelScheme& scheme) const {
+  std::vector<int64_t> ids(scheme.classes, -1);
+  const auto match = [&](int64_t category) {
+    const int id = scheme.id_of(categories.at(category));
+    if (id >= 0) ids[id] = category;
+    return id >= 0;
+  };
+  for (const auto& entry : categories) match(entry.first);
+  // Roboflow adds a category without boxes, often with the name of a real one.
+  std::set<int64_t> used;
+  for (const Image& image : images) {
+    for (const Annotation& annotation : image.annotations) {
+      if (!used.insert(annotation.category).second) continue;
+      const std::string place = fmt::format("{}:{}: annotation {}", name, annotation.line, annotation.id);
+      require(categories.contains(annotation.category),
+              "{}: its category_id, {}, is not among the 'categories'", place, annotation.category);
+      if (!match(annotation.category)) LabelScheme::refuse_name(place, categories.at(annotation.category));
+    }
+  }
+  return ids;
+}
+
+LabelFile CocoFile::take_labels(size_t image, const LabelScheme& scheme, Example& example) {
+  LabelFile file;
+  const ImageSize stated = images[image].size;
+  const ImageSize size =
+      stated.width > 0 && stated.height > 0 ? stated : ImageSize{example.width, example.height};
+  file.stated_size = size;
+  example.coco_id = images[image].id;
+  for (Annotation& annotation : std::exchange(images[image].annotations, {})) {
+    try {
+      const Label label = label_of(annotation, scheme.id_of(categories.at(annotation.category)), size);
+      if (annotation.is_crowd) {
+        example.crowds.push_back(label);
+        continue;
+      }
+      file.add(label, std::move(annotation.outline));
+      example.areas.push_back(
+          annotation.area.value_or(label.width * size.width * label.height * size.height));
+    } catch (const InputError& error) {
+      file.warnings.push_back(fmt::format("{}:{}: annotation {} of {} skipped: {}", name, annotation.line,
+                                          annotation.id, images[image].file_name, error.what()));
+    }
+  }
+  return file;
+}
+
+}  // namespace yoke

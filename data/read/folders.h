@@ -1,0 +1,58 @@
+// Finds a split's images. Paths are strings here, since there can be millions.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "engine/io/files.h"
+#include "engine/threads.h"
+
+namespace yoke {
+
+/// These are false for what cannot be reached.
+bool is_present(const fs::path& path);
+bool is_folder(const fs::path& path);
+/// Without "." and "..". Other links are not followed, since labels lie beside a linked folder of images.
+fs::path without_dots(const fs::path& path);
+
+/// The parts of "folder/stem.extension". The extension is in lower case, with its dot.
+std::string_view folder_of(std::string_view path);
+std::string_view name_of_file(std::string_view path);
+std::string_view without_extension(std::string_view path);
+std::string extension_of(std::string_view path);
+bool is_image_name(std::string_view path);
+
+/// Names, without the hidden ones that editors and macOS leave behind. A missing folder is empty.
+struct FolderContents {
+  std::vector<std::string> files, folders;
+
+  explicit FolderContents(const std::string& folder);
+  FolderContents() = default;
+};
+
+/// At any depth, in a fixed order.
+std::vector<std::string> images_under(const std::string& folder, const ThreadPool& threads);
+
+/// Finds the images that a list names. Lists come from other machines and from archives that were unpacked
+/// under another name, so leading folders that do not exist here are dropped.
+class ImageLocator {
+ public:
+  /// Relative paths are tried under each of `bases` in turn.
+  explicit ImageLocator(std::vector<fs::path> bases) : bases_(std::move(bases)) {}
+
+  /// Where the image is, or else where it should be.
+  std::string locate(std::string written);
+
+ private:
+  std::vector<std::string> folders_for(const fs::path& written) const;
+
+  std::vector<fs::path> bases_;
+  std::map<std::string, std::vector<std::string>> folders_;
+};
+
+/// The images of a file that has a path, or a Pascal VOC id, on each line.
+std::vector<std::string> images_listed_in(const fs::path& list, const fs::path& root,
+                                          const ThreadPool& threads);
+
+}  // namespace yoke

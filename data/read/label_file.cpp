@@ -1,0 +1,174 @@
+#include "data/read/label_file.h"
+
+#include <pugixml.hpp>
+
+#include <algorithm>
+#include <cmath>
+
+#include "data/read/text_lines.h"
+
+namespace yoke {
+namespace {
+
+/// How far past the image's edge a coordinate may lie and still be taken as a fraction of it.
+constexpr double overshoot = 0.1;
+
+/// Spreadsheets quote fields, and in many languages write "0,5" between semicolons or tabs.
+void parse_fields(std::string_view line, std::vector<double>& numbers) {
+  const auto is_blank = [](char letter) { return letter == ' ' || letter == '\t' || letter == ';'; };
+  const bool commas_separate = line.find('.') != std::string_view::npos ||
+                               std::ranges::none_of(line, is_blank) ||
+                               line.find(", ") != std::string_view::npos;
+  const auto separates = [&](char letter) { return is_blank(letter) || (commas_separate && letter == ','); };
+  numbers.clear();
+  for (const char* at = line.begin(); (at = std::find_if_not(at, line.end(), separates)) != line.end();) {
+    const bool is_quoted = *at == '"';
+    const char* end = is_quoted ? std::find(++at, line.end(), '"') : std::find_if(at, line.end(), separates);
+    const std::string_view field(at, end);
+    const std::optional<double> number = parse_number(field);
+    if (!number) refuse("{:?} is not a number", field.substr(0, 40));
+    numbers.push_back(*number);
+    at = end + (end != line.end() ? 1 : 0);
+  }
+}
+
+void add_line(std::vector<double>& numbers, const LabelScheme& scheme, LabelFile& file) {
+  // A sixth number is the score that a detector saved with its box.
+  const bool has_score = numbers.size() == 6 && numbers[5] >= 0 && numbers[5] <= 1;
+  if (has_score || (scheme.has_keypoints && numbers.size() > 5)) numbers.resize(5);
+  require(numbers.size() >= 5 && numbers.size() % 2 == 1,
+          "expected 'class x y width height' or a class and a polygon, but got {} numbers", numbers.size());
+  require(numbers[0] >= 0 && numbers[0] < 1e9 && numbers[0] == std::floor(numbers[0]), "{} is not a class id",
+          numbers[0]);
+  require(std::all_of(numbers.begin() + 1, numbers.end(),
+                      [](double v) { return v >= -overshoot && v <= 1 + overshoot; }),
+          "coordinates must be fractions of the image from 0 to 1, not pixels");
+  const auto class_id = static_cast<int>(numbers[0]);
+  if (numbers.size() == 5) {
+    const auto around = [](double centre, double size) {
+      return Extent{centre - size / 2, centre + size / 2};
+    };
+    return file.add(clipped_label(class_id, around(numbers[1], numbers[3]), around(numbers[2], numbers[4])));
+  }
+  Outline outline(numbers.size() / 2);
+  for (size_t i = 1; i < numbers.size(); ++i)
+    outline[(i - 1) / 2][(i - 1) % 2] = static_cast<float>(numbers[i]);
+  const Label label = clipped_label(class_id, extent_of(outline, 0), extent_of(outline, 1));
+  file.add(label, std::move(outline));
+}
+
+/// VOC counts pixels from 1, and includes the last.
+Extent voc_extent(const pugi::xml_node& box, const char* low_name, const char* high_name, int size) {
+  const auto value = [&](const char* name) {
+    const std::optional<double> number = parse_number(box.child_value(name));
+    if (!number) refuse("<bndbox> needs a number in <{}>", name);
+    return *number;
+  };
+  const double first = value(low_name);
+  const double second = value(high_name);
+  const auto [low, high] = std::minmax(first, second);
+  require(high >= 1 || high == 0, "coordinates must be in pixels, not fractions of the image");
+  return {(low - 1) / size, high / size};
+}
+
+}  // namespace
+
+int LabelScheme::id_of(std::string_view name) const {
+  const auto found = ids.find(trimmed(name));
+  return found != ids.end() ? found->second : is_merged ? 0 : -1;
+}
+
+void LabelScheme::refuse_name(const std::string& place, std::string_view name) {
+  throw UnknownClass(fmt::format("{}: the class {:?} {}", place, name.substr(0, 80),
+                                 is_utf8(name) ? "is not among the dataset's 'names'; add it there"
+                                               : "is not UTF-8; save the file as UTF-8"));
+}
+
+Extent extent_of(const Outline& outline, int axis) {
+  const auto [low, high] = std::ranges::minmax(outline, {}, [&](const auto& point) { return point[axis]; });
+  return {low[axis], high[axis]};
+}
+
+Label clipped_label(int class_id, Extent across, Extent down) {
+  require(across.low < across.high && down.low < down.high, "the box has no area");
+  for (Extent* extent : {&across, &down}) *extent = {std::max(extent->low, 0.0), std::min(extent->high, 1.0)};
+  const Label label{class_id, static_cast<float>((across.low + across.high) / 2),
+                    static_cast<float>((down.low + down.high) / 2),
+                    static_cast<float>(across.high - across.low), static_cast<float>(down.high - down.low)};
+  require(label.width > 0 && label.height > 0, "the box lies outside the image");
+  return label;
+}
+
+void LabelFile::add(const Label& label, Outline outline) {
+  require(seen_.insert(label).second, "it repeats an earlier box");
+  labels.push_back(label);
+  if (outline.empty() && outlines.empty()) return;
+  outlines.resize(labels.size());
+  outlines.back() = std::move(outline);
+}
+
+LabelFile read_yolo_labels(const fs::path& path, const LabelScheme& scheme) {
+  const std::string text = read_text(path);
+  LabelFile file;
+  std::vector<double> numbers;
+  int number = 0;
+  for (const std::string_view line : lines_of(text)) {
+    ++number;
+    try {
+      parse_fields(line, numbers);
+      if (numbers.empty()) continue;
+      add_line(numbers, scheme, file);
+    } catch (const InputError& error) {
+      file.warnings.push_back(fmt::format("{}:{}: line skipped: {}", path.string(), number, error.what()));
+      continue;
+    }
+    if (const int id = file.labels.back().class_id; id >= scheme.classes && !scheme.is_merged) {
+      throw UnknownClass(
+          fmt::format("{}:{}: class {} does not exist: the dataset's nc is {}, so ids end at {}",
+                      path.string(), number, id, scheme.classes, scheme.classes - 1));
+    }
+  }
+  return file;
+}
+
+LabelFile read_voc_labels(const fs::path& path, const LabelScheme& scheme, ImageSize image) {
+  const std::string text = read_text(path);
+  // Places are asked for in order, so the text is walked once.
+  size_t counted = 0;
+  int line = 1;
+  const auto place = [&](size_t offset) {
+    for (; counted < std::min(offset, text.size()); ++counted) {
+      if (text[counted] == '\n' || (text[counted] == '\r' && text[counted + 1] != '\n')) ++line;
+    }
+    return fmt::format("{}:{}", path.string(), line);
+  };
+  LabelFile file;
+  if (trimmed(text).empty()) return file;
+  pugi::xml_document document;
+  const pugi::xml_parse_result result =
+      document.load_buffer(text.data(), text.size(), pugi::parse_default | pugi::parse_trim_pcdata);
+  if (!result) refuse("{}: this is not valid XML ({})", place(result.offset), result.description());
+  const pugi::xml_node root = document.child("annotation");
+  if (!root) refuse("{}: this is not Pascal VOC, which starts with <annotation>", path.string());
+
+  const pugi::xml_node size = root.child("size");
+  file.stated_size = {size.child("width").text().as_int(), size.child("height").text().as_int()};
+  if (file.stated_size.width <= 0 || file.stated_size.height <= 0) file.stated_size = image;
+  for (const pugi::xml_node& object : root.children("object")) {
+    const std::string_view name = object.child_value("name");
+    const int id = scheme.id_of(name);
+    if (id < 0 && !name.empty()) LabelScheme::refuse_name(place(object.offset_debug()), name);
+    try {
+      require(id >= 0, "it has no <name>");
+      const pugi::xml_node box = object.child("bndbox");
+      const Extent across = voc_extent(box, "xmin", "xmax", file.stated_size.width);
+      file.add(clipped_label(id, across, voc_extent(box, "ymin", "ymax", file.stated_size.height)));
+    } catch (const InputError& error) {
+      file.warnings.push_back(
+          fmt::format("{}: object skipped: {}", place(object.offset_debug()), error.what()));
+    }
+  }
+  return file;
+}
+
+}  // namespace yoke

@@ -1,0 +1,71 @@
+// One image's labels, and the readers of the formats that have a file for each image.
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "data/labels.h"
+#include "engine/error.h"
+#include "engine/io/files.h"
+
+namespace yoke {
+
+/// The labels and data.yaml disagree. Unlike other faults of a label file, that refuses the dataset.
+class UnknownClass : public InputError {
+ public:
+  using InputError::InputError;
+};
+
+/// What data.yaml says about the labels.
+struct LabelScheme {
+  int classes = 0;
+  std::map<std::string, int, std::less<>> ids{};
+  /// Whether all objects are to be one class, so that any id or name will do.
+  bool is_merged = false;
+  /// Whether keypoints follow the box on a line.
+  bool has_keypoints = false;
+
+  /// -1 if it has none.
+  int id_of(std::string_view name) const;
+  [[noreturn]] static void refuse_name(const std::string& place, std::string_view name);
+};
+
+/// A box's reach along one axis, as fractions of the image.
+struct Extent {
+  double low, high;
+};
+
+Extent extent_of(const Outline& outline, int axis);
+/// Clips the box to the image, and refuses one of which nothing is left.
+Label clipped_label(int class_id, Extent across, Extent down);
+
+struct ImageSize {
+  int width = 0, height = 0;
+
+  bool operator==(const ImageSize&) const = default;
+};
+
+class LabelFile {
+ public:
+  std::vector<Label> labels;
+  std::vector<Outline> outlines;
+  /// One for each label that was dropped, by file and line.
+  std::vector<std::string> warnings;
+  /// The size of the image that pixel coordinates were measured on, if the file tells.
+  ImageSize stated_size;
+
+  /// Refuses a repeat.
+  void add(const Label& label, Outline outline = {});
+
+ private:
+  std::set<Label> seen_;
+};
+
+/// Lines of "class x y width height", or of a class and a polygon.
+LabelFile read_yolo_labels(const fs::path& path, const LabelScheme& scheme);
+/// Pascal VOC's XML. `image` stands in where the file has no size.
+LabelFile read_voc_labels(const fs::path& path, const LabelScheme& scheme, ImageSize image);
+
+}  // namespace yoke

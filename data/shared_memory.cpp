@@ -1,0 +1,94 @@
+#include "data/shared_memory.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdlib>
+#include <cstring>
+
+#include "engine/device.h"
+
+namespace yoke {
+namespace {
+
+/// Passing the limit would raise a signal.
+void check_file_size_limit(size_t bytes) {
+  rlimit limit{};
+  require(getrlimit(RLIMIT_FSIZE, &limit) != 0 || bytes <= limit.rlim_cur, "'ulimit -f' allows only {}",
+          format_bytes(limit.rlim_cur));
+}
+
+/// Tells the file from whatever has its path in another container.
+std::string identity_of(const struct stat& file) {
+  return fmt::format("{}:{}:{}", file.st_dev, file.st_ino, file.st_size);
+}
+
+}  // namespace
+
+SharedMemory::SharedMemory(int descriptor, size_t bytes)
+    : descriptor_(descriptor),
+      bytes_(bytes),
+      data_(static_cast<uint8_t*>(mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0))) {
+  if (data_ != MAP_FAILED) return;
+  const int error = errno;
+  close(descriptor);
+  refuse("cannot map {}: {}", format_bytes(bytes), std::strerror(error));
+}
+
+SharedMemory::~SharedMemory() {
+  munmap(data_, bytes_);
+  close(descriptor_);
+}
+
+std::unique_ptr<SharedMemory> SharedMemory::in_ram(size_t bytes) {
+  check_file_size_limit(bytes);
+  const int descriptor = memfd_create("yoke images", MFD_CLOEXEC);
+  if (descriptor < 0) refuse("cannot share memory: {}", std::strerror(errno));
+  std::unique_ptr<SharedMemory> memory(new SharedMemory(descriptor, bytes));
+  const int error = posix_fallocate(descriptor, 0, static_cast<off_t>(bytes));
+  require(error == 0, "cannot take {} of memory: {}", format_bytes(bytes), std::strerror(error));
+  return memory;
+}
+
+std::unique_ptr<SharedMemory> SharedMemory::on_disk(size_t bytes, const fs::path& folder) {
+  check_file_size_limit(bytes);
+  const auto check = [&](int error) {
+    require(error == 0, "cannot write {} to {}: {}", format_bytes(bytes), folder.string(),
+            std::strerror(error));
+  };
+  std::error_code error;
+  create_directories(folder, error);
+  check(error.value());
+  // The run still has checkpoints to write.
+  const size_t free = space(folder, error).available;
+  require(bytes <= free - free / 10, "it needs {} in {}, which has {} free, of which a tenth is kept",
+          format_bytes(bytes), folder.string(), format_bytes(free));
+  // Network file systems have no O_TMPFILE.
+  std::string name = folder / "images.XXXXXX";
+  const int descriptor = mkostemp(name.data(), O_CLOEXEC);
+  check(descriptor < 0 ? errno : 0);
+  unlink(name.c_str());
+  std::unique_ptr<SharedMemory> memory(new SharedMemory(descriptor, bytes));
+  check(posix_fallocate(descriptor, 0, static_cast<off_t>(bytes)));
+  return memory;
+}
+
+std::string SharedMemory::address() const {
+  struct stat file {};
+  fstat(descriptor_, &file);
+  return fmt::format("/proc/{}/fd/{} {}", getpid(), descriptor_, identity_of(file));
+}
+
+std::unique_ptr<SharedMemory> SharedMemory::open(const std::string& address) {
+  const std::string path = address.substr(0, address.find(' '));
+  struct stat file {};
+  if (stat(path.c_str(), &file) != 0 || address != path + ' ' + identity_of(file)) return nullptr;
+  const int descriptor = ::open(path.c_str(), O_RDWR | O_CLOEXEC);
+  return std::unique_ptr<SharedMemory>(descriptor < 0 ? nullptr : new SharedMemory(descriptor, file.st_size));
+}
+
+}  // namespace yoke

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "engine/io/files.h"
+
+namespace yoke {
+
+/// Zeroed memory that the processes of one machine can all map. It has no name in any folder, so it goes
+/// with the last of them, however they end.
+class SharedMemory {
+ public:
+  /// These two take all their room at once, so that nothing runs out later.
+  static std::unique_ptr<SharedMemory> in_ram(size_t bytes);
+  static std::unique_ptr<SharedMemory> on_disk(size_t bytes, const fs::path& folder);
+  /// Null if the memory cannot be reached, as from another container.
+  static std::unique_ptr<SharedMemory> open(const std::string& address);
+
+  SharedMemory(const SharedMemory&) = delete;
+  ~SharedMemory();
+
+  uint8_t* data() const { return data_; }
+  /// For `open`, while this object lives.
+  std::string address() const;
+
+ private:
+  SharedMemory(int descriptor, size_t bytes);
+
+  int descriptor_;
+  size_t bytes_;
+  uint8_t* data_;
+};
+
+}  // namespace yoke

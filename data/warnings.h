@@ -1,0 +1,11 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace yoke {
+
+/// At most `each` of the warnings that have the same cause, and then a line that counts the others.
+std::vector<std::string> summarise_warnings(const std::vector<std::string>& warnings, size_t each);
+
+}  // namespace yoke

@@ -1,0 +1,48 @@
+#include "train/image_caching.h"
+
+#include <algorithm>
+
+#include "data/images.h"
+#include "engine/device.h"
+#include "engine/host_memory.h"
+#include "engine/io/choice_cache.h"
+#include "train/ranks/group.h"
+
+namespace yoke {
+namespace {
+
+std::unique_ptr<SharedMemory> make_cache(size_t bytes, ImageCaching caching, size_t room) {
+  try {
+    if (caching == ImageCaching::disk) return SharedMemory::on_disk(bytes, cache_folder());
+    require(bytes <= room, "the decoded images take {}, and the run leaves {} of memory", format_bytes(bytes),
+            format_bytes(room));
+    return SharedMemory::in_ram(bytes);
+  } catch (const InputError& error) {
+    require(
+        caching == ImageCaching::automatic, "--cache-images: {}; {}", error.what(),
+        caching == ImageCaching::ram ? "use --cache-images disk" : "set XDG_CACHE_HOME to another folder");
+    return nullptr;
+  }
+}
+
+}  // namespace
+
+size_t cache_images(const std::vector<ImageStore*>& stores, ImageCaching caching, size_t room, Group& group) {
+  room = std::min(room, available_host_bytes());
+  if (caching == ImageCaching::automatic) room /= 4;
+  const int maker = group.machine_ranks().front();
+  size_t taken = 0;
+  for (ImageStore* store : stores) {
+    std::shared_ptr<SharedMemory> cache;
+    if (group.rank() == maker && caching != ImageCaching::none) {
+      cache = make_cache(store->cache_bytes(), caching, room - std::min(room, taken));
+    }
+    const std::string address = group.all_gather(cache ? cache->address() : "").at(maker);
+    if (group.rank() != maker && !address.empty()) cache = SharedMemory::open(address);
+    if (cache && caching != ImageCaching::disk) taken += store->cache_bytes();
+    store->cache_in(std::move(cache));
+  }
+  return taken;
+}
+
+}  // namespace yoke
