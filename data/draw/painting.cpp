@@ -29,6 +29,10 @@ class Brush {
     const cv::Rect2d& window = layer.window;
     limits_ =
         cv::Matx43d(1, 0, -window.x, -1, 0, window.br().x, 0, 1, -window.y, 0, -1, window.br().y) * to_image;
+    const auto three_rows_on = [&](int axis) {
+      return cvRound(std::clamp(3 * to_source_(axis, 1), -64.0, 64.0));
+    };
+    bytes_ahead_ = 3 * (three_rows_on(0) + patch_.pixels.cols * three_rows_on(1));
     if (!layer.masks.empty()) draw_masks(layer, view);
   }
 
@@ -41,7 +45,7 @@ class Brush {
     const RowSource source{
         patch_.pixels.data, static_cast<int>(patch_.pixels.step), held.x, held.y, held.br().x - 1,
         held.br().y - 1};
-    RowPath path{};
+    RowPath path{{}, {}, bytes_ahead_};
     for (int i = 0; i < 3; ++i) {
       path.start[i] = static_cast<float>(to_source_(i, 1) * y + to_source_(i, 2));
       path.step[i] = static_cast<float>(to_source_(i, 0));
@@ -87,6 +91,7 @@ class Brush {
   cv::Matx33d to_source_;
   cv::Matx43d limits_;
   cv::Mat mask_;
+  int bytes_ahead_ = 0;
 };
 
 }  // namespace

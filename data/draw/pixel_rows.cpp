@@ -27,6 +27,15 @@ HWY_INLINE Floats all(float value) {
   return hn::Set(FloatTag(), value);
 }
 
+/// Adding this leaves the nearest integer, if it is below 2^22, in a float's low bits.
+constexpr float rounder = 0x1.8p23F;
+
+HWY_INLINE hn::Vec<IntTag> rounded_product(Floats a, Floats b) {
+  const PixelTag bits;
+  return hn::BitCast(
+      IntTag(), hn::Sub(hn::BitCast(bits, hn::MulAdd(a, b, all(rounder))), hn::BitCast(bits, all(rounder))));
+}
+
 HWY_INLINE Pixels even_bytes(Pixels pixels) {
   return hn::And(pixels, hn::Set(PixelTag(), 0x00FF00FF));
 }
@@ -66,12 +75,10 @@ HWY_INLINE void locate(const RowSource& source, const RowPath& path, int first, 
     const Floats scale =
         is_affine ? even_scale : hn::Div(all(256), hn::MulAdd(x, all(path.step[2]), all(path.start[2])));
     // Clamping the integers keeps even a NaN within the source.
-    const auto u =
-        hn::Clamp(hn::NearestInt(hn::Mul(hn::MulAdd(x, all(path.step[0]), all(path.start[0])), scale)),
-                  hn::Set(ints, 256 * source.left), hn::Set(ints, 256 * source.right));
-    const auto v =
-        hn::Clamp(hn::NearestInt(hn::Mul(hn::MulAdd(x, all(path.step[1]), all(path.start[1])), scale)),
-                  hn::Set(ints, 256 * source.top), hn::Set(ints, 256 * source.bottom));
+    const auto u = hn::Clamp(rounded_product(hn::MulAdd(x, all(path.step[0]), all(path.start[0])), scale),
+                             hn::Set(ints, 256 * source.left), hn::Set(ints, 256 * source.right));
+    const auto v = hn::Clamp(rounded_product(hn::MulAdd(x, all(path.step[1]), all(path.start[1])), scale),
+                             hn::Set(ints, 256 * source.top), hn::Set(ints, 256 * source.bottom));
     const auto column = hn::ShiftRight<8>(u);
     const auto in_row = hn::Add(hn::Add(column, column), hn::Sub(column, origin));
     hn::Store(hn::Add(hn::Mul(hn::ShiftRight<8>(v), stride), in_row), ints, run.offsets + i);
@@ -96,12 +103,18 @@ void sample(const RowSource& given_source, const RowPath& given_path, int begin,
   const RowPath path = given_path;
   const PixelTag tag;
   const auto lanes = static_cast<int>(hn::Lanes(tag));
+  const int last_offset = (source.bottom - source.top) * source.stride + 3 * (source.right - source.left);
   Run run;
   for (int first = begin; first < end; first += Run::length) {
     const int count = std::min(Run::length, end - first);
     const int whole_vectors = (count + lanes - 1) / lanes * lanes;
     locate(source, path, first, count, run);
     const uint8_t* next_row = source.pixels + source.stride;
+    for (int i = 0; i < count; i += 16) {
+      const int later = std::clamp(run.offsets[i] + path.bytes_ahead, 0, last_offset);
+      __builtin_prefetch(source.pixels + later);
+      __builtin_prefetch(next_row + later);
+    }
 #pragma GCC unroll 4
     for (int64_t i = 0; i < whole_vectors; ++i) {
       const int64_t offset = run.offsets[i];
@@ -137,43 +150,62 @@ HWY_INLINE Floats low_byte(Pixels pixels) {
   return hn::ConvertTo(FloatTag(), hn::BitCast(IntTag(), hn::And(pixels, hn::Set(PixelTag(), 255))));
 }
 
-/// In OpenCV's 180 steps.
+/// In OpenCV's 180 steps, from -30 on.
 HWY_INLINE Floats hue_of(Floats red, Floats green, Floats blue, Floats value, Floats chroma) {
   const Floats off_red = hn::IfThenElse(hn::Eq(value, green), hn::MulAdd(all(2), chroma, hn::Sub(blue, red)),
                                         hn::MulAdd(all(4), chroma, hn::Sub(red, green)));
   const Floats turn = hn::IfThenElse(hn::Eq(value, red), hn::Sub(green, blue), off_red);
-  const Floats hue = hn::Round(hn::Div(hn::Mul(turn, all(30)), hn::Max(chroma, all(1))));
-  return hn::IfThenElse(hn::Lt(hue, all(0)), hn::Add(hue, all(180)), hue);
+  return hn::Div(hn::Mul(turn, all(30)), hn::Max(chroma, all(1)));
 }
 
 /// `lack` is 0 or less where the hue has all of a primary, and 30 or more where it has none.
-HWY_INLINE Pixels primary(Floats value, Floats loss_per_step, Floats lack) {
+HWY_INLINE Pixels primary(Floats raised_value, Floats loss_per_step, Floats lack) {
   return hn::BitCast(PixelTag(),
-                     hn::NearestInt(hn::NegMulAdd(loss_per_step, hn::Clamp(lack, all(0), all(30)), value)));
+                     hn::NegMulAdd(loss_per_step, hn::Clamp(lack, all(0), all(30)), raised_value));
 }
 
+/// One loop for all of it would be a chain too long for the CPU to overlap its rounds.
 void shift(uint32_t* row, int count, const ColourGains& given_gains) {
   const ColourGains gains = given_gains;
   const PixelTag tag;
-  for (int i = 0; i < count; i += static_cast<int>(hn::Lanes(tag))) {
-    const Pixels pixels = hn::LoadU(tag, row + i);
-    const Floats red = low_byte(pixels);
-    const Floats green = low_byte(hn::ShiftRight<8>(pixels));
-    const Floats blue = low_byte(hn::ShiftRight<16>(pixels));
-    Floats value = hn::Max(red, hn::Max(green, blue));
-    const Floats chroma = hn::Sub(value, hn::Min(red, hn::Min(green, blue)));
-    Floats saturation = hn::Round(hn::Div(hn::Mul(chroma, all(255)), hn::Max(value, all(1))));
-    Floats hue = hn::Floor(hn::Mul(hue_of(red, green, blue, value, chroma), all(gains[0])));
-    hue = hn::IfThenElse(hn::Lt(hue, all(180)), hue, hn::Sub(hue, all(180)));
-    saturation = hn::Min(hn::Floor(hn::Mul(saturation, all(gains[1]))), all(255));
-    value = hn::Min(hn::Floor(hn::Mul(value, all(gains[2]))), all(255));
-
-    const Floats loss = hn::Mul(hn::Mul(value, saturation), all(1.0F / (255 * 30)));
-    const Pixels new_red = primary(value, loss, hn::Sub(all(60), hn::Abs(hn::Sub(hue, all(90)))));
-    const Pixels new_green = primary(value, loss, hn::Sub(hn::Abs(hn::Sub(hue, all(60))), all(30)));
-    const Pixels new_blue = primary(value, loss, hn::Sub(hn::Abs(hn::Sub(hue, all(120))), all(30)));
-    hn::StoreU(hn::Or(new_red, hn::Or(hn::ShiftLeft<8>(new_green), hn::ShiftLeft<16>(new_blue))), tag,
-               row + i);
+  const FloatTag floats;
+  HWY_ALIGN float hues[Run::length];
+  HWY_ALIGN float saturations[Run::length];
+  HWY_ALIGN float values[Run::length];
+  for (; count > 0; count -= Run::length, row += count > 0 ? Run::length : 0) {
+    for (int i = 0; i < std::min(count, Run::length); i += static_cast<int>(hn::Lanes(tag))) {
+      const Pixels pixels = hn::LoadU(tag, row + i);
+      const Floats red = low_byte(pixels);
+      const Floats green = low_byte(hn::ShiftRight<8>(pixels));
+      const Floats blue = low_byte(hn::ShiftRight<16>(pixels));
+      const Floats value = hn::Max(red, hn::Max(green, blue));
+      const Floats chroma = hn::Sub(value, hn::Min(red, hn::Min(green, blue)));
+      hn::Store(hue_of(red, green, blue, value, chroma), floats, hues + i);
+      hn::Store(hn::Div(hn::Mul(chroma, all(255)), hn::Max(value, all(1))), floats, saturations + i);
+      hn::Store(value, floats, values + i);
+    }
+    for (int i = 0; i < std::min(count, Run::length); i += static_cast<int>(hn::Lanes(tag))) {
+      Floats hue = hn::Round(hn::Load(floats, hues + i));
+      hue =
+          hn::Floor(hn::Mul(hn::IfThenElse(hn::Lt(hue, all(0)), hn::Add(hue, all(180)), hue), all(gains[0])));
+      hn::Store(hn::IfThenElse(hn::Lt(hue, all(180)), hue, hn::Sub(hue, all(180))), floats, hues + i);
+      const Floats saturation = hn::Mul(hn::Round(hn::Load(floats, saturations + i)), all(gains[1]));
+      hn::Store(hn::Min(hn::Floor(saturation), all(255)), floats, saturations + i);
+      hn::Store(hn::Min(hn::Floor(hn::Mul(hn::Load(floats, values + i), all(gains[2]))), all(255)), floats,
+                values + i);
+    }
+    for (int i = 0; i < std::min(count, Run::length); i += static_cast<int>(hn::Lanes(tag))) {
+      const Floats hue = hn::Load(floats, hues + i);
+      const Floats value = hn::Load(floats, values + i);
+      const Floats loss = hn::Mul(hn::Mul(value, hn::Load(floats, saturations + i)), all(1.0F / (255 * 30)));
+      const Floats raised = hn::Add(value, all(rounder));
+      const Pixels red = primary(raised, loss, hn::Sub(all(60), hn::Abs(hn::Sub(hue, all(90)))));
+      const Pixels green = primary(raised, loss, hn::Sub(hn::Abs(hn::Sub(hue, all(60))), all(30)));
+      const Pixels blue = primary(raised, loss, hn::Sub(hn::Abs(hn::Sub(hue, all(120))), all(30)));
+      const Pixels green_blue =
+          hn::Or(hn::ShiftLeft<8>(hn::And(green, hn::Set(tag, 255))), hn::ShiftLeft<16>(blue));
+      hn::StoreU(hn::Or(hn::And(red, hn::Set(tag, 255)), green_blue), tag, row + i);
+    }
   }
 }
 

@@ -18,6 +18,8 @@ struct RowSource {
 /// Pixel x of a row shows the source at (u / w, v / w), where (u, v, w) is `start + x * step`.
 struct RowPath {
   std::array<float, 3> start, step;
+  /// About how much further on in the source a later row will read, for prefetching.
+  int bytes_ahead = 0;
 };
 
 /// Factors for hue, saturation and value.

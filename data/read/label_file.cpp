@@ -38,12 +38,11 @@ void add_line(std::vector<double>& numbers, const LabelScheme& scheme, LabelFile
   if (has_score || (scheme.has_keypoints && numbers.size() > 5)) numbers.resize(5);
   require(numbers.size() >= 5 && numbers.size() % 2 == 1,
           "expected 'class x y width height' or a class and a polygon, but got {} numbers", numbers.size());
-  require(numbers[0] >= 0 && numbers[0] < 1e9 && numbers[0] == std::floor(numbers[0]), "{} is not a class id",
-          numbers[0]);
+  require(numbers[0] >= 0 && numbers[0] == std::floor(numbers[0]), "{} is not a class id", numbers[0]);
   require(std::all_of(numbers.begin() + 1, numbers.end(),
                       [](double v) { return v >= -overshoot && v <= 1 + overshoot; }),
           "coordinates must be fractions of the image from 0 to 1, not pixels");
-  const auto class_id = static_cast<int>(numbers[0]);
+  const auto class_id = static_cast<int>(std::min(numbers[0], 1e9));
   if (numbers.size() == 5) {
     const auto around = [](double centre, double size) {
       return Extent{centre - size / 2, centre + size / 2};
@@ -143,7 +142,6 @@ LabelFile read_voc_labels(const fs::path& path, const LabelScheme& scheme, Image
     return fmt::format("{}:{}", path.string(), line);
   };
   LabelFile file;
-  if (trimmed(text).empty()) return file;
   pugi::xml_document document;
   const pugi::xml_parse_result result =
       document.load_buffer(text.data(), text.size(), pugi::parse_default | pugi::parse_trim_pcdata);

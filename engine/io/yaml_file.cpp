@@ -32,11 +32,17 @@ YAML::Node parse(const NamedText& source) {
 }  // namespace
 
 NamedText NamedText::read(const fs::path& path) {
-  return {path.string(), read_file(path, size_t{4} << 20)};
+  std::string text = read_file(path, size_t{4} << 20);
+  // YAML ends a line at a lone carriage return, but yaml-cpp lets a comment run on over it. UTF-16 has zeros.
+  const bool is_bytewise = text.find('\0') == std::string::npos;
+  for (size_t i = 0; is_bytewise && i < text.size(); ++i) {
+    if (text[i] == '\r' && text[i + 1] != '\n') text[i] = '\n';
+  }
+  return {path.string(), std::move(text)};
 }
 
 YamlFile::YamlFile(const NamedText& source) : name_(source.name), root_(parse(source)) {
-  require(root_.IsMap(), "{}: expected lines of 'key: value'", name_);
+  require(root_.IsMap(), "{}: expected lines of 'key: value', not {:?}", name_, source.text.substr(0, 40));
   std::set<std::string> keys;
   for (const auto& entry : root_) {
     require(keys.insert(text(entry.first, "a key")).second, "{}: '{}' is given twice", where(entry.first),

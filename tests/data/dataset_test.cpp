@@ -109,6 +109,7 @@ TEST_CASE("a split is a folder, a list file or several of those") {
     CHECK(examples[1].labels.empty());
     CHECK(dataset.warnings.empty());
   }
+  dataset.write("data.yaml", "# Pets\rnames: [cat, dog]\r");
   CHECK(DatasetFile(dataset / "").names() == std::vector<std::string>{"cat", "dog"});
 }
 
