@@ -98,7 +98,7 @@ endif
 yoke_library = shared_library(
   'yoke',
   graph_sources + data_sources + train_sources + shipped_source,
-  dependencies: [engine, yaml, json, opencv, dependency('threads')] + data_dependencies,
+  dependencies: [engine, yaml, json, opencv, dependency('threads'), dependency('libzip', include_type: 'system')] + data_dependencies,
 )
 yoke = declare_dependency(link_with: yoke_library, dependencies: [engine, yaml, json, opencv])
 

@@ -6,9 +6,11 @@
 #ifdef __CUDACC__
 #define YOKE_HD __host__ __device__
 #define YOKE_KERNEL __device__
+#define YOKE_UNROLL _Pragma("unroll")
 #else
 #define YOKE_HD
 #define YOKE_KERNEL
+#define YOKE_UNROLL _Pragma("GCC unroll 8")
 #endif
 
 namespace yoke {

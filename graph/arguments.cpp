@@ -49,12 +49,19 @@ int Arguments::integer(size_t index, std::optional<int> fallback, int lowest) co
   return static_cast<int>(value);
 }
 
-std::vector<int> Arguments::integers(size_t index, std::vector<int> fallback) const {
+int Arguments::side(size_t index, std::optional<int> fallback, int lowest) const {
+  if (!has(index) || !values_[index].items) return integer(index, fallback, lowest);
+  const std::vector<int> sides = integers(index, {}, lowest);
+  if (sides.size() != 2 || sides[0] != sides[1]) reject(index, "the same for height and width");
+  return sides[0];
+}
+
+std::vector<int> Arguments::integers(size_t index, std::vector<int> fallback, int lowest) const {
   if (!has(index)) return fallback;
   if (!values_[index].items) reject(index, "a list");
   const Arguments list(*values_[index].items);
   std::vector<int> result;
-  for (size_t i = 0; i < list.values_.size(); ++i) result.push_back(list.integer(i));
+  for (size_t i = 0; i < list.values_.size(); ++i) result.push_back(list.integer(i, {}, lowest));
   return result;
 }
 

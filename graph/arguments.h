@@ -26,7 +26,9 @@ class Arguments {
   double number(size_t index, std::optional<double> fallback = {}) const;
   /// From `lowest` to 65536.
   int integer(size_t index, std::optional<int> fallback = {}, int lowest = 1) const;
-  std::vector<int> integers(size_t index, std::vector<int> fallback) const;
+  /// The same, which may also be given twice, for height and width.
+  int side(size_t index, std::optional<int> fallback = {}, int lowest = 1) const;
+  std::vector<int> integers(size_t index, std::vector<int> fallback, int lowest = 1) const;
   bool flag(size_t index, bool fallback) const;
   std::string word(size_t index, const std::string& fallback) const;
   /// True for `standard`, False or None for none, or a constructor such as nn.LeakyReLU(0.1).

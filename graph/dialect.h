@@ -1,7 +1,9 @@
 #pragma once
 
+#include <string>
 #include <string_view>
 
+#include "ops/activation/functions.h"
 #include "ops/detection/box.h"
 
 namespace yoke {
@@ -11,6 +13,14 @@ namespace yoke {
 struct Dialect {
   std::string_view name;
 
+  /// What the names of its state start with.
+  std::string_view root = "model";
+  /// Of Conv, unless the model file names another.
+  Activation activation = Silu{};
+  double norm_epsilon = 1e-3;
+  /// Upstream measures its strides by running a new model on zeros, which leaves the running variance at 0.9.
+  double first_variance = 0.9;
+  bool stores_anchors = true;
   /// Whether the state dict also holds the anchors in pixels.
   bool has_anchor_grid;
   /// Class logits start at ln(0.6 / (classes - this)).
@@ -18,6 +28,11 @@ struct Dialect {
   /// Whether Conv's sixth argument is its dilation, with the activation after it.
   bool conv_takes_dilation;
   IouEpsilons epsilons;
+  /// Whether the loss's gains are Scaled-YOLOv4's: not scaled by the image size, and with other weights for
+  /// the levels.
+  bool has_yolov4_gains = false;
+  /// Whether a centre exactly on a grid line matches its own cell twice.
+  bool repeats_on_grid_lines = true;
   /// Whether SimOTA is used unless the hyperparameters say `loss_ota: 0`.
   bool offers_sim_ota;
   /// Whether a one-class model's score is its objectness alone.
@@ -25,6 +40,8 @@ struct Dialect {
 
   std::string_view default_hyperparameters;
   bool cosine_schedule;
+  /// Whether a linear schedule reaches `lrf` in the last epoch, and not after it.
+  bool line_ends_early = false;
   int shortest_warmup;
   /// Zero for no clipping.
   double max_gradient_norm;
@@ -69,6 +86,7 @@ inline constexpr Dialect yolov7_dialect{
     .one_class_scores_objectness = true,
     .default_hyperparameters = "hyp.scratch.p5",
     .cosine_schedule = true,
+    .line_ends_early = true,
     .shortest_warmup = 1000,
     .max_gradient_norm = 0,
     .steps_on_multiples = true,
@@ -77,5 +95,48 @@ inline constexpr Dialect yolov7_dialect{
     .mixup_shape = 8,
     .mosaic_of_9 = 0.2,
 };
+
+inline constexpr Dialect scaled_yolov4_dialect = [] {
+  Dialect dialect = yolov7_dialect;
+  dialect.name = "scaled-yolov4";
+  dialect.activation = Activation(Mish{});
+  dialect.epsilons = {.general = 1e-16, .height = 0, .aspect = 0};
+  dialect.has_yolov4_gains = true;
+  dialect.offers_sim_ota = false;
+  dialect.one_class_scores_objectness = false;
+  dialect.default_hyperparameters = "hyp.scratch.scaled";
+  dialect.extra_zoom = 0;
+  dialect.mosaic_of_9 = 0;
+  return dialect;
+}();
+
+/// A .cfg file as Scaled-YOLOv4's PyTorch code reads it, which decodes boxes as YOLOv5 does.
+inline constexpr Dialect darknet_dialect = [] {
+  Dialect dialect = scaled_yolov4_dialect;
+  dialect.name = "darknet";
+  dialect.root = "module_list";
+  dialect.norm_epsilon = 1e-4;
+  dialect.first_variance = 1;
+  dialect.stores_anchors = dialect.has_anchor_grid = false;
+  dialect.epsilons = {.general = 1e-9, .height = 1e-9, .aspect = 1e-9};
+  dialect.repeats_on_grid_lines = false;
+  dialect.default_hyperparameters = "hyp.scratch.darknet";
+  return dialect;
+}();
+
+/// A .cfg file as Darknet's .weights files need it: with `scale_x_y`, `new_coords`, and pooling that ignores
+/// its padding.
+inline constexpr Dialect native_darknet_dialect = [] {
+  Dialect dialect = darknet_dialect;
+  dialect.name = "darknet-native";
+  dialect.norm_epsilon = 1e-6;
+  return dialect;
+}();
+
+inline constexpr std::array dialects{&yolov5_dialect, &yolov7_dialect, &scaled_yolov4_dialect,
+                                     &darknet_dialect, &native_darknet_dialect};
+
+/// Refuses an unknown name, saying `where` it was given.
+const Dialect& find_dialect(std::string_view name, const std::string& where);
 
 }  // namespace yoke

@@ -17,8 +17,15 @@ Values joined(Values first, const Values& second) {
 
 LossWeights weights_for(const Forward& forward, const Dialect& dialect, LossWeights weights, double share) {
   weights.epsilons = dialect.epsilons;
+  const int levels = forward.grid.level_count;
   weights.balance = {4, 1, 0.25, 0.06, 0.02, 0.02, 0.02, 0.02};
-  if (forward.grid.level_count == 3) weights.balance[2] = 0.4;
+  if (dialect.has_yolov4_gains) {
+    weights.balance = {4, 1, 0.4, 0.1};
+    if (levels >= 5) weights.balance = {4, 1, 0.5, 0.4, 0.1, 0.1, 0.1, 0.1};
+    share *= 3.0 / levels;
+    if (levels >= 4) weights.objectness *= 1.4;
+  }
+  if (levels == 3) weights.balance[2] = 0.4;
   weights.box *= share;
   weights.objectness *= share;
   weights.classes *= share;
@@ -39,7 +46,8 @@ DetectionLoss detection_loss(const Forward& forward, const Dialect& dialect, con
                       graph.input("starts", {DType::i32, {grid.images + 1}})};
   // The main heads' predictions decide both assignments.
   const auto assign = [&](double reach) {
-    const Value candidates = emit(MatchAnchors{grid, settings.anchor_ratio, reach}, labels);
+    const Value candidates =
+        emit(MatchAnchors{grid, settings.anchor_ratio, reach, dialect.repeats_on_grid_lines}, labels);
     if (!settings.sim_ota && !has_auxiliary) return candidates;
     const SimOta auction{grid, forward.image_height, forward.image_width, has_auxiliary ? 20 : 10};
     return emit(auction, joined(joined(labels, {candidates}), forward.heads));

@@ -10,17 +10,31 @@ namespace {
 
 /// A multiple of every stride in use.
 constexpr int probe_size = 768;
+constexpr int64_t max_parameters = int64_t{1} << 31;
+constexpr size_t max_nodes = 100000;
+constexpr int64_t max_channels = 1 << 20;
+
+Value checked(Value output, const Scope& scope) {
+  if (!output) return output;
+  const Shape& map = output.type().shape;
+  const Forward& forward = scope.forward();
+  require(map.size() == 4 && map[1] <= int64_t{16} * forward.image_height &&
+              map[2] <= int64_t{16} * forward.image_width && map[3] <= max_channels,
+          "its output of {} is absurdly large", to_string(map));
+  require(output.graph->nodes().size() <= max_nodes, "the model has over {} operations", max_nodes);
+  return output;
+}
 
 Value build_layer(const LayerSpec& spec, const Scope& scope, Values inputs, bool is_last) {
   const Module& module = *find_module(spec.module);
-  require((module.kind == Module::Kind::head) == is_last,
+  require((module.kind == Module::Kind::head) == is_last || module.only_in == &darknet_dialect,
           "the last layer, and only it, must be a head such as Detect");
   spec.arguments.allow_at_most(module.max_arguments);
   if (spec.repeats == 1 || module.kind != Module::Kind::stacked) {
-    return module.build({scope, inputs, spec.arguments, spec.repeats});
+    return checked(module.build({scope, inputs, spec.arguments, spec.repeats}), scope);
   }
   for (int copy = 0; copy < spec.repeats; ++copy) {
-    inputs = {module.build({scope / copy, inputs, spec.arguments})};
+    inputs = {checked(module.build({scope / copy, inputs, spec.arguments}), scope)};
   }
   return inputs[0];
 }
@@ -31,19 +45,21 @@ Model::Model(ModelFile file, DType dtype) : file_(std::move(file)), dtype_(dtype
   Graph graph;
   Forward forward = build(graph, {1, probe_size, probe_size}, true);
   layout_ = StateLayout(std::move(forward.entries));
+  require(parameters() <= max_parameters, "{}: the model has {} parameters, and the limit is {}",
+          file_.source.name, parameters(), max_parameters);
   for (int level = 0; level < forward.grid.level_count; ++level) {
     strides_.push_back(forward.grid.levels.at(level).stride);
   }
   for (const Value& layer : forward.layers) {
     const auto height = static_cast<int>(layer.type().shape[1]);
-    if (probe_size % height == 0) size_step_ = std::lcm(size_step_, probe_size / height);
+    if (height > 1 && probe_size % height == 0) size_step_ = std::lcm(size_step_, probe_size / height);
   }
 }
 
 int64_t Model::parameters() const {
   int64_t count = 0;
   for (const StateEntry& entry : layout_.entries()) {
-    count += entry.is_trained() ? elements_of(entry.shape) : 0;
+    count += entry.is_parameter() ? elements_of(entry.shape) : 0;
   }
   return count;
 }
@@ -54,15 +70,18 @@ Forward Model::build(Graph& graph, const BatchShape& shape, bool training, const
   forward.image_height = shape.height;
   forward.image_width = shape.width;
   const Scope root(file_, graph, forward, training, dtype_);
-  const Value bytes = graph.input("images", {DType::u8, {shape.images, shape.height, shape.width, 3}});
-  const Value image = emit(ScalePixels{dtype_}, {bytes});
+  const bool is_grey = file_.input_channels == 1;
+  const Value bytes = graph.input(
+      "images", {DType::u8, {shape.images, shape.height, shape.width, is_grey ? 3 : file_.input_channels}});
+  const Value image = emit(ScalePixels{dtype_, is_grey}, {bytes});
   for (int index = 0; index < std::ssize(file_.layers); ++index) {
     const LayerSpec& spec = file_.layers[index];
     Values inputs;
     for (const int from : spec.from) inputs.push_back(from < 0 ? image : forward.layers[from]);
-    graph.set_label(fmt::format("model.{}", index));
+    const Scope scope = root.layer(index);
+    graph.set_label(scope.path());
     try {
-      const Value output = build_layer(spec, root / index, inputs, index + 1 == std::ssize(file_.layers));
+      const Value output = build_layer(spec, scope, inputs, index + 1 == std::ssize(file_.layers));
       if (output) forward.layers.push_back(output);
     } catch (const InputError& error) {
       refuse("{}: layer {} ({}): {}", spec.where, index, spec.module, error.what());

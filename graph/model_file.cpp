@@ -1,8 +1,12 @@
 #include "graph/model_file.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
+#include "graph/darknet_file.h"
 #include "graph/modules.h"
 #include "ops/detection/grid.h"
 
@@ -11,6 +15,8 @@ namespace {
 
 constexpr size_t max_layers = 2000;
 constexpr size_t max_list_length = 64;
+constexpr size_t max_argument_length = 16;
+constexpr size_t max_word_length = 200;
 constexpr int max_repeats = 200;
 
 YAML::Node checked_list(const YamlFile& file, const YAML::Node& node, const std::string& what, size_t fewest,
@@ -20,12 +26,20 @@ YAML::Node checked_list(const YamlFile& file, const YAML::Node& node, const std:
   return node;
 }
 
+/// Aliases can repeat a long text thousands of times.
+std::string short_text(const YamlFile& file, const YAML::Node& node, const char* what) {
+  if (node.IsScalar() && node.Scalar().size() > max_word_length)
+    refuse("{}: {} is too long", file.where(node), what);
+  return file.text(node, what);
+}
+
 Argument read_argument(const YamlFile& file, const YAML::Node& node, int classes) {
   if (node.IsNull()) return {};
-  if (node.IsScalar()) return {node.Scalar() == "nc" ? std::to_string(classes) : node.Scalar()};
+  if (node.IsScalar())
+    return {node.Scalar() == "nc" ? std::to_string(classes) : short_text(file, node, "an argument")};
   std::vector<Argument> items;
-  for (const YAML::Node& item : checked_list(file, node, "an argument", 0, max_list_length)) {
-    items.push_back({file.text(item, "an item of an argument")});
+  for (const YAML::Node& item : checked_list(file, node, "an argument", 0, max_argument_length)) {
+    items.push_back({short_text(file, item, "an item of an argument")});
   }
   return {Arguments(items).str(), items};
 }
@@ -55,16 +69,19 @@ LayerSpec read_layer(const YamlFile& file, const YAML::Node& node, int index, do
   LayerSpec layer{file.where(node),
                   read_from(file, node[0], index),
                   file.integer(node[1], "'number'", 1, max_repeats),
-                  file.text(node[2], "the module"),
+                  short_text(file, node[2], "the module"),
                   {}};
   // nearbyint rounds halves to even, as Python does.
   if (layer.repeats > 1) {
     layer.repeats = std::max(1, static_cast<int>(std::nearbyint(layer.repeats * depth_multiple)));
   }
-  require(find_module(layer.module) != nullptr, "{}: unknown module {}; the known ones are {}", layer.where,
-          layer.module, module_names());
+  const Module* module = find_module(layer.module);
+  if (module == nullptr || module->only_in == &darknet_dialect) {
+    refuse("{}: unknown module {}; the known ones are {}", layer.where, layer.module,
+           fmt::join(module_names(), ", "));
+  }
   std::vector<Argument> arguments;
-  for (const YAML::Node& item : checked_list(file, node[3], "'args'", 0, max_list_length)) {
+  for (const YAML::Node& item : checked_list(file, node[3], "'args'", 0, max_argument_length)) {
     arguments.push_back(read_argument(file, item, classes));
   }
   layer.arguments = Arguments(std::move(arguments));
@@ -73,8 +90,6 @@ LayerSpec read_layer(const YamlFile& file, const YAML::Node& node, int index, do
 
 std::vector<std::vector<double>> read_anchors(const YamlFile& file) {
   const YAML::Node node = file.at("anchors");
-  require(!node.IsScalar(), "{}: list the anchors' sizes; yoke does not fit them from a count",
-          file.where(node));
   std::vector<std::vector<double>> anchors;
   for (const YAML::Node& level : checked_list(file, node, "'anchors'", 1, AnchorGrid::max_levels)) {
     std::vector<double>& sides = anchors.emplace_back();
@@ -87,44 +102,89 @@ std::vector<std::vector<double>> read_anchors(const YamlFile& file) {
   return anchors;
 }
 
-/// Any module that only YOLOv7 has decides for it.
+/// Scaled-YOLOv4 comes first, since it shares some of YOLOv7's modules.
 const Dialect* tell_dialect(const std::vector<LayerSpec>& layers) {
-  const auto is_yolov7 = [](const LayerSpec& layer) {
-    return find_module(layer.module)->only_in == &yolov7_dialect;
-  };
-  return std::ranges::any_of(layers, is_yolov7) ? &yolov7_dialect : &yolov5_dialect;
+  for (const Dialect* dialect : {&scaled_yolov4_dialect, &yolov7_dialect}) {
+    const auto gives_away = [&](const LayerSpec& layer) {
+      return find_module(layer.module)->only_in == dialect;
+    };
+    if (std::ranges::any_of(layers, gives_away)) return dialect;
+  }
+  return &yolov5_dialect;
+}
+
+Activation read_activation(const YamlFile& file, const YAML::Node& node) {
+  const std::string constructor = short_text(file, node, "an activation");
+  try {
+    return parse_activation(constructor);
+  } catch (const InputError& error) {
+    refuse("{}: {}", file.where(node), error.what());
+  }
 }
 
 }  // namespace
 
-ModelFile::ModelFile(NamedText text, std::optional<int> class_count) : source(std::move(text)) {
+ModelFile::ModelFile(NamedText text, std::optional<int> class_count, const Dialect* chosen)
+    : source(std::move(text)), dialect(chosen), classes(class_count.value_or(0)) {
+  if (is_darknet_file(source.text)) {
+    read_darknet_file(*this);
+    return;
+  }
   const YamlFile file(source);
-  classes = class_count ? *class_count : file.integer(file.at("nc"), "'nc'", 1, max_classes);
+  if (!class_count) classes = file.integer(file.at("nc"), "'nc'", 1, max_classes);
   const auto multiple = [&](const std::string& key) {
     return file.has(key) ? file.number(file.at(key), key, 0.001, 16) : 1;
   };
   width_multiple = multiple("width_multiple");
+  const double depth_multiple = multiple("depth_multiple");
   for (const char* section : {"backbone", "head"}) {
     for (const YAML::Node& node : checked_list(file, file.at(section), section, 1, max_layers)) {
-      layers.push_back(
-          read_layer(file, node, static_cast<int>(layers.size()), multiple("depth_multiple"), classes));
+      layers.push_back(read_layer(file, node, static_cast<int>(layers.size()), depth_multiple, classes));
     }
   }
-  anchors = read_anchors(file);
-  dialect = tell_dialect(layers);
-  if (file.has("ch")) file.integer(file.at("ch"), "'ch'", 3, 3);
-  if (file.has("activation")) {
-    const std::string constructor = file.text(file.at("activation"), "'activation'");
-    try {
-      activation = parse_activation(constructor);
-    } catch (const InputError& error) {
-      refuse("{}: {}", file.where(file.at("activation")), error.what());
-    }
+  if (file.at("anchors").IsScalar()) {
+    set_anchor_count(
+        static_cast<int>(std::lrint(file.number(file.at("anchors"), "'anchors'", 1, max_list_length / 2.0))));
+  } else {
+    anchors = read_anchors(file);
+  }
+  if (dialect == nullptr && file.has("dialect")) {
+    dialect = &find_dialect(file.text(file.at("dialect"), "'dialect'"), file.where(file.at("dialect")));
+  }
+  if (dialect == nullptr) dialect = tell_dialect(layers);
+  require(dialect->stores_anchors, "{}: the dialect {} is for .cfg files", source.name, dialect->name);
+  if (file.has("ch")) input_channels = file.integer(file.at("ch"), "'ch'", 1, max_input_channels);
+  activation = file.has("activation") ? read_activation(file, file.at("activation")) : dialect->activation;
+  if (!file.has("activations")) return;
+  require(file.at("activations").IsMap(),
+          "{}: 'activations' must map modules, such as model.9.cv1, to activations",
+          file.where(file.at("activations")));
+  for (const auto& entry : file.at("activations")) {
+    activations[short_text(file, entry.first, "a module")] = read_activation(file, entry.second);
   }
 }
 
+void ModelFile::set_anchor_count(int count) {
+  const LayerSpec& head = layers.back();
+  const size_t levels = head.from.size() / (head.module == "IAuxDetect" ? 2 : 1);
+  require(levels >= 1 && levels <= AnchorGrid::max_levels, "{}: a head has from 1 to {} levels", head.where,
+          AnchorGrid::max_levels);
+  // As upstream's are.
+  std::vector<double> sides(size_t{2} * count);
+  std::iota(sides.begin(), sides.end(), 0);
+  anchors.assign(levels, sides);
+  has_placeholder_anchors = true;
+}
+
 NamedText ModelFile::portable_source() const {
-  return {source.name, YAML::Dump(YamlFile(source).root())};
+  if (is_darknet_file(source.text)) return {source.name, portable_darknet_text(*this)};
+  YAML::Node root = YamlFile(source).root();
+  root["dialect"] = std::string(dialect->name);
+  if (has_placeholder_anchors) {
+    root.remove("anchors");
+    root["anchors"] = anchors_per_level();
+  }
+  return {source.name, YAML::Dump(root)};
 }
 
 }  // namespace yoke

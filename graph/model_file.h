@@ -10,6 +10,7 @@
 namespace yoke {
 
 constexpr int max_classes = 20000;
+constexpr int max_input_channels = 1024;
 
 struct LayerSpec {
   /// The file and line.
@@ -20,23 +21,30 @@ struct LayerSpec {
   int repeats = 1;
   std::string module;
   Arguments arguments;
+  bool is_frozen = false;
 };
 
-/// A model's YAML file, read and checked as far as that needs no shapes.
+/// A model's YAML or .cfg file, read and checked as far as that needs no shapes.
 struct ModelFile {
   NamedText source;
   const Dialect* dialect = nullptr;
-  int classes = 0;
+  int classes = 0, input_channels = 3;
   double width_multiple = 1;
   Activation activation = Silu{};
+  /// Exceptions, by the path of their module.
+  std::map<std::string, Activation> activations;
   /// For each level, widths and heights in turn, in pixels.
   std::vector<std::vector<double>> anchors;
+  /// Whether only their number is known, so that they must be fitted to the data.
+  bool has_placeholder_anchors = false;
   std::vector<LayerSpec> layers;
 
-  /// `class_count`, if given, replaces the file's `nc`.
-  explicit ModelFile(NamedText text, std::optional<int> class_count = {});
+  /// `class_count` and `chosen`, if given, replace the file's `nc` and its dialect.
+  explicit ModelFile(NamedText text, std::optional<int> class_count = {}, const Dialect* chosen = nullptr);
+  /// Replaces the anchors by so many placeholders on each level.
+  void set_anchor_count(int count);
 
-  /// The same model in UTF-8 and without comments, however its file was saved.
+  /// The same model in UTF-8 and without comments, however its file was saved, and with its dialect named.
   NamedText portable_source() const;
   int anchors_per_level() const { return static_cast<int>(anchors.front().size()) / 2; }
 };

@@ -1,8 +1,5 @@
-// The modules that model files name. Each is one builder function and one line in `modules.cpp`'s table.
 #pragma once
-
-#include <string>
-#include <string_view>
+// The modules that model files name. Each is one builder function and one line that registers it.
 
 #include "graph/scope.h"
 
@@ -32,11 +29,18 @@ struct Module {
   Value (*build)(const Layer&);
   size_t max_arguments;
   Kind kind = Kind::stacked;
+  /// The dialect that this module gives a file away as.
   const Dialect* only_in = nullptr;
 };
 
-/// Null if there is none.
+/// Adds modules when the library that holds it is loaded.
+struct RegisterModules {
+  RegisterModules(std::initializer_list<Module> modules);
+};
+
+/// Null if there is none. Refuses a name that was registered twice.
 const Module* find_module(std::string_view name);
-std::string module_names();
+/// Those of YAML files, in order.
+std::vector<std::string_view> module_names();
 
 }  // namespace yoke

@@ -1,14 +1,15 @@
 #include "graph/scope.h"
 
+#include "ops/arithmetic/op.h"
 #include "ops/batch_norm/op.h"
-#include "ops/conv/op.h"
+#include "ops/depthwise/op.h"
 #include "ops/pixels/op.h"
 
 namespace yoke {
 namespace {
 
-constexpr double norm_epsilon = 1e-3;
 constexpr double norm_momentum = 0.03;
+constexpr size_t max_entries = 50000;
 constexpr int64_t max_filter_elements = int64_t{1} << 30;
 
 Scope::Initial constant(double value) {
@@ -28,12 +29,24 @@ Scope Scope::operator/(const std::string& child) const {
   return scope;
 }
 
+Scope Scope::layer(int index) const {
+  Scope scope = *this / index;
+  scope.is_frozen_ = file_->layers[index].is_frozen;
+  return scope;
+}
+
+Activation Scope::activation(const Activation& usual) const {
+  const auto listed = file_->activations.find(path_);
+  return forward_->activations[path_] = listed != file_->activations.end() ? listed->second : usual;
+}
+
 Value Scope::state(const std::string& name, Role role, const Shape& shape, const Shape& device_shape,
                    Initial initial) const {
+  require(forward_->entries.size() < max_entries, "the model has over {} tensors", max_entries);
+  if (is_frozen_ && role < Role::frozen) role = Role::frozen;
   const StateEntry& entry = forward_->entries.emplace_back(
       StateEntry{path_ + "." + name, role, shape, device_shape, std::move(initial)});
-  // Only filters are read in the activations' precision.
-  const TensorType type{role == Role::weight ? dtype_ : real_of(dtype_), device_shape};
+  const TensorType type{entry.is_filter() ? dtype_ : real_of(dtype_), device_shape};
   return forward_->state.emplace_back(role == Role::counter ? Value{} : graph_->state(entry.name, type));
 }
 
@@ -42,36 +55,57 @@ Value Scope::per_channel(const std::string& name, Role role, Value x, const Shap
   return state(name, role, shape, {x.channels()}, std::move(initial));
 }
 
-Value Scope::convolution(Value x, int64_t channels, const ConvSettings& settings, bool may_pad) const {
+Value Scope::filter(Value x, const Shape& shape, const ConvSettings& settings, bool may_pad) const {
   graph_->set_label(path_);
   const int64_t k = settings.kernel;
-  const int64_t inputs = x.channels();
-  require(static_cast<double>(channels * inputs) * static_cast<double>(k * k) <= max_filter_elements,
-          "a filter of {}x{}x{}x{} has over {} weights", channels, inputs, k, k, max_filter_elements);
+  const int64_t channels = shape[0];
+  require(x.channels() % settings.groups == 0 && channels % settings.groups == 0,
+          "{} input and {} output channels cannot be divided into {} groups", x.channels(), channels,
+          settings.groups);
+  require(static_cast<double>(channels) * static_cast<double>(shape[1]) * static_cast<double>(k * k) <=
+              max_filter_elements,
+          "a filter of {} has over {} weights", to_string(shape), max_filter_elements);
   // Tensor cores need 16-byte rows.
-  const int64_t multiple = size_of(dtype_) == 2 ? 8 : 1;
-  if (inputs % multiple != 0) x = emit(PadChannels{round_up(inputs, multiple)}, {x});
-  const Shape padded{may_pad ? round_up(channels, multiple) : channels, k, k, x.channels()};
-  const Value filter =
-      state("weight", Role::weight, {channels, inputs, k, k}, padded, uniform_by_fan_in(inputs * k * k));
-  return emit(Conv{settings.stride, settings.padding.value_or(settings.kernel / 2)}, {x, filter});
+  const int64_t multiple = size_of(dtype_) == 2 && settings.groups == 1 ? 8 : 1;
+  if (x.channels() % multiple != 0) x = emit(PadChannels{round_up(x.channels(), multiple)}, {x});
+  const Shape padded{may_pad ? round_up(channels, multiple) : channels, k, k, x.channels() / settings.groups};
+  const Value weights = state("weight", Role::weight, shape, padded, uniform_by_fan_in(shape[1] * k * k));
+  const int padding = settings.padding.value_or(static_cast<int>((settings.dilation * (k - 1) + 1) / 2));
+  return convolve(x, weights, {settings.stride, padding, settings.dilation, settings.groups});
+}
+
+Value Scope::convolution(Value x, int64_t channels, const ConvSettings& settings, bool may_pad) const {
+  return filter(x, {channels, x.channels() / settings.groups, settings.kernel, settings.kernel}, settings,
+                may_pad);
+}
+
+Value Scope::biased_convolution(Value x, int64_t channels, const ConvSettings& settings) const {
+  const Value y = convolution(x, channels, settings);
+  const int64_t fan_in = x.channels() / settings.groups * settings.kernel * settings.kernel;
+  return y + per_channel("bias", Role::bias, y, {channels}, uniform_by_fan_in(fan_in));
+}
+
+Value Scope::linear(Value x, int64_t channels, bool has_bias) const {
+  const Value y = filter(x, {channels, x.channels()}, {}, false);
+  return has_bias ? y + per_channel("bias", Role::bias, y, {channels}, uniform_by_fan_in(x.channels())) : y;
 }
 
 Value Scope::batch_norm(Value x, const Activation& activation) const {
   graph_->set_label(path_);
   const Shape shape{x.channels()};
-  // Upstream measures its strides by running a new model on zeros, which leaves the variance at 0.9.
-  const BatchNormState norm{per_channel("weight", Role::gain, x, shape, constant(1)),
-                            per_channel("bias", Role::bias, x, shape, constant(0)),
-                            per_channel("running_mean", Role::statistic, x, shape, constant(0)),
-                            per_channel("running_var", Role::statistic, x, shape, constant(0.9))};
+  const BatchNormState norm{
+      per_channel("weight", Role::gain, x, shape, constant(1)),
+      per_channel("bias", Role::bias, x, shape, constant(0)),
+      per_channel("running_mean", Role::statistic, x, shape, constant(0)),
+      per_channel("running_var", Role::statistic, x, shape, constant(file_->dialect->first_variance))};
   state("num_batches_tracked", Role::counter, {}, {}, constant(0));
-  return yoke::batch_norm(x, norm, {activation, norm_epsilon, training_, forward_->share}, norm_momentum);
+  return yoke::batch_norm(x, norm, {activation, file_->dialect->norm_epsilon, training_, forward_->share},
+                          norm_momentum);
 }
 
 Value Scope::conv(Value x, int64_t channels, const ConvSettings& settings) const {
   const Value filtered = (*this / "conv").convolution(x, channels, settings);
-  return (*this / "bn").batch_norm(filtered, settings.activation.value_or(file_->activation));
+  return (*this / "bn").batch_norm(filtered, activation(settings.activation.value_or(file_->activation)));
 }
 
 }  // namespace yoke

@@ -22,6 +22,8 @@ struct Forward {
   /// All of the model's state, and beside each entry its value; null for those that graphs never read.
   std::vector<StateEntry> entries;
   Values state;
+  /// By the path of the module that applies it.
+  std::map<std::string, Activation> activations;
 };
 
 struct ConvSettings {
@@ -30,6 +32,7 @@ struct ConvSettings {
   std::optional<int> padding = {};
   /// By default, the model's.
   std::optional<Activation> activation = {};
+  int groups = 1, dilation = 1;
 };
 
 /// A place in the module tree, such as "model.4.cv1", where layers are built and their state is named.
@@ -38,11 +41,19 @@ class Scope {
   using Initial = std::function<double(Random&, int64_t index)>;
 
   Scope(const ModelFile& file, Graph& graph, Forward& forward, bool training, DType dtype)
-      : file_(&file), graph_(&graph), forward_(&forward), training_(training), dtype_(dtype) {}
+      : file_(&file),
+        graph_(&graph),
+        forward_(&forward),
+        training_(training),
+        dtype_(dtype),
+        path_(file.dialect->root) {}
 
   Scope operator/(const std::string& child) const;
   Scope operator/(int child) const { return *this / std::to_string(child); }
 
+  /// The scope of a top-level layer.
+  Scope layer(int index) const;
+  const std::string& path() const { return path_; }
   const ModelFile& file() const { return *file_; }
   Forward& forward() const { return *forward_; }
   bool training() const { return training_; }
@@ -54,18 +65,27 @@ class Scope {
 
   /// nn.Conv2d without a bias. With `may_pad`, the result can have more channels than asked for, all zero.
   Value convolution(Value x, int64_t channels, const ConvSettings& settings, bool may_pad = false) const;
+  /// nn.Conv2d with a bias.
+  Value biased_convolution(Value x, int64_t channels, const ConvSettings& settings) const;
+  /// nn.Linear, on the channels of a map.
+  Value linear(Value x, int64_t channels, bool has_bias = true) const;
+  /// This module's activation: `usual`, unless the model file's `activations` has another.
+  Activation activation(const Activation& usual) const;
   /// nn.BatchNorm2d and then an activation.
   Value batch_norm(Value x, const Activation& activation) const;
   /// The Conv module: convolution, batch norm and activation.
   Value conv(Value x, int64_t channels, const ConvSettings& settings = {}) const;
 
  private:
+  Value filter(Value x, const Shape& shape, const ConvSettings& settings, bool may_pad) const;
+
   const ModelFile* file_;
   Graph* graph_;
   Forward* forward_;
   bool training_;
   DType dtype_;
-  std::string path_ = "model";
+  std::string path_;
+  bool is_frozen_ = false;
 };
 
 /// PyTorch's default for the weights and bias of a convolution.

@@ -12,7 +12,7 @@ namespace yoke {
 struct ShippedFile {
   /// Without folder or extension, such as "yolov7-tiny".
   std::string_view name;
-  std::string_view text;
+  std::string_view extension, text;
 
   bool is_hyperparameters() const { return name.starts_with("hyp."); }
 };

@@ -10,8 +10,12 @@ namespace {
 /// The entry's shape in the device's order of dimensions, without padding.
 Shape unpadded_shape(const StateEntry& entry) {
   const Shape& s = entry.shape;
-  if (entry.role == Role::weight) return {s[0], s[2], s[3], s[1]};
+  if (entry.is_filter()) return s.size() == 4 ? Shape{s[0], s[2], s[3], s[1]} : Shape{s[0], 1, 1, s[1]};
   return entry.device_shape.size() == 1 ? Shape{elements_of(s)} : s;
+}
+
+bool is_permuted(const StateEntry& entry) {
+  return entry.is_filter() && entry.shape.size() == 4;
 }
 
 /// Crops or pads with zeros, in the first and last dimensions.
@@ -64,19 +68,21 @@ void StateLayout::for_each_part(
 
 void StateLayout::bind(const DeviceTensor& flat, const std::string& prefix, Bindings& bindings) const {
   for_each_part(flat, [&](const StateEntry& entry, const DeviceTensor& part) {
-    bindings.insert_or_assign(prefix + entry.name, part);
+    if (entry.is_filter() || size_of(part.type().dtype) > 2)
+      bindings.insert_or_assign(prefix + entry.name, part);
   });
 }
 
 void StateLayout::load(const StateDict& state, const DeviceTensor& flat, const std::string& prefix) const {
   for_each_part(flat, [&](const StateEntry& entry, const DeviceTensor& part) {
+    if (!entry.is_stored)
+      return part.upload(initial_state({entry}, 0).at(entry.name).cast(part.type().dtype));
     const auto found = state.find(prefix + entry.name);
     require(found != state.end(), "the weights lack {}", prefix + entry.name);
     require(found->second.shape() == entry.shape, "{} is {} in the weights but {} in the model", entry.name,
             to_string(found->second.shape()), to_string(entry.shape));
     HostTensor tensor = found->second.cast(part.type().dtype);
-    tensor =
-        entry.role == Role::weight ? tensor.permuted({0, 2, 3, 1}) : tensor.reshaped(unpadded_shape(entry));
+    tensor = is_permuted(entry) ? tensor.permuted({0, 2, 3, 1}) : tensor.reshaped(unpadded_shape(entry));
     part.upload(resized(std::move(tensor), entry.device_shape));
   });
 }
@@ -84,10 +90,11 @@ void StateLayout::load(const StateDict& state, const DeviceTensor& flat, const s
 LazyTensors StateLayout::save(const DeviceTensor& flat, const std::string& prefix) const {
   LazyTensors state;
   for_each_part(flat, [&](const StateEntry& entry, const DeviceTensor& part) {
+    if (!entry.is_stored) return;
     state[prefix + entry.name] = {
         {part.type().dtype, entry.shape}, [&entry, part] {
           const HostTensor tensor = resized(part.download(), unpadded_shape(entry));
-          return entry.role == Role::weight ? tensor.permuted({0, 3, 1, 2}) : tensor.reshaped(entry.shape);
+          return is_permuted(entry) ? tensor.permuted({0, 3, 1, 2}) : tensor.reshaped(entry.shape);
         }};
   });
   return state;

@@ -16,9 +16,16 @@ enum class Role {
   weight,     ///< trained, with weight decay
   gain,       ///< trained
   bias,       ///< trained, with its own warm-up
+  frozen,     ///< a parameter that is not trained
   statistic,  ///< running moments
   constant,   ///< anchors
   counter,    ///< batches seen; only in state dicts
+};
+
+/// Where the classes lie in a head's entry: its rows are `groups` runs of `first` others and then one for
+/// each class.
+struct ClassRows {
+  int64_t groups = 0, first = 0;
 };
 
 struct StateEntry {
@@ -31,7 +38,14 @@ struct StateEntry {
   /// The starting value of each element of `shape`, asked for in order.
   std::function<double(Random&, int64_t index)> initial;
 
+  ClassRows class_rows = {};
+  /// Whether state dicts have it. If not, it keeps its starting value.
+  bool is_stored = true;
+
   bool is_trained() const { return role <= Role::bias; }
+  bool is_parameter() const { return role <= Role::frozen; }
+  /// Only filters are read in the activations' precision.
+  bool is_filter() const { return device_shape.size() == 4; }
 };
 
 /// Entries by name, in PyTorch's layout.
@@ -52,10 +66,14 @@ class StateLayout {
   TensorType state_type(DType dtype) const { return {dtype, {rows_through(Role::constant), row_width}}; }
   TensorType trained_type(DType dtype) const { return {dtype, {rows_through(Role::bias), row_width}}; }
 
+  /// Those that hold every filter.
+  int64_t filter_rows() const {
+    return rows_through(rows_through(Role::frozen) > rows_through(Role::bias) ? Role::frozen : Role::weight);
+  }
   /// Where the entry at that position starts; negative for a counter.
   int64_t first_row(size_t entry) const { return first_rows_[entry]; }
 
-  /// Binds each entry that `flat` holds to its name, after `prefix`.
+  /// Binds each entry that `flat` holds to its name, after `prefix`; of a 16-bit buffer, only the filters.
   void bind(const DeviceTensor& flat, const std::string& prefix, Bindings& bindings) const;
   /// Refuses a state dict that lacks an entry or has it in another shape.
   void load(const StateDict& state, const DeviceTensor& flat, const std::string& prefix = "") const;

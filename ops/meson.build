@@ -9,16 +9,19 @@ portable_ops = [
   'candidates',
   'collective',
   'concat',
+  'depthwise',
+  'layout',
   'max_pool',
   'optimizer',
   'pixels',
+  'reduce',
   'sim_ota',
   'upsample',
 ]
 
-op_sources = files('conv/op.cpp', 'detection/grid.cpp')
-cpu_kernels = files('conv/cpu.cpp')
-cuda_kernels = files('conv/cuda.cu')
+op_sources = files('conv/op.cpp', 'detection/grid.cpp', 'matmul/op.cpp')
+cpu_kernels = files('conv/cpu.cpp', 'matmul/cpu.cpp')
+cuda_kernels = files('conv/cuda.cu', 'matmul/cuda.cu')
 cuda_host_kernels = files('conv/cudnn_plan.cpp', 'conv/cudnn_tuning.cpp')
 
 include_template = files('include.in')

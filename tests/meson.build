@@ -19,6 +19,7 @@ op_tests = executable(
   files(
     'ops/conv_test.cpp',
     'ops/detection_test.cpp',
+    'ops/general_test.cpp',
     'ops/large_offsets_test.cpp',
     'ops/layers_test.cpp',
     'ops/optimizer_test.cpp',
@@ -48,6 +49,7 @@ reference_tests = executable(
   'reference_tests',
   files(
     'reference/cases_test.cpp',
+    'reference/checkpoints_test.cpp',
     'reference/evaluation_test.cpp',
     'reference/losses_test.cpp',
     'reference/models_test.cpp',
@@ -74,7 +76,19 @@ test('includes', python, args: files('test_includes.py'), suite: 'cpu')
 with_shared = find_program('reference/with-shared')
 steps = 'reference/steps'
 test('reference', with_shared, args: reference_tests, suite: 'reference', depends: back_ends)
-foreach name : ['yolov5n', 'yolov7-tiny', 'yolov7', 'yolov7-plain', 'yolov7-w6']
+foreach name : [
+  'yolov3-tiny',
+  'yolov4-csp-darknet',
+  'yolov4-p5',
+  'yolov5n',
+  'yolov5s-ghost',
+  'yolov5s-transformer',
+  'yolov7',
+  'yolov7-e6e',
+  'yolov7-plain',
+  'yolov7-tiny',
+  'yolov7-w6',
+]
   test('parity ' + name, with_shared, args: [parity, steps / name], suite: 'reference', depends: back_ends)
 endforeach
 test('parity yolov7-w6 tight', with_shared, args: [parity, steps / 'yolov7-w6', '--tight'], suite: 'reference', depends: back_ends)

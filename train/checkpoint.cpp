@@ -3,19 +3,16 @@
 #include <nlohmann/json.hpp>
 
 #include "engine/io/safetensors.h"
+#include "train/foreign_weights.h"
 
 namespace yoke {
 
 using Json = nlohmann::json;
 
-Checkpoint Checkpoint::read(const fs::path& path) {
-  require(path.extension() != ".pt" && path.extension() != ".pth",
-          "{}: yoke reads its own .safetensors checkpoints, not PyTorch's; use --weights '' to train from "
-          "scratch",
-          path.string());
+Checkpoint Checkpoint::read(const fs::path& path, const ModelChoice& choice) {
+  if (std::optional<Checkpoint> foreign = read_foreign_weights(path, choice)) return std::move(*foreign);
   Safetensors file = Safetensors::read(path);
-  require(file.metadata.contains("yoke_format"), "{} is not a yoke checkpoint: it has no yoke_format",
-          path.string());
+  if (!file.metadata.contains("yoke_format")) return adopt_state(path, std::move(file.tensors), choice);
   const auto field = [&](const char* key) { return Json::parse(file.metadata[key]); };
   try {
     const int version = field("yoke_format").get<int>();
@@ -55,25 +52,6 @@ LazyTensors with_counters(LazyTensors state, const Model& model, int64_t batches
     if (entry.role == Role::counter) state[entry.name] = {type, count};
   }
   return state;
-}
-
-std::vector<std::string> transfer_weights(const Checkpoint& source, StateDict& state) {
-  std::vector<std::string> kept;
-  for (auto& [name, tensor] : state) {
-    // The model file's anchors stand, so that a user can change them.
-    if (name.ends_with(".anchors") || name.ends_with(".anchor_grid")) continue;
-    const auto found = source.state.find(name);
-    if (found != source.state.end() && found->second.shape() == tensor.shape()) {
-      tensor = found->second;
-    } else {
-      kept.push_back(name);
-    }
-  }
-  require(
-      kept.size() * 2 <= state.size(),
-      "{} is not for this model: {} of the model's {} tensors, such as {}, are not in it in the same shape",
-      source.definition.name, kept.size(), state.size(), kept.empty() ? "" : kept.front());
-  return kept;
 }
 
 }  // namespace yoke

@@ -7,11 +7,17 @@
 
 namespace yoke {
 
+/// What --cfg and --dialect say; either may be empty.
+struct ModelChoice {
+  std::string file = {};
+  const Dialect* dialect = nullptr;
+};
+
 /// A trained model in one .safetensors file. docs/checkpoints.md describes the format.
 struct Checkpoint {
   static constexpr int format_version = 2;
 
-  /// The model's YAML.
+  /// The model's YAML or .cfg.
   NamedText definition;
   std::vector<std::string> names;
   int image_size = 640;
@@ -21,7 +27,8 @@ struct Checkpoint {
   /// Filled by `read`.
   StateDict state = {};
 
-  static Checkpoint read(const fs::path& path);
+  /// Also reads PyTorch's and Darknet's files. `choice` names the model of one that does not hold it.
+  static Checkpoint read(const fs::path& path, const ModelChoice& choice = {});
   /// Replaces the file atomically.
   void write(const fs::path& path, const LazyTensors& tensors) const;
 
@@ -30,9 +37,5 @@ struct Checkpoint {
 
 /// Adds the entries that only count batches, so that the state dict has all of upstream's keys.
 LazyTensors with_counters(LazyTensors state, const Model& model, int64_t batches);
-
-/// Replaces the entries of `state` that `source` has in the same shape, and returns the names of the rest.
-/// Refuses weights that are mostly those of another model.
-std::vector<std::string> transfer_weights(const Checkpoint& source, StateDict& state);
 
 }  // namespace yoke

@@ -97,7 +97,12 @@ Graph prediction_graph(const Model& model, LossSettings loss, const BatchShape& 
   return graph;
 }
 
-Graph update_graph(const Model& model, double weight_decay) {
+TensorType velocity_type(const Model& model, Optimizer method) {
+  return {real_of(model.dtype()),
+          {model.layout().rows_through(Role::bias) * moments_of(method), StateLayout::row_width}};
+}
+
+Graph update_graph(const Model& model, double weight_decay, Optimizer method) {
   constexpr int scale_growth_steps = 2000;
   const StateLayout& layout = model.layout();
   const DType real = real_of(model.dtype());
@@ -107,16 +112,17 @@ Graph update_graph(const Model& model, double weight_decay) {
   Values operands{graph.state(state_names::weights, layout.state_type(real)),
                   graph.state(state_names::average, layout.state_type(real)),
                   gradient,
-                  graph.state(state_names::velocity, gradient.type()),
-                  graph.input("settings", {real, {SgdStep::setting_count}}),
+                  graph.state(state_names::velocity, velocity_type(model, method)),
+                  graph.input("settings", {real, {OptimizerStep::setting_count}}),
                   emit(SumRows{}, {gradient, gradient}),
-                  graph.state(state_names::scaler, {real, {SgdStep::scaler_count}})};
+                  graph.state(state_names::scaler, {real, {OptimizerStep::scaler_count}})};
   if (model.dtype() != real) operands.push_back(graph.state(state_names::narrow, narrow_type(model)));
-  graph.add(SgdStep{{layout.rows_through(Role::weight), layout.rows_through(Role::gain),
-                     layout.rows_through(Role::bias)},
-                    {weight_decay, 0, 0},
-                    model.dialect().max_gradient_norm,
-                    model.dtype() == DType::f16 ? scale_growth_steps : 0},
+  graph.add(OptimizerStep{{layout.rows_through(Role::weight), layout.rows_through(Role::gain),
+                           layout.rows_through(Role::bias)},
+                          {weight_decay, 0, 0},
+                          model.dialect().max_gradient_norm,
+                          model.dtype() == DType::f16 ? scale_growth_steps : 0,
+                          method},
             operands);
   return graph;
 }
@@ -140,11 +146,11 @@ Graph averaging_graph(const Model& model, int ranks) {
 TensorType statistics_type(const Model& model) {
   const StateLayout& layout = model.layout();
   return {real_of(model.dtype()),
-          {layout.rows_through(Role::statistic) - layout.rows_through(Role::bias), StateLayout::row_width}};
+          {layout.rows_through(Role::statistic) - layout.rows_through(Role::frozen), StateLayout::row_width}};
 }
 
 TensorType narrow_type(const Model& model) {
-  return {model.dtype(), {model.layout().rows_through(Role::weight), StateLayout::row_width}};
+  return {model.dtype(), {model.layout().filter_rows(), StateLayout::row_width}};
 }
 
 }  // namespace yoke

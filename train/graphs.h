@@ -3,6 +3,7 @@
 
 #include "graph/loss.h"
 #include "graph/model.h"
+#include "ops/optimizer/op.h"
 
 namespace yoke {
 
@@ -14,7 +15,7 @@ inline const std::string weights = "weights", average = "average", gradient = "g
                          velocity = "velocity", narrow = "narrow";
 /// The running moments in the "weights".
 inline const std::string statistics = "statistics";
-/// SgdStep's, and its first element.
+/// OptimizerStep's, and its first element.
 inline const std::string scaler = "scaler", loss_scale = "loss scale";
 }  // namespace state_names
 
@@ -28,7 +29,8 @@ Graph prediction_graph(const Model& model, LossSettings loss, const BatchShape& 
                        double min_confidence);
 
 /// One optimiser step, by the input "settings".
-Graph update_graph(const Model& model, double weight_decay);
+Graph update_graph(const Model& model, double weight_decay, Optimizer method);
+TensorType velocity_type(const Model& model, Optimizer method);
 
 /// Refreshes the 16-bit copy of the filters from the "weights".
 Graph narrowing_graph(const Model& model);

@@ -32,6 +32,7 @@ constexpr std::array keys{
     Key{"cls_pw", &H::cls_pw, 1000},
     Key{"fl_gamma", &H::fl_gamma, 100},
     Key{"anchor_t", &H::anchor_t, 1000},
+    Key{"anchors", &H::anchors, 32},
     Key{"label_smoothing", &H::label_smoothing, 1},
     Key{"loss_ota", &H::loss_ota, 1},
     Key{"mosaic", &H::mosaic, 1},
@@ -50,39 +51,27 @@ constexpr std::array keys{
     Key{"paste_in", &H::paste_in, 1},
 };
 
-/// Keys of upstream's files, and why they do nothing here. Upstream does not use `iou_t` either.
-constexpr std::array<std::pair<std::string_view, std::string_view>, 2> unused_keys{{
-    {"iou_t", ""},
-    {"anchors", "yoke keeps the model file's anchors"},
-}};
-
 }  // namespace
 
 Hyperparameters::Hyperparameters(const Dialect& dialect) {
   read(shipped_file(dialect.default_hyperparameters));
 }
 
-std::vector<std::string> Hyperparameters::read(const NamedText& source) {
+void Hyperparameters::read(const NamedText& source) {
   const YamlFile file(source);
-  std::vector<std::string> notes;
   for (const auto& entry : file.root()) {
     const std::string name = entry.first.Scalar();
-    if (const auto* key = std::ranges::find(keys, name, &Key::name); key != keys.end()) {
-      this->*key->value = file.number(entry.second, name, 0, key->highest);
-      continue;
-    }
-    const auto* unused =
-        std::ranges::find_if(unused_keys, [&](const auto& known) { return known.first == name; });
-    if (unused == unused_keys.end()) {
-      const auto distance = [&](const Key& key) { return edit_distance(name.substr(0, 80), key.name); };
+    // Upstream does not use this either.
+    if (name == "iou_t") continue;
+    // Scaled-YOLOv4 has its own name for the box gain.
+    const auto* key = std::ranges::find(keys, name == "giou" ? "box" : name, &Key::name);
+    if (key == keys.end()) {
+      const auto distance = [&](const Key& known) { return edit_distance(name.substr(0, 80), known.name); };
       refuse("{}: unknown hyperparameter {:?}; the nearest is '{}'", file.where(entry.first),
              name.substr(0, 80), std::ranges::min(keys, {}, distance).name);
     }
-    if (file.number(entry.second, name, 0, 1000) > 0 && !unused->second.empty()) {
-      notes.push_back(fmt::format("{}: {} has no effect: {}", file.where(entry.first), name, unused->second));
-    }
+    this->*key->value = file.number(entry.second, name, 0, key->highest);
   }
-  return notes;
 }
 
 std::string Hyperparameters::to_yaml() const {
@@ -92,8 +81,9 @@ std::string Hyperparameters::to_yaml() const {
 }
 
 LossSettings Hyperparameters::loss(const Model& model, int image_size) const {
-  const double per_level = 3.0 / static_cast<double>(model.strides().size());
-  const double area = (image_size / 640.0) * (image_size / 640.0);
+  const bool is_scaled = !model.dialect().has_yolov4_gains;
+  const double per_level = is_scaled ? 3.0 / static_cast<double>(model.strides().size()) : 1;
+  const double area = is_scaled ? (image_size / 640.0) * (image_size / 640.0) : 1;
   return {{.box = box * per_level,
            .objectness = obj * area * per_level,
            .classes = cls * model.file().classes / 80 * per_level,

@@ -16,13 +16,15 @@ struct Hyperparameters {
   double warmup_epochs = 0, warmup_momentum = 0, warmup_bias_lr = 0;
   double box = 0, obj = 0, cls = 0, obj_pw = 0, cls_pw = 0, fl_gamma = 0, anchor_t = 0;
   double label_smoothing = 0, loss_ota = 1;
+  /// If not zero, so many on each level replace the model file's.
+  double anchors = 0;
   double mosaic = 0, mixup = 0, scale = 0, translate = 0, degrees = 0, shear = 0, perspective = 0;
   double hsv_h = 0, hsv_s = 0, hsv_v = 0, fliplr = 0, flipud = 0, copy_paste = 0, paste_in = 0;
 
   /// The dialect's defaults.
   explicit Hyperparameters(const Dialect& dialect);
-  /// Overrides the keys that the file has. Returns a note for each that is read but has no effect.
-  std::vector<std::string> read(const NamedText& source);
+  /// Overrides the keys that the file has.
+  void read(const NamedText& source);
   std::string to_yaml() const;
 
   /// With the gains scaled to the model's levels and classes, and to the image size.

@@ -2,9 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "engine/portable.h"
 #include "graph/shipped.h"
+#include "graph/weights/transfer.h"
+#include "train/anchors.h"
 #include "train/progress.h"
 #include "train/validation.h"
 
@@ -17,14 +20,38 @@ std::optional<Checkpoint> read_start(const JobOptions& options) {
   require(!options.model.empty() || !options.weights.empty(),
           "give a model with --cfg, or a checkpoint with --weights");
   if (options.weights.empty()) return std::nullopt;
-  return Checkpoint::read(options.weights);
+  return Checkpoint::read(options.weights, {options.model, options.dialect});
+}
+
+void freeze(std::vector<int> layers, ModelFile& file) {
+  const auto count = static_cast<int>(file.layers.size());
+  if (layers.size() == 1) {
+    layers.resize(std::min(layers[0], count + 1));
+    std::iota(layers.begin(), layers.end(), 0);
+  }
+  for (const int layer : layers) {
+    require(layer < count, "--freeze: {} has only the layers 0 to {}", file.source.name, count - 1);
+    file.layers[layer].is_frozen = true;
+  }
 }
 
 ModelFile choose_model(const JobOptions& options, const std::optional<Checkpoint>& start,
                        std::optional<int> classes) {
   if (start && !classes) classes = static_cast<int>(start->names.size());
-  return ModelFile(start && options.model.empty() ? start->definition : find_model_file(options.model),
-                   classes);
+  ModelFile file(start && options.model.empty() ? start->definition : find_model_file(options.model), classes,
+                 options.dialect);
+  // Weights from Darknet itself need its way of decoding boxes, whichever .cfg they go into.
+  if (start && options.dialect == nullptr && file.dialect == &darknet_dialect &&
+      start->model_file().dialect == &native_darknet_dialect) {
+    file = ModelFile(file.source, classes, &native_darknet_dialect);
+  }
+  Hyperparameters hyperparameters(*file.dialect);
+  if (options.hyperparameters) hyperparameters.read(*options.hyperparameters);
+  if (const long count = std::lrint(hyperparameters.anchors); count > 0 && file.dialect->stores_anchors) {
+    file.set_anchor_count(static_cast<int>(count));
+  }
+  freeze(options.frozen, file);
+  return file;
 }
 
 std::vector<int> training_sizes(const JobOptions& options, int step) {
@@ -60,7 +87,8 @@ Job::Job(JobOptions options, std::optional<int> classes, const Backend& backend)
       checkpoint_(read_start(options_)),
       model_(choose_model(options_, checkpoint_, classes), choose_precision(options_.precision, backend)),
       hyperparameters_(model_.dialect()) {
-  if (options_.hyperparameters) say_warnings(hyperparameters_.read(*options_.hyperparameters));
+  if (options_.hyperparameters) hyperparameters_.read(*options_.hyperparameters);
+  require(model_.layout().rows_through(Role::bias) > 0, "--freeze leaves nothing to train");
   hyperparameters_.label_smoothing = options_.label_smoothing.value_or(hyperparameters_.label_smoothing);
   if (options_.validation_size == options_.image_size) options_.validation_size.reset();
   if (options_.validation_size) options_.validation_size = usable_size(*options_.validation_size, model_);
@@ -99,17 +127,56 @@ uint64_t Job::start_digest() const {
   return digest;
 }
 
-StateDict Job::take_start() {
+void Job::transfer_start(const std::vector<std::string>& names, StateDict& state) const {
+  const Checkpoint& source = checkpoint_.value();
+  const Transfer transfer =
+      transfer_weights({source.state, source.names}, model_, names.empty() ? source.names : names, state);
+  const size_t total = std::ranges::count_if(model_.layout().entries(),
+                                             [](const StateEntry& e) { return e.role < Role::constant; });
+  const std::string first = transfer.fresh.empty() ? "" : transfer.fresh.front();
+  require(transfer.fresh.size() * 2 <= total,
+          "{} is not for this model: {} of the {} tensors of {}, such as {}, are not in it in the same shape",
+          options_.weights, transfer.fresh.size(), total, model_.file().source.name, first);
+  say("Starting from {}: {} of {} tensors loaded{}.", options_.weights, total - transfer.fresh.size(), total,
+      first.empty() ? "" : fmt::format(", and {} reset, from {} on", transfer.fresh.size(), first));
+  if (transfer.changes_classes) {
+    say("The head keeps its boxes and {} of the {} classes; {} start fresh.", transfer.kept_classes,
+        names.size(), std::ssize(names) - transfer.kept_classes);
+  }
+  // As upstream has it, --cfg or the hyperparameter `anchors` brings anchors of its own.
+  if (!options_.model.empty() || hyperparameters_.anchors > 0) return;
+  for (const StateEntry& entry : model_.layout().entries()) {
+    const auto found = source.state.find(entry.name);
+    if (entry.role == Role::constant && found != source.state.end() && found->second.shape() == entry.shape) {
+      state[entry.name] = found->second;
+    }
+  }
+}
+
+StateDict Job::take_start(const std::vector<std::string>& names, const Split* training) {
   if (options_.continues && checkpoint_) return std::move(checkpoint_->state);
   StateDict state = initial_state(model_.layout().entries(), options_.seed);
-  if (!checkpoint_) return state;
-  const std::vector<std::string> fresh = transfer_weights(*checkpoint_, state);
+  if (checkpoint_) transfer_start(names, state);
+  const bool has_anchors =
+      !model_.file().has_placeholder_anchors || (options_.model.empty() && hyperparameters_.anchors == 0);
   checkpoint_.reset();
-  say("Starting from {}{}", options_.weights,
-      fresh.empty()
-          ? "."
-          : fmt::format(", except for {} tensors that it lacks, such as {}.", fresh.size(), fresh.front()));
+  if (training == nullptr) return state;
+  require(has_anchors || !options_.keeps_anchors,
+          "--noautoanchor: only the number of anchors is given, so they must be fitted");
+  if (!options_.keeps_anchors)
+    fit_anchors(model_, *training, options_.image_size, hyperparameters_.anchor_t, options_.seed, state);
   return state;
+}
+
+Schedule Job::schedule(int epochs, int batches_per_epoch, int batch_size) const {
+  const bool is_adam = options_.optimizer == Optimizer::adam || options_.optimizer == Optimizer::adamw;
+  return {hyperparameters_,
+          model_.dialect(),
+          {.epochs = epochs,
+           .batches_per_epoch = batches_per_epoch,
+           .batch_size = batch_size,
+           .is_cosine = options_.cosine_schedule,
+           .warms_momentum = !is_adam}};
 }
 
 Sampling Job::sampling_for(int batch_size) const {
@@ -136,7 +203,8 @@ Workload Job::workload(const Split& training, const Split& validation, int batch
   workload.loss = hyperparameters_.loss(
       model_, width > 0 ? static_cast<int>(std::sqrt(width * height)) : options_.image_size);
   workload.loss.gain = samples_in(1);
-  workload.weight_decay = Schedule(hyperparameters_, model_.dialect(), {1, 1, batch_size}).weight_decay();
+  workload.weight_decay = schedule(1, 1, batch_size).weight_decay();
+  workload.optimizer = options_.optimizer;
   workload.loader_bytes =
       Loader::memory_needed(workload.largest_batch_bytes(), options_.workers, options_.image_size);
   return workload;

@@ -8,12 +8,20 @@
 #include "train/hyperparameters.h"
 #include "train/image_caching.h"
 #include "train/run_plan.h"
+#include "train/schedule.h"
 
 namespace yoke {
 
 struct JobOptions {
   /// A path or a built-in name, and a path; one of the two may be empty.
   std::string model, weights;
+  /// By default, told from the model file.
+  const Dialect* dialect = nullptr;
+  /// The layers that are not trained; one number stands for that many from the first.
+  std::vector<int> frozen;
+  Optimizer optimizer = Optimizer::sgd;
+  std::optional<bool> cosine_schedule;
+  bool keeps_anchors = false;
   /// Whether `weights` is taken whole, with its optimiser's state, instead of as a start for fine-tuning.
   bool continues = false;
   std::optional<NamedText> hyperparameters;
@@ -64,8 +72,10 @@ class Job {
 
   /// Tells the starting weights from any others.
   uint64_t start_digest() const;
-  /// Fresh weights, with those of the checkpoint where it has them. Can be asked for once.
-  StateDict take_start();
+  /// Fresh weights, with those of the checkpoint where it has them, fitted to the data's classes and boxes if
+  /// those are given. Can be asked for once.
+  StateDict take_start(const std::vector<std::string>& names = {}, const Split* training = nullptr);
+  Schedule schedule(int epochs, int batches_per_epoch, int batch_size) const;
 
   Workload workload(const Split& training, const Split& validation, int batch_size) const;
   /// For when no dataset is at hand: square images with `boxes` each.
@@ -75,6 +85,7 @@ class Job {
                              Backend& backend, const Budget& budget);
 
  private:
+  void transfer_start(const std::vector<std::string>& names, StateDict& state) const;
   Sampling sampling_for(int batch_size) const;
   int samples_in(int images) const { return options_.quad ? 4 * images : images; }
 

@@ -1,7 +1,9 @@
 train_sources = files(
+  'anchors.cpp',
   'benchmark.cpp',
   'buckets.cpp',
   'checkpoint.cpp',
+  'foreign_weights.cpp',
   'graphs.cpp',
   'hyperparameters.cpp',
   'image_caching.cpp',

@@ -4,6 +4,10 @@
 
 namespace yoke {
 
+NLOHMANN_JSON_SERIALIZE_ENUM(Optimizer, {{Optimizer::sgd, "SGD"},
+                                         {Optimizer::adam, "Adam"},
+                                         {Optimizer::adamw, "AdamW"},
+                                         {Optimizer::rmsprop, "RMSProp"}})
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Score, precision, recall, ap50, ap, boxes)
 // Format 1 lacks some of these.
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Progress, epochs_done, batches_done, loss_sums,
@@ -39,6 +43,9 @@ void read_settings(const Json& run, const Backend& backend, TrainOptions& option
   options.patience = run.value("patience", 0);
   job.image_weights = run.value("image_weights", false);
   job.image_shape = run.value("image_shape", std::pair(0, 0));
+  job.frozen = run.value("freeze", std::vector<int>());
+  job.optimizer = run.value("optimizer", Optimizer::sgd);
+  if (run.contains("cos_lr")) job.cosine_schedule = run["cos_lr"].get<bool>();
   job.quad = run.value("quad", false);
   job.single_class = run.value("single_cls", false);
   job.close_mosaic = run.value("close_mosaic", 0);
@@ -66,6 +73,9 @@ Json stored_settings(const TrainOptions& options, const Job& job) {
           {"rect", sampling.rectangular},
           {"image_weights", job.options().image_weights},
           {"image_shape", job.options().image_shape},
+          {"freeze", job.options().frozen},
+          {"optimizer", job.options().optimizer},
+          {"cos_lr", job.options().cosine_schedule.value_or(job.model().dialect().cosine_schedule)},
           {"quad", sampling.quad},
           {"single_cls", job.options().single_class},
           {"close_mosaic", job.options().close_mosaic},
@@ -88,6 +98,7 @@ std::map<std::string, std::string> comparable_settings(const TrainOptions& optio
   std::map<std::string, std::string> settings{
       {"--cfg", contents(digest_of(job.model().file().portable_source().text))},
       {"--weights", contents(job.start_digest())},
+      {"--noautoanchor", Json(job.options().keeps_anchors && !options.resume).dump()},
       {"--nosave", Json(options.save_last_only).dump()},
       {"--no-cuda-graphs", Json(!options.replay).dump()}};
   Json stored = stored_settings(options, job);
@@ -155,9 +166,10 @@ Resumed read_run(const TrainOptions& requested, const Backend& backend) {
     refuse("{} has damaged metadata: {}", path.string(), error.what());
   }
   const JobOptions& job = resumed.options.job;
-  require(job.batch_size > 0 && job.image_size > 0 && job.validation_size > 0 &&
-              resumed.progress.batches_done >= 0 && resumed.progress.loss_sums.size() == 4 &&
-              resumed.progress.epochs_done >= 0 && resumed.progress.epochs_done < resumed.options.epochs,
+  require(job.batch_size > 0 && std::ranges::all_of(job.frozen, [](int layer) { return layer >= 0; }) &&
+              job.image_size > 0 && job.validation_size > 0 && resumed.progress.batches_done >= 0 &&
+              resumed.progress.loss_sums.size() == 4 && resumed.progress.epochs_done >= 0 &&
+              resumed.progress.epochs_done < resumed.options.epochs,
           "{} has damaged metadata", path.string());
   return resumed;
 }

@@ -65,14 +65,19 @@ struct Planner {
 /// Everything but the sizes.
 RunPlan plan_state(const Model& model, const Workload& workload, const Backend& backend,
                    const Budget& budget) {
+  const int channels = model.file().input_channels;
+  require(channels == 1 || channels == 3, "{} takes {} channels, but yoke reads images as RGB or grey",
+          model.file().source.name, channels);
   const DType real = real_of(model.dtype());
   const size_t state = model.layout().state_type(real).bytes();
   RunPlan plan;
   plan.division = workload.division;
+  plan.optimizer = workload.optimizer;
   plan.limit = budget.limit;
   plan.weight_bytes = state + (model.dtype() != real ? narrow_type(model).bytes() : 0);
   if (!workload.training.shapes.empty()) {
-    plan.optimizer_bytes = state + 2 * model.layout().trained_type(real).bytes();
+    plan.optimizer_bytes =
+        state + (1 + moments_of(workload.optimizer)) * model.layout().trained_type(real).bytes();
   }
   plan.batch_bytes = workload.largest_batch_bytes();
   const size_t shapes = workload.training.shapes.size() * std::min(workload.division.ranks, 2) +
@@ -174,7 +179,7 @@ RunPlan plan_run(const Model& model, const Workload& workload, Backend& backend,
   for (const BatchShape& shape : workload.training.shapes) plan.sizes.push_back(planner.fit(shape, true));
   for (const BatchShape& shape : workload.validation.shapes) plan.sizes.push_back(planner.fit(shape, false));
   if (!workload.training.shapes.empty()) {
-    plan.update = make_plan(update_graph(model, workload.weight_decay), backend);
+    plan.update = make_plan(update_graph(model, workload.weight_decay, workload.optimizer), backend);
     const Division& division = workload.division;
     if (division.ranks > 1 && !division.synchronizes && statistics_type(model).elements() > 0) {
       plan.averaging = make_plan(averaging_graph(model, division.ranks), backend);

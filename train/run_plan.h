@@ -10,6 +10,7 @@
 #include "engine/plan.h"
 #include "graph/loss.h"
 #include "graph/model.h"
+#include "ops/optimizer/op.h"
 
 namespace yoke {
 
@@ -39,6 +40,7 @@ struct Workload {
   Division division;
   LossSettings loss;
   double weight_decay = 0;
+  Optimizer optimizer = Optimizer::sgd;
   double min_confidence = 0.001;
   /// What the data loader holds.
   size_t loader_bytes = 0;
@@ -75,6 +77,7 @@ struct SizePlan {
 struct RunPlan {
   std::vector<SizePlan> sizes;
   Division division;
+  Optimizer optimizer = Optimizer::sgd;
   std::optional<Plan> update, averaging;
   /// Weights, and their 16-bit copy if there is one.
   size_t weight_bytes = 0;

@@ -20,7 +20,8 @@ constexpr double first_loss_scale = 65536;
 constexpr size_t label_upload_bytes = 1 << 20;
 
 constexpr const char* saved_weights = "training/weights/";
-constexpr const char* saved_velocity = "training/velocity/";
+/// For each buffer in the velocity.
+constexpr std::array saved_moments{"training/velocity/", "training/square/"};
 constexpr const char* saved_scaler = "training/scaler";
 
 void add_share(const HostTensor& parts, double share, LossParts& total) {
@@ -64,8 +65,8 @@ Runner::Runner(const Model& model, Device& device, RunPlan plan, StateDict start
     const TensorType trained = model.layout().trained_type(real);
     training_ = Training{{device, average_.type()},
                          {device, trained},
-                         {device, trained},
-                         {device, {real, {SgdStep::scaler_count}}}};
+                         {device, velocity_type(model, plan.optimizer)},
+                         {device, {real, {OptimizerStep::scaler_count}}}};
     update_ = &executor_.add(std::move(*plan.update), bindings(true));
     if (plan.averaging) averaging_ = &executor_.add(std::move(*plan.averaging), bindings(true));
   }
@@ -142,21 +143,33 @@ void Runner::load(const StateDict& start) {
   made.velocity.clear();
   const bool continues = start.contains(saved_scaler);
   model_.layout().load(start, made.weights, continues ? saved_weights : "");
-  if (continues) model_.layout().load(start, made.velocity, saved_velocity);
+  for (size_t i = 0; continues && i < made.moments().size(); ++i)
+    model_.layout().load(start, made.moments()[i], saved_moments.at(i));
 
   std::vector<double> scaler =
-      continues ? start.at(saved_scaler).to_doubles() : std::vector<double>(SgdStep::scaler_count);
-  double& scale = scaler.at(SgdStep::loss_scale);
+      continues ? start.at(saved_scaler).to_doubles() : std::vector<double>(OptimizerStep::scaler_count);
+  // Format 1 has no count of the steps taken, which SGD does not need.
+  scaler.resize(OptimizerStep::scaler_count);
+  double& scale = scaler.at(OptimizerStep::loss_scale);
   if (model_.dtype() != DType::f16 || scale <= 1) scale = model_.dtype() == DType::f16 ? first_loss_scale : 1;
   made.scaler.upload(HostTensor(made.scaler.type(), scaler));
 }
 
 LazyTensors Runner::training_state() const {
   LazyTensors state = model_.layout().save(training().weights, saved_weights);
-  state.merge(model_.layout().save(training().velocity, saved_velocity));
+  for (size_t i = 0; i < training().moments().size(); ++i)
+    state.merge(model_.layout().save(training().moments()[i], saved_moments.at(i)));
   state[saved_scaler] = {training().scaler.type(),
                          [scaler = training().scaler] { return scaler.download(); }};
   return state;
+}
+
+std::vector<DeviceTensor> Runner::Training::moments() const {
+  std::vector<DeviceTensor> parts;
+  for (int64_t first = 0; first < velocity.type().elements(); first += gradient.type().elements()) {
+    parts.push_back(velocity.part(first, gradient.type().shape));
+  }
+  return parts;
 }
 
 const Runner::Training& Runner::training() const {
@@ -178,7 +191,7 @@ Bindings Runner::bindings(bool for_training) const {
                   {state_names::gradient, training().gradient},
                   {state_names::velocity, training().velocity},
                   {state_names::scaler, training().scaler},
-                  {state_names::loss_scale, training().scaler.part(SgdStep::loss_scale, {1})}});
+                  {state_names::loss_scale, training().scaler.part(OptimizerStep::loss_scale, {1})}});
     const auto bind_rows = [&](const std::string& name, const DeviceTensor& flat, int64_t first,
                                int64_t rows) {
       bound.emplace(name, flat.part(first * StateLayout::row_width, {rows, StateLayout::row_width}));
@@ -186,7 +199,7 @@ Bindings Runner::bindings(bool for_training) const {
     for (const Bucket& bucket : gradient_buckets(model_.layout())) {
       bind_rows(bucket.name, training().gradient, bucket.first_row, bucket.rows);
     }
-    bind_rows(state_names::statistics, weights, training().gradient.type().rows(),
+    bind_rows(state_names::statistics, weights, model_.layout().rows_through(Role::frozen),
               statistics_type(model_).rows());
   }
   return bound;
@@ -279,9 +292,10 @@ Runner::Inspection Runner::inspect_weights() const {
 
 void Runner::step(const StepSettings& settings) {
   average_statistics();
-  const std::array<double, SgdStep::setting_count> values{
+  const std::array<double, OptimizerStep::setting_count> values{
       settings.rates[0], settings.rates[1], settings.rates[2], settings.momentum, settings.average_keep};
-  update_->upload("settings", HostTensor({average_.type().dtype, {SgdStep::setting_count}}, values).bytes());
+  update_->upload("settings",
+                  HostTensor({average_.type().dtype, {OptimizerStep::setting_count}}, values).bytes());
   start_(*update_);
   narrowed_for_training_ = true;
 }
@@ -291,11 +305,11 @@ void Runner::discard_gradient() {
 }
 
 int64_t Runner::dropped_steps() const {
-  return static_cast<int64_t>(training().scaler.download().to_doubles()[SgdStep::dropped_steps]);
+  return static_cast<int64_t>(training().scaler.download().to_doubles()[OptimizerStep::dropped_steps]);
 }
 
 double Runner::loss_scale() const {
-  return training().scaler.download().to_doubles()[SgdStep::loss_scale];
+  return training().scaler.download().to_doubles()[OptimizerStep::loss_scale];
 }
 
 LossParts Runner::predict(const Batch& batch,

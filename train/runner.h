@@ -65,6 +65,8 @@ class Runner {
  private:
   struct Training {
     DeviceTensor weights, gradient, velocity, scaler;
+    /// The velocity's buffers, each laid out as the gradient is.
+    std::vector<DeviceTensor> moments() const;
   };
   struct Part {
     /// The second leaves the gradient on this rank.

@@ -24,8 +24,10 @@ double Schedule::weight_decay() const {
 }
 
 double Schedule::rate(int64_t epoch) const {
-  const double elapsed = static_cast<double>(epoch) / run_.epochs;
-  const double fallen = dialect_.cosine_schedule ? (1 - std::cos(elapsed * std::numbers::pi)) / 2 : elapsed;
+  const bool is_cosine = run_.is_cosine.value_or(dialect_.cosine_schedule);
+  const int span = !is_cosine && dialect_.line_ends_early ? std::max(run_.epochs - 1, 1) : run_.epochs;
+  const double elapsed = static_cast<double>(epoch) / span;
+  const double fallen = is_cosine ? (1 - std::cos(elapsed * std::numbers::pi)) / 2 : elapsed;
   return hyperparameters_.lr0 * std::lerp(1.0, hyperparameters_.lrf, fallen);
 }
 
@@ -40,7 +42,7 @@ Iteration Schedule::next() {
   Iteration result;
   result.settings.rates = {progress * target, progress * target,
                            std::lerp(h.warmup_bias_lr, target, progress)};
-  result.settings.momentum = std::lerp(h.warmup_momentum, h.momentum, progress);
+  result.settings.momentum = std::lerp(h.warmup_momentum, h.momentum, run_.warms_momentum ? progress : 1);
   result.accumulate = accumulation(progress);
   result.steps = dialect_.steps_on_multiples ? iteration_ % result.accumulate == 0
                                              : iteration_ - last_step_ >= result.accumulate;

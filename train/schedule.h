@@ -28,6 +28,10 @@ class Schedule {
     int epochs, batches_per_epoch, batch_size;
     /// Gradients accumulate until they cover about this many images.
     int nominal_batch_size = 64;
+    /// By default, the dialect's.
+    std::optional<bool> is_cosine = {};
+    /// Adam's stays as it is.
+    bool warms_momentum = true;
   };
 
   Schedule(const Hyperparameters& hyperparameters, const Dialect& dialect, const Run& run);

@@ -7,14 +7,22 @@ namespace {
 
 /// cuBLAS is column-major, so it sees every matrix transposed and is asked for c' = b' * a'.
 Owned<cublasLtMatrixLayout_t> layout_of(DType dtype, int64_t rows, int64_t columns, int64_t pitch,
-                                        bool transposed) {
+                                        bool transposed, int64_t products) {
   const cudaDataType_t type = dtype == DType::f16    ? CUDA_R_16F
                               : dtype == DType::bf16 ? CUDA_R_16BF
                                                      : CUDA_R_32F;
   cublasLtMatrixLayout_t layout = nullptr;
   YOKE_CHECK(cublasLtMatrixLayoutCreate, &layout, type, transposed ? rows : columns,
              transposed ? columns : rows, pitch);
-  return {layout, cublasLtMatrixLayoutDestroy};
+  Owned<cublasLtMatrixLayout_t> owned(layout, cublasLtMatrixLayoutDestroy);
+  if (products == 1) return owned;
+  const auto count = static_cast<int32_t>(products);
+  const int64_t step = pitch * (transposed ? columns : rows);
+  YOKE_CHECK(cublasLtMatrixLayoutSetAttribute, layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, &count,
+             sizeof(count));
+  YOKE_CHECK(cublasLtMatrixLayoutSetAttribute, layout, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, &step,
+             sizeof(step));
+  return owned;
 }
 
 Owned<cublasLtMatmulDesc_t> operation_of(bool first_transposed, bool second_transposed) {
@@ -40,9 +48,9 @@ uint32_t alignment_of(DType dtype, const void* data, int64_t pitch) {
 void MatrixProduct::run(const Context& context, const Factor& a, const Factor& b, void* c, int64_t c_pitch,
                         bool add, void* workspace) const {
   const auto operation = operation_of(b.transposed, a.transposed);
-  const auto first = layout_of(dtype, depth, columns, b.pitch, b.transposed);
-  const auto second = layout_of(dtype, rows, depth, a.pitch, a.transposed);
-  const auto result = layout_of(dtype, rows, columns, c_pitch, false);
+  const auto first = layout_of(dtype, depth, columns, b.pitch, b.transposed, products);
+  const auto second = layout_of(dtype, rows, depth, a.pitch, a.transposed, products);
+  const auto result = layout_of(dtype, rows, columns, c_pitch, false, products);
 
   cublasLtMatmulPreference_t new_preference = nullptr;
   YOKE_CHECK(cublasLtMatmulPreferenceCreate, &new_preference);

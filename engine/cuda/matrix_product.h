@@ -18,6 +18,8 @@ struct MatrixProduct {
 
   DType dtype;
   int64_t rows, columns, depth;
+  /// How many there are, with the matrices of each following those of the last.
+  int64_t products = 1;
 
   void run(const Context& context, const Factor& a, const Factor& b, void* c, int64_t c_pitch, bool add,
            void* workspace) const;

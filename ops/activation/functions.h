@@ -59,7 +59,67 @@ struct LeakyRelu {
   }
 };
 
+/// x * tanh(softplus(x)), with the tanh as a fraction in e^x (arXiv:1908.08681).
+struct Mish {
+  static constexpr auto name = "Mish";
+
+  template <class V>
+  YOKE_KERNEL V value(V x) const {
+    const V e = exp(select(x > V(20), V(20), x));
+    const V n = e * (e + V(2));
+    return x * (n / (n + V(2)));
+  }
+  template <class V>
+  YOKE_KERNEL V slope(V x) const {
+    const V e = exp(select(x > V(20), V(20), x));
+    const V n = e * (e + V(2));
+    const V r = V(1) / (n + V(2));
+    return select(x > V(20), V(1), (n + V(4) * x * e * (e + V(1)) * r) * r);
+  }
+};
+
+struct Relu6 {
+  static constexpr auto name = "ReLU6";
+
+  template <class V>
+  YOKE_KERNEL V value(V x) const {
+    return select(V(0) > x, V(0), select(x > V(6), V(6), x));
+  }
+  template <class V>
+  YOKE_KERNEL V slope(V x) const {
+    return select(x > V(0), select(V(6) > x, V(1), V(0)), V(0));
+  }
+};
+
+struct Hardswish {
+  static constexpr auto name = "Hardswish";
+
+  template <class V>
+  YOKE_KERNEL V value(V x) const {
+    return x * Relu6{}.value(x + V(3)) * V(1.0 / 6);
+  }
+  template <class V>
+  YOKE_KERNEL V slope(V x) const {
+    return select(x > V(-3), select(V(3) > x, x * V(1.0 / 3) + V(0.5), V(1)), V(0));
+  }
+};
+
+struct Elu {
+  static constexpr auto name = "ELU";
+  /// How far below zero it goes.
+  double argument = 1;
+
+  template <class V>
+  YOKE_KERNEL V value(V x) const {
+    return select(x > V(0), x, V(argument) * (exp(x) - V(1)));
+  }
+  template <class V>
+  YOKE_KERNEL V slope(V x) const {
+    return select(x > V(0), V(1), V(argument) * exp(x));
+  }
+};
+
 /// This list gives each activation its name in model files, its kernels and its tests.
-using Activation = std::variant<Identity, Sigmoid, Silu, LeakyRelu>;
+using Activation = std::variant<Identity, Sigmoid, Silu, LeakyRelu, Mish, Relu6, Hardswish, Elu>;
 
 }  // namespace yoke

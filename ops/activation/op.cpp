@@ -33,10 +33,20 @@ std::string_view name_of(const Activation& activation) {
   return std::visit([](const auto& function) { return function.name; }, activation);
 }
 
+std::string constructor_of(const Activation& activation) {
+  const auto write = [](const auto& function) {
+    if constexpr (requires { function.argument; })
+      return fmt::format("nn.{}({})", function.name, function.argument);
+    return fmt::format("nn.{}()", function.name);
+  };
+  return std::visit(write, activation);
+}
+
 Activation make_activation(std::string_view name, std::optional<double> argument) {
-  std::string known;
+  if (name == "ReLU" && !argument) return LeakyRelu{0};
+  std::string known = "ReLU";
   for (Activation activation : all_activations()) {
-    known += fmt::format("{}{}", known.empty() ? "" : ", ", name_of(activation));
+    known += fmt::format(", {}", name_of(activation));
     if (name_of(activation) != name) continue;
     const auto configure = [&](auto& function) {
       if constexpr (requires { function.argument; }) {

@@ -33,6 +33,8 @@ Value activate(Value x, const Activation& activation);
 
 std::vector<Activation> all_activations();
 std::string_view name_of(const Activation& activation);
+/// As a model file has it, such as nn.LeakyReLU(0.1).
+std::string constructor_of(const Activation& activation);
 /// By PyTorch's class name, with the constructor's argument if it takes a number.
 Activation make_activation(std::string_view name, std::optional<double> argument = {});
 

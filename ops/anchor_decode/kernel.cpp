@@ -30,7 +30,8 @@ struct DecodeAnchorsKernel {
       const auto cell = grid.locate(static_cast<int>(index));
       T* row = predictions[prediction_row(grid, cell)];
       const Box<T> box =
-          decode_box(read_box(row), anchors + int64_t{2} * (cell.level * grid.anchors + cell.anchor));
+          decode_box(read_box(heads[cell]), anchors + int64_t{2} * (cell.level * grid.anchors + cell.anchor),
+                     grid.levels[cell.level].coding);
       const auto stride = static_cast<T>(grid.levels[cell.level].stride);
       row[0] = (box.x + static_cast<T>(cell.x)) * stride;
       row[1] = (box.y + static_cast<T>(cell.y)) * stride;

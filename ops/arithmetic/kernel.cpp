@@ -38,10 +38,36 @@ struct Times {
     return a * b;
   }
 };
+struct Over {
+  template <class V>
+  YOKE_KERNEL V operator()(V a, V b) const {
+    return a / b;
+  }
+};
+
+template <class S>
+using DivideKernel = BinaryKernel<S, Divide, Over>;
 template <class S>
 using AddKernel = BinaryKernel<S, Add, Plus>;
 template <class S>
 using MultiplyKernel = BinaryKernel<S, Multiply, Times>;
+
+template <class S>
+struct AffineKernel {
+  Affine op;
+  bool accepts_slices = true;
+
+  void run(const Launch& launch) const {
+    const TensorType& type = launch.output().type;
+    const auto x = launch.in<S>(0);
+    const auto y = launch.out<S>();
+    const Affine affine = op;
+    launch.map_channels<S>(type.rows(), type.channels(), [=] YOKE_KERNEL(int64_t row, auto lanes) {
+      using V = typename decltype(lanes)::V;
+      lanes.store(y[row], lanes.load(x[row]) * V(affine.scale) + V(affine.shift));
+    });
+  }
+};
 
 template <class S>
 struct SumRowsKernel {
@@ -99,7 +125,9 @@ struct BlendKernel {
   }
 };
 
-const RegisterKernels<AddKernel, MultiplyKernel, SumRowsKernel, FillKernel, BlendKernel> registered;
+const RegisterKernels<AddKernel, MultiplyKernel, DivideKernel, AffineKernel, SumRowsKernel, FillKernel,
+                      BlendKernel>
+    registered;
 
 }  // namespace
 }  // namespace yoke

@@ -24,6 +24,27 @@ struct Multiply {
   Sharing sharing(const Types& /*inputs*/) const { return {.overwrites = {0, 1}}; }
 };
 
+/// (a, b) -> a / b, both of one type.
+struct Divide {
+  static constexpr auto name = "divide";
+  static constexpr bool is_cheap = true;
+
+  Types infer(const Types& inputs) const;
+  void gradient(Backward& b) const;
+  Sharing sharing(const Types& /*inputs*/) const { return {.overwrites = {0, 1}}; }
+};
+
+/// (x) -> x * scale + shift
+struct Affine {
+  static constexpr auto name = "affine";
+  static constexpr bool is_cheap = true;
+  double scale = 1, shift = 0;
+
+  Types infer(const Types& inputs) const;
+  void gradient(Backward& b) const;
+  Sharing sharing(const Types& /*inputs*/) const { return {.overwrites = {0}}; }
+};
+
 /// (a) or (a, b) -> for each channel, the sum over all rows of a, or of a * b. For gradient rules and norms.
 struct SumRows {
   static constexpr auto name = "sum_rows";
@@ -50,11 +71,16 @@ struct Blend {
   Types infer(const Types& inputs) const;
 };
 
-inline Value operator+(Value a, Value b) {
-  return emit(Add{}, {a, b});
+// These broadcast by NumPy's rules.
+Value operator+(Value a, Value b);
+Value operator-(Value a, Value b);
+Value operator*(Value a, Value b);
+Value operator/(Value a, Value b);
+inline Value operator+(Value x, double shift) {
+  return emit(Affine{1, shift}, {x});
 }
-inline Value operator*(Value a, Value b) {
-  return emit(Multiply{}, {a, b});
+inline Value operator*(Value x, double scale) {
+  return emit(Affine{scale, 0}, {x});
 }
 
 /// The gradients of `output`, weighted by `seed` or else by ones, by each value in `wanted`.

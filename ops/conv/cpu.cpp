@@ -11,6 +11,13 @@
 namespace yoke {
 namespace {
 
+/// Winograd rounds equal patches differently, which breaks ties in pooling. Float64 is for checking, so it
+/// keeps them.
+template <class T>
+bool uses_winograd(const ConvShape& s) {
+  return std::is_same_v<T, float> && winograd::Tiles::suit(s);
+}
+
 /// One of the ways to run a pass, which all have the same members.
 template <class... Methods>
 struct OneOf {
@@ -41,7 +48,7 @@ struct ConvKernel {
   static AnyCorrelation<T> plan(const ConvShape& s, int threads) {
     const int64_t row = s.kernel_width * s.in_channels;
     const FilterLayout filter{0, row, s.in_channels, 1, s.kernel_height * row};
-    if (winograd::Tiles::suit(s)) {
+    if (uses_winograd<T>(s)) {
       return {WinogradCorrelation<T>({s.images, s.height, s.width}, s.in_channels, s.out_channels, filter,
                                      threads)};
     }
@@ -99,7 +106,7 @@ struct ConvInputGradKernel {
     const int64_t row = s.kernel_width * s.in_channels;
     const FilterLayout filter{down.last_tap * row + across.last_tap * s.in_channels, -s.stride * row,
                               -s.stride * s.in_channels, s.kernel_height * row, 1};
-    if (winograd::Tiles::suit(s)) {
+    if (uses_winograd<T>(s)) {
       return {WinogradCorrelation<T>({s.images, s.height, s.width}, s.out_channels, s.in_channels, filter,
                                      threads)};
     }
@@ -145,7 +152,7 @@ struct ConvFilterGradKernel {
       : op(node.op.as<ConvFilterGrad>()), gradient(plan(op.shape, context.threads.size())) {}
 
   static OneOf<Direct, Winograd> plan(const ConvShape& s, int threads) {
-    if (winograd::Tiles::suit(s)) return {Winograd(s, threads)};
+    if (uses_winograd<T>(s)) return {Winograd(s, threads)};
     return {Direct(s, threads)};
   }
 

@@ -5,6 +5,7 @@
 #include <numbers>
 
 #include "ops/detection/dual.h"
+#include "ops/detection/grid.h"
 
 namespace yoke {
 
@@ -18,17 +19,18 @@ struct Box {
   YOKE_HD V bottom() const { return y + height * V(0.5); }
 };
 
-/// The box that four sigmoid outputs stand for, in cells from the corner of their own cell.
+/// The box that four logits stand for, in cells from the corner of their own cell.
 template <class V, class T>
-YOKE_HD Box<V> decode_box(const Box<V>& sigmoids, const T* anchor) {
-  return {sigmoids.x * V(2) - V(0.5), sigmoids.y * V(2) - V(0.5),
-          sigmoids.width * sigmoids.width * V(4 * anchor[0]),
-          sigmoids.height * sigmoids.height * V(4 * anchor[1])};
-}
-
-template <class V>
-YOKE_HD Box<V> sigmoid_box(const Box<V>& logits) {
-  return {sigmoid(logits.x), sigmoid(logits.y), sigmoid(logits.width), sigmoid(logits.height)};
+YOKE_HD Box<V> decode_box(const Box<V>& logits, const T* anchor, const BoxCoding& coding) {
+  const auto span = static_cast<T>(coding.span);
+  const auto centre = [&](const V& logit) { return sigmoid(logit) * V(span) - V((span - 1) / 2); };
+  const auto side = [&](const V& logit, T anchor_side) {
+    // The cap keeps areas finite in float32.
+    if (coding.is_exponential) return exponential(std::min(logit, V(20))) * V(anchor_side);
+    const V s = sigmoid(logit);
+    return s * s * V(4 * anchor_side);
+  };
+  return {centre(logits.x), centre(logits.y), side(logits.width, anchor[0]), side(logits.height, anchor[1])};
 }
 
 template <class V>

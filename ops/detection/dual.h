@@ -61,6 +61,16 @@ YOKE_HD Dual<T> sigmoid(const Dual<T>& x) {
   return Dual<T>::chain(s, x, s * (1 - s));
 }
 
+template <class T>
+YOKE_HD T exponential(T x) {
+  return std::exp(x);
+}
+template <class T>
+YOKE_HD Dual<T> exponential(const Dual<T>& x) {
+  const T e = std::exp(x.value);
+  return Dual<T>::chain(e, x, e);
+}
+
 /// atan(width / height), which stays finite, and so does its derivative, when a side is zero.
 template <class T>
 YOKE_HD T aspect_angle(T width, T height) {

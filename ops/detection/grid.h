@@ -22,10 +22,19 @@ constexpr int first_class_logit = 5;
 /// A target may match its own position and the four beside it.
 constexpr int match_offsets = 5;
 
+/// How four logits stand for a box. With s their sigmoid, the centre is `span * (s - 0.5)` from that of the
+/// cell, and a side is the anchor's times (2s)^2.
+struct BoxCoding {
+  double span = 2;
+  /// A side is the anchor's times exp(logit) instead, as in Darknet without `new_coords`.
+  bool is_exponential = false;
+};
+
 struct AnchorGrid {
   static constexpr int max_levels = 8;
   struct Level {
     int height, width, stride;
+    BoxCoding coding = {};
   };
   struct Cell {
     int level, image, y, x, anchor;

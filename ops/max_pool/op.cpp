@@ -6,9 +6,10 @@ namespace yoke {
 namespace {
 
 int64_t pooled_size(int64_t size, const PoolAxis& axis) {
-  require(axis.size > 0 && axis.stride > 0 && axis.padding >= 0 && axis.padding <= axis.size / 2,
+  require(axis.size > 0 && axis.stride > 0 && axis.padding >= 0 && axis.padding <= axis.size / 2 &&
+              axis.trailing >= 0 && axis.padding + axis.trailing < axis.size,
           "bad window: size {}, stride {}, padding {}", axis.size, axis.stride, axis.padding);
-  const int64_t padded = size + int64_t{2} * axis.padding;
+  const int64_t padded = size + int64_t{2} * axis.padding + axis.trailing;
   require(padded >= axis.size, "a window of {} does not fit {} pixels", axis.size, size);
   return (padded - axis.size) / axis.stride + 1;
 }

@@ -6,6 +6,8 @@ namespace yoke {
 
 struct PoolAxis {
   int size = 1, stride = 1, padding = 0;
+  /// More padding at the end alone.
+  int trailing = 0;
 };
 
 /// (x) -> (y, winners). A winner is the position in its window of the first maximum, in row-major order.

@@ -9,7 +9,16 @@ template <class S>
 struct ScalePixelsKernel {
   ScalePixels op;
 
+  static void make_grey(const Launch& launch) {
+    const auto rgb = launch.in<uint8_t>(0);
+    S* grey = launch.out<S>().data;
+    launch.for_each(launch.output().type.rows(), [=] YOKE_KERNEL(int64_t i) {
+      grey[i] =
+          static_cast<S>(static_cast<Real<S>>(299 * rgb[i][0] + 587 * rgb[i][1] + 114 * rgb[i][2]) / 255000);
+    });
+  }
   void run(const Launch& launch) const {
+    if (op.to_grey) return make_grey(launch);
     const Shape& shape = launch.output().type.shape;
     const int64_t line = shape[2] * shape[3];
     const Rows<const uint8_t> bytes{launch.in<uint8_t>(0).data, line};

@@ -10,7 +10,8 @@ Types ScalePixels::infer(const Types& inputs) const {
   require_type(inputs[0], {DType::u8, inputs[0].shape});
   const TensorType scaled{dtype, inputs[0].shape};
   require_feature_map(scaled);
-  return {scaled};
+  require(!to_grey || scaled.channels() == 3, "expected RGB, got {}", inputs[0].str());
+  return {to_grey ? scaled.with_channels(1) : scaled};
 }
 
 Types PadChannels::infer(const Types& inputs) const {

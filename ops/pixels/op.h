@@ -10,6 +10,8 @@ struct ScalePixels {
   static constexpr auto name = "scale_pixels";
   static constexpr bool is_cheap = true;
   DType dtype = DType::f32;
+  /// Makes RGB one channel, with the weights of ITU-R BT.601.
+  bool to_grey = false;
 
   Types infer(const Types& inputs) const;
 };

@@ -61,7 +61,8 @@ struct Auction {
   YOKE_HD void describe(int slot) const {
     const AnchorGrid::Cell cell = op.grid.locate(slots[slot].cell);
     const S* logits = heads[cell];
-    const Box<T> box = decode_box(sigmoid_box(read_box(logits)), labels.anchor(cell.level, cell.anchor));
+    const Box<T> box = decode_box(read_box(logits), labels.anchor(cell.level, cell.anchor),
+                                  labels.grid.levels[cell.level].coding);
     const auto stride = static_cast<T>(op.grid.levels[cell.level].stride);
     const T objectness = sigmoid(static_cast<T>(logits[objectness_logit]));
     T background = 0;

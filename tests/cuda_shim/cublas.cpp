@@ -6,6 +6,7 @@
 #include <cstring>
 #include <map>
 
+#include "engine/error.h"
 #include "tests/cuda_shim/runtime.h"
 #include "tests/cuda_shim/strided.h"
 
@@ -16,6 +17,8 @@ using namespace yoke;
 struct Layout {
   DType dtype;
   int64_t rows, columns, leading;
+  int32_t count = 1;
+  int64_t step = 0;
 };
 using Attributes = std::map<int, uint64_t>;
 
@@ -38,8 +41,10 @@ cublasStatus_t set_attribute(void* handle, int name, const void* value, size_t b
 }
 
 /// As [rows, columns], after any transposition.
-shim::Strided bind(const void* data, const void* handle, bool transposed, uint64_t alignment) {
+shim::Strided bind(const void* data, const void* handle, bool transposed, uint64_t alignment, int index) {
   const Layout& layout = *static_cast<const Layout*>(handle);
+  ensure(index < layout.count, "the matrices of a product differ in number");
+  data = static_cast<const std::byte*>(data) + index * layout.step * size_of(layout.dtype);
   shim::Strided matrix{
       const_cast<void*>(data), {layout.dtype, {layout.rows, layout.columns}}, {1, layout.leading}};
   if (transposed) matrix = {matrix.data, {layout.dtype, {layout.columns, layout.rows}}, {layout.leading, 1}};
@@ -79,6 +84,19 @@ cublasStatus_t cublasLtMatrixLayoutCreate(cublasLtMatrixLayout_t* layout, cudaDa
   if (leading < static_cast<int64_t>(rows)) return CUBLAS_STATUS_INVALID_VALUE;
   return create(layout,
                 Layout{dtypes.at(type), static_cast<int64_t>(rows), static_cast<int64_t>(columns), leading});
+}
+cublasStatus_t cublasLtMatrixLayoutSetAttribute(cublasLtMatrixLayout_t handle,
+                                                cublasLtMatrixLayoutAttribute_t name, const void* value,
+                                                size_t bytes) {
+  Layout& layout = *reinterpret_cast<Layout*>(handle);
+  if (name == CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT && bytes == sizeof(layout.count)) {
+    std::memcpy(&layout.count, value, bytes);
+  } else if (name == CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET && bytes == sizeof(layout.step)) {
+    std::memcpy(&layout.step, value, bytes);
+  } else {
+    return CUBLAS_STATUS_INVALID_VALUE;
+  }
+  return CUBLAS_STATUS_SUCCESS;
 }
 cublasStatus_t cublasLtMatrixLayoutDestroy(cublasLtMatrixLayout_t layout) {
   return destroy<Layout>(layout);
@@ -135,20 +153,23 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t 
                               const cublasLtMatmulAlgo_t* algorithm, void* workspace, size_t workspace_bytes,
                               cudaStream_t stream) {
   Attributes& attributes = *reinterpret_cast<Attributes*>(operation);
-  const shim::Strided left =
-      bind(a, a_layout, attributes[CUBLASLT_MATMUL_DESC_TRANSA] == CUBLAS_OP_T, algorithm->data[0]);
-  const shim::Strided right =
-      bind(b, b_layout, attributes[CUBLASLT_MATMUL_DESC_TRANSB] == CUBLAS_OP_T, algorithm->data[1]);
-  const shim::Strided result = bind(d, d_layout, false, algorithm->data[3]);
-  if (c != d || c_layout != d_layout || left.type.shape[1] != right.type.shape[0] ||
-      workspace_bytes < algorithm->data[4] ||
-      result.type.shape != Shape{left.type.shape[0], right.type.shape[1]} ||
-      reinterpret_cast<uintptr_t>(workspace) % 256 != 0) {
-    return CUBLAS_STATUS_INVALID_VALUE;
+  for (int index = 0; index < reinterpret_cast<Layout*>(d_layout)->count; ++index) {
+    const shim::Strided left =
+        bind(a, a_layout, attributes[CUBLASLT_MATMUL_DESC_TRANSA] == CUBLAS_OP_T, algorithm->data[0], index);
+    const shim::Strided right =
+        bind(b, b_layout, attributes[CUBLASLT_MATMUL_DESC_TRANSB] == CUBLAS_OP_T, algorithm->data[1], index);
+    const shim::Strided result = bind(d, d_layout, false, algorithm->data[3], index);
+    if (c != d || c_layout != d_layout || left.type.shape[1] != right.type.shape[0] ||
+        workspace_bytes < algorithm->data[4] ||
+        result.type.shape != Shape{left.type.shape[0], right.type.shape[1]} ||
+        reinterpret_cast<uintptr_t>(workspace) % 256 != 0) {
+      return CUBLAS_STATUS_INVALID_VALUE;
+    }
+    shim::require_device_memory(workspace, workspace_bytes, "cuBLASLt's workspace");
+    shim::enqueue(stream,
+                  [=, by = *static_cast<const float*>(alpha), plus = *static_cast<const float*>(beta)] {
+                    result.update(multiply(left.read(), right.read()), by, plus);
+                  });
   }
-  shim::require_device_memory(workspace, workspace_bytes, "cuBLASLt's workspace");
-  shim::enqueue(stream, [=, by = *static_cast<const float*>(alpha), plus = *static_cast<const float*>(beta)] {
-    result.update(multiply(left.read(), right.read()), by, plus);
-  });
   return CUBLAS_STATUS_SUCCESS;
 }

@@ -13,7 +13,8 @@ TEST_CASE("safetensors keep their tensors and metadata") {
                             {{"note", "\"白血球\"\n"}}};
   Safetensors::write(scratch / "file", lazily(written.tensors), written.metadata);
   const Safetensors read = Safetensors::read(scratch / "file");
-  CHECK(read.metadata == written.metadata);
+  CHECK(read.metadata.size() == written.metadata.size() + 1);
+  CHECK(std::ranges::includes(read.metadata, written.metadata));
   REQUIRE(read.tensors.size() == written.tensors.size());
   for (const auto& [name, tensor] : written.tensors) {
     CHECK(read.tensors.at(name).type() == tensor.type());

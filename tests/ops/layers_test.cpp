@@ -26,6 +26,10 @@ double plain_activation(const Activation& activation, double x) {
       {"Sigmoid", [](double v) { return 1 / (1 + std::exp(-v)); }},
       {"SiLU", [](double v) { return v / (1 + std::exp(-v)); }},
       {"LeakyReLU", [](double v) { return v > 0 ? v : 0.01 * v; }},
+      {"Mish", [](double v) { return v * std::tanh(std::log1p(std::exp(v))); }},
+      {"ReLU6", [](double v) { return std::clamp(v, 0.0, 6.0); }},
+      {"Hardswish", [](double v) { return v * std::clamp(v + 3, 0.0, 6.0) / 6; }},
+      {"ELU", [](double v) { return v > 0 ? v : std::expm1(v); }},
   };
   REQUIRE_MESSAGE(formulas.contains(name_of(activation)), "add this activation's formula here");
   return formulas.at(name_of(activation))(x);

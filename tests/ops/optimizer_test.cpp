@@ -10,7 +10,7 @@ namespace {
 constexpr int64_t width = 16;
 constexpr int64_t trained_rows = 6;
 const Doubles settings{0.1, 0.2, 0.3, 0.9, 0.75};
-const SgdStep sgd{{2, 3, trained_rows}, {0.01, 0, 0}, 5, 2};
+const OptimizerStep sgd{{2, 3, trained_rows}, {0.01, 0, 0}, 5, 2};
 
 /// Weights, average, gradient, velocity and scaler.
 using State = std::array<Doubles, 5>;
@@ -18,12 +18,12 @@ using State = std::array<Doubles, 5>;
 State random_state(double loss_scale) {
   const auto rows = [](int64_t count, int seed) { return random_tensor({count, width}, seed).to_doubles(); };
   State state{rows(8, 0), rows(8, 1), rows(trained_rows, 2), rows(trained_rows, 3),
-              Doubles{loss_scale, 0, 0}};
+              Doubles{loss_scale, 0, 0, 0}};
   for (double& g : state[2]) g *= loss_scale;
   return state;
 }
 
-State run_step(Device& device, DType dtype, State state) {
+State run_step(Device& device, DType dtype, State state, const OptimizerStep& step = sgd) {
   Graph graph;
   Bindings bound;
   const auto hold = [&](const Doubles& values, DType held, const Shape& shape) {
@@ -37,11 +37,11 @@ State run_step(Device& device, DType dtype, State state) {
   for (size_t i = 0; i < 4; ++i) {
     operands.push_back(hold(state.at(i), real, {std::ssize(state.at(i)) / width, width}));
   }
-  const Value scaler = hold(state[4], real, {3});
+  const Value scaler = hold(state[4], real, {4});
   operands.insert(operands.end(),
                   {hold(settings, real, {5}), emit(SumRows{}, {operands[2], operands[2]}), scaler});
   if (dtype != real) operands.push_back(hold(Doubles(2 * width), dtype, {2, width}));
-  graph.add(sgd, operands);
+  graph.add(step, operands);
   run_guarded(make_plan(std::move(graph), device), device, {}, bound);
 
   for (size_t i = 0; i < state.size(); ++i) state.at(i) = bound.at(std::to_string(i)).download().to_doubles();
@@ -53,7 +53,7 @@ State run_step(Device& device, DType dtype, State state) {
   return state;
 }
 
-TEST_CASE("sgd_step unscales, clips, steps, averages and clears") {
+TEST_CASE("optimizer_step unscales, clips, steps, averages and clears") {
   State expected = random_state(1);
   auto& [w, average, g, v, scaler] = expected;
   double norm = 0;
@@ -66,7 +66,7 @@ TEST_CASE("sgd_step unscales, clips, steps, averages and clears") {
     w[i] -= settings[group] * (step + 0.9 * v[i]);
   }
   for (size_t i = 0; i < w.size(); ++i) average[i] = 0.75 * average[i] + 0.25 * w[i];
-  scaler = {64, 1, 0};
+  scaler = {64, 1, 0, 1};
 
   for (Device* device : test_devices()) {
     for (const DType dtype : dtypes_of(*device)) {
@@ -74,12 +74,41 @@ TEST_CASE("sgd_step unscales, clips, steps, averages and clears") {
       for (size_t i = 0; i < actual.size(); ++i) {
         CHECK(relative_error(actual.at(i), expected.at(i)) < tolerance_of(real_of(dtype)));
       }
-      CHECK(run_step(*device, dtype, actual)[4] == Doubles{128, 2, 0});
+      CHECK(run_step(*device, dtype, actual)[4] == Doubles{128, 2, 0, 2});
     }
   }
 }
 
-TEST_CASE("sgd_step drops a gradient that is not finite, and halves the loss scale") {
+TEST_CASE("Adam, AdamW and RMSProp follow their definitions") {
+  for (const Optimizer method : {Optimizer::adam, Optimizer::adamw, Optimizer::rmsprop}) {
+    State before = random_state(1);
+    const size_t count = before[2].size();
+    for (size_t i = 0; i < count; ++i) before[3].push_back(static_cast<double>(i % 7) / 8);
+    before[4][OptimizerStep::taken_steps] = 2;
+    State expected = before;
+    for (size_t i = 0; i < count; ++i) {
+      const double rate = settings[i < 2 * width ? 0 : i < 3 * width ? 1 : 2];
+      const double decay = i < 2 * width ? 0.01 : 0;
+      double &w = expected[0][i], &v = expected[3][i], &square = expected[3][count + i];
+      const double g = before[2][i] + (method == Optimizer::adamw ? 0 : decay * w);
+      if (method == Optimizer::adamw) w *= 1 - rate * decay;
+      square = std::lerp(square, g * g, method == Optimizer::rmsprop ? 0.01 : 0.001);
+      v = 0.9 * v + (method == Optimizer::rmsprop ? g / (std::sqrt(square) + 1e-8) : 0.1 * g);
+      w -= method == Optimizer::rmsprop
+               ? rate * v
+               : rate / (1 - std::pow(0.9, 3)) * v / (std::sqrt(square / (1 - std::pow(0.999, 3))) + 1e-8);
+    }
+    for (Device* device : test_devices()) {
+      for (const DType dtype : dtypes_of(*device)) {
+        const State actual = run_step(*device, dtype, before, {sgd.group_ends, sgd.decay, 0, 0, method});
+        for (const size_t i : {0, 3})
+          CHECK(relative_error(actual.at(i), expected.at(i)) < tolerance_of(real_of(dtype)));
+      }
+    }
+  }
+}
+
+TEST_CASE("optimizer_step drops a gradient that is not finite, and halves the loss scale") {
   for (const double overflow : {INFINITY, NAN}) {
     State before = random_state(64);
     before[2][17] = overflow;
@@ -87,7 +116,7 @@ TEST_CASE("sgd_step drops a gradient that is not finite, and halves the loss sca
     CHECK(after[0] == before[0]);
     CHECK(after[2] == Doubles(trained_rows * width));
     CHECK(after[3] == before[3]);
-    CHECK(after[4] == Doubles{32, 0, 1});
+    CHECK(after[4] == Doubles{32, 0, 1, 0});
   }
 }
 

@@ -30,7 +30,7 @@ Formula formula_of(const StateEntry& entry, const StateDict& state) {
   }
   if (entry.role == Role::statistic) return {};
   const bool is_norm = state.contains(name.substr(0, name.rfind('.')) + ".running_var");
-  return {is_norm ? 1.0 : 0.0, 0.25, !is_norm};
+  return {is_norm ? 1.0 : 0.0, 0.25, entry.class_rows.groups > 0};
 }
 
 }  // namespace
@@ -104,7 +104,12 @@ std::vector<std::vector<Label>> labels_of(const HostTensor& targets, int images)
 }
 
 Batch batch_of(const HostTensor& images, const HostTensor& targets) {
-  const HostTensor nhwc = images.permuted({0, 2, 3, 1});
+  HostTensor nhwc = images.permuted({0, 2, 3, 1});
+  if (nhwc.type().channels() == 1) {
+    Doubles rgb;
+    for (const double grey : nhwc.to_doubles()) rgb.insert(rgb.end(), 3, grey);
+    nhwc = HostTensor(nhwc.type().with_channels(3), rgb);
+  }
   const auto side = [&](int axis) { return static_cast<int>(nhwc.shape()[axis]); };
   return {{side(0), side(1), side(2)},
           {nhwc.as<uint8_t>().begin(), nhwc.as<uint8_t>().end()},
@@ -112,11 +117,45 @@ Batch batch_of(const HostTensor& images, const HostTensor& targets) {
 }
 
 LossSettings loss_settings_of(const Json& hyp, const std::string& kind) {
-  require(kind == "v5" || kind.starts_with("v7_"), "yoke does not have the loss {}", kind);
-  return {{hyp["box"], hyp["obj"], hyp["cls"], hyp["obj_pw"], hyp["cls_pw"], hyp["fl_gamma"],
-           hyp["label_smoothing"]},
+  return {{hyp[hyp.contains("giou") ? "giou" : "box"], hyp["obj"], hyp["cls"], hyp["obj_pw"], hyp["cls_pw"],
+           hyp["fl_gamma"], hyp.value("label_smoothing", 0.0)},
           hyp["anchor_t"],
           kind == "v7_ota"};
+}
+
+NamedTensors run_model(Graph graph, const Model& model, const StateDict& weights, Device& device,
+                       const Batch& batch, const NamedTensors& inputs) {
+  const DeviceTensor state(device, model.layout().state_type(model.dtype()));
+  model.layout().load(weights, state);
+  Bindings bindings;
+  model.layout().bind(state, "", bindings);
+  Executor executor(device);
+  const Program& program = executor.add(make_plan(std::move(graph), device), bindings);
+  executor.allocate();
+  program.upload("images", std::as_bytes(std::span(batch.pixels)));
+  for (const auto& [name, tensor] : inputs) program.upload(name, tensor.bytes());
+  program.run();
+  NamedTensors outputs;
+  for (const auto& [name, id] : program.plan().graph.outputs()) outputs[name] = program.download(name);
+  return outputs;
+}
+
+Values all_heads(const Forward& forward) {
+  Values heads = forward.heads;
+  heads.insert(heads.end(), forward.auxiliary_heads.begin(), forward.auxiliary_heads.end());
+  return heads;
+}
+
+std::vector<Doubles> upstream_heads(const NamedTensors& outputs, const std::string& prefix,
+                                    const Forward& forward) {
+  std::vector<Doubles> heads;
+  for (size_t i = 0; i < all_heads(forward).size(); ++i)
+    heads.push_back(upstream_head(outputs.at(prefix + std::to_string(i)), forward.grid));
+  return heads;
+}
+
+Doubles upstream_predictions(const HostTensor& decoded, const Model& /*model*/) {
+  return decoded.to_doubles();
 }
 
 Doubles upstream_head(const HostTensor& head, const AnchorGrid& grid) {

@@ -31,6 +31,15 @@ Batch batch_of(const HostTensor& images, const HostTensor& targets);
 std::vector<std::vector<Label>> labels_of(const HostTensor& targets, int images);
 LossSettings loss_settings_of(const Json& hyp, const std::string& kind);
 
+/// Runs a graph that was built from `model`.
+NamedTensors run_model(Graph graph, const Model& model, const StateDict& weights, Device& device,
+                       const Batch& batch, const NamedTensors& inputs = {});
+/// The auxiliary ones come last.
+Values all_heads(const Forward& forward);
+/// The outputs `prefix`0, `prefix`1, ..., which are shaped like all the heads, as upstream has them.
+std::vector<Doubles> upstream_heads(const NamedTensors& outputs, const std::string& prefix,
+                                    const Forward& forward);
+Doubles upstream_predictions(const HostTensor& decoded, const Model& model);
 /// As [image, anchor, y, x, logit], without any unused channels.
 Doubles upstream_head(const HostTensor& head, const AnchorGrid& grid);
 /// Sorted rows of (level, image, anchor, y, x, target).

@@ -54,7 +54,11 @@ struct LossCase {
     const Forward model = forward(graph, dtype, inputs);
     inputs.merge(label_tensors(labels_of(targets, model.grid.images), dtype));
     const DetectionLoss loss =
-        detection_loss(model, kind == "v5" ? yolov5_dialect : yolov7_dialect,
+        detection_loss(model,
+                       kind == "v5"          ? yolov5_dialect
+                       : kind == "scaled_v4" ? scaled_yolov4_dialect
+                       : kind == "darknet"   ? darknet_dialect
+                                             : yolov7_dialect,
                        loss_settings_of(settings["hyp"], kind), targets.shape()[0] + 2);
     Values heads = model.heads;
     heads.insert(heads.end(), model.auxiliary_heads.begin(), model.auxiliary_heads.end());
@@ -87,11 +91,13 @@ struct LossCase {
 };
 
 TEST_CASE("the losses match upstream's") {
-  for (const std::string kind : {"v5", "v7_plain", "v7_ota", "v7_aux"}) {
+  for (const std::string kind : {"v5", "v7_plain", "v7_ota", "v7_aux", "scaled_v4", "darknet"}) {
     const fs::path stem = shared_folder() / "reference/losses" / kind;
     const NamedTensors stored = Safetensors::read(stem.string() + ".safetensors").tensors;
     const Json cases = read_json(stem.string() + ".json");
     for (const auto& [name, settings] : cases.items()) {
+      // Scaled-YOLOv4 fails on a centre at the border.
+      if (settings.contains("upstream_error")) continue;
       for (Device* device : test_devices()) {
         for (const DType dtype : dtypes_of(*device)) {
           if (dtype == real_of(dtype)) LossCase{kind, name, settings, stored}.check(*device, dtype);

@@ -1,3 +1,6 @@
+#include <set>
+
+#include "engine/io/safetensors.h"
 #include "graph/shipped.h"
 #include "tests/reference/fixtures.h"
 #include "tests/support/testing.h"
@@ -6,63 +9,87 @@
 namespace yoke {
 namespace {
 
-const std::map<std::string, std::string> upstream_of{
-    {"yolov5n", "formats/yolov5/yolov5n.yaml"},
-    {"yolov5s", "formats/yolov5/yolov5s.yaml"},
-    {"yolov7", "formats/yolov7/training/yolov7.yaml"},
-    {"yolov7-tiny", "formats/yolov7/training/yolov7-tiny.yaml"},
-    {"yolov7-w6", "formats/yolov7/training/yolov7-w6.yaml"},
-    {"hyp.scratch-low", "formats/yolov5/hyp/hyp.scratch-low.yaml"},
-    {"hyp.scratch.p5", "formats/yolov7/hyp/hyp.scratch.p5.yaml"},
-    {"hyp.scratch.p6", "formats/yolov7/hyp/hyp.scratch.p6.yaml"},
-    {"hyp.scratch.tiny", "formats/yolov7/hyp/hyp.scratch.tiny.yaml"},
-};
-
 std::string keys_hash(const Model& model) {
   std::map<std::string, Shape> shapes;
-  for (const StateEntry& entry : model.layout().entries()) shapes[entry.name] = entry.shape;
+  for (const StateEntry& entry : model.layout().entries()) {
+    if (entry.is_stored) shapes[entry.name] = entry.shape;
+  }
   std::string lines;
   for (const auto& [name, shape] : shapes) lines += fmt::format("{}:{}\n", name, to_string(shape));
   return fmt::format("{:016x}", hash_name(lines));
 }
 
-TEST_CASE("every upstream model file is built as upstream builds it, or refused by file and line") {
-  std::set<std::string> built;
+void check_forward(const Model& model, const Json& digests) {
+  const NamedTensors input =
+      Safetensors::read(shared_folder() / "reference/inputs/rect_192x256.safetensors").tensors;
+  const Batch batch = batch_of(input.at("images"), input.at("targets_coco"));
+  Graph graph;
+  const Forward forward = model.build(graph, batch.shape, true);
+  const Values heads = all_heads(forward);
+  for (size_t i = 0; i < heads.size(); ++i) graph.output(fmt::format("head.{}", i), heads[i]);
+  const NamedTensors outputs = run_model(std::move(graph), model, formula_weights(model, 1), cpu(), batch);
+  const std::vector<Doubles> values = upstream_heads(outputs, "head.", forward);
+  REQUIRE(values.size() == digests.size());
+  for (size_t i = 0; i < values.size(); ++i)
+    CHECK(digest_error(fmt::format("head.{}", i), values[i], digests[i]) < 1e-4);
+}
+
+TEST_CASE("every upstream model file is built as upstream builds it") {
   for (const Json& expected : read_json(shared_folder() / "reference/models.json")) {
     const std::string path = expected["model"];
     INFO(path);
-    try {
-      const Model model(ModelFile(NamedText::read(shared_folder() / path)));
-      CHECK(model.parameters() == expected["parameters"].get<int64_t>());
-      CHECK(model.strides() == expected["strides"].get<std::vector<int>>());
-      // The yolov3 files mean the same in both families, but for one buffer.
-      if (path.find("yolov3") == std::string::npos) {
-        CHECK(keys_hash(model) == expected["keys_hash"].get<std::string>());
-      }
-      built.insert(path);
-    } catch (const InputError& error) {
-      CHECK(std::string(error.what()).find(path + ":") != std::string::npos);
+    if (expected["dialect"] == "ultralytics") continue;
+    // The yolov3 files mean the same in two families, but for one buffer.
+    const Dialect& dialect = find_dialect(expected["dialect"].get<std::string>(), path);
+    const bool is_ambiguous = path.find("baseline/yolov3") != std::string::npos;
+    const Model model(
+        ModelFile(NamedText::read(shared_folder() / path), {}, is_ambiguous ? &dialect : nullptr));
+    CHECK(&model.dialect() == &dialect);
+    CHECK(model.parameters() == expected["parameters"].get<int64_t>());
+    CHECK(model.strides() == expected["strides"].get<std::vector<int>>());
+    CHECK(keys_hash(model) == expected["keys_hash"].get<std::string>());
+    CHECK(keys_hash(Model(ModelFile(model.file().portable_source()))) == keys_hash(model));
+
+    Graph graph;
+    const Forward forward = model.build(graph, {1, 128, 256}, true);
+    std::vector<Shape> shapes;
+    for (const Value& head : all_heads(forward)) {
+      const Shape& s = head.type().shape;
+      shapes.push_back({s[0], forward.grid.anchors, s[1], s[2], s[3] / forward.grid.anchors});
     }
+    CHECK(shapes == expected["outputs"].get<std::vector<Shape>>());
+    if (expected.contains("forward")) check_forward(model, expected["forward"]["digests"]);
   }
-  for (const auto& [name, path] : upstream_of) CHECK((name.starts_with("hyp") || built.contains(path)));
+}
+
+/// The training form, where there are several.
+fs::path upstream_file(const ShippedFile& file) {
+  const std::string name =
+      file.name == "hyp.scratch.scaled" ? "hyp.scratch.yaml" : fmt::format("{}{}", file.name, file.extension);
+  for (const char* folder : {"scaled-yolov4", "scaled-yolov4/hyp", "darknet", "yolov5", "yolov5/hub",
+                             "yolov5/hyp", "yolov7/training", "yolov7/hyp"}) {
+    if (const fs::path path = shared_folder() / "formats" / folder / name; exists(path)) return path;
+  }
+  return {};
 }
 
 TEST_CASE("the shipped files say what upstream's do") {
   for (const ShippedFile& file : shipped_files()) {
-    if (file.name == "hyp.shapes") continue;
+    if (file.name == "hyp.shapes" || file.name == "hyp.scratch.darknet") continue;
     INFO(file.name);
-    const NamedText theirs = NamedText::read(shared_folder() / upstream_of.at(std::string(file.name)));
+    const NamedText theirs = NamedText::read(upstream_file(file));
     if (file.is_hyperparameters()) {
-      const auto values = [](const NamedText& text) {
-        Hyperparameters hyperparameters(yolov5_dialect);
+      const auto values = [&](const NamedText& text) {
+        Hyperparameters hyperparameters(file.name == "hyp.scratch.scaled" ? scaled_yolov4_dialect
+                                                                          : yolov5_dialect);
         hyperparameters.read(text);
         return hyperparameters.to_yaml();
       };
       CHECK(values(shipped_file(file.name)) == values(theirs));
       continue;
     }
-    const auto meaning = [](const NamedText& text) {
-      const ModelFile model(text);
+    const auto meaning = [&](const NamedText& text) {
+      const ModelFile model(text, {}, file.extension == ".cfg" ? &native_darknet_dialect : nullptr);
       Json all{model.classes, model.width_multiple, model.anchors};
       for (const LayerSpec& layer : model.layers) {
         all.push_back({layer.from, layer.repeats, layer.module, layer.arguments.str()});
@@ -70,6 +97,16 @@ TEST_CASE("the shipped files say what upstream's do") {
       return all.dump();
     };
     CHECK(meaning(shipped_file(file.name)) == meaning(theirs));
+  }
+}
+
+TEST_CASE("every upstream hyperparameter file is read") {
+  for (const fs::path& path : fs::recursive_directory_iterator(shared_folder() / "formats")) {
+    if (!path.filename().string().starts_with("hyp.")) continue;
+    Hyperparameters hyperparameters(yolov5_dialect);
+    hyperparameters.box = 0;
+    hyperparameters.read(NamedText::read(path));
+    CHECK(hyperparameters.box > 0);
   }
 }
 

@@ -25,7 +25,10 @@ struct Bounds {
 Bounds bounds_for(DType dtype, const Model& model) {
   if (dtype == DType::f64) return {1e-6, 1e-6, 1e-6, 1e-6, 1e-6, 1e-6, 1e-6};
   const bool has_corners =
-      model.dialect().name == "yolov7" || model.file().source.text.find("LeakyReLU") != std::string::npos;
+      model.dialect().name == "yolov7" ||
+      std::ranges::any_of(std::array{"ReLU", "leaky", "MaxPool2d", "Hardswish"}, [&](const char* word) {
+        return model.file().source.text.find(word) != std::string::npos;
+      });
   return {5e-5, 5e-4, 1e-4, 1e-5, 3e-4, has_corners ? 5e-2 : 5e-4, has_corners ? 1e-2 : 5e-4};
 }
 
@@ -44,7 +47,11 @@ class Parity {
         case_(read_json(folder_ / "case.json")),
         samples_(Safetensors::read(folder_ / "expected.safetensors").tensors),
         device_(device),
-        model_(ModelFile(NamedText::read(locate(case_["model"])), case_["nc"].get<int>()), dtype),
+        model_(ModelFile(NamedText::read(locate(case_["model"])), case_["nc"].get<int>(),
+                         case_.contains("dialect")
+                             ? &find_dialect(case_["dialect"].get<std::string>(), "case.json")
+                             : nullptr),
+               dtype),
         bounds_(bounds_for(dtype, model_)),
         weights_(formula_weights(model_, case_["seed"])),
         loss_(loss_settings_of(case_["hyp"], case_["loss_kind"])) {
@@ -92,19 +99,7 @@ class Parity {
   }
 
   NamedTensors run_graph(Graph graph, const NamedTensors& inputs) const {
-    const DeviceTensor state(device_, model_.layout().state_type(model_.dtype()));
-    model_.layout().load(weights_, state);
-    Bindings bindings;
-    model_.layout().bind(state, "", bindings);
-    Executor executor(device_);
-    const Program& program = executor.add(make_plan(std::move(graph), device_), bindings);
-    executor.allocate();
-    program.upload("images", std::as_bytes(std::span(batch_.pixels)));
-    for (const auto& [name, tensor] : inputs) program.upload(name, tensor.bytes());
-    program.run();
-    NamedTensors outputs;
-    for (const auto& [name, id] : program.plan().graph.outputs()) outputs[name] = program.download(name);
-    return outputs;
+    return run_model(std::move(graph), model_, weights_, device_, batch_, inputs);
   }
 
   /// The largest difference from a stored sample, over `1 + relative * |expected|`.
@@ -122,7 +117,7 @@ class Parity {
   void check_prediction() {
     Graph graph;
     graph.output("eval", decode_predictions(model_.build(graph, batch_.shape, false)));
-    const Doubles values = run_graph(std::move(graph), {}).at("eval").to_doubles();
+    const Doubles values = upstream_predictions(run_graph(std::move(graph), {}).at("eval"), model_);
     Errors errors;
     errors.add("samples", sample_error("eval", values, case_["eval"]["step"], 1));
     errors.add("digest", digest_error("eval", values, case_["eval"]["digest"]));
@@ -134,8 +129,7 @@ class Parity {
     Graph graph;
     const Forward forward = model_.build(graph, batch_.shape, true);
     const DetectionLoss loss = detection_loss(forward, model_.dialect(), loss_, boxes_);
-    Values heads = forward.heads;
-    heads.insert(heads.end(), forward.auxiliary_heads.begin(), forward.auxiliary_heads.end());
+    const Values heads = all_heads(forward);
     const Values gradients = grad(loss.total, forward.layers);
     for (size_t i = 0; i < forward.layers.size(); ++i) {
       graph.output(fmt::format("layer.{}", i), forward.layers[i]);
@@ -151,17 +145,21 @@ class Parity {
     for (const Json& layer : case_["layers"]) {
       const std::string index = layer["i"].dump();
       const auto error = [&](const std::string& output, const char* key) {
-        return digest_error("layer." + index, outputs.at(output + index).permuted({0, 3, 1, 2}).to_doubles(),
-                            layer[key]);
+        const HostTensor& map = outputs.at(output + index);
+        const bool is_head = layer["type"] == "YOLOLayer";
+        return digest_error(
+            "layer." + index,
+            is_head ? upstream_head(map, forward.grid) : map.permuted({0, 3, 1, 2}).to_doubles(), layer[key]);
       };
       layer_errors.add("layer " + index, error("layer.", "out"));
       if (!layer["grad"].is_null()) gradient_errors.add("layer " + index, error("grad.", "grad"));
     }
     std::ranges::reverse(gradient_errors.all);
     Errors head_errors;
-    for (size_t i = 0; i < heads.size(); ++i) {
+    const std::vector<Doubles> head_values = upstream_heads(outputs, "head.", forward);
+    for (size_t i = 0; i < head_values.size(); ++i) {
       const std::string name = fmt::format("head.{}", i);
-      const Doubles values = upstream_head(outputs.at(name), forward.grid);
+      const Doubles& values = head_values[i];
       head_errors.add(name, sample_error(name, values, case_["heads"][i]["step"], 0));
       layer_errors.add(name, digest_error(name, values, case_["heads"][i]["digest"]));
     }

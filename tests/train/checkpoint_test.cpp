@@ -2,6 +2,7 @@
 
 #include "engine/io/safetensors.h"
 #include "graph/shipped.h"
+#include "graph/weights/transfer.h"
 #include "tests/support/testing.h"
 #include "train/hyperparameters.h"
 
@@ -36,23 +37,36 @@ TEST_CASE("a file that is no checkpoint, or is from a later release, is refused"
     Safetensors::write(scratch / "file", {}, metadata);
     check_refused([&] { Checkpoint::read(scratch / "file"); }, {"file", mention});
   };
-  check_file({}, "not a yoke checkpoint");
+  check_file({}, "--cfg");
   check_file({{"yoke_format", "3"}}, "upgrade");
   check_file({{"yoke_format", "1"}, {"names", "3"}}, "damaged");
 }
 
-TEST_CASE("fine-tuning takes what fits, and refuses another model's weights") {
-  const Checkpoint source{{"source", ""}, {}, 640, 0, "", state_of("yolov5n", 2, 1)};
-  StateDict state = state_of("yolov5n", 5, 0);
-  CHECK(transfer_weights(source, state).size() == 6);
-  CHECK(state.at("model.3.conv.weight").to_doubles() == source.state.at("model.3.conv.weight").to_doubles());
-  state = state_of("yolov7-tiny", 2, 0);
-  check_refused([&] { transfer_weights(source, state); }, {"source", "not for this model"});
+TEST_CASE("fine-tuning keeps the head's rows of classes with the same name") {
+  const StateDict source = state_of("yolov7-tiny", 3, 1);
+  const auto transferred = [&](const std::vector<std::string>& names, const char* entry) {
+    const auto classes = static_cast<int>(names.size());
+    StateDict state = state_of("yolov7-tiny", classes, 0);
+    const Model model(ModelFile(shipped_file("yolov7-tiny"), classes));
+    CHECK(transfer_weights({source, {"cat", "dog", "bird"}}, model, names, state).fresh.empty());
+    return state.at(entry).to_doubles();
+  };
+  for (const char* entry : {"model.77.m.1.weight", "model.77.m.1.bias", "model.77.im.1.implicit"}) {
+    const Doubles theirs = source.at(entry).to_doubles();
+    const size_t row = theirs.size() / 24;
+    // The second anchor's objectness, first class and second class.
+    const Doubles ours = transferred({"bird", "fish"}, entry);
+    CHECK(ours[(7 + 4) * row] == theirs[(8 + 4) * row]);
+    CHECK(ours[(7 + 6) * row - 1] == theirs[(8 + 8) * row - 1]);
+    CHECK(ours[(7 + 6) * row] == state_of("yolov7-tiny", 2, 0).at(entry).to_doubles()[(7 + 6) * row]);
+    CHECK(transferred({"Katze", "Hund", "bird"}, entry) == theirs);
+    CHECK(transferred({"dog", "cat", "bird"}, entry)[5 * row] == theirs[6 * row]);
+  }
 }
 
 TEST_CASE("hyperparameters override the dialect's, and faults are refused by line") {
   Hyperparameters hyperparameters(yolov7_dialect);
-  CHECK(hyperparameters.read({"hyp.yaml", "lr0: 1e-3\npaste_in: 0.1\nanchors: 3"}).size() == 1);
+  hyperparameters.read({"hyp.yaml", "lr0: 1e-3\npaste_in: 0.1\nanchors: 3"});
   CHECK(hyperparameters.lr0 == 1e-3);
   CHECK(hyperparameters.obj == 0.7);
   check_refused(

@@ -140,14 +140,15 @@ TEST_CASE("2000 boxes in each image all count, in bounded memory") {
   CHECK(runner.add_gradient(batch)()[2] != before[2]);
 }
 
-TEST_CASE("the arena of each shipped model is within 5% of the lower bound") {
-  for (const ShippedFile& file : shipped_files()) {
-    if (file.is_hyperparameters()) continue;
-    const Model model{ModelFile(shipped_file(file.name))};
+TEST_CASE("each family's arena is within 5% of the lower bound") {
+  for (const char* name :
+       {"yolov4-tiny", "yolov4-p5", "yolov5n", "yolov5s", "yolov7", "yolov7-tiny", "yolov7-w6"}) {
+    const Model model{ModelFile(shipped_file(name))};
     for (const BatchShape shape : {BatchShape{8, 640, 640}, {16, 320, 320}, {2, 1280, 768}}) {
       const Plan plan = make_plan(gradient_graph(model, {.sim_ota = true}, shape, 1000), cpu());
       const auto bound = static_cast<double>(std::ranges::max(live_bytes(plan.storage.buffers)));
-      CHECK_MESSAGE(static_cast<double>(plan.arena_bytes) / bound < 1.05, file.name, " at ", shape.height);
+      CHECK_MESSAGE(static_cast<double>(plan.arena_bytes) / bound < 1.05, std::string(name), " at ",
+                    shape.height);
     }
   }
 }

@@ -45,6 +45,33 @@ void set_image_sizes(const std::vector<std::string>& sizes, JobOptions& job) {
   job.validation_size = std::max(sides(sizes.back()).first, sides(sizes.back()).second);
 }
 
+void add_optimizer_flags(CLI::App& command, JobOptions& job) {
+  static const std::map<std::string, Optimizer> methods{{"SGD", Optimizer::sgd},
+                                                        {"Adam", Optimizer::adam},
+                                                        {"AdamW", Optimizer::adamw},
+                                                        {"RMSProp", Optimizer::rmsprop}};
+  command
+      .add_option_function<std::string>(
+          "--optimizer", [&job](const std::string& name) { job.optimizer = methods.at(name); },
+          "Default: SGD")
+      ->transform(CLI::IsMember(methods, CLI::ignore_case));
+  command.add_flag_callback(
+      "--adam", [&job] { job.optimizer = Optimizer::adam; }, "--optimizer Adam");
+  CLI::Option* cosine = command.add_flag_callback(
+      "--cos-lr", [&job] { job.cosine_schedule = true; }, "Lower the rate along a cosine");
+  command
+      .add_flag_callback(
+          "--linear-lr", [&job] { job.cosine_schedule = false; }, "Lower the rate along a line")
+      ->excludes(cosine);
+  command
+      .add_option("--freeze", job.frozen,
+                  "Do not train the first N layers or, given several numbers, those layers")
+      ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
+      ->check(CLI::Range(0, 100000));
+  command.add_flag("--noautoanchor", job.keeps_anchors,
+                   "Keep the anchors even if they match the boxes badly");
+}
+
 void add_data_flags(CLI::App& command, JobOptions& job) {
   command.add_flag("--single-cls", job.single_class, "Treat every object as one class");
   command.add_flag("--quad", job.quad, "Make one image of twice the sides from every four samples");
@@ -113,6 +140,12 @@ std::unique_ptr<Device> DeviceFlags::open(int local_rank, int core_sharers) cons
   return gpu;
 }
 
+void add_dialect_flag(CLI::App& command, const Dialect*& dialect) {
+  command.add_option_function<std::string>(
+      "--dialect", [&dialect](const std::string& name) { dialect = &find_dialect(name, "--dialect"); },
+      "The model's family, such as yolov7. Default: told from its file");
+}
+
 void add_memory_flags(CLI::App& command, std::optional<DType>& precision,
                       std::optional<size_t>& memory_limit) {
   command
@@ -134,7 +167,10 @@ void add_memory_flags(CLI::App& command, std::optional<DType>& precision,
 // Flags with several values act as they are parsed, so that a repeated one replaces the earlier whole.
 void add_step_flags(CLI::App& command, JobOptions& job) {
   command.add_option("--cfg", job.model, "A model file, or a built-in name such as yolov7-tiny");
-  command.add_option("--weights", job.weights, "A checkpoint to start from; '' for none");
+  add_dialect_flag(command, job.dialect);
+  command.add_option("--weights", job.weights,
+                     "A .safetensors, .pt or .weights file to start from; '' for none");
+  add_optimizer_flags(command, job);
   command.add_option_function<std::string>(
       "--hyp", [&job](const std::string& path) { job.hyperparameters = find_hyperparameter_file(path); },
       "A hyperparameter file, or a built-in name. Default: the model family's");

@@ -30,6 +30,7 @@ struct DeviceFlags {
   std::unique_ptr<Device> open(int local_rank = 0, int core_sharers = 1) const;
 };
 
+void add_dialect_flag(CLI::App& command, const Dialect*& dialect);
 /// --precision and --memory-limit.
 void add_memory_flags(CLI::App& command, std::optional<DType>& precision,
                       std::optional<size_t>& memory_limit);

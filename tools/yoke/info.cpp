@@ -10,14 +10,15 @@ namespace {
 
 struct InfoFlags {
   std::string model, weights;
+  const Dialect* dialect = nullptr;
   int size = 640;
 };
 
 Json run(const InfoFlags& flags) {
   require(flags.model.empty() != flags.weights.empty(),
           "give either a model with --cfg or a checkpoint with --weights");
-  const Model model(flags.model.empty() ? Checkpoint::read(flags.weights).model_file()
-                                        : ModelFile(find_model_file(flags.model)));
+  const Model model(flags.model.empty() ? Checkpoint::read(flags.weights, {"", flags.dialect}).model_file()
+                                        : ModelFile(find_model_file(flags.model), {}, flags.dialect));
   const int size = usable_size(flags.size, model);
   Json layers = Json::array();
   double flops = 0;
@@ -51,6 +52,7 @@ Json run(const InfoFlags& flags) {
 void add_info(CLI::App& command) {
   const auto flags = std::make_shared<InfoFlags>();
   command.add_option("--cfg", flags->model, "A model file, or a built-in name such as yolov7-tiny");
+  add_dialect_flag(command, flags->dialect);
   command.add_option("--weights", flags->weights, "A checkpoint, instead of --cfg");
   command.add_option("--img-size,--img,--imgsz", flags->size, "The input's side")
       ->capture_default_str()

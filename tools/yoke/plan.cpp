@@ -137,8 +137,7 @@ void add_plan(CLI::App& command) {
   // So that a training command can be planned by changing only its first word.
   for (const char* name : {"--epochs", "--name", "--label-smoothing", "--patience"})
     command.add_option(name)->group("");
-  for (const char* name :
-       {"--exist-ok", "--noval,--notest", "--nosave", "--noautoanchor", "--no-cuda-graphs"}) {
+  for (const char* name : {"--exist-ok", "--noval,--notest", "--nosave", "--no-cuda-graphs"}) {
     command.add_flag(name)->group("");
   }
   command.footer("Example: yoke plan --cfg yolov7-w6 --img 1280 --batch-size 8 --gpu 2080ti");

@@ -14,9 +14,11 @@ struct TrainFlags {
 
 void check_combination(const CLI::App& command, const TrainOptions& options) {
   require(options.resume || !options.data.empty(), "--data is required; see yoke train --help");
-  for (const char* name : {"--cfg", "--weights", "--hyp", "--batch-size", "--img-size", "--seed",
-                           "--multi-scale", "--rect", "--epochs", "--label-smoothing", "--name", "--noval",
-                           "--image-weights", "--patience", "--quad", "--single-cls", "--close-mosaic"}) {
+  for (const char* name :
+       {"--cfg",           "--weights",   "--hyp",    "--batch-size",      "--img-size",     "--seed",
+        "--multi-scale",   "--rect",      "--epochs", "--label-smoothing", "--name",         "--noval",
+        "--image-weights", "--patience",  "--quad",   "--single-cls",      "--close-mosaic", "--dialect",
+        "--freeze",        "--optimizer", "--adam",   "--cos-lr",          "--linear-lr"}) {
     require(!options.resume || command.count(name) == 0,
             "{} cannot go with --resume, which keeps the run's own settings", name);
   }
@@ -66,7 +68,6 @@ void add_train(CLI::App& command) {
   add_location_flags(command, options.location);
   command.add_flag("--noval,--notest", options.validate_last_only, "Validate only after the last epoch");
   command.add_flag("--nosave", options.save_last_only, "Save only after the last epoch");
-  command.add_flag("--noautoanchor")->description("Accepted; yoke keeps the model file's anchors");
   flags->device.add_to(command);
   flags->ranks.add_to(command);
   add_gpu_flags(command, flags->device, options.replay);

@@ -1,0 +1,15 @@
+#pragma once
+// What the anchor heads of YAML files share with Darknet's.
+
+#include "graph/modules.h"
+
+namespace yoke {
+
+/// Enters `x`'s size and stride into the model's grid.
+AnchorGrid::Level& measure_level(const Scope& scope, Value x, int level);
+/// After every level has been measured. For each level, `anchors` has widths and heights in turn, in pixels.
+void declare_anchors(const Scope& scope, const std::vector<std::vector<double>>& anchors);
+/// The convolution that gives a level's logits.
+Value predict(const Scope& scope, Value x, int level, const ConvSettings& settings = {});
+
+}  // namespace yoke

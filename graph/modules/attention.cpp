@@ -1,0 +1,90 @@
+// Modules that weigh pixels or channels by their content.
+
+#include <cmath>
+
+#include "graph/modules/blocks.h"
+#include "ops/activation/op.h"
+#include "ops/arithmetic/op.h"
+#include "ops/concat/op.h"
+#include "ops/conv/op.h"
+#include "ops/layout/op.h"
+#include "ops/matmul/op.h"
+#include "ops/reduce/op.h"
+
+namespace yoke {
+
+Value attend(Value queries, Value keys, Value values, int heads) {
+  const auto split = [&](Value x, std::vector<int> order) {
+    require(x.channels() % heads == 0, "{} channels cannot be divided among {} heads", x.channels(), heads);
+    return transpose(reshape(x, {0, -1, heads, x.channels() / heads}), std::move(order));
+  };
+  // Scores are [image, head, key, query], so that the softmax handles many queries at once.
+  const Value scores = matmul(split(keys, {0, 2, 1, 3}), split(queries, {0, 2, 3, 1}));
+  const Value weights = softmax(scores, 2, std::sqrt(heads / static_cast<double>(keys.channels())));
+  const Value mixed = emit(MatMul{true}, {weights, split(values, {0, 2, 1, 3})});
+  return emit(Reshape{}, {transpose(mixed, {0, 2, 1, 3}), values});
+}
+
+namespace {
+
+/// nn.MultiheadAttention.
+Value multi_head(const Scope& scope, const std::array<Value, 3>& inputs, int heads) {
+  const int64_t width = inputs[0].channels();
+  const double bound = std::sqrt(6 / static_cast<double>(4 * width));
+  const auto zero = [](Random&, int64_t) { return 0.0; };
+  const Value filters =
+      scope.state("in_proj_weight", Role::weight, {3 * width, width}, {3 * width, 1, 1, width},
+                  [bound](Random& random, int64_t) { return random.uniform(-bound, bound); });
+  const Value biases = scope.state("in_proj_bias", Role::gain, {3 * width}, {3 * width}, zero);
+  Values projected;
+  for (int i = 0; i < 3; ++i) {
+    projected.push_back(emit(Conv{}, {inputs.at(i), slice(filters, 0, i * width, width)}) +
+                        slice(biases, 0, i * width, width));
+  }
+  const Scope out = scope / "out_proj";
+  const Value y = out.linear(attend(projected[0], projected[1], projected[2], heads), width, false);
+  return y + out.per_channel("bias", Role::bias, y, {width}, zero);
+}
+
+/// [reduction]: squeeze and excitation (arXiv:1709.01507).
+Value squeeze_excite(const Layer& layer) {
+  const Value x = layer.x();
+  const int64_t hidden = std::max<int64_t>(1, x.channels() / layer.arguments.integer(0, 16));
+  const Value squeezed = activate((layer.scope / "fc1").linear(mean(x, {2, 1}), hidden), LeakyRelu{0});
+  return x * activate((layer.scope / "fc2").linear(squeezed, x.channels()), Sigmoid{});
+}
+
+/// [reduction, kernel]: attention over channels, and then over pixels (arXiv:1807.06521).
+Value block_attention(const Layer& layer) {
+  const Scope& scope = layer.scope;
+  Value x = layer.x();
+  const int64_t hidden = std::max<int64_t>(1, x.channels() / layer.arguments.integer(0, 16));
+  // As two pixels, both poolings go through the same weights.
+  const Value pooled = reshape(concat({mean(x, {2, 1}), max(x, {2, 1})}), {0, 1, 2, x.channels()});
+  const Value squeezed = activate((scope / "fc1").linear(pooled, hidden, false), LeakyRelu{0});
+  x = x * activate(sum((scope / "fc2").linear(squeezed, x.channels(), false), {2}), Sigmoid{});
+  const Value map =
+      (scope / "conv").convolution(concat({mean(x, {3}), max(x, {3})}), 1, {layer.arguments.side(1, 7)});
+  return x * activate(map, Sigmoid{});
+}
+
+const RegisterModules registered{{"CBAM", block_attention, 2}, {"SE", squeeze_excite, 1}};
+
+}  // namespace
+
+// Without layer norms, and with a learned function of each pixel in place of a position's code.
+Value transformer(const Scope& scope, Value x, int heads, int layers) {
+  const int64_t width = x.channels();
+  x = x + (scope / "linear").linear(x, width);
+  for (int i = 0; i < layers; ++i) {
+    const Scope layer = scope / "tr" / i;
+    const auto project = [&](const char* name, Value from) {
+      return (layer / name).linear(from, width, false);
+    };
+    x = multi_head(layer / "ma", {project("q", x), project("k", x), project("v", x)}, heads) + x;
+    x = project("fc2", project("fc1", x)) + x;
+  }
+  return x;
+}
+
+}  // namespace yoke

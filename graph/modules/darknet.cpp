@@ -1,0 +1,116 @@
+// The sections of a .cfg file. `read_darknet_file` checks their keys, and gives them as these arguments.
+
+#include "graph/modules/anchor_heads.h"
+#include "ops/activation/op.h"
+#include "ops/arithmetic/op.h"
+#include "ops/concat/op.h"
+#include "ops/layout/op.h"
+#include "ops/max_pool/op.h"
+#include "ops/reduce/op.h"
+#include "ops/upsample/op.h"
+
+namespace yoke {
+namespace {
+
+ConvSettings settings_of(const Arguments& a) {
+  return {a.integer(1), a.integer(2), a.integer(3, {}, 0), {}, a.integer(4), a.integer(5)};
+}
+
+/// [filters, size, stride, padding, groups, dilation, activation, batch norm]
+Value convolutional(const Layer& layer) {
+  const Arguments& a = layer.arguments;
+  const Scope filter = layer.scope / "Conv2d";
+  const Activation activation = a.activation(6, {});
+  if (!a.flag(7, false))
+    return activate(filter.biased_convolution(layer.x(), a.integer(0), settings_of(a)), activation);
+  return (layer.scope / "BatchNorm2d")
+      .batch_norm(filter.convolution(layer.x(), a.integer(0), settings_of(a)), activation);
+}
+
+/// The convolution before a [yolo]: [filters, size, stride, padding, groups, dilation, span, is exponential]
+Value prediction(const Layer& layer) {
+  const Arguments& a = layer.arguments;
+  Forward& forward = layer.scope.forward();
+  const auto level = static_cast<int>(forward.heads.size());
+  require(a.integer(2) == 1 && 2 * a.integer(3, {}, 0) + 1 == a.integer(1),
+          "it must keep the size of its map");
+  measure_level(layer.scope, layer.x(), level).coding = {a.number(6), a.flag(7, false)};
+  forward.heads.push_back(predict(layer.scope / "Conv2d", layer.x(), level, settings_of(a)));
+  if (level + 1 == forward.grid.level_count) declare_anchors(layer.scope, layer.scope.file().anchors);
+  return forward.heads.back();
+}
+
+Value yolo(const Layer& layer) {
+  return layer.x();
+}
+
+/// [groups, group]
+Value route(const Layer& layer) {
+  const int groups = layer.arguments.integer(0);
+  Values parts;
+  for (const Value& x : layer.inputs) {
+    require(x.channels() % groups == 0, "{} channels cannot be divided into {} groups", x.channels(), groups);
+    parts.push_back(
+        slice(x, 3, x.channels() / groups * layer.arguments.integer(1, {}, 0), x.channels() / groups));
+  }
+  return parts.size() == 1 ? parts[0] : concat(parts);
+}
+
+/// [activation]. Channels that only one side has are not added to.
+Value shortcut(const Layer& layer) {
+  Value total = layer.inputs[0];
+  for (size_t i = 1; i < layer.inputs.size(); ++i) {
+    Value term = slice(layer.inputs[i], 3, 0, std::min(total.channels(), layer.inputs[i].channels()));
+    if (const int64_t missing = total.channels() - term.channels(); missing > 0) {
+      term = emit(Pad{Shape(4), {0, 0, 0, missing}}, {term});
+    }
+    total = emit(Add{}, {total, term});
+  }
+  return activate(total, layer.arguments.activation(0, {}));
+}
+
+/// [activation]
+Value product(const Layer& layer) {
+  return activate(layer.inputs.at(1) * layer.inputs[0], layer.arguments.activation(0, {}));
+}
+
+/// [size, stride]
+Value pool(const Layer& layer) {
+  const int size = layer.arguments.integer(0);
+  PoolAxis axis{size, layer.arguments.integer(1), (size - 1) / 2};
+  if (layer.scope.file().dialect == &native_darknet_dialect) {
+    axis.trailing = (size - 1) % 2;
+  } else if (size == 2 && axis.stride == 1) {
+    return max_pool(emit(Pad{Shape(4), {0, 1, 1, 0}}, {layer.x()}), axis);
+  }
+  return max_pool(layer.x(), axis);
+}
+
+Value average(const Layer& layer) {
+  return mean(layer.x(), {2, 1});
+}
+
+/// [factor]
+Value upsample(const Layer& layer) {
+  return emit(Upsample{layer.arguments.integer(0)}, {layer.x()});
+}
+
+constexpr Module section(std::string_view name, Value (*build)(const Layer&)) {
+  return {name, build, 8, Module::Kind::stacked, &darknet_dialect};
+}
+
+const RegisterModules registered{
+    section("[avgpool]", average),
+    section("[convolutional]", convolutional),
+    section("[maxpool]", pool),
+    section("[prediction]", prediction),
+    section("[route]", route),
+    section("[sam]", product),
+    section("[scale_channels]", product),
+    section("[shortcut]", shortcut),
+    section("[upsample]", upsample),
+    section("[yolo]", yolo),
+};
+
+}  // namespace
+}  // namespace yoke

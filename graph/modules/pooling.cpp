@@ -1,0 +1,96 @@
+// Modules that mix convolutions with max-pooling: spatial pyramids (arXiv:1406.4729), and ways to shrink a
+// map.
+
+#include "graph/modules/blocks.h"
+#include "ops/concat/op.h"
+#include "ops/max_pool/op.h"
+
+namespace yoke {
+namespace {
+
+using Convolve = Value (*)(const Scope&, Value, int64_t, const ConvSettings&);
+
+Value full_conv(const Scope& scope, Value x, int64_t channels, const ConvSettings& settings) {
+  return scope.conv(x, channels, settings);
+}
+
+Value same_size_pool(Value x, int size) {
+  return max_pool(x, {size, 1, size / 2});
+}
+
+Value pyramid(Value x, const std::vector<int>& windows) {
+  Values levels{x};
+  for (const int window : windows) levels.push_back(same_size_pool(x, window));
+  return concat(levels);
+}
+
+/// [channels, windows]
+Value spp(const Layer& layer) {
+  const Value x = (layer.scope / "cv1").conv(layer.x(), hidden_width(layer.x().channels(), 0.5));
+  return (layer.scope / "cv2").conv(pyramid(x, layer.arguments.integers(1, {5, 9, 13})), layer.width());
+}
+
+/// [channels, window]
+Value sppf(const Layer& layer) {
+  Values levels{(layer.scope / "cv1").conv(layer.x(), hidden_width(layer.x().channels(), 0.5))};
+  for (int i = 0; i < 3; ++i) levels.push_back(same_size_pool(levels.back(), layer.arguments.integer(1, 5)));
+  return (layer.scope / "cv2").conv(concat(levels), layer.width());
+}
+
+/// [channels, unused, unused, expansion, windows]
+Value pyramid_branch(const Layer& layer, Convolve conv) {
+  const Scope& scope = layer.scope;
+  const int64_t hidden = hidden_width(2 * layer.width(), layer.arguments.number(3, 0.5));
+  Value x = conv(scope / "cv3", conv(scope / "cv1", layer.x(), hidden, {}), hidden, {3});
+  x = pyramid(conv(scope / "cv4", x, hidden, {}), layer.arguments.integers(4, {5, 9, 13}));
+  return conv(scope / "cv6", conv(scope / "cv5", x, hidden, {}), hidden, {3});
+}
+
+template <Convolve conv>
+Value sppcspc(const Layer& layer) {
+  const Value deep = pyramid_branch(layer, conv);
+  const Value both = concat({deep, conv(layer.scope / "cv2", layer.x(), deep.channels(), {})});
+  return conv(layer.scope / "cv7", both, layer.width(), {});
+}
+
+Value sppcsp(const Layer& layer) {
+  const Scope& scope = layer.scope;
+  const Value deep = pyramid_branch(layer, full_conv);
+  const Value both = concat({deep, (scope / "cv2").convolution(layer.x(), deep.channels(), {})});
+  return (scope / "cv7").conv((scope / "bn").batch_norm(both, scope.activation(Mish{})), layer.width());
+}
+
+/// [channels]: to a quarter of the size.
+template <Convolve conv>
+Value stem(const Layer& layer) {
+  const Scope& scope = layer.scope;
+  const int64_t hidden = hidden_width(layer.width(), 0.5);
+  const Value x = conv(scope / "cv1", layer.x(), hidden, {3, 2});
+  const Value strided = conv(scope / "cv3", conv(scope / "cv2", x, hidden, {}), hidden, {3, 2});
+  return conv(scope / "cv4", concat({strided, max_pool(x, {2, 2, 0})}), layer.width(), {});
+}
+
+/// [channels, factor]
+Value down(const Layer& layer) {
+  const Scope& scope = layer.scope;
+  const Value x = layer.x();
+  const int factor = layer.arguments.integer(1, 2);
+  const int64_t half = hidden_width(layer.width(), 0.5);
+  const Value strided = (scope / "cv2").conv((scope / "cv1").conv(x, x.channels()), half, {3, factor});
+  return concat({strided, (scope / "cv3").conv(max_pool(x, {factor, factor, 0}), half)});
+}
+
+using enum Module::Kind;
+const RegisterModules registered{
+    {"DownC", down, 2, repeats_inside, &yolov7_dialect},
+    {"GhostSPPCSPC", sppcspc<ghost_conv>, 5, repeats_inside, &yolov7_dialect},
+    {"GhostStem", stem<ghost_conv>, 6, stacked, &yolov7_dialect},
+    {"SPP", spp, 2},
+    {"SPPCSP", sppcsp, 5, repeats_inside, &scaled_yolov4_dialect},
+    {"SPPCSPC", sppcspc<full_conv>, 5, repeats_inside, &yolov7_dialect},
+    {"SPPF", sppf, 2},
+    {"Stem", stem<full_conv>, 6, stacked, &yolov7_dialect},
+};
+
+}  // namespace
+}  // namespace yoke

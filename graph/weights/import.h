@@ -1,0 +1,22 @@
+#pragma once
+// The weights that other trainers write.
+
+#include "graph/model.h"
+
+namespace yoke {
+
+struct ImportedWeights {
+  /// Empty unless the file carries its model.
+  std::string definition = {};
+  std::vector<std::string> names = {};
+  StateDict state = {};
+};
+
+/// A whole pickled model, a checkpoint that holds one or its average, or a state dict. Nothing is executed.
+ImportedWeights read_pytorch_weights(std::string_view bytes);
+
+bool starts_like_darknet_weights(std::string_view bytes);
+/// A backbone, such as yolov4.conv.137, ends after any layer.
+StateDict read_darknet_weights(std::string_view bytes, const Model& model, bool is_backbone);
+
+}  // namespace yoke

@@ -1,0 +1,32 @@
+#pragma once
+// Fits weights from elsewhere to a model.
+
+#include "graph/model.h"
+
+namespace yoke {
+
+/// The class count that the head in `state` has, if that is this model's head.
+std::optional<int> count_classes(const Model& model, const StateDict& state);
+
+/// Adds what other trainers' files may lack: anchors, and batch norms that were folded into a convolution.
+void complete_state(const Model& model, StateDict& state);
+
+struct Transfer {
+  /// The entries that nothing was taken for.
+  std::vector<std::string> fresh = {};
+  /// Whether the head was rebuilt for other classes, and how many of them kept their rows.
+  bool changes_classes = false;
+  int kept_classes = 0;
+};
+
+struct NamedState {
+  const StateDict& state;
+  const std::vector<std::string>& names;
+};
+
+/// Replaces the entries of `state` that `source` has in the same shape. In the head, each class takes the
+/// rows of the source's class of the same name. Anchors are left as they are.
+Transfer transfer_weights(const NamedState& source, const Model& model, const std::vector<std::string>& names,
+                          StateDict& state);
+
+}  // namespace yoke

@@ -1,0 +1,141 @@
+#include "engine/kernel.h"
+
+#include "ops/depthwise/op.h"
+
+namespace yoke {
+namespace {
+
+/// A thread takes this many adjacent pixels of a line, which share their position arithmetic and filter
+/// loads.
+constexpr int run_length = 4;
+
+struct Runs {
+  PixelGrid pixels;
+
+  YOKE_HD int per_line() const { return static_cast<int>(ceil_div(pixels.width, run_length)); }
+  int64_t count(int64_t images) const { return images * pixels.height * per_line(); }
+  /// The first pixel.
+  YOKE_HD PixelGrid::Pixel locate(int64_t run) const {
+    PixelGrid::Pixel pixel = PixelGrid{pixels.height, per_line()}.locate(run);
+    pixel.x *= run_length;
+    return pixel;
+  }
+};
+
+YOKE_HD inline bool is_within(int position, int size) {
+  return static_cast<unsigned>(position) < static_cast<unsigned>(size);
+}
+
+/// Both the forward pass and, with `Backward`, the input's gradient: each result gathers from its taps.
+template <class S, bool Backward>
+void gather_taps(const Launch& launch, const Depthwise conv) {
+  const TensorType& type = launch.output().type;
+  const PixelGrid from = pixels_of(launch.input(0).type);
+  const Runs runs{pixels_of(type)};
+  const auto x = launch.in<S>(0);
+  const auto filter = launch.in<S>(1);
+  const auto addend = launch.in<S>(2);
+  const auto y = launch.out<S>();
+  launch.map_channels<S>(
+      runs.count(type.shape[0]), type.channels(), [=] YOKE_KERNEL(int64_t run, auto lanes) {
+        using V = typename decltype(lanes)::V;
+        // Negative where a stride passes the position by.
+        const auto source = [&](int position, int tap) {
+          if (!Backward) return position * conv.stride - conv.padding + tap * conv.dilation;
+          const int scaled = position + conv.padding - tap * conv.dilation;
+          return conv.stride == 1 ? scaled : scaled % conv.stride == 0 ? scaled / conv.stride : -1;
+        };
+        const auto first = runs.locate(run);
+        std::array<V, run_length> sums{V(0), V(0), V(0), V(0)};
+        for (int i = 0; i < conv.size; ++i) {
+          const int line = source(first.y, i);
+          if (!is_within(line, from.height)) continue;
+          const int64_t start = from.row(first.image, line, 0);
+          for (int j = 0; j < conv.size; ++j) {
+            const V weight = lanes.load(filter[i * conv.size + j]);
+            YOKE_UNROLL
+            for (int k = 0; k < run_length; ++k) {
+              const int column = source(first.x + k, j);
+              if (is_within(column, from.width)) sums[k] = sums[k] + weight * lanes.load(x[start + column]);
+            }
+          }
+        }
+        const int64_t row = runs.pixels.row(first.image, first.y, first.x);
+        YOKE_UNROLL
+        for (int k = 0; k < run_length; ++k) {
+          if (first.x + k >= runs.pixels.width) continue;
+          lanes.store(y[row + k], addend.data != nullptr ? sums[k] + lanes.load(addend[row + k]) : sums[k]);
+        }
+      });
+}
+
+template <class S>
+struct DepthwiseKernel {
+  Depthwise op;
+  bool accepts_slices = true;
+
+  void run(const Launch& launch) const { gather_taps<S, false>(launch, op); }
+};
+
+template <class S>
+struct InputGradKernel {
+  DepthwiseInputGrad op;
+  bool accepts_slices = true;
+
+  void run(const Launch& launch) const { gather_taps<S, true>(launch, op.conv); }
+};
+
+/// Each pass over the pixels sums up to `taps` of one line of the filter.
+template <class S>
+struct FilterGradKernel {
+  static constexpr int taps = 5;
+  DepthwiseFilterGrad op;
+  bool accepts_slices = true;
+
+  size_t workspace_bytes(const Node& node) const {
+    const TensorType& dy = node.input_types[0];
+    return Launch::sum_workspace_bytes<S, taps>(Runs{pixels_of(dy)}.count(dy.shape[0]), dy.channels());
+  }
+  void sum_taps(const Launch& launch, int i, int first_tap) const {
+    const TensorType& type = launch.input(0).type;
+    const Runs runs{pixels_of(type)};
+    const PixelGrid from = pixels_of(launch.input(1).type);
+    const auto dy = launch.in<S>(0);
+    const auto x = launch.in<S>(1);
+    const auto dfilter = launch.out<S>();
+    const Depthwise conv = op.conv;
+    const int count = std::min(taps, conv.size - first_tap);
+    launch.sum_channels<S, taps>(
+        runs.count(type.shape[0]), type.channels(), NoConstants{},
+        [=] YOKE_KERNEL(int64_t run, auto lanes, int /*prepared*/, auto& sums) {
+          const auto first = runs.locate(run);
+          const int line = first.y * conv.stride - conv.padding + i * conv.dilation;
+          if (!is_within(line, from.height)) return;
+          const int64_t start = from.row(first.image, line, 0);
+          for (int pixel = first.x; pixel < std::min(first.x + run_length, runs.pixels.width); ++pixel) {
+            const auto slope = lanes.load(dy[runs.pixels.row(first.image, first.y, pixel)]);
+            YOKE_UNROLL
+            for (int j = 0; j < taps; ++j) {
+              const int column = pixel * conv.stride - conv.padding + (first_tap + j) * conv.dilation;
+              if (j < count && is_within(column, from.width))
+                sums[j] = sums[j] + slope * lanes.load(x[start + column]);
+            }
+          }
+        },
+        [=] YOKE_KERNEL(int64_t channel, const auto& totals) {
+          for (int j = 0; j < count; ++j) {
+            dfilter[i * conv.size + first_tap + j][channel] = static_cast<S>(static_cast<Real<S>>(totals[j]));
+          }
+        });
+  }
+  void run(const Launch& launch) const {
+    for (int i = 0; i < op.conv.size; ++i) {
+      for (int first_tap = 0; first_tap < op.conv.size; first_tap += taps) sum_taps(launch, i, first_tap);
+    }
+  }
+};
+
+const RegisterKernels<DepthwiseKernel, InputGradKernel, FilterGradKernel> registered;
+
+}  // namespace
+}  // namespace yoke

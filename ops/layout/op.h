@@ -1,0 +1,106 @@
+#pragma once
+// Ops that only move elements. Each makes a packed copy.
+
+#include "engine/graph.h"
+
+namespace yoke {
+
+/// Some elements of a packed tensor: index i of `shape` is element `offset + sum of i * strides`.
+struct Window {
+  static constexpr int max_rank = 6;
+  Shape shape, strides;
+  int64_t offset = 0;
+};
+
+/// (x[, like]) -> the same elements in `shape`, where 0 keeps a side and -1 takes what is left; or in the
+/// shape of `like`.
+struct Reshape {
+  static constexpr auto name = "reshape";
+  static constexpr bool is_cheap = true;
+  Shape shape = {};
+
+  Types infer(const Types& inputs) const;
+  void gradient(Backward& b) const;
+  Window window(const Types& inputs) const;
+};
+
+/// (x) -> axis i of the result is axis `order[i]` of x.
+struct Transpose {
+  static constexpr auto name = "transpose";
+  static constexpr bool is_cheap = true;
+  std::vector<int> order;
+
+  Types infer(const Types& inputs) const;
+  void gradient(Backward& b) const;
+  Window window(const Types& inputs) const;
+};
+
+/// (x) -> x repeated along its axes of size 1, up to `shape`.
+struct Broadcast {
+  static constexpr auto name = "broadcast";
+  static constexpr bool is_cheap = true;
+  Shape shape;
+
+  Types infer(const Types& inputs) const;
+  void gradient(Backward& b) const;
+  Window window(const Types& inputs) const;
+};
+
+/// (x) -> x without so many elements at the start and the end of each axis.
+struct Crop {
+  static constexpr auto name = "crop";
+  static constexpr bool is_cheap = true;
+  Shape before, after;
+
+  Types infer(const Types& inputs) const;
+  void gradient(Backward& b) const;
+  Window window(const Types& inputs) const;
+};
+
+/// (x) -> x with so many zeros at the start and the end of each axis.
+struct Pad {
+  static constexpr auto name = "pad";
+  static constexpr bool is_cheap = true;
+  Shape before, after;
+
+  Types infer(const Types& inputs) const;
+  void gradient(Backward& b) const;
+  Window window(const Types& inputs) const;
+};
+
+/// (x) -> zeros of `shape`, with x's elements in order at `places`, whose last stride is 1.
+struct Embed {
+  static constexpr auto name = "embed";
+  static constexpr bool is_cheap = true;
+  Window places;
+  Shape shape;
+
+  Types infer(const Types& inputs) const;
+  void gradient(Backward& b) const;
+  Window window(const Types& /*inputs*/) const { return places; }
+};
+
+/// (x) -> its elements at `places`, in `shape`.
+struct Extract {
+  static constexpr auto name = "extract";
+  Window places;
+  Shape shape;
+
+  Types infer(const Types& inputs) const;
+  Window window(const Types& /*inputs*/) const { return places; }
+};
+
+inline Value reshape(Value x, Shape shape) {
+  return emit(Reshape{std::move(shape)}, {x});
+}
+inline Value transpose(Value x, std::vector<int> order) {
+  return emit(Transpose{std::move(order)}, {x});
+}
+/// Swaps the last two axes.
+Value transpose(Value x);
+/// `count` positions of one axis, from `first` on.
+Value slice(Value x, int axis, int64_t first, int64_t count);
+/// By NumPy's rules.
+Value broadcast(Value x, const Shape& shape);
+
+}  // namespace yoke

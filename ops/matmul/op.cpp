@@ -1,0 +1,36 @@
+#include "ops/matmul/op.h"
+
+#include "engine/autograd.h"
+#include "ops/layout/op.h"
+
+namespace yoke {
+
+MatMul::Sizes MatMul::sizes(const Types& inputs) const {
+  const Shape& a = inputs[0].shape;
+  const int64_t down = a[a.size() - 2];
+  return {elements_of({a.begin(), a.end() - 2}), transposes_first ? a.back() : down, inputs[1].channels(),
+          transposes_first ? down : a.back()};
+}
+
+Types MatMul::infer(const Types& inputs) const {
+  require_inputs(inputs, 2);
+  require(is_floating(inputs[0].dtype) && inputs[0].shape.size() >= 2, "expected matrices, got {}",
+          inputs[0].str());
+  const Sizes s = sizes(inputs);
+  TensorType type = inputs[0].with_channels(s.columns);
+  int64_t& rows = type.shape[type.shape.size() - 2];
+  rows = s.depth;
+  require_type(inputs[1], type);
+  rows = s.rows;
+  return {type};
+}
+
+void MatMul::gradient(Backward& b) const {
+  const Value dy = b.output_grad();
+  if (b.wants(0)) {
+    b.add(0, transposes_first ? matmul(b.input(1), transpose(dy)) : matmul(dy, transpose(b.input(1))));
+  }
+  if (b.wants(1)) b.add(1, emit(MatMul{!transposes_first}, {b.input(0), dy}));
+}
+
+}  // namespace yoke
