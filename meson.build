@@ -1,11 +1,13 @@
 project(
   'yoke',
   'cpp',
-  version: '0.1.0',
+  version: '0.2.0',
   meson_version: '>=1.12',
   default_options: ['cpp_std=c++20', 'optimization=2', 'debug=false', 'warning_level=2', 'b_ndebug=true'],
 )
 
+fs = import('fs')
+prefix = get_option('prefix')
 cpp = meson.get_compiler('cpp')
 root = include_directories('.')
 # Without errno, square roots and exponentials can be vectorised.
@@ -20,6 +22,9 @@ json = dependency('nlohmann_json', include_type: 'system')
 gloo = cpp.find_library('gloo', has_headers: 'gloo/allreduce.h')
 xxhash = dependency('libxxhash', include_type: 'system')
 cli11 = dependency('CLI11', include_type: 'system')
+zip = dependency('libzip', include_type: 'system')
+pango = dependency('pangoft2', include_type: 'system')
+cpp.has_header('protozero/pbf_writer.hpp', required: true)
 # Debian ships OpenCV's pkg-config file only with all of OpenCV, so the three modules are named here.
 opencv = declare_dependency(
   include_directories: include_directories('/usr/include/opencv4', is_system: true),
@@ -29,6 +34,9 @@ opencv = declare_dependency(
     cpp.find_library('opencv_imgcodecs'),
   ],
 )
+
+videoio = cpp.find_library('opencv_videoio', required: get_option('video'))
+summary('Video', videoio.found(), bool_yn: true)
 
 with_cuda = add_languages('cuda', required: get_option('cuda'), native: false)
 if with_cuda
@@ -53,11 +61,14 @@ subdir('train')
 subdir('tools')
 
 # Libraries are declared here so that they lie beside the executable, where the back ends are looked for.
+library_folder = get_option('libdir') / 'yoke'
+privately_installed = {'install': true, 'install_dir': library_folder, 'install_rpath': '$ORIGIN'}
 engine_library = shared_library(
   'yoke_engine',
   engine_sources + op_sources,
   include_directories: root,
   dependencies: [fmt, eigen, highway, tbb, yaml, json, gloo, xxhash, dependency('dl')],
+  kwargs: privately_installed,
 )
 engine = declare_dependency(link_with: engine_library, include_directories: root, dependencies: fmt)
 
@@ -72,6 +83,7 @@ foreach target : get_option('cpu_targets')
     cpp_args: cpu_target_flags[target] + ['-DYOKE_CPU_TARGET="@0@"'.format(target)],
     gnu_symbol_visibility: 'hidden',
     dependencies: [engine, highway],
+    kwargs: privately_installed,
   )
 endforeach
 
@@ -85,6 +97,7 @@ if with_cuda
     architecture_flags += '-gencode=arch=compute_@0@,code=sm_@0@'.format(architecture)
   endforeach
   architecture_flags += '-gencode=arch=compute_@0@,code=compute_@0@'.format(get_option('gpu_architectures')[-1])
+  toolkit = fs.parent(fs.parent(find_program(meson.get_compiler('cuda').cmd_array()[-1]).full_path()))
   back_ends += shared_module(
     'yoke_cuda',
     cuda_host_sources + nccl_loader + cuda_sources + cuda_host_kernels + cuda_kernels + portable_kernels_as_cuda,
@@ -92,13 +105,26 @@ if with_cuda
     gnu_symbol_visibility: 'hidden',
     override_options: ['cuda_std=c++20'],
     dependencies: [engine, cuda, dependency('dl')],
+    kwargs: privately_installed + {'install_rpath': '$ORIGIN:' + toolkit / 'lib64'},
+  )
+endif
+
+if videoio.found()
+  back_ends += shared_module(
+    'yoke_video',
+    video_sources,
+    include_directories: root,
+    gnu_symbol_visibility: 'hidden',
+    dependencies: [opencv, videoio],
+    kwargs: privately_installed,
   )
 endif
 
 yoke_library = shared_library(
   'yoke',
   graph_sources + data_sources + train_sources + shipped_source,
-  dependencies: [engine, yaml, json, opencv, dependency('threads'), dependency('libzip', include_type: 'system')] + data_dependencies,
+  dependencies: [engine, yaml, json, opencv, pango, zip, dependency('threads')] + data_dependencies,
+  kwargs: privately_installed,
 )
 yoke = declare_dependency(link_with: yoke_library, dependencies: [engine, yaml, json, opencv])
 
@@ -111,7 +137,12 @@ command = executable(
   cpp_args: '-DYOKE_VERSION="@0@"'.format(meson.project_version()),
   override_options: quick_to_compile + ['unity=on', 'unity_size=100'],
   dependencies: [yoke, cli11],
+  install: true,
+  install_rpath: '$ORIGIN' / fs.relative_to(prefix / library_folder, prefix / get_option('bindir')),
 )
+install_subdir('models', install_dir: get_option('datadir') / 'yoke', exclude_files: ['meson.build', 'shipped.cpp.in'])
+install_subdir('docs', install_dir: get_option('datadir') / 'doc/yoke')
+install_data('README.md', 'CHANGELOG.md', install_dir: get_option('datadir') / 'doc/yoke')
 
 alias_target('product', command, back_ends)
 

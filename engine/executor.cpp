@@ -64,6 +64,7 @@ TensorView Program::view_of(ValueId id, std::byte* arena) const {
 }
 
 void Program::bind(std::byte* arena) {
+  operands_.clear();
   for (const Node& node : plan_.graph.nodes()) {
     const int workspace = plan_.storage.workspaces[operands_.size()];
     Operands& operands = operands_.emplace_back();
@@ -141,7 +142,6 @@ std::function<HostTensor()> Program::download_later(const std::string& output) c
 }
 
 const Program& Executor::add(Plan plan, const Bindings& bindings) {
-  ensure(!arena_, "programs must be added before the arena is allocated");
   programs_.push_back(Program(std::move(plan), device_, bindings));
   return programs_.back();
 }
@@ -153,12 +153,18 @@ size_t Executor::arena_bytes() const {
 }
 
 void Executor::allocate(bool record) {
-  ensure(!arena_, "the arena is allocated once");
-  const size_t available = device_.free_bytes();
-  require(arena_bytes() <= available, "the arena needs {}, but {} has {} free", format_bytes(arena_bytes()),
-          device_.name(), format_bytes(available));
-  arena_ = device_.allocate(arena_bytes());
-  for (Program& program : programs_) {
+  if (!arena_ || arena_bytes() > allocated_bytes_) {
+    if (arena_) device_.synchronize();
+    arena_.reset();
+    const size_t available = device_.free_bytes();
+    require(arena_bytes() <= available, "the arena needs {}, but {} has {} free", format_bytes(arena_bytes()),
+            device_.name(), format_bytes(available));
+    allocated_bytes_ = arena_bytes();
+    arena_ = device_.allocate(allocated_bytes_);
+    bound_programs_ = 0;
+  }
+  for (; bound_programs_ < programs_.size(); ++bound_programs_) {
+    Program& program = programs_[bound_programs_];
     program.bind(arena_.get());
     if (record) program.run_ = device_.record(program.run_);
   }

@@ -44,7 +44,7 @@ class Program {
   std::vector<Operands> operands_;
 };
 
-/// Runs programs, one at a time, in one arena. All are added first, and then the arena is allocated once.
+/// Runs programs, one at a time, in one arena. Programs are added, and then the arena is allocated.
 class Executor {
  public:
   explicit Executor(Device& device) : device_(device) {}
@@ -53,7 +53,7 @@ class Executor {
   /// The plan must have been made with this executor's device as its back end.
   const Program& add(Plan plan, const Bindings& bindings = {});
   size_t arena_bytes() const;
-  /// Refuses, giving the bytes needed and free, if the arena does not fit.
+  /// Refuses, giving the bytes needed and free, if the arena does not fit. Call it again after adding more.
   /// With `record`, each program is replayed as a whole where the device can do that.
   void allocate(bool record = false);
   std::byte* arena() const { return arena_.get(); }
@@ -62,6 +62,7 @@ class Executor {
   Device& device_;
   std::deque<Program> programs_;
   std::shared_ptr<std::byte> arena_;
+  size_t allocated_bytes_ = 0, bound_programs_ = 0;
 };
 
 /// Plans and runs a graph once, and returns its outputs.

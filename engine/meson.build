@@ -10,6 +10,7 @@ engine_sources = files(
   'host_memory.cpp',
   'io/choice_cache.cpp',
   'io/files.cpp',
+  'io/quoting.cpp',
   'io/safetensors.cpp',
   'io/yaml_file.cpp',
   'modules.cpp',

@@ -88,6 +88,11 @@ std::string gpu_libraries() {
   return entry_point<decltype(yoke_gpu_libraries)>(cuda_module(), "yoke_gpu_libraries")();
 }
 
+void* module_symbol(const std::string& name, const char* symbol) {
+  const std::filesystem::path module = module_folder() / fmt::format("libyoke_{}.so", name);
+  return exists(module) ? entry_point<void>(module, symbol) : nullptr;
+}
+
 std::unique_ptr<Backend> estimate_gpu(const GpuCard& card) {
   return std::make_unique<EstimatedGpu>(card);
 }

@@ -25,6 +25,9 @@ std::unique_ptr<Backend> describe_gpu(const GpuCard& card);
 /// The same with guessed workspaces, for machines without cuDNN.
 std::unique_ptr<Backend> estimate_gpu(const GpuCard& card);
 
+/// A function of the optional module libyoke_NAME.so; null if that was not built.
+void* module_symbol(const std::string& name, const char* symbol);
+
 }  // namespace yoke
 
 // What a module exports.

@@ -45,6 +45,18 @@ StateDict initial_state(const std::vector<StateEntry>& entries, uint64_t seed) {
   return state;
 }
 
+HostTensor in_device_layout(const StateEntry& entry, const StateDict& state, DType dtype,
+                            const std::string& prefix) {
+  if (!entry.is_stored) return initial_state({entry}, 0).at(entry.name).cast(dtype);
+  const auto found = state.find(prefix + entry.name);
+  require(found != state.end(), "the weights lack {}", prefix + entry.name);
+  require(found->second.shape() == entry.shape, "{} is {} in the weights but {} in the model", entry.name,
+          to_string(found->second.shape()), to_string(entry.shape));
+  HostTensor tensor = found->second.cast(dtype);
+  tensor = is_permuted(entry) ? tensor.permuted({0, 2, 3, 1}) : tensor.reshaped(unpadded_shape(entry));
+  return resized(std::move(tensor), entry.device_shape);
+}
+
 StateLayout::StateLayout(std::vector<StateEntry> entries)
     : entries_(std::move(entries)), first_rows_(entries_.size(), -1) {
   int64_t row = 0;
@@ -75,15 +87,7 @@ void StateLayout::bind(const DeviceTensor& flat, const std::string& prefix, Bind
 
 void StateLayout::load(const StateDict& state, const DeviceTensor& flat, const std::string& prefix) const {
   for_each_part(flat, [&](const StateEntry& entry, const DeviceTensor& part) {
-    if (!entry.is_stored)
-      return part.upload(initial_state({entry}, 0).at(entry.name).cast(part.type().dtype));
-    const auto found = state.find(prefix + entry.name);
-    require(found != state.end(), "the weights lack {}", prefix + entry.name);
-    require(found->second.shape() == entry.shape, "{} is {} in the weights but {} in the model", entry.name,
-            to_string(found->second.shape()), to_string(entry.shape));
-    HostTensor tensor = found->second.cast(part.type().dtype);
-    tensor = is_permuted(entry) ? tensor.permuted({0, 2, 3, 1}) : tensor.reshaped(unpadded_shape(entry));
-    part.upload(resized(std::move(tensor), entry.device_shape));
+    part.upload(in_device_layout(entry, state, part.type().dtype, prefix));
   });
 }
 

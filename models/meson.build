@@ -1,5 +1,3 @@
-fs = import('fs')
-
 entries = ''
 foreach name : [
   'hyp.scratch-high.yaml',

@@ -38,8 +38,10 @@ unit_tests = executable(
     'engine/graph_test.cpp',
     'engine/io_test.cpp',
     'engine/plan_test.cpp',
+    'graph/folding_test.cpp',
     'graph/model_test.cpp',
     'train/checkpoint_test.cpp',
+    'train/review_test.cpp',
     'train/runner_test.cpp',
   ),
   override_options: quick_to_compile + ['unity=on', 'unity_size=100'],
@@ -50,6 +52,7 @@ reference_tests = executable(
   files(
     'reference/cases_test.cpp',
     'reference/checkpoints_test.cpp',
+    'reference/detect_test.cpp',
     'reference/evaluation_test.cpp',
     'reference/losses_test.cpp',
     'reference/models_test.cpp',
@@ -70,6 +73,7 @@ test('ops', op_tests, suite: 'cpu', depends: back_ends)
 test('units', unit_tests, suite: 'cpu', depends: back_ends)
 test('commands', python, args: command_tests, env: command_environment, suite: 'cpu', depends: [command] + back_ends)
 test('ranks', python, args: rank_tests, env: command_environment, suite: 'cpu', depends: [command] + back_ends)
+test('results', python, args: files('cli/test_results.py'), env: command_environment, suite: 'cpu', depends: [command] + back_ends)
 test('includes', python, args: files('test_includes.py'), suite: 'cpu')
 
 # These compare with the upstream trainers. Exit status 77 reports a test as skipped.

@@ -53,7 +53,8 @@ configure() {
   install_packages g++ ninja-build pkg-config python3 doctest-dev libboost-context-dev libcli11-dev libeigen3-dev \
     libfmt-dev libgloo-dev libhwy-dev libopencv-core-dev libopencv-imgcodecs-dev libopencv-imgproc-dev libtbb-dev \
     libjpeg-dev libpugixml-dev rapidjson-dev zlib1g-dev \
-    libxxhash-dev libyaml-cpp-dev libzip-dev nlohmann-json3-dev
+    libxxhash-dev libyaml-cpp-dev libzip-dev nlohmann-json3-dev \
+    libopencv-videoio-dev libpango1.0-dev libprotozero-dev fonts-dejavu-core fonts-noto-core fonts-wqy-microhei
   # The distributions' meson does not rebuild a CUDA file when a header changes.
   use_python_packages .venv 'meson>=1.12,<2'
   # NVIDIA's installer does not put nvcc on the PATH.

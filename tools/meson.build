@@ -1,13 +1,17 @@
 command_sources = files(
   'yoke/bench.cpp',
   'yoke/check.cpp',
+  'yoke/detect.cpp',
   'yoke/doctor.cpp',
+  'yoke/export.cpp',
   'yoke/flags.cpp',
+  'yoke/inference_flags.cpp',
   'yoke/info.cpp',
   'yoke/main.cpp',
   'yoke/plan.cpp',
   'yoke/ranks.cpp',
   'yoke/shapes.cpp',
   'yoke/train.cpp',
+  'yoke/usage.cpp',
   'yoke/val.cpp',
 )

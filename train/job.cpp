@@ -9,6 +9,7 @@
 #include "graph/weights/transfer.h"
 #include "train/anchors.h"
 #include "train/progress.h"
+#include "train/report/reporter.h"
 #include "train/validation.h"
 
 namespace yoke {
@@ -206,6 +207,7 @@ Workload Job::workload(const Split& training, const Split& validation, int batch
   workload.weight_decay = schedule(1, 1, batch_size).weight_decay();
   workload.optimizer = options_.optimizer;
   workload.loader_bytes =
+      Reporter::memory_needed +
       Loader::memory_needed(workload.largest_batch_bytes(), options_.workers, options_.image_size);
   return workload;
 }

@@ -35,9 +35,10 @@ struct Tradeoff {
   }
 };
 
-/// The area under the precision's upper envelope, by trapezoids over 101 recalls.
-double average_precision(Tradeoff curve) {
-  if (curve.recall.empty()) return 0;
+/// The precision's upper envelope at 101 recalls.
+Curve envelope(Tradeoff curve) {
+  Curve heights(Curves::points);
+  if (curve.recall.empty()) return heights;
   curve.recall.insert(curve.recall.begin(), 0);
   curve.recall.push_back(1);
   curve.precision.insert(curve.precision.begin(), 1);
@@ -45,11 +46,23 @@ double average_precision(Tradeoff curve) {
   for (size_t i = curve.precision.size() - 1; i-- > 0;) {
     curve.precision[i] = std::max(curve.precision[i], curve.precision[i + 1]);
   }
-  double area = 0;
-  for (int step = 0; step <= 100; ++step) {
-    area += interpolate(step * 0.01, curve.recall, curve.precision, 1) * (step % 100 == 0 ? 0.005 : 0.01);
+  for (int step = 0; step < Curves::points; ++step) {
+    heights[step] = interpolate(step * 0.01, curve.recall, curve.precision, 1);
   }
+  return heights;
+}
+
+/// By trapezoids.
+double area_under(const Curve& heights) {
+  double area = 0;
+  for (int step = 0; step < Curves::points; ++step) area += heights[step] * (step % 100 == 0 ? 0.005 : 0.01);
   return area;
+}
+
+Curve thinned(const Curve& curve) {
+  Curve points(Curves::points);
+  for (size_t i = 0; i < points.size(); ++i) points[i] = curve[i * (curve.size() - 1) / (points.size() - 1)];
+  return points;
 }
 
 /// Precision and recall at each step of confidence.
@@ -141,14 +154,16 @@ Metrics Scorer::finish() {
     std::ranges::stable_sort(outcomes_[id], std::greater<>(), &Outcome::score);
     Score& score = *present.emplace_back(&metrics.classes[id]);
     score.boxes = boxes_[id];
+    const ByConfidence& curve = curves.emplace_back(outcomes_[id], boxes_[id]);
+    metrics.curves.push_back({static_cast<int>(id), thinned(curve.precision), thinned(curve.recall),
+                              envelope({outcomes_[id], boxes_[id], 0})});
+    score.ap50 = area_under(metrics.curves.back().precision_by_recall);
     for (int threshold = 0; threshold < thresholds; ++threshold) {
-      const double ap = average_precision({outcomes_[id], boxes_[id], threshold});
-      if (threshold == 0) score.ap50 = ap;
-      score.ap += ap / thresholds;
+      score.ap += area_under(envelope({outcomes_[id], boxes_[id], threshold})) / thresholds;
     }
-    curves.emplace_back(outcomes_[id], boxes_[id]);
   }
   const int step = best_step(curves);
+  metrics.confidence = step / (confidence_steps - 1.0);
   const auto count = static_cast<double>(present.size());
   for (size_t i = 0; i < present.size(); ++i) {
     Score& score = *present[i];

@@ -26,11 +26,22 @@ struct Score {
   double fitness() const { return 0.1 * ap50 + 0.9 * ap; }
 };
 
+/// One class at an IoU of 0.5. Each curve has a value for 0, 0.01, ... 1.
+struct Curves {
+  static constexpr int points = 101;
+  int class_id;
+  std::vector<double> precision_by_confidence = {}, recall_by_confidence = {}, precision_by_recall = {};
+};
+
 struct Metrics {
   int64_t images = 0;
   /// The mean over the classes that have boxes.
   Score overall;
   std::vector<Score> classes;
+  /// Where the mean F1 is best.
+  double confidence = 0;
+  /// Of the classes that have boxes.
+  std::vector<Curves> curves = {};
 };
 
 /// For each detection, which must be in order of falling score: bit k is set if it is right at IoU 0.5 + 0.05

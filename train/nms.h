@@ -31,9 +31,13 @@ struct NmsSettings {
   bool multi_label = true;
   /// Whether a one-class model's score is its objectness alone.
   bool one_class_scores_objectness = false;
+  /// Whether boxes of different classes suppress each other too.
+  bool agnostic = false;
+  /// If not empty, the only classes kept.
+  std::vector<int> classes = {};
 };
 
-/// Non-maximum suppression within each class, on rows of centre, size, objectness and class probabilities.
+/// Non-maximum suppression, on rows of centre, size, objectness and class probabilities.
 /// The result is in order of falling score.
 std::vector<Detection> suppress(std::span<const float> rows, int classes, const NmsSettings& settings);
 

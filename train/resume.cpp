@@ -41,6 +41,8 @@ void read_settings(const Json& run, const Backend& backend, TrainOptions& option
   run.at("rect").get_to(job.rectangular);
   run.at("seed").get_to(job.seed);
   options.patience = run.value("patience", 0);
+  if (options.save_period == 0) options.save_period = run.value("save_period", 0);
+  options.skips_plots |= run.value("noplots", false);
   job.image_weights = run.value("image_weights", false);
   job.image_shape = run.value("image_shape", std::pair(0, 0));
   job.frozen = run.value("freeze", std::vector<int>());
@@ -139,6 +141,8 @@ std::string settings_yaml(const TrainOptions& options, const Job& job, const Dev
 std::string describe_run(const TrainOptions& options, const Job& job, const Progress& progress) {
   Json run = stored_settings(options, job);
   run["data"] = fs::absolute(options.data).string();
+  run["save_period"] = options.save_period;
+  run["noplots"] = options.skips_plots;
   run["progress"] = progress;
   return run.dump(-1, ' ', false, Json::error_handler_t::replace);
 }

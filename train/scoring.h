@@ -1,29 +1,46 @@
 #pragma once
 
-#include "train/job.h"
+#include "train/coco_metrics.h"
+#include "train/predictor.h"
+#include "train/review.h"
 #include "train/run_folder.h"
 
 namespace yoke {
 
 struct ScoringOptions {
-  fs::path weights, data;
-  /// By default, the size that the checkpoint was validated at.
+  PredictorOptions predictor;
+  fs::path data;
+  std::string split = "val";
+  /// By default, the size that the weights were validated at.
   std::optional<int> image_size;
-  int batch_size = 16;
+  /// By default, what is quickest on the device.
+  std::optional<int> batch_size;
   int workers = 8;
-  NmsSettings nms;
-  std::optional<DType> precision;
-  std::optional<size_t> memory_limit;
-  /// Where a picture of predictions goes; without a project, nothing is written.
-  RunLocation location;
+  /// Whether labels and detections all count as one class.
+  bool single_class = false;
+  bool coco_metrics = false;
+  bool saves_json = false, saves_labels = false, saves_scores = false;
+  /// Saves the split's own labels with the detections, in place of those that they cover.
+  bool saves_hybrid = false;
+  bool skips_plots = false;
+  /// Without a project, nothing is written.
+  RunLocation location{"runs/val"};
 };
 
 struct Scoring {
   std::vector<std::string> names;
   Metrics metrics;
+  std::optional<CocoMetrics> coco = {};
+  int image_size = 0;
+  /// In the network, and in all: reading, NMS and scoring too.
+  double network_seconds = 0, seconds = 0;
+  fs::path folder = {};
 };
 
-/// Scores a checkpoint on a dataset's validation split.
-Scoring score_checkpoint(const ScoringOptions& options, Device& device);
+/// Scores weights on one split of a dataset.
+Scoring score_weights(const ScoringOptions& options, Device& device);
+
+/// Scores a split that is already read, at the size that the weights were validated at.
+Findings review_weights(const PredictorOptions& weights, const Split& examples, Device& device);
 
 }  // namespace yoke

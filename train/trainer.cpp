@@ -10,10 +10,11 @@
 #include "engine/host_memory.h"
 #include "train/interruption.h"
 #include "train/loss_meter.h"
-#include "train/pictures.h"
 #include "train/progress.h"
 #include "train/ranks/packing.h"
+#include "train/report/reporter.h"
 #include "train/resume.h"
+#include "train/scoring.h"
 
 namespace yoke {
 namespace {
@@ -58,15 +59,42 @@ Data read_data(const DatasetFile& dataset, const Job& job, Group& group) {
   return data;
 }
 
+/// What the last report needs. It outlives the trainer, so that drawing takes no memory beside that of
+/// training.
+struct Reporting {
+  /// Only on rank 0.
+  std::optional<Reporter> reporter;
+  /// Unless the best weights are from before the run was resumed.
+  std::optional<Findings> best;
+  std::string results;
+};
+
+void finish_report(Reporting& reporting, const TrainSummary& summary, const Job& job, const Data& data,
+                   Device& device) {
+  release_freed_memory();
+  if (!reporting.best) {
+    reporting.best = review_weights({.weights = {summary.folder / "weights/best.safetensors"},
+
+                                     .precision = std::min(job.model().dtype(), DType::f32),
+                                     .memory_limit = job.options().memory_limit},
+                                    data.validation, device);
+  }
+  reporting.reporter->finish(
+      fmt::format("{}, trained for {} epochs. The scores are those of the best weights.",
+                  job.model().file().source.name, summary.epochs),
+      reporting.results, *reporting.best);
+}
+
 class Trainer {
  public:
   Trainer(const TrainOptions& options, Job& job, const Data& data, Device& device, Group& group,
-          const ThreadPool& workers, RunPlan plan, Progress progress)
+          const ThreadPool& workers, RunPlan plan, Progress progress, Reporting& reporting)
       : options_(options),
         job_(job),
         data_(data),
         device_(device),
         group_(group),
+        reporting_(reporting),
         free_before_(device.free_bytes()),
         images_(data.training, job.options().image_size, false),
         sampler_(data.training, job.sampling()),
@@ -93,6 +121,7 @@ class Trainer {
     group_.barrier();
     clock_ = {};
     for (bool is_last = false; !is_last;) is_last = run_epoch();
+    reporting_.results = progress_.results;
     return {folder_,
             progress_.epochs_done,
             progress_.best,
@@ -110,6 +139,10 @@ class Trainer {
     remove_drafts(folder_ / "weights");
     if (first_batch_ == 0) write_file(folder_ / "opt.yaml", settings_yaml(options_, job_, device_));
     write_file(folder_ / "hyp.yaml", job_.hyperparameters().to_yaml());
+    if (!options_.is_trial) {
+      reporting_.reporter.emplace(folder_, data_.names, data_.validation, !options_.skips_plots)
+          .begin_training(data_.training, progress_.epochs_done);
+    }
     say("Training {} ({} parameters) on {}{} in {}, in a planned {}. Results go to {}.",
         job_.model().file().source.name, job_.model().parameters(),
         group_.size() > 1 ? fmt::format("{} ranks like ", group_.size()) : "", device_.name(),
@@ -176,7 +209,11 @@ class Trainer {
     if (group_.rank() > 0) return is_last;
     progress_.results += results_row(epoch, loss, validation, last_settings_);
     if (is_last || (is_sound && !options_.save_last_only)) save(validation, is_last);
-    write_file(folder_ / "results.csv", progress_.results);
+    if (is_sound && options_.save_period > 0 && progress_.epochs_done % options_.save_period == 0) {
+      checkpoint().write(folder_ / fmt::format("weights/epoch{}.safetensors", progress_.epochs_done),
+                         weights());
+    }
+    write_results(validation);
     report(loss, validation, static_cast<double>(trained_images_ - images_before) / std::max(seconds, 1e-9),
            waiting);
     if (!is_sound && !is_last)
@@ -201,6 +238,7 @@ class Trainer {
     bool is_interrupted = false;
     loader_.for_each(own, render, [&](const BatchRequest& /*request*/, const Batch& batch) {
       group_.pass_milestone();
+      if (reporting_.reporter) reporting_.reporter->show_batch(batches_done(), batch);
       const BatchShape& whole = batches[progress_.batches_done++].shape;
       const Iteration iteration = schedule_.next();
       last_settings_ = iteration.settings;
@@ -268,6 +306,7 @@ class Trainer {
     for (const std::string& theirs : group_.all_gather(std::exchange(place, {})))
       place = place.empty() ? theirs : place;
     if (place.empty() && bad_losses_ < lasting_bad_losses && bad_gradients_ < lasting_bad_gradients) return;
+    if (options_.is_trial) throw Diverged();
     group_.end(
         {1,
          fmt::format("training has diverged in epoch {}: the loss or its gradient is no longer finite{}. Any "
@@ -277,6 +316,8 @@ class Trainer {
   }
 
   [[noreturn]] void save_and_stop(bool is_sound) {
+    if (options_.is_trial)
+      group_.end({1, "interrupted; the same command with --resume goes on after the last generation"});
     std::string message =
         fmt::format("interrupted in epoch {} after batch {} of {}", progress_.epochs_done + 1,
                     progress_.batches_done, sampler_.batches_per_epoch());
@@ -307,21 +348,36 @@ class Trainer {
     return result;
   }
 
+  Checkpoint checkpoint() const {
+    return {job_.model().file().portable_source(), data_.names, job_.validation_size(),
+            progress_.epochs_done};
+  }
+  LazyTensors weights() const {
+    return with_counters(runner_.averaged_weights(), job_.model(), batches_done());
+  }
+
   /// The last checkpoint goes last, so that it never speaks of a best one that was not written.
   void save(const std::optional<ValidationResult>& validation, bool is_final) {
-    Checkpoint checkpoint{job_.model().file().portable_source(), data_.names, job_.validation_size(),
-                          progress_.epochs_done};
-    LazyTensors tensors = with_counters(runner_.averaged_weights(), job_.model(), batches_done());
+    Checkpoint checkpoint = this->checkpoint();
+    LazyTensors tensors = weights();
     if (validation && validation->metrics.overall.fitness() >= progress_.best.fitness()) {
       progress_.best = validation->metrics.overall;
       checkpoint.write(folder_ / "weights" / "best.safetensors", tensors);
-      draw_predictions(folder_ / "predictions.jpg", data_.validation, validation->samples, data_.names);
+      reporting_.best = *validation;
     }
     if (!is_final) {
       checkpoint.run = describe_run(options_, job_, progress_);
       tensors.merge(runner_.training_state());
     }
     checkpoint.write(folder_ / "weights" / "last.safetensors", tensors);
+  }
+
+  void write_results(const std::optional<ValidationResult>& validation) {
+    write_file(folder_ / "results.csv", progress_.results);
+    if (!reporting_.reporter) return;
+    reporting_.reporter->end_epoch(fmt::format("{}, after epoch {} of {}.", job_.model().file().source.name,
+                                               progress_.epochs_done, options_.epochs),
+                                   progress_.results, validation);
   }
 
   void report(const LossParts& loss, const std::optional<ValidationResult>& validation, double speed,
@@ -342,6 +398,7 @@ class Trainer {
   const Data& data_;
   Device& device_;
   Group& group_;
+  Reporting& reporting_;
   size_t free_before_;
   ImageStore images_;
   Sampler sampler_;
@@ -393,7 +450,12 @@ TrainSummary train(const TrainOptions& requested, Device& device, Group& group) 
   const Workload workload =
       job.settle_batch_size(work_at, static_cast<int>(data.training.size()), device, budget);
   RunPlan plan = plan_or_refuse(job.model(), workload, device, budget);
-  return Trainer(options, job, data, device, group, workers, std::move(plan), std::move(progress)).run();
+  Reporting reporting;
+  TrainSummary summary =
+      Trainer(options, job, data, device, group, workers, std::move(plan), std::move(progress), reporting)
+          .run();
+  if (reporting.reporter) finish_report(reporting, summary, job, data, device);
+  return summary;
 }
 
 }  // namespace yoke

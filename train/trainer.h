@@ -16,8 +16,16 @@ struct TrainOptions {
   std::optional<fs::path> resume;
   RunLocation location{"runs/train"};
   bool validate_last_only = false, save_last_only = false;
+  /// If above zero, the weights of every so many epochs are kept too.
+  int save_period = 0;
+  bool skips_plots = false;
+  /// One of many runs of a search, which leaves no reports and throws `Diverged`.
+  bool is_trial = false;
   bool replay = true;
 };
+
+/// All ranks throw it together.
+struct Diverged : std::exception {};
 
 struct TrainSummary {
   fs::path folder;

@@ -1,25 +1,22 @@
 #pragma once
 
-#include <map>
-
 #include "data/images.h"
 #include "data/loader.h"
-#include "train/metrics.h"
+#include "train/review.h"
 #include "train/runner.h"
 
 namespace yoke {
 
 class Group;
 
-struct ValidationResult {
-  Metrics metrics;
+struct ValidationResult : Findings {
   LossParts loss{};
-  /// The detections, in their images' own pixels, of a few examples spread over the split.
-  std::map<int, std::vector<Detection>> samples;
 };
 
-/// In the image's own pixels.
-std::vector<Truth> truths_of(const Example& example);
+/// Moves detections from an input of `shape`, where `render_plain` put the example, to the example's own
+/// pixels.
+std::vector<Detection> in_own_pixels(std::vector<Detection> detections, const ImageStore& images, int example,
+                                     const BatchShape& shape);
 
 /// Scores a model on a split. Ranks take a run of the images each, and the scores do not depend on their
 /// number.
@@ -35,9 +32,6 @@ class Validator {
   ValidationResult run(Runner& runner, Loader& loader, Group* group = nullptr) const;
 
  private:
-  std::vector<Detection> detect(const Example& example, const BatchShape& shape,
-                                const HostTensor& candidates) const;
-
   int classes_;
   NmsSettings nms_;
   ImageStore images_;

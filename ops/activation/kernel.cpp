@@ -14,14 +14,24 @@ struct ActivateKernel {
   static void run(const Launch& launch, Function function) {
     const TensorType& type = launch.output().type;
     const auto x = launch.in<S>(0);
+    const Real<S>* bias = launch.in<Real<S>>(1).data;
     const auto y = launch.out<S>();
     launch.map_channels<S>(type.rows(), type.channels(), [=] YOKE_KERNEL(int64_t row, auto lanes) {
-      lanes.store(y[row], function.value(lanes.load(x[row])));
+      const auto value = lanes.load(x[row]);
+      lanes.store(y[row], function.value(bias == nullptr ? value : value + lanes.load(bias)));
     });
   }
   void run(const Launch& launch) const {
     std::visit([&](auto function) { run(launch, function); }, op.activation);
   }
+};
+
+template <class S>
+struct BiasActivateKernel {
+  BiasActivate op;
+  bool accepts_slices = true;
+
+  void run(const Launch& launch) const { ActivateKernel<S>{{op.activation}}.run(launch); }
 };
 
 template <class S>
@@ -44,7 +54,7 @@ struct ActivateGradKernel {
   }
 };
 
-const RegisterKernels<ActivateKernel, ActivateGradKernel> registered;
+const RegisterKernels<ActivateKernel, BiasActivateKernel, ActivateGradKernel> registered;
 
 }  // namespace
 }  // namespace yoke

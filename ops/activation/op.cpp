@@ -13,6 +13,12 @@ void Activate::gradient(Backward& b) const {
   b.add(0, emit(ActivateGrad{activation}, {b.output_grad(), b.input(0)}));
 }
 
+Types BiasActivate::infer(const Types& inputs) const {
+  require_inputs(inputs, 2);
+  require_type(inputs[1], inputs[0].per_channel());
+  return {inputs[0]};
+}
+
 Types ActivateGrad::infer(const Types& inputs) const {
   require_inputs(inputs, 2);
   require_type(inputs[0], inputs[1]);

@@ -20,6 +20,15 @@ struct Activate {
   Sharing sharing(const Types& /*inputs*/) const { return {.overwrites = {0}}; }
 };
 
+/// (x, a value for each channel) -> activation(x + that). For inference.
+struct BiasActivate {
+  static constexpr auto name = "bias_activate";
+  Activation activation;
+
+  Types infer(const Types& inputs) const;
+  Sharing sharing(const Types& /*inputs*/) const { return {.overwrites = {0}}; }
+};
+
 /// (dy, x) -> dx
 struct ActivateGrad {
   static constexpr auto name = "activate_grad";

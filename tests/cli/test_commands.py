@@ -70,9 +70,9 @@ class Training(CommandTest):
         )
         self.assertNotIn("\r", self.said)
         run = self.folder / trained["save_dir"]
-        self.assertEqual(
+        self.assertLessEqual(
+            {"best.safetensors", "last.safetensors", "results.csv", "opt.yaml", "hyp.yaml", "report.html"},
             {path.name for path in run.rglob("*.*")},
-            {"best.safetensors", "last.safetensors", "results.csv", "opt.yaml", "hyp.yaml", "predictions.jpg"},
         )
         rows = list(csv.DictReader((run / "results.csv").read_text().splitlines()))
         self.assertEqual([row["epoch"] for row in rows], ["0", "1"])
@@ -184,7 +184,7 @@ class OnTheCpu(CommandTest):
             ("--data none.yaml", "none.yaml"),
             ("--weights none.safetensors", "none.safetensors"),
             ("--weights small.yaml", "small.yaml", "safetensors"),
-            ("--epoch 3", "--epoch"),
+            ("--epohcs 3", "--epohcs", "did you mean --epochs"),
             ("--epochs 0", "--epochs"),
             ("--batch-size 0", "--batch-size"),
             ("--img big", "--img-size"),

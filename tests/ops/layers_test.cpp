@@ -64,6 +64,20 @@ TEST_CASE("activate") {
   }
 }
 
+TEST_CASE("bias and activate") {
+  for (const Shape& shape : {maps[1], maps[2]}) {
+    check_op({{activation(shape), parameter({shape[3]})},
+              [](const Values& v) { return emit(BiasActivate{Silu{}}, v); },
+              [](Inputs in) {
+                for (size_t i = 0; i < in[0].size(); ++i) {
+                  in[0][i] = plain_activation(Silu{}, in[0][i] + in[1][i % in[1].size()]);
+                }
+                return in[0];
+              },
+              false});
+  }
+}
+
 TEST_CASE("activations and their slopes are right far from zero") {
   const TestInput far{HostTensor({DType::f64, {1, 6}}, Doubles{-16384, -200, -90, 90, 200, 16384}),
                       TestInput::Kind::activation};

@@ -1,6 +1,7 @@
 #include "data/dataset.h"
 #include "tests/reference/fixtures.h"
 #include "tests/support/testing.h"
+#include "train/coco_metrics.h"
 #include "train/validation.h"
 
 namespace yoke {
@@ -18,10 +19,15 @@ TEST_CASE("NMS matches upstream's") {
   const NamedTensors stored = Safetensors::read(shared_folder() / "reference/eval/nms.safetensors").tensors;
   const Json cases = read_json(shared_folder() / "reference/eval/nms.json");
   for (const auto& [name, test] : cases.items()) {
-    if (test["agnostic"] == true || !test["classes"].is_null()) continue;
     const HostTensor& input = stored.at(test["input"]);
-    const NmsSettings settings{test["conf_thres"], test["iou_thres"], test["max_det"], test["multi_label"],
-                               name.ends_with("yolov7")};
+    const NmsSettings settings{
+        test["conf_thres"],
+        test["iou_thres"],
+        test["max_det"],
+        test["multi_label"],
+        name.ends_with("yolov7"),
+        test["agnostic"],
+        test["classes"].is_null() ? std::vector<int>() : test["classes"].get<std::vector<int>>()};
     const size_t per_image = input.shape()[1] * input.shape()[2];
     std::vector<Detection> all;
     for (int64_t image = 0; image < input.shape()[0]; ++image) {
@@ -83,6 +89,29 @@ TEST_CASE("the metrics of stored detections match upstream's") {
   for (const Json& one : expected["per_class"]) {
     CHECK(relative_error(values(metrics.classes[one["id"].get<int>()]),
                          {one["precision"], one["recall"], one["ap50"], one["ap50_95"]}) < 1e-5);
+  }
+}
+
+TEST_CASE("COCO's twelve numbers match those of pycocotools") {
+  const fs::path folder = shared_folder() / "reference/eval";
+  const Json truth = read_json(folder / "coco128-ground-truth.json");
+  const auto box = [](const Json& one) {
+    return CocoBox{one["bbox"][0], one["bbox"][1], one["bbox"][2], one["bbox"][3]};
+  };
+  std::map<int, CocoImage> by_id;
+  for (const Json& one : truth["annotations"]) {
+    by_id[one["image_id"]].truths.push_back({box(one), one["category_id"], one["area"]});
+  }
+  for (const Json& one : read_json(folder / "coco128-detections.json")) {
+    by_id[one["image_id"]].detections.push_back({box(one), one["category_id"], one["score"]});
+  }
+  std::vector<CocoImage> images;
+  images.reserve(by_id.size());
+  for (const auto& entry : by_id) images.push_back(entry.second);
+  const CocoMetrics metrics = coco_metrics(images, 80, ThreadPool());
+  const Json expected = read_json(folder / "coco128-val.json")["pycocotools_stored_pair"];
+  for (size_t i = 0; i < metrics.size(); ++i) {
+    CHECK(std::abs(metrics.at(i) - expected[coco_metric_names.at(i)].get<double>()) < 1e-10);
   }
 }
 

@@ -51,6 +51,7 @@ Json run(const BenchFlags& flags, Device& device, const Group& group) {
 void add_bench(CLI::App& command) {
   const auto flags = std::make_shared<BenchFlags>();
   add_step_flags(command, flags->options.job);
+  begin_group(command, "Timing");
   command.add_option("--steps", flags->options.steps, "Timed steps, after three to warm up")
       ->capture_default_str()
       ->check(CLI::Range(1, 100000));

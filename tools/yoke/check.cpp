@@ -213,6 +213,7 @@ Json run(const CheckFlags& flags) {
 
 void add_check(CLI::App& command) {
   const auto flags = std::make_shared<CheckFlags>();
+  begin_group(command, "Data");
   command.add_option("--data", flags->data, "The dataset's data.yaml")->required();
   command
       .add_option("--samples", flags->samples,

@@ -1,11 +1,14 @@
 #pragma once
 
 #include "tools/yoke/flags.h"
+#include "tools/yoke/usage.h"
 
 namespace yoke {
 
 void add_train(CLI::App& command);
 void add_val(CLI::App& command);
+void add_detect(CLI::App& command);
+void add_export(CLI::App& command);
 void add_plan(CLI::App& command);
 void add_check(CLI::App& command);
 void add_info(CLI::App& command);

@@ -53,6 +53,7 @@ Json examine_all() {
 }  // namespace
 
 void add_doctor(CLI::App& command) {
+  command.footer("Example: yoke doctor");
   set_action(command, examine_all);
 }
 

@@ -11,6 +11,7 @@
 #include "engine/modules.h"
 #include "engine/threads.h"
 #include "graph/shipped.h"
+#include "tools/yoke/usage.h"
 #include "train/progress.h"
 
 namespace yoke {
@@ -97,6 +98,7 @@ void add_data_flags(CLI::App& command, JobOptions& job) {
 }  // namespace
 
 void DeviceFlags::add_to(CLI::App& command) {
+  begin_group(command, "Device");
   command.add_option("--device", device,
                      "cpu, or GPUs such as 0 or 0,1,2,3. Default: GPU 0 if it is usable, else the CPU");
   command
@@ -148,6 +150,7 @@ void add_dialect_flag(CLI::App& command, const Dialect*& dialect) {
 
 void add_memory_flags(CLI::App& command, std::optional<DType>& precision,
                       std::optional<size_t>& memory_limit) {
+  begin_group(command, "Device");
   command
       .add_option_function<std::string>(
           "--precision",
@@ -166,10 +169,12 @@ void add_memory_flags(CLI::App& command, std::optional<DType>& precision,
 
 // Flags with several values act as they are parsed, so that a repeated one replaces the earlier whole.
 void add_step_flags(CLI::App& command, JobOptions& job) {
+  begin_group(command, "Model");
   command.add_option("--cfg", job.model, "A model file, or a built-in name such as yolov7-tiny");
   add_dialect_flag(command, job.dialect);
   command.add_option("--weights", job.weights,
                      "A .safetensors, .pt or .weights file to start from; '' for none");
+  begin_group(command, "Training");
   add_optimizer_flags(command, job);
   command.add_option_function<std::string>(
       "--hyp", [&job](const std::string& path) { job.hyperparameters = find_hyperparameter_file(path); },
@@ -201,6 +206,7 @@ void add_step_flags(CLI::App& command, JobOptions& job) {
 }
 
 void add_size_flags(CLI::App& command, JobOptions& job) {
+  begin_group(command, "Data");
   command
       .add_option_function<std::vector<std::string>>(
           "--multi-scale",
@@ -222,15 +228,20 @@ void add_size_flags(CLI::App& command, JobOptions& job) {
       ->type_name("[MIN MAX]");
   command.add_flag("--rect", job.rectangular,
                    "Batch images by their proportions, with little padding and no mosaic");
-  add_data_flags(command, job);
-  command.add_option("--workers", job.workers, "The most data-loading threads")
-      ->capture_default_str()
-      ->check(CLI::Range(0, 4096));
   command.add_flag("--image-weights", job.image_weights,
                    "Draw images more often the rarer and less learned their classes");
+  add_data_flags(command, job);
+  add_workers_flag(command, job.workers);
+}
+
+void add_workers_flag(CLI::App& command, int& workers) {
+  command.add_option("--workers", workers, "The most data-loading threads")
+      ->capture_default_str()
+      ->check(CLI::Range(0, 4096));
 }
 
 void add_location_flags(CLI::App& command, RunLocation& location) {
+  begin_group(command, "Results");
   command.add_option("--project", location.project, "Results go to PROJECT/NAME")
       ->default_str(location.project);
   command.add_option("--name", location.name, "Gets a number if it is taken")->capture_default_str();
@@ -238,6 +249,7 @@ void add_location_flags(CLI::App& command, RunLocation& location) {
 }
 
 void add_gpu_flags(CLI::App& command, DeviceFlags& device, bool& replay) {
+  begin_group(command, "Device");
   command.add_flag("--autotune", device.autotune,
                    "Time cuDNN's engines, and keep the choices in ~/.cache/yoke");
   command.add_flag_callback(
@@ -245,6 +257,7 @@ void add_gpu_flags(CLI::App& command, DeviceFlags& device, bool& replay) {
 }
 
 void set_action(CLI::App& command, std::function<Json()> run) {
+  begin_group(command, "Options");
   const CLI::Option* json =
       command.add_flag("--json")->description("Print the result as one JSON object on standard output");
   command.callback([json, run = std::move(run)] {

@@ -38,6 +38,7 @@ void add_memory_flags(CLI::App& command, std::optional<DType>& precision,
 void add_step_flags(CLI::App& command, JobOptions& job);
 /// --multi-scale and the like.
 void add_size_flags(CLI::App& command, JobOptions& job);
+void add_workers_flag(CLI::App& command, int& workers);
 /// --project, --name and --exist-ok.
 void add_location_flags(CLI::App& command, RunLocation& location);
 /// --no-cuda-graphs and --autotune.

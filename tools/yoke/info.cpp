@@ -57,6 +57,7 @@ void add_info(CLI::App& command) {
   command.add_option("--img-size,--img,--imgsz", flags->size, "The input's side")
       ->capture_default_str()
       ->check(CLI::Range(1, max_image_size));
+  command.footer("Example: yoke info --cfg yolov7-tiny --img 640");
   set_action(command, [flags] { return run(*flags); });
 }
 

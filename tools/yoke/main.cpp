@@ -16,9 +16,12 @@ int run(int argc, char** argv) {
   app.set_version_flag("--version", "yoke " YOKE_VERSION);
   // As in the Python trainers, a repeated flag overrides the earlier one.
   app.option_defaults()->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
+  set_help_layout(app);
   app.require_subcommand(0, 1);
   add_train(*app.add_subcommand("train", "Train or fine-tune a model"));
-  add_val(*app.add_subcommand("val", "Score a checkpoint on a dataset"));
+  add_val(*app.add_subcommand("val", "Score weights on a dataset")->alias("test"));
+  add_detect(*app.add_subcommand("detect", "Run weights on images or video"));
+  add_export(*app.add_subcommand("export", "Write weights as ONNX, or as upstream's state dict"));
   add_plan(
       *app.add_subcommand("plan", "Show the memory that a training command needs, without data or a GPU"));
   add_check(*app.add_subcommand("check", "Read a dataset as training would, and report on it"));
@@ -27,8 +30,10 @@ int run(int argc, char** argv) {
   add_doctor(
       *app.add_subcommand("doctor", "Show the devices and libraries found, and test each against the CPU"));
   add_shapes(*app.add_subcommand("shapes", "Generate a small dataset of shapes to try yoke on"));
+  app.footer("Example: yoke train --cfg yolov7-tiny --data data.yaml\nyoke COMMAND --help lists its flags.");
   try {
-    app.parse(argc, argv);
+    const std::vector<std::string> words = spelled_out(app, {argv + 1, argv + argc});
+    app.parse(std::vector(words.rbegin(), words.rend()));
     require(!app.get_subcommands().empty(), "name a command, such as train; yoke --help lists them");
     return 0;
   } catch (const CLI::Success& request) {

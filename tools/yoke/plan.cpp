@@ -3,8 +3,9 @@
 #include "engine/modules.h"
 #include "tools/yoke/commands.h"
 #include "tools/yoke/ranks.h"
-#include "train/pictures.h"
 #include "train/progress.h"
+#include "train/report/charts.h"
+#include "train/report/pictures.h"
 
 namespace yoke {
 namespace {
@@ -100,9 +101,10 @@ Json run(const PlanFlags& flags) {
     const SizePlan& largest = *std::ranges::max_element(plan.sizes, {}, &SizePlan::arena_bytes);
     const fs::path path = fs::absolute(flags.project / flags.picture);
     create_directories(path.parent_path());
-    draw_arena(path, largest.largest(),
-               fmt::format("The arena over one step: {} images of {}x{} on {}", largest.parts[0],
-                           largest.shape.width, largest.shape.height, backend.name()));
+    const std::string title =
+        fmt::format("The arena over one step: {} images of {}x{} on {}", largest.parts[0],
+                    largest.shape.width, largest.shape.height, backend.name());
+    save_picture(path, rasterize(arena_chart(largest.largest(), title), 1));
   }
   return {{"fits", plan.fits()},
           {"total_bytes", plan.total_bytes()},
@@ -129,19 +131,17 @@ void add_plan(CLI::App& command) {
   flags->ranks.add_to(command);
   std::vector<std::string> cards;
   for (const GpuCard& card : gpu_cards()) cards.emplace_back(card.key);
+  begin_group(command, "The plan");
   command.add_option("--gpu", flags->gpu, "Plan for this card, instead of a device that is present")
       ->check(CLI::IsMember(cards));
   command.add_option("--data", flags->data, "A data.yaml, read only for its number of classes");
   command.add_option("--picture", flags->picture, "Draw the largest size's arena over time into this .png");
   command.add_option("--project", flags->project, "The folder that --picture is relative to");
-  // So that a training command can be planned by changing only its first word.
-  for (const char* name : {"--epochs", "--name", "--label-smoothing", "--patience"})
-    command.add_option(name)->group("");
-  for (const char* name : {"--exist-ok", "--noval,--notest", "--nosave", "--no-cuda-graphs"}) {
-    command.add_flag(name)->group("");
-  }
   command.footer("Example: yoke plan --cfg yolov7-w6 --img 1280 --batch-size 8 --gpu 2080ti");
   set_action(command, [flags] { return run(*flags); });
+  // So that a training command can be planned by changing only its first word.
+  refuse_flag(command, "--resume", "plan takes a run's own flags, which are in its opt.yaml");
+  accept_flags_of(*command.get_parent()->get_subcommand("train"), command);
 }
 
 }  // namespace yoke

@@ -22,6 +22,7 @@ void add_shapes(CLI::App& command) {
       ->capture_default_str()
       ->check(CLI::Range(32, max_image_size));
   command.add_option("--seed", dataset.seed, "Decides every random draw")->capture_default_str();
+  command.footer("Example: yoke shapes --output shapes");
   set_action(command, [flags] {
     const std::string data = flags->dataset.write(flags->output);
     say("Wrote {}", data);

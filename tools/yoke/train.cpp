@@ -1,5 +1,6 @@
 #include "tools/yoke/commands.h"
 #include "tools/yoke/ranks.h"
+#include "train/evolution.h"
 #include "train/progress.h"
 #include "train/trainer.h"
 
@@ -10,6 +11,7 @@ struct TrainFlags {
   TrainOptions options;
   DeviceFlags device;
   RankFlags ranks;
+  int generations = 0;
 };
 
 void check_combination(const CLI::App& command, const TrainOptions& options) {
@@ -29,8 +31,11 @@ Json run(const TrainOptions& options, Device& device, Group& group) {
   const Score& best = summary.best;
   say("Trained for {}. Best weights: {}", format_duration(summary.seconds),
       (summary.folder / "weights/best.safetensors").string());
-  say("mAP50 {:.3f}, mAP50-95 {:.3f}. Predictions: {}", best.ap50, best.ap,
-      (summary.folder / "predictions.jpg").string());
+  say("mAP50 {:.3f}, mAP50-95 {:.3f}.{}", best.ap50, best.ap,
+      options.skips_plots
+          ? ""
+          : fmt::format(" Predictions: {}. Report: {}", (summary.folder / "predictions.jpg").string(),
+                        (summary.folder / "report.html").string()));
   return {{"save_dir", summary.folder.string()},
           {"epochs", summary.epochs},
           {"map50", best.ap50},
@@ -41,12 +46,59 @@ Json run(const TrainOptions& options, Device& device, Group& group) {
           {"planned_bytes", summary.planned_bytes}};
 }
 
+Json run_evolution(const TrainFlags& flags, Device& device, Group& group) {
+  const EvolutionSummary summary = evolve(flags.options, flags.generations, device, group);
+  say("mAP50 {:.3f}, mAP50-95 {:.3f}. To train with these settings: --hyp {}", summary.best.ap50,
+      summary.best.ap, (summary.folder / "hyp_evolve.yaml").string());
+  return {{"save_dir", summary.folder.string()},
+          {"generations", summary.generations},
+          {"map50", summary.best.ap50},
+          {"map", summary.best.ap}};
+}
+
+/// As upstream, where --resume then means to go on with the folder's generations.
+void prepare_evolution(const CLI::App& command, TrainOptions& options) {
+  if (command.count("--project") + command.count("--logdir") == 0) options.location.project = "runs/evolve";
+  require(options.resume.value_or("").empty(),
+          "--evolve goes on from the folder that --name gives, not from a file");
+  options.location.reuse |= std::exchange(options.resume, {}).has_value();
+}
+
+void add_evolve_flag(CLI::App& command, int& generations) {
+  const auto read = [&generations](const std::string& text) {
+    generations = 300;
+    require(text.empty() || (CLI::detail::lexical_cast(text, generations) && generations > 0),
+            "--evolve: expected nothing or a number of generations, not '{}'", text);
+  };
+  command
+      .add_option_function<std::string>("--evolve", read,
+                                        "Search for hyperparameters, by training N times or 300")
+      ->expected(0, 1)
+      ->type_name("[N]");
+}
+
+void add_result_flags(CLI::App& command, TrainOptions& options) {
+  add_location_flags(command, options.location);
+  command.add_option("--logdir", options.location.project, "The same as --project")->excludes("--project");
+  command.add_flag("--noval,--notest", options.validate_last_only, "Validate only after the last epoch");
+  command.add_flag("--nosave", options.save_last_only, "Save only after the last epoch");
+  command.add_option("--save-period", options.save_period, "Also keep the weights of every Nth epoch");
+  command.add_flag("--noplots", options.skips_plots, "Write no pictures and no report.html");
+  accept_flag(command, "--v5-metric");
+  for (const char* name :
+       {"--entity", "--bucket", "--upload_dataset", "--bbox_interval", "--artifact_alias"}) {
+    refuse_flag(command, name, "it is for a hosted service, which yoke does not use");
+  }
+}
+
 }  // namespace
 
 void add_train(CLI::App& command) {
   const auto flags = std::make_shared<TrainFlags>();
   TrainOptions& options = flags->options;
+  begin_group(command, "Data");
   command.add_option("--data", options.data, "The dataset's data.yaml");
+  begin_group(command, "Model");
   command
       .add_option_function<std::string>(
           "--resume", [&options](const std::string& path) { options.resume = path; },
@@ -55,6 +107,7 @@ void add_train(CLI::App& command) {
       ->type_name("[FILE]");
   add_step_flags(command, options.job);
   add_size_flags(command, options.job);
+  begin_group(command, "Training");
   command.add_option("--epochs", options.epochs, "Passes over the training images")
       ->capture_default_str()
       ->check(CLI::Range(1, 1000000));
@@ -65,26 +118,21 @@ void add_train(CLI::App& command) {
       ->check(CLI::Range(0, 1000000));
   command.add_option("--label-smoothing", options.job.label_smoothing, "Of the class targets")
       ->check(CLI::Range(0.0, 1.0));
-  add_location_flags(command, options.location);
-  command.add_flag("--noval,--notest", options.validate_last_only, "Validate only after the last epoch");
-  command.add_flag("--nosave", options.save_last_only, "Save only after the last epoch");
+  add_evolve_flag(command, flags->generations);
+  add_result_flags(command, options);
   flags->device.add_to(command);
   flags->ranks.add_to(command);
   add_gpu_flags(command, flags->device, options.replay);
-  for (const char* name :
-       {"--entity", "--bucket", "--upload_dataset", "--bbox_interval", "--artifact_alias"}) {
-    const auto reject = [name](const std::string&) {
-      refuse("{} is for a hosted service, which yoke does not use; remove it", name);
-    };
-    command.add_option_function<std::string>(name, reject)->expected(0, 1)->group("");
-  }
   command.footer(
       "Example: yoke train --cfg yolov7-tiny --hyp hyp.scratch.tiny --data data.yaml --img 640 --batch-size "
       "16");
   set_action(command, [flags, &command] {
+    if (flags->generations > 0) prepare_evolution(command, flags->options);
     check_combination(command, flags->options);
-    return flags->ranks.run(flags->device, flags->options.job.division,
-                            [&](Device& device, Group& group) { return run(flags->options, device, group); });
+    return flags->ranks.run(flags->device, flags->options.job.division, [&](Device& device, Group& group) {
+      return flags->generations > 0 ? run_evolution(*flags, device, group)
+                                    : run(flags->options, device, group);
+    });
   });
 }
 

@@ -1,0 +1,132 @@
+#include <algorithm>
+#include <limits>
+#include <numeric>
+
+#include "graph/onnx/emitters.h"
+#include "ops/arithmetic/op.h"
+#include "ops/concat/op.h"
+#include "ops/layout/op.h"
+#include "ops/matmul/op.h"
+#include "ops/reduce/op.h"
+
+namespace yoke::onnx {
+namespace {
+
+Shape first_axes(size_t rank) {
+  Shape axes(rank);
+  std::iota(axes.begin(), axes.end(), 0);
+  return axes;
+}
+
+/// For each of yoke's axes, where the file has it.
+Shape places(size_t rank) {
+  return rank == 4 ? Shape{0, 2, 3, 1} : first_axes(rank);
+}
+
+/// A value for each of yoke's axes, in the file's order.
+Shape reordered(const Shape& values) {
+  return values.size() == 4 ? Shape{values[0], values[3], values[1], values[2]} : values;
+}
+
+Name in_yokes_order(const Emission& e, size_t input) {
+  return e.rank(input) == 4 ? e.out.transpose(e.x(input), places(4)) : e.x(input);
+}
+
+Name in_files_order(const Emission& e, const Name& result) {
+  return e.node.output_types[0].shape.size() == 4 ? e.out.transpose(result, reordered(first_axes(4)))
+                                                  : result;
+}
+
+Name join(const Emission& e) {
+  Names parts;
+  for (size_t i = 0; i < e.node.inputs.size(); ++i) parts.push_back(e.x(i));
+  return e.out.concat(parts, places(e.rank()).back());
+}
+
+Name channels(const Emission& e) {
+  const auto& slice = e.node.op.as<Slice>();
+  return e.out.slice(e.x(), places(e.rank()).back(), slice.first, slice.count);
+}
+
+Name reshaping(const Emission& e) {
+  const Name x = in_yokes_order(e, 0);
+  const Name shape = e.node.inputs.size() == 2 ? e.out.add("Shape", {in_yokes_order(e, 1)})
+                                               : e.out.integers(e.node.op.as<Reshape>().shape);
+  return in_files_order(e, e.out.add("Reshape", {x, shape}));
+}
+
+Name transposing(const Emission& e) {
+  Shape order;
+  for (const int axis : e.node.op.as<Transpose>().order) order.push_back(places(e.rank())[axis]);
+  return e.out.transpose(e.x(), reordered(order));
+}
+
+/// ONNX's arithmetic broadcasts by itself, and so for any size.
+Name broadcasting(const Emission& e) {
+  const bool is_implied = std::ranges::all_of(e.folded.graph.nodes(), [&](const Node& reader) {
+    return std::ranges::count(reader.inputs, e.node.outputs[0]) == 0 || reader.op.is<Add>() ||
+           reader.op.is<Multiply>() || reader.op.is<Divide>();
+  });
+  if (is_implied) return e.x();
+  require(!e.options.dynamic_batch && e.options.shape.images == 1,
+          "{} needs a fixed shape in ONNX; give --img-size and a batch of 1", e.node.describe());
+  return e.out.add("Expand", {e.x(), e.out.integers(reordered(e.node.op.as<Broadcast>().shape))});
+}
+
+Name cropping(const Emission& e) {
+  const auto& crop = e.node.op.as<Crop>();
+  Shape ends = reordered(crop.after);
+  for (int64_t& end : ends) end = end == 0 ? std::numeric_limits<int32_t>::max() : -end;
+  return e.out.add("Slice", {e.x(), e.out.integers(reordered(crop.before)), e.out.integers(ends)});
+}
+
+Name padding(const Emission& e) {
+  const auto& pad = e.node.op.as<Pad>();
+  Shape margins = reordered(pad.before);
+  std::ranges::copy(reordered(pad.after), std::back_inserter(margins));
+  return e.out.add("Pad", {e.x(), e.out.integers(margins)});
+}
+
+/// The order that swaps `axis` with the last.
+Shape swapping(size_t rank, int64_t axis) {
+  Shape order = first_axes(rank);
+  std::swap(order[axis], order.back());
+  return order;
+}
+
+Name product(const Emission& e) {
+  Name first = in_yokes_order(e, 0);
+  if (e.node.op.as<MatMul>().transposes_first) {
+    first = e.out.transpose(first, swapping(e.rank(), static_cast<int64_t>(e.rank()) - 2));
+  }
+  return in_files_order(e, e.out.add("MatMul", {first, in_yokes_order(e, 1)}));
+}
+
+Name reduction(const Emission& e) {
+  using enum Reduce::Kind;
+  const auto& reduce = e.node.op.as<Reduce>();
+  const char* op = reduce.kind == sum ? "ReduceSum" : reduce.kind == mean ? "ReduceMean" : "ReduceMax";
+  const Shape axes{places(e.rank())[reduce.axis]};
+  const bool takes_axes_as_input = e.options.opset >= (reduce.kind == sum ? 13 : 18);
+  return takes_axes_as_input ? e.out.add(op, {e.x(), e.out.integers(axes)})
+                             : e.out.add(op, {e.x()}, {{"axes", axes}});
+}
+
+/// Only along the last axis does Softmax mean the same in every opset.
+Name normalised_exponential(const Emission& e) {
+  const auto& softmax = e.node.op.as<Softmax>();
+  const Shape order = swapping(e.rank(), places(e.rank())[softmax.axis]);
+  const Name scaled = e.out.add("Mul", {e.out.transpose(e.x(), order), e.out.scalar(softmax.scale)});
+  return e.out.transpose(e.out.add("Softmax", {scaled}, {{"axis", -1}}), order);
+}
+
+}  // namespace
+
+Emitters axis_emitters() {
+  return {{Broadcast::name, broadcasting}, {Concat::name, join},    {Crop::name, cropping},
+          {MatMul::name, product},         {Pad::name, padding},    {Reduce::name, reduction},
+          {Reshape::name, reshaping},      {Slice::name, channels}, {Softmax::name, normalised_exponential},
+          {Transpose::name, transposing}};
+}
+
+}  // namespace yoke::onnx

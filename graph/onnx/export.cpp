@@ -1,0 +1,67 @@
+#include "graph/onnx/export.h"
+
+#include "engine/io/quoting.h"
+#include "graph/onnx/emitters.h"
+
+namespace yoke {
+namespace onnx {
+
+HostTensor Emission::state(size_t input) const {
+  return folded.state.at(folded.graph.values()[node.inputs.at(input)].name).fetch();
+}
+
+Name Emission::x(size_t input) const {
+  if (names.contains(node.inputs.at(input))) return names.at(node.inputs[input]);
+  return weights(input, rank(input) == 4 ? state(input).permuted({0, 3, 1, 2}) : state(input));
+}
+
+Name Emission::weights(size_t input, const HostTensor& tensor) const {
+  return out.constant(tensor.cast(out.real()), folded.graph.values()[node.inputs.at(input)].name);
+}
+
+Dimension batch_dimension(const OnnxOptions& options) {
+  return options.dynamic_batch ? Dimension("batch") : Dimension(options.shape.images);
+}
+
+}  // namespace onnx
+
+namespace {
+
+/// As upstream's loaders expect them: a Python dict by class number.
+std::string names_dictionary(const std::vector<std::string>& names) {
+  std::string text;
+  for (size_t id = 0; id < names.size(); ++id) {
+    text += fmt::format("{}{}: {}", id == 0 ? "" : ", ", id, json_string(names[id]));
+  }
+  return "{" + text + "}";
+}
+
+}  // namespace
+
+std::string export_onnx(const Model& model, const StateDict& weights, const std::vector<std::string>& names,
+                        const OnnxOptions& options) {
+  using namespace onnx;
+  const BatchShape& shape = options.shape;
+  const FoldedGraph folded = fold_model(model, weights, {1, shape.height, shape.width});
+  const Graph& graph = folded.graph;
+  Writer out(options.half ? DType::f16 : DType::f32);
+  const auto side = [&](const char* name, int size) {
+    return options.dynamic_size ? Dimension(name) : Dimension(size);
+  };
+  std::map<ValueId, Name> written{
+      {graph.sources().at("images"), out.input("images", out.real(),
+                                               {batch_dimension(options), model.file().input_channels,
+                                                side("height", shape.height), side("width", shape.width)})}};
+  for (const Node& node : graph.nodes()) {
+    out.set_label(node.label);
+    const Name result = emit_node({out, node, folded, written, options});
+    written[node.outputs[0]] = result;
+  }
+  const ValueId predictions = graph.outputs().at("predictions");
+  add_outputs(out, written.at(predictions), graph.values()[predictions].type, model, options);
+  return out.finish(options.opset, {{"names", names_dictionary(names)},
+                                    {"stride", std::to_string(model.size_step())},
+                                    {"imgsz", fmt::format("[{}, {}]", shape.height, shape.width)}});
+}
+
+}  // namespace yoke

@@ -1,0 +1,125 @@
+#include "graph/onnx/emitters.h"
+#include "ops/anchor_decode/op.h"
+
+namespace yoke::onnx {
+namespace {
+
+/// Boxes of different classes are moved this far apart, so that one NMS treats the classes separately.
+constexpr double class_distance = 7680;
+
+/// [positions, 2]: the column and row of each position of an NCHW map.
+Name positions(const Emission& e, const Name& map, const AnchorGrid::Level& level) {
+  Writer& out = e.out;
+  if (!e.options.dynamic_size) {
+    std::vector<double> cells;
+    for (int y = 0; y < level.height; ++y) {
+      for (int x = 0; x < level.width; ++x) cells.insert(cells.end(), {1.0 * x, 1.0 * y});
+    }
+    return out.reals({std::ssize(cells) / 2, 2}, cells);
+  }
+  const Name shape = out.add("Shape", {map});
+  const Name height = out.add("Gather", {shape, out.integer(2)});
+  const Name width = out.add("Gather", {shape, out.integer(3)});
+  const Name count = out.add("Mul", {height, width});
+  const Name index = out.reshape(out.add("Range", {out.integer(0), count, out.integer(1)}), {-1, 1});
+  const Name y = out.add("Div", {index, width});
+  const Name x = out.add("Sub", {index, out.add("Mul", {y, width})});
+  return out.cast(out.concat({x, y}, 1), out.real());
+}
+
+Name decode_level(const Emission& e, const AnchorGrid& grid, int level) {
+  Writer& out = e.out;
+  const Name& head = e.x(1 + level);
+  const double stride = grid.levels.at(level).stride;
+  const std::vector<double> anchors = e.state(0).to_doubles();
+  const BoxCoding& coding = grid.levels.at(level).coding;
+  std::vector<double> sides(size_t{2} * grid.anchors);
+  for (size_t i = 0; i < sides.size(); ++i) {
+    sides[i] = (coding.is_exponential ? 1 : 4) * anchors[level * sides.size() + i] * stride;
+  }
+
+  // [image, anchor, position, logit]
+  const Name logits = out.transpose(out.reshape(head, {0, grid.anchors, grid.logits(), -1}), {0, 1, 3, 2});
+  const Name s = out.add("Sigmoid", {logits});
+  const Name spread = out.add("Mul", {out.slice(s, 3, 0, 2), out.scalar(coding.span)});
+  const Name offset = out.add("Sub", {spread, out.scalar((coding.span - 1) / 2)});
+  const Name in_cells = out.add("Add", {offset, positions(e, head, grid.levels.at(level))});
+  const Name centre = out.add("Mul", {in_cells, out.scalar(stride)});
+  const Name coded = out.slice(coding.is_exponential ? logits : s, 3, 2, 2);
+  const Name factor = coding.is_exponential ? out.add("Exp", {coded}) : out.add("Mul", {coded, coded});
+  const Name size = out.add("Mul", {factor, out.reals({grid.anchors, 1, 2}, sides)});
+  const Name scores = out.slice(s, 3, objectness_logit, grid.logits() - objectness_logit);
+  return out.reshape(out.concat({centre, size, scores}, 3), {0, -1, grid.logits()});
+}
+
+/// [image, prediction, class]
+Name class_scores(Writer& out, const Name& predictions, const Model& model) {
+  const int classes = model.file().classes;
+  Name objectness = out.slice(predictions, 2, objectness_logit, 1);
+  if (classes == 1 && model.dialect().one_class_scores_objectness) return objectness;
+  return out.add("Mul", {out.slice(predictions, 2, first_class_logit, classes), objectness});
+}
+
+/// Rows of image, corners, class and score.
+Name suppress(Writer& out, const Name& boxes, const Name& scores, const OnnxNms& nms) {
+  const auto floats = [&](const Shape& shape, const std::vector<double>& values) {
+    return out.constant(HostTensor({DType::f32, shape}, values));
+  };
+  const Name to_corners = floats({4, 4}, {1, 0, 1, 0, 0, 1, 0, 1, -0.5, 0, 0.5, 0, 0, -0.5, 0, 0.5});
+  const Name corners = out.add("MatMul", {boxes, to_corners});
+  const Name best = out.add("ArgMax", {scores}, {{"axis", 2}});
+  const Name score = out.add("GatherElements", {scores, best}, {{"axis", 2}});
+  const Name class_id = out.cast(best, DType::f32);
+  const Name apart =
+      nms.agnostic ? corners
+                   : out.add("Add", {corners, out.add("Mul", {class_id, floats({}, {class_distance})})});
+  const Name kept = out.add("NonMaxSuppression",
+                            {apart, out.transpose(score, {0, 2, 1}), out.integers({nms.max_detections}),
+                             floats({1}, {nms.iou}), floats({1}, {nms.confidence})});
+  const Name places = out.add("Gather", {kept, out.integers({0, 2})}, {{"axis", 1}});
+  const Name rows = out.add("GatherND", {out.concat({corners, class_id, score}, 2), places});
+  return out.concat({out.cast(out.slice(kept, 1, 0, 1), DType::f32), rows}, 1);
+}
+
+void add_tensorrt_outputs(Writer& out, const Name& boxes, const Name& scores, const OnnxOptions& options) {
+  const OnnxNms& nms = *options.nms;
+  Attributes attributes{
+      {"background_class", Shape{-1}},          {"box_coding", Shape{1}}, {"iou_threshold", nms.iou},
+      {"max_output_boxes", nms.max_detections}, {"plugin_version", "1"},  {"score_activation", 0},
+      {"score_threshold", nms.confidence}};
+  if (nms.agnostic) attributes["class_agnostic"] = 1;
+  const Names results = out.add_custom("TRT", "EfficientNMS_TRT", {boxes, scores}, 4, attributes);
+  const Dimension batch = batch_dimension(options);
+  out.output("num_dets", results[0], DType::i32, {batch, 1});
+  out.output("det_boxes", results[1], out.real(), {batch, nms.max_detections, 4});
+  out.output("det_scores", results[2], out.real(), {batch, nms.max_detections});
+  out.output("det_classes", results[3], DType::i32, {batch, nms.max_detections});
+}
+
+}  // namespace
+
+Name decode_anchors(const Emission& e) {
+  const AnchorGrid& grid = e.node.op.as<DecodeAnchors>().grid;
+  Names levels;
+  for (int level = 0; level < grid.level_count; ++level) levels.push_back(decode_level(e, grid, level));
+  return e.out.concat(levels, 1);
+}
+
+void add_outputs(Writer& out, const Name& predictions, const TensorType& type, const Model& model,
+                 const OnnxOptions& options) {
+  const Name name = &model.dialect() == &yolov5_dialect ? "output0" : "output";
+  if (!options.nms) {
+    const Dimension rows = options.dynamic_size ? Dimension("anchors") : Dimension(type.shape[1]);
+    return out.output(name, predictions, out.real(), {batch_dimension(options), rows, type.channels()});
+  }
+  out.set_label("nms");
+  // ONNX's NMS takes only float32.
+  const Name rows =
+      options.half && !options.nms->for_tensorrt ? out.cast(predictions, DType::f32) : predictions;
+  const Name boxes = out.slice(rows, 2, 0, 4);
+  const Name scores = class_scores(out, rows, model);
+  if (options.nms->for_tensorrt) return add_tensorrt_outputs(out, boxes, scores, options);
+  out.output(name, suppress(out, boxes, scores, *options.nms), DType::f32, {"detections", 7});
+}
+
+}  // namespace yoke::onnx

@@ -1,0 +1,172 @@
+#include <limits>
+
+#include "graph/onnx/emitters.h"
+#include "ops/activation/op.h"
+#include "ops/anchor_decode/op.h"
+#include "ops/arithmetic/op.h"
+#include "ops/batch_norm/op.h"
+#include "ops/conv/op.h"
+#include "ops/depthwise/op.h"
+#include "ops/max_pool/op.h"
+#include "ops/pixels/op.h"
+#include "ops/upsample/op.h"
+
+namespace yoke::onnx {
+namespace {
+
+// An activation without its overload here does not compile.
+
+Name formula(Writer& /*out*/, const Name& x, Identity /*function*/) {
+  return x;
+}
+
+Name formula(Writer& out, const Name& x, Sigmoid /*function*/) {
+  return out.add("Sigmoid", {x});
+}
+
+Name formula(Writer& out, const Name& x, Silu /*function*/) {
+  return out.add("Mul", {x, out.add("Sigmoid", {x})});
+}
+
+Name formula(Writer& out, const Name& x, LeakyRelu function) {
+  if (function.argument == 0) return out.add("Relu", {x});
+  return out.add("LeakyRelu", {x}, {{"alpha", static_cast<float>(function.argument)}});
+}
+
+Name formula(Writer& out, const Name& x, Mish /*function*/) {
+  return out.add("Mul", {x, out.add("Tanh", {out.add("Softplus", {x})})});
+}
+
+Name formula(Writer& out, const Name& x, Relu6 /*function*/) {
+  return out.add("Clip", {x, out.scalar(0), out.scalar(6)});
+}
+
+Name formula(Writer& out, const Name& x, Hardswish /*function*/) {
+  return out.add("Mul", {x, out.add("HardSigmoid", {x}, {{"alpha", 1.0F / 6}, {"beta", 0.5F}})});
+}
+
+Name formula(Writer& out, const Name& x, Elu function) {
+  return out.add("Elu", {x}, {{"alpha", static_cast<float>(function.argument)}});
+}
+
+Name activated(Writer& out, const Name& x, const Activation& activation) {
+  return std::visit([&](auto function) { return formula(out, x, function); }, activation);
+}
+
+Name activation(const Emission& e) {
+  return activated(e.out, e.x(), e.node.op.as<Activate>().activation);
+}
+
+Name convolution(const Emission& e) {
+  const ConvShape s = e.node.op.as<Conv>().shape(e.node.input_types);
+  return e.out.add("Conv", {e.x(), e.x(1)},
+                   {{"kernel_shape", Shape{s.kernel_height, s.kernel_width}},
+                    {"strides", Shape(2, s.stride)},
+                    {"pads", Shape(4, s.padding)}});
+}
+
+Name depthwise(const Emission& e) {
+  const auto& conv = e.node.op.as<Depthwise>();
+  const int64_t channels = e.node.input_types[0].channels();
+  const Name filter =
+      e.weights(1, e.state(1).permuted({2, 0, 1}).reshaped({channels, 1, conv.size, conv.size}));
+  return e.out.add("Conv", {e.x(), filter},
+                   {{"kernel_shape", Shape(2, conv.size)},
+                    {"strides", Shape(2, conv.stride)},
+                    {"pads", Shape(4, conv.padding)},
+                    {"dilations", Shape(2, conv.dilation)},
+                    {"group", channels}});
+}
+
+/// Folding puts it right after its convolution.
+Name bias(const Emission& e) {
+  e.out.append_input(e.x(), e.x(1));
+  return activated(e.out, e.x(), e.node.op.as<BiasActivate>().activation);
+}
+
+Name normalization(const Emission& e) {
+  const auto& norm = e.node.op.as<BatchNorm>();
+  Names inputs{e.x()};
+  for (const size_t input : {3, 4, 1, 2}) inputs.push_back(e.x(input));
+  return activated(e.out,
+                   e.out.add("BatchNormalization", inputs, {{"epsilon", static_cast<float>(norm.epsilon)}}),
+                   norm.activation);
+}
+
+Name arithmetic(const Emission& e) {
+  const char* op = e.node.op.is<Add>() ? "Add" : e.node.op.is<Multiply>() ? "Mul" : "Div";
+  const bool is_per_channel = e.rank(0) == 4 && e.rank(1) == 1;
+  return e.out.add(op, {e.x(), is_per_channel ? e.out.reshape(e.x(1), {-1, 1, 1}) : e.x(1)});
+}
+
+Name scaled_and_shifted(const Emission& e) {
+  const auto& affine = e.node.op.as<Affine>();
+  return e.out.add("Add",
+                   {e.out.add("Mul", {e.x(), e.out.scalar(affine.scale)}), e.out.scalar(affine.shift)});
+}
+
+Name pooling(const Emission& e) {
+  const auto& [down, across] = e.node.op.as<MaxPool>();
+  return e.out.add("MaxPool", {e.x()},
+                   {{"kernel_shape", Shape{down.size, across.size}},
+                    {"strides", Shape{down.stride, across.stride}},
+                    {"pads", Shape{down.padding, across.padding, down.padding + down.trailing,
+                                   across.padding + across.trailing}}});
+}
+
+Name upsampling(const Emission& e) {
+  const double factor = e.node.op.as<Upsample>().factor;
+  const Name no_region = e.out.constant(HostTensor({DType::f32, {0}}));
+  const Name scales = e.out.constant(HostTensor({DType::f32, {4}}, std::vector{1.0, 1.0, factor, factor}));
+  return e.out.add(
+      "Resize", {e.x(), no_region, scales},
+      {{"mode", "nearest"}, {"coordinate_transformation_mode", "asymmetric"}, {"nearest_mode", "floor"}});
+}
+
+Name folded_pixels(const Emission& e) {
+  require(!e.node.op.as<FoldPixels>().unfold, "{} cannot be written as ONNX", e.node.describe());
+  const Name ends = e.out.integers(Shape(2, std::numeric_limits<int32_t>::max()));
+  const Name axes = e.out.integers({2, 3});
+  const Name steps = e.out.integers({2, 2});
+  Names corners;
+  for (int64_t corner = 0; corner < 4; ++corner) {
+    corners.push_back(
+        e.out.add("Slice", {e.x(), e.out.integers({corner % 2, corner / 2}), ends, axes, steps}));
+  }
+  return e.out.concat(corners, 1);
+}
+
+/// The file's input is already scaled.
+Name unchanged(const Emission& e) {
+  return e.x();
+}
+
+}  // namespace
+
+Name emit_node(const Emission& e) {
+  static const Emitters emitters = [] {
+    Emitters all = axis_emitters();
+    all.insert({
+        {Activate::name, activation},
+        {Add::name, arithmetic},
+        {Affine::name, scaled_and_shifted},
+        {BatchNorm::name, normalization},
+        {BiasActivate::name, bias},
+        {Conv::name, convolution},
+        {DecodeAnchors::name, decode_anchors},
+        {Depthwise::name, depthwise},
+        {Divide::name, arithmetic},
+        {FoldPixels::name, folded_pixels},
+        {MaxPool::name, pooling},
+        {Multiply::name, arithmetic},
+        {ScalePixels::name, unchanged},
+        {Upsample::name, upsampling},
+    });
+    return all;
+  }();
+  const auto found = emitters.find(e.node.op.name());
+  require(found != emitters.end(), "{} cannot be written as ONNX", e.node.describe());
+  return found->second(e);
+}
+
+}  // namespace yoke::onnx

@@ -1,0 +1,128 @@
+#include "graph/folding.h"
+
+#include "graph/loss.h"
+#include "graph/shipped.h"
+#include "tests/support/testing.h"
+
+namespace yoke {
+namespace {
+
+constexpr const char* reparameterised_model = R"(
+nc: 2
+anchors: [[8, 8, 12, 12], [16, 16, 24, 24]]
+backbone:
+  - [-1, 1, Conv, [8, 3, 2]]
+  - [-1, 1, RepConv, [8, 3, 1]]
+  - [-1, 1, RepConv, [16, 3, 2]]
+  - [1, 1, Conv, [8, 1, 1]]
+  - [2, 1, Conv, [8, 1, 1]]
+head:
+  - [[1, 2, 3, 4], 1, IAuxDetect, [nc, anchors]]
+)";
+
+constexpr const char* grouped_model = R"(
+nc: 2
+anchors: [[8, 8, 12, 12]]
+backbone:
+  - [-1, 1, Conv, [16, 3, 2]]
+  - [-1, 1, DWConv, [16, 3, 2]]
+  - [-1, 1, Conv, [64, 3, 1, None, 1, 2]]
+  - [-1, 1, Conv, [16, 3, 1, None, 4]]
+  - [-1, 1, C3TR, [16]]
+  - [-1, 1, BottleneckCSP, [16]]
+head:
+  - [[-1], 1, Detect, [nc, anchors]]
+)";
+
+/// Unlike a new model's, its batch norms and implicit layers all do something.
+StateDict lived_in_state(const Model& model) {
+  StateDict state = initial_state(model.layout().entries(), 1);
+  for (const StateEntry& entry : model.layout().entries()) {
+    if (entry.role == Role::weight || entry.role >= Role::constant) continue;
+    Random random(2, entry.name);
+    for (float& value : state.at(entry.name).as<float>())
+      value += static_cast<float>(random.uniform(-0.4, 0.4));
+  }
+  return state;
+}
+
+NamedTensors noise_images(const BatchShape& shape) {
+  HostTensor images({DType::u8, {shape.images, shape.height, shape.width, 3}});
+  Random random(3, "images");
+  for (uint8_t& value : images.as<uint8_t>()) value = random.below(256);
+  return {{"images", images}};
+}
+
+Doubles unfolded_predictions(const Model& model, const StateDict& state, const BatchShape& shape) {
+  Graph graph;
+  graph.output("predictions", decode_predictions(model.build(graph, shape, false)));
+  const DeviceTensor flat(cpu(), model.layout().state_type(DType::f32));
+  model.layout().load(state, flat);
+  Bindings bindings;
+  model.layout().bind(flat, "", bindings);
+  return evaluate(std::move(graph), cpu(), noise_images(shape), bindings).at("predictions").to_doubles();
+}
+
+Doubles folded_predictions(const FoldedGraph& folded, const BatchShape& shape, Device& device) {
+  Bindings bindings;
+  for (const auto& [name, tensor] : folded.state) {
+    bindings.emplace(name, DeviceTensor(device, tensor.type)).first->second.upload(tensor.fetch());
+  }
+  return evaluate(folded.graph, device, noise_images(shape), bindings).at("predictions").to_doubles();
+}
+
+std::map<std::string_view, int> op_counts(const Graph& graph) {
+  std::map<std::string_view, int> counts;
+  for (const Node& node : graph.nodes()) ++counts[node.op.name()];
+  return counts;
+}
+
+TEST_CASE("device: folding leaves one convolution for each RepConv and head, and the same predictions") {
+  const ModelFile file({"reparameterised", reparameterised_model});
+  const BatchShape shape{2, 12, 20};
+  const Model plain(file);
+  const StateDict state = lived_in_state(plain);
+  const std::map<std::string_view, int> expected{
+      {"bias_activate", 5}, {"conv", 5}, {"decode_anchors", 1}, {"scale_pixels", 1}};
+  CHECK(op_counts(fold_model(plain, state, shape).graph) == expected);
+  for (Device* device : test_devices()) {
+    for (const DType dtype : dtypes_of(*device)) {
+      if (dtype == DType::f64) continue;
+      const Model model(file, dtype);
+      CHECK(relative_error(folded_predictions(fold_model(model, state, shape), shape, *device),
+                           unfolded_predictions(plain, state, shape)) < tolerance_of(dtype));
+    }
+  }
+}
+
+TEST_CASE("device: folding rearranges grouped, dilated and attention filters beforehand") {
+  const ModelFile file({"grouped", grouped_model});
+  const BatchShape shape{2, 12, 20};
+  const Model plain(file);
+  const StateDict state = lived_in_state(plain);
+  auto counts = op_counts(fold_model(plain, state, shape).graph);
+  CHECK(counts["embed"] + counts["crop"] == 0);
+  // Those after the concatenations of the groups and of BottleneckCSP.
+  CHECK(counts["batch_norm"] == 2);
+  for (Device* device : test_devices()) {
+    const Model model(file, device->fastest_dtype());
+    CHECK(relative_error(folded_predictions(fold_model(model, state, shape), shape, *device),
+                         unfolded_predictions(plain, state, shape)) < tolerance_of(model.dtype()));
+  }
+}
+
+TEST_CASE("folding keeps the predictions of whole models") {
+  for (const char* name : {"yolov5n", "yolov7-tiny"}) {
+    INFO(name);
+    const Model model(ModelFile(shipped_file(name), 3));
+    const BatchShape shape{1, 64, 96};
+    const StateDict state = lived_in_state(model);
+    const FoldedGraph folded = fold_model(model, state, shape);
+    CHECK(!op_counts(folded.graph).contains("batch_norm"));
+    CHECK(relative_error(folded_predictions(folded, shape, cpu()),
+                         unfolded_predictions(model, state, shape)) < tolerance_of(DType::f32));
+  }
+}
+
+}  // namespace
+}  // namespace yoke

@@ -1,0 +1,81 @@
+#include "train/review.h"
+
+#include <opencv2/core.hpp>
+
+#include "engine/io/quoting.h"
+#include "tests/support/testing.h"
+#include "train/prediction_files.h"
+#include "train/report/figure.h"
+#include "train/report/text.h"
+
+namespace yoke {
+namespace {
+
+TEST_CASE("a review counts each kind of mistake, and ranks images by them") {
+  const Label left{0, 0.25F, 0.5F, 0.5F, 1};
+  const Label right{1, 0.75F, 0.5F, 0.5F, 1};
+  const Split examples{
+      {"right", 100, 100, {left}}, {"false", 100, 100, {}}, {"mixed", 100, 100, {left, right}}};
+  const Corners on_left{0, 0, 50, 100};
+  const Findings findings{{}, {{{on_left, 0.9F, 0}}, {{on_left, 0.9F, 1}}, {{on_left, 0.9F, 1}}}};
+  const Review review(examples, findings);
+  const decltype(review.confusion) expected{
+      {{0, 0}, 1}, {{1, Review::background}, 1}, {{1, 0}, 1}, {{Review::background, 1}, 1}};
+  CHECK(review.confusion == expected);
+  CHECK(review.worst == std::vector{2, 1});
+}
+
+TEST_CASE("COCO's metrics ignore detections in crowds, and size objects by their areas") {
+  const CocoBox object{0, 0, 100, 100};
+  const CocoBox crowd{200, 0, 400, 400};
+  std::vector<CocoImage> images{
+      {{{object, 0, 900}, {crowd, 0, 160000, true}},
+       {{{210, 10, 20, 20}, 0, 0.9}, {{300, 10, 20, 20}, 0, 0.8}, {object, 0, 0.7}}}};
+  const auto all = [&] {
+    const CocoMetrics metrics = coco_metrics(images, 2, ThreadPool());
+    return Doubles(metrics.begin(), metrics.end());
+  };
+  // The one detection that AR1 may use is in the crowd.
+  CHECK(relative_error(all(), {1, 1, 1, 1, -1, -1, 0, 1, 1, 1, -1, -1}) < 1e-12);
+  images[0].truths.pop_back();
+  CHECK(all()[0] == doctest::Approx(1.0 / 3));
+}
+
+TEST_CASE("COCO's own images get its category ids in a results file") {
+  const Scratch scratch;
+  const Split examples{{"val2017/000042.jpg", 100, 100, {}}, {"val2017/a\"b.jpg", 100, 100, {}}};
+  CocoResults results(examples, 80);
+  results.add(0, std::vector<Detection>{{{1, 2, 4, 8.5F}, 0.123456F, 79}});
+  results.add(1, std::vector<Detection>{{{0, 0, 1, 1}, 0.5F, 11}});
+  results.save(scratch / "results.json");
+  CHECK(read_file(scratch / "results.json", 1000) == R"([
+{"image_id": "a\"b", "category_id": 13, "bbox": [0, 0, 1, 1], "score": 0.5},
+{"image_id": 42, "category_id": 90, "bbox": [1, 2, 3, 6.5], "score": 0.12346}
+]
+)");
+}
+
+TEST_CASE("repeated names are numbered around those that are taken") {
+  CHECK(made_distinct({"a", "a", "a-2", "b", "a"}) ==
+        std::vector<std::string>{"a", "a-3", "a-2", "b", "a-4"});
+}
+
+TEST_CASE("users' text stays text") {
+  CHECK(markup_text("<a b='\"'>&") == "&#60;a b=&#39;&#34;&#39;&#62;&#38;");
+  CHECK(json_string("é\n\"\\") == R"("é\u000a\"\\")");
+  CHECK(csv_cell("=1,\"2\"") == R"("'=1,""2""")");
+  CHECK(shortened("猫と犬", 4) == "猫と…");
+  CHECK(shortened("ab\xFF", 9) == "ab\xFF");
+}
+
+TEST_CASE("names are drawn in their own scripts") {
+  for (const char* name : {"Käfer", "кошка", "猫", "고양이", "قطة", "बिल्ली", "แมว"}) {
+    INFO(name);
+    CHECK(can_draw(name));
+    CHECK(cv::countNonZero(text_mask(name, 14)) > 20);
+  }
+  CHECK(!can_draw("\U0010FFFD"));
+}
+
+}  // namespace
+}  // namespace yoke

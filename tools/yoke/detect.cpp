@@ -1,0 +1,97 @@
+#include "tools/yoke/commands.h"
+#include "tools/yoke/inference_flags.h"
+#include "train/detect/detection.h"
+#include "train/progress.h"
+
+namespace yoke {
+namespace {
+
+struct DetectFlags {
+  DetectOptions options;
+  DeviceFlags device;
+};
+
+Json frame_entry(const FrameResult& result) {
+  const auto rounded = [](double value, double steps) { return std::round(value * steps) / steps; };
+  Json entry{{"path", result.source.name()}};
+  if (result.frame > 0) entry["frame"] = result.frame;
+  entry["boxes"] = Json::array();
+  for (const auto& [box, score, class_id] : result.detections) {
+    entry["boxes"].push_back({{"class", class_id},
+                              {"name", result.names[class_id]},
+                              {"confidence", rounded(score, 1e6)},
+                              {"xyxy",
+                               {rounded(box.left, 1e3), rounded(box.top, 1e3), rounded(box.right, 1e3),
+                                rounded(box.bottom, 1e3)}}});
+  }
+  return entry;
+}
+
+Json run(DetectFlags& flags, const CLI::App& command) {
+  const Stopwatch stopwatch;
+  const auto device = flags.device.open();
+  settle_precision(command, *device, flags.options.predictor);
+  const bool keeps_results = command.count("--json") > 0;
+  Json images = Json::array();
+  const DetectSummary summary = detect(flags.options, *device, [&](const FrameResult& result) {
+    if (keeps_results) images.push_back(frame_entry(result));
+  });
+  say("{} image{} in {:.2f} s on {}{}.{}", summary.frames, summary.frames == 1 ? "" : "s",
+      stopwatch.seconds(), device->name(),
+      summary.skipped.empty() ? "" : fmt::format("; {} could not be read", summary.skipped.size()),
+      summary.folder.empty() ? "" : " Results: " + summary.folder.string());
+  Json result{{"images", std::move(images)}, {"skipped", summary.skipped}};
+  if (!summary.folder.empty()) result["save_dir"] = summary.folder.string();
+  return result;
+}
+
+void add_detect_results(CLI::App& command, DetectOptions& options) {
+  add_location_flags(command, options.location);
+  command.add_option_function<std::string>(
+      "--output",
+      [&options](const std::string& folder) {
+        options.location = {folder, "", true};
+      },
+      "Write into this folder itself");
+  command.add_flag("--nosave", options.skips_pictures, "Write no annotated images or videos");
+  command.add_flag("--save-txt", options.saves_labels, "Write YOLO label files to labels/");
+  command.add_flag("--save-conf", options.saves_scores, "End each line of those with its score");
+  command.add_flag("--save-crop", options.saves_crops, "Write each detection's pixels to crops/CLASS/");
+  command.add_option("--line-thickness", options.style.thickness, "In pixels. Default: by the image's size")
+      ->check(CLI::Range(1, 100));
+  command.add_flag_callback(
+      "--hide-labels", [&options] { options.style.names = false; }, "Draw only the boxes");
+  command.add_flag_callback(
+      "--hide-conf", [&options] { options.style.scores = false; }, "Draw the names without scores");
+}
+
+}  // namespace
+
+void add_detect(CLI::App& command) {
+  const auto flags = std::make_shared<DetectFlags>();
+  DetectOptions& options = flags->options;
+  begin_group(command, "Input");
+  add_list(command, "--source", options.sources,
+           "Images, videos, folders, globs, a .txt list, an address or a camera")
+      ->required();
+  add_shape_flag(command, options.image_size, "What images are fitted into. Default: the size of training");
+  command.add_option("--vid-stride", options.video_stride, "Use every Nth frame of a video")
+      ->check(CLI::Range(1, 1000000));
+  command.add_option("--data", options.data, "A data.yaml whose class names replace those of the weights");
+  add_predictor_flags(command, options.predictor, flags->device);
+  add_workers_flag(command, options.workers);
+  begin_group(command, "Predictions");
+  add_list(command, "--classes", options.predictor.nms.classes, "Keep only these class numbers")
+      ->check(CLI::Range(0, max_classes));
+  command.add_flag("--agnostic-nms", options.predictor.nms.agnostic,
+                   "Boxes of different classes suppress each other");
+  add_detect_results(command, options);
+  refuse_flag(command, "--view-img", "yoke opens no windows, and saves what it would show");
+  refuse_flag(command, "--visualize", "yoke does not draw feature maps");
+  refuse_flag(command, "--update", "yoke export writes weights without the optimiser's state");
+  command.footer(
+      "Example: yoke detect --weights best.safetensors --source photos/ --conf-thres 0.4 --save-txt");
+  set_action(command, [flags, &command] { return run(*flags, command); });
+}
+
+}  // namespace yoke

@@ -1,0 +1,86 @@
+#include "train/export.h"
+
+#include "tools/yoke/commands.h"
+#include "tools/yoke/inference_flags.h"
+#include "train/progress.h"
+
+namespace yoke {
+namespace {
+
+struct ExportFlags {
+  ExportOptions options;
+  OnnxNms nms;
+  std::string format = "onnx";
+  std::optional<int> class_distance;
+};
+
+Json run(ExportFlags& flags, const CLI::App& command) {
+  const auto given = [&](const char* name) { return command.count(name) > 0; };
+  ExportOptions& options = flags.options;
+  if (options.output.empty()) options.output = fs::path(options.weights).replace_extension(flags.format);
+  const bool is_fixed = given("--img-size") || given("--batch-size") || given("--dynamic-batch");
+  options.onnx.dynamic_size = given("--dynamic") || !is_fixed;
+  options.onnx.dynamic_batch = options.onnx.dynamic_size || given("--dynamic-batch");
+  if (given("--nms") || given("--end2end")) {
+    flags.nms.for_tensorrt = !given("--nms") && !flags.class_distance;
+    flags.nms.agnostic = flags.nms.agnostic || flags.class_distance == 0;
+    options.onnx.nms = flags.nms;
+  }
+  for (const char* name : {"--conf-thres", "--iou-thres", "--max-det", "--agnostic-nms", "--max-wh"}) {
+    require(options.onnx.nms || !given(name), "{} is a setting of NMS; add --nms", name);
+  }
+  export_weights(options);
+  const size_t bytes = file_size(options.output);
+  say("Wrote {} ({}).{}", options.output.string(), format_bytes(bytes),
+      flags.nms.for_tensorrt ? " Its NMS is TensorRT's plugin; for other runtimes, use --nms." : "");
+  return {{"output", options.output.string()}, {"bytes", bytes}};
+}
+
+}  // namespace
+
+void add_export(CLI::App& command) {
+  const auto flags = std::make_shared<ExportFlags>();
+  ExportOptions& options = flags->options;
+  begin_group(command, "Files");
+  command.add_option("--weights", options.weights, "A .safetensors, .pt or .weights file")->required();
+  add_model_flags(command, options.model);
+  CLI::Option* output = command.add_option("--output", options.output,
+                                           "FILE.onnx or FILE.safetensors. Default: beside the weights");
+  command.add_option("--include", flags->format, "The format, without --output")
+      ->capture_default_str()
+      ->check(CLI::IsMember({"onnx", "safetensors"}))
+      ->excludes(output);
+  command.add_flag("--half,--fp16", options.onnx.half, "In float16");
+  begin_group(command, "ONNX (any batch and size, unless one is given)");
+  add_shape_flag(command, options.image_size, "Fixes the input's shape. Default: the size of training");
+  command.add_option("--batch-size,--batch", options.onnx.shape.images, "Fixes the input's shape")
+      ->capture_default_str()
+      ->check(CLI::Range(1, max_batch_size));
+  command.add_flag("--dynamic")->description("Any batch and size, even with those flags");
+  command.add_flag("--dynamic-batch")->description("Any batch, and a fixed size");
+  command.add_option("--opset", options.onnx.opset, "From 12 to 20")
+      ->capture_default_str()
+      ->check(CLI::Range(OnnxOptions::oldest_opset, OnnxOptions::newest_opset));
+  begin_group(command, "NMS in the ONNX file");
+  command.add_flag("--nms")->description("Output rows of image, corners, class and score");
+  command.add_flag("--end2end,--include-nms")
+      ->description("TensorRT's plugin instead; with --max-wh, the same as --nms");
+  command.add_option("--max-wh", flags->class_distance,
+                     "YOLOv7's way to choose ONNX's NMS; 0 makes it agnostic");
+  add_threshold_flags(command, flags->nms.confidence, flags->nms.iou, flags->nms.max_detections);
+  command.add_flag("--agnostic-nms", flags->nms.agnostic, "Boxes of different classes suppress each other");
+  accept_flag(command, "--grid");
+  accept_flag(command, "--simplify");
+  accept_flag(command, "--inplace");
+  accept_flag(command, "--device", 1);
+  accept_flag(command, "--data", 1);
+  for (const char* name :
+       {"--int8", "--keras", "--optimize", "--workspace", "--verbose", "--topk-per-class"}) {
+    refuse_flag(command, name,
+                "it is for a format that yoke does not write, which you can convert the ONNX file to");
+  }
+  command.footer("Example: yoke export --weights best.safetensors --output model.onnx --nms");
+  set_action(command, [flags, &command] { return run(*flags, command); });
+}
+
+}  // namespace yoke

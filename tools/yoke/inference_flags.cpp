@@ -1,0 +1,58 @@
+#include "tools/yoke/inference_flags.h"
+
+#include "tools/yoke/usage.h"
+
+namespace yoke {
+
+void add_threshold_flags(CLI::App& command, float& confidence, float& iou, int& max_detections) {
+  command.add_option("--conf-thres", confidence, "The lowest score kept")
+      ->capture_default_str()
+      ->check(CLI::Range(0.0, 1.0));
+  command.add_option("--iou-thres", iou, "The overlap above which NMS drops a box")
+      ->capture_default_str()
+      ->check(CLI::Range(0.0, 1.0));
+  command.add_option("--max-det,--topk-all", max_detections, "The most detections in an image")
+      ->capture_default_str()
+      ->check(CLI::Range(1, 30000));
+}
+
+void add_shape_flag(CLI::App& command, std::optional<std::pair<int, int>>& size, const std::string& meaning) {
+  command
+      .add_option_function<std::vector<int>>(
+          "--img-size,--img,--imgsz",
+          [&size](const std::vector<int>& sides) {
+            size = {sides.front(), sides.back()};
+          },
+          meaning)
+      ->expected(1, 2)
+      ->multi_option_policy(CLI::MultiOptionPolicy::Throw)
+      ->trigger_on_parse()
+      ->check(CLI::Range(1, max_image_size))
+      ->type_name("HEIGHT [WIDTH]");
+}
+
+void add_model_flags(CLI::App& command, ModelChoice& model) {
+  command.add_option("--cfg", model.file, "The model of weights that do not hold it, such as Darknet's");
+  add_dialect_flag(command, model.dialect);
+}
+
+void add_predictor_flags(CLI::App& command, PredictorOptions& options, DeviceFlags& device) {
+  add_list(command, "--weights", options.weights,
+           "A .safetensors, .pt or .weights file; several make an ensemble")
+      ->required();
+  add_model_flags(command, options.model);
+  begin_group(command, "Predictions");
+  add_threshold_flags(command, options.nms.confidence, options.nms.iou, options.nms.max_detections);
+  command.add_flag("--augment", options.augment, "Also predict at two smaller scales, one of them mirrored");
+  device.add_to(command);
+  add_memory_flags(command, options.precision, options.memory_limit);
+  command.add_flag("--half")->description("The same as --precision fp16 on a GPU; no effect on a CPU");
+  accept_flag(command, "--no-trace");
+  refuse_flag(command, "--dnn", "yoke runs .safetensors and .pt weights itself, and does not run ONNX files");
+}
+
+void settle_precision(const CLI::App& command, const Device& device, PredictorOptions& options) {
+  if (command.count("--half") > 0 && !device.is_host() && !options.precision) options.precision = DType::f16;
+}
+
+}  // namespace yoke

@@ -1,0 +1,21 @@
+// The flags that val, detect and export share.
+#pragma once
+
+#include "tools/yoke/flags.h"
+#include "train/predictor.h"
+
+namespace yoke {
+
+/// The weights, NMS, the device and its memory.
+void add_predictor_flags(CLI::App& command, PredictorOptions& options, DeviceFlags& device);
+/// After parsing: applies --half, which a CPU ignores as upstream's does.
+void settle_precision(const CLI::App& command, const Device& device, PredictorOptions& options);
+
+/// --cfg and --dialect.
+void add_model_flags(CLI::App& command, ModelChoice& model);
+/// --conf-thres, --iou-thres and --max-det.
+void add_threshold_flags(CLI::App& command, float& confidence, float& iou, int& max_detections);
+/// --img-size with a side, or a height and a width.
+void add_shape_flag(CLI::App& command, std::optional<std::pair<int, int>>& size, const std::string& meaning);
+
+}  // namespace yoke

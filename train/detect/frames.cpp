@@ -1,0 +1,95 @@
+#include "train/detect/frames.h"
+
+#include <opencv2/imgproc.hpp>
+
+#include <algorithm>
+
+#include "data/images.h"
+#include "data/samples.h"
+#include "engine/modules.h"
+#include "engine/portable.h"
+
+namespace yoke {
+namespace {
+
+double scale_between(cv::Size image, cv::Size frame) {
+  return std::min(static_cast<double>(frame.width) / image.width,
+                  static_cast<double>(frame.height) / image.height);
+}
+
+std::shared_ptr<Video> open_video(const Source& source) {
+  void* entry = module_symbol("video", "yoke_open_video");
+  require(entry != nullptr, "{} is a video, and this yoke was built without OpenCV's videoio", source.name());
+  // FFmpeg would take what comes before a colon in a file's name for a protocol.
+  const std::string path = source.is_file() ? fs::absolute(source.path).string() : source.path;
+  std::shared_ptr<Video> video(
+      reinterpret_cast<decltype(&yoke_open_video)>(entry)(path.c_str(), source.kind == Source::Kind::camera));
+  require(video != nullptr, "{} cannot be opened as a video", source.name());
+  return video;
+}
+
+}  // namespace
+
+// As upstream does it, which is within half a pixel of where the image really lies.
+void Frame::place_detections() {
+  const auto scale = static_cast<float>(scale_between(image.size(), input.size()));
+  const auto back = [scale](float at, int from, int to) {
+    return std::clamp((at - (from - to * scale) / 2) / scale, 0.0F, static_cast<float>(to));
+  };
+  for (Detection& detection : detections) {
+    const Corners box = detection.box;
+    detection.box = {back(box.left, input.cols, image.cols), back(box.top, input.rows, image.rows),
+                     back(box.right, input.cols, image.cols), back(box.bottom, input.rows, image.rows)};
+  }
+}
+
+cv::Mat FrameReader::letterboxed(const cv::Mat& image) const {
+  const double scale = scale_between(image.size(), limit_);
+  const cv::Size size(std::max(1, cvRound(image.cols * scale)), std::max(1, cvRound(image.rows * scale)));
+  cv::Mat input(static_cast<int>(round_up(size.height, size_step_)),
+                static_cast<int>(round_up(size.width, size_step_)), CV_8UC3, cv::Scalar::all(padding_grey));
+  cv::Mat inside = input(centred(size, input.size()));
+  cv::Mat scaled = image;
+  if (size != image.size()) cv::resize(image, scaled, size);
+  cv::cvtColor(scaled, inside, cv::COLOR_BGR2RGB);
+  return input;
+}
+
+void FrameReader::add_video_frame(std::vector<Frame>& frames) {
+  const Source& source = sources_[position_];
+  try {
+    const bool is_first = !video_;
+    if (is_first) video_ = open_video(source);
+    frame_number_ = is_first ? 1 : frame_number_ + video_stride_;
+    const cv::Mat image = video_->read(is_first ? 0 : video_stride_ - 1);
+    if (!image.empty()) return frames.push_back({&source, video_, frame_number_, {}, image});
+    require(!is_first, "{} has no frame that can be read", source.name());
+  } catch (const InputError& error) {
+    frames.push_back({.source = &source, .fault = error.what()});
+  }
+  video_.reset();
+  ++position_;
+}
+
+std::vector<Frame> FrameReader::next(const ThreadPool& workers) {
+  std::vector<Frame> frames;
+  while (position_ < sources_.size() && std::ssize(frames) < workers.size()) {
+    if (sources_[position_].kind == Source::Kind::image) {
+      frames.push_back({&sources_[position_++]});
+    } else {
+      add_video_frame(frames);
+    }
+  }
+  workers.run(std::ssize(frames), [&](int64_t index, int /*thread*/) {
+    Frame& frame = frames[index];
+    try {
+      if (frame.source->kind == Source::Kind::image) frame.image = read_image(frame.source->path);
+      if (!frame.image.empty()) frame.input = letterboxed(frame.image);
+    } catch (const InputError& error) {
+      frame.fault = error.what();
+    }
+  });
+  return frames;
+}
+
+}  // namespace yoke
