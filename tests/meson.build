@@ -74,6 +74,7 @@ test('units', unit_tests, suite: 'cpu', depends: back_ends)
 test('commands', python, args: command_tests, env: command_environment, suite: 'cpu', depends: [command] + back_ends)
 test('ranks', python, args: rank_tests, env: command_environment, suite: 'cpu', depends: [command] + back_ends)
 test('results', python, args: files('cli/test_results.py'), env: command_environment, suite: 'cpu', depends: [command] + back_ends)
+test('datasets', python, args: files('cli/test_datasets.py'), env: command_environment, suite: 'cpu', depends: [command] + back_ends)
 test('includes', python, args: files('test_includes.py'), suite: 'cpu')
 
 # These compare with the upstream trainers. Exit status 77 reports a test as skipped.

@@ -289,6 +289,7 @@ std::vector<int64_t> CocoFile::match_categories(const LabelScheme& scheme) const
   for (const Image& image : images) {
     for (const Annotation& annotation : image.annotations) {
       if (!used.insert(annotation.category).second) continue;
+      if (annotation.category < 0 && !categories.contains(annotation.category)) continue;
       const std::string place = fmt::format("{}:{}: annotation {}", name, annotation.line, annotation.id);
       require(categories.contains(annotation.category),
               "{}: its category_id, {}, is not among the 'categories'", place, annotation.category);
@@ -307,6 +308,7 @@ LabelFile CocoFile::take_labels(size_t image, const LabelScheme& scheme, Example
   example.coco_id = images[image].id;
   for (Annotation& annotation : std::exchange(images[image].annotations, {})) {
     try {
+      require(categories.contains(annotation.category), "it has no valid 'category_id'");
       const Label label = label_of(annotation, scheme.id_of(categories.at(annotation.category)), size);
       if (annotation.is_crowd) {
         example.crowds.push_back(label);

@@ -196,6 +196,8 @@ TEST_CASE("COCO JSON is read in any order, and its faults are named") {
   }
   CHECK(count_boxes(scan(replaced(coco_json, "\"image_id\": 7", "\"image_id\": 8"))) == 1);
   dataset.check_warnings({"no image has the id '8'", "crowds"});
+  CHECK(count_boxes(scan(replaced(coco_json, "\"category_id\": 9, ", ""))) == 1);
+  dataset.check_warnings({"crowds", "category_id"});
   check_refused([&] { scan(replaced(coco_json, "dog", "fox")); }, {"train.json:3", "fox"});
   check_refused([&] { scan(replaced(coco_json, "\"x\"", "7")); }, {"train.json:5", "two images"});
   check_refused([&] { scan(coco_json.substr(0, 150)); }, {"train.json:3", "cut off"});
@@ -262,6 +264,7 @@ TEST_CASE("the scan's cache notices an edit that keeps the size and the time") {
 
 TEST_CASE("thousands of warnings are summarised without hiding a rare one") {
   std::vector<std::string> warnings;
+  warnings.reserve(2001);
   for (int i = 0; i < 2000; ++i)
     warnings.push_back(fmt::format("a.txt:{0}: line skipped: \"x{0}\" is not a number", i));
   warnings.emplace_back("b.jpg: image skipped: the file is empty");
