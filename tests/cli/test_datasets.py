@@ -85,6 +85,14 @@ class Feeding(RankTest):
             self.assertEqual(list(self.folder.glob("cache/yoke/images*")), [])
             process.kill()
 
+    def test_images_that_vanish_do_not_end_a_run(self):
+        process = self.running(f"{TRAIN} {ranks(1)} --epochs 30 --cache none")
+        for split in ("train", "val"):
+            (self.folder / f"shapes/images/{split}/00000.png").write_text("damaged")
+        _, said = process.communicate(timeout=60)
+        self.assertEqual(process.returncode, 0, said)
+        self.assertEqual(said.count("left blank"), 2)
+
     def test_flags_that_cannot_work_are_refused(self):
         self.assert_refused(f"{TRAIN} --quad --batch-size 6", "--quad", "multiple of 4")
         self.assert_refused(f"{TRAIN} --img 64x32 --rect", "--rect")

@@ -13,6 +13,7 @@
 #include "tools/yoke/commands.h"
 #include "train/progress.h"
 #include "train/ranks/group.h"
+#include "train/report/pictures.h"
 
 namespace yoke {
 namespace {
@@ -78,10 +79,13 @@ void report_boxes(const CheckedDataset& data, const Job& job, Json& result) {
   say("\nBox sizes at {} pixels, at percentiles {}: {:.0f}", side, fmt::join(size_percentiles, ", "),
       fmt::join(spread, ", "));
   if (tiny > 0) say("{} boxes are at most 2 pixels across there, so training mostly drops them.", tiny);
-  const AnchorFit fit(sizes, job.model().file().anchors, job.hyperparameters().anchor_t);
-  say("The anchors of {} match {:.1f}% of the training boxes, with {:.1f} anchors a box.",
-      job.model().file().source.name, 100 * fit.matched_share, fit.anchors_per_box);
   result["box_sizes"] = spread;
+  const ModelFile& model = job.model().file();
+  if (model.has_placeholder_anchors)
+    return say("The anchors of {} are fitted when training starts.", model.source.name);
+  const AnchorFit fit(sizes, model.anchors, job.hyperparameters().anchor_t);
+  say("The anchors of {} match {:.1f}% of the training boxes, with {:.1f} anchors a box.", model.source.name,
+      100 * fit.matched_share, fit.anchors_per_box);
   result["anchor_recall"] = fit.matched_share;
   result["anchors_per_box"] = fit.anchors_per_box;
 }
@@ -89,14 +93,13 @@ void report_boxes(const CheckedDataset& data, const Job& job, Json& result) {
 /// Augmented batches, as training loads them.
 class TrainingFeed {
  public:
-  TrainingFeed(const Split& examples, const Job& job, const ThreadPool& workers)
+  TrainingFeed(const Split& examples, const Job& job, ImageCaching caching, const ThreadPool& workers)
       : job_(job),
         images_(examples, job.options().image_size, false),
         sampler_(examples, job.sampling()),
         loader_(workers, 0) {
     Group alone;
-    is_cached_ = cache_images({&images_}, job.options().image_caching, no_limit, alone) > 0 ||
-                 job.options().image_caching == ImageCaching::disk;
+    is_cached_ = cache_images({&images_}, caching, no_limit, alone) > 0 || caching == ImageCaching::disk;
   }
 
   bool is_cached() const { return is_cached_; }
@@ -167,9 +170,18 @@ Json report_samples(TrainingFeed& feed, int count) {
           {"images_per_core_second", core_speed}};
 }
 
-void write_check_files(const fs::path& folder, const CheckedDataset& data) {
+fs::path write_check_files(const RunLocation& location, const CheckedDataset& data, const Job& job,
+                           const ThreadPool& workers) {
+  fs::path folder = location.create();
   write_file(folder / "problems.txt",
              fmt::format("{}{}", fmt::join(data.warnings, "\n"), data.warnings.empty() ? "" : "\n"));
+  const std::vector<std::string> names = drawable_names(data.names);
+  const std::vector<std::vector<Detection>> no_detections(data.training.size());
+  save_picture(folder / "labels.jpg", example_sheets(data.training, no_detections, names).labels);
+  TrainingFeed(data.training, job, ImageCaching::none, workers).run(1, [&](const Batch& batch) {
+    save_picture(folder / "samples.jpg", batch_sheet(batch, names));
+  });
+  return folder;
 }
 
 Json run(const CheckFlags& flags) {
@@ -193,19 +205,22 @@ Json run(const CheckFlags& flags) {
   result["classes"] = report_classes(data);
   report_boxes(data, job, result);
   if (flags.samples > 0) {
-    TrainingFeed feed(data.training, job, workers);
+    TrainingFeed feed(data.training, job, job.options().image_caching, workers);
     result["samples"] = report_samples(feed, flags.samples);
   }
   say("");
   say_warnings(data.warnings);
   result["warnings"] = data.warnings;
-  const fs::path folder = flags.location.create();
-  write_check_files(folder, data);
-  say("{} Results are in {}.",
-      data.warnings.empty() ? "No problems found."
-                            : fmt::format("Problems: {}, all listed in problems.txt.", data.warnings.size()),
-      folder.string());
-  result["save_dir"] = folder.string();
+  say("Problems found: {}.", data.warnings.size());
+  try {
+    const std::string folder = write_check_files(flags.location, data, job, workers);
+    say("See problems.txt, labels.jpg and samples.jpg in {}.", folder);
+    result["save_dir"] = folder;
+  } catch (const std::runtime_error& error) {
+    // People run it from within a read-only dataset.
+    if (flags.location.project != CheckFlags().location.project) throw;
+    say("No pictures were written: {}. Name another folder with --project.", error.what());
+  }
   return result;
 }
 

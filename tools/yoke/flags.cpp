@@ -2,6 +2,7 @@
 
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
+#include <fmt/ranges.h>
 
 #include <cmath>
 #include <cstdio>
@@ -30,10 +31,11 @@ size_t parse_bytes(const std::string& text) {
 }
 
 void set_image_sizes(const std::vector<std::string>& sizes, JobOptions& job) {
-  const auto side = [](const std::string& text) {
+  const auto side = [&](const std::string& text) {
     int value = 0;
     require(CLI::detail::lexical_cast(text, value) && value >= 1 && value <= max_image_size,
-            "--img-size: expected sides from 1 to {}, as in 640 or 1280x736, not '{}'", max_image_size, text);
+            "--img-size: expected sides from 1 to {}, as in 640 or 1280x736, not '{}'", max_image_size,
+            fmt::join(sizes, " "));
     return value;
   };
   const auto sides = [&](const std::string& text) {

@@ -163,8 +163,14 @@ ExampleSheets example_sheets(const Split& examples, const std::vector<std::vecto
 
 cv::Mat thumbnail(const Example& example, int side) {
   const cv::Size size = fitted_size(example, side);
-  cv::Mat image =
-      scaled_to(read_image_part(example.image, {example.width, example.height}, size, {0, 0, 1, 1}), size);
+  cv::Mat image;
+  try {
+    image =
+        scaled_to(read_image_part(example.image, {example.width, example.height}, size, {0, 0, 1, 1}), size);
+  } catch (const InputError&) {
+    // It went bad after the scan. The loader says so, and a picture must not end the run.
+    return {size, CV_8UC3, cv::Scalar::all(padding_grey)};
+  }
   cv::cvtColor(image, image, cv::COLOR_RGB2BGR);
   return image;
 }
