@@ -65,6 +65,7 @@ parity = executable('parity', 'reference/parity.cpp', override_options: quick_to
 
 python = find_program('python3')
 command_tests = files('cli/test_commands.py')
+result_tests = files('cli/test_results.py')
 rank_tests = files('cli/test_ranks.py')
 command_environment = {'YOKE': command.full_path()}
 add_test_setup('default', is_default: true, timeout_multiplier: 20)
@@ -73,8 +74,16 @@ test('ops', op_tests, suite: 'cpu', depends: back_ends)
 test('units', unit_tests, suite: 'cpu', depends: back_ends)
 test('commands', python, args: command_tests, env: command_environment, suite: 'cpu', depends: [command] + back_ends)
 test('ranks', python, args: rank_tests, env: command_environment, suite: 'cpu', depends: [command] + back_ends)
-test('results', python, args: files('cli/test_results.py'), env: command_environment, suite: 'cpu', depends: [command] + back_ends)
+test('results', python, args: result_tests, env: command_environment, suite: 'cpu', depends: [command] + back_ends)
 test('datasets', python, args: files('cli/test_datasets.py'), env: command_environment, suite: 'cpu', depends: [command] + back_ends)
+test(
+  'manual',
+  python,
+  args: files('cli/test_manual.py'),
+  env: command_environment + {'MESON': find_program('meson').full_path()},
+  suite: 'cpu',
+  depends: [command] + back_ends,
+)
 test('includes', python, args: files('test_includes.py'), suite: 'cpu')
 
 # These compare with the upstream trainers. Exit status 77 reports a test as skipped.

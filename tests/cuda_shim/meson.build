@@ -78,6 +78,7 @@ test(
   suite: 'shim',
   depends: needed,
 )
+test('results', on_shim, args: [python.full_path(), result_tests], env: command_environment, suite: 'shim', depends: needed)
 test('units', on_shim, args: [unit_tests, '--test-case=device:*'], suite: 'shim', depends: needed)
 test(
   'losses',

@@ -12,10 +12,10 @@ void add_shapes(CLI::App& command) {
   const auto flags = std::make_shared<ShapesFlags>();
   ShapesDataset& dataset = flags->dataset;
   command.add_option("--output", flags->output, "A new folder")->required();
-  command.add_option("--train-images", dataset.training_images)
+  command.add_option("--train-images", dataset.training_images, "How many to train on")
       ->capture_default_str()
       ->check(CLI::Range(1, 99999));
-  command.add_option("--val-images", dataset.validation_images)
+  command.add_option("--val-images", dataset.validation_images, "How many to validate on")
       ->capture_default_str()
       ->check(CLI::Range(1, 99999));
   command.add_option("--img-size,--img,--imgsz", dataset.side, "The images' side")

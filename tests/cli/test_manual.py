@@ -1,0 +1,88 @@
+"""Installs yoke, and follows the manual with that copy. $MESON installs it from the folder of $YOKE."""
+
+import os
+import re
+import shlex
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ["YOKE"]).parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# Their commands run in this order in one folder. Those of the other pages need a dataset or a GPU.
+FOLLOWED = ["getting-started.md", "results.md", "detection.md", "deployment.md"]
+# A repeated flag overrides the earlier one.
+BRIEFLY = {"train": ["--epochs", "1"], "shapes": ["--train-images", "16", "--val-images", "4"]}
+
+
+def commands_of(page):
+    blocks = "".join(re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL)).replace("\\\n", " ")
+    return [shlex.split(line, comments=True)[1:] for line in blocks.splitlines() if re.match(r"(build/)?yoke ", line)]
+
+
+class Manual(unittest.TestCase):
+    @classmethod
+    def setUpClass(cls):
+        folder = tempfile.TemporaryDirectory()
+        cls.addClassCleanup(folder.cleanup)
+        cls.folder = Path(folder.name)
+        install = [os.environ["MESON"], "install", "-C", BUILD, "--no-rebuild", "--quiet"]
+        subprocess.run([*install, "--destdir", cls.folder / "staged"], check=True)
+        # It must work wherever it is put.
+        cls.installed = (cls.folder / "staged").rename(cls.folder / "moved")
+        (cls.yoke,) = cls.installed.rglob("bin/yoke")
+
+    def run_yoke(self, *words):
+        result = subprocess.run([self.yoke, *words], cwd=self.folder, capture_output=True, text=True, check=False)
+        self.assertEqual(result.returncode, 0, result.stderr)
+        return result.stdout
+
+    def test_the_copy_is_whole(self):
+        libraries = {path.name: path for path in self.installed.rglob("*.so")}
+        self.assertEqual(set(libraries), {path.name for path in BUILD.glob("libyoke*.so")})
+        linked = subprocess.run(["ldd", self.yoke, *libraries.values()], capture_output=True, text=True, check=True)
+        self.assertNotIn("not found", linked.stdout)
+        for path in re.findall(r"libyoke\S* => (\S+)", linked.stdout):
+            self.assertTrue(path.startswith(str(self.installed)), path)
+        (model,) = self.installed.rglob("share/yoke/models/yolov7.yaml")
+        self.run_yoke("info", "--cfg", model)
+        version = self.run_yoke("--version").split()[1]
+        self.assertIn(f"## {version}\n", (ROOT / "CHANGELOG.md").read_text())
+
+    def test_its_commands_run(self):
+        for name in FOLLOWED:
+            for words in commands_of(ROOT / "docs" / name):
+                with self.subTest(f"{name}: {shlex.join(words)}"):
+                    self.run_yoke(*words, *BRIEFLY.get(words[0], []))
+
+    def test_its_other_commands_have_real_flags(self):
+        for page in PAGES:
+            for words in commands_of(page) if page.name not in FOLLOWED else []:
+                with self.subTest(f"{page.name}: {shlex.join(words)}"):
+                    self.run_yoke(words[0], "--help", "--", *(word for word in words if word.startswith("--")))
+
+    def test_the_reference_has_every_command_and_flag(self):
+        reference = (ROOT / "docs/commands.md").read_text()
+        commands = re.findall(r"^  ([a-z]+)\b", self.run_yoke("--help"), re.MULTILINE)
+        self.assertIn("train", commands)
+        for command in commands:
+            self.assertIn(f"`yoke {command}", reference)
+            text = self.run_yoke(command, "--help")
+            self.assertIn(f"Example: yoke {command}", text)
+            for flag in re.findall(r"^  (--[\w-]+)", text, re.MULTILINE):
+                self.assertTrue(re.search(f"`{flag}[` ]", reference), f"docs/commands.md lacks {command} {flag}")
+
+    def test_its_links_lead_somewhere(self):
+        for page in PAGES:
+            for name, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):
+                with self.subTest(f"{page.name}: {name}#{anchor}"):
+                    headings = re.findall(r"^#+ (.*)", (page.parent / (name or page.name)).read_text(), re.MULTILINE)
+                    self.assertIn(
+                        anchor, ["", *(re.sub(r"[^\w -]", "", one).lower().replace(" ", "-") for one in headings)]
+                    )
+
+
+if __name__ == "__main__":
+    unittest.main()
