@@ -6,6 +6,8 @@
 #include <atomic>
 #include <cstdio>
 
+#include "data/shared_memory.h"
+
 namespace yoke {
 namespace {
 

@@ -7,9 +7,10 @@
 
 #include "data/dataset.h"
 #include "data/read/image_file.h"
-#include "data/shared_memory.h"
 
 namespace yoke {
+
+class SharedMemory;
 
 /// What fills the parts of a sample that no image covers.
 constexpr int padding_grey = 114;

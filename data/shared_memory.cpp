@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdlib>
 #include <cstring>
@@ -40,6 +41,7 @@ SharedMemory::SharedMemory(int descriptor, size_t bytes)
 }
 
 SharedMemory::~SharedMemory() {
+  taker_ = {};
   munmap(data_, bytes_);
   close(descriptor_);
 }
@@ -49,8 +51,14 @@ std::unique_ptr<SharedMemory> SharedMemory::in_ram(size_t bytes) {
   const int descriptor = memfd_create("yoke images", MFD_CLOEXEC);
   if (descriptor < 0) refuse("cannot share memory: {}", std::strerror(errno));
   std::unique_ptr<SharedMemory> memory(new SharedMemory(descriptor, bytes));
-  const int error = posix_fallocate(descriptor, 0, static_cast<off_t>(bytes));
-  require(error == 0, "cannot take {} of memory: {}", format_bytes(bytes), std::strerror(error));
+  if (ftruncate(descriptor, static_cast<off_t>(bytes)) != 0)
+    refuse("cannot share memory: {}", std::strerror(errno));
+  memory->taker_ = std::jthread([descriptor, bytes](const std::stop_token& stop) {
+    constexpr size_t piece = size_t{16} << 20;
+    for (size_t at = 0; at < bytes && !stop.stop_requested(); at += piece) {
+      posix_fallocate(descriptor, static_cast<off_t>(at), static_cast<off_t>(std::min(piece, bytes - at)));
+    }
+  });
   return memory;
 }
 

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <thread>
 
 #include "engine/io/files.h"
 
@@ -12,8 +13,10 @@ namespace yoke {
 /// with the last of them, however they end.
 class SharedMemory {
  public:
-  /// These two take all their room at once, so that nothing runs out later.
+  /// Takes all its pages in the background, so that the start does not wait, and yet runs that start later
+  /// see them as used.
   static std::unique_ptr<SharedMemory> in_ram(size_t bytes);
+  /// Takes its room at once, so that the disk cannot run out later.
   static std::unique_ptr<SharedMemory> on_disk(size_t bytes, const fs::path& folder);
   /// Null if the memory cannot be reached, as from another container.
   static std::unique_ptr<SharedMemory> open(const std::string& address);
@@ -31,6 +34,7 @@ class SharedMemory {
   int descriptor_;
   size_t bytes_;
   uint8_t* data_;
+  std::jthread taker_;
 };
 
 }  // namespace yoke

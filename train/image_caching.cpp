@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "data/images.h"
+#include "data/shared_memory.h"
 #include "engine/device.h"
 #include "engine/host_memory.h"
 #include "engine/io/choice_cache.h"

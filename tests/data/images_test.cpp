@@ -6,6 +6,7 @@
 
 #include "data/draw/pixel_rows.h"
 #include "data/read/image_facts.h"
+#include "data/shared_memory.h"
 #include "engine/random.h"
 #include "tests/support/testing.h"
 

@@ -5,6 +5,7 @@
 
 #include "data/sampler.h"
 #include "data/samples.h"
+#include "data/shared_memory.h"
 #include "engine/random.h"
 #include "tests/support/testing.h"
 
