@@ -42,6 +42,7 @@ unit_tests = executable(
     'graph/model_test.cpp',
     'train/checkpoint_test.cpp',
     'train/review_test.cpp',
+    'train/feeding_test.cpp',
     'train/runner_test.cpp',
   ),
   override_options: quick_to_compile + ['unity=on', 'unity_size=100'],
