@@ -32,3 +32,5 @@ hsv_v: 0.4
 fliplr: 0.5
 flipud: 0.0
 loss_ota: 1
+copy_paste: 0.0
+paste_in: 0.0
