@@ -26,6 +26,14 @@ fs::path written_path(std::string text) {
   return home != nullptr && text.starts_with("~/") ? home + text.substr(1) : text;
 }
 
+/// The Python trainers keep dataset files in their checkout's data/, with paths from the checkout.
+fs::path under(const fs::path& folder, const fs::path& written) {
+  const fs::path from_checkout = folder.parent_path() / written;
+  const bool is_upstreams =
+      folder.filename() == "data" && !is_present(folder / written) && is_present(from_checkout);
+  return is_upstreams ? from_checkout : folder / written;
+}
+
 std::vector<std::string> listed_names(const YamlFile& file, const YAML::Node& node) {
   const auto count = static_cast<int>(node.size());
   std::vector<std::string> names(count);
@@ -50,7 +58,8 @@ std::vector<std::string> read_names_file(const fs::path& path) {
 
 DatasetFile::DatasetFile(const fs::path& path, bool single_class)
     : path_(yaml_in(path)), file_(NamedText::read(path_)), root_(fs::absolute(path_).parent_path()) {
-  if (file_.has("path")) root_ /= written_path(file_.text(file_.at("path"), "'path'"));
+  if (file_.has("path"))
+    root_ = under(without_dots(root_), written_path(file_.text(file_.at("path"), "'path'")));
   root_ = without_dots(root_);
   names_ = read_names();
   scheme_ = {static_cast<int>(names_.size()), {}, single_class, file_.has("kpt_shape")};
@@ -85,7 +94,7 @@ std::vector<std::string> DatasetFile::read_names() const {
     return names;
   }
   const std::string place = file_.has("names") ? file_.where(file_.at("names")) : path_.string();
-  if (names.empty()) {
+  if (names.empty() && file_.has("names")) {
     const YAML::Node node = file_.at("names");
     const bool is_file =
         node.IsScalar() && (node.Scalar().ends_with(".txt") || node.Scalar().ends_with(".names"));
@@ -106,7 +115,7 @@ std::vector<fs::path> DatasetFile::locate(const std::string& key) const {
   const auto add = [&](const YAML::Node& entry) {
     const std::string written = written_path(file_.text(entry, "'" + key + "'"));
     require(!written.empty(), "{}: {} is empty", file_.where(entry), key);
-    fs::path path = root_ / written;
+    fs::path path = under(root_, written);
     // Roboflow writes ../train/images, or PROJECT/train/images, for a folder beside data.yaml.
     for (const std::string& prefix : {std::string("../"), root_.filename().string() + "/"}) {
       const fs::path beside = root_ / written.substr(written.starts_with(prefix) ? prefix.size() : 0);

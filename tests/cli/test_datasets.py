@@ -42,6 +42,15 @@ class Checking(RankTest):
         self.assert_refused(CHECK, "00001.txt:1", "class 3")
         self.assertEqual(self.result(f"{CHECK} --single-cls")["names"], ["item"])
 
+    def test_paths_may_start_at_the_checkout_of_a_python_trainer(self):
+        (self.folder / "data").mkdir()
+        for paths in ("train: ./shapes/images/train\nval: ./shapes/images/val",
+                      "path: shapes\ntrain: images/train\nval: images/val"):  # fmt: skip
+            (self.folder / "data/shapes.yaml").write_text(f"{paths}\nnc: 3")
+            self.assertEqual(self.result(f"{CHECK} --data data/shapes.yaml")["train_images"], 10)
+        (self.folder / "data/shapes.yaml").write_text(paths)
+        self.assert_refused(f"{CHECK} --data data/shapes.yaml", "'names'", "[cat, dog]")
+
     def test_it_needs_no_writable_folder(self):
         for name in ("runs", "cache"):
             (self.folder / name).write_text("")

@@ -110,13 +110,16 @@ void draw_boxes(cv::Mat& image, std::span<const Detection> boxes, float scale,
                 const std::vector<std::string>& names, const BoxStyle& style) {
   const int thickness = style.thickness > 0 ? style.thickness : std::max(2, (image.cols + image.rows) / 800);
   const int size = style.thickness == 0 && image.cols <= sheet_side ? 11 : 4 + 5 * thickness;
-  // The best are drawn last, on top.
-  for (auto one = boxes.rbegin(); one != boxes.rend(); ++one) {
-    const Corners& box = one->box;
+  const auto area_of = [scale](const Corners& box) {
+    return cv::Rect(cv::Point2f(box.left, box.top) * scale, cv::Point2f(box.right, box.bottom) * scale);
+  };
+  for (const Detection& one : boxes) {
+    cv::rectangle(image, area_of(one.box), ink_of(class_colour(one.class_id)), thickness);
+  }
+  // Names go over every line, and the best go on top.
+  for (auto one = boxes.rbegin(); one != boxes.rend() && style.names; ++one) {
     const cv::Scalar ink = ink_of(class_colour(one->class_id));
-    const cv::Rect area(cv::Point2f(box.left, box.top) * scale, cv::Point2f(box.right, box.bottom) * scale);
-    cv::rectangle(image, area, ink, thickness);
-    if (!style.names) continue;
+    const cv::Rect area = area_of(one->box);
     std::string text = shortened(names[one->class_id], longest_label);
     if (style.scores) text += fmt::format(" {:.2f}", one->score);
     const cv::Mat mask = text_mask(text, size);
