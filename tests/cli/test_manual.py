@@ -25,6 +25,8 @@ def commands_of(page):
 class Manual(unittest.TestCase):
     @classmethod
     def setUpClass(cls):
+        # Meson points it at the build folder.
+        os.environ.pop("LD_LIBRARY_PATH", None)
         folder = tempfile.TemporaryDirectory()
         cls.addClassCleanup(folder.cleanup)
         cls.folder = Path(folder.name)

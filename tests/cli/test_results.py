@@ -136,6 +136,21 @@ class Reports(WithWeights):
             self.assertTrue((cut / name).read_bytes() == (whole / name).read_bytes(), name)
         self.assertEqual(read_events(cut)["train/box_loss"], read_events(whole)["train/box_loss"])
 
+    def test_the_last_report_is_of_the_best_weights_even_from_before_a_resume(self):
+        with self.start(f"{TRAIN} {WEIGHTS} --hyp hyp.yaml --epochs 12 --name cut") as process:
+            next(line for line in process.stderr if line.startswith("Epoch"))
+            process.send_signal(signal.SIGTERM)
+            process.stderr.read()
+        # No later epoch can do better on these labels.
+        for path in (self.folder / "shapes/labels/val").iterdir():
+            path.write_text(path.read_text() + "0 0.5 0.5 0.9 0.1\n1 0.5 0.5 0.1 0.9\n2 0.5 0.9 0.9 0.1\n")
+        best = self.weights("cut", "best")
+        self.result(f"train --resume {DEVICE} --nproc-per-node 2")
+        self.assertTrue(self.weights("cut", "best") == best)
+        scored = self.val("--weights runs/train/cut/weights/best.safetensors --noplots")
+        tables = (self.folder / run / "per_class.csv" for run in ("runs/train/cut", scored["save_dir"]))
+        self.assertEqual(*(table.read_text() for table in tables))
+
     def test_evolution_keeps_the_fittest_and_goes_on(self):
         command = f"{TRAIN} --weights best.safetensors --hyp hyp.yaml --epochs 1"
         self.result(f"{command} --evolve 2")

@@ -81,7 +81,7 @@ TEST_CASE("yolov7's traffic outside convolutions is within 15% of the floor") {
   const std::unique_ptr<Backend> backend = card("h100");
   const Model model(ModelFile(shipped_file("yolov7")), DType::bf16);
   const Plan step = plan_step(model, {32, 640, 640}, *backend);
-  const Plan update = make_plan(update_graph(model, 0), *backend);
+  const Plan update = make_plan(update_graph(model, 0, Optimizer::sgd), *backend);
   double bytes = 0;
   for (const OpCost& cost : planned_costs({&step, &update})) bytes += cost.flops == 0 ? cost.bytes : 0;
   MESSAGE(fmt::format("{:.1f} GB, {:.3f} times the floor", bytes / 1e9, bytes / floor));
