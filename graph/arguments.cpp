@@ -18,13 +18,13 @@ std::optional<double> parse_number(const std::string& text) {
   return value;
 }
 
+}  // namespace
+
 std::optional<bool> parse_flag(const std::string& text) {
   if (text == "True" || text == "true" || text == "1") return true;
   if (text == "False" || text == "false" || text == "0") return false;
   return std::nullopt;
 }
-
-}  // namespace
 
 void Arguments::reject(size_t index, const std::string& expected) const {
   refuse("argument {} must be {}, not {}", index + 1, expected,

@@ -20,6 +20,7 @@ struct Dialect {
   double norm_epsilon = 1e-3;
   /// Upstream measures its strides by running a new model on zeros, which leaves the running variance at 0.9.
   double first_variance = 0.9;
+  bool is_anchor_free = false;
   bool stores_anchors = true;
   /// Whether the state dict also holds the anchors in pixels.
   bool has_anchor_grid;
@@ -48,6 +49,13 @@ struct Dialect {
   /// Steps fall on multiples of the accumulation count, instead of that many iterations apart.
   bool steps_on_multiples;
 
+  /// Whether each epoch ends with a step and the next starts at its own rate. The older trainers drop the
+  /// gradient that is left, and are an epoch late.
+  bool closes_epochs = false;
+  /// Whether the optimiser and its rate follow from the run's length and classes, unless they are given.
+  bool picks_optimizer = false;
+  /// The last epochs, which have no mosaic.
+  int close_mosaic = 0;
   /// Added to the upper end of the random scale.
   double extra_zoom;
   /// Augmented boxes thinner than this are dropped.
@@ -133,8 +141,20 @@ inline constexpr Dialect native_darknet_dialect = [] {
   return dialect;
 }();
 
-inline constexpr std::array dialects{&yolov5_dialect, &yolov7_dialect, &scaled_yolov4_dialect,
-                                     &darknet_dialect, &native_darknet_dialect};
+inline constexpr Dialect ultralytics_dialect = [] {
+  Dialect dialect = yolov5_dialect;
+  dialect.name = "ultralytics";
+  dialect.first_variance = 1;
+  dialect.is_anchor_free = true;
+  dialect.epsilons = {.general = 1e-7, .height = 1e-7, .aspect = 1e-7};
+  dialect.default_hyperparameters = "hyp.ultralytics";
+  dialect.closes_epochs = dialect.picks_optimizer = true;
+  dialect.close_mosaic = 10;
+  return dialect;
+}();
+
+inline constexpr std::array dialects{&ultralytics_dialect,   &yolov5_dialect,  &yolov7_dialect,
+                                     &scaled_yolov4_dialect, &darknet_dialect, &native_darknet_dialect};
 
 /// Refuses an unknown name, saying `where` it was given.
 const Dialect& find_dialect(std::string_view name, const std::string& where);

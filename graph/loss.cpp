@@ -3,7 +3,10 @@
 #include "ops/anchor_decode/op.h"
 #include "ops/anchor_match/op.h"
 #include "ops/arithmetic/op.h"
+#include "ops/point_decode/op.h"
+#include "ops/point_loss/op.h"
 #include "ops/sim_ota/op.h"
+#include "ops/task_align/op.h"
 
 namespace yoke {
 namespace {
@@ -16,7 +19,7 @@ Values joined(Values first, const Values& second) {
 }
 
 LossWeights weights_for(const Forward& forward, const Dialect& dialect, LossWeights weights, double share) {
-  weights.epsilons = dialect.epsilons;
+  weights.overlap.epsilons = dialect.epsilons;
   const int levels = forward.grid.level_count;
   weights.balance = {4, 1, 0.25, 0.06, 0.02, 0.02, 0.02, 0.02};
   if (dialect.has_yolov4_gains) {
@@ -32,18 +35,40 @@ LossWeights weights_for(const Forward& forward, const Dialect& dialect, LossWeig
   return weights;
 }
 
+DetectionLoss point_loss(const Forward& forward, const Dialect& dialect, const LossSettings& settings,
+                         const Values& boxes) {
+  Graph& graph = *boxes[0].graph;
+  const Values labels = joined({emit(ExpectDistances{forward.grid}, forward.box_heads)}, boxes);
+  Values assignment = graph.add(TaskAlign{forward.grid, dialect.epsilons}, joined(labels, forward.heads));
+  PointLoss loss{forward.grid,
+                 settings.weights.box,
+                 settings.distribution,
+                 settings.weights.classes,
+                 {settings.weights.overlap.variant, dialect.epsilons},
+                 forward.grid.images};
+  if (forward.share.is_synchronized) {
+    assignment[2] = emit(SumOverRanks{}, {assignment[2]});
+    loss.images = forward.share.all_images;
+  }
+  const Values result =
+      graph.add(loss, joined(joined(labels, assignment), joined(forward.box_heads, forward.heads)));
+  return {result[0], result[1], assignment[0], {}, assignment[1]};
+}
+
 }  // namespace
 
 DetectionLoss detection_loss(const Forward& forward, const Dialect& dialect, const LossSettings& settings,
                              int64_t max_boxes) {
-  Graph& graph = *forward.anchors.graph;
+  Graph& graph = *forward.heads.at(0).graph;
   graph.set_label("loss");
   const AnchorGrid& grid = forward.grid;
+  const Values boxes{graph.input("targets", {real_of(forward.heads[0].type().dtype),
+                                             {std::max<int64_t>(max_boxes, 1), target_columns}}),
+                     graph.input("starts", {DType::i32, {grid.images + 1}})};
+  if (!forward.anchors) return point_loss(forward, dialect, settings, boxes);
   const bool has_auxiliary = !forward.auxiliary_heads.empty();
-  const Values labels{forward.anchors,
-                      graph.input("targets", {forward.anchors.type().dtype,
-                                              {std::max<int64_t>(max_boxes, 1), target_columns}}),
-                      graph.input("starts", {DType::i32, {grid.images + 1}})};
+  const Values labels = joined({forward.anchors}, boxes);
+
   // The main heads' predictions decide both assignments.
   const auto assign = [&](double reach) {
     const Value candidates =
@@ -71,6 +96,10 @@ DetectionLoss detection_loss(const Forward& forward, const Dialect& dialect, con
 }
 
 Value decode_predictions(const Forward& forward) {
+  if (!forward.anchors) {
+    return emit(DecodePoints{forward.grid},
+                joined({emit(ExpectDistances{forward.grid}, forward.box_heads)}, forward.heads));
+  }
   return emit(DecodeAnchors{forward.grid}, joined({forward.anchors}, forward.heads));
 }
 

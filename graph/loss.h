@@ -6,21 +6,25 @@
 namespace yoke {
 
 struct LossSettings {
-  /// Without `balance` and `epsilons`, which follow from the model.
+  /// Without `balance` and the epsilons, which follow from the model.
   LossWeights weights{};
   double anchor_ratio = 4;
   /// A model with auxiliary heads always trains with it.
   bool sim_ota = false;
   /// Multiplies the gradient, but not the loss that is reported.
   double gain = 1;
+  /// An anchor-free model has this loss in place of objectness.
+  double distribution = 1.5;
 };
 
 struct DetectionLoss {
   /// What is differentiated: the sum of the parts, times the number of images.
   Value total;
-  /// Box, objectness and class.
+  /// Box, objectness or distribution, and class.
   Value parts;
   Value matches, auxiliary_matches;
+  /// In an anchor-free model, `matches` holds each point's target, and this its weight.
+  Value weights = {};
 };
 
 /// Adds the inputs "targets", with room for `max_boxes`, and "starts" (see ops/detection/grid.h), and the

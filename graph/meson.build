@@ -18,6 +18,7 @@ graph_sources = files(
   'onnx/head.cpp',
   'onnx/layers.cpp',
   'onnx/writer.cpp',
+  'modules/ultralytics.cpp',
   'scope.cpp',
   'shipped.cpp',
   'state.cpp',

@@ -8,7 +8,9 @@
 
 #include "graph/darknet_file.h"
 #include "graph/modules.h"
+#include "graph/shipped.h"
 #include "ops/detection/grid.h"
+#include "ops/detection/points.h"
 
 namespace yoke {
 namespace {
@@ -113,6 +115,49 @@ const Dialect* tell_dialect(const std::vector<LayerSpec>& layers) {
   return &yolov5_dialect;
 }
 
+void refuse_other_tasks(const YamlFile& file) {
+  static const std::map<std::string_view, std::string_view> tasks{{"Segment", "a segmentation"},
+                                                                  {"Pose", "a pose"},
+                                                                  {"IKeypoint", "a pose"},
+                                                                  {"OBB", "an oriented-box"},
+                                                                  {"Classify", "a classification"}};
+  const YAML::Node head = checked_list(file, file.at("head"), "head", 1, max_layers);
+  const YAML::Node last = head[head.size() - 1];
+  const std::string module = last.IsSequence() && last.size() > 2 ? last[2].Scalar() : "";
+  for (const auto& [name, task] : tasks) {
+    require(!module.starts_with(name), "{}: {} makes this {} model, and yoke has only box detection",
+            file.where(last), name, task);
+  }
+  require(!file.has("end2end") || !parse_flag(file.at("end2end").Scalar()).value_or(true),
+          "{}: yoke has no end2end head", file.where(head));
+  if (file.has("reg_max")) file.integer(file.at("reg_max"), "'reg_max'", box_bins, box_bins);
+}
+
+/// Returns the depth multiple.
+double read_scale(const YamlFile& file, ModelFile& model) {
+  const auto multiple = [&](const YAML::Node& node, const std::string& what) {
+    return file.number(node, what, 0.001, 16);
+  };
+  if (!file.has("scales")) {
+    if (file.has("width_multiple"))
+      model.width_multiple = multiple(file.at("width_multiple"), "width_multiple");
+    return file.has("depth_multiple") ? multiple(file.at("depth_multiple"), "depth_multiple") : 1;
+  }
+  const YAML::Node scales = file.at("scales");
+  require(scales.IsMap() && scales.size() > 0, "{}: 'scales' must map letters to [depth, width, channels]",
+          file.where(scales));
+  if (file.has("scale") && file.at("scale").Scalar() != "None")
+    model.scale = short_text(file, file.at("scale"), "'scale'");
+  if (const auto at = find_scale_letter(model.source.name); at && model.scale.empty())
+    model.scale = model.source.name[*at];
+  if (model.scale.empty()) model.scale = short_text(file, scales.begin()->first, "a scale");
+  require(scales[model.scale].IsDefined(), "{}: 'scales' has no '{}'", file.where(scales), model.scale);
+  const YAML::Node chosen = checked_list(file, scales[model.scale], "a scale", 3, 3);
+  model.width_multiple = multiple(chosen[1], "the width");
+  model.widest = file.integer(chosen[2], "the most channels", 1, model.widest);
+  return multiple(chosen[0], "the depth");
+}
+
 Activation read_activation(const YamlFile& file, const YAML::Node& node) {
   const std::string constructor = short_text(file, node, "an activation");
   try {
@@ -132,28 +177,30 @@ ModelFile::ModelFile(NamedText text, std::optional<int> class_count, const Diale
   }
   const YamlFile file(source);
   if (!class_count) classes = file.integer(file.at("nc"), "'nc'", 1, max_classes);
-  const auto multiple = [&](const std::string& key) {
-    return file.has(key) ? file.number(file.at(key), key, 0.001, 16) : 1;
-  };
-  width_multiple = multiple("width_multiple");
-  const double depth_multiple = multiple("depth_multiple");
+  refuse_other_tasks(file);
+  const double depth_multiple = read_scale(file, *this);
   for (const char* section : {"backbone", "head"}) {
     for (const YAML::Node& node : checked_list(file, file.at(section), section, 1, max_layers)) {
       layers.push_back(read_layer(file, node, static_cast<int>(layers.size()), depth_multiple, classes));
     }
   }
-  if (file.at("anchors").IsScalar()) {
-    set_anchor_count(
-        static_cast<int>(std::lrint(file.number(file.at("anchors"), "'anchors'", 1, max_list_length / 2.0))));
-  } else {
-    anchors = read_anchors(file);
-  }
   if (dialect == nullptr && file.has("dialect")) {
     dialect = &find_dialect(file.text(file.at("dialect"), "'dialect'"), file.where(file.at("dialect")));
   }
-  if (dialect == nullptr) dialect = tell_dialect(layers);
+  if (dialect == nullptr) {
+    const bool has_anchors = file.has("anchors") || layers.back().arguments.word(1, "") == "anchors";
+    dialect = has_anchors ? tell_dialect(layers) : &ultralytics_dialect;
+  }
+  if (!dialect->is_anchor_free && file.at("anchors").IsScalar()) {
+    set_anchor_count(
+        static_cast<int>(std::lrint(file.number(file.at("anchors"), "'anchors'", 1, max_list_length / 2.0))));
+  } else if (!dialect->is_anchor_free) {
+    anchors = read_anchors(file);
+  }
   require(dialect->stores_anchors, "{}: the dialect {} is for .cfg files", source.name, dialect->name);
-  if (file.has("ch")) input_channels = file.integer(file.at("ch"), "'ch'", 1, max_input_channels);
+  for (const char* key : {"ch", "channels"}) {
+    if (file.has(key)) input_channels = file.integer(file.at(key), key, 1, max_input_channels);
+  }
   activation = file.has("activation") ? read_activation(file, file.at("activation")) : dialect->activation;
   if (!file.has("activations")) return;
   require(file.at("activations").IsMap(),
@@ -180,6 +227,7 @@ NamedText ModelFile::portable_source() const {
   if (is_darknet_file(source.text)) return {source.name, portable_darknet_text(*this)};
   YAML::Node root = YamlFile(source).root();
   root["dialect"] = std::string(dialect->name);
+  if (!scale.empty()) root["scale"] = scale;
   if (has_placeholder_anchors) {
     root.remove("anchors");
     root["anchors"] = anchors_per_level();

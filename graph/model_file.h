@@ -30,6 +30,10 @@ struct ModelFile {
   const Dialect* dialect = nullptr;
   int classes = 0, input_channels = 3;
   double width_multiple = 1;
+  /// Widths are cut to this before they are scaled.
+  int widest = 65536;
+  /// The key in `scales`, if the file has those.
+  std::string scale;
   Activation activation = Silu{};
   /// Exceptions, by the path of their module.
   std::map<std::string, Activation> activations;
@@ -46,7 +50,7 @@ struct ModelFile {
 
   /// The same model in UTF-8 and without comments, however its file was saved, and with its dialect named.
   NamedText portable_source() const;
-  int anchors_per_level() const { return static_cast<int>(anchors.front().size()) / 2; }
+  int anchors_per_level() const { return anchors.empty() ? 1 : static_cast<int>(anchors.front().size()) / 2; }
 };
 
 }  // namespace yoke

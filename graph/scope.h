@@ -11,10 +11,11 @@ namespace yoke {
 struct Forward {
   /// The output of each layer before the head.
   Values layers;
-  Values heads;
+  /// For each level. In an anchor-free model they hold the classes, and the boxes have heads of their own.
+  Values heads, box_heads;
   /// Only in training, and only for models that have them.
   Values auxiliary_heads;
-  /// [level, anchor, 2], in cells.
+  /// [level, anchor, 2], in cells; null if there are none.
   Value anchors;
   AnchorGrid grid;
   int image_height = 0, image_width = 0;

@@ -28,7 +28,32 @@ NamedText shipped_file(std::string_view name) {
 }
 
 NamedText find_model_file(const std::string& path) {
-  return find_file(path, false);
+  try {
+    return find_file(path, false);
+  } catch (const InputError&) {
+    const std::optional<size_t> letter = find_scale_letter(path);
+    if (!letter) throw;
+    const std::string unscaled = std::string(path).erase(*letter, 1);
+    std::error_code unreadable;
+    const auto is_named = [&](const ShippedFile& file) {
+      return unscaled == file.name || unscaled == fmt::format("{}.yaml", file.name);
+    };
+    if (!fs::is_regular_file(unscaled, unreadable) && std::ranges::none_of(shipped_files(), is_named)) throw;
+    const std::string text = find_file(unscaled, false).text;
+    if (text.find("scales:") == std::string::npos) throw;
+    return {path, text};
+  }
+}
+
+std::optional<size_t> find_scale_letter(const std::string& path) {
+  size_t at = path.find("yolo", path.rfind('/') + 1);
+  if (at == std::string::npos) return std::nullopt;
+  at += path[at + 4] == 'v' ? 5 : 4;
+  const size_t letter = path.find_first_not_of("0123456789", at);
+  if (letter == at || letter == std::string::npos ||
+      std::string_view("nsmlx").find(path[letter]) == std::string_view::npos)
+    return std::nullopt;
+  return letter;
 }
 
 NamedText find_hyperparameter_file(const std::string& path) {

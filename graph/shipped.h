@@ -21,7 +21,10 @@ std::span<const ShippedFile> shipped_files();
 NamedText shipped_file(std::string_view name);
 
 /// The file at `path` or, if there is none and it is a bare name, the shipped one of that name.
+/// Failing both, a name such as yolov8s stands for yolov8 at that scale.
 NamedText find_model_file(const std::string& path);
 NamedText find_hyperparameter_file(const std::string& path);
+/// Where the "s" is in a path such as cfg/yolo11s-mine.yaml.
+std::optional<size_t> find_scale_letter(const std::string& path);
 
 }  // namespace yoke

@@ -43,7 +43,7 @@ struct StateEntry {
   bool is_stored = true;
 
   bool is_trained() const { return role <= Role::bias; }
-  bool is_parameter() const { return role <= Role::frozen; }
+  bool is_parameter() const { return role <= Role::frozen || name.ends_with(".weight"); }
   /// Only filters are read in the activations' precision.
   bool is_filter() const { return device_shape.size() == 4; }
 };

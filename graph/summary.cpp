@@ -11,7 +11,7 @@ std::vector<LayerSummary> summarize(const Model& model, int size) {
     layers.push_back({{nhwc[1], nhwc[2], nhwc[3]}});
   }
   if (layers.size() < model.file().layers.size())
-    layers.push_back({{forward.grid.cells(), forward.grid.logits()}});
+    layers.push_back({{forward.grid.cells(), forward.grid.logits() - (forward.anchors ? 0 : 1)}});
 
   const auto layer_of = [&](const std::string& name) -> LayerSummary& {
     return layers.at(std::stoi(name.substr(name.find('.') + 1)));

@@ -10,6 +10,8 @@ foreach name : [
   'hyp.scratch.scaled.yaml',
   'hyp.scratch.tiny.yaml',
   'hyp.shapes.yaml',
+  'hyp.ultralytics.yaml',
+  'yolo11.yaml',
   'yolov4-csp.yaml',
   'yolov4-p5.yaml',
   'yolov4-p6.yaml',
@@ -33,6 +35,7 @@ foreach name : [
   'yolov7-w6.yaml',
   'yolov7.yaml',
   'yolov7x.yaml',
+  'yolov8.yaml',
 ]
   entries += '      {"@0@", ".@1@", R"file(@2@)file"},\n'.format(fs.stem(name), name.split('.')[-1], fs.read(name))
 endforeach

@@ -14,12 +14,15 @@ portable_ops = [
   'max_pool',
   'optimizer',
   'pixels',
+  'point_decode',
+  'point_loss',
   'reduce',
   'sim_ota',
+  'task_align',
   'upsample',
 ]
 
-op_sources = files('conv/op.cpp', 'detection/grid.cpp', 'matmul/op.cpp')
+op_sources = files('conv/op.cpp', 'detection/grid.cpp', 'detection/points.cpp', 'matmul/op.cpp')
 cpu_kernels = files('conv/cpu.cpp', 'matmul/cpu.cpp')
 cuda_kernels = files('conv/cuda.cu', 'matmul/cuda.cu')
 cuda_host_kernels = files('conv/cudnn_plan.cpp', 'conv/cudnn_tuning.cpp')

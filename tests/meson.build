@@ -64,10 +64,14 @@ reference_tests = executable(
 )
 parity = executable('parity', 'reference/parity.cpp', override_options: quick_to_compile, dependencies: testing)
 
+# tools/fuzz links it; building it here keeps it compiling and linted.
+static_library('fuzz_readers', 'fuzz/readers.cpp', override_options: quick_to_compile, dependencies: yoke)
+
 python = find_program('python3')
 command_tests = files('cli/test_commands.py')
 result_tests = files('cli/test_results.py')
 rank_tests = files('cli/test_ranks.py')
+weight_tests = files('cli/test_weights.py')
 command_environment = {'YOKE': command.full_path()}
 add_test_setup('default', is_default: true, timeout_multiplier: 20)
 
@@ -85,6 +89,7 @@ test(
   suite: 'cpu',
   depends: [command] + back_ends,
 )
+test('weights', python, args: weight_tests, env: command_environment, suite: 'cpu', depends: [command] + back_ends)
 test('includes', python, args: files('test_includes.py'), suite: 'cpu')
 
 # These compare with the upstream trainers. Exit status 77 reports a test as skipped.
@@ -92,6 +97,7 @@ with_shared = find_program('reference/with-shared')
 steps = 'reference/steps'
 test('reference', with_shared, args: reference_tests, suite: 'reference', depends: back_ends)
 foreach name : [
+  'yolo11n',
   'yolov3-tiny',
   'yolov4-csp-darknet',
   'yolov4-p5',
@@ -103,6 +109,7 @@ foreach name : [
   'yolov7-plain',
   'yolov7-tiny',
   'yolov7-w6',
+  'yolov8n',
 ]
   test('parity ' + name, with_shared, args: [parity, steps / name], suite: 'reference', depends: back_ends)
 endforeach

@@ -1,5 +1,7 @@
 #include "train/hyperparameters.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <array>
 
@@ -28,6 +30,7 @@ constexpr std::array keys{
     Key{"box", &H::box, 1000},
     Key{"obj", &H::obj, 1000},
     Key{"cls", &H::cls, 1000},
+    Key{"dfl", &H::dfl, 1000},
     Key{"obj_pw", &H::obj_pw, 1000},
     Key{"cls_pw", &H::cls_pw, 1000},
     Key{"fl_gamma", &H::fl_gamma, 100},
@@ -63,6 +66,14 @@ void Hyperparameters::read(const NamedText& source) {
     const std::string name = entry.first.Scalar();
     // Upstream does not use this either.
     if (name == "iou_t") continue;
+    if (name == "iou_loss") {
+      std::string text = file.text(entry.second, name).substr(0, 80);
+      for (char& letter : text) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+      iou_loss = std::ranges::find(iou_names, text) - iou_names.begin();
+      require(iou_loss < iou_names.size(), "{}: iou_loss must be one of {}, not {:?}",
+              file.where(entry.first), fmt::join(iou_names, ", "), text);
+      continue;
+    }
     // Scaled-YOLOv4 has its own name for the box gain.
     const auto* key = std::ranges::find(keys, name == "giou" ? "box" : name, &Key::name);
     if (key == keys.end()) {
@@ -77,10 +88,12 @@ void Hyperparameters::read(const NamedText& source) {
 std::string Hyperparameters::to_yaml() const {
   std::string text;
   for (const Key& key : keys) text += fmt::format("{}: {}\n", key.name, this->*key.value);
-  return text;
+  return text + fmt::format("iou_loss: {}\n", iou_names.at(iou_loss));
 }
 
 LossSettings Hyperparameters::loss(const Model& model, int image_size) const {
+  if (model.dialect().is_anchor_free)
+    return {.weights = {.box = box, .classes = cls, .overlap = {iou_loss}}, .distribution = dfl};
   const bool is_scaled = !model.dialect().has_yolov4_gains;
   const double per_level = is_scaled ? 3.0 / static_cast<double>(model.strides().size()) : 1;
   const double area = is_scaled ? (image_size / 640.0) * (image_size / 640.0) : 1;
@@ -90,7 +103,8 @@ LossSettings Hyperparameters::loss(const Model& model, int image_size) const {
            .positive_objectness = obj_pw,
            .positive_class = cls_pw,
            .focal_gamma = fl_gamma,
-           .label_smoothing = label_smoothing},
+           .label_smoothing = label_smoothing,
+           .overlap = {iou_loss}},
           anchor_t,
           model.dialect().offers_sim_ota && loss_ota != 0};
 }

@@ -16,6 +16,9 @@ struct Hyperparameters {
   double warmup_epochs = 0, warmup_momentum = 0, warmup_bias_lr = 0;
   double box = 0, obj = 0, cls = 0, obj_pw = 0, cls_pw = 0, fl_gamma = 0, anchor_t = 0;
   double label_smoothing = 0, loss_ota = 1;
+  double dfl = 1.5;
+  /// A position in `iou_names`.
+  size_t iou_loss = 0;
   /// If not zero, so many on each level replace the model file's.
   double anchors = 0;
   double mosaic = 0, mixup = 0, scale = 0, translate = 0, degrees = 0, shear = 0, perspective = 0;

@@ -16,6 +16,8 @@ namespace yoke {
 namespace {
 
 constexpr int largest_automatic_batch = 1024;
+/// In steps.
+constexpr int64_t longest_adamw_run = 10000;
 
 std::optional<Checkpoint> read_start(const JobOptions& options) {
   require(!options.model.empty() || !options.weights.empty(),
@@ -48,7 +50,8 @@ ModelFile choose_model(const JobOptions& options, const std::optional<Checkpoint
   }
   Hyperparameters hyperparameters(*file.dialect);
   if (options.hyperparameters) hyperparameters.read(*options.hyperparameters);
-  if (const long count = std::lrint(hyperparameters.anchors); count > 0 && file.dialect->stores_anchors) {
+  if (const long count = std::lrint(hyperparameters.anchors);
+      count > 0 && file.dialect->stores_anchors && !file.dialect->is_anchor_free) {
     file.set_anchor_count(static_cast<int>(count));
   }
   freeze(options.frozen, file);
@@ -169,8 +172,30 @@ StateDict Job::take_start(const std::vector<std::string>& names, const Split* tr
   return state;
 }
 
+Optimizer Job::optimizer() const {
+  return options_.optimizer.value_or(model_.dialect().picks_optimizer ? Optimizer::adamw : Optimizer::sgd);
+}
+
+void Job::settle_recipe(int64_t images, int epochs) {
+  const Dialect& dialect = model_.dialect();
+  if (!options_.close_mosaic)
+    options_.close_mosaic = epochs >= dialect.close_mosaic ? dialect.close_mosaic : 0;
+  if (options_.optimizer || !dialect.picks_optimizer) return;
+  options_.optimizer = Optimizer::sgd;
+  Hyperparameters& h = hyperparameters_;
+  if (h.lr0 != Hyperparameters(dialect).lr0) return;
+  h.momentum = 0.9;
+  h.warmup_bias_lr = 0;
+  if (ceil_div(images, std::max(options_.batch_size, 64)) * epochs <= longest_adamw_run) {
+    options_.optimizer = Optimizer::adamw;
+    h.lr0 = 0.01 / (4 + model_.file().classes);
+  }
+  say("Using {} at a rate of {:.3g} for a run of this length; --optimizer chooses another.",
+      options_.optimizer == Optimizer::adamw ? "AdamW" : "SGD", h.lr0);
+}
+
 Schedule Job::schedule(int epochs, int batches_per_epoch, int batch_size) const {
-  const bool is_adam = options_.optimizer == Optimizer::adam || options_.optimizer == Optimizer::adamw;
+  const bool is_adam = optimizer() == Optimizer::adam || optimizer() == Optimizer::adamw;
   return {hyperparameters_,
           model_.dialect(),
           {.epochs = epochs,
@@ -205,7 +230,7 @@ Workload Job::workload(const Split& training, const Split& validation, int batch
       model_, width > 0 ? static_cast<int>(std::sqrt(width * height)) : options_.image_size);
   workload.loss.gain = samples_in(1);
   workload.weight_decay = schedule(1, 1, batch_size).weight_decay();
-  workload.optimizer = options_.optimizer;
+  workload.optimizer = optimizer();
   workload.loader_bytes =
       Reporter::memory_needed +
       Loader::memory_needed(workload.largest_batch_bytes(), options_.workers, options_.image_size);

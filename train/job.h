@@ -19,7 +19,8 @@ struct JobOptions {
   const Dialect* dialect = nullptr;
   /// The layers that are not trained; one number stands for that many from the first.
   std::vector<int> frozen;
-  Optimizer optimizer = Optimizer::sgd;
+  /// By default SGD, or what the dialect picks.
+  std::optional<Optimizer> optimizer;
   std::optional<bool> cosine_schedule;
   bool keeps_anchors = false;
   /// Whether `weights` is taken whole, with its optimiser's state, instead of as a start for fine-tuning.
@@ -42,7 +43,7 @@ struct JobOptions {
   bool image_weights = false;
   bool quad = false, single_class = false;
   /// How many of the last epochs go without mosaic.
-  int close_mosaic = 0;
+  std::optional<int> close_mosaic;
   ImageCaching image_caching = ImageCaching::automatic;
   /// Of the batch, whose size is that of all ranks together.
   Division division;
@@ -75,6 +76,9 @@ class Job {
   /// Fresh weights, with those of the checkpoint where it has them, fitted to the data's classes and boxes if
   /// those are given. Can be asked for once.
   StateDict take_start(const std::vector<std::string>& names = {}, const Split* training = nullptr);
+  /// Settles what the dialect's recipe makes depend on the run's length.
+  void settle_recipe(int64_t images, int epochs);
+  Optimizer optimizer() const;
   Schedule schedule(int epochs, int batches_per_epoch, int batch_size) const;
 
   Workload workload(const Split& training, const Split& validation, int batch_size) const;

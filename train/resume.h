@@ -19,7 +19,7 @@ struct Progress {
   /// Each class's mAP50-95 at the last validation.
   std::vector<double> class_aps = {};
   /// The text of results.csv.
-  std::string results = results_header();
+  std::string results = {};
 };
 
 /// What must be the same on all ranks, by the names that users know.

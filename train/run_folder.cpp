@@ -19,10 +19,11 @@ fs::path RunLocation::create() const {
   }
 }
 
-std::string results_header() {
-  return "epoch,train/box_loss,train/obj_loss,train/cls_loss,metrics/precision,metrics/recall,metrics/"
-         "mAP_0.5,"
-         "metrics/mAP_0.5:0.95,val/box_loss,val/obj_loss,val/cls_loss,x/lr0,x/lr1,x/lr2\n";
+std::string results_header(bool is_anchor_free) {
+  return fmt::format(
+      "epoch,train/box_loss,train/{0}_loss,train/cls_loss,metrics/precision,metrics/recall,metrics/mAP_0.5,"
+      "metrics/mAP_0.5:0.95,val/box_loss,val/{0}_loss,val/cls_loss,x/lr0,x/lr1,x/lr2\n",
+      is_anchor_free ? "dfl" : "obj");
 }
 
 std::string results_row(int epoch, const LossParts& loss, const std::optional<ValidationResult>& validation,

@@ -11,8 +11,9 @@ Schedule::Schedule(const Hyperparameters& hyperparameters, const Dialect& dialec
     : hyperparameters_(hyperparameters),
       dialect_(dialect),
       run_(run),
-      warmup_(std::max<int64_t>(std::llrint(hyperparameters.warmup_epochs * run.batches_per_epoch),
-                                dialect.shortest_warmup)) {}
+      warmup_(std::max<int64_t>(
+          std::llrint(hyperparameters.warmup_epochs * run.batches_per_epoch),
+          dialect.closes_epochs && hyperparameters.warmup_epochs == 0 ? 0 : dialect.shortest_warmup)) {}
 
 int Schedule::accumulation(double progress) const {
   const double full = static_cast<double>(run_.nominal_batch_size) / run_.batch_size;
@@ -37,7 +38,8 @@ Iteration Schedule::next() {
   const double progress =
       iteration_ < warmup_ ? static_cast<double>(iteration_) / static_cast<double>(warmup_) : 1;
   // After the warm-up, upstream's scheduler runs one epoch late, and its recipes were tuned so.
-  const double target = rate(epoch * run_.batches_per_epoch > warmup_ ? epoch - 1 : epoch);
+  const double target =
+      rate(!dialect_.closes_epochs && epoch * run_.batches_per_epoch > warmup_ ? epoch - 1 : epoch);
 
   Iteration result;
   result.settings.rates = {progress * target, progress * target,
@@ -46,6 +48,7 @@ Iteration Schedule::next() {
   result.accumulate = accumulation(progress);
   result.steps = dialect_.steps_on_multiples ? iteration_ % result.accumulate == 0
                                              : iteration_ - last_step_ >= result.accumulate;
+  result.steps |= dialect_.closes_epochs && (iteration_ + 1) % run_.batches_per_epoch == 0;
   if (result.steps) {
     last_step_ = iteration_;
     ++steps_;

@@ -174,8 +174,8 @@ class Trainer {
     const JobOptions& job = job_.options();
     const TrainingSamples samples(
         images_,
-        epoch < options_.epochs - job.close_mosaic ? job_.augmentation()
-                                                   : job_.augmentation().without_mosaic(),
+        epoch < options_.epochs - job.close_mosaic.value() ? job_.augmentation()
+                                                           : job_.augmentation().without_mosaic(),
         job.seed, epoch,
         job.image_weights ? draw_by_image_weights(data_.training, progress_.class_aps, job.seed, epoch)
                           : std::vector<int>(),
@@ -388,9 +388,10 @@ class Trainer {
       scores = fmt::format("P {:.3f}  R {:.3f}  mAP50 {:.3f}  mAP50-95 {:.3f}  ", score.precision,
                            score.recall, score.ap50, score.ap);
     }
-    say("Epoch {:>{}}/{}  box {:.4f}  obj {:.4f}  cls {:.4f}  {}{:.1f} img/s{}  {}  {}",
-        progress_.epochs_done, std::to_string(options_.epochs).size(), options_.epochs, loss[0], loss[1],
-        loss[2], scores, speed, waiting, format_bytes(planned_bytes_), time_left());
+    say("Epoch {:>{}}/{}  box {:.4f}  {} {:.4f}  cls {:.4f}  {}{:.1f} img/s{}  {}  {}", progress_.epochs_done,
+        std::to_string(options_.epochs).size(), options_.epochs, loss[0],
+        job_.model().dialect().is_anchor_free ? "dfl" : "obj", loss[1], loss[2], scores, speed, waiting,
+        format_bytes(planned_bytes_), time_left());
   }
 
   const TrainOptions& options_;
@@ -442,6 +443,8 @@ TrainSummary train(const TrainOptions& requested, Device& device, Group& group) 
   require(progress.class_aps.empty() || progress.class_aps.size() == data.names.size(),
           "--resume: the run had {} classes, but {} now has {}", progress.class_aps.size(),
           options.data.string(), data.names.size());
+  job.settle_recipe(std::ssize(data.training), options.epochs);
+  if (progress.results.empty()) progress.results = results_header(job.model().dialect().is_anchor_free);
   const Budget budget =
       Budget::of(device, job.options().memory_limit, static_cast<int>(group.machine_ranks().size()));
   const auto work_at = [&](int batch_size) {

@@ -62,6 +62,7 @@ struct Pack {
   friend Pack multiply_add(Pack a, Pack b, Pack c) { return Pack(hn::MulAdd(a.raw, b.raw, c.raw)); }
   friend Pack abs(Pack a) { return Pack(hn::Abs(a.raw)); }
   friend Pack sqrt(Pack a) { return Pack(hn::Sqrt(a.raw)); }
+  friend Pack log1p(Pack a) { return Pack(hn::Log1p(Tag{}, a.raw)); }
   /// Saturates at exp(87), since Highway's is undefined where the result overflows.
   friend Pack exp(Pack a) { return Pack(hn::Exp(Tag{}, hn::Min(a.raw, Pack(87).raw))); }
 };

@@ -68,6 +68,9 @@ struct Pack {
   friend __device__ Pack sqrt(Pack a) {
     return make([&](int i) { return sqrtf(a.lane[i]); });
   }
+  friend __device__ Pack log1p(Pack a) {
+    return make([&](int i) { return log1pf(a.lane[i]); });
+  }
   friend __device__ Pack exp(Pack a) {
     return make([&](int i) { return __expf(a.lane[i]); });
   }

@@ -1,21 +1,20 @@
-#include "graph/modules/anchor_heads.h"
-
 #include <algorithm>
 #include <cmath>
 
+#include "graph/modules/heads.h"
 #include "ops/arithmetic/op.h"
 
 namespace yoke {
 
-AnchorGrid::Level& measure_level(const Scope& scope, Value x, int level) {
+AnchorGrid::Level& measure_level(const Scope& scope, Value x, int level, int levels) {
   const ModelFile& file = scope.file();
   Forward& forward = scope.forward();
   const Shape& map = x.type().shape;
   const auto height = static_cast<int>(map[1]);
   require(forward.image_height % height == 0, "its input has {} rows, which do not divide the image's {}",
           height, forward.image_height);
-  forward.grid = {static_cast<int>(map[0]), file.anchors_per_level(), file.classes,
-                  static_cast<int>(file.anchors.size()), forward.grid.levels};
+  forward.grid = {static_cast<int>(map[0]), file.anchors_per_level(), file.classes, levels,
+                  forward.grid.levels};
   return forward.grid.levels.at(level) = {height, static_cast<int>(map[2]), forward.image_height / height};
 }
 
@@ -83,7 +82,8 @@ void begin_head(const Layer& layer, size_t inputs_per_level) {
           "'anchors' has {} levels, so 'from' must name {} layers, not {}", levels, levels * inputs_per_level,
           layer.inputs.size());
   for (size_t i = 0; i < layer.inputs.size(); ++i) {
-    if (i < levels) measure_level(layer.scope, layer.inputs[i], static_cast<int>(i));
+    if (i < levels)
+      measure_level(layer.scope, layer.inputs[i], static_cast<int>(i), static_cast<int>(levels));
     require(layer.inputs[i].type().shape[1] == layer.inputs[i % levels].type().shape[1],
             "input {} must be the size of input {}", i, i % levels);
   }
@@ -110,6 +110,7 @@ void add_implicit_heads(const Layer& layer) {
 
 /// One 1x1 convolution for each level.
 Value detect(const Layer& layer) {
+  if (layer.scope.file().dialect->is_anchor_free) return point_head(layer);
   begin_head(layer, 1);
   for (int level = 0; level < std::ssize(layer.inputs); ++level) {
     layer.scope.forward().heads.push_back(predict(layer.scope / "m" / level, layer.inputs[level], level));

@@ -14,6 +14,7 @@ struct Inner {
   double expansion = 1;
   bool shortcut = true;
   int groups = 1;
+  int first_kernel = 1;
 };
 
 /// x + y, where that is asked for and their channels allow it.

@@ -1,6 +1,6 @@
 // The sections of a .cfg file. `read_darknet_file` checks their keys, and gives them as these arguments.
 
-#include "graph/modules/anchor_heads.h"
+#include "graph/modules/heads.h"
 #include "ops/activation/op.h"
 #include "ops/arithmetic/op.h"
 #include "ops/concat/op.h"
@@ -34,7 +34,8 @@ Value prediction(const Layer& layer) {
   const auto level = static_cast<int>(forward.heads.size());
   require(a.integer(2) == 1 && 2 * a.integer(3, {}, 0) + 1 == a.integer(1),
           "it must keep the size of its map");
-  measure_level(layer.scope, layer.x(), level).coding = {a.number(6), a.flag(7, false)};
+  measure_level(layer.scope, layer.x(), level, static_cast<int>(layer.scope.file().anchors.size())).coding = {
+      a.number(6), a.flag(7, false)};
   forward.heads.push_back(predict(layer.scope / "Conv2d", layer.x(), level, settings_of(a)));
   if (level + 1 == forward.grid.level_count) declare_anchors(layer.scope, layer.scope.file().anchors);
   return forward.heads.back();

@@ -30,11 +30,16 @@ Value spp(const Layer& layer) {
   return (layer.scope / "cv2").conv(pyramid(x, layer.arguments.integers(1, {5, 9, 13})), layer.width());
 }
 
-/// [channels, window]
+/// [channels, window, pools, shortcut]
 Value sppf(const Layer& layer) {
-  Values levels{(layer.scope / "cv1").conv(layer.x(), hidden_width(layer.x().channels(), 0.5))};
-  for (int i = 0; i < 3; ++i) levels.push_back(same_size_pool(levels.back(), layer.arguments.integer(1, 5)));
-  return (layer.scope / "cv2").conv(concat(levels), layer.width());
+  const Arguments& a = layer.arguments;
+  ConvSettings first;
+  if (layer.scope.file().dialect == &ultralytics_dialect) first.activation = Identity{};
+  Values levels{(layer.scope / "cv1").conv(layer.x(), hidden_width(layer.x().channels(), 0.5), first)};
+  require(a.integer(2, 3) <= 16, "it has at most 16 pools");
+  for (int i = 0; i < a.integer(2, 3); ++i) levels.push_back(same_size_pool(levels.back(), a.integer(1, 5)));
+  return with_shortcut(layer.x(), (layer.scope / "cv2").conv(concat(levels), layer.width()),
+                       a.flag(3, false));
 }
 
 /// [channels, unused, unused, expansion, windows]
@@ -88,7 +93,7 @@ const RegisterModules registered{
     {"SPP", spp, 2},
     {"SPPCSP", sppcsp, 5, repeats_inside, &scaled_yolov4_dialect},
     {"SPPCSPC", sppcspc<full_conv>, 5, repeats_inside, &yolov7_dialect},
-    {"SPPF", sppf, 2},
+    {"SPPF", sppf, 4},
     {"Stem", stem<full_conv>, 6, stacked, &yolov7_dialect},
 };
 

@@ -18,7 +18,8 @@ Value with_shortcut(Value x, Value y, bool shortcut) {
 }
 
 Value bottleneck(const Scope& scope, Value x, const Inner& inner) {
-  const Value hidden = (scope / "cv1").conv(x, hidden_width(inner.channels, inner.expansion));
+  const Value hidden =
+      (scope / "cv1").conv(x, hidden_width(inner.channels, inner.expansion), {inner.first_kernel});
   return with_shortcut(x, (scope / "cv2").conv(hidden, inner.channels, {.kernel = 3, .groups = inner.groups}),
                        inner.shortcut);
 }
@@ -65,7 +66,8 @@ template <const Block& B>
 Value alone(const Layer& layer) {
   const Arguments& a = layer.arguments;
   return B.build(layer.scope, layer.x(),
-                 {layer.width(), a.number(3, 0.5), a.flag(1, true), a.integer(2, B.groups)});
+                 {layer.width(), a.number(3, 0.5), a.flag(1, true), a.integer(2, B.groups),
+                  layer.scope.file().dialect == &ultralytics_dialect ? 3 : 1});
 }
 
 /// [channels, kernel, stride]

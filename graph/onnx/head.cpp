@@ -1,5 +1,9 @@
+#include <numeric>
+
 #include "graph/onnx/emitters.h"
 #include "ops/anchor_decode/op.h"
+#include "ops/detection/points.h"
+#include "ops/point_decode/op.h"
 
 namespace yoke::onnx {
 namespace {
@@ -55,6 +59,7 @@ Name decode_level(const Emission& e, const AnchorGrid& grid, int level) {
 /// [image, prediction, class]
 Name class_scores(Writer& out, const Name& predictions, const Model& model) {
   const int classes = model.file().classes;
+  if (model.dialect().is_anchor_free) return out.slice(predictions, 2, 4, classes);
   Name objectness = out.slice(predictions, 2, objectness_logit, 1);
   if (classes == 1 && model.dialect().one_class_scores_objectness) return objectness;
   return out.add("Mul", {out.slice(predictions, 2, first_class_logit, classes), objectness});
@@ -105,17 +110,56 @@ Name decode_anchors(const Emission& e) {
   return e.out.concat(levels, 1);
 }
 
+// [image, side, point], in cells.
+Name expect_distances(const Emission& e) {
+  Writer& out = e.out;
+  Names levels;
+  for (size_t level = 0; level < e.node.inputs.size(); ++level)
+    levels.push_back(out.reshape(e.x(level), {0, 4, box_bins, -1}));
+  const Name shares =
+      out.add("Softmax", {out.transpose(out.concat(levels, 3), {0, 1, 3, 2})}, {{"axis", -1}});
+  std::vector<double> bins(box_bins);
+  std::iota(bins.begin(), bins.end(), 0);
+  return out.reshape(out.add("MatMul", {shares, out.reals({box_bins, 1}, bins)}), {0, 4, -1});
+}
+
+// In Ultralytics' layout: [image, 4 + classes, point].
+Name decode_points(const Emission& e) {
+  Writer& out = e.out;
+  const AnchorGrid& grid = e.node.op.as<DecodePoints>().grid;
+  Names cells;
+  Names strides;
+  Names logits;
+  for (int level = 0; level < grid.level_count; ++level) {
+    cells.push_back(out.transpose(positions(e, e.x(1 + level), grid.levels.at(level)), {1, 0}));
+    strides.push_back(out.add(
+        "Add", {out.add("Mul", {cells.back(), out.scalar(0)}), out.scalar(grid.levels.at(level).stride)}));
+    logits.push_back(out.reshape(e.x(1 + level), {0, grid.classes, -1}));
+  }
+  const Name stride = out.concat(strides, 1);
+  const Name before = out.slice(e.x(), 1, 0, 2);
+  const Name after = out.slice(e.x(), 1, 2, 2);
+  const Name shift =
+      out.add("Mul", {out.add("Add", {out.add("Sub", {after, before}), out.scalar(1)}), out.scalar(0.5)});
+  const Name centre = out.add("Mul", {out.add("Add", {out.concat(cells, 1), shift}), stride});
+  const Name size = out.add("Mul", {out.add("Add", {before, after}), stride});
+  return out.concat({centre, size, out.add("Sigmoid", {out.concat(logits, 2)})}, 1);
+}
+
 void add_outputs(Writer& out, const Name& predictions, const TensorType& type, const Model& model,
                  const OnnxOptions& options) {
-  const Name name = &model.dialect() == &yolov5_dialect ? "output0" : "output";
+  const bool is_anchor_free = model.dialect().is_anchor_free;
+  const Name name = is_anchor_free || &model.dialect() == &yolov5_dialect ? "output0" : "output";
   if (!options.nms) {
     const Dimension rows = options.dynamic_size ? Dimension("anchors") : Dimension(type.shape[1]);
+    if (is_anchor_free)
+      return out.output(name, predictions, out.real(), {batch_dimension(options), type.channels() - 1, rows});
     return out.output(name, predictions, out.real(), {batch_dimension(options), rows, type.channels()});
   }
   out.set_label("nms");
   // ONNX's NMS takes only float32.
-  const Name rows =
-      options.half && !options.nms->for_tensorrt ? out.cast(predictions, DType::f32) : predictions;
+  Name rows = options.half && !options.nms->for_tensorrt ? out.cast(predictions, DType::f32) : predictions;
+  if (is_anchor_free) rows = out.transpose(rows, {0, 2, 1});
   const Name boxes = out.slice(rows, 2, 0, 4);
   const Name scores = class_scores(out, rows, model);
   if (options.nms->for_tensorrt) return add_tensorrt_outputs(out, boxes, scores, options);

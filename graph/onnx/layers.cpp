@@ -9,6 +9,7 @@
 #include "ops/depthwise/op.h"
 #include "ops/max_pool/op.h"
 #include "ops/pixels/op.h"
+#include "ops/point_decode/op.h"
 #include "ops/upsample/op.h"
 
 namespace yoke::onnx {
@@ -154,6 +155,8 @@ Name emit_node(const Emission& e) {
         {BiasActivate::name, bias},
         {Conv::name, convolution},
         {DecodeAnchors::name, decode_anchors},
+        {DecodePoints::name, decode_points},
+        {ExpectDistances::name, expect_distances},
         {Depthwise::name, depthwise},
         {Divide::name, arithmetic},
         {FoldPixels::name, folded_pixels},

@@ -86,6 +86,7 @@ Transfer transfer_weights(const NamedState& source, const Model& model, const st
     HostTensor& tensor = state.at(entry.name);
     if (found != source.state.end() && entry.class_rows.groups > 0 &&
         copy_class_rows(found->second, std::ssize(source.names), entry.class_rows, matches, tensor)) {
+      if (!entry.is_filter()) continue;
       transfer.changes_classes = source.names != names;
       transfer.kept_classes =
           static_cast<int>(std::ranges::count_if(matches, [](int id) { return id >= 0; }));

@@ -5,13 +5,6 @@
 namespace yoke {
 namespace {
 
-/// The row of the output that a cell goes to.
-YOKE_HD inline int64_t prediction_row(const AnchorGrid& grid, const AnchorGrid::Cell& cell) {
-  const AnchorGrid::Level& map = grid.levels[cell.level];
-  const int64_t before = (int64_t{cell.image} * grid.cells() + grid.first_cell(cell.level)) / grid.images;
-  return before + (int64_t{cell.anchor} * map.height + cell.y) * map.width + cell.x;
-}
-
 template <class S>
 struct DecodeAnchorsKernel {
   DecodeAnchors op;
@@ -24,11 +17,11 @@ struct DecodeAnchorsKernel {
     const auto predictions = launch.out<T>();
     launch.map_channels<S>(grid.cells(), grid.logits(), [=] YOKE_KERNEL(int64_t index, auto lanes) {
       const auto cell = grid.locate(static_cast<int>(index));
-      lanes.store(predictions[prediction_row(grid, cell)], Sigmoid{}.value(lanes.load(heads[cell])));
+      lanes.store(predictions[grid.prediction_row(cell)], Sigmoid{}.value(lanes.load(heads[cell])));
     });
     launch.for_each(grid.cells(), [=] YOKE_KERNEL(int64_t index) {
       const auto cell = grid.locate(static_cast<int>(index));
-      T* row = predictions[prediction_row(grid, cell)];
+      T* row = predictions[grid.prediction_row(cell)];
       const Box<T> box =
           decode_box(read_box(heads[cell]), anchors + int64_t{2} * (cell.level * grid.anchors + cell.anchor),
                      grid.levels[cell.level].coding);

@@ -78,8 +78,7 @@ struct CellLoss {
     const AnchorGrid::Level& map = grid().levels[cell.level];
     const Box<T> box = labels.box(matches[slot].target, map.width, map.height);
     const Box<V> truth{box.x - static_cast<T>(cell.x), box.y - static_cast<T>(cell.y), box.width, box.height};
-    return complete_iou(decode_box(logits, labels.anchor(cell.level, cell.anchor), map.coding), truth,
-                        weights.epsilons);
+    return weights.overlap(decode_box(logits, labels.anchor(cell.level, cell.anchor), map.coding), truth);
   }
 
   YOKE_HD void add_terms(int index, Sums& sums) const {

@@ -53,25 +53,4 @@ struct IouEpsilons {
   double aspect = 0;  ///< added to heights in the aspect ratios
 };
 
-/// Complete IoU (arXiv:1911.08287).
-template <class V>
-YOKE_HD V complete_iou(const Box<V>& a, const Box<V>& b, const IouEpsilons& epsilons) {
-  using T = decltype(detached(a.x));
-  const auto epsilon = static_cast<T>(epsilons.general);
-  const auto taller = static_cast<T>(epsilons.height);
-  const auto steeper = static_cast<T>(epsilons.aspect);
-  const auto square = [](const V& v) { return v * v; };
-
-  const V shared = intersection(a, b);
-  const V iou = shared / (a.width * (a.height + taller) + b.width * (b.height + taller) - shared + epsilon);
-  const V diagonal = square(std::max(a.right(), b.right()) - std::min(a.left(), b.left())) +
-                     square(std::max(a.bottom(), b.bottom()) - std::min(a.top(), b.top())) + epsilon;
-  const V distance = square(a.x - b.x) + square(a.y - b.y);
-  const V skew =
-      square((aspect_angle(b.width, b.height + steeper) - aspect_angle(a.width, a.height + steeper)) *
-             static_cast<T>(2 / std::numbers::pi));
-  const T skew_weight = detached(skew) / (detached(skew) + std::max(1 - detached(iou), T(0)) + epsilon);
-  return iou - distance / diagonal - skew * skew_weight;
-}
-
 }  // namespace yoke

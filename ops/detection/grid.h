@@ -65,6 +65,11 @@ struct AnchorGrid {
     return {level, line / levels[level].height, line % levels[level].height, position % levels[level].width,
             cell % anchors};
   }
+  /// Predictions are ordered by image, level, anchor, y and x.
+  YOKE_HD int64_t prediction_row(const Cell& c) const {
+    const int64_t before = (int64_t{c.image} * cells() + first_cell(c.level)) / images;
+    return before + (int64_t{c.anchor} * levels[c.level].height + c.y) * levels[c.level].width + c.x;
+  }
   YOKE_HD int slots_per_target() const { return level_count * match_offsets * anchors; }
 
   TensorType head_type(DType dtype, int level) const;

@@ -32,7 +32,7 @@ YOKE_HD Box<T> read_box(const S* values) {
           static_cast<T>(values[3])};
 }
 
-/// A node's first three inputs: anchors, targets and starts.
+/// A node's first three inputs: anchors, where its model has any, targets and starts.
 template <class T>
 struct Labels {
   struct Range {
@@ -50,10 +50,11 @@ struct Labels {
         starts(launch.in<int>(2).data) {}
 
   YOKE_HD int count() const { return starts[grid.images]; }
+  YOKE_HD int image_of(int target) const { return static_cast<int>(targets[target][0]); }
   YOKE_HD int class_of(int target) const { return static_cast<int>(targets[target][1]); }
   /// All the targets of the image that `target` is in.
   YOKE_HD Range neighbours(int target) const {
-    const auto image = static_cast<int>(targets[target][0]);
+    const int image = image_of(target);
     return {starts[image], starts[image + 1]};
   }
   YOKE_HD Box<T> box(int target, int width, int height) const {
@@ -61,6 +62,10 @@ struct Labels {
     const auto across = static_cast<T>(width);
     const auto down = static_cast<T>(height);
     return {unit.x * across, unit.y * down, unit.width * across, unit.height * down};
+  }
+  YOKE_HD Box<T> in_pixels(int target) const {
+    const AnchorGrid::Level& map = grid.levels[0];
+    return box(target, map.width * map.stride, map.height * map.stride);
   }
   YOKE_HD const T* anchor(int level, int index) const {
     return anchors + int64_t{2} * (level * grid.anchors + index);

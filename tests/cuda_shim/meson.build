@@ -79,6 +79,14 @@ test(
   depends: needed,
 )
 test('results', on_shim, args: [python.full_path(), result_tests], env: command_environment, suite: 'shim', depends: needed)
+test(
+  'weights',
+  on_shim,
+  args: [python.full_path(), weight_tests],
+  env: command_environment,
+  suite: 'shim',
+  depends: needed,
+)
 test('units', on_shim, args: [unit_tests, '--test-case=device:*'], suite: 'shim', depends: needed)
 test(
   'losses',

@@ -44,7 +44,8 @@ void check_checkpoint(const fs::path& path, const Json& expected, const NamedTen
 }
 
 TEST_CASE("upstream's checkpoints give upstream's predictions") {
-  for (const char* name : {"yolov4-p5-narrow", "yolov5n", "yolov7-narrow", "yolov7-w6-narrow"}) {
+  for (const char* name :
+       {"yolov4-p5-narrow", "yolov5n", "yolov7-narrow", "yolov7-w6-narrow", "yolov8-narrow"}) {
     const fs::path folder = shared_folder() / "reference/checkpoints";
     const Json fixture = read_json(folder / fmt::format("{}.json", name));
     const NamedTensors outputs = Safetensors::read(folder / fmt::format("{}.safetensors", name)).tensors;

@@ -4,6 +4,8 @@
 #include <bit>
 #include <cmath>
 
+#include "ops/detection/points.h"
+
 namespace yoke {
 namespace {
 
@@ -59,7 +61,10 @@ StateDict formula_weights(const Model& model, int seed) {
     uint64_t index = 0;
     for (float& value : state[entry.name].as<float>()) {
       const uint64_t logit = formula.is_head_bias ? index % (5 + model.file().classes) : 0;
-      const double centre = logit < 4 ? formula.centre : logit == 4 ? -4 : -1;
+      double centre = logit < 4 ? formula.centre : logit == 4 ? -4 : -1;
+      if (model.dialect().is_anchor_free && entry.role == Role::bias && entry.name.ends_with(".2.bias")) {
+        centre = formula.is_head_bias ? -4 : -0.5 * static_cast<double>(index % box_bins);
+      }
       value = static_cast<float>(centre + stream_value(hash, index++) * formula.spread);
     }
   }
@@ -117,6 +122,8 @@ Batch batch_of(const HostTensor& images, const HostTensor& targets) {
 }
 
 LossSettings loss_settings_of(const Json& hyp, const std::string& kind) {
+  if (kind == "v8_tal")
+    return {.weights = {.box = hyp["box"], .classes = hyp["cls"]}, .distribution = hyp["dfl"]};
   return {{hyp[hyp.contains("giou") ? "giou" : "box"], hyp["obj"], hyp["cls"], hyp["obj_pw"], hyp["cls_pw"],
            hyp["fl_gamma"], hyp.value("label_smoothing", 0.0)},
           hyp["anchor_t"],
@@ -141,7 +148,8 @@ NamedTensors run_model(Graph graph, const Model& model, const StateDict& weights
 }
 
 Values all_heads(const Forward& forward) {
-  Values heads = forward.heads;
+  Values heads = forward.box_heads;
+  heads.insert(heads.end(), forward.heads.begin(), forward.heads.end());
   heads.insert(heads.end(), forward.auxiliary_heads.begin(), forward.auxiliary_heads.end());
   return heads;
 }
@@ -149,13 +157,44 @@ Values all_heads(const Forward& forward) {
 std::vector<Doubles> upstream_heads(const NamedTensors& outputs, const std::string& prefix,
                                     const Forward& forward) {
   std::vector<Doubles> heads;
+  const AnchorGrid& grid = forward.grid;
+  if (!forward.anchors) {
+    // Two heads of [image, channel, point].
+    const int64_t points = grid.cells() / grid.images;
+    for (const int64_t channels : {4 * box_bins, grid.classes}) {
+      const size_t first = heads.size() * grid.level_count;
+      Doubles& head = heads.emplace_back(grid.cells() * channels);
+      for (int level = 0; level < grid.level_count; ++level) {
+        const HostTensor& map = outputs.at(prefix + std::to_string(first + level));
+        const Doubles values = map.to_doubles();
+        for (int pixel = 0; pixel < map.type().rows(); ++pixel) {
+          const int64_t row = grid.prediction_row(grid.locate(grid.first_cell(level) + pixel));
+          for (int64_t c = 0; c < channels; ++c)
+            head[(row / points * channels + c) * points + row % points] =
+                values[pixel * map.type().channels() + c];
+        }
+      }
+    }
+    return heads;
+  }
   for (size_t i = 0; i < all_heads(forward).size(); ++i)
     heads.push_back(upstream_head(outputs.at(prefix + std::to_string(i)), forward.grid));
   return heads;
 }
 
-Doubles upstream_predictions(const HostTensor& decoded, const Model& /*model*/) {
-  return decoded.to_doubles();
+Doubles upstream_predictions(const HostTensor& decoded, const Model& model) {
+  if (!model.dialect().is_anchor_free) return decoded.to_doubles();
+  Doubles rows;
+  int64_t column = 0;
+  double objectness = 0;
+  for (const double value : decoded.to_doubles()) {
+    const int64_t at = column++ % decoded.type().channels();
+    if (at == objectness_logit) objectness = value;
+    if (at != objectness_logit) rows.push_back(at < objectness_logit ? value : value * objectness);
+  }
+  return HostTensor({DType::f64, decoded.type().with_channels(decoded.type().channels() - 1).shape}, rows)
+      .permuted({0, 2, 1})
+      .to_doubles();
 }
 
 Doubles upstream_head(const HostTensor& head, const AnchorGrid& grid) {
@@ -179,6 +218,32 @@ std::vector<std::vector<int>> sorted_matches(const HostTensor& slots, const Anch
   }
   std::ranges::sort(rows);
   return rows;
+}
+
+std::vector<std::vector<int>> sorted_owners(const HostTensor& owners, const AnchorGrid& grid,
+                                            Doubles& weights) {
+  std::map<std::vector<int>, double> rows;
+  for (int index = 0; index < grid.cells(); ++index) {
+    const AnchorGrid::Cell cell = grid.locate(index);
+    const auto point = static_cast<int>(grid.prediction_row(cell) % (grid.cells() / grid.images));
+    if (weights[index] > 0) rows[{cell.image, point, owners.as<int>()[index]}] = weights[index];
+  }
+  std::vector<std::vector<int>> sorted;
+  weights.clear();
+  for (const auto& [row, weight] : rows) {
+    sorted.push_back(row);
+    weights.push_back(weight);
+  }
+  return sorted;
+}
+
+ModelFile model_file_of(const Json& settings, const fs::path& path, bool tells_dialect) {
+  NamedText text = NamedText::read(path);
+  if (settings.contains("scale") && settings["scale"].is_string())
+    text.text += "\nscale: " + settings["scale"].get<std::string>();
+  const bool is_named = !tells_dialect && settings.contains("dialect");
+  return ModelFile(text, settings["nc"].get<int>(),
+                   is_named ? &find_dialect(settings["dialect"].get<std::string>(), path) : nullptr);
 }
 
 }  // namespace yoke

@@ -34,7 +34,7 @@ LossSettings loss_settings_of(const Json& hyp, const std::string& kind);
 /// Runs a graph that was built from `model`.
 NamedTensors run_model(Graph graph, const Model& model, const StateDict& weights, Device& device,
                        const Batch& batch, const NamedTensors& inputs = {});
-/// The auxiliary ones come last.
+/// Any for boxes come first, and any auxiliary ones last.
 Values all_heads(const Forward& forward);
 /// The outputs `prefix`0, `prefix`1, ..., which are shaped like all the heads, as upstream has them.
 std::vector<Doubles> upstream_heads(const NamedTensors& outputs, const std::string& prefix,
@@ -44,5 +44,11 @@ Doubles upstream_predictions(const HostTensor& decoded, const Model& model);
 Doubles upstream_head(const HostTensor& head, const AnchorGrid& grid);
 /// Sorted rows of (level, image, anchor, y, x, target).
 std::vector<std::vector<int>> sorted_matches(const HostTensor& slots, const AnchorGrid& grid);
+
+/// The same as (image, point, target) for an anchor-free model, whose `weights` it puts in that order.
+std::vector<std::vector<int>> sorted_owners(const HostTensor& owners, const AnchorGrid& grid,
+                                            Doubles& weights);
+/// The model of a case or an entry of models.json, at its scale and in its dialect.
+ModelFile model_file_of(const Json& settings, const fs::path& path, bool tells_dialect = false);
 
 }  // namespace yoke

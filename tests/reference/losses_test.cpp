@@ -1,4 +1,5 @@
 #include "ops/arithmetic/op.h"
+#include "ops/layout/op.h"
 #include "tests/reference/fixtures.h"
 #include "tests/support/testing.h"
 #include "train/runner.h"
@@ -79,19 +80,71 @@ struct LossCase {
     CHECK(relative_error(outputs.at("total").to_doubles(), Doubles(1, expected["total"])) <
           (is_double ? 1e-12 : 1e-5));
     for (size_t i = 0; i < heads.size(); ++i) {
-      const std::string prefix = fmt::format("{}.grad.{}", name, i);
-      const Doubles actual = upstream_head(outputs.at(fmt::format("grad.{}", i)), model.grid);
-      Doubles dense(actual.size());
-      const float* value = stored.at(prefix + ".value").as<float>().data();
-      for (const int index : stored.at(prefix + ".index").as<int>()) dense[index] = *value++;
-      // The stored gradients are rounded to float32.
-      CHECK(relative_error(actual, dense) < (is_double ? 1e-7 : 2e-5));
+      check_gradient(i, upstream_head(outputs.at(fmt::format("grad.{}", i)), model.grid), dtype);
     }
+  }
+
+  void check_gradient(size_t head, const Doubles& actual, DType dtype) const {
+    const std::string prefix = fmt::format("{}.grad.{}", name, head);
+    Doubles dense(actual.size());
+    const float* value = stored.at(prefix + ".value").as<float>().data();
+    for (const int index : stored.at(prefix + ".index").as<int>()) dense[index] = *value++;
+    // The stored gradients are rounded to float32.
+    CHECK(relative_error(actual, dense) < (dtype == DType::f64 ? 1e-7 : 2e-5));
   }
 };
 
+void check_point_loss(const LossCase& test, Device& device, DType dtype) {
+  INFO(fmt::format("{} on {} in {}", test.name, device.name(), name_of(dtype)));
+  const Json& settings = test.settings;
+  const HostTensor& targets = test.stored.at(test.name + ".targets");
+  Graph graph;
+  Forward forward;
+  AnchorGrid& grid = forward.grid = {static_cast<int>(test.stored.at(settings["heads"][0]).shape()[0]), 1,
+                                     settings["nc"], 3};
+  NamedTensors inputs = label_tensors(labels_of(targets, grid.images), dtype);
+  for (Values* heads : {&forward.box_heads, &forward.heads}) {
+    const std::string name = settings["heads"][heads == &forward.heads ? 1 : 0];
+    const Value all =
+        graph.input(name, (inputs[name] = test.stored.at(name).permuted({0, 2, 1}).cast(dtype)).type());
+    for (int level = 0; level < grid.level_count; ++level) {
+      const int stride = settings["strides"][level];
+      const auto& map = grid.levels.at(level) = {settings["image_hw"][0].get<int>() / stride,
+                                                 settings["image_hw"][1].get<int>() / stride, stride};
+      heads->push_back(
+          reshape(slice(all, 1, grid.first_cell(level) / grid.images, grid.cells_per_image(level)),
+                  {0, map.height, map.width, -1}));
+    }
+  }
+  const DetectionLoss loss = detection_loss(
+      forward, ultralytics_dialect, loss_settings_of(settings["hyp"], test.kind), targets.shape()[0] + 2);
+  const Values gradients = grad(loss.total, all_heads(forward));
+  for (size_t i = 0; i < gradients.size(); ++i) graph.output(fmt::format("grad.{}", i), gradients[i]);
+  for (const auto& [name, value] : {std::pair{"parts", loss.parts},
+                                    {"total", loss.total},
+                                    {"owners", loss.matches},
+                                    {"weights", loss.weights}}) {
+    graph.output(name, value);
+  }
+  const NamedTensors outputs = run_guarded(make_plan(std::move(graph), device), device, inputs);
+
+  const double bound = dtype == DType::f64 ? 1e-12 : 1e-5;
+  Doubles weights = outputs.at("weights").to_doubles();
+  Doubles matches;
+  for (const auto& row : sorted_owners(outputs.at("owners"), grid, weights))
+    matches.insert(matches.end(), row.begin(), row.end());
+  CHECK(matches == test.stored.at(test.name + ".matches").to_doubles());
+  CHECK(relative_error(weights, test.stored.at(test.name + ".weights").to_doubles()) < bound);
+  const Json& expected = settings["loss"];
+  CHECK(relative_error(outputs.at("parts").to_doubles(),
+                       {expected["box"], expected["dfl"], expected["cls"]}) < bound);
+  CHECK(relative_error(outputs.at("total").to_doubles(), Doubles(1, expected["total"])) < bound);
+  const std::vector<Doubles> slopes = upstream_heads(outputs, "grad.", forward);
+  for (size_t i = 0; i < slopes.size(); ++i) test.check_gradient(i, slopes[i], dtype);
+}
+
 TEST_CASE("the losses match upstream's") {
-  for (const std::string kind : {"v5", "v7_plain", "v7_ota", "v7_aux", "scaled_v4", "darknet"}) {
+  for (const std::string kind : {"v5", "v7_plain", "v7_ota", "v7_aux", "scaled_v4", "darknet", "v8_tal"}) {
     const fs::path stem = shared_folder() / "reference/losses" / kind;
     const NamedTensors stored = Safetensors::read(stem.string() + ".safetensors").tensors;
     const Json cases = read_json(stem.string() + ".json");
@@ -100,7 +153,9 @@ TEST_CASE("the losses match upstream's") {
       if (settings.contains("upstream_error")) continue;
       for (Device* device : test_devices()) {
         for (const DType dtype : dtypes_of(*device)) {
-          if (dtype == real_of(dtype)) LossCase{kind, name, settings, stored}.check(*device, dtype);
+          if (dtype != real_of(dtype)) continue;
+          const LossCase test{kind, name, settings, stored};
+          kind == "v8_tal" ? check_point_loss(test, *device, dtype) : test.check(*device, dtype);
         }
       }
     }

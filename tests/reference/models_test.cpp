@@ -38,12 +38,10 @@ TEST_CASE("every upstream model file is built as upstream builds it") {
   for (const Json& expected : read_json(shared_folder() / "reference/models.json")) {
     const std::string path = expected["model"];
     INFO(path);
-    if (expected["dialect"] == "ultralytics") continue;
     // The yolov3 files mean the same in two families, but for one buffer.
     const Dialect& dialect = find_dialect(expected["dialect"].get<std::string>(), path);
     const bool is_ambiguous = path.find("baseline/yolov3") != std::string::npos;
-    const Model model(
-        ModelFile(NamedText::read(shared_folder() / path), {}, is_ambiguous ? &dialect : nullptr));
+    const Model model(model_file_of(expected, shared_folder() / path, !is_ambiguous));
     CHECK(&model.dialect() == &dialect);
     CHECK(model.parameters() == expected["parameters"].get<int64_t>());
     CHECK(model.strides() == expected["strides"].get<std::vector<int>>());
@@ -57,6 +55,10 @@ TEST_CASE("every upstream model file is built as upstream builds it") {
       const Shape& s = head.type().shape;
       shapes.push_back({s[0], forward.grid.anchors, s[1], s[2], s[3] / forward.grid.anchors});
     }
+    if (dialect.is_anchor_free) {
+      shapes = {{1, forward.box_heads[0].channels(), forward.grid.cells()},
+                {1, forward.heads[0].channels(), forward.grid.cells()}};
+    }
     CHECK(shapes == expected["outputs"].get<std::vector<Shape>>());
     if (expected.contains("forward")) check_forward(model, expected["forward"]["digests"]);
   }
@@ -67,7 +69,7 @@ fs::path upstream_file(const ShippedFile& file) {
   const std::string name =
       file.name == "hyp.scratch.scaled" ? "hyp.scratch.yaml" : fmt::format("{}{}", file.name, file.extension);
   for (const char* folder : {"scaled-yolov4", "scaled-yolov4/hyp", "darknet", "yolov5", "yolov5/hub",
-                             "yolov5/hyp", "yolov7/training", "yolov7/hyp"}) {
+                             "yolov5/hyp", "yolov7/training", "yolov7/hyp", "ultralytics"}) {
     if (const fs::path path = shared_folder() / "formats" / folder / name; exists(path)) return path;
   }
   return {};
@@ -75,7 +77,8 @@ fs::path upstream_file(const ShippedFile& file) {
 
 TEST_CASE("the shipped files say what upstream's do") {
   for (const ShippedFile& file : shipped_files()) {
-    if (file.name == "hyp.shapes" || file.name == "hyp.scratch.darknet") continue;
+    if (file.name == "hyp.shapes" || file.name == "hyp.scratch.darknet" || file.name == "hyp.ultralytics")
+      continue;
     INFO(file.name);
     const NamedText theirs = NamedText::read(upstream_file(file));
     if (file.is_hyperparameters()) {
@@ -91,6 +94,8 @@ TEST_CASE("the shipped files say what upstream's do") {
     const auto meaning = [&](const NamedText& text) {
       const ModelFile model(text, {}, file.extension == ".cfg" ? &native_darknet_dialect : nullptr);
       Json all{model.classes, model.width_multiple, model.anchors};
+      if (model.dialect->is_anchor_free)
+        all.push_back(YamlFile(text).at("scales").as<std::map<std::string, Doubles>>());
       for (const LayerSpec& layer : model.layers) {
         all.push_back({layer.from, layer.repeats, layer.module, layer.arguments.str()});
       }

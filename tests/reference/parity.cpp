@@ -47,11 +47,7 @@ class Parity {
         case_(read_json(folder_ / "case.json")),
         samples_(Safetensors::read(folder_ / "expected.safetensors").tensors),
         device_(device),
-        model_(ModelFile(NamedText::read(locate(case_["model"])), case_["nc"].get<int>(),
-                         case_.contains("dialect")
-                             ? &find_dialect(case_["dialect"].get<std::string>(), "case.json")
-                             : nullptr),
-               dtype),
+        model_(model_file_of(case_, locate(case_["model"])), dtype),
         bounds_(bounds_for(dtype, model_)),
         weights_(formula_weights(model_, case_["seed"])),
         loss_(loss_settings_of(case_["hyp"], case_["loss_kind"])) {
@@ -138,6 +134,7 @@ class Parity {
     for (size_t i = 0; i < heads.size(); ++i) graph.output(fmt::format("head.{}", i), heads[i]);
     graph.output("matches", loss.matches);
     if (loss.auxiliary_matches) graph.output("aux_matches", loss.auxiliary_matches);
+    if (loss.weights) graph.output("weights", loss.weights);
     const NamedTensors outputs = run_graph(std::move(graph), label_tensors(batch_.labels, model_.dtype()));
 
     Errors layer_errors;
@@ -165,12 +162,20 @@ class Parity {
     }
     report("layer outputs", layer_errors, bounds_.layer);
     report("head elements", head_errors, bounds_.head);
+    check_assignment(outputs, forward.grid);
+    report("layer gradients", gradient_errors, bounds_.gradient);
+  }
+
+  void check_assignment(const NamedTensors& outputs, const AnchorGrid& grid) {
+    Doubles weights = outputs.contains("weights") ? outputs.at("weights").to_doubles() : Doubles();
     for (const auto& [name, rows] : case_["assignment"].items()) {
+      if (name == "weights") continue;
       auto expected = rows.get<std::vector<std::vector<int>>>();
       std::ranges::sort(expected);
-      report_equal(name.c_str(), sorted_matches(outputs.at(name), forward.grid) == expected);
+      const HostTensor& ours = outputs.at(name);
+      report_equal(name.c_str(), (weights.empty() ? sorted_matches(ours, grid)
+                                                  : sorted_owners(ours, grid, weights)) == expected);
     }
-    report("layer gradients", gradient_errors, bounds_.gradient);
   }
 
   RunPlan plan_step(bool tight) const {
@@ -197,8 +202,10 @@ class Parity {
     const LossParts parts = runner.add_gradient(batch_)();
     Errors loss_errors;
     const double total = (parts[0] + parts[1] + parts[2]) * batch_.shape.images;
-    for (const auto& [name, value] :
-         {std::pair{"box", parts[0]}, {"obj", parts[1]}, {"cls", parts[2]}, {"total", total}}) {
+    for (const auto& [name, value] : {std::pair{"box", parts[0]},
+                                      {model_.dialect().is_anchor_free ? "dfl" : "obj", parts[1]},
+                                      {"cls", parts[2]},
+                                      {"total", total}}) {
       const double expected = case_["loss"][name];
       loss_errors.add(name, std::abs(value - expected) / std::max(expected, 1e-300));
     }
@@ -210,6 +217,8 @@ class Parity {
     Errors statistic_errors;
     Doubles sizes;
     for (const auto& [name, digest] : case_["grads"].items()) {
+      // A parameter that is not trained.
+      if (digest.is_null()) continue;
       sizes.push_back(
           digest_error(name, gradients.at(name).to_doubles(), digest, 1e-4 * case_["grad_l2"].get<double>()));
       gradient_errors.add(name, sizes.back());

@@ -141,8 +141,8 @@ TEST_CASE("2000 boxes in each image all count, in bounded memory") {
 }
 
 TEST_CASE("each family's arena is within 5% of the lower bound") {
-  for (const char* name :
-       {"yolov4-tiny", "yolov4-p5", "yolov5n", "yolov5s", "yolov7", "yolov7-tiny", "yolov7-w6"}) {
+  for (const char* name : {"yolov4-tiny", "yolov4-p5", "yolov5n", "yolov5s", "yolov7", "yolov7-tiny",
+                           "yolov7-w6", "yolov8", "yolo11"}) {
     const Model model{ModelFile(shipped_file(name))};
     for (const BatchShape shape : {BatchShape{8, 640, 640}, {16, 320, 320}, {2, 1280, 768}}) {
       const Plan plan = make_plan(gradient_graph(model, {.sim_ota = true}, shape, 1000), cpu());

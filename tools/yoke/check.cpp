@@ -81,6 +81,7 @@ void report_boxes(const CheckedDataset& data, const Job& job, Json& result) {
   if (tiny > 0) say("{} boxes are at most 2 pixels across there, so training mostly drops them.", tiny);
   result["box_sizes"] = spread;
   const ModelFile& model = job.model().file();
+  if (model.dialect->is_anchor_free) return;
   if (model.has_placeholder_anchors)
     return say("The anchors of {} are fitted when training starts.", model.source.name);
   const AnchorFit fit(sizes, model.anchors, job.hyperparameters().anchor_t);

@@ -142,7 +142,8 @@ std::vector<Figure> history_charts(const History& results) {
                          by_epoch(results, "val/" + column, "validation", 1)});
   };
   return {loss("Box loss", "box_loss"),
-          loss("Objectness loss", "obj_loss"),
+          std::ranges::count(results.columns, "train/dfl_loss") > 0 ? loss("Distribution loss", "dfl_loss")
+                                                                    : loss("Objectness loss", "obj_loss"),
           loss("Class loss", "cls_loss"),
           chart("mAP", {by_epoch(results, "metrics/mAP_0.5", "mAP50", 2),
                         by_epoch(results, "metrics/mAP_0.5:0.95", "mAP50-95", 3)}),

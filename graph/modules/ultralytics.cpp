@@ -1,0 +1,159 @@
+// The modules of YOLOv8 and YOLO11.
+
+#include <cmath>
+
+#include "graph/modules/blocks.h"
+#include "graph/modules/heads.h"
+#include "ops/arithmetic/op.h"
+#include "ops/concat/op.h"
+#include "ops/detection/points.h"
+#include "ops/layout/op.h"
+
+namespace yoke {
+namespace {
+
+Values halves(const Layer& layer, double expansion) {
+  const int64_t half = hidden_width(layer.width(), expansion);
+  const Value both = (layer.scope / "cv1").conv(layer.x(), 2 * half);
+  return {slice(both, 3, 0, half), slice(both, 3, half, half)};
+}
+
+/// Runs blocks on the second half, and keeps the output of each.
+Value keep_every_block(const Layer& layer, double expansion,
+                       const std::function<Value(const Scope&, Value)>& block) {
+  Values parts = halves(layer, expansion);
+  for (int i = 0; i < layer.repeats; ++i) parts.push_back(block(layer.scope / "m" / i, parts.back()));
+  return (layer.scope / "cv2").conv(concat(parts), layer.width());
+}
+
+/// [channels, shortcut, groups, expansion]
+Value c2f(const Layer& layer) {
+  const Arguments& a = layer.arguments;
+  return keep_every_block(layer, a.number(3, 0.5), [&](const Scope& scope, Value x) {
+    return bottleneck(scope, x, {x.channels(), 1, a.flag(1, false), a.integer(2, 1), 3});
+  });
+}
+
+/// [channels, shortcut, groups, expansion]
+Value c2(const Layer& layer) {
+  const Arguments& a = layer.arguments;
+  Values parts = halves(layer, a.number(3, 0.5));
+  for (int i = 0; i < layer.repeats; ++i) {
+    parts[0] = bottleneck(layer.scope / "m" / i, parts[0],
+                          {parts[0].channels(), 1, a.flag(1, true), a.integer(2, 1), 3});
+  }
+  return (layer.scope / "cv2").conv(concat(parts), layer.width());
+}
+
+/// [channels, whether its blocks are C3k, expansion, attention, groups, shortcut]
+Value c3k2(const Layer& layer) {
+  const Arguments& a = layer.arguments;
+  require(!a.flag(3, false), "yoke has no C3k2 with attention");
+  const bool nests =
+      a.flag(1, false) || std::string_view("mlx").find(layer.scope.file().scale) != std::string_view::npos;
+  return keep_every_block(layer, a.number(2, 0.5), [&](const Scope& scope, Value x) {
+    Inner inner{x.channels(), 0.5, a.flag(5, true), a.integer(4, 1), 3};
+    if (!nests) return bottleneck(scope, x, inner);
+    inner.channels = hidden_width(x.channels(), 0.5);
+    inner.expansion = 1;
+    Value deep = (scope / "cv1").conv(x, inner.channels);
+    for (int i = 0; i < 2; ++i) deep = bottleneck(scope / "m" / i, deep, inner);
+    return (scope / "cv3").conv(concat({deep, (scope / "cv2").conv(x, inner.channels)}), x.channels());
+  });
+}
+
+/// Each head of 64 channels has queries and keys of half that, and a convolution of the values tells
+/// positions.
+Value position_attention(const Scope& scope, Value x) {
+  const ConvSettings linear{.activation = Identity{}};
+  const auto heads = static_cast<int>(x.channels() / 64);
+  require(heads > 0 && x.channels() % heads == 0, "{} channels cannot be divided among heads of about 64",
+          x.channels());
+  const int64_t key = x.channels() / heads / 2;
+  const int64_t each = 2 * key + x.channels() / heads;
+  const Value all = (scope / "qkv").conv(x, heads * each, linear);
+  const auto gather = [&](int64_t first, int64_t count) {
+    Values parts;
+    for (int head = 0; head < heads; ++head) parts.push_back(slice(all, 3, head * each + first, count));
+    return concat(parts);
+  };
+  const Value queries = gather(0, key);
+  const Value keys = gather(key, key);
+  const Value values = gather(2 * key, each - 2 * key);
+  const Value mixed = attend(queries, keys, values, heads);
+  return (scope / "proj")
+      .conv(
+          mixed + depthwise_conv(scope / "pe", values, x.channels(), {.kernel = 3, .activation = Identity{}}),
+          x.channels(), linear);
+}
+
+/// [channels, expansion]
+Value c2psa(const Layer& layer) {
+  require(layer.width() == layer.x().channels(), "it must keep its input's {} channels",
+          layer.x().channels());
+  Values parts = halves(layer, layer.arguments.number(1, 0.5));
+  Value& x = parts[1];
+  for (int i = 0; i < layer.repeats; ++i) {
+    const Scope block = layer.scope / "m" / i;
+    x = x + position_attention(block / "attn", x);
+    x = x +
+        (block / "ffn" / 1)
+            .conv((block / "ffn" / 0).conv(x, 2 * x.channels()), x.channels(), {.activation = Identity{}});
+  }
+  return (layer.scope / "cv2").conv(concat(parts), layer.width());
+}
+
+Value logits(const Scope& scope, Value x, int64_t channels, double first_bias, const ClassRows& rows) {
+  std::vector<StateEntry>& entries = scope.forward().entries;
+  const Value y = scope.convolution(x, channels, {}, true);
+  entries.back().class_rows = rows;
+  const Value bias =
+      scope.per_channel("bias", Role::bias, y, {channels}, [=](Random&, int64_t) { return first_bias; });
+  entries.back().class_rows = rows;
+  return y + bias;
+}
+
+using enum Module::Kind;
+const RegisterModules registered{
+    {"C2", c2, 4, repeats_inside},
+    {"C2PSA", c2psa, 2, repeats_inside},
+    {"C2f", c2f, 4, repeats_inside},
+    {"C3k2", c3k2, 6, repeats_inside},
+};
+
+}  // namespace
+
+Value point_head(const Layer& layer) {
+  const ModelFile& file = layer.scope.file();
+  const auto levels = static_cast<int>(layer.inputs.size());
+  require(levels <= AnchorGrid::max_levels, "a head has at most {} levels", AnchorGrid::max_levels);
+  Forward& forward = layer.scope.forward();
+  const int64_t box_width = std::max<int64_t>(layer.inputs[0].channels() / 4, 4 * box_bins);
+  const int64_t class_width = std::max<int64_t>(layer.inputs[0].channels(), std::min(file.classes, 100));
+  const bool is_separable = std::ranges::count(file.layers, "C3k2", &LayerSpec::module) > 0;
+  for (int level = 0; level < levels; ++level) {
+    const int stride = measure_level(layer.scope, layer.inputs[level], level, levels).stride;
+    const Scope box = layer.scope / "cv2" / level;
+    const Value features =
+        (box / 1).conv((box / 0).conv(layer.inputs[level], box_width, {3}), box_width, {3});
+    forward.box_heads.push_back(logits(box / 2, features, 4 * box_bins, 2, {}));
+
+    const Scope classes = layer.scope / "cv3" / level;
+    Value x = layer.inputs[level];
+    for (int i = 0; i < 2; ++i) {
+      x = is_separable
+              ? (classes / i / 1).conv(depthwise_conv(classes / i / 0, x, x.channels(), {3}), class_width)
+              : (classes / i).conv(x, class_width, {3});
+    }
+    // Five objects in a 640-pixel image, spread evenly over the classes.
+    forward.heads.push_back(logits(classes / 2, x, file.classes,
+                                   std::log(5.0 / file.classes / std::pow(640.0 / stride, 2)), {1, 0}));
+  }
+  // The bins' values, which upstream holds as a convolution. It counts as a parameter there.
+  (layer.scope / "dfl" / "conv")
+      .state("weight", Role::constant, {1, box_bins, 1, 1}, {box_bins},
+             [](Random&, int64_t bin) { return static_cast<double>(bin); });
+  return {};
+}
+
+}  // namespace yoke

@@ -1,0 +1,30 @@
+# The recipe of YOLOv8 and YOLO11. docs/training.md explains the keys.
+
+# Optimiser
+lr0: 0.01
+lrf: 0.01
+momentum: 0.937
+weight_decay: 0.0005
+warmup_epochs: 3.0
+warmup_momentum: 0.8
+warmup_bias_lr: 0.1
+
+# Loss
+box: 7.5
+dfl: 1.5
+cls: 0.5
+
+# Augmentation
+mosaic: 1.0
+mixup: 0.0
+scale: 0.5
+translate: 0.1
+degrees: 0.0
+shear: 0.0
+perspective: 0.0
+hsv_h: 0.015
+hsv_s: 0.7
+hsv_v: 0.4
+fliplr: 0.5
+flipud: 0.0
+copy_paste: 0.0

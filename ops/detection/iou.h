@@ -1,0 +1,122 @@
+#pragma once
+// The measures of overlap that a box loss can use. V is float, double or a Dual, which differentiates them.
+
+#include <numbers>
+#include <string_view>
+#include <tuple>
+
+#include "ops/detection/box.h"
+
+namespace yoke {
+
+/// What most measures are made of.
+template <class V>
+struct BoxPair {
+  V united, iou;
+  /// Of the smallest box around both.
+  V width, height;
+  V epsilon;
+
+  YOKE_HD BoxPair(const Box<V>& a, const Box<V>& b, const IouEpsilons& epsilons)
+      : united(a.width * (a.height + V(epsilons.height)) + b.width * (b.height + V(epsilons.height)) -
+               intersection(a, b) + V(epsilons.general)),
+        iou(intersection(a, b) / united),
+        width(std::max(a.right(), b.right()) - std::min(a.left(), b.left())),
+        height(std::max(a.bottom(), b.bottom()) - std::min(a.top(), b.top())),
+        epsilon(epsilons.general) {}
+};
+
+template <class V>
+YOKE_HD V square(const V& v) {
+  return v * v;
+}
+
+/// arXiv:1902.09630
+struct GeneralizedIou {
+  static constexpr auto name = "giou";
+  template <class V>
+  YOKE_HD static V of(const Box<V>& a, const Box<V>& b, const IouEpsilons& epsilons) {
+    const BoxPair<V> pair(a, b, epsilons);
+    const V hull = pair.width * pair.height + pair.epsilon;
+    return pair.iou - (hull - pair.united) / hull;
+  }
+};
+
+/// arXiv:1911.08287
+struct DistanceIou {
+  static constexpr auto name = "diou";
+  template <class V>
+  YOKE_HD static V of(const Box<V>& a, const Box<V>& b, const IouEpsilons& epsilons) {
+    const BoxPair<V> pair(a, b, epsilons);
+    return pair.iou - (square(a.x - b.x) + square(a.y - b.y)) /
+                          (square(pair.width) + square(pair.height) + pair.epsilon);
+  }
+};
+
+/// From the same paper.
+struct CompleteIou {
+  static constexpr auto name = "ciou";
+  template <class V>
+  YOKE_HD static V of(const Box<V>& a, const Box<V>& b, const IouEpsilons& epsilons) {
+    const BoxPair<V> pair(a, b, epsilons);
+    const V steeper(epsilons.aspect);
+    const V skew =
+        square((aspect_angle(b.width, b.height + steeper) - aspect_angle(a.width, a.height + steeper)) *
+               V(2 / std::numbers::pi));
+    const V weight = detached(skew / (skew + std::max(V(1) - pair.iou, V(0)) + pair.epsilon));
+    return DistanceIou::of(a, b, epsilons) - skew * weight;
+  }
+};
+
+/// arXiv:2101.08158
+struct EfficientIou {
+  static constexpr auto name = "eiou";
+  template <class V>
+  YOKE_HD static V of(const Box<V>& a, const Box<V>& b, const IouEpsilons& epsilons) {
+    const BoxPair<V> pair(a, b, epsilons);
+    return DistanceIou::of(a, b, epsilons) - square(a.width - b.width) / (square(pair.width) + pair.epsilon) -
+           square(a.height - b.height) / (square(pair.height) + pair.epsilon);
+  }
+};
+
+/// arXiv:2205.12740
+struct ScyllaIou {
+  static constexpr auto name = "siou";
+  template <class V>
+  YOKE_HD static V of(const Box<V>& a, const Box<V>& b, const IouEpsilons& epsilons) {
+    const BoxPair<V> pair(a, b, epsilons);
+    const V across = std::max(a.x - b.x, b.x - a.x);
+    const V down = std::max(a.y - b.y, b.y - a.y);
+    // The angle cost is the sine of twice the angle between the centres.
+    const V sharpness = V(2) - V(2) * across * down / (square(across) + square(down) + pair.epsilon);
+    const auto rise = [](const V& x) { return V(1) - exponential(V(0) - x); };
+    const auto misfit = [&](const V& p, const V& q) {
+      return square(square(rise(V(1) - std::min(p, q) / (std::max(p, q) + pair.epsilon))));
+    };
+    const V distance = rise(sharpness * square(across / (pair.width + pair.epsilon))) +
+                       rise(sharpness * square(down / (pair.height + pair.epsilon)));
+    return pair.iou - (distance + misfit(a.width, b.width) + misfit(a.height, b.height)) * V(0.5);
+  }
+};
+
+/// This list gives each its name for the hyperparameter `iou_loss`, its kernels and its gradient check.
+using IouVariants = std::tuple<CompleteIou, GeneralizedIou, DistanceIou, EfficientIou, ScyllaIou>;
+
+constexpr auto iou_names =
+    std::apply([](auto... each) { return std::array{std::string_view(each.name)...}; }, IouVariants{});
+
+/// One of them, by its position.
+struct Overlap {
+  size_t variant = 0;
+  IouEpsilons epsilons{};
+
+  template <size_t Position = 0, class V>
+  YOKE_HD V operator()(const Box<V>& a, const Box<V>& b) const {
+    if constexpr (Position + 1 < std::tuple_size_v<IouVariants>) {
+      if (variant != Position) return operator()<Position + 1>(a, b);
+    }
+    return std::tuple_element_t<Position, IouVariants>::of(a, b, epsilons);
+  }
+};
+
+}  // namespace yoke

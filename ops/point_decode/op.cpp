@@ -1,0 +1,20 @@
+#include "ops/point_decode/op.h"
+
+#include "ops/detection/points.h"
+
+namespace yoke {
+
+Types ExpectDistances::infer(const Types& inputs) const {
+  require_inputs(inputs, grid.level_count);
+  require_point_heads(grid, inputs, 0, 4 * box_bins);
+  return {{real_of(inputs[0].dtype), {grid.cells(), 4}}};
+}
+
+Types DecodePoints::infer(const Types& inputs) const {
+  require_inputs(inputs, 1 + grid.level_count);
+  require_point_heads(grid, inputs, 1, grid.classes);
+  require_type(inputs[0], {real_of(inputs[1].dtype), {grid.cells(), 4}});
+  return {{inputs[0].dtype, {grid.images, grid.cells() / grid.images, grid.logits()}}};
+}
+
+}  // namespace yoke

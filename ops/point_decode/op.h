@@ -1,0 +1,27 @@
+#pragma once
+
+#include "engine/graph.h"
+#include "ops/detection/grid.h"
+
+namespace yoke {
+
+/// (box heads...) -> [cell, 4]: the expected bin of each side, which is its distance in cells. Its gradient
+/// is part of PointLoss's.
+struct ExpectDistances {
+  static constexpr auto name = "expect_distances";
+  static constexpr bool stops_gradient = true;
+  AnchorGrid grid;
+
+  Types infer(const Types& inputs) const;
+};
+
+/// (distances, class heads...) -> predictions as DecodeAnchors gives them. The best class's probability
+/// stands in for objectness, and the classes' are relative to it, so that their products are the scores.
+struct DecodePoints {
+  static constexpr auto name = "decode_points";
+  AnchorGrid grid;
+
+  Types infer(const Types& inputs) const;
+};
+
+}  // namespace yoke

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "engine/graph.h"
+#include "ops/detection/iou.h"
+
+namespace yoke {
+
+/// (distances, targets, starts, owners, weights, weight sum, box heads..., class heads...) -> (total, parts)
+///
+/// `parts` holds the weighted box, distribution focal (arXiv:2006.04388) and class losses, each over the
+/// weight sum, and `total` their sum times the number of images. Only `total` has a gradient.
+struct PointLoss {
+  static constexpr auto name = "point_loss";
+  static constexpr size_t first_head = 6;
+  AnchorGrid grid;
+  double box = 7.5, distribution = 1.5, classes = 0.5;
+  Overlap overlap{};
+  /// Those that the weight sum covers, which may include other ranks'.
+  int images = 1;
+
+  Types infer(const Types& inputs) const;
+  void gradient(Backward& b) const;
+};
+
+/// (PointLoss's inputs..., dtotal) -> dheads...
+struct PointLossGrad {
+  static constexpr auto name = "point_loss_grad";
+  PointLoss loss;
+
+  Types infer(const Types& inputs) const;
+};
+
+}  // namespace yoke

@@ -1,0 +1,14 @@
+#include "ops/task_align/op.h"
+
+#include "ops/detection/points.h"
+
+namespace yoke {
+
+Types TaskAlign::infer(const Types& inputs) const {
+  require_inputs(inputs, 3 + grid.level_count);
+  require_point_heads(grid, inputs, 3, grid.classes);
+  require_point_labels(grid, inputs);
+  return {{DType::i32, {grid.cells()}}, {inputs[0].dtype, {grid.cells()}}, {inputs[0].dtype, {1}}};
+}
+
+}  // namespace yoke
