@@ -49,7 +49,7 @@ std::vector<Detection> in_own_pixels(std::vector<Detection> detections, const Im
 Validator::Validator(const Model& model, const Split& examples, int image_size, int batch_size,
                      NmsSettings nms, const Division& division)
     : classes_(model.file().classes),
-      nms_(nms),
+      nms_(std::move(nms)),
       images_(examples, image_size, true),
       batches_(validation_batches(examples, static_cast<int>(ceil_div(batch_size, division.ranks)),
                                   image_size, model.size_step())) {

@@ -113,7 +113,8 @@ class Results(RankTest):
     def test_an_interrupted_run_resumes_to_the_same_bytes(self):
         self.result(f"shapes --output many --train-images {21 if ON_GPU else 301} --val-images 5 --img 48")
         # At this batch size, gradients accumulate within the warm-up.
-        line = f"{TRAIN} --data many/data.yaml --epochs {4 if ON_GPU else 6} --multi-scale 40 48 --image-weights {ranks(2)}"
+        line = f"{TRAIN} --data many/data.yaml --epochs {4 if ON_GPU else 6} --multi-scale 40 48 --image-weights"
+        line += f" {ranks(2)}"
         self.result(f"{line} --name whole --workers 1")
         process = self.running(f"{line} --name cut")
         for number in (signal.SIGINT, signal.SIGTERM):
