@@ -3,7 +3,14 @@ project(
   'cpp',
   version: '0.2.0',
   meson_version: '>=1.12',
-  default_options: ['cpp_std=c++20', 'optimization=2', 'debug=false', 'warning_level=2', 'b_ndebug=true'],
+  default_options: [
+    'cpp_std=c++20',
+    'optimization=2',
+    'debug=false',
+    'warning_level=2',
+    'b_ndebug=true',
+    'pkgconfig.relocatable=true',
+  ],
 )
 
 fs = import('fs')
@@ -11,7 +18,7 @@ prefix = get_option('prefix')
 cpp = meson.get_compiler('cpp')
 root = include_directories('.')
 # Without errno, square roots and exponentials can be vectorised.
-add_project_arguments('-fno-math-errno', language: 'cpp')
+add_project_arguments('-fno-math-errno', '-DYOKE_VERSION="@0@"'.format(meson.project_version()), language: 'cpp')
 
 fmt = dependency('fmt', include_type: 'system')
 eigen = dependency('eigen3', include_type: 'system')
@@ -87,10 +94,11 @@ foreach target : get_option('cpu_targets')
   )
 endforeach
 
+kernel_nvcc_flags = ['-DYOKE_CUDA', '--extended-lambda', '--expt-relaxed-constexpr']
+# nvcc cannot run fmt's compile-time checks; the host build of the same files in tests/ does.
+kernel_nvcc_flags += ['-DFMT_CONSTEVAL=', '-DFMT_USE_CONSTEXPR=1']
 if with_cuda
-  nvcc_flags = ['-DYOKE_CUDA', '--extended-lambda', '--expt-relaxed-constexpr', '--compress-mode=size']
-  # nvcc cannot run fmt's compile-time checks; the host build of the same files in tests/ does.
-  nvcc_flags += ['-DFMT_CONSTEVAL=', '-DFMT_USE_CONSTEXPR=1']
+  nvcc_flags = kernel_nvcc_flags + ['--compress-mode=size']
   oldest_gpu = '-DYOKE_OLDEST_GPU=' + get_option('gpu_architectures')[0]
   architecture_flags = [oldest_gpu]
   foreach architecture : get_option('gpu_architectures')
@@ -134,15 +142,34 @@ quick_to_compile = ['optimization=0']
 command = executable(
   'yoke',
   command_sources,
-  cpp_args: '-DYOKE_VERSION="@0@"'.format(meson.project_version()),
   override_options: quick_to_compile + ['unity=on', 'unity_size=100'],
   dependencies: [yoke, cli11],
   install: true,
   install_rpath: '$ORIGIN' / fs.relative_to(prefix / library_folder, prefix / get_option('bindir')),
 )
 install_subdir('models', install_dir: get_option('datadir') / 'yoke', exclude_files: ['meson.build', 'shipped.cpp.in'])
+install_subdir('examples', install_dir: get_option('datadir') / 'yoke')
 install_subdir('docs', install_dir: get_option('datadir') / 'doc/yoke')
 install_data('README.md', 'CHANGELOG.md', install_dir: get_option('datadir') / 'doc/yoke')
+
+meson.add_install_script('tools/install-headers', meson.project_source_root(), get_option('includedir') / 'yoke')
+library_flags = ['-L${libdir}/yoke', '-Wl,-rpath,${libdir}/yoke']
+pkgconfig = import('pkgconfig')
+pkgconfig.generate(
+  name: 'yoke',
+  description: 'Dataflow graphs with autograd and planned memory, on CPUs and GPUs',
+  subdirs: 'yoke',
+  libraries: library_flags + ['-lyoke_engine'],
+  requires: ['fmt'],
+)
+pkgconfig.generate(
+  name: 'yoke-plugin',
+  description: 'Ops, kernels and modules for yoke --plugin',
+  libraries: library_flags + ['-lyoke'],
+  requires: ['yoke', 'libhwy', 'yaml-cpp'],
+  extra_cflags: ['-DYOKE_PLUGIN_FOR=' + meson.project_version()],
+  unescaped_variables: {'cuda_flags': ' '.join(kernel_nvcc_flags)},
+)
 
 alias_target('product', command, back_ends)
 

@@ -56,8 +56,8 @@ TrainingSamples::TrainingSamples(const ImageStore& images, const Augmentation& a
   }
 }
 
-std::vector<Layer> TrainingSamples::mosaic(std::span<const int> sources, cv::Size frame, Random& random,
-                                           std::vector<SampleBox>& boxes) const {
+std::vector<ImageLayer> TrainingSamples::mosaic(std::span<const int> sources, cv::Size frame, Random& random,
+                                                std::vector<SampleBox>& boxes) const {
   Scene scene(images_.examples(), images_.side(), frame);
   if (random.chance(augmentation_.mosaic_of_9)) {
     scene.place_mosaic_of_9(sources, random);
@@ -68,12 +68,12 @@ std::vector<Layer> TrainingSamples::mosaic(std::span<const int> sources, cv::Siz
   return scene.warp(augmentation_, random, boxes);
 }
 
-std::vector<Layer> TrainingSamples::paste_in(cv::Size frame, Random& random,
-                                             std::vector<SampleBox>& boxes) const {
+std::vector<ImageLayer> TrainingSamples::paste_in(cv::Size frame, Random& random,
+                                                  std::vector<SampleBox>& boxes) const {
   static constexpr std::array<std::pair<double, int>, 5> tries_by_share{
       {{0.75, 2}, {0.5, 4}, {0.25, 4}, {0.125, 4}, {0.0625, Augmentation::most_pasted - 14}}};
   const double pixel = static_cast<double>(std::max(frame.width, frame.height)) / images_.side();
-  std::vector<Layer> layers;
+  std::vector<ImageLayer> layers;
   const auto try_one = [&](double share) {
     const cv::Rect2d gap = random_gap(frame, share, random);
     const auto is_hidden = [&](const SampleBox& box) { return hides(gap, box.area); };
@@ -130,8 +130,8 @@ std::vector<Label> TrainingSamples::render_one(int slot, cv::Mat& image) const {
   const double across = random.chance(a.flip_across) ? 1 : 0;
   const cv::Matx33d flip(1 - 2 * across, 0, across * frame.width, 0, 1 - 2 * down, down * frame.height, 0, 0,
                          1);
-  for (std::vector<Layer>* layers : {&painting.layers, &painting.mixed, &painting.pasted}) {
-    for (Layer& layer : *layers) layer.to_frame = flip * layer.to_frame;
+  for (std::vector<ImageLayer>* layers : {&painting.layers, &painting.mixed, &painting.pasted}) {
+    for (ImageLayer& layer : *layers) layer.to_frame = flip * layer.to_frame;
   }
   const std::vector<int> unread = painting.paint(images_, image);
 

@@ -12,7 +12,7 @@
 namespace yoke {
 
 class Random;
-struct Layer;
+struct ImageLayer;
 struct SampleBox;
 
 /// One epoch of augmented samples. Each is a function of the seed, the epoch and its slot alone.
@@ -28,9 +28,9 @@ class TrainingSamples {
 
  private:
   std::vector<Label> render_one(int slot, cv::Mat& image) const;
-  std::vector<Layer> mosaic(std::span<const int> sources, cv::Size frame, Random& random,
-                            std::vector<SampleBox>& boxes) const;
-  std::vector<Layer> paste_in(cv::Size frame, Random& random, std::vector<SampleBox>& boxes) const;
+  std::vector<ImageLayer> mosaic(std::span<const int> sources, cv::Size frame, Random& random,
+                                 std::vector<SampleBox>& boxes) const;
+  std::vector<ImageLayer> paste_in(cv::Size frame, Random& random, std::vector<SampleBox>& boxes) const;
 
   const ImageStore& images_;
   Augmentation augmentation_;

@@ -57,6 +57,7 @@ Value Graph::state(const std::string& name, TensorType type) {
 
 Values Graph::add(Op op, const Values& inputs) {
   Node node{std::move(op), {}, {}, {}, {}, label_, in_backward_};
+  require_unique_op(node.op.name());
   try {
     for (const Value& input : inputs) {
       require(input.graph == this, "input {} belongs to another graph", node.inputs.size());

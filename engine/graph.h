@@ -46,6 +46,8 @@ struct Node {
   double flops() const { return op.flops(input_types, output_types); }
   /// The type that selects the node's kernel: the narrowest floating-point type among its operands.
   DType element_type() const;
+  /// Such as "model.4.cv1.conv conv_input_grad".
+  std::string title() const { return label + (label.empty() ? "" : " ") + std::string(op.name()); }
   /// The op, label and operand types, for messages.
   std::string describe() const;
 };

@@ -14,10 +14,9 @@
 // One with work to do at planning time has a constructor from (const Node&, Context&) instead.
 #pragma once
 
-#include <map>
 #include <memory>
-#include <string_view>
-#include <utility>
+
+#include "engine/registry.h"
 
 #ifdef YOKE_CUDA
 #include "engine/cuda/launch.cuh"
@@ -27,31 +26,23 @@
 
 namespace yoke {
 
-/// The kernels of the module that this is compiled into.
-class KernelTable {
+/// Adds kernels, for each element type of the back end, when the library that holds them is loaded.
+template <template <class> class... Kernels>
+class RegisterKernels {
  public:
-  static KernelTable& instance() {
-    static KernelTable table;
-    return table;
-  }
-
-  template <template <class> class K, class... Elements>
-  void add(TypeList<Elements...> /*elements*/) {
-    (factories_.emplace(Key{decltype(K<Elements>::op)::name, element_dtype<Elements>}, &make<K<Elements>>),
-     ...);
-  }
-
-  Kernel prepare(const Node& node, Context& context, const Backend& backend) const {
-    const auto found = factories_.find({node.op.name(), node.element_type()});
-    if (found == factories_.end()) refuse("{} has no kernel for {}", backend.name(), node.describe());
-    return found->second(node, context);
-  }
+  RegisterKernels() { (add<Kernels>(ElementTypes{}), ...); }
 
  private:
-  using Key = std::pair<std::string_view, DType>;
+  template <template <class> class K, class... Elements>
+  static void add(TypeList<Elements...> /*elements*/) {
+    using Operation = decltype(K<float>::op);
+    note_op_type(Operation::name, typeid(Operation));
+    (add_kernel(kernel_owner, Operation::name, element_dtype<Elements>, &make<K<Elements>>), ...);
+  }
 
   template <class K>
-  static Kernel make(const Node& node, Context& context) {
+  static Kernel make(const Node& node, void* backend_context) {
+    auto& context = *static_cast<Context*>(backend_context);
     std::shared_ptr<const K> made;
     if constexpr (std::is_aggregate_v<K>) {
       made = std::make_shared<const K>(K{node.op.as<decltype(K::op)>()});
@@ -69,14 +60,6 @@ class KernelTable {
     }
     return kernel;
   }
-
-  std::map<Key, Kernel (*)(const Node&, Context&)> factories_;
-};
-
-/// Adds kernels, for each element type of the back end, when the module is loaded.
-template <template <class> class... Kernels>
-struct RegisterKernels {
-  RegisterKernels() { (KernelTable::instance().add<Kernels>(ElementTypes{}), ...); }
 };
 
 }  // namespace yoke

@@ -5,6 +5,8 @@
 
 #include <filesystem>
 
+#include "engine/plugins.h"
+
 namespace yoke {
 namespace {
 
@@ -18,6 +20,7 @@ std::filesystem::path module_folder() {
 std::filesystem::path cuda_module() {
   std::filesystem::path module = module_folder() / "libyoke_cuda.so";
   require(exists(module), "this yoke was built without CUDA");
+  load_plugins_cuda_kernels();
   return module;
 }
 

@@ -2,8 +2,10 @@
 
 #include <memory>
 #include <string_view>
+#include <typeinfo>
 #include <vector>
 
+#include "engine/plugin_stamp.h"
 #include "engine/tensor.h"
 
 namespace yoke {
@@ -22,6 +24,10 @@ struct Sharing {
   int64_t views_from_channel = -1;
 };
 
+/// Ops are told apart by name, so `require_unique_op` refuses one that two types were noted under.
+bool note_op_type(std::string_view name, const std::type_info& type);
+void require_unique_op(std::string_view name);
+
 /// A node's operation, made from any struct with these members, of which only the first two are required:
 ///
 ///     static constexpr auto name = "shuffle";
@@ -29,14 +35,16 @@ struct Sharing {
 ///     void gradient(Backward&) const;          // emits the nodes that differentiate this one
 ///     double flops(const Types& inputs, const Types& outputs) const;
 ///     Sharing sharing(const Types& inputs) const;
-///     static constexpr bool is_effect = true;       // writes its first input, which is state, or meets
-///     other ranks static constexpr bool is_cheap = true;        // costs little more to repeat than to read
-///     back static constexpr bool stops_gradient = true;  // its outputs count as constants
+///     static constexpr bool is_effect = true;       // writes state, its first input, or meets other ranks
+///     static constexpr bool is_cheap = true;        // costs little more to repeat than to read back
+///     static constexpr bool stops_gradient = true;  // its outputs count as constants
 class Op {
  public:
   template <class T>
   // NOLINTNEXTLINE(google-explicit-constructor)
-  Op(T op) : self_(std::make_shared<const Holder<T>>(std::move(op))) {}
+  Op(T op) : self_(std::make_shared<const Holder<T>>(std::move(op))) {
+    [[maybe_unused]] static const bool is_noted = note_op_type(T::name, typeid(T));
+  }
 
   std::string_view name() const { return self_->name(); }
   Types infer(const Types& inputs) const { return self_->infer(inputs); }

@@ -77,8 +77,8 @@ std::string Arguments::word(size_t index, const std::string& fallback) const {
 
 Activation Arguments::activation(size_t index, const Activation& standard) const {
   if (index >= values_.size()) return standard;
-  if (!has(index)) return Identity{};
-  if (const auto wanted = parse_flag(values_[index].text)) return *wanted ? standard : Identity{};
+  if (!has(index)) return activations::identity;
+  if (const auto wanted = parse_flag(values_[index].text)) return *wanted ? standard : activations::identity;
   return parse_activation(values_[index].text);
 }
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "ops/activation/functions.h"
+#include "ops/activation/activation.h"
 
 namespace yoke {
 

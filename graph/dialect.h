@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "ops/activation/functions.h"
+#include "ops/activation/activation.h"
 #include "ops/detection/box.h"
 
 namespace yoke {
@@ -16,7 +16,7 @@ struct Dialect {
   /// What the names of its state start with.
   std::string_view root = "model";
   /// Of Conv, unless the model file names another.
-  Activation activation = Silu{};
+  Activation activation = activations::silu;
   double norm_epsilon = 1e-3;
   /// Upstream measures its strides by running a new model on zeros, which leaves the running variance at 0.9.
   double first_variance = 0.9;
@@ -107,7 +107,7 @@ inline constexpr Dialect yolov7_dialect{
 inline constexpr Dialect scaled_yolov4_dialect = [] {
   Dialect dialect = yolov7_dialect;
   dialect.name = "scaled-yolov4";
-  dialect.activation = Activation(Mish{});
+  dialect.activation = activations::mish;
   dialect.epsilons = {.general = 1e-16, .height = 0, .aspect = 0};
   dialect.has_yolov4_gains = true;
   dialect.offers_sim_ota = false;

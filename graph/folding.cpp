@@ -93,7 +93,7 @@ Weights with_shortcut(Weights weights, const ScaleShift& affine) {
 struct Channelwise {
   ValueId x;
   Lazy<ScaleShift> affine;
-  Activation activation = Identity{};
+  Activation activation = {};
 };
 
 /// activation(conv(x, filter) + bias)
@@ -104,7 +104,7 @@ struct Convolution {
   ValueId filter;
   Lazy<Weights> weights;
   bool has_bias = false;
-  Activation activation = Identity{};
+  Activation activation = {};
 
   /// Null if it is depthwise.
   const Conv* dense() const { return op.is<Conv>() ? &op.as<Conv>() : nullptr; }
@@ -190,8 +190,8 @@ class Folder {
   template <class Form>
   const Form* absorbable(const std::map<ValueId, Form>& forms, ValueId id) const {
     const auto found = forms.find(id);
-    const bool can = found != forms.end() && readers_[id] == 1 &&
-                     std::holds_alternative<Identity>(found->second.activation);
+    const bool can =
+        found != forms.end() && readers_[id] == 1 && found->second.activation == activations::identity;
     return can ? &found->second : nullptr;
   }
 

@@ -73,7 +73,7 @@ Forward Model::build(Graph& graph, const BatchShape& shape, bool training, const
   const bool is_grey = file_.input_channels == 1;
   const Value bytes = graph.input(
       "images", {DType::u8, {shape.images, shape.height, shape.width, is_grey ? 3 : file_.input_channels}});
-  const Value image = emit(ScalePixels{dtype_, is_grey}, {bytes});
+  const Value image = forward.named["images"] = emit(ScalePixels{dtype_, is_grey}, {bytes});
   for (int index = 0; index < std::ssize(file_.layers); ++index) {
     const LayerSpec& spec = file_.layers[index];
     Values inputs;
@@ -82,7 +82,7 @@ Forward Model::build(Graph& graph, const BatchShape& shape, bool training, const
     graph.set_label(scope.path());
     try {
       const Value output = build_layer(spec, scope, inputs, index + 1 == std::ssize(file_.layers));
-      if (output) forward.layers.push_back(output);
+      if (output) forward.layers.push_back(scope.named(output));
     } catch (const InputError& error) {
       refuse("{}: layer {} ({}): {}", spec.where, index, spec.module, error.what());
     }

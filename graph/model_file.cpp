@@ -79,7 +79,7 @@ LayerSpec read_layer(const YamlFile& file, const YAML::Node& node, int index, do
   }
   const Module* module = find_module(layer.module);
   if (module == nullptr || module->only_in == &darknet_dialect) {
-    refuse("{}: unknown module {}; the known ones are {}", layer.where, layer.module,
+    refuse("{}: unknown module {}; the known ones are {}, and --plugin adds more", layer.where, layer.module,
            fmt::join(module_names(), ", "));
   }
   std::vector<Argument> arguments;

@@ -34,7 +34,7 @@ struct ModelFile {
   int widest = 65536;
   /// The key in `scales`, if the file has those.
   std::string scale;
-  Activation activation = Silu{};
+  Activation activation = activations::silu;
   /// Exceptions, by the path of their module.
   std::map<std::string, Activation> activations;
   /// For each level, widths and heights in turn, in pixels.

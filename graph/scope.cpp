@@ -71,7 +71,7 @@ Value Scope::filter(Value x, const Shape& shape, const ConvSettings& settings, b
   const Shape padded{may_pad ? round_up(channels, multiple) : channels, k, k, x.channels() / settings.groups};
   const Value weights = state("weight", Role::weight, shape, padded, uniform_by_fan_in(shape[1] * k * k));
   const int padding = settings.padding.value_or(static_cast<int>((settings.dilation * (k - 1) + 1) / 2));
-  return convolve(x, weights, {settings.stride, padding, settings.dilation, settings.groups});
+  return named(convolve(x, weights, {settings.stride, padding, settings.dilation, settings.groups}));
 }
 
 Value Scope::convolution(Value x, int64_t channels, const ConvSettings& settings, bool may_pad) const {
@@ -82,12 +82,13 @@ Value Scope::convolution(Value x, int64_t channels, const ConvSettings& settings
 Value Scope::biased_convolution(Value x, int64_t channels, const ConvSettings& settings) const {
   const Value y = convolution(x, channels, settings);
   const int64_t fan_in = x.channels() / settings.groups * settings.kernel * settings.kernel;
-  return y + per_channel("bias", Role::bias, y, {channels}, uniform_by_fan_in(fan_in));
+  return named(y + per_channel("bias", Role::bias, y, {channels}, uniform_by_fan_in(fan_in)));
 }
 
 Value Scope::linear(Value x, int64_t channels, bool has_bias) const {
   const Value y = filter(x, {channels, x.channels()}, {}, false);
-  return has_bias ? y + per_channel("bias", Role::bias, y, {channels}, uniform_by_fan_in(x.channels())) : y;
+  return has_bias ? named(y + per_channel("bias", Role::bias, y, {channels}, uniform_by_fan_in(x.channels())))
+                  : y;
 }
 
 Value Scope::batch_norm(Value x, const Activation& activation) const {
@@ -105,7 +106,8 @@ Value Scope::batch_norm(Value x, const Activation& activation) const {
 
 Value Scope::conv(Value x, int64_t channels, const ConvSettings& settings) const {
   const Value filtered = (*this / "conv").convolution(x, channels, settings);
-  return (*this / "bn").batch_norm(filtered, activation(settings.activation.value_or(file_->activation)));
+  return named(
+      (*this / "bn").batch_norm(filtered, activation(settings.activation.value_or(file_->activation))));
 }
 
 }  // namespace yoke

@@ -23,6 +23,8 @@ struct Forward {
   /// All of the model's state, and beside each entry its value; null for those that graphs never read.
   std::vector<StateEntry> entries;
   Values state;
+  /// What `yoke dump` can write, by the path of the module that gives it.
+  std::map<std::string, Value> named;
   /// By the path of the module that applies it.
   std::map<std::string, Activation> activations;
 };
@@ -58,6 +60,9 @@ class Scope {
   const ModelFile& file() const { return *file_; }
   Forward& forward() const { return *forward_; }
   bool training() const { return training_; }
+
+  /// Makes `value` this module's output for `yoke dump`, and returns it.
+  Value named(Value value) const { return forward_->named[path_] = value; }
 
   Value state(const std::string& name, Role role, const Shape& shape, const Shape& device_shape,
               Initial initial) const;

@@ -57,6 +57,11 @@ HostTensor in_device_layout(const StateEntry& entry, const StateDict& state, DTy
   return resized(std::move(tensor), entry.device_shape);
 }
 
+HostTensor in_pytorch_layout(const StateEntry& entry, HostTensor tensor) {
+  tensor = resized(std::move(tensor), unpadded_shape(entry));
+  return is_permuted(entry) ? tensor.permuted({0, 3, 1, 2}) : tensor.reshaped(entry.shape);
+}
+
 StateLayout::StateLayout(std::vector<StateEntry> entries)
     : entries_(std::move(entries)), first_rows_(entries_.size(), -1) {
   int64_t row = 0;
@@ -95,11 +100,8 @@ LazyTensors StateLayout::save(const DeviceTensor& flat, const std::string& prefi
   LazyTensors state;
   for_each_part(flat, [&](const StateEntry& entry, const DeviceTensor& part) {
     if (!entry.is_stored) return;
-    state[prefix + entry.name] = {
-        {part.type().dtype, entry.shape}, [&entry, part] {
-          const HostTensor tensor = resized(part.download(), unpadded_shape(entry));
-          return is_permuted(entry) ? tensor.permuted({0, 3, 1, 2}) : tensor.reshaped(entry.shape);
-        }};
+    state[prefix + entry.name] = {{part.type().dtype, entry.shape},
+                                  [&entry, part] { return in_pytorch_layout(entry, part.download()); }};
   });
   return state;
 }

@@ -56,6 +56,7 @@ StateDict initial_state(const std::vector<StateEntry>& entries, uint64_t seed);
 /// An entry as graphs see it. Refuses a state dict that lacks it or has it in another shape.
 HostTensor in_device_layout(const StateEntry& entry, const StateDict& state, DType dtype,
                             const std::string& prefix = "");
+HostTensor in_pytorch_layout(const StateEntry& entry, HostTensor tensor);
 
 /// Places entries in a buffer of [rows, row_width], each starting a row and grouped by role, so that one
 /// kernel can update them all. Gradients and velocities are the first `trained_rows` of the same layout.

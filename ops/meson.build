@@ -6,6 +6,7 @@ portable_ops = [
   'anchor_match',
   'arithmetic',
   'batch_norm',
+  'box_overlap',
   'candidates',
   'collective',
   'concat',
@@ -22,7 +23,7 @@ portable_ops = [
   'upsample',
 ]
 
-op_sources = files('conv/op.cpp', 'detection/grid.cpp', 'detection/points.cpp', 'matmul/op.cpp')
+op_sources = files('activation/activation.cpp', 'examples.cpp', 'conv/op.cpp', 'detection/grid.cpp', 'detection/overlap.cpp', 'detection/points.cpp', 'matmul/op.cpp')
 cpu_kernels = files('conv/cpu.cpp', 'matmul/cpu.cpp')
 cuda_kernels = files('conv/cuda.cu', 'matmul/cuda.cu')
 cuda_host_kernels = files('conv/cudnn_plan.cpp', 'conv/cudnn_tuning.cpp')

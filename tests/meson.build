@@ -67,29 +67,44 @@ parity = executable('parity', 'reference/parity.cpp', override_options: quick_to
 # tools/fuzz links it; building it here keeps it compiling and linted.
 static_library('fuzz_readers', 'fuzz/readers.cpp', override_options: quick_to_compile, dependencies: yoke)
 
+plugin = declare_dependency(compile_args: '-DYOKE_PLUGIN_FOR=' + meson.project_version(), dependencies: [yoke, highway])
+faulty_plugin = shared_module(
+  'faulty',
+  'plugins/faulty.cpp',
+  override_options: quick_to_compile,
+  gnu_symbol_visibility: 'hidden',
+  dependencies: plugin,
+)
+# The manual's test builds these against an installed copy. Naming them here gets them linted.
+static_library(
+  'examples',
+  files('../examples/classifier/main.cpp', '../examples/shuffle/kernel.cpp', '../examples/shuffle/plugin.cpp'),
+  build_by_default: false,
+  dependencies: plugin,
+)
+
 python = find_program('python3')
-command_tests = files('cli/test_commands.py')
-result_tests = files('cli/test_results.py')
-rank_tests = files('cli/test_ranks.py')
-weight_tests = files('cli/test_weights.py')
-command_environment = {'YOKE': command.full_path()}
+command_environment = {
+  'YOKE': command.full_path(),
+  'MESON': find_program('meson').full_path(),
+  'FAULTY_PLUGIN': faulty_plugin.full_path(),
+}
 add_test_setup('default', is_default: true, timeout_multiplier: 20)
 
 test('ops', op_tests, suite: 'cpu', depends: back_ends)
 test('units', unit_tests, suite: 'cpu', depends: back_ends)
-test('commands', python, args: command_tests, env: command_environment, suite: 'cpu', depends: [command] + back_ends)
-test('ranks', python, args: rank_tests, env: command_environment, suite: 'cpu', depends: [command] + back_ends)
-test('results', python, args: result_tests, env: command_environment, suite: 'cpu', depends: [command] + back_ends)
-test('datasets', python, args: files('cli/test_datasets.py'), env: command_environment, suite: 'cpu', depends: [command] + back_ends)
-test(
-  'manual',
-  python,
-  args: files('cli/test_manual.py'),
-  env: command_environment + {'MESON': find_program('meson').full_path()},
-  suite: 'cpu',
-  depends: [command] + back_ends,
-)
-test('weights', python, args: weight_tests, env: command_environment, suite: 'cpu', depends: [command] + back_ends)
+command_tests = {}
+foreach name : ['commands', 'datasets', 'manual', 'ranks', 'research', 'results', 'weights']
+  command_tests += {name: files('cli' / 'test_@0@.py'.format(name))}
+  test(
+    name,
+    python,
+    args: command_tests[name],
+    env: command_environment,
+    suite: 'cpu',
+    depends: [command, faulty_plugin] + back_ends,
+  )
+endforeach
 test('includes', python, args: files('test_includes.py'), suite: 'cpu')
 
 # These compare with the upstream trainers. Exit status 77 reports a test as skipped.

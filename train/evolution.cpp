@@ -37,17 +37,15 @@ constexpr const char* score_columns = "metrics/precision,metrics/recall,metrics/
 /// Every hyperparameter, in the order of a file.
 using Genome = std::vector<std::pair<std::string, double>>;
 
-std::string to_yaml(const Genome& genome) {
-  std::string text;
-  for (const auto& [name, value] : genome) text += fmt::format("{}: {}\n", name, value);
-  return text;
-}
-
 /// The generations so far, which is the text of evolve.csv.
 class Population {
  public:
   explicit Population(const Hyperparameters& start) : csv_(score_columns) {
     for (const auto& entry : YAML::Load(start.to_yaml())) {
+      if (double number = 0; !YAML::convert<double>::decode(entry.second, number)) {
+        choices_ += fmt::format("{}: {}\n", entry.first.Scalar(), entry.second.Scalar());
+        continue;
+      }
       start_.emplace_back(entry.first.Scalar(), entry.second.as<double>());
       csv_ += "," + entry.first.Scalar();
     }
@@ -55,6 +53,11 @@ class Population {
     table_ = History(csv_);
   }
 
+  std::string to_yaml(const Genome& genome) const {
+    std::string text;
+    for (const auto& [name, value] : genome) text += fmt::format("{}: {}\n", name, value);
+    return text + choices_;
+  }
   const std::string& csv() const { return csv_; }
   int size() const { return static_cast<int>(table_.rows.size()); }
 
@@ -142,6 +145,8 @@ class Population {
   }
 
   Genome start_;
+  /// The hyperparameters that are not numbers, as YAML.
+  std::string choices_;
   std::string csv_;
   History table_{""};
 };
@@ -156,9 +161,10 @@ void record(const Population& population, const fs::path& folder, const fs::path
     fs::rename(trial / weights, folder / weights);
   }
   fs::remove_all(trial);
-  write_file(folder / "hyp_evolve.yaml",
-             fmt::format("# Generation {} of {}: mAP50 {:.4f}, mAP50-95 {:.4f}\n{}", best + 1,
-                         population.size(), score.ap50, score.ap, to_yaml(population.genome(best))));
+  write_file(
+      folder / "hyp_evolve.yaml",
+      fmt::format("# Generation {} of {}: mAP50 {:.4f}, mAP50-95 {:.4f}\n{}", best + 1, population.size(),
+                  score.ap50, score.ap, population.to_yaml(population.genome(best))));
   write_file(folder / "evolve.csv", population.csv());
   if (draws) save_picture(folder / "evolve.png", rasterize(population.chart(), 1.5));
   say("Generation {}: mAP50-95 {:.3f}. The best is generation {}, with {:.3f}.", population.size(),
@@ -180,7 +186,7 @@ EvolutionSummary evolve(const TrainOptions& options, int generations, Device& de
   trial.save_period = 0;
   for (int generation = 0; generation < generations; ++generation) {
     const Genome genome = population.breed(options.job.seed);
-    trial.job.hyperparameters = NamedText{"--evolve", group.broadcast(to_yaml(genome))};
+    trial.job.hyperparameters = NamedText{"--evolve", group.broadcast(population.to_yaml(genome))};
     Score score;
     try {
       score = train(trial, device, group).best;

@@ -69,9 +69,10 @@ void Hyperparameters::read(const NamedText& source) {
     if (name == "iou_loss") {
       std::string text = file.text(entry.second, name).substr(0, 80);
       for (char& letter : text) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-      iou_loss = std::ranges::find(iou_names, text) - iou_names.begin();
-      require(iou_loss < iou_names.size(), "{}: iou_loss must be one of {}, not {:?}",
-              file.where(entry.first), fmt::join(iou_names, ", "), text);
+      const std::vector<std::string_view> names = iou_names();
+      iou_loss = std::ranges::find(names, text) - names.begin();
+      require(iou_loss < names.size(), "{}: iou_loss must be one of {}, not {:?}", file.where(entry.first),
+              fmt::join(names, ", "), text);
       continue;
     }
     // Scaled-YOLOv4 has its own name for the box gain.
@@ -88,7 +89,7 @@ void Hyperparameters::read(const NamedText& source) {
 std::string Hyperparameters::to_yaml() const {
   std::string text;
   for (const Key& key : keys) text += fmt::format("{}: {}\n", key.name, this->*key.value);
-  return text + fmt::format("iou_loss: {}\n", iou_names.at(iou_loss));
+  return text + fmt::format("iou_loss: {}\n", iou_names().at(iou_loss));
 }
 
 LossSettings Hyperparameters::loss(const Model& model, int image_size) const {

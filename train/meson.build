@@ -1,6 +1,5 @@
 train_sources = files(
   'anchors.cpp',
-  'benchmark.cpp',
   'buckets.cpp',
   'checkpoint.cpp',
   'coco_metrics.cpp',
@@ -35,6 +34,13 @@ train_sources = files(
   'report/reporter.cpp',
   'report/tensorboard.cpp',
   'report/text.cpp',
+  'research/benchmark.cpp',
+  'research/dump.cpp',
+  'research/gradcheck.cpp',
+  'research/graph_drawing.cpp',
+  'research/profile.cpp',
+  'research/self_test.cpp',
+  'research/subjects.cpp',
   'resume.cpp',
   'review.cpp',
   'run_folder.cpp',
@@ -42,7 +48,6 @@ train_sources = files(
   'runner.cpp',
   'schedule.cpp',
   'scoring.cpp',
-  'self_test.cpp',
   'trainer.cpp',
   'validation.cpp',
 )

@@ -38,7 +38,7 @@ Polygon to_polygon(const Outline& outline) {
   return polygon;
 }
 
-LayerView::LayerView(const Layer& layer, cv::Size frame) : to_frame_(layer.to_frame) {
+LayerView::LayerView(const ImageLayer& layer, cv::Size frame) : to_frame_(layer.to_frame) {
   const cv::Rect2d& window = layer.window;
   const auto row = [&](int i) { return cv::Vec3d(to_frame_(i, 0), to_frame_(i, 1), to_frame_(i, 2)); };
   limits_ = {{{1, 0, -window.x},

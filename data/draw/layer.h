@@ -12,7 +12,7 @@
 
 namespace yoke {
 
-struct Layer {
+struct ImageLayer {
   int example;
   cv::Matx33d to_frame;
   /// The part of the image that may show.
@@ -31,7 +31,7 @@ Polygon to_polygon(const Outline& outline);
 /// puts parts of a mosaic behind the camera.
 class LayerView {
  public:
-  LayerView(const Layer& layer, cv::Size frame);
+  LayerView(const ImageLayer& layer, cv::Size frame);
 
   /// In the image; empty if nothing shows.
   const Polygon& visible() const { return visible_; }

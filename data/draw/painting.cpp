@@ -13,7 +13,7 @@ using Row = std::vector<uint32_t>;
 /// A layer with its pixels at hand.
 class Brush {
  public:
-  Brush(const Layer& layer, const LayerView& view, const ImageStore& images, cv::Size frame) {
+  Brush(const ImageLayer& layer, const LayerView& view, const ImageStore& images, cv::Size frame) {
     const Polygon seen = view.project(view.visible());
     const cv::Rect2d reach = bounds_of(seen);
     area_ = cv::Rect(cv::Point(cvFloor(reach.x), cvFloor(reach.y)),
@@ -73,7 +73,7 @@ class Brush {
     return first > last ? cv::Range(0, 0) : cv::Range(cvCeil(first), cvFloor(last) + 1);
   }
 
-  void draw_masks(const Layer& layer, const LayerView& view) {
+  void draw_masks(const ImageLayer& layer, const LayerView& view) {
     constexpr int fraction_bits = 4;
     mask_ = cv::Mat::zeros(area_.size(), CV_8U);
     for (const Outline* outline : layer.masks) {
@@ -98,9 +98,9 @@ class Brush {
 
 std::vector<int> Painting::paint(const ImageStore& images, cv::Mat& image) const {
   std::vector<int> unread;
-  const auto brushes_for = [&](const std::vector<Layer>& all) {
+  const auto brushes_for = [&](const std::vector<ImageLayer>& all) {
     std::vector<Brush> brushes;
-    for (const Layer& layer : all) {
+    for (const ImageLayer& layer : all) {
       const LayerView view(layer, image.size());
       if (view.visible().empty() || brushes.emplace_back(layer, view, images, image.size()).has_pixels())
         continue;

@@ -12,13 +12,13 @@ namespace yoke {
 /// A sample's pixels, as the steps that make them.
 struct Painting {
   /// On grey.
-  std::vector<Layer> layers;
+  std::vector<ImageLayer> layers;
   /// A second picture, which is blended with the first.
-  std::vector<Layer> mixed;
+  std::vector<ImageLayer> mixed;
   double mixed_share = 0;
   std::optional<ColourGains> gains;
   /// These come after the change of colours.
-  std::vector<Layer> pasted;
+  std::vector<ImageLayer> pasted;
 
   /// Takes each row through all the steps while it is in cache, and decodes only what shows. Returns the
   /// examples that could not be read.

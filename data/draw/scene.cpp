@@ -126,7 +126,7 @@ void Scene::copy_paste(double share, Random& random) {
       continue;
     const auto [mirrored, is_new] = mirrored_layers.emplace(copy.layer, layers_.size());
     if (is_new) {
-      Layer layer = layers_[copy.layer];
+      ImageLayer layer = layers_[copy.layer];
       layer.to_frame = cv::Matx33d(-1, 0, canvas_.width, 0, 1, 0, 0, 0, 1) * layer.to_frame;
       layers_.push_back(std::move(layer));
     }
@@ -136,12 +136,12 @@ void Scene::copy_paste(double share, Random& random) {
   }
 }
 
-std::vector<Layer> Scene::warp(const Augmentation& augmentation, Random& random,
-                               std::vector<SampleBox>& boxes) const {
+std::vector<ImageLayer> Scene::warp(const Augmentation& augmentation, Random& random,
+                                    std::vector<SampleBox>& boxes) const {
   const Warp warp = random_warp(canvas_, frame_, frame_scale_, augmentation, random);
-  std::vector<Layer> layers = layers_;
+  std::vector<ImageLayer> layers = layers_;
   std::vector<LayerView> views;
-  for (Layer& layer : layers) {
+  for (ImageLayer& layer : layers) {
     layer.to_frame = warp.matrix * layer.to_frame;
     views.emplace_back(layer, frame_);
   }

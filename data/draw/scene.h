@@ -35,8 +35,8 @@ class Scene {
 
   /// Tilts, turns, zooms, shears and moves the scene into the frame, and adds the boxes of which enough
   /// shows.
-  std::vector<Layer> warp(const Augmentation& augmentation, Random& random,
-                          std::vector<SampleBox>& boxes) const;
+  std::vector<ImageLayer> warp(const Augmentation& augmentation, Random& random,
+                               std::vector<SampleBox>& boxes) const;
 
  private:
   struct Object {
@@ -56,7 +56,7 @@ class Scene {
   double frame_scale_;
   cv::Size2d canvas_;
   bool is_mosaic_ = true;
-  std::vector<Layer> layers_;
+  std::vector<ImageLayer> layers_;
   std::vector<Object> objects_;
 };
 

@@ -26,7 +26,7 @@ class CpuDevice final : public Device {
   DType fastest_dtype() const override { return DType::f32; }
   bool is_host() const override { return true; }
   Kernel prepare(const Node& node, size_t /*workspace_limit*/) override {
-    return KernelTable::instance().prepare(node, context_, *this);
+    return make_kernel({kernel_owner, "cpu"}, node, &context_, *this);
   }
 
   std::shared_ptr<std::byte> allocate(size_t bytes) override {

@@ -11,6 +11,11 @@
 namespace yoke {
 
 using ElementTypes = TypeList<float, double>;
+#ifdef YOKE_CPU_TARGET
+constexpr auto kernel_owner = YOKE_CPU_TARGET;
+#else
+constexpr auto kernel_owner = "cpu";
+#endif
 
 struct Context {
   ThreadPool threads;

@@ -1,3 +1,5 @@
+#include <nvtx3/nvToolsExt.h>
+
 #include <optional>
 
 #include "engine/cuda/libraries.h"
@@ -11,7 +13,7 @@ namespace {
 
 Kernel prepare_kernel(const Node& node, size_t workspace_limit, Context& context, const Backend& backend) {
   context.workspace_limit = workspace_limit;
-  return KernelTable::instance().prepare(node, context, backend);
+  return make_kernel({kernel_owner}, node, &context, backend);
 }
 
 class DescribedGpu final : public Backend {
@@ -86,7 +88,14 @@ class CudaDevice final : public Device {
   }
   bool is_host() const override { return false; }
   Kernel prepare(const Node& node, size_t workspace_limit) override {
-    return prepare_kernel(node, workspace_limit, context_, *this);
+    Kernel kernel = prepare_kernel(node, workspace_limit, context_, *this);
+    // Without a profiler attached, a range is one test of a pointer.
+    kernel.run = [run = std::move(kernel.run), title = node.title()](const Operands& operands) {
+      nvtxRangePushA(title.c_str());
+      run(operands);
+      nvtxRangePop();
+    };
+    return kernel;
   }
 
   std::shared_ptr<std::byte> allocate(size_t bytes) override { return device_memory(bytes); }

@@ -11,6 +11,7 @@
 
 namespace yoke {
 
+constexpr auto kernel_owner = "cuda";
 using ElementTypes = TypeList<float, __half, __nv_bfloat16>;
 template <>
 inline constexpr DType element_dtype<__half> = DType::f16;

@@ -6,13 +6,6 @@
 
 namespace yoke {
 
-void check(cudaError_t status, const char* call) {
-  if (status == cudaSuccess) return;
-  // Otherwise the next launch would be blamed for it too.
-  cudaGetLastError();
-  ensure(false, "{} failed: {} ({})", call, cudaGetErrorString(status), cudaGetErrorName(status));
-}
-
 std::string describe(cudnnStatus_t status) {
   std::array<char, 1024> detail{};
   cudnnGetLastErrorString(detail.data(), detail.size());

@@ -6,6 +6,7 @@
 #include <cudnn.h>
 
 #include <memory>
+#include <stdexcept>
 #include <string>
 #include <type_traits>
 
@@ -14,7 +15,14 @@ namespace yoke {
 /// With cuDNN's own account of this thread's last failure.
 std::string describe(cudnnStatus_t status);
 
-void check(cudaError_t status, const char* call);
+/// Inline, since the kernels of plugins need it.
+inline void check(cudaError_t status, const char* call) {
+  if (status == cudaSuccess) return;
+  // Otherwise the next launch would be blamed for it too.
+  cudaGetLastError();
+  throw std::runtime_error(std::string(call) + " failed: " + cudaGetErrorString(status) + " (" +
+                           cudaGetErrorName(status) + ")");
+}
 void check(cudnnStatus_t status, const char* call);
 void check(cublasStatus_t status, const char* call);
 

@@ -55,7 +55,7 @@ Value predict(const Scope& scope, Value x, int level, const ConvSettings& settin
   forward.entries.back().class_rows = {grid.anchors, first_class_logit};
   const Value bias = scope.per_channel("bias", Role::bias, y, {channels}, initial);
   forward.entries.back().class_rows = {grid.anchors, first_class_logit};
-  return y + bias;
+  return scope.named(y + bias);
 }
 
 namespace {

@@ -50,8 +50,8 @@ Value multi_head(const Scope& scope, const std::array<Value, 3>& inputs, int hea
 Value squeeze_excite(const Layer& layer) {
   const Value x = layer.x();
   const int64_t hidden = std::max<int64_t>(1, x.channels() / layer.arguments.integer(0, 16));
-  const Value squeezed = activate((layer.scope / "fc1").linear(mean(x, {2, 1}), hidden), LeakyRelu{0});
-  return x * activate((layer.scope / "fc2").linear(squeezed, x.channels()), Sigmoid{});
+  const Value squeezed = activate((layer.scope / "fc1").linear(mean(x, {2, 1}), hidden), activations::relu);
+  return x * activate((layer.scope / "fc2").linear(squeezed, x.channels()), activations::sigmoid);
 }
 
 /// [reduction, kernel]: attention over channels, and then over pixels (arXiv:1807.06521).
@@ -61,11 +61,11 @@ Value block_attention(const Layer& layer) {
   const int64_t hidden = std::max<int64_t>(1, x.channels() / layer.arguments.integer(0, 16));
   // As two pixels, both poolings go through the same weights.
   const Value pooled = reshape(concat({mean(x, {2, 1}), max(x, {2, 1})}), {0, 1, 2, x.channels()});
-  const Value squeezed = activate((scope / "fc1").linear(pooled, hidden, false), LeakyRelu{0});
-  x = x * activate(sum((scope / "fc2").linear(squeezed, x.channels(), false), {2}), Sigmoid{});
+  const Value squeezed = activate((scope / "fc1").linear(pooled, hidden, false), activations::relu);
+  x = x * activate(sum((scope / "fc2").linear(squeezed, x.channels(), false), {2}), activations::sigmoid);
   const Value map =
       (scope / "conv").convolution(concat({mean(x, {3}), max(x, {3})}), 1, {layer.arguments.side(1, 7)});
-  return x * activate(map, Sigmoid{});
+  return x * activate(map, activations::sigmoid);
 }
 
 const RegisterModules registered{{"CBAM", block_attention, 2}, {"SE", squeeze_excite, 1}};

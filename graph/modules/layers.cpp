@@ -78,12 +78,12 @@ Value rep_conv(const Layer& layer) {
   require(dense.kernel == 3 && dense.padding.value_or(1) == 1, "the kernel must be 3 and the padding 1");
   const Value x = layer.x();
   const auto branch = [&](const Scope& scope, const ConvSettings& settings) {
-    return (scope / 1).batch_norm((scope / 0).convolution(x, layer.width(), settings), Identity{});
+    return (scope / 1).batch_norm((scope / 0).convolution(x, layer.width(), settings), activations::identity);
   };
   Value sum = branch(layer.scope / "rbr_dense", dense);
   sum = sum + branch(layer.scope / "rbr_1x1", {.stride = dense.stride, .groups = dense.groups});
-  if (sum.type() == x.type()) sum = sum + (layer.scope / "rbr_identity").batch_norm(x, Identity{});
-  return activate(sum, layer.scope.activation(layer.arguments.activation(5, Silu{})));
+  if (sum.type() == x.type()) sum = sum + (layer.scope / "rbr_identity").batch_norm(x, activations::identity);
+  return activate(sum, layer.scope.activation(layer.arguments.activation(5, activations::silu)));
 }
 
 /// [channels, kernel, stride, padding, dilation, groups, bias]
@@ -95,7 +95,7 @@ Value plain_conv(const Layer& layer) {
 }
 
 Value plain_norm(const Layer& layer) {
-  return layer.scope.batch_norm(layer.x(), Identity{});
+  return layer.scope.batch_norm(layer.x(), activations::identity);
 }
 
 /// [window]

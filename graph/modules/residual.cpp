@@ -25,8 +25,8 @@ Value bottleneck(const Scope& scope, Value x, const Inner& inner) {
 }
 
 Value ghost_bottleneck(const Scope& scope, Value x, int64_t channels, int kernel, int stride) {
-  const ConvSettings linear{.activation = Identity{}};
-  const ConvSettings shrinking{.kernel = kernel, .stride = stride, .activation = Identity{}};
+  const ConvSettings linear{.activation = activations::identity};
+  const ConvSettings shrinking{.kernel = kernel, .stride = stride, .activation = activations::identity};
   Value y = ghost_conv(scope / "conv" / 0, x, hidden_width(channels, 0.5));
   if (stride == 2) y = depthwise_conv(scope / "conv" / 1, y, y.channels(), shrinking);
   y = ghost_conv(scope / "conv" / 2, y, channels, linear);
@@ -133,7 +133,8 @@ Value csp_neck(const Layer& layer) {
   const Value first = (scope / "cv1").conv(layer.x(), layer.width());
   const Value deep = chain(layer, plain, first, false);
   const Value both = concat({deep, (scope / "cv2").convolution(first, layer.width(), {})});
-  return (scope / "cv3").conv((scope / "bn").batch_norm(both, scope.activation(Mish{})), layer.width());
+  return (scope / "cv3")
+      .conv((scope / "bn").batch_norm(both, scope.activation(activations::mish)), layer.width());
 }
 
 using enum Module::Kind;

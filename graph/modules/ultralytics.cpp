@@ -65,7 +65,7 @@ Value c3k2(const Layer& layer) {
 /// Each head of 64 channels has queries and keys of half that, and a convolution of the values tells
 /// positions.
 Value position_attention(const Scope& scope, Value x) {
-  const ConvSettings linear{.activation = Identity{}};
+  const ConvSettings linear{.activation = activations::identity};
   const auto heads = static_cast<int>(x.channels() / 64);
   require(heads > 0 && x.channels() % heads == 0, "{} channels cannot be divided among heads of about 64",
           x.channels());
@@ -82,9 +82,9 @@ Value position_attention(const Scope& scope, Value x) {
   const Value values = gather(2 * key, each - 2 * key);
   const Value mixed = attend(queries, keys, values, heads);
   return (scope / "proj")
-      .conv(
-          mixed + depthwise_conv(scope / "pe", values, x.channels(), {.kernel = 3, .activation = Identity{}}),
-          x.channels(), linear);
+      .conv(mixed + depthwise_conv(scope / "pe", values, x.channels(),
+                                   {.kernel = 3, .activation = activations::identity}),
+            x.channels(), linear);
 }
 
 /// [channels, expansion]
@@ -96,9 +96,9 @@ Value c2psa(const Layer& layer) {
   for (int i = 0; i < layer.repeats; ++i) {
     const Scope block = layer.scope / "m" / i;
     x = x + position_attention(block / "attn", x);
-    x = x +
-        (block / "ffn" / 1)
-            .conv((block / "ffn" / 0).conv(x, 2 * x.channels()), x.channels(), {.activation = Identity{}});
+    x = x + (block / "ffn" / 1)
+                .conv((block / "ffn" / 0).conv(x, 2 * x.channels()), x.channels(),
+                      {.activation = activations::identity});
   }
   return (layer.scope / "cv2").conv(concat(parts), layer.width());
 }
@@ -110,7 +110,7 @@ Value logits(const Scope& scope, Value x, int64_t channels, double first_bias, c
   const Value bias =
       scope.per_channel("bias", Role::bias, y, {channels}, [=](Random&, int64_t) { return first_bias; });
   entries.back().class_rows = rows;
-  return y + bias;
+  return scope.named(y + bias);
 }
 
 using enum Module::Kind;

@@ -30,6 +30,8 @@ using Emitters = std::map<std::string_view, Name (*)(const Emission&)>;
 /// By op name, for the ops that move elements or work along an axis.
 Emitters axis_emitters();
 
+Name activated(Writer& out, const Name& x, const Activation& activation);
+
 /// Writes the node, and returns its first output. Refuses an op that has no emitter.
 Name emit_node(const Emission& e);
 

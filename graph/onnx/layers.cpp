@@ -15,45 +15,6 @@
 namespace yoke::onnx {
 namespace {
 
-// An activation without its overload here does not compile.
-
-Name formula(Writer& /*out*/, const Name& x, Identity /*function*/) {
-  return x;
-}
-
-Name formula(Writer& out, const Name& x, Sigmoid /*function*/) {
-  return out.add("Sigmoid", {x});
-}
-
-Name formula(Writer& out, const Name& x, Silu /*function*/) {
-  return out.add("Mul", {x, out.add("Sigmoid", {x})});
-}
-
-Name formula(Writer& out, const Name& x, LeakyRelu function) {
-  if (function.argument == 0) return out.add("Relu", {x});
-  return out.add("LeakyRelu", {x}, {{"alpha", static_cast<float>(function.argument)}});
-}
-
-Name formula(Writer& out, const Name& x, Mish /*function*/) {
-  return out.add("Mul", {x, out.add("Tanh", {out.add("Softplus", {x})})});
-}
-
-Name formula(Writer& out, const Name& x, Relu6 /*function*/) {
-  return out.add("Clip", {x, out.scalar(0), out.scalar(6)});
-}
-
-Name formula(Writer& out, const Name& x, Hardswish /*function*/) {
-  return out.add("Mul", {x, out.add("HardSigmoid", {x}, {{"alpha", 1.0F / 6}, {"beta", 0.5F}})});
-}
-
-Name formula(Writer& out, const Name& x, Elu function) {
-  return out.add("Elu", {x}, {{"alpha", static_cast<float>(function.argument)}});
-}
-
-Name activated(Writer& out, const Name& x, const Activation& activation) {
-  return std::visit([&](auto function) { return formula(out, x, function); }, activation);
-}
-
 Name activation(const Emission& e) {
   return activated(e.out, e.x(), e.node.op.as<Activate>().activation);
 }

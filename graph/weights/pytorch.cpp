@@ -118,8 +118,8 @@ class Importer {
 
   static Activation activation_of(const Pickled& module) {
     const std::string_view name = module.class_name();
-    if (name == "MishCuda") return Mish{};
-    if (name == "Swish") return Silu{};
+    if (name == "MishCuda") return activations::mish;
+    if (name == "Swish") return activations::silu;
     const Pickled& number = module.attribute(name == "ELU" ? "alpha" : "negative_slope");
     if (number.is_none()) return make_activation(name.substr(0, 80));
     return make_activation(name.substr(0, 80),

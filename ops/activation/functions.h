@@ -1,9 +1,11 @@
 // The activations. V is a SIMD pack of float or double, on the CPU or the GPU.
 #pragma once
 
-#include <variant>
+#include <tuple>
 
-#include "engine/portable.h"
+#include "engine/error.h"
+#include "ops/activation/activation.h"
+#include "ops/activation/logistic.h"
 
 namespace yoke {
 
@@ -23,7 +25,7 @@ struct Sigmoid {
   static constexpr auto name = "Sigmoid";
   template <class V>
   YOKE_KERNEL V value(V x) const {
-    return V(1) / (V(1) + exp(-x));
+    return logistic(x);
   }
   template <class V>
   YOKE_KERNEL V slope(V x) const {
@@ -40,7 +42,7 @@ struct Silu {
   }
   template <class V>
   YOKE_KERNEL V slope(V x) const {
-    const V s = Sigmoid{}.value(x);
+    const V s = logistic(x);
     return s * (V(1) + x * (V(1) - s));
   }
 };
@@ -119,7 +121,28 @@ struct Elu {
   }
 };
 
-/// This list gives each activation its name in model files, its kernels and its tests.
-using Activation = std::variant<Identity, Sigmoid, Silu, LeakyRelu, Mish, Relu6, Hardswish, Elu>;
+/// This list gives each activation its name in model files, its kernels, its ONNX form and its tests.
+using ActivationFunctions = std::tuple<Identity, Sigmoid, Silu, LeakyRelu, Mish, Relu6, Hardswish, Elu>;
+
+template <class Function>
+concept TakesArgument = std::is_same_v<decltype(Function::argument), double>;
+
+template <class Use>
+void for_each_function(const Use& use) {
+  std::apply([&](auto... functions) { (use(functions), ...); }, ActivationFunctions{});
+}
+
+/// Calls `use` with the function that `activation` names.
+template <class Use>
+void with_function(const Activation& activation, const Use& use) {
+  int uses = 0;
+  for_each_function([&](auto function) {
+    if (activation.name != function.name) return;
+    if constexpr (TakesArgument<decltype(function)>) function.argument = activation.argument;
+    ++uses;
+    use(function);
+  });
+  require(uses == 1, "{} activations are named {}", uses, activation.name);
+}
 
 }  // namespace yoke

@@ -1,5 +1,6 @@
 #include "engine/kernel.h"
 
+#include "ops/activation/functions.h"
 #include "ops/activation/op.h"
 
 namespace yoke {
@@ -22,7 +23,7 @@ struct ActivateKernel {
     });
   }
   void run(const Launch& launch) const {
-    std::visit([&](auto function) { run(launch, function); }, op.activation);
+    with_function(op.activation, [&](auto function) { run(launch, function); });
   }
 };
 
@@ -50,7 +51,7 @@ struct ActivateGradKernel {
     });
   }
   void run(const Launch& launch) const {
-    std::visit([&](auto function) { run(launch, function); }, op.activation);
+    with_function(op.activation, [&](auto function) { run(launch, function); });
   }
 };
 

@@ -1,6 +1,7 @@
 #include "ops/activation/op.h"
 
 #include "engine/autograd.h"
+#include "ops/examples.h"
 
 namespace yoke {
 
@@ -26,45 +27,11 @@ Types ActivateGrad::infer(const Types& inputs) const {
 }
 
 Value activate(Value x, const Activation& activation) {
-  return std::holds_alternative<Identity>(activation) ? x : emit(Activate{activation}, {x});
+  return activation == activations::identity ? x : emit(Activate{activation}, {x});
 }
 
-std::vector<Activation> all_activations() {
-  return []<class... Each>(const std::variant<Each...>&) {
-    return std::vector<Activation>{Each{}...};
-  }(Activation{});
-}
-
-std::string_view name_of(const Activation& activation) {
-  return std::visit([](const auto& function) { return function.name; }, activation);
-}
-
-std::string constructor_of(const Activation& activation) {
-  const auto write = [](const auto& function) {
-    if constexpr (requires { function.argument; })
-      return fmt::format("nn.{}({})", function.name, function.argument);
-    return fmt::format("nn.{}()", function.name);
-  };
-  return std::visit(write, activation);
-}
-
-Activation make_activation(std::string_view name, std::optional<double> argument) {
-  if (name == "ReLU" && !argument) return LeakyRelu{0};
-  std::string known = "ReLU";
-  for (Activation activation : all_activations()) {
-    known += fmt::format(", {}", name_of(activation));
-    if (name_of(activation) != name) continue;
-    const auto configure = [&](auto& function) {
-      if constexpr (requires { function.argument; }) {
-        function.argument = argument.value_or(function.argument);
-      } else {
-        require(!argument, "the activation {} takes no number", name);
-      }
-    };
-    std::visit(configure, activation);
-    return activation;
-  }
-  refuse("unknown activation {}; the known ones are {}", name, known);
-}
+const RegisterExamples activation_examples{
+    {Activate::name, [](Value x) { return activate(x, activations::silu); }},
+};
 
 }  // namespace yoke

@@ -1,11 +1,7 @@
 #pragma once
 
-#include <optional>
-#include <string_view>
-#include <vector>
-
 #include "engine/graph.h"
-#include "ops/activation/functions.h"
+#include "ops/activation/activation.h"
 
 namespace yoke {
 
@@ -39,12 +35,5 @@ struct ActivateGrad {
 };
 
 Value activate(Value x, const Activation& activation);
-
-std::vector<Activation> all_activations();
-std::string_view name_of(const Activation& activation);
-/// As a model file has it, such as nn.LeakyReLU(0.1).
-std::string constructor_of(const Activation& activation);
-/// By PyTorch's class name, with the constructor's argument if it takes a number.
-Activation make_activation(std::string_view name, std::optional<double> argument = {});
 
 }  // namespace yoke

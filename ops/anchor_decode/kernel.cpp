@@ -1,4 +1,4 @@
-#include "ops/activation/functions.h"
+#include "ops/activation/logistic.h"
 #include "ops/anchor_decode/op.h"
 #include "ops/detection/views.h"
 
@@ -17,7 +17,7 @@ struct DecodeAnchorsKernel {
     const auto predictions = launch.out<T>();
     launch.map_channels<S>(grid.cells(), grid.logits(), [=] YOKE_KERNEL(int64_t index, auto lanes) {
       const auto cell = grid.locate(static_cast<int>(index));
-      lanes.store(predictions[grid.prediction_row(cell)], Sigmoid{}.value(lanes.load(heads[cell])));
+      lanes.store(predictions[grid.prediction_row(cell)], logistic(lanes.load(heads[cell])));
     });
     launch.for_each(grid.cells(), [=] YOKE_KERNEL(int64_t index) {
       const auto cell = grid.locate(static_cast<int>(index));

@@ -3,7 +3,7 @@
 #include "engine/graph.h"
 #include "ops/detection/box.h"
 #include "ops/detection/grid.h"
-#include "ops/detection/iou.h"
+#include "ops/detection/overlap.h"
 
 namespace yoke {
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ops/anchor_loss/op.h"
+#include "ops/detection/iou.h"
 #include "ops/detection/views.h"
 
 namespace yoke {
@@ -78,7 +79,8 @@ struct CellLoss {
     const AnchorGrid::Level& map = grid().levels[cell.level];
     const Box<T> box = labels.box(matches[slot].target, map.width, map.height);
     const Box<V> truth{box.x - static_cast<T>(cell.x), box.y - static_cast<T>(cell.y), box.width, box.height};
-    return weights.overlap(decode_box(logits, labels.anchor(cell.level, cell.anchor), map.coding), truth);
+    return measure(weights.overlap, decode_box(logits, labels.anchor(cell.level, cell.anchor), map.coding),
+                   truth);
   }
 
   YOKE_HD void add_terms(int index, Sums& sums) const {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engine/autograd.h"
+#include "ops/examples.h"
 #include "ops/layout/op.h"
 
 namespace yoke {
@@ -106,5 +107,16 @@ Values grad(Value output, const Values& wanted, Value seed) {
   if (!seed) seed = output.graph->add(Fill{output.type(), 1}, {})[0];
   return backpropagate(output, seed, wanted, Add{});
 }
+
+const RegisterExamples arithmetic_examples{
+    {Add::name, [](Value x) { return x + random_operand(x, x.type().per_channel()); }},
+    {Multiply::name,
+     [](Value x) { return x * random_operand(x, x.type()) * random_operand(x, x.type().per_channel()); }},
+    {Divide::name, [](Value x) { return x / (random_operand(x, x.type()) + 2); }},
+    {Affine::name,
+     [](Value x) {
+       return emit(Affine{2, 3}, {x});
+     }},
+};
 
 }  // namespace yoke

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "ops/activation/functions.h"
 #include "ops/batch_norm/op.h"
 
 namespace yoke {
@@ -87,7 +88,7 @@ struct ApplyKernel {
                            });
   }
   void run(const Launch& launch) const {
-    std::visit([&](auto function) { run(launch, function); }, op.activation);
+    with_function(op.activation, [&](auto function) { run(launch, function); });
   }
 };
 
@@ -121,7 +122,7 @@ struct ParameterGradKernel {
         });
   }
   void run(const Launch& launch) const {
-    std::visit([&](auto function) { run(launch, function); }, op.norm.activation);
+    with_function(op.norm.activation, [&](auto function) { run(launch, function); });
   }
 };
 
@@ -163,7 +164,7 @@ struct InputGradKernel {
         });
   }
   void run(const Launch& launch) const {
-    std::visit([&](auto function) { run(launch, function); }, op.norm.activation);
+    with_function(op.norm.activation, [&](auto function) { run(launch, function); });
   }
 };
 

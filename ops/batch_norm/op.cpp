@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engine/autograd.h"
+#include "ops/examples.h"
 
 namespace yoke {
 namespace {
@@ -72,5 +73,15 @@ Value batch_norm(Value x, const BatchNormState& state, const BatchNorm& norm, do
   }
   return emit(norm, {x, moments[0], moments[1], state.weight, state.bias});
 }
+
+const RegisterExamples batch_norm_examples{
+    {BatchNorm::name,
+     [](Value x) {
+       const Values moments = x.graph->add(BatchMoments{}, {x});
+       const TensorType type = x.type().per_channel();
+       return emit(BatchNorm{activations::silu},
+                   {x, moments[0], moments[1], random_operand(x, type), random_operand(x, type)});
+     }},
+};
 
 }  // namespace yoke

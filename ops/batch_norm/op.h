@@ -3,7 +3,7 @@
 #pragma once
 
 #include "engine/graph.h"
-#include "ops/activation/functions.h"
+#include "ops/activation/activation.h"
 #include "ops/collective/op.h"
 
 namespace yoke {

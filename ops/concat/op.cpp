@@ -2,6 +2,7 @@
 
 #include "engine/autograd.h"
 #include "ops/arithmetic/op.h"
+#include "ops/examples.h"
 
 namespace yoke {
 
@@ -45,5 +46,16 @@ void Slice::gradient(Backward& b) const {
   pad(x.channels() - first - count);
   b.add(0, concat(parts));
 }
+
+const RegisterExamples concat_examples{
+    {Concat::name,
+     [](Value x) {
+       return concat({x, random_operand(x, x.type())});
+     }},
+    {Slice::name,
+     [](Value x) {
+       return emit(Slice{4, 8}, {x});
+     }},
+};
 
 }  // namespace yoke

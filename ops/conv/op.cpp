@@ -1,6 +1,7 @@
 #include "ops/conv/op.h"
 
 #include "engine/autograd.h"
+#include "ops/examples.h"
 
 namespace yoke {
 
@@ -50,5 +51,12 @@ Types ConvFilterGrad::infer(const Types& inputs) const {
   require_type(inputs[1], {dtype, shape.input()});
   return {{dtype, shape.filter()}};
 }
+
+const RegisterExamples conv_examples{
+    {Conv::name,
+     [](Value x) {
+       return emit(Conv{1, 1}, {x, random_operand(x, {x.type().dtype, {x.channels(), 3, 3, x.channels()}})});
+     }},
+};
 
 }  // namespace yoke

@@ -3,6 +3,7 @@
 #include "engine/autograd.h"
 #include "ops/concat/op.h"
 #include "ops/conv/op.h"
+#include "ops/examples.h"
 #include "ops/layout/op.h"
 
 namespace yoke {
@@ -74,5 +75,13 @@ Value convolve(Value x, Value filter, const GroupedConv& conv) {
   }
   return blocks == 1 ? parts[0] : concat(parts);
 }
+
+const RegisterExamples depthwise_examples{
+    {Depthwise::name,
+     [](Value x) {
+       return convolve(x, random_operand(x, {x.type().dtype, {x.channels(), 3, 3, 1}}),
+                       {1, 1, 1, static_cast<int>(x.channels())});
+     }},
+};
 
 }  // namespace yoke

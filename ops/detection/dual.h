@@ -8,8 +8,9 @@
 
 namespace yoke {
 
-/// A value with its derivatives by the four coordinates of a box.
-template <class T>
+/// A value with its derivatives by the four coordinates of a box. Finite differences cannot hold a part of a
+/// formula constant, so for checking against them, one that is `Whole` is never detached.
+template <class T, bool Whole = false>
 struct Dual {
   T value;
   std::array<T, 4> slopes{};
@@ -47,7 +48,7 @@ YOKE_HD T detached(T x) {
   return x;
 }
 template <class T>
-YOKE_HD T detached(const Dual<T>& x) {
+YOKE_HD T detached(const Dual<T, false>& x) {
   return x.value;
 }
 
@@ -55,20 +56,20 @@ template <class T>
 YOKE_HD T sigmoid(T x) {
   return 1 / (1 + std::exp(-x));
 }
-template <class T>
-YOKE_HD Dual<T> sigmoid(const Dual<T>& x) {
+template <class T, bool Whole>
+YOKE_HD Dual<T, Whole> sigmoid(const Dual<T, Whole>& x) {
   const T s = sigmoid(x.value);
-  return Dual<T>::chain(s, x, s * (1 - s));
+  return Dual<T, Whole>::chain(s, x, s * (1 - s));
 }
 
 template <class T>
 YOKE_HD T exponential(T x) {
   return std::exp(x);
 }
-template <class T>
-YOKE_HD Dual<T> exponential(const Dual<T>& x) {
+template <class T, bool Whole>
+YOKE_HD Dual<T, Whole> exponential(const Dual<T, Whole>& x) {
   const T e = std::exp(x.value);
-  return Dual<T>::chain(e, x, e);
+  return Dual<T, Whole>::chain(e, x, e);
 }
 
 /// atan(width / height), which stays finite, and so does its derivative, when a side is zero.
@@ -76,11 +77,11 @@ template <class T>
 YOKE_HD T aspect_angle(T width, T height) {
   return std::atan2(width, height);
 }
-template <class T>
-YOKE_HD Dual<T> aspect_angle(const Dual<T>& width, const Dual<T>& height) {
+template <class T, bool Whole>
+YOKE_HD Dual<T, Whole> aspect_angle(const Dual<T, Whole>& width, const Dual<T, Whole>& height) {
   const T square = width.value * width.value + height.value * height.value + T(1e-30);
-  return Dual<T>::chain(std::atan2(width.value, height.value), width, height.value / square, height,
-                        -width.value / square);
+  return Dual<T, Whole>::chain(std::atan2(width.value, height.value), width, height.value / square, height,
+                               -width.value / square);
 }
 
 }  // namespace yoke

@@ -2,10 +2,10 @@
 // The measures of overlap that a box loss can use. V is float, double or a Dual, which differentiates them.
 
 #include <numbers>
-#include <string_view>
 #include <tuple>
 
 #include "ops/detection/box.h"
+#include "ops/detection/overlap.h"
 
 namespace yoke {
 
@@ -102,21 +102,12 @@ struct ScyllaIou {
 /// This list gives each its name for the hyperparameter `iou_loss`, its kernels and its gradient check.
 using IouVariants = std::tuple<CompleteIou, GeneralizedIou, DistanceIou, EfficientIou, ScyllaIou>;
 
-constexpr auto iou_names =
-    std::apply([](auto... each) { return std::array{std::string_view(each.name)...}; }, IouVariants{});
-
-/// One of them, by its position.
-struct Overlap {
-  size_t variant = 0;
-  IouEpsilons epsilons{};
-
-  template <size_t Position = 0, class V>
-  YOKE_HD V operator()(const Box<V>& a, const Box<V>& b) const {
-    if constexpr (Position + 1 < std::tuple_size_v<IouVariants>) {
-      if (variant != Position) return operator()<Position + 1>(a, b);
-    }
-    return std::tuple_element_t<Position, IouVariants>::of(a, b, epsilons);
+template <size_t Position = 0, class V>
+YOKE_HD V measure(const Overlap& overlap, const Box<V>& a, const Box<V>& b) {
+  if constexpr (Position + 1 < std::tuple_size_v<IouVariants>) {
+    if (overlap.variant != Position) return measure<Position + 1>(overlap, a, b);
   }
-};
+  return std::tuple_element_t<Position, IouVariants>::of(a, b, overlap.epsilons);
+}
 
 }  // namespace yoke

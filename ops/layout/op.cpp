@@ -4,7 +4,9 @@
 #include <numeric>
 
 #include "engine/autograd.h"
+#include "ops/arithmetic/op.h"
 #include "ops/concat/op.h"
+#include "ops/examples.h"
 #include "ops/reduce/op.h"
 
 namespace yoke {
@@ -191,5 +193,25 @@ Value broadcast(Value x, const Shape& shape) {
   }
   return emit(Broadcast{shape}, {x});
 }
+
+const RegisterExamples layout_examples{
+    {Reshape::name,
+     [](Value x) {
+       return reshape(x, {0, -1, 8});
+     }},
+    {Transpose::name,
+     [](Value x) {
+       return transpose(x, {0, 3, 1, 2});
+     }},
+    {Broadcast::name,
+     [](Value x) {
+       return x * random_operand(x, {x.type().dtype, {x.type().shape[0], 1, 1, x.channels()}});
+     }},
+    {Crop::name, [](Value x) { return slice(x, 1, 1, x.type().shape[1] - 2); }},
+    {Pad::name,
+     [](Value x) {
+       return emit(Pad{{0, 1, 2, 0}, {0, 2, 1, 0}}, {x});
+     }},
+};
 
 }  // namespace yoke

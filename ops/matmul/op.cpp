@@ -1,6 +1,7 @@
 #include "ops/matmul/op.h"
 
 #include "engine/autograd.h"
+#include "ops/examples.h"
 #include "ops/layout/op.h"
 
 namespace yoke {
@@ -32,5 +33,13 @@ void MatMul::gradient(Backward& b) const {
   }
   if (b.wants(1)) b.add(1, emit(MatMul{!transposes_first}, {b.input(0), dy}));
 }
+
+const RegisterExamples matmul_examples{
+    {MatMul::name,
+     [](Value x) {
+       const Shape& map = x.type().shape;
+       return matmul(x, random_operand(x, {x.type().dtype, {map[0], map[1], map[3], map[3]}}));
+     }},
+};
 
 }  // namespace yoke

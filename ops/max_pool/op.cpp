@@ -1,6 +1,7 @@
 #include "ops/max_pool/op.h"
 
 #include "engine/autograd.h"
+#include "ops/examples.h"
 
 namespace yoke {
 namespace {
@@ -44,5 +45,12 @@ Value max_pool(Value x, const PoolAxis& axis) {
   // Across and then down finds the same first maximum, with 2k comparisons instead of k^2.
   return emit(MaxPool{axis, {}}, {emit(MaxPool{{}, axis}, {x})});
 }
+
+const RegisterExamples max_pool_examples{
+    {MaxPool::name,
+     [](Value x) {
+       return max_pool(x, {3, 2, 1});
+     }},
+};
 
 }  // namespace yoke

@@ -2,6 +2,7 @@
 
 #include "engine/autograd.h"
 #include "ops/concat/op.h"
+#include "ops/examples.h"
 
 namespace yoke {
 
@@ -40,5 +41,10 @@ Types FoldPixels::infer(const Types& inputs) const {
 void FoldPixels::gradient(Backward& b) const {
   b.add(0, emit(FoldPixels{!unfold}, {b.output_grad()}));
 }
+
+const RegisterExamples pixels_examples{
+    {PadChannels::name, [](Value x) { return emit(PadChannels{x.channels() + 8}, {x}); }},
+    {FoldPixels::name, [](Value x) { return emit(FoldPixels{}, {x}); }},
+};
 
 }  // namespace yoke

@@ -1,6 +1,6 @@
 #include "engine/kernel.h"
 
-#include "ops/activation/functions.h"
+#include "ops/activation/logistic.h"
 #include "ops/detection/points.h"
 #include "ops/detection/views.h"
 #include "ops/point_decode/op.h"
@@ -59,7 +59,7 @@ struct DecodePointsKernel {
     launch.touching(probabilities)
         .template map_channels<S>(grid.cells(), grid.classes, [=] YOKE_KERNEL(int64_t index, auto lanes) {
           const auto cell = grid.locate(static_cast<int>(index));
-          lanes.store(probabilities[grid.prediction_row(cell)], Sigmoid{}.value(lanes.load(heads[cell])));
+          lanes.store(probabilities[grid.prediction_row(cell)], logistic(lanes.load(heads[cell])));
         });
     launch.for_each(grid.cells(), [=] YOKE_KERNEL(int64_t index) {
       const auto cell = grid.locate(static_cast<int>(index));

@@ -1,6 +1,7 @@
 #include "engine/kernel.h"
 
-#include "ops/activation/functions.h"
+#include "ops/activation/logistic.h"
+#include "ops/detection/iou.h"
 #include "ops/detection/points.h"
 #include "ops/detection/views.h"
 #include "ops/point_loss/op.h"
@@ -78,7 +79,7 @@ struct PointTerms {
   YOKE_HD void add_terms(const Cell& cell, Sums& sums) const {
     const int index = grid().index(cell);
     const T* d = distances[index];
-    sums[0] += weights[index] * (1 - overlap(box_around(cell, d[0], d[1], d[2], d[3]), truth(cell)));
+    sums[0] += weights[index] * (1 - measure(overlap, box_around(cell, d[0], d[1], d[2], d[3]), truth(cell)));
     for (int i = 0; i < 4; ++i) {
       const Side s = side(cell, i);
       sums[1] -= weights[index] *
@@ -95,7 +96,8 @@ struct PointTerms {
     const int index = grid().index(cell);
     const T* d = distances[index];
     const Box<T> box = truth(cell);
-    const D iou = overlap(box_around(cell, D::variable(d[0], 0), D::variable(d[1], 1), D::variable(d[2], 2),
+    const D iou = measure(overlap,
+                          box_around(cell, D::variable(d[0], 0), D::variable(d[1], 1), D::variable(d[2], 2),
                                      D::variable(d[3], 3)),
                           Box<D>{box.x, box.y, box.width, box.height});
     for (int i = 0; i < 4; ++i) {
@@ -199,8 +201,8 @@ struct PointLossGradKernel {
       if (type.channels() > grid.classes) fill_rows<S>(launch, type, class_slopes, 0);
       launch.map_channels<S>(type.rows(), grid.classes, [=] YOKE_KERNEL(int64_t row, auto lanes) {
         using V = typename decltype(lanes)::V;
-        lanes.store(class_slopes[row], V(*dtotal * images * terms.factor(2)) *
-                                           Sigmoid{}.value(lanes.load(terms.classes[level][row])));
+        lanes.store(class_slopes[row],
+                    V(*dtotal * images * terms.factor(2)) * logistic(lanes.load(terms.classes[level][row])));
       });
       const int first = grid.first_cell(level);
       launch.for_each(type.rows(), [=] YOKE_KERNEL(int64_t row) {

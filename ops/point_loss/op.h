@@ -1,7 +1,7 @@
 #pragma once
 
 #include "engine/graph.h"
-#include "ops/detection/iou.h"
+#include "ops/detection/overlap.h"
 
 namespace yoke {
 

@@ -2,6 +2,7 @@
 
 #include "engine/autograd.h"
 #include "ops/arithmetic/op.h"
+#include "ops/examples.h"
 #include "ops/layout/op.h"
 
 namespace yoke {
@@ -70,5 +71,10 @@ Value mean(Value x, const std::vector<int>& axes) {
 Value max(Value x, const std::vector<int>& axes) {
   return reduce(x, Reduce::Kind::max, axes);
 }
+
+const RegisterExamples reduce_examples{
+    {Reduce::name, [](Value x) { return sum(mean(max(x, {1}), {2}), {0}); }},
+    {Softmax::name, [](Value x) { return softmax(x, 2, 2); }},
+};
 
 }  // namespace yoke

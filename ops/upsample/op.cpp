@@ -1,6 +1,7 @@
 #include "ops/upsample/op.h"
 
 #include "engine/autograd.h"
+#include "ops/examples.h"
 
 namespace yoke {
 
@@ -25,5 +26,9 @@ Types UpsampleGrad::infer(const Types& inputs) const {
   if (inputs.size() == 2) require_type(inputs[1], dx);
   return {dx};
 }
+
+const RegisterExamples upsample_examples{
+    {Upsample::name, [](Value x) { return emit(Upsample{2}, {x}); }},
+};
 
 }  // namespace yoke

@@ -53,6 +53,59 @@ class Manual(unittest.TestCase):
         version = self.run_yoke("--version").split()[1]
         self.assertIn(f"## {version}\n", (ROOT / "CHANGELOG.md").read_text())
 
+    def build_example(self, name):
+        (source,) = self.installed.rglob(f"share/yoke/examples/{name}")
+        (description,) = self.installed.rglob("yoke.pc")
+        environment = {**os.environ, "PKG_CONFIG_PATH": str(description.parent)}
+        for step in (["setup", self.folder / name, source, "-Dwerror=true"], ["compile", "-C", self.folder / name]):
+            done = subprocess.run(
+                [os.environ["MESON"], *step], env=environment, capture_output=True, text=True, check=False
+            )
+            self.assertEqual(done.returncode, 0, done.stdout)
+        return source, self.folder / name
+
+    def test_the_classifier_example_learns(self):
+        program = self.build_example("classifier")[1] / "classifier"
+        printed = subprocess.run([program], capture_output=True, text=True, check=True).stdout
+        self.assertGreater(float(printed.split()[-1]), 0.95, printed)
+        self.assertNotIn("libyoke.so", subprocess.check_output(["ldd", program], text=True))
+
+    def test_the_plugin_example_trains(self):
+        source, built = self.build_example("shuffle")
+        plugin = ["--plugin", built / "libshuffle.so"]
+        self.run_yoke("gradcheck", "shuffle", "Shuffle", *plugin)
+        self.run_yoke("shapes", "--output", "few", "--img", "64", *BRIEFLY["shapes"])
+        job = ["--cfg", source / "model.yaml", "--img", "64", *plugin]
+        self.run_yoke(
+            "train",
+            *job,
+            "--data",
+            "few/data.yaml",
+            "--epochs",
+            "1",
+            "--device",
+            "cpu",
+            "--nproc-per-node",
+            "2",
+            "--project",
+            "shuffled",
+        )
+        self.run_yoke(
+            "detect",
+            "--weights",
+            "shuffled/exp/weights/best.safetensors",
+            "--source",
+            "few/images/val",
+            "--project",
+            "shuffled",
+            *plugin,
+        )
+        if (BUILD / "libyoke_cuda.so").exists():
+            self.run_yoke("plan", "--gpu", "h100", *job)
+            (built / "libshuffle_cuda.so").unlink()
+            with self.assertRaisesRegex(AssertionError, "H100.* has no kernel for shuffle"):
+                self.run_yoke("plan", "--gpu", "h100", *job)
+
     def test_its_commands_run(self):
         for name in FOLLOWED:
             for words in commands_of(ROOT / "docs" / name):

@@ -64,29 +64,15 @@ foreach order, environment : {'forwards': {}, 'backwards': {'YOKE_SHIM_REVERSED'
   test(
     'commands ' + order,
     on_shim,
-    args: [python.full_path(), command_tests],
+    args: [python.full_path(), command_tests['commands']],
     env: environment + command_environment,
     suite: 'shim',
     depends: needed,
   )
 endforeach
-test(
-  'ranks',
-  on_shim,
-  args: [python.full_path(), rank_tests],
-  env: command_environment,
-  suite: 'shim',
-  depends: needed,
-)
-test('results', on_shim, args: [python.full_path(), result_tests], env: command_environment, suite: 'shim', depends: needed)
-test(
-  'weights',
-  on_shim,
-  args: [python.full_path(), weight_tests],
-  env: command_environment,
-  suite: 'shim',
-  depends: needed,
-)
+foreach name : ['ranks', 'research', 'results', 'weights']
+  test(name, on_shim, args: [python.full_path(), command_tests[name]], env: command_environment, suite: 'shim', depends: needed)
+endforeach
 test('units', on_shim, args: [unit_tests, '--test-case=device:*'], suite: 'shim', depends: needed)
 test(
   'losses',

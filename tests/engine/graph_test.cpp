@@ -30,7 +30,7 @@ TEST_CASE("a value read several times gets the sum of its gradients") {
 TEST_CASE("nodes that nothing needs are dropped, and effects are kept") {
   Graph graph;
   const Value x = graph.input("x", row);
-  activate(x, Silu{});
+  activate(x, activations::silu);
   graph.add(Blend{}, {graph.state("total", row), x + x});
   graph.prune();
   REQUIRE(graph.nodes().size() == 2);
@@ -53,7 +53,7 @@ TEST_CASE("mistakes in a graph are refused by name") {
 
 TEST_CASE("state on another device, or of another type, is refused by name") {
   Graph graph;
-  graph.output("y", activate(graph.state("w", row), Silu{}));
+  graph.output("y", activate(graph.state("w", row), activations::silu));
   const std::unique_ptr<Device> other = open_cpu(1);
   check_refused(
       [&] {

@@ -61,7 +61,7 @@ class RandomStep {
     };
     const BatchNormState state{parameter(channels.shape, channels.dtype),
                                parameter(channels.shape, channels.dtype), moment(), moment()};
-    return batch_norm(x, state, {Silu{}}, 0.5);
+    return batch_norm(x, state, {activations::silu}, 0.5);
   }
 
   Value conv(Value x, int kernel) {
@@ -83,7 +83,7 @@ class RandomStep {
       case 5:
         return x.type() == other.type() ? x + other : x + x;
       case 6:
-        return x * activate(x.type() == other.type() ? other : x, Sigmoid{});
+        return x * activate(x.type() == other.type() ? other : x, activations::sigmoid);
       case 7:
         return emit(Slice{x.channels() - 8, 8}, {x});
       case 8:
@@ -157,9 +157,9 @@ TEST_CASE("a concat costs no copy, and a gradient adds in place") {
   Graph graph;
   const Value x = graph.input("x", {DType::f32, {1, 4, 4, 8}});
   const Value filter = graph.input("filter", {DType::f32, {8, 1, 1, 8}});
-  const Value left = activate(x, Silu{});
+  const Value left = activate(x, activations::silu);
   const Value joined = concat({left, emit(Conv{}, {left, filter})});
-  const Value result = activate(joined, Silu{});
+  const Value result = activate(joined, activations::silu);
   graph.output("dx", grad(result, {x})[0]);
   const Plan plan = make_plan(std::move(graph), cpu());
   for (const Node& node : plan.graph.nodes()) {

@@ -1,10 +1,13 @@
 // The ops for tensors of any shape, and grouped convolution.
 #include <algorithm>
 #include <cmath>
+#include <numbers>
 #include <numeric>
 
 #include "ops/arithmetic/op.h"
+#include "ops/box_overlap/op.h"
 #include "ops/depthwise/op.h"
+#include "ops/detection/overlap.h"
 #include "ops/layout/op.h"
 #include "ops/matmul/op.h"
 #include "ops/max_pool/op.h"
@@ -232,6 +235,34 @@ TEST_CASE("max_pool ignores padding at the end") {
               });
             },
             false});
+}
+
+TEST_CASE("box_overlap gives each paper's value") {
+  // They share 1x3 of a union of 17, in a hull of 5x4; the centres are 2 and 0.5 apart.
+  const NamedTensors boxes{{"a", HostTensor({DType::f32, {1, 4}}, Doubles{1, 2, 2, 4})},
+                           {"b", HostTensor({DType::f32, {1, 4}}, Doubles{3, 2.5, 4, 3})}};
+  const double iou = 3.0 / 17;
+  const double diou = iou - 4.25 / 41;
+  const double skew = std::pow((std::atan(4.0 / 3) - std::atan(0.5)) * 2 / std::numbers::pi, 2);
+  const double gamma =
+      2 - (1 - 2 * std::pow(std::sin(std::asin(0.5 / std::sqrt(4.25)) - std::numbers::pi / 4), 2));
+  const double distance =
+      2 - std::exp(-gamma * std::pow(2.0 / 5, 2)) - std::exp(-gamma * std::pow(0.5 / 4, 2));
+  const double shape = std::pow(1 - std::exp(-0.5), 4) + std::pow(1 - std::exp(-0.25), 4);
+  const std::map<std::string_view, double> expected{{"giou", iou - 3.0 / 20},
+                                                    {"diou", diou},
+                                                    {"ciou", diou - skew * skew / (1 - iou + skew)},
+                                                    {"eiou", diou - 4.0 / 25 - 1.0 / 16},
+                                                    {"siou", iou - (distance + shape) / 2}};
+  const std::vector<std::string_view> names = iou_names();
+  for (const auto& [name, value] : expected) {
+    Graph graph;
+    const BoxOverlap op{static_cast<size_t>(std::ranges::find(names, name) - names.begin())};
+    graph.output("y",
+                 emit(op, {graph.input("a", {DType::f32, {1, 4}}), graph.input("b", {DType::f32, {1, 4}})}));
+    CHECK(relative_error(evaluate(std::move(graph), test_device(), boxes).at("y").to_doubles(), {value}) <
+          1e-5);
+  }
 }
 
 }  // namespace

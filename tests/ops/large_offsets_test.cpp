@@ -22,9 +22,9 @@ Graph layers(const NamedTensors& inputs) {
   const Value x = graph.input("x", inputs.at("x").type());
   const Value weight = graph.input("weight", inputs.at("weight").type());
   const Values moments = graph.add(BatchMoments{}, {x});
-  const Value y = emit(BatchNorm{Silu{}}, {x, moments[0], moments[1], weight, weight});
+  const Value y = emit(BatchNorm{activations::silu}, {x, moments[0], moments[1], weight, weight});
   const Value joined =
-      concat({emit(Upsample{2}, {max_pool(y, {2, 2, 0})}), activate(y * weight + x, Sigmoid{})});
+      concat({emit(Upsample{2}, {max_pool(y, {2, 2, 0})}), activate(y * weight + x, activations::sigmoid)});
   const Value result = emit(FoldPixels{}, {emit(PadChannels{24}, {joined})});
   const Values gradients = grad(result, {x, weight});
   graph.output("dx", gradients[0]);

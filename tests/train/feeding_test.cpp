@@ -1,8 +1,8 @@
 #include "tests/support/testing.h"
-#include "train/benchmark.h"
 #include "train/job.h"
+#include "train/research/benchmark.h"
+#include "train/research/self_test.h"
 #include "train/runner.h"
-#include "train/self_test.h"
 
 namespace yoke {
 namespace {

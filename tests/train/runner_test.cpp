@@ -5,9 +5,9 @@
 #include "engine/modules.h"
 #include "graph/shipped.h"
 #include "tests/support/testing.h"
-#include "train/benchmark.h"
 #include "train/graphs.h"
-#include "train/self_test.h"
+#include "train/research/benchmark.h"
+#include "train/research/self_test.h"
 
 namespace yoke {
 namespace {

@@ -1,7 +1,7 @@
 #include "tools/yoke/commands.h"
 #include "tools/yoke/ranks.h"
-#include "train/benchmark.h"
 #include "train/progress.h"
+#include "train/research/benchmark.h"
 
 namespace yoke {
 namespace {
@@ -10,21 +10,43 @@ struct BenchFlags {
   BenchmarkOptions options;
   DeviceFlags device;
   RankFlags ranks;
+  std::string trace;
 };
 
-Json report_ops(const std::vector<OpCost>& ops) {
+Json report_costs(const std::string& key, const std::vector<CostTotal>& totals) {
   Json list = Json::array();
-  say("{:<26} {:>5} {:>9} {:>9} {:>9} {:>9} {:>7}", "op", "nodes", "ms", "GFLOP", "GFLOP/s", "MB", "GB/s");
-  for (const OpCost& op : ops) {
-    say("{:<26} {:>5} {:>9.2f} {:>9.1f} {:>9.0f} {:>9.1f} {:>7.1f}", op.name, op.nodes, op.seconds * 1e3,
-        op.flops / 1e9, op.flops / 1e9 / op.seconds, op.bytes / 1e6, op.bytes / 1e9 / op.seconds);
-    list.push_back({{"op", op.name},
-                    {"nodes", op.nodes},
-                    {"seconds", op.seconds},
-                    {"flops", op.flops},
-                    {"bytes", op.bytes}});
+  say("{:<26} {:>5} {:>9} {:>9} {:>9} {:>9} {:>7} {:>9}", key, "nodes", "ms", "GFLOP", "GFLOP/s", "MB",
+      "GB/s", "of limit");
+  for (const CostTotal& total : totals) {
+    const double share = total.least_seconds / total.seconds;
+    say("{:<26} {:>5} {:>9.2f} {:>9.1f} {:>9.0f} {:>9.1f} {:>7.1f} {:>8.0f}%", total.name, total.nodes,
+        total.seconds * 1e3, total.flops / 1e9, total.flops / 1e9 / total.seconds, total.bytes / 1e6,
+        total.bytes / 1e9 / total.seconds, 100 * share);
+    list.push_back({{key, total.name},
+                    {"nodes", total.nodes},
+                    {"seconds", total.seconds},
+                    {"flops", total.flops},
+                    {"bytes", total.bytes},
+                    {"fraction_of_limit", share}});
   }
+  say("");
   return list;
+}
+
+void report_profile(const std::vector<NodeCost>& costs, const MachineLimits& limits, Json& json) {
+  json["layers"] = report_costs(
+      "layer", total_costs(costs, limits, [](const NodeCost& cost) { return layer_of(cost.label); }));
+  std::vector<CostTotal> ops = total_costs(costs, limits, &NodeCost::op);
+  std::ranges::sort(ops, std::greater<>(), &CostTotal::seconds);
+  json["ops"] = report_costs("op", ops);
+  const CostTotal all = total_costs(costs, limits, [](const NodeCost& /*cost*/) { return ""; }).at(0);
+  json["limits"] = {{"flops_per_second", limits.flops_per_second},
+                    {"bytes_per_second", limits.bytes_per_second},
+                    {"seconds_per_step", all.least_seconds}};
+  say("The limits measured here are {:.0f} GFLOP/s and {:.0f} GB/s, at which these nodes would take {:.1f} "
+      "ms. "
+      "Winograd and caches can beat them.",
+      limits.flops_per_second / 1e9, limits.bytes_per_second / 1e9, all.least_seconds * 1e3);
 }
 
 Json run(const BenchFlags& flags, Device& device, const Group& group) {
@@ -38,7 +60,9 @@ Json run(const BenchFlags& flags, Device& device, const Group& group) {
             {"parameters", result.parameters},
             {"device", device.name()},
             {"precision", name_of(result.dtype)}};
-  if (flags.options.profile) json["ops"] = report_ops(result.ops);
+  if (flags.options.profile)
+    report_profile(result.profile, MachineLimits::measure(device, result.dtype), json);
+  if (!flags.trace.empty() && group.rank() == 0) write_file(flags.trace, chrome_trace(result.profile));
   say("Batch {} at {} pixels on {} in {}: {:.1f} ms a step, {:.1f} images/s, {:.0f} GFLOP/s, peak memory {}",
       result.batch_size, result.image_size, device.name(), name_of(result.dtype),
       result.seconds_per_step * 1e3, speed, result.flops / 1e9 / result.seconds_per_step,
@@ -55,12 +79,16 @@ void add_bench(CLI::App& command) {
   command.add_option("--steps", flags->options.steps, "Timed steps, after three to warm up")
       ->capture_default_str()
       ->check(CLI::Range(1, 100000));
-  command.add_flag("--profile", flags->options.profile, "Also give time, FLOPs and bytes for each op");
+  command.add_flag("--profile", flags->options.profile,
+                   "Also give time, FLOPs and bytes for each op and layer");
+  command.add_option("--trace", flags->trace,
+                     "Profile, and write each node's time to this file as a Chrome trace");
   flags->device.add_to(command);
   flags->ranks.add_to(command);
   add_gpu_flags(command, flags->device, flags->options.replay);
   command.footer("Example: yoke bench --cfg yolov7-tiny --img 640 --batch-size 8 --profile");
   set_action(command, [flags] {
+    flags->options.profile |= !flags->trace.empty();
     return flags->ranks.run(flags->device, flags->options.job.division,
                             [&](Device& device, Group& group) { return run(*flags, device, group); });
   });

@@ -13,6 +13,8 @@ void add_plan(CLI::App& command);
 void add_check(CLI::App& command);
 void add_info(CLI::App& command);
 void add_bench(CLI::App& command);
+void add_gradcheck(CLI::App& command);
+void add_dump(CLI::App& command);
 void add_doctor(CLI::App& command);
 void add_shapes(CLI::App& command);
 

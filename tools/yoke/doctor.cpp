@@ -3,7 +3,7 @@
 #include "engine/modules.h"
 #include "tools/yoke/commands.h"
 #include "train/progress.h"
-#include "train/self_test.h"
+#include "train/research/self_test.h"
 
 namespace yoke {
 namespace {

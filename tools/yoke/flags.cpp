@@ -10,6 +10,7 @@
 #include <regex>
 
 #include "engine/modules.h"
+#include "engine/plugins.h"
 #include "engine/threads.h"
 #include "graph/shipped.h"
 #include "tools/yoke/usage.h"
@@ -260,13 +261,17 @@ void add_gpu_flags(CLI::App& command, DeviceFlags& device, bool& replay) {
 
 void set_action(CLI::App& command, std::function<Json()> run) {
   begin_group(command, "Options");
+  command
+      .add_option_function<std::string>("--plugin", load_plugin,
+                                        "Load ops and modules from this library; may be repeated")
+      ->trigger_on_parse();
   const CLI::Option* json =
       command.add_flag("--json")->description("Print the result as one JSON object on standard output");
   command.callback([json, run = std::move(run)] {
     const Json result = run();
     if (result.is_null()) return;
     if (*json) std::puts(result.dump(-1, ' ', false, Json::error_handler_t::replace).c_str());
-    ensure(result.value("passed", true), "a self-test failed");
+    ensure(result.value("passed", true), "a check failed");
   });
 }
 

@@ -44,8 +44,8 @@ void add_location_flags(CLI::App& command, RunLocation& location);
 /// --no-cuda-graphs and --autotune.
 void add_gpu_flags(CLI::App& command, DeviceFlags& device, bool& replay);
 
-/// Adds --json, and has the command call `run`, whose result, unless null, that flag prints. One with
-/// "passed": false exits with 1.
+/// Adds --plugin and --json, and has the command call `run`, whose result, unless null, that flag prints. One
+/// with "passed": false exits with 1.
 void set_action(CLI::App& command, std::function<Json()> run);
 
 }  // namespace yoke

@@ -1,9 +1,11 @@
 #include <fmt/ranges.h>
 
+#include "engine/modules.h"
 #include "graph/shipped.h"
 #include "graph/summary.h"
 #include "tools/yoke/commands.h"
 #include "train/progress.h"
+#include "train/research/graph_drawing.h"
 
 namespace yoke {
 namespace {
@@ -12,6 +14,8 @@ struct InfoFlags {
   std::string model, weights;
   const Dialect* dialect = nullptr;
   int size = 640;
+  std::string picture;
+  std::optional<int> layer;
 };
 
 Json run(const InfoFlags& flags) {
@@ -40,6 +44,8 @@ Json run(const InfoFlags& flags) {
   say("{} dialect, {} classes, {} parameters, strides {}, {:.1f} GFLOP forward at {}x{}",
       model.dialect().name, model.file().classes, model.parameters(), fmt::join(model.strides(), " "),
       flops / 1e9, size, size);
+  if (!flags.picture.empty())
+    write_file(flags.picture, draw_graphs(model, size, *open_cpu(), flags.layer).svg());
   return {{"parameters", model.parameters()},
           {"strides", model.strides()},
           {"gflops", flops / 1e9},
@@ -57,6 +63,13 @@ void add_info(CLI::App& command) {
   command.add_option("--img-size,--img,--imgsz", flags->size, "The input's side")
       ->capture_default_str()
       ->check(CLI::Range(1, max_image_size));
+  CLI::Option* picture = command.add_option("--graph", flags->picture,
+                                            "Draw the graph before and after the passes, as this SVG file");
+  command
+      .add_option_function<int>(
+          "--layer", [flags](int layer) { flags->layer = layer; }, "Draw only this layer")
+      ->check(CLI::NonNegativeNumber)
+      ->needs(picture);
   command.footer("Example: yoke info --cfg yolov7-tiny --img 640");
   set_action(command, [flags] { return run(*flags); });
 }

@@ -27,6 +27,9 @@ int run(int argc, char** argv) {
   add_check(*app.add_subcommand("check", "Read a dataset as training would, and report on it"));
   add_info(*app.add_subcommand("info", "Show a model's layers, shapes, parameters and FLOPs"));
   add_bench(*app.add_subcommand("bench", "Time training steps"));
+  add_gradcheck(
+      *app.add_subcommand("gradcheck", "Check an op, activation or block: gradients, back ends and speed"));
+  add_dump(*app.add_subcommand("dump", "Write named activations and gradients to a file"));
   add_doctor(
       *app.add_subcommand("doctor", "Show the devices and libraries found, and test each against the CPU"));
   add_shapes(*app.add_subcommand("shapes", "Generate a small dataset of shapes to try yoke on"));

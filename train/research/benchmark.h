@@ -4,18 +4,9 @@
 #include <vector>
 
 #include "train/job.h"
+#include "train/research/profile.h"
 
 namespace yoke {
-
-/// What some nodes of one training step cost. Bytes count each operand once, unless it is not touched.
-struct OpCost {
-  std::string name;
-  int nodes = 0;
-  double flops = 0, bytes = 0, seconds = 0;
-};
-
-/// By op, and without times.
-std::vector<OpCost> planned_costs(const std::vector<const Plan*>& plans);
 
 struct BenchmarkOptions {
   JobOptions job;
@@ -32,8 +23,7 @@ struct BenchmarkResult {
   DType dtype = DType::f32;
   double flops = 0;
   size_t planned_bytes = 0, peak_bytes = 0;
-  /// Slowest first, from steps that wait for each node.
-  std::vector<OpCost> ops;
+  std::vector<NodeCost> profile;
 };
 
 BenchmarkResult benchmark(const BenchmarkOptions& options, Device& device, int ranks_on_machine = 1);

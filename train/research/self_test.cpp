@@ -1,9 +1,9 @@
-#include "train/self_test.h"
+#include "train/research/self_test.h"
 
 #include <cmath>
 
 #include "engine/modules.h"
-#include "train/benchmark.h"
+#include "train/research/benchmark.h"
 #include "train/runner.h"
 
 namespace yoke {

@@ -1,8 +1,7 @@
-#include "train/benchmark.h"
+#include "train/research/benchmark.h"
 
 #include <algorithm>
 #include <climits>
-#include <map>
 
 #include "train/progress.h"
 #include "train/runner.h"
@@ -15,72 +14,8 @@ namespace {
 constexpr int boxes_per_image = 16;
 /// The second step is where a GPU captures its graphs.
 constexpr int warmup_steps = 3;
-constexpr int profiled_steps = 3;
-
-double bytes_moved(const Plan& plan, const Node& node) {
-  const Sharing sharing = node.op.sharing(node.input_types);
-  const auto is_in_place = [&](ValueId id) {
-    return plan.storage.values[id].buffer == plan.storage.values[node.outputs[0]].buffer;
-  };
-  size_t bytes = 0;
-  if (sharing.views_from_channel >= 0) {
-    return is_in_place(node.inputs[0]) ? 0 : 2 * static_cast<double>(node.output_types[0].bytes());
-  }
-  for (size_t i = 0; i < node.inputs.size(); ++i) {
-    const size_t size = node.input_types[i].bytes();
-    if (sharing.gathers_inputs) {
-      bytes += is_in_place(node.inputs[i]) ? 0 : 2 * size;
-    } else {
-      bytes += node.op.is_effect() && i == 0 ? 2 * size : size;
-    }
-  }
-  for (const TensorType& type : node.output_types) bytes += sharing.gathers_inputs ? 0 : type.bytes();
-  return static_cast<double>(bytes);
-}
-
-std::vector<OpCost> profile(Runner& runner, Device& device, const Batch& batch, const BatchShape& whole) {
-  std::vector<const Plan*> plans;
-  std::map<std::string_view, double> seconds;
-  runner.intercept([&](const Program& program) {
-    plans.push_back(&program.plan());
-    device.synchronize();
-    for (size_t step = 0; step < program.plan().kernels.size(); ++step) {
-      const Stopwatch clock;
-      program.run_step(step);
-      device.synchronize();
-      seconds[program.plan().graph.nodes()[step].op.name()] += clock.seconds() / profiled_steps;
-    }
-  });
-  for (int i = 0; i < profiled_steps; ++i) {
-    plans.clear();
-    runner.add_gradient(batch, whole, true);
-    runner.step({});
-  }
-  runner.intercept(&Program::run);
-  std::vector<OpCost> costs = planned_costs(plans);
-  for (OpCost& cost : costs) cost.seconds = seconds[cost.name];
-  std::ranges::sort(costs, std::greater<>(), &OpCost::seconds);
-  return costs;
-}
 
 }  // namespace
-
-std::vector<OpCost> planned_costs(const std::vector<const Plan*>& plans) {
-  std::map<std::string_view, OpCost> by_name;
-  for (const Plan* plan : plans) {
-    for (const Node& node : plan->graph.nodes()) {
-      OpCost& cost = by_name[node.op.name()];
-      cost.name = node.op.name();
-      cost.nodes += 1;
-      cost.flops += node.flops();
-      cost.bytes += bytes_moved(*plan, node);
-    }
-  }
-  std::vector<OpCost> costs;
-  costs.reserve(by_name.size());
-  for (const auto& [name, cost] : by_name) costs.push_back(cost);
-  return costs;
-}
 
 Batch random_batch(const BatchShape& shape, int classes, int boxes, uint64_t seed) {
   Random random(seed, "random batch");
@@ -132,7 +67,14 @@ BenchmarkResult benchmark(const BenchmarkOptions& options, Device& device, int r
   std::ranges::sort(times);
   result.seconds_per_step = (times[times.size() / 2] + times[(times.size() - 1) / 2]) / 2;
   result.peak_bytes = peak_bytes(device, free_before);
-  if (options.profile) result.ops = profile(runner, device, batch, shape);
+  if (options.profile) {
+    Profiler profiler(device);
+    runner.intercept([&](const Program& program) { profiler.run(program); });
+    result.profile = profiler.average([&] {
+      runner.add_gradient(batch, shape, true);
+      runner.step({});
+    });
+  }
   return result;
 }
 

@@ -1,0 +1,45 @@
+#include "engine/plugins.h"
+
+#include <dlfcn.h>
+
+#include <vector>
+
+#include "engine/error.h"
+#include "engine/plugin_stamp.h"
+
+namespace yoke {
+namespace {
+
+constexpr size_t max_plugin_bytes = size_t{1} << 30;
+
+std::vector<fs::path> cuda_parts;
+
+void load_library(const fs::path& path) {
+  constexpr std::string_view prefix = YOKE_STAMP_PREFIX;
+  const std::string bytes = read_file(path, max_plugin_bytes);
+  size_t stamp = bytes.find(prefix);
+  require(stamp != std::string::npos,
+          "{} is not a yoke plugin; build it with the flags of `pkg-config --cflags yoke-plugin`",
+          path.string());
+  for (; stamp != std::string::npos; stamp = bytes.find(prefix, stamp + 1)) {
+    const std::string_view version = bytes.c_str() + stamp + prefix.size();
+    require(version == YOKE_VERSION, "{} was built for yoke {:.20}, and this is {}; build it again",
+            path.string(), version, YOKE_VERSION);
+  }
+  if (dlopen(fs::absolute(path).c_str(), RTLD_NOW | RTLD_LOCAL) == nullptr) refuse("{}", dlerror());
+}
+
+}  // namespace
+
+void load_plugin(const fs::path& path) {
+  load_library(path);
+  cuda_parts.push_back(fs::absolute(path).replace_filename(path.stem().string() + "_cuda.so"));
+}
+
+void load_plugins_cuda_kernels() {
+  for (const fs::path& path : std::exchange(cuda_parts, {})) {
+    if (exists(path)) load_library(path);
+  }
+}
+
+}  // namespace yoke

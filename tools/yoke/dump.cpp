@@ -1,0 +1,52 @@
+#include "train/research/dump.h"
+
+#include "engine/io/safetensors.h"
+#include "tools/yoke/commands.h"
+#include "train/progress.h"
+
+namespace yoke {
+namespace {
+
+struct DumpFlags {
+  DumpOptions options;
+  DeviceFlags device;
+  std::string output = "dump.safetensors";
+};
+
+Json run(const DumpFlags& flags) {
+  require(!flags.options.patterns.empty(), "name the tensors to dump, such as model.4 'gradient/model.4.*'");
+  std::error_code absent;
+  require(!fs::equivalent(flags.output, flags.options.job.weights, absent),
+          "--output would replace the weights");
+  const NamedTensors tensors = dump_tensors(flags.options, *flags.device.open());
+  Safetensors::write(flags.output, lazily(tensors), {});
+  Json shapes;
+  for (const auto& [name, tensor] : tensors) {
+    say("{:<48} {}", name, tensor.type().str());
+    shapes[name] = tensor.shape();
+  }
+  say("Wrote {}", flags.output);
+  return {{"output", flags.output}, {"tensors", shapes}};
+}
+
+}  // namespace
+
+void add_dump(CLI::App& command) {
+  const auto flags = std::make_shared<DumpFlags>();
+  flags->options.job.batch_size = 2;
+  command
+      .add_option("NAME", flags->options.patterns, "Modules or weights, or gradient/NAME; * matches anything")
+      ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+  command.add_option("--output", flags->output, "The .safetensors file to write")->capture_default_str();
+  command.add_option("--data", flags->options.data,
+                     "Its first validation images are the batch. Default: noise");
+  command.add_flag_callback(
+      "--eval", [flags] { flags->options.training = false; }, "Batch norm uses its running moments");
+  add_step_flags(command, flags->options.job);
+  flags->device.add_to(command);
+  command.footer(
+      "Example: yoke dump model.4 'gradient/model.4.*' --weights best.safetensors --data data.yaml");
+  set_action(command, [flags] { return run(*flags); });
+}
+
+}  // namespace yoke
