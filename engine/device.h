@@ -17,12 +17,16 @@ class Rendezvous;
 struct Operands {
   std::vector<TensorView> inputs, outputs;
   void* workspace = nullptr;
+  size_t workspace_bytes = 0;
 };
 
 /// A node made ready to run on one back end.
 struct Kernel {
   std::function<void(const Operands&)> run;
   size_t workspace_bytes = 0;
+  /// Whether it is an equal slab for each thread. A program's kernels then share one, so that each thread
+  /// finds its slab in its own cache.
+  bool workspace_is_slabs = false;
   /// Whether operands may be channel slices of wider tensors.
   bool accepts_slices = false;
   /// The one that may not be even so, counting through the inputs and then the outputs.

@@ -36,6 +36,16 @@ bool is_finite(const TensorView& view, Device& device) {
 
 }  // namespace
 
+Bindings upload_all(LazyTensors tensors, Device& device) {
+  Bindings bindings;
+  while (!tensors.empty()) {
+    const auto entry = tensors.extract(tensors.begin());
+    bindings.emplace(entry.key(), DeviceTensor(device, entry.mapped().type))
+        .first->second.upload(entry.mapped().fetch());
+  }
+  return bindings;
+}
+
 Program::Program(Plan plan, Device& device, const Bindings& bindings)
     : plan_(std::move(plan)), device_(&device) {
   for (const ValueInfo& info : plan_.graph.values()) {
@@ -70,7 +80,9 @@ void Program::bind(std::byte* arena) {
     Operands& operands = operands_.emplace_back();
     for (const ValueId id : node.inputs) operands.inputs.push_back(view_of(id, arena));
     for (const ValueId id : node.outputs) operands.outputs.push_back(view_of(id, arena));
-    if (workspace >= 0) operands.workspace = arena + plan_.storage.buffers[workspace].offset;
+    if (workspace < 0) continue;
+    operands.workspace = arena + plan_.storage.buffers[workspace].offset;
+    operands.workspace_bytes = plan_.storage.buffers[workspace].bytes;
   }
   for (const auto& [name, id] : plan_.graph.outputs()) views_[id] = view_of(id, arena);
   for (const auto& [name, id] : plan_.graph.sources()) {

@@ -12,6 +12,9 @@ namespace yoke {
 /// The tensors behind a graph's state, by name.
 using Bindings = std::map<std::string, DeviceTensor>;
 
+/// One at a time, so that the host never holds all of them twice.
+Bindings upload_all(LazyTensors tensors, Device& device);
+
 /// A plan bound to memory. Its inputs and outputs last until any program of its executor is next used.
 class Program {
  public:

@@ -53,6 +53,8 @@ class RegisterKernels {
     if constexpr (requires { made->workspace_bytes(node); }) {
       kernel.workspace_bytes = made->workspace_bytes(node);
     }
+    if constexpr (requires { made->workspace_is_slabs; })
+      kernel.workspace_is_slabs = made->workspace_is_slabs;
     if constexpr (requires { made->accepts_slices; }) kernel.accepts_slices = made->accepts_slices;
     if constexpr (requires { made->packed_operand; }) kernel.packed_operand = made->packed_operand;
     if constexpr (requires { made->uses_tensor_cores(); }) {

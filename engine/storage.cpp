@@ -138,9 +138,17 @@ Storage assign_storage(const Graph& graph, const std::vector<Kernel>& kernels, b
       storage.values[id] = {index, groups[id].channel, groups[root].channels};
     }
   }
+  int slabs = -1;
   for (int step = 0; step < std::ssize(kernels); ++step) {
     const size_t bytes = kernels[step].workspace_bytes;
-    storage.workspaces.push_back(bytes > 0 ? add_buffer({bytes, step, step}) : -1);
+    if (!kernels[step].workspace_is_slabs) {
+      storage.workspaces.push_back(bytes > 0 ? add_buffer({bytes, step, step}) : -1);
+      continue;
+    }
+    if (slabs < 0) slabs = add_buffer({0, step, step});
+    storage.buffers[slabs].bytes = std::max(storage.buffers[slabs].bytes, bytes);
+    storage.buffers[slabs].last = step;
+    storage.workspaces.push_back(slabs);
   }
   return storage;
 }

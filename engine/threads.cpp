@@ -5,10 +5,21 @@
 #include <tbb/task_arena.h>
 
 #include <algorithm>
+#include <atomic>
+#include <vector>
 
 #include "engine/activity.h"
 
 namespace yoke {
+namespace {
+
+/// On a cache line of its own.
+struct alignas(64) Run {
+  std::atomic<int64_t> next;
+  int64_t end;
+};
+
+}  // namespace
 
 struct ThreadPool::Workers : tbb::task_arena {
   using tbb::task_arena::task_arena;
@@ -24,20 +35,32 @@ int ThreadPool::size() const {
 }
 
 void ThreadPool::run(int64_t count, const std::function<void(int64_t, int)>& task) const {
-  const auto run_task = [&](int64_t index, int thread) {
-    task(index, thread);
-    note_activity();
-  };
   if (count <= 1 || size() == 1) {
-    for (int64_t index = 0; index < count; ++index) run_task(index, 0);
+    for (int64_t index = 0; index < count; ++index) {
+      task(index, 0);
+      note_activity();
+    }
     return;
   }
-  workers_->execute([&] {
-    const auto run_one = [&](int64_t index) {
-      run_task(index, tbb::this_task_arena::current_thread_index());
-    };
-    tbb::parallel_for(int64_t{0}, count, run_one, tbb::simple_partitioner());
-  });
+  // Each thread starts on a run of its own, so that it finds its part of the last op's result in its cache,
+  // and then helps with the others'.
+  const int threads = static_cast<int>(std::min<int64_t>(size(), count));
+  std::vector<Run> runs(threads);
+  for (int i = 0; i < threads; ++i) {
+    runs[i].next.store(count * i / threads, std::memory_order_relaxed);
+    runs[i].end = count * (i + 1) / threads;
+  }
+  const auto work = [&](int thread) {
+    for (int i = 0; i < threads; ++i) {
+      Run& run = runs[(thread + i) % threads];
+      for (int64_t index = 0;
+           run.next.load(std::memory_order_relaxed) < run.end && (index = run.next++) < run.end;) {
+        task(index, thread);
+        note_activity();
+      }
+    }
+  };
+  workers_->execute([&] { tbb::parallel_for(0, threads, work, tbb::static_partitioner()); });
 }
 
 int core_count() {

@@ -82,15 +82,9 @@ Predictor::Predictor(PredictorOptions options, Device& device)
     require(network.checkpoint.names.size() == names().size(), "--weights: {} has {} classes, but {} has {}",
             path.string(), network.checkpoint.names.size(), options_.weights[0].string(), names().size());
     const int side = network.model.size_step();
-    LazyTensors folded = fold_model(network.model, network.checkpoint.state, {1, side, side}).state;
-    // One at a time, so that the host never holds all of them twice.
-    while (!folded.empty()) {
-      const auto entry = folded.extract(folded.begin());
-      const DeviceTensor tensor(device, entry.mapped().type);
-      tensor.upload(entry.mapped().fetch());
-      network.state.emplace(entry.key(), tensor);
-      fixed += tensor.type().bytes();
-    }
+    network.state =
+        upload_all(fold_model(network.model, network.checkpoint.state, {1, side, side}).state, device);
+    for (const auto& [name, tensor] : network.state) fixed += tensor.type().bytes();
     network.checkpoint.state.clear();
   }
   options_.nms.one_class_scores_objectness = networks_.at(0)->model.dialect().one_class_scores_objectness;

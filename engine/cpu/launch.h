@@ -30,6 +30,15 @@ class Launch : public LaunchBase {
   const Context& context() const { return context_; }
   const ThreadPool& threads() const { return threads_; }
 
+  /// The workspace of a kernel with `workspace_is_slabs`, for a slab of so many bytes.
+  static size_t slabs_bytes(size_t bytes, int threads) {
+    return round_up(static_cast<int64_t>(bytes), memory_alignment) * threads;
+  }
+  template <class T>
+  T* slab(int64_t thread) const {
+    return workspace<T>(operands().workspace_bytes / threads_.size() * thread);
+  }
+
   /// Declares memory that is no operand's start. The CPU reads at any alignment, so it need not know.
   template <class T>
   const Launch& touching(Rows<T> /*rows*/) const {
@@ -47,21 +56,18 @@ class Launch : public LaunchBase {
   template <class S, class Body>
   void map_channels(int64_t rows, int64_t channels, const Body& body) const {
     const auto map_row = [body, channels](int64_t row) {
-      for_each_lanes<Real<S>>(channels, [&](auto lanes) { body(row, lanes); });
+      for_each_lanes<Real<S>, true>(0, channels, [&](auto lanes) { body(row, lanes); });
     };
     for_each(rows, map_row, ceil_div(task_elements, channels));
   }
 
   template <class S, class Prepare, class Body>
   void map_channels(int64_t rows, int64_t channels, const Prepare& prepare, const Body& body) const {
-    const auto map_block = [prepare, body, rows, channels](int64_t block) {
-      const int64_t end = std::min(rows, (block + 1) * block_rows);
-      for_each_lanes<Real<S>>(channels, [&](auto lanes) {
-        const auto prepared = prepare(lanes);
-        for (int64_t row = block * block_rows; row < end; ++row) body(row, lanes, prepared);
-      });
-    };
-    for_each(ceil_div(rows, block_rows), map_block, ceil_div(task_elements, block_rows * channels));
+    const int64_t chunk =
+        std::max(ceil_div(task_elements, channels), ceil_div(rows, threads_.size() * tasks_per_thread));
+    threads_.run(ceil_div(rows, chunk), [&](int64_t task, int /*thread*/) {
+      map_range<Real<S>>(prepare, body, task * chunk, std::min(rows, (task + 1) * chunk), channels);
+    });
   }
 
   template <class S, int N>
@@ -81,19 +87,58 @@ class Launch : public LaunchBase {
       sum_range<T, N>(prepare, term, task * chunk, std::min(rows, (task + 1) * chunk), channels,
                       {partials[task * N], partials.pitch});
     });
-    for (int64_t channel = 0; channel < channels; ++channel) {
-      std::array<double, N> totals{};
-      for (int64_t part = 0; part < chunks; ++part) {
-        for (int i = 0; i < N; ++i) totals[i] += partials[part * N + i][channel];
+    constexpr int64_t group = 64;
+    for (int64_t first = 0; first < channels; first += group) {
+      const int64_t count = std::min(group, channels - first);
+      std::array<std::array<double, group>, N> sums{};
+      for (int64_t row = 0; row < chunks * N; ++row) {
+        for (int64_t i = 0; i < count; ++i) sums[row % N][i] += partials[row][first + i];
       }
-      finish(channel, totals);
+      for (int64_t i = 0; i < count; ++i) {
+        std::array<double, N> totals{};
+        for (int n = 0; n < N; ++n) totals[n] = sums[n][i];
+        finish(first + i, totals);
+      }
     }
   }
 
  private:
   static constexpr int64_t tasks_per_thread = 32;
   static constexpr int64_t task_elements = 1 << 15;
-  static constexpr int64_t block_rows = 8;
+  /// The constants of so many groups of channels are held at a time.
+  static constexpr int64_t span_groups = 64;
+
+  /// A group's constants serve this many rows in turn. More would jump about too far for the prefetchers.
+  static int64_t block_rows(int64_t channels) { return std::clamp<int64_t>(256 / channels, 2, 16); }
+
+  /// Calls `visit(first row, end row, lanes, prepared)`, nearly in the order of memory.
+  template <class T, class Prepare, class Visit>
+  static void for_each_block(const Prepare& prepare, int64_t begin, int64_t end, int64_t channels,
+                             const Visit& visit) {
+    constexpr int64_t span = span_groups * Pack<T>::width;
+    const int64_t rows = block_rows(channels);
+    std::array<decltype(prepare(Lanes<T, true>{})), span_groups> prepared;
+    for (int64_t first = 0; first < channels; first += span) {
+      const int64_t last = std::min(channels, first + span);
+      const auto slot = [&](auto lanes) -> auto& {
+        return prepared[static_cast<size_t>(lanes.first - first) / Pack<T>::width];
+      };
+      for_each_lanes<T>(first, last, [&](auto lanes) { slot(lanes) = prepare(lanes); });
+      for (int64_t row = begin; row < end; row += rows) {
+        for_each_lanes<T, true>(
+            first, last, [&](auto lanes) { visit(row, std::min(end, row + rows), lanes, slot(lanes)); });
+      }
+    }
+  }
+
+  template <class T, class Prepare, class Body>
+  [[gnu::flatten]] static void map_range(const Prepare prepare, const Body body, int64_t begin, int64_t end,
+                                         int64_t channels) {
+    for_each_block<T>(prepare, begin, end, channels,
+                      [&](int64_t row, int64_t last, auto lanes, const auto prepared) {
+                        for (; row < last; ++row) body(row, lanes, prepared);
+                      });
+  }
 
   template <class S>
   static int64_t padded(int64_t channels) {
@@ -115,19 +160,16 @@ class Launch : public LaunchBase {
   [[gnu::flatten]] static void sum_range(const Prepare prepare, const Term term, int64_t begin, int64_t end,
                                          int64_t channels, Rows<T> totals) {
     std::fill_n(totals.data, N * totals.pitch, T{0});
-    for (int64_t block = begin; block < end; block += block_rows) {
-      for_each_lanes<T>(channels, [&](auto lanes) {
-        const auto prepared = prepare(lanes);
-        std::array<Pack<T>, N> sums;
-        sums.fill(Pack<T>(0));
-        for (int64_t row = block; row < std::min(end, block + block_rows); ++row) {
-          term(row, lanes, prepared, sums);
-        }
-        for (int i = 0; i < N; ++i) {
-          (Pack<T>::load(totals[i] + lanes.first) + sums[i]).store(totals[i] + lanes.first);
-        }
-      });
-    }
+    for_each_block<T>(prepare, begin, end, channels,
+                      [&](int64_t row, int64_t last, auto lanes, const auto prepared) {
+                        std::array<Pack<T>, N> sums;
+                        YOKE_UNROLL
+                        for (int i = 0; i < N; ++i) sums[i] = Pack<T>(0);
+                        for (; row < last; ++row) term(row, lanes, prepared, sums);
+                        YOKE_UNROLL
+                        for (int i = 0; i < N; ++i)
+                          (Pack<T>::load(totals[i] + lanes.first) + sums[i]).store(totals[i] + lanes.first);
+                      });
   }
 
   const Context& context_;

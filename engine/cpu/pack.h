@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <array>
+#include <numbers>
 #include <type_traits>
 
 namespace yoke {
@@ -28,6 +29,15 @@ struct Pack {
 
   static Pack load(const T* from) { return Pack(hn::LoadU(Tag{}, from)); }
   void store(T* to) const { hn::StoreU(raw, Tag{}, to); }
+
+  static Pack load(const uint8_t* from) requires std::is_same_v<T, float> {
+    const auto bytes = hn::LoadU(hn::Rebind<uint8_t, Tag>{}, from);
+    return Pack(hn::ConvertTo(Tag{}, hn::PromoteTo(hn::RebindToSigned<Tag>{}, bytes)));
+  }
+  void store(uint8_t* to) const requires std::is_same_v<T, float> {
+    const hn::Rebind<uint8_t, Tag> bytes;
+    hn::StoreU(hn::DemoteTo(bytes, hn::ConvertTo(hn::RebindToSigned<Tag>{}, raw)), bytes, to);
+  }
 
   /// Touches only `count` elements; the other lanes are zero.
   template <class S>
@@ -63,20 +73,53 @@ struct Pack {
   friend Pack abs(Pack a) { return Pack(hn::Abs(a.raw)); }
   friend Pack sqrt(Pack a) { return Pack(hn::Sqrt(a.raw)); }
   friend Pack log1p(Pack a) { return Pack(hn::Log1p(Tag{}, a.raw)); }
-  /// Saturates at exp(87), since Highway's is undefined where the result overflows.
-  friend Pack exp(Pack a) { return Pack(hn::Exp(Tag{}, hn::Min(a.raw, Pack(87).raw))); }
+  /// Saturates at exp(87), since the result must not overflow.
+  friend Pack exp(Pack a) {
+    const auto capped = hn::Min(a.raw, Pack(87).raw);
+    if constexpr (std::is_same_v<T, float>) {
+      return quick_exp(Pack(hn::Max(capped, Pack(-88).raw)));
+    } else {
+      return Pack(hn::Exp(Tag{}, capped));
+    }
+  }
+
+ private:
+  /// Within 2e-7, in half the instructions of Highway's, which would make activations slower than memory.
+  /// It is 2^n * exp(r), with a minimax polynomial for the small r.
+  static Pack quick_exp(Pack x) {
+    // Adding this leaves n + 127 in the last bits.
+    const Pack shift(0x1.8p23 + 127);
+    const Pack shifted = multiply_add(x, Pack(std::numbers::log2e), shift);
+    const Pack n = shifted - shift;
+    constexpr double ln2_head = 0.693359375;
+    const Pack r = multiply_add(n, Pack(ln2_head - std::numbers::ln2), multiply_add(n, Pack(-ln2_head), x));
+    Pack sum = multiply_add(Pack(0.008290229), r, Pack(0.041898392));
+    sum = multiply_add(multiply_add(sum, r, Pack(0.1666764)), r, Pack(0.49999145));
+    sum = multiply_add(multiply_add(sum, r, Pack(0.9999997)), r, Pack(1));
+    const auto bits = hn::BitCast(hn::RebindToSigned<Tag>{}, shifted.raw);
+    return sum * Pack(hn::BitCast(Tag{}, hn::ShiftLeft<23>(bits)));
+  }
 };
 
 /// A group of adjacent channels: a whole register, or the `count` left over at the end of a row.
-template <class T, bool Whole>
+/// If it `Streams`, each access also fetches what lies further on, since the processor alone is too late.
+template <class T, bool Whole, bool Streams = false>
 struct Lanes {
   using V = Pack<T>;
   int64_t first;
   int count = V::width;
 
   template <class S>
+  void fetch_ahead(const S* row) const {
+    // The usual pitches divide this, so that in a slice it meets the same channels.
+    constexpr int distance = 3 << 12;
+    if constexpr (Streams) __builtin_prefetch(reinterpret_cast<const char*>(row + first) + distance, 0, 2);
+  }
+
+  template <class S>
   V load(const S* row) const {
-    if constexpr (Whole && std::is_same_v<S, T>) {
+    fetch_ahead(row);
+    if constexpr (Whole && requires { V::load(row); }) {
       return V::load(row + first);
     } else {
       return V::load(row + first, Whole ? V::width : count);
@@ -91,7 +134,8 @@ struct Lanes {
   }
   template <class S>
   void store(S* row, V value) const {
-    if constexpr (Whole && std::is_same_v<S, T>) {
+    fetch_ahead(row);
+    if constexpr (Whole && requires { value.store(row); }) {
       value.store(row + first);
     } else {
       value.store(row + first, Whole ? V::width : count);
@@ -99,12 +143,15 @@ struct Lanes {
   }
 };
 
-/// Calls `body(lanes)` for each group of channels in a row.
+/// Calls `body(lanes)` for each group of the channels from `first` to `end`.
+template <class T, bool Streams = false, class Body>
+void for_each_lanes(int64_t first, int64_t end, const Body& body) {
+  for (; first + Pack<T>::width <= end; first += Pack<T>::width) body(Lanes<T, true, Streams>{first});
+  if (first < end) body(Lanes<T, false, Streams>{first, static_cast<int>(end - first)});
+}
 template <class T, class Body>
 void for_each_lanes(int64_t channels, const Body& body) {
-  int64_t first = 0;
-  for (; first + Pack<T>::width <= channels; first += Pack<T>::width) body(Lanes<T, true>{first});
-  if (first < channels) body(Lanes<T, false>{first, static_cast<int>(channels - first)});
+  for_each_lanes<T>(0, channels, body);
 }
 
 }  // namespace yoke

@@ -1,3 +1,4 @@
+#include <optional>
 #include <variant>
 #include <vector>
 
@@ -14,9 +15,7 @@ namespace {
 /// Winograd rounds equal patches differently, which breaks ties in pooling. Float64 is for checking, so it
 /// keeps them.
 template <class T>
-bool uses_winograd(const ConvShape& s) {
-  return std::is_same_v<T, float> && winograd::Tiles::suit(s);
-}
+constexpr bool has_winograd = std::is_same_v<T, float>;
 
 /// One of the ways to run a pass, which all have the same members.
 template <class... Methods>
@@ -32,26 +31,42 @@ struct OneOf {
   }
 };
 
-template <class T>
-using AnyCorrelation = OneOf<Correlation<T>, WinogradCorrelation<T>>;
+template <class T, class StridedScheme>
+using AnyCorrelation = std::conditional_t<
+    has_winograd<T>,
+    OneOf<Correlation<T>, WinogradCorrelation<T, winograd::Dense>, WinogradCorrelation<T, StridedScheme>>,
+    OneOf<Correlation<T>>>;
+
+/// Empty where Winograd does not suit.
+template <class T, class StridedScheme>
+std::optional<AnyCorrelation<T, StridedScheme>> by_winograd(const ConvShape& s, const FilterLayout& filter,
+                                                            int threads) {
+  if constexpr (has_winograd<T>) {
+    if (!winograd::Tiles::suit(s)) return {};
+    WinogradSide from{input_grid(s), s.in_channels};
+    WinogradSide to{output_grid(s), s.out_channels};
+    if (std::is_same_v<StridedScheme, winograd::Spreading>) std::swap(from, to);
+    if (s.stride == 1)
+      return {{WinogradCorrelation<T, winograd::Dense>(winograd::Tiles(s), from, to, filter, threads)}};
+    return {{WinogradCorrelation<T, StridedScheme>(winograd::Tiles(s), from, to, filter, threads)}};
+  }
+  return {};
+}
 
 template <class T>
 struct ConvKernel {
   Conv op;
-  bool accepts_slices = true;
+  bool accepts_slices = true, workspace_is_slabs = true;
   int packed_operand = 1;
-  AnyCorrelation<T> correlation;
+  AnyCorrelation<T, winograd::Strided> correlation;
 
   ConvKernel(const Node& node, const Context& context)
       : op(node.op.as<Conv>()), correlation(plan(op.shape(node.input_types), context.threads.size())) {}
 
-  static AnyCorrelation<T> plan(const ConvShape& s, int threads) {
+  static AnyCorrelation<T, winograd::Strided> plan(const ConvShape& s, int threads) {
     const int64_t row = s.kernel_width * s.in_channels;
     const FilterLayout filter{0, row, s.in_channels, 1, s.kernel_height * row};
-    if (uses_winograd<T>(s)) {
-      return {WinogradCorrelation<T>({s.images, s.height, s.width}, s.in_channels, s.out_channels, filter,
-                                     threads)};
-    }
+    if (const auto quick = by_winograd<T, winograd::Strided>(s, filter, threads)) return *quick;
     const Sweep sweep = Sweep::of(s);
     return {Correlation<T>(sweep, s.in_channels, s.out_channels, filter, {sweep.out_height, sweep.out_width},
                            threads)};
@@ -80,14 +95,20 @@ struct Phase {
 template <class T>
 struct ConvInputGradKernel {
   ConvInputGrad op;
-  bool accepts_slices = true;
+  bool accepts_slices = true, workspace_is_slabs = true;
   int packed_operand = 1;
-  std::vector<AnyCorrelation<T>> phases;
+  std::vector<AnyCorrelation<T, winograd::Spreading>> phases;
   /// A kernel smaller than the stride skips some of the input.
   bool leaves_gaps = false;
 
   ConvInputGradKernel(const Node& node, const Context& context) : op(node.op.as<ConvInputGrad>()) {
     const ConvShape& s = op.shape;
+    const int64_t in = s.in_channels;
+    const FilterLayout flipped{8 * in, -3 * in, -in, 9 * in, 1};
+    if (const auto quick = by_winograd<T, winograd::Spreading>(s, flipped, context.threads.size())) {
+      phases.push_back(*quick);
+      return;
+    }
     const Sweep forward = Sweep::of(s);
     for (int64_t top = 0; top < std::min(s.stride, forward.height); ++top) {
       for (int64_t left = 0; left < std::min(s.stride, forward.width); ++left) {
@@ -102,14 +123,11 @@ struct ConvInputGradKernel {
     }
   }
 
-  static AnyCorrelation<T> plan(const ConvShape& s, const Phase& down, const Phase& across, int threads) {
+  static AnyCorrelation<T, winograd::Spreading> plan(const ConvShape& s, const Phase& down,
+                                                     const Phase& across, int threads) {
     const int64_t row = s.kernel_width * s.in_channels;
     const FilterLayout filter{down.last_tap * row + across.last_tap * s.in_channels, -s.stride * row,
                               -s.stride * s.in_channels, s.kernel_height * row, 1};
-    if (uses_winograd<T>(s)) {
-      return {WinogradCorrelation<T>({s.images, s.height, s.width}, s.out_channels, s.in_channels, filter,
-                                     threads)};
-    }
     const Sweep forward = Sweep::of(s);
     const Sweep sweep{forward.images,   forward.out_height, forward.out_width, down.positions,
                       across.positions, down.taps,          across.taps,       1,
@@ -142,17 +160,22 @@ struct ConvInputGradKernel {
 template <class T>
 struct ConvFilterGradKernel {
   using Direct = FilterGradient<T, DirectSums<T>>;
-  using Winograd = FilterGradient<T, WinogradSums<T>>;
+  using Dense = FilterGradient<T, WinogradSums<T, winograd::Dense>>;
+  using Strided = FilterGradient<T, WinogradSums<T, winograd::Strided>>;
+  using Method = std::conditional_t<has_winograd<T>, OneOf<Direct, Dense, Strided>, OneOf<Direct>>;
   ConvFilterGrad op;
-  bool accepts_slices = true;
+  bool accepts_slices = true, workspace_is_slabs = true;
   int packed_operand = 2;
-  OneOf<Direct, Winograd> gradient;
+  Method gradient;
 
   ConvFilterGradKernel(const Node& node, const Context& context)
       : op(node.op.as<ConvFilterGrad>()), gradient(plan(op.shape, context.threads.size())) {}
 
-  static OneOf<Direct, Winograd> plan(const ConvShape& s, int threads) {
-    if (uses_winograd<T>(s)) return {Winograd(s, threads)};
+  static Method plan(const ConvShape& s, int threads) {
+    if constexpr (has_winograd<T>) {
+      if (winograd::Tiles::suit(s))
+        return s.stride == 1 ? Method{Dense(s, threads)} : Method{Strided(s, threads)};
+    }
     return {Direct(s, threads)};
   }
 

@@ -2,7 +2,7 @@
 // times packed filter panels.
 #pragma once
 
-#include "engine/cpu/launch.h"
+#include "ops/conv/cpu_filter_groups.h"
 #include "ops/conv/cpu_filter_panels.h"
 
 namespace yoke {
@@ -28,35 +28,34 @@ class Correlation {
     const int64_t pixels =
         std::clamp(std::min(tile_input_bytes / pixel_bytes, per_task), min_pixels, Tiling::max_pixels);
     tiling_ = Tiling(sweep, pixels / 24 * 24);
-    // With too few tiles for the threads, each is shared out by output channel too.
-    panels_per_task_ = ceil_div(panels(), ceil_div(threads * tasks_per_thread, tiling_.count()));
+    constexpr int64_t size = sizeof(T);
+    groups_ = FilterGroups({tiling_.count(), ceil_div(out_channels, panel_width<T>), panel_size() * size,
+                            sweep.out_rows() * sweep.out_width * pixel_bytes},
+                           threads);
   }
 
-  size_t workspace_bytes() const { return (packed_size() + threads_ * band_size()) * sizeof(T); }
+  size_t workspace_bytes() const {
+    return Launch::slabs_bytes((packed_size() + band_size()) * sizeof(T), threads_);
+  }
 
   void run(const Launch& launch, Rows<const T> input, const T* filter, Rows<T> output, bool add) const {
-    T* packed = launch.workspace<T>();
-    launch.for_each(
-        panels() * taps(), [&](int64_t index) { pack(filter, index / taps(), index % taps(), packed); },
-        ceil_div(256, in_channels_));
-    const int64_t groups = ceil_div(panels(), panels_per_task_);
-    launch.threads().run(tiling_.count() * groups, [&](int64_t task, int thread) {
-      const Tile tile = tiling_[task / groups];
+    groups_.run(launch, [&](const FilterGroups::Task& task) {
+      const Rows<T> panels{launch.slab<T>(task.thread), panel_size()};
+      const Tile tile = tiling_[task.block];
       Windows<T> windows;
-      locate_inputs(tile, input, packed + packed_size() + thread * band_size(), windows);
+      locate_inputs(tile, input, panels.data + packed_size(), windows);
       Destinations destinations;
       locate_outputs(tile, output, destinations);
       // A thread usually goes on to the next tile.
       Lookahead ahead;
-      if (groups == 1 && task + 1 < tiling_.count()) {
-        look_ahead({sweep(), tiling_[task + 1]}, input, in_channels_, ahead);
-      }
-      const int64_t first_panel = task % groups * panels_per_task_;
-      for (int64_t panel = first_panel; panel < std::min(panels(), first_panel + panels_per_task_); ++panel) {
+      if (task.block + 1 < tiling_.count())
+        look_ahead({sweep(), tiling_[task.block + 1]}, input, in_channels_, ahead);
+      for (int64_t panel = task.first_panel; panel < task.end_panel; ++panel) {
         const int64_t column = panel * panel_width<T>;
+        T* packed = panels[panel - task.first_panel];
+        if (task.must_pack) pack(filter, column, packed);
         with_block_vectors<T>(out_channels_ - column, [&](auto vectors) {
-          multiply<vectors>(windows, tile.pixels(), packed + column * depth(), destinations, column, add,
-                            ahead);
+          multiply<vectors>(windows, tile.pixels(), packed, destinations, column, add, ahead);
         });
       }
     });
@@ -73,8 +72,10 @@ class Correlation {
   const Sweep& sweep() const { return tiling_.sweep(); }
   int64_t taps() const { return sweep().kernel_height * sweep().kernel_width; }
   int64_t depth() const { return taps() * in_channels_; }
-  int64_t panels() const { return ceil_div(out_channels_, panel_width<T>); }
-  int64_t packed_size() const { return depth() * round_up(out_channels_, Pack<T>::width); }
+  int64_t panel_size() const {
+    return depth() * std::min(panel_width<T>, round_up(out_channels_, Pack<T>::width));
+  }
+  int64_t packed_size() const { return groups_.group_panels() * panel_size(); }
   /// Over a single unpadded row, one-pixel windows can be read where they lie.
   bool reads_in_place() const {
     return taps() == 1 && sweep().out_rows() == 1 && sweep().stride == 1 && sweep().pad_top == 0 &&
@@ -87,20 +88,18 @@ class Correlation {
   }
 
   /// A panel is [tap][in][out].
-  void pack(const T* filter, int64_t panel, int64_t tap, T* packed) const {
-    const int64_t column = panel * panel_width<T>;
+  void pack(const T* filter, int64_t column, T* panel) const {
     const int64_t columns = std::min(panel_width<T>, out_channels_ - column);
-    T* to = packed + column * depth() + tap * in_channels_ * round_up(columns, Pack<T>::width);
-    filter_.pack(filter,
-                 {tap / sweep().kernel_width, tap % sweep().kernel_width, 0, in_channels_, column, columns},
-                 to);
+    for (int64_t tap = 0; tap < taps(); ++tap, panel += in_channels_ * round_up(columns, Pack<T>::width)) {
+      filter_.pack(filter,
+                   {tap / sweep().kernel_width, tap % sweep().kernel_width, 0, in_channels_, column, columns},
+                   panel);
+    }
   }
 
   void locate_inputs(const Tile& tile, Rows<const T> input, T* band, Windows<T>& windows) const {
     if (!reads_in_place()) return stage_band(sweep(), tile, input, in_channels_, band, windows);
-    windows.data = input[tile.column];
-    windows.row_step = 0;
-    for (int64_t pixel = 0; pixel < tile.columns; ++pixel) windows.offsets[pixel] = pixel * input.pitch;
+    locate_in_place(tile, input, windows);
   }
 
   void locate_outputs(const Tile& tile, Rows<T> output, Destinations& destinations) const {
@@ -182,9 +181,9 @@ class Correlation {
   int64_t in_channels_, out_channels_;
   FilterLayout filter_;
   OutputLayout output_;
-  int64_t threads_;
+  int threads_;
   Tiling tiling_;
-  int64_t panels_per_task_;
+  FilterGroups groups_;
 };
 
 }  // namespace yoke

@@ -12,7 +12,8 @@ class DirectSums {
 
   explicit DirectSums(const ConvShape& shape)
       : patches(shape.is_pointwise() ? Patches<T>(shape, 256, 256) : Patches<T>(shape, 64, 128)),
-        tiling_(Sweep::of(shape), tile_pixels) {}
+        tiling_(Sweep::of(shape), shape.is_pointwise() ? 96 : 128),
+        is_pointwise_(shape.is_pointwise()) {}
 
   int64_t chunks() const { return tiling_.count(); }
   /// The band has spare room for a block that overhangs it.
@@ -28,29 +29,41 @@ class DirectSums {
     Windows<T> windows;
     for (int64_t index = first; index < end; ++index) {
       const Tile tile = tiling_[index];
-      stage_band(sweep, tile, x, patch.ins, scratch + dy_size(), windows);
+      // A block may read a little past its pixel, which is outside the tensor only in the last tile.
+      if (is_pointwise_ && index + 1 < chunks() && patch.ins >= max_block_rows) {
+        locate_in_place(tile, x, windows);
+      } else {
+        stage_band(sweep, tile, x, patch.ins, scratch + dy_size(), windows);
+      }
       Lookahead ahead;
       if (index + 1 < end) plan_lookahead(patch, tiling_[index + 1], x, dy, ahead);
       for (int64_t column = 0; column < patch.outs; column += panel_width<T>) {
         with_block_vectors<T>(patch.outs - column, [&](auto vectors) {
           using B = Block<T, vectors>;
-          stage_dy(tile, {dy.data + column, dy.pitch}, std::min(B::width, patch.outs - column),
-                   {scratch, B::width});
-          for (int64_t run = 0; run < sweep.kernel_height; ++run) {
-            const Rows<T> run_sums = patches.tap_sums(sums, patch, column, run, 0);
-            for (int64_t k = 0; k < sweep.kernel_width * patch.ins; k += B::rows) {
-              multiply_block<vectors>(windows.data + run * windows.row_step + k, windows.offsets.data(),
-                                      tile.pixels(), scratch, run_sums[k], index > first, ahead);
+          const T* panel = dy_panel(tile, {dy.data + column, dy.pitch},
+                                    std::min(B::width, patch.outs - column), {scratch, B::width});
+          const int64_t length = sweep.kernel_width * patch.ins;
+          const auto multiply = [&]<int BlockRows>() {
+            for (int64_t run = 0; run < sweep.kernel_height; ++run) {
+              const Rows<T> run_sums = patches.tap_sums(sums, patch, column, run, 0);
+              for (int64_t k = 0; k < length; k += BlockRows) {
+                multiply_block<Block<T, vectors, BlockRows>>(windows.data + run * windows.row_step + k,
+                                                             windows.offsets.data(), tile.pixels(), panel,
+                                                             run_sums[k], index > first, ahead);
+              }
             }
+          };
+          // A stem's runs of 9 or 18 values would leave much of the usual blocks empty.
+          if constexpr (B::rows == max_block_rows) {
+            if (length % 9 == 0) return multiply.template operator()<9>();
           }
+          multiply.template operator()<B::rows>();
         });
       }
     }
   }
 
  private:
-  static constexpr int64_t tile_pixels = 128;
-
   int64_t dy_size() const { return tiling_.tile_pixels() * panel_width<T>; }
 
   void plan_lookahead(const Patch& patch, const Tile& tile, Rows<const T> x, Rows<const T> dy,
@@ -62,19 +75,22 @@ class DirectSums {
     }
   }
 
-  void stage_dy(const Tile& tile, Rows<const T> dy, int64_t columns, Rows<T> panel) const {
+  /// The tile's `columns` of dy, packed: in `panel`, unless they lie so already.
+  const T* dy_panel(const Tile& tile, Rows<const T> dy, int64_t columns, Rows<T> panel) const {
+    if (columns == panel.pitch && dy.pitch == columns && tile.rows == 1)
+      return dy[tile.row * tiling_.sweep().out_width + tile.column];
     if (columns < panel.pitch) std::fill(panel[0], panel[tile.pixels()], T{0});
     for (int64_t row = 0; row < tile.rows; ++row) {
       const T* from = dy[(tile.row + row) * tiling_.sweep().out_width + tile.column];
       copy_pixels<T>({from, dy.pitch}, {panel[row * tile.columns], panel.pitch}, tile.columns, columns);
     }
+    return panel.data;
   }
 
-  template <int Vectors>
+  template <class B>
   [[gnu::noinline, gnu::flatten]] static void multiply_block(const T* band, const int64_t* offsets,
                                                              int64_t pixels, const T* panel, T* sums,
                                                              bool add, Lookahead& ahead) {
-    using B = Block<T, Vectors>;
     B block;
     ahead.during(pixels, [&](auto prefetch) {
       for (int64_t pixel = 0; pixel < pixels; ++pixel, panel += B::width) {
@@ -87,6 +103,7 @@ class DirectSums {
   }
 
   Tiling tiling_;
+  bool is_pointwise_;
 };
 
 }  // namespace yoke

@@ -77,27 +77,31 @@ class FilterGradient {
         shares_(std::min(method_.chunks(), ceil_div(threads * tasks_per_thread, patches().count()))) {}
 
   size_t workspace_bytes() const {
-    return (sum_count() * patches().sums_size() + threads_ * method_.scratch_size()) * sizeof(T);
+    return Launch::slabs_bytes((method_.scratch_size() + sums_per_slab() * patches().sums_size()) * sizeof(T),
+                               threads_);
   }
 
   void run(const Launch& launch, Rows<const T> x, Rows<const T> dy, T* dfilter) const {
     const int64_t count = patches().count();
-    const Rows<T> sums{launch.workspace<T>(), patches().sums_size()};
-    const Rows<T> scratch{sums[sum_count()], method_.scratch_size()};
+    // A task's sums lie in the slab of the thread that usually runs it.
+    const auto sums = [&](int64_t index) {
+      return launch.slab<T>(index / sums_per_slab()) + method_.scratch_size() +
+             index % sums_per_slab() * patches().sums_size();
+    };
     // Neighbouring tasks read the same pixels, which then come from cache.
     launch.threads().run(shares_ * count, [&](int64_t task, int thread) {
       const Patch patch = patches()[task % count];
       const int64_t share = task / count;
-      T* own = sums[shares_ == 1 ? thread : task];
+      T* own = sums(shares_ == 1 ? thread : task);
       method_.sum(patch, share * method_.chunks() / shares_, (share + 1) * method_.chunks() / shares_,
-                  {x.data + patch.in, x.pitch}, {dy.data + patch.out, dy.pitch}, scratch[thread], own);
+                  {x.data + patch.in, x.pitch}, {dy.data + patch.out, dy.pitch}, launch.slab<T>(thread), own);
       if (shares_ == 1) patches().write(patch, own, dfilter);
     });
     launch.threads().run(shares_ == 1 ? 0 : count, [&](int64_t index, int /*thread*/) {
-      T* total = sums[index];
+      T* total = sums(index);
       for (int64_t share = 1; share < shares_; ++share) {
-        const T* more = sums[share * count + index];
-        for_each_lanes<T>(sums.pitch,
+        const T* more = sums(share * count + index);
+        for_each_lanes<T>(patches().sums_size(),
                           [&](auto lanes) { lanes.store(total, lanes.load(total) + lanes.load(more)); });
       }
       patches().write(patches()[index], total, dfilter);
@@ -105,13 +109,14 @@ class FilterGradient {
   }
 
  private:
-  static constexpr int64_t tasks_per_thread = 4;
+  static constexpr int64_t tasks_per_thread = 2;
 
   const Patches<T>& patches() const { return method_.patches; }
-  int64_t sum_count() const { return shares_ == 1 ? threads_ : shares_ * patches().count(); }
+  int64_t sums_per_slab() const { return shares_ == 1 ? 1 : ceil_div(shares_ * patches().count(), threads_); }
 
   Method method_;
-  int64_t threads_, shares_;
+  int threads_;
+  int64_t shares_;
 };
 
 }  // namespace yoke

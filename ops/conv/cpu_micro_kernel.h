@@ -31,23 +31,23 @@ void with_block_vectors(int64_t columns, const Use& use) {
 }
 
 /// A block of a matrix product, held in registers. Every loop is unrolled so that it stays there.
-template <class T, int Vectors>
+template <class T, int Vectors, int BlockRows = block_rows(Vectors)>
 class Block {
  public:
   using V = Pack<T>;
-  static constexpr int rows = block_rows(Vectors);
+  static constexpr int rows = BlockRows;
   static constexpr int64_t width = int64_t{Vectors} * V::width;
 
   [[gnu::always_inline]] Block() {
     for_each([&](int row, int vector) { sums_[row][vector] = V(0); });
   }
 
-  /// Adds the outer product of the scalars `a(row)` and the `width` values at `b`.
+  /// Adds the outer product of the scalars `a(row)` and the vectors at `b`, which are `step` apart.
   template <class Scalars>
-  [[gnu::always_inline]] void add_product(const Scalars& a, const T* b) {
+  [[gnu::always_inline]] void add_product(const Scalars& a, const T* b, int64_t step = V::width) {
     V columns[Vectors];
 #pragma GCC unroll 4
-    for (int vector = 0; vector < Vectors; ++vector) columns[vector] = V::load(b + vector * V::width);
+    for (int vector = 0; vector < Vectors; ++vector) columns[vector] = V::load(b + vector * step);
     for_each([&](int row, int vector) {
       sums_[row][vector] = multiply_add(V(a(row)), columns[vector], sums_[row][vector]);
     });
@@ -55,19 +55,19 @@ class Block {
 
   /// Writes each row to `destination(row)`, or with `add`, adds it to what is there.
   template <class Destination>
-  [[gnu::always_inline]] void store(const Destination& destination, bool add) {
+  [[gnu::always_inline]] void store(const Destination& destination, bool add, int64_t step = V::width) {
     if (add) {
       for_each([&](int row, int vector) {
-        sums_[row][vector] = sums_[row][vector] + V::load(destination(row) + vector * V::width);
+        sums_[row][vector] = sums_[row][vector] + V::load(destination(row) + vector * step);
       });
     }
-    for_each([&](int row, int vector) { sums_[row][vector].store(destination(row) + vector * V::width); });
+    for_each([&](int row, int vector) { sums_[row][vector].store(destination(row) + vector * step); });
   }
 
  private:
   template <class Body>
   [[gnu::always_inline]] static void for_each(const Body& body) {
-#pragma GCC unroll 8
+#pragma GCC unroll 9
     for (int row = 0; row < rows; ++row) {
 #pragma GCC unroll 4
       for (int vector = 0; vector < Vectors; ++vector) body(row, vector);

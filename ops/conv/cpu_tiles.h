@@ -104,13 +104,33 @@ void copy_pixels(Rows<const T> from, Rows<T> to, int64_t pixels, int64_t channel
   }
 }
 
+inline void transpose_4x4(Rows<const float> from, Rows<float> to) {
+  const hn::FixedTag<float, 4> four;
+  const auto row = [&](int i) { return hn::LoadU(four, from[i]); };
+  const auto left_even = hn::InterleaveLower(four, row(0), row(2));
+  const auto left_odd = hn::InterleaveLower(four, row(1), row(3));
+  const auto right_even = hn::InterleaveUpper(four, row(0), row(2));
+  const auto right_odd = hn::InterleaveUpper(four, row(1), row(3));
+  hn::StoreU(hn::InterleaveLower(four, left_even, left_odd), four, to[0]);
+  hn::StoreU(hn::InterleaveUpper(four, left_even, left_odd), four, to[1]);
+  hn::StoreU(hn::InterleaveLower(four, right_even, right_odd), four, to[2]);
+  hn::StoreU(hn::InterleaveUpper(four, right_even, right_odd), four, to[3]);
+}
+
 /// to[j][i] = from[i][j], a few rows at a time so that they stay in cache.
 template <class T>
 void transpose(Rows<const T> from, Rows<T> to, int64_t rows, int64_t columns) {
-  constexpr int64_t side = 8;
+  constexpr int64_t side = 16;
   for (int64_t top = 0; top < rows; top += side) {
     const int64_t bottom = std::min(rows, top + side);
-    for (int64_t j = 0; j < columns; ++j) {
+    int64_t j = 0;
+    if constexpr (std::is_same_v<T, float>) {
+      for (; j + 4 <= columns && (bottom - top) % 4 == 0; j += 4) {
+        for (int64_t i = top; i < bottom; i += 4)
+          transpose_4x4({from[i] + j, from.pitch}, {to[j] + i, to.pitch});
+      }
+    }
+    for (; j < columns; ++j) {
       for (int64_t i = top; i < bottom; ++i) to[j][i] = from[i][j];
     }
   }
@@ -151,6 +171,14 @@ void look_ahead(const Band& band, Rows<const T> input, int64_t channels, Lookahe
 /// putting them all in a few cache sets.
 inline int64_t staged_pitch(const Sweep& sweep, int64_t channels) {
   return sweep.kernel_width == 1 && channels > 32 ? round_up(channels, 32) + 16 : channels;
+}
+
+/// For one-pixel windows over a single row.
+template <class T>
+void locate_in_place(const Tile& tile, Rows<const T> input, Windows<T>& windows) {
+  windows.data = input[tile.column];
+  windows.row_step = 0;
+  for (int64_t pixel = 0; pixel < tile.columns; ++pixel) windows.offsets[pixel] = pixel * input.pitch;
 }
 
 /// Copies `channels` of the input under `tile` to `staged`, and locates the tile's windows there.

@@ -59,6 +59,8 @@ TEST_CASE("conv: sizes that Winograd takes, with ragged tiles and channels") {
   check_conv({3, 30, 41, 24, 12, 3, 3, 1, 1});
   check_conv({25, 3, 4, 100, 75, 3, 3, 1, 1});
   check_conv({24, 3, 3, 560, 130, 3, 3, 1, 1});
+  check_conv({2, 30, 39, 37, 45, 3, 3, 2, 1});
+  check_conv({27, 7, 8, 136, 70, 3, 3, 2, 1});
 }
 
 TEST_CASE("conv: random odd sizes") {

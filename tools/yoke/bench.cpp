@@ -79,6 +79,7 @@ void add_bench(CLI::App& command) {
   command.add_option("--steps", flags->options.steps, "Timed steps, after three to warm up")
       ->capture_default_str()
       ->check(CLI::Range(1, 100000));
+  command.add_flag("--inference", flags->options.inference, "Time the forward pass of detect, without NMS");
   command.add_flag("--profile", flags->options.profile,
                    "Also give time, FLOPs and bytes for each op and layer");
   command.add_option("--trace", flags->trace,

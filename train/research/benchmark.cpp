@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <climits>
 
+#include "graph/folding.h"
 #include "train/progress.h"
 #include "train/runner.h"
 #include "train/trainer.h"
@@ -14,6 +15,96 @@ namespace {
 constexpr int boxes_per_image = 16;
 /// The second step is where a GPU captures its graphs.
 constexpr int warmup_steps = 3;
+
+struct Bench {
+  const BenchmarkOptions& options;
+  Device& device;
+  Job& job;
+  Budget budget;
+  size_t free_before;
+  BenchmarkResult result = {};
+
+  BenchmarkResult run() {
+    result.image_size = job.options().image_size;
+    result.parameters = job.model().parameters();
+    result.dtype = job.model().dtype();
+    options.inference ? time_inference() : time_training();
+    return result;
+  }
+
+  void measure(const std::function<void()>& step) {
+    std::vector<double> times;
+    for (int i = 0; i < warmup_steps + options.steps; ++i) {
+      const Stopwatch clock;
+      step();
+      if (i >= warmup_steps) times.push_back(clock.seconds());
+    }
+    std::ranges::sort(times);
+    result.seconds_per_step = (times[times.size() / 2] + times[(times.size() - 1) / 2]) / 2;
+    result.peak_bytes = peak_bytes(device, free_before);
+  }
+
+  void time_training() {
+    const Model& model = job.model();
+    const auto work_at = [&](int batch_size) {
+      Workload imagined = job.imagined_workload(boxes_per_image, false, batch_size);
+      imagined.loader_bytes = imagined.largest_batch_bytes();
+      return imagined;
+    };
+    const Workload workload = job.settle_batch_size(work_at, INT_MAX, device, budget);
+    const BatchShape shape = *workload.training.shapes.begin();
+    RunPlan plan = plan_or_refuse(model, workload, device, budget);
+    const Plan& part = plan.sizes[0].largest();
+    result.batch_size = shape.images;
+    result.planned_bytes = plan.total_bytes();
+    result.flops = (part.graph.flops() - part.repeated_flops) * shape.images /
+                   std::max(1, plan.division.own(plan.sizes[0].parts[0]));
+    Runner runner(model, device, std::move(plan), job.take_start(), options.replay);
+    const BatchShape own = runner.own_part({std::vector<int>(shape.images), shape}).shape;
+    const Batch batch = random_batch(own, model.file().classes, boxes_per_image, job.options().seed);
+
+    // As in training, each loss is read one step late; the time between two readings is one step.
+    std::function<LossParts()> previous = [] { return LossParts{}; };
+    const auto step = [&] {
+      auto loss = runner.add_gradient(batch, shape, true);
+      runner.step({{1e-4, 1e-4, 1e-4}, 0.9, 0.99});
+      std::exchange(previous, std::move(loss))();
+    };
+    measure(step);
+    if (!options.profile) return;
+    Profiler profiler(device);
+    runner.intercept([&](const Program& program) { profiler.run(program); });
+    result.profile = profiler.average(step);
+  }
+
+  void time_inference() {
+    require(job.options().batch_size > 0 && job.options().division.ranks == 1,
+            "--inference takes one device and a number of images");
+    const BatchShape shape{job.options().batch_size, result.image_size, result.image_size};
+    const StateDict weights = job.take_start();
+    FoldedGraph folded = fold_model(job.model(), weights, shape);
+    result.batch_size = shape.images;
+    result.flops = folded.graph.flops();
+    Executor executor(device);
+    const Program& program =
+        executor.add(make_plan(std::move(folded.graph), device), upload_all(std::move(folded.state), device));
+    executor.allocate(options.replay);
+    result.planned_bytes = executor.arena_bytes();
+    const Batch batch = random_batch(shape, 1, 0, job.options().seed);
+    const auto upload = [&] { program.upload("images", std::as_bytes(std::span(batch.pixels))); };
+    measure([&] {
+      upload();
+      program.run();
+      device.synchronize();
+    });
+    if (!options.profile) return;
+    Profiler profiler(device);
+    result.profile = profiler.average([&] {
+      upload();
+      profiler.run(program);
+    });
+  }
+};
 
 }  // namespace
 
@@ -34,48 +125,8 @@ Batch random_batch(const BatchShape& shape, int classes, int boxes, uint64_t see
 BenchmarkResult benchmark(const BenchmarkOptions& options, Device& device, int ranks_on_machine) {
   const size_t free_before = device.free_bytes();
   Job job(options.job, {}, device);
-  const Model& model = job.model();
   const Budget budget = Budget::of(device, job.options().memory_limit, ranks_on_machine);
-  const auto work_at = [&](int batch_size) {
-    Workload imagined = job.imagined_workload(boxes_per_image, false, batch_size);
-    imagined.loader_bytes = imagined.largest_batch_bytes();
-    return imagined;
-  };
-  const Workload workload = job.settle_batch_size(work_at, INT_MAX, device, budget);
-  const BatchShape shape = *workload.training.shapes.begin();
-  RunPlan plan = plan_or_refuse(model, workload, device, budget);
-
-  BenchmarkResult result{
-      0, shape.images, shape.height, model.parameters(), model.dtype(), 0, plan.total_bytes(), 0, {}};
-  const Plan& part = plan.sizes[0].largest();
-  result.flops = (part.graph.flops() - part.repeated_flops) * shape.images /
-                 std::max(1, plan.division.own(plan.sizes[0].parts[0]));
-  Runner runner(model, device, std::move(plan), job.take_start(), options.replay);
-  const BatchShape own = runner.own_part({std::vector<int>(shape.images), shape}).shape;
-  const Batch batch = random_batch(own, model.file().classes, boxes_per_image, job.options().seed);
-
-  // As in training, each loss is read one step late; the time between two readings is one step.
-  std::vector<double> times;
-  std::function<LossParts()> previous = [] { return LossParts{}; };
-  for (int step = 0; step < warmup_steps + options.steps; ++step) {
-    const Stopwatch clock;
-    auto loss = runner.add_gradient(batch, shape, true);
-    runner.step({{1e-4, 1e-4, 1e-4}, 0.9, 0.99});
-    std::exchange(previous, std::move(loss))();
-    if (step >= warmup_steps) times.push_back(clock.seconds());
-  }
-  std::ranges::sort(times);
-  result.seconds_per_step = (times[times.size() / 2] + times[(times.size() - 1) / 2]) / 2;
-  result.peak_bytes = peak_bytes(device, free_before);
-  if (options.profile) {
-    Profiler profiler(device);
-    runner.intercept([&](const Program& program) { profiler.run(program); });
-    result.profile = profiler.average([&] {
-      runner.add_gradient(batch, shape, true);
-      runner.step({});
-    });
-  }
-  return result;
+  return Bench{options, device, job, budget, free_before}.run();
 }
 
 }  // namespace yoke

@@ -12,6 +12,8 @@ struct BenchmarkOptions {
   JobOptions job;
   int steps = 10;
   bool profile = false;
+  /// Times the folded forward pass in place of a training step.
+  bool inference = false;
   bool replay = true;
 };
 

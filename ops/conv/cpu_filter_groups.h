@@ -1,0 +1,65 @@
+#pragma once
+
+#include <vector>
+
+#include "engine/cpu/launch.h"
+
+namespace yoke {
+
+/// Divides a correlation into tasks of one block of pixels and one group of filter panels. Each thread packs
+/// the groups that it uses for itself, since reading what another core has just written can cost more.
+class FilterGroups {
+ public:
+  struct Sizes {
+    int64_t blocks, panels, panel_bytes;
+    /// What staging all blocks writes.
+    int64_t input_bytes;
+  };
+  struct Task {
+    int64_t block, first_panel, end_panel;
+    int thread;
+    /// Whether the thread's slab holds another group, or none.
+    bool must_pack;
+  };
+
+  FilterGroups() = default;
+  /// Fewer groups stage the input less often, and more leave each thread less to pack.
+  FilterGroups(const Sizes& sizes, int threads) : sizes_(sizes) {
+    const int64_t budget = std::min(most_group_bytes, most_bytes / threads);
+    const auto cost = [&](int64_t each) {
+      const int64_t groups = ceil_div(sizes.panels, each);
+      const int64_t tasks = ceil_div(groups * sizes.blocks, threads);
+      const int64_t staging = tasks * (sizes.input_bytes / sizes.blocks);
+      return ceil_div(groups, threads) * each * sizes.panel_bytes + staging + tasks * each * task_weight();
+    };
+    for (int64_t each = 2; each <= sizes.panels && each * sizes.panel_bytes <= budget; ++each) {
+      if (cost(each) < cost(group_panels_)) group_panels_ = each;
+    }
+  }
+
+  int64_t group_panels() const { return group_panels_; }
+
+  template <class Body>
+  void run(const Launch& launch, const Body& body) const {
+    std::vector<int64_t> packed(launch.threads().size(), -1);
+    launch.threads().run(ceil_div(sizes_.panels, group_panels_) * sizes_.blocks,
+                         [&](int64_t task, int thread) {
+                           const int64_t first = task / sizes_.blocks * group_panels_;
+                           const bool must_pack = packed[thread] != first;
+                           if (must_pack) packed[thread] = first;
+                           body(Task{task % sizes_.blocks, first,
+                                     std::min(sizes_.panels, first + group_panels_), thread, must_pack});
+                         });
+  }
+
+ private:
+  static constexpr int64_t most_group_bytes = 6 << 20, most_bytes = 96 << 20;
+
+  /// Multiplying a block by a panel takes about as long as staging the block several times.
+  int64_t task_weight() const { return 3 * sizes_.input_bytes / sizes_.blocks; }
+
+  Sizes sizes_{};
+  int64_t group_panels_ = 1;
+};
+
+}  // namespace yoke

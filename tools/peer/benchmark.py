@@ -1,0 +1,214 @@
+"""Times yoke beside PyTorch, ONNX Runtime and Ultralytics, in turns, and prints the ratios as Markdown tables."""
+
+import argparse
+import os
+import random
+import shutil
+import statistics
+import sys
+import tempfile
+from pathlib import Path
+
+from contest import HEADER, Command, contest, run
+
+HERE = Path(__file__).resolve().parent
+MODELS = HERE.parent.parent / "models"
+# Model, side and batch. A small and a large model of each family, and then sizes and widths that are not usual.
+STEPS = [
+    "yolov5n 320 16",
+    "yolov5s 640 4",
+    "yolov5l6 1280 1",
+    "yolov7-tiny 640 8",
+    "yolov7 640 2",
+    "yolov7-w6 1280 1",
+    "yolov4-csp 320 8",
+    "yolov4-p5 640 1",
+    "yolov4-tiny 320 16",
+    "yolov4 320 8",
+    "yolov8n 320 16",
+    "yolov8l 640 1",
+    "yolo11n 1280 1",
+    "yolo11m 640 2",
+    "yolov5m 416 5",
+    "yolo11x 352 3",
+]
+INFERENCE = ["yolov5n 640 1", "yolov5s 320 8", "yolov7-tiny 640 1", "yolov7 640 1", "yolov4-csp 416 1", "yolo11s 640 2"]
+RANKS = ["yolov7-tiny 320 16"]
+SECTIONS = ["steps", "ranks", "inference", "commands"]
+
+
+class Benchmark:
+    def __init__(self, options: argparse.Namespace, folder: Path) -> None:
+        self.options = options
+        self.folder = folder
+        self.device = [f"--device={options.device}", f"--threads={options.threads}"]
+
+    def yoke(self, *words: object) -> Command:
+        return [str(self.options.yoke.resolve()), *map(str, words), "--json"]
+
+    def contest(self, title: str, ours: Command, peers: dict[str, Command]) -> float:
+        return contest(title, ours, peers, self.options.rounds, self.folder)
+
+    def step_flags(self, row: str) -> tuple[str, Command]:
+        name, side, batch = row.rsplit(maxsplit=2)
+        built_in = MODELS / f"{name}{'.cfg' if (MODELS / f'{name}.cfg').exists() else '.yaml'}"
+        cfg = Path(name).resolve() if Path(name).exists() else built_in
+        return f"{cfg.stem}, {side}, {batch}", [f"--cfg={cfg}", f"--img={side}", f"--batch-size={batch}"]
+
+    def pytorch(self, flags: Command, launcher: Command | None = None) -> dict[str, Command]:
+        start = [sys.executable, *(launcher or []), str(HERE / "run.py")]
+        return {mode: [*start, f"--mode={mode}", *flags] for mode in self.options.modes}
+
+    def steps(self) -> None:
+        print(HEADER.format("Training step: model, size, batch"))
+        ratios = []
+        for row in self.options.rows or STEPS:
+            title, flags = self.step_flags(row)
+            flags += [*self.device, f"--steps={self.options.steps}"]
+            ratios.append(self.contest(title, self.yoke("bench", "--profile", *flags), self.pytorch(flags)))
+        print(f"\nGeometric mean: {statistics.geometric_mean(ratios):.2f}×\n")
+
+    def ranks(self) -> None:
+        print(HEADER.format("A step on 2 ranks"))
+        devices = "cpu" if self.options.device == "cpu" else "0,1"
+        launcher = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
+        for row in self.options.rows or RANKS:
+            title, flags = self.step_flags(row)
+            flags += [
+                f"--device={devices}",
+                f"--threads={max(1, self.options.threads // 2)}",
+                f"--steps={self.options.steps}",
+            ]
+            self.contest(title, self.yoke("bench", "--nproc-per-node=2", *flags), self.pytorch(flags, launcher))
+        print()
+
+    def inference(self) -> None:
+        print(HEADER.format("Inference: model, size, batch"))
+        # Only weights can be exported, and only training makes them.
+        run(self.yoke("shapes", "--output=few", "--train-images=2", "--val-images=1"), self.folder)
+        (self.folder / "few/data.yaml").write_text("train: images/train\nval: images/val\nnc: 80\n")
+        briefly = ["--data=few/data.yaml", "--img=128", "--batch-size=2", "--epochs=1", "--noplots", "--noautoanchor"]
+        ratios = []
+        for row in self.options.rows or INFERENCE:
+            title, flags = self.step_flags(row)
+            trained = run(self.yoke("train", flags[0], *briefly, *self.device), self.folder).report["save_dir"]
+            run(
+                self.yoke("export", f"--weights={trained}/weights/last.safetensors", "--output=model.onnx", *flags[1:]),
+                self.folder,
+            )
+            flags += [*self.device, f"--steps={5 * self.options.steps}", "--inference"]
+            ours = self.yoke("bench", "--profile", *flags)
+            ratios.append(self.contest(title, ours, self.pytorch(flags)))
+            if self.options.device == "cpu":
+                self.contest(
+                    "", ours, {"ONNX Runtime": [sys.executable, str(HERE / "run.py"), "--onnx=model.onnx", *flags]}
+                )
+        print(f"\nGeometric mean beside PyTorch: {statistics.geometric_mean(ratios):.2f}×\n")
+
+    def make_datasets(self) -> None:
+        run(self.yoke("shapes", "--output=shapes", "--train-images=96", "--val-images=32", "--img=320"), self.folder)
+        shutil.copytree(self.folder / "shapes", self.folder / "crowded")
+        draw = random.Random(0).uniform
+        for path in sorted((self.folder / "crowded/labels").rglob("*.txt")):
+            boxes = (
+                f"{i % 3} {draw(0.1, 0.9)} {draw(0.1, 0.9)} {draw(0.03, 0.1)} {draw(0.03, 0.1)}\n" for i in range(200)
+            )
+            path.write_text("".join(boxes))
+
+    def commands(self) -> None:
+        print(HEADER.format("Whole process, yolov8n"))
+        self.make_datasets()
+
+        def compare(title: str, ours: str, job: str, **settings: object) -> None:
+            words = [f"{key}={value!r}" for key, value in {"threads": self.options.threads, **settings}.items()]
+            device = self.device if "device" in settings else []
+            self.contest(
+                title,
+                self.yoke(*ours.split(), *device),
+                {"Ultralytics": [sys.executable, str(HERE / "commands.py"), job, *words]},
+            )
+
+        here = {"device": self.options.device, "project": str(self.folder / "peer"), "exist_ok": True}
+        train = "train --cfg yolov8n --img 320 --batch-size 16 --epochs 2 --close-mosaic 0 --exist-ok"
+        theirs = {
+            "model": "yolov8n.yaml",
+            "imgsz": 320,
+            "batch": 16,
+            "epochs": 2,
+            "close_mosaic": 0,
+            "amp": self.options.device != "cpu",
+            **here,
+        }
+        data = "shapes/data.yaml"
+        compare(
+            "`train`, 200 boxes an image",
+            f"{train} --name crowded --data crowded/data.yaml",
+            "train",
+            data="crowded/data.yaml",
+            **theirs,
+        )
+        compare(
+            "`train --multi-scale`",
+            f"{train} --name varied --data {data} --multi-scale",
+            "train",
+            data=data,
+            multi_scale=0.5,
+            **theirs,
+        )
+        compare("`train`", f"{train} --name plain --data {data}", "train", data=data, **theirs)
+        weights, model = "--weights runs/train/plain/weights/last.safetensors", "peer/train/weights/last.pt"
+        compare("`val`", f"val {weights} --data {data}", "val", model=model, data=data, imgsz=320, **here)
+        first = min((self.folder / "shapes/images/val").iterdir()).relative_to(self.folder)
+        for title, source in (
+            ("`detect`, 96 images", "shapes/images/train"),
+            ("`detect`, one image: start-up", str(first)),
+        ):
+            compare(
+                title,
+                f"detect {weights} --source {source} --img 640",
+                "predict",
+                model=model,
+                source=source,
+                imgsz=640,
+                save=True,
+                **here,
+            )
+        compare(
+            "`export` to ONNX",
+            f"export {weights} --output m.onnx",
+            "export",
+            model=model,
+            format="onnx",
+            simplify=False,
+        )
+        compare(
+            "Load and save a checkpoint",
+            f"export {weights} --output m.safetensors",
+            "save",
+            model=model,
+            filename="m.pt",
+        )
+        loader = f"check --cfg yolov8n --data {data} --img 640 --samples 500 --workers 1 --cache ram"
+        compare("The loader, an image on one core", loader, "loader", data=data, imgsz=640, samples=500, cache="ram")
+        print()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--sections", nargs="+", choices=SECTIONS, default=SECTIONS)
+    parser.add_argument("--rows", nargs="+", metavar="'MODEL SIZE BATCH'", help="in place of the built-in ones")
+    parser.add_argument("--device", default="cpu", help="cpu, or a GPU's number")
+    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
+    parser.add_argument("--steps", type=int, default=3, help="timed steps in each round")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--modes", nargs="+", default=["default", "channels-last"], help="PyTorch's; also: compiled")
+    parser.add_argument("--yoke", type=Path, default=HERE.parent.parent / "build/yoke")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["XDG_CACHE_HOME"] = os.environ["YOLO_CONFIG_DIR"] = folder
+        for section in options.sections:
+            getattr(Benchmark(options, Path(folder)), section)()
+
+
+if __name__ == "__main__":
+    main()
