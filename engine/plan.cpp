@@ -29,8 +29,9 @@ class Ladder {
       : graph_(graph), kernels_(kernels), rungs_(cheap_groups(graph)) {}
 
   size_t top() const { return rungs_.size(); }
-  void add_costly_rungs() {
-    for (const int node : costly_choices(graph_, repeated(top()))) rungs_.push_back({node});
+  void add_costly_rungs(double share_of_flops) {
+    for (const int node : costly_choices(graph_, repeated(top()), share_of_flops * graph_.flops()))
+      rungs_.push_back({node});
   }
 
   Plan plan(size_t rung) const {
@@ -114,6 +115,8 @@ Plan make_plan(Graph graph, Backend& backend, const PlanOptions& options) {
   // A CPU spends nearly all its time in convolutions, so repeating the cheap nodes is nearly free there.
   // A GPU spends much of its time on them.
   Ladder ladder(graph, kernels);
+  const bool trains = std::ranges::any_of(graph.nodes(), &Node::is_backward);
+  if (backend.is_host() && trains) ladder.add_costly_rungs(free_share_on_host);
   const size_t cheap_rungs = ladder.top();
   const size_t free_rung = backend.is_host() ? cheap_rungs : 0;
   const size_t limit = options.arena_limit;
@@ -123,7 +126,7 @@ Plan make_plan(Graph graph, Backend& backend, const PlanOptions& options) {
   }
   if (plan.arena_bytes > limit && free_rung < cheap_rungs) plan = ladder.climb(free_rung, limit);
   if (plan.arena_bytes > limit) {
-    ladder.add_costly_rungs();
+    ladder.add_costly_rungs(1);
     plan = ladder.climb(cheap_rungs, limit);
   }
   return plan;

@@ -9,6 +9,10 @@ namespace yoke {
 
 constexpr size_t no_limit = std::numeric_limits<size_t>::max();
 
+/// The share of a training step's arithmetic that a CPU repeats even without a limit. The first layers give
+/// the largest maps for so little.
+constexpr double free_share_on_host = 0.01;
+
 struct PlanOptions {
   /// Off, every value keeps memory of its own: the reference that the optimisations are tested against.
   bool optimize = true;

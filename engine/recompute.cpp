@@ -121,7 +121,7 @@ std::vector<NodeSet> cheap_groups(const Graph& graph) {
   return groups;
 }
 
-NodeSet costly_choices(const Graph& graph, NodeSet repeated) {
+NodeSet costly_choices(const Graph& graph, NodeSet repeated, double most_flops) {
   std::multimap<double, int> by_cost;
   for (int index = 0; index < std::ssize(graph.nodes()); ++index) {
     const Node& node = graph.nodes()[index];
@@ -136,10 +136,16 @@ NodeSet costly_choices(const Graph& graph, NodeSet repeated) {
   for (size_t before = by_cost.size() + 1; by_cost.size() < before;) {
     before = by_cost.size();
     for (auto candidate = by_cost.begin(); candidate != by_cost.end();) {
+      const double flops = graph.nodes()[candidate->second].flops();
+      if (flops > most_flops) {
+        ++candidate;
+        continue;
+      }
       repeated.push_back(candidate->second);
       wiring.choose(repeated);
       if (const int64_t lower = wiring.peak_bytes(); lower < peak) {
         peak = lower;
+        most_flops -= flops;
         choices.push_back(candidate->second);
         candidate = by_cost.erase(candidate);
       } else {

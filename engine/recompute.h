@@ -16,8 +16,9 @@ using NodeSet = std::vector<int>;
 std::vector<NodeSet> cheap_groups(const Graph& graph);
 
 /// Costly forward nodes such that, given `repeated` and those before it, each lowers the peak of memory.
-/// They are tried in order of bytes saved for each operation repeated.
-NodeSet costly_choices(const Graph& graph, NodeSet repeated);
+/// They are tried in order of bytes saved for each operation repeated, and together repeat at most
+/// `most_flops`.
+NodeSet costly_choices(const Graph& graph, NodeSet repeated, double most_flops);
 
 struct Recomputation {
   Graph graph;

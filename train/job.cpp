@@ -265,7 +265,7 @@ Workload Job::settle_batch_size(const std::function<Workload(int batch_size)>& w
 RunPlan plan_or_refuse(const Model& model, const Workload& workload, Backend& backend, const Budget& budget) {
   RunPlan plan = plan_run(model, workload, backend, budget);
   if (!plan.fits()) throw InputError(explain_shortage(plan, model, workload, backend, budget));
-  if (plan.repeated_flops_fraction() > 0) {
+  if (plan.repeated_flops_fraction() > (backend.is_host() ? free_share_on_host : 0)) {
     say("To fit {}, a step repeats up to {:.1f}% of its arithmetic. Results do not change.",
         format_bytes(plan.limit), 100 * plan.repeated_flops_fraction());
   }

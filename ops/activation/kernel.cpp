@@ -17,10 +17,14 @@ struct ActivateKernel {
     const auto x = launch.in<S>(0);
     const Real<S>* bias = launch.in<Real<S>>(1).data;
     const auto y = launch.out<S>();
-    launch.map_channels<S>(type.rows(), type.channels(), [=] YOKE_KERNEL(int64_t row, auto lanes) {
-      const auto value = lanes.load(x[row]);
-      lanes.store(y[row], function.value(bias == nullptr ? value : value + lanes.load(bias)));
-    });
+    launch.map_channels<S>(
+        type.rows(), type.channels(),
+        [=] YOKE_KERNEL(auto lanes) {
+          return bias != nullptr ? lanes.load(bias) : typename decltype(lanes)::V(0);
+        },
+        [=] YOKE_KERNEL(int64_t row, auto lanes, auto shift) {
+          lanes.store(y[row], function.value(lanes.load(x[row]) + shift));
+        });
   }
   void run(const Launch& launch) const {
     with_function(op.activation, [&](auto function) { run(launch, function); });
