@@ -7,6 +7,7 @@
 #include <cstdio>
 
 #include "data/shared_memory.h"
+#include "engine/io/console.h"
 
 namespace yoke {
 namespace {
@@ -67,8 +68,7 @@ bool ImageStore::decode(int index, cv::Size whole, cv::Rect part, cv::Mat& pixel
                             needed);
   } catch (const InputError& error) {
     if (std::atomic_ref(is_reported_[index]).exchange(1) == 0) {
-      std::fprintf(stderr, "\nWarning: an image that was there at the start is left blank: %s\n",
-                   error.what());
+      say("Warning: an image that was there at the start is left blank: {}", error.what());
     }
     return false;
   }

@@ -6,6 +6,8 @@
 #include <cctype>
 #include <map>
 
+#include "engine/io/console.h"
+
 namespace yoke {
 namespace {
 
@@ -37,6 +39,12 @@ std::vector<std::string> summarise_warnings(const std::vector<std::string>& warn
     if (shown < kind.size()) lines.push_back(fmt::format("... and {} more like that", kind.size() - shown));
   }
   return lines;
+}
+
+void say_warnings(const std::vector<std::string>& warnings) {
+  for (const std::string& line : summarise_warnings(warnings, warnings.size() <= 40 ? 40 : 5)) {
+    say("{}{}", line.starts_with("...") ? "" : "Warning: ", line);
+  }
 }
 
 }  // namespace yoke

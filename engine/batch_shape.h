@@ -15,4 +15,10 @@ struct BatchShape {
   auto operator<=>(const BatchShape&) const = default;
 };
 
+struct ImageSize {
+  int width = 0, height = 0;
+
+  bool operator==(const ImageSize&) const = default;
+};
+
 }  // namespace yoke

@@ -33,10 +33,4 @@ void DeviceTensor::clear() const {
   device_->fill(data(), std::byte{0}, type_.bytes());
 }
 
-std::string format_bytes(size_t bytes) {
-  const double mebibytes = static_cast<double>(bytes) / (1 << 20);
-  return mebibytes < 1024 ? fmt::format("{:.1f} MiB", mebibytes)
-                          : fmt::format("{:.2f} GiB", mebibytes / 1024);
-}
-
 }  // namespace yoke

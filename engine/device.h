@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "engine/graph.h"
+#include "engine/io/files.h"
 
 namespace yoke {
 
@@ -104,8 +105,5 @@ class DeviceTensor {
   TensorType type_;
   std::shared_ptr<std::byte> data_;
 };
-
-/// Such as "1.50 GiB".
-std::string format_bytes(size_t bytes);
 
 }  // namespace yoke

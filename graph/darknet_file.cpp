@@ -205,7 +205,7 @@ class Reader {
     }
     layer.module = "[prediction]";
     const double span = yolo->has("scale_x_y") ? yolo->numbers("scale_x_y", 1, 4)[0] : 1;
-    const bool is_native = file_.dialect == &native_darknet_dialect;
+    const bool is_native = file_.dialect->is_native_darknet;
     add(arguments, is_native ? span : 2, is_native && !is_new);
   }
 

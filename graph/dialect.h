@@ -28,6 +28,11 @@ struct Dialect {
   double class_prior_offset;
   /// Whether Conv's sixth argument is its dilation, with the activation after it.
   bool conv_takes_dilation;
+  /// The first kernel of a Bottleneck on its own.
+  int bottleneck_kernel = 1;
+  bool sppf_starts_linear = false;
+  /// Whether a .cfg's boxes and pools are Darknet's own.
+  bool is_native_darknet = false;
   IouEpsilons epsilons;
   /// Whether the loss's gains are Scaled-YOLOv4's: not scaled by the image size, and with other weights for
   /// the levels.
@@ -38,6 +43,9 @@ struct Dialect {
   bool offers_sim_ota;
   /// Whether a one-class model's score is its objectness alone.
   bool one_class_scores_objectness;
+  /// Whether --augment leaves large objects to the small views, and small ones to the large.
+  bool views_drop_levels = false;
+  std::string_view onnx_output = "output";
 
   std::string_view default_hyperparameters;
   bool cosine_schedule;
@@ -74,6 +82,8 @@ inline constexpr Dialect yolov5_dialect{
     .epsilons = {.general = 1e-7, .height = 0, .aspect = 0},
     .offers_sim_ota = false,
     .one_class_scores_objectness = false,
+    .views_drop_levels = true,
+    .onnx_output = "output0",
     .default_hyperparameters = "hyp.scratch-low",
     .cosine_schedule = false,
     .shortest_warmup = 100,
@@ -138,6 +148,7 @@ inline constexpr Dialect native_darknet_dialect = [] {
   Dialect dialect = darknet_dialect;
   dialect.name = "darknet-native";
   dialect.norm_epsilon = 1e-6;
+  dialect.is_native_darknet = true;
   return dialect;
 }();
 
@@ -145,7 +156,9 @@ inline constexpr Dialect ultralytics_dialect = [] {
   Dialect dialect = yolov5_dialect;
   dialect.name = "ultralytics";
   dialect.first_variance = 1;
-  dialect.is_anchor_free = true;
+  dialect.is_anchor_free = dialect.sppf_starts_linear = true;
+  dialect.bottleneck_kernel = 3;
+  dialect.views_drop_levels = false;
   dialect.epsilons = {.general = 1e-7, .height = 1e-7, .aspect = 1e-7};
   dialect.default_hyperparameters = "hyp.ultralytics";
   dialect.closes_epochs = dialect.picks_optimizer = true;

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <optional>
 
-#include "engine/modules.h"
+#include "engine/backends.h"
 #include "graph/loss.h"
 #include "ops/activation/op.h"
 #include "ops/arithmetic/op.h"

@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "engine/io/console.h"
 #include "graph/modules.h"
 #include "ops/pixels/op.h"
 
@@ -89,6 +90,21 @@ Forward Model::build(Graph& graph, const BatchShape& shape, bool training, const
   }
   graph.set_label("");
   return forward;
+}
+
+int usable_size(int size, const Model& model) {
+  const auto usable = static_cast<int>(round_up(size, model.size_step()));
+  if (usable != size) {
+    say("Using {} pixels, since this model takes multiples of {} and not {}.", usable, model.size_step(),
+        size);
+  }
+  return usable;
+}
+
+void require_feedable(const Model& model) {
+  const int channels = model.file().input_channels;
+  require(channels == 1 || channels == 3, "{} takes {} channels, but yoke reads images as RGB or grey",
+          model.file().source.name, channels);
 }
 
 }  // namespace yoke

@@ -31,4 +31,9 @@ class Model {
   int size_step_ = 1;
 };
 
+/// Rounds a side up to what the model takes, and says so.
+int usable_size(int size, const Model& model);
+/// Refuses a model that takes neither RGB nor grey.
+void require_feedable(const Model& model);
+
 }  // namespace yoke

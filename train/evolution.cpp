@@ -4,10 +4,12 @@
 #include <cmath>
 #include <numeric>
 
-#include "train/progress.h"
+#include "engine/io/console.h"
 #include "train/report/history.h"
 #include "train/report/pictures.h"
 #include "train/report/plot.h"
+#include "train/resume.h"
+#include "train/run_data.h"
 
 namespace yoke {
 namespace {
@@ -19,16 +21,23 @@ struct Gene {
   double reach = 1;
 };
 
-const std::vector<Gene> genes{
-    {"lr0", 1e-5, 0.1},         {"lrf", 0.01, 1},        {"momentum", 0.6, 0.98, 0.3},
-    {"weight_decay", 0, 0.001}, {"warmup_epochs", 0, 5}, {"warmup_momentum", 0, 0.95},
-    {"warmup_bias_lr", 0, 0.2}, {"box", 0.02, 0.2},      {"cls", 0.2, 4},
-    {"cls_pw", 0.5, 2},         {"obj", 0.2, 4},         {"obj_pw", 0.5, 2},
-    {"anchor_t", 2, 8},         {"hsv_h", 0, 0.1},       {"hsv_s", 0, 0.9},
-    {"hsv_v", 0, 0.9},          {"degrees", 0, 45},      {"translate", 0, 0.9},
-    {"scale", 0, 0.9},          {"shear", 0, 10},        {"flipud", 0, 1},
-    {"mosaic", 0, 1},           {"mixup", 0, 1},         {"copy_paste", 0, 1},
-    {"paste_in", 0, 1}};
+std::vector<Gene> genes_of(const Dialect& dialect) {
+  std::vector<Gene> genes{{"lr0", 1e-5, 0.1},         {"lrf", 0.01, 1},        {"momentum", 0.6, 0.98, 0.3},
+                          {"weight_decay", 0, 0.001}, {"warmup_epochs", 0, 5}, {"warmup_momentum", 0, 0.95},
+                          {"warmup_bias_lr", 0, 0.2}, {"cls", 0.2, 4},         {"hsv_h", 0, 0.1},
+                          {"hsv_s", 0, 0.9},          {"hsv_v", 0, 0.9},       {"degrees", 0, 45},
+                          {"translate", 0, 0.9},      {"scale", 0, 0.9},       {"shear", 0, 10},
+                          {"flipud", 0, 1},           {"mosaic", 0, 1},        {"mixup", 0, 1},
+                          {"copy_paste", 0, 1},       {"paste_in", 0, 1}};
+  if (dialect.is_anchor_free) {
+    genes.insert(genes.end(), {{"box", 1, 20}, {"dfl", 0.4, 6}});
+  } else {
+    genes.insert(
+        genes.end(),
+        {{"box", 0.02, 0.2}, {"cls_pw", 0.5, 2}, {"obj", 0.2, 4}, {"obj_pw", 0.5, 2}, {"anchor_t", 2, 8}});
+  }
+  return genes;
+}
 
 constexpr size_t parents = 5;
 constexpr size_t max_table_bytes = 256 << 20;
@@ -40,8 +49,9 @@ using Genome = std::vector<std::pair<std::string, double>>;
 /// The generations so far, which is the text of evolve.csv.
 class Population {
  public:
-  explicit Population(const Hyperparameters& start) : csv_(score_columns) {
-    for (const auto& entry : YAML::Load(start.to_yaml())) {
+  explicit Population(const Job& job)
+      : genes_(genes_of(job.model().dialect())), optimizer_(job.optimizer()), csv_(score_columns) {
+    for (const auto& entry : YAML::Load(job.hyperparameters().to_yaml())) {
       if (double number = 0; !YAML::convert<double>::decode(entry.second, number)) {
         choices_ += fmt::format("{}: {}\n", entry.first.Scalar(), entry.second.Scalar());
         continue;
@@ -54,7 +64,7 @@ class Population {
   }
 
   std::string to_yaml(const Genome& genome) const {
-    std::string text;
+    std::string text = fmt::format("# For --optimizer {}\n", name_of(optimizer_));
     for (const auto& [name, value] : genome) text += fmt::format("{}: {}\n", name, value);
     return text + choices_;
   }
@@ -105,8 +115,8 @@ class Population {
     Genome child = genome(choose_parent(random));
     const double boldness = 0.2 * random.uniform(0.2, 1);
     for (auto& [name, value] : child) {
-      const auto gene = std::ranges::find(genes, name, &Gene::name);
-      if (gene == genes.end() || !random.chance(0.8)) continue;
+      const auto gene = std::ranges::find(genes_, name, &Gene::name);
+      if (gene == genes_.end() || !random.chance(0.8)) continue;
       const double factor = std::clamp(1 + gene->reach * boldness * random.normal(), 0.3, 3.0);
       // A start beyond the usual range widens it.
       const double start = std::ranges::find(start_, name, &Genome::value_type::first)->second;
@@ -144,6 +154,8 @@ class Population {
     return fittest[0];
   }
 
+  std::vector<Gene> genes_;
+  Optimizer optimizer_;
   Genome start_;
   /// The hyperparameters that are not numbers, as YAML.
   std::string choices_;
@@ -155,10 +167,9 @@ class Population {
 void record(const Population& population, const fs::path& folder, const fs::path& trial, bool draws) {
   const int best = population.ranking()[0];
   const Score score = population.score(best);
-  const fs::path weights = "weights/best.safetensors";
-  if (best == population.size() - 1 && exists(trial / weights)) {
+  if (best == population.size() - 1 && exists(trial / best_weights)) {
     create_directory(folder / "weights");
-    fs::rename(trial / weights, folder / weights);
+    fs::rename(trial / best_weights, folder / best_weights);
   }
   fs::remove_all(trial);
   write_file(
@@ -171,16 +182,47 @@ void record(const Population& population, const fs::path& folder, const fs::path
       population.score(population.size() - 1).ap, best + 1, score.ap);
 }
 
+/// Refuses a folder whose generations were scored on something else, since better scores replace its weights.
+void claim_folder(const fs::path& folder, const std::map<std::string, std::string>& identity) {
+  const fs::path path = folder / "search.txt";
+  const std::string earlier =
+      exists(path) && exists(folder / "evolve.csv") ? read_file(path, max_table_bytes) : "";
+  std::string text;
+  for (const auto& [name, value] : identity) {
+    const std::string line = fmt::format("{}: {}\n", name, value);
+    require(earlier.empty() || earlier.find(line) != std::string::npos,
+            "{} holds another search, which differs in {}; give --name", folder.string(), name);
+    text += line;
+  }
+  write_file(path, text);
+}
+
+/// Settles the recipe once, so that only the genes differ between generations.
+Population begin_search(TrainOptions& options, fs::path& folder, Device& device, Group& group) {
+  const DatasetFile dataset(options.data, options.job.single_class);
+  Job job(options.job, static_cast<int>(dataset.names().size()), device);
+  const RunData data = RunData::read(dataset, job, group);
+  job.settle_recipe(std::ssize(data.training), options.epochs);
+  options.job.optimizer = job.optimizer();
+  Population population(job);
+  if (group.rank() > 0) return population;
+  folder = options.location.create();
+  std::map<std::string, std::string> identity = data.identity();
+  const auto settings = comparable_settings(options, job);
+  for (const char* flag : {"--cfg", "--weights", "--epochs", "--img-size", "--optimizer"})
+    identity[flag] = settings.at(flag);
+  claim_folder(folder, identity);
+  if (exists(folder / "evolve.csv")) population.go_on_from(folder / "evolve.csv");
+  return population;
+}
+
 }  // namespace
 
 EvolutionSummary evolve(const TrainOptions& options, int generations, Device& device, Group& group) {
-  const int classes = static_cast<int>(DatasetFile(options.data, options.job.single_class).names().size());
-  Population population(Job(options.job, classes, device).hyperparameters());
   const bool leads = group.rank() == 0;
-  const fs::path folder = leads ? options.location.create() : fs::path();
-  if (leads && exists(folder / "evolve.csv")) population.go_on_from(folder / "evolve.csv");
-
   TrainOptions trial = options;
+  fs::path folder;
+  Population population = begin_search(trial, folder, device, group);
   trial.location = {folder, "generation-in-progress", true};
   trial.validate_last_only = trial.save_last_only = trial.is_trial = true;
   trial.save_period = 0;

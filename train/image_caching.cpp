@@ -6,7 +6,7 @@
 #include "data/shared_memory.h"
 #include "engine/device.h"
 #include "engine/host_memory.h"
-#include "engine/io/choice_cache.h"
+#include "engine/io/files.h"
 #include "train/ranks/group.h"
 
 namespace yoke {

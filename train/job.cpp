@@ -4,13 +4,14 @@
 #include <cmath>
 #include <numeric>
 
+#include "data/image_weights.h"
+#include "engine/io/console.h"
 #include "engine/portable.h"
 #include "graph/shipped.h"
 #include "graph/weights/transfer.h"
-#include "train/anchors.h"
-#include "train/progress.h"
+#include "train/recipe/anchors.h"
 #include "train/report/reporter.h"
-#include "train/validation.h"
+#include "train/score/validation.h"
 
 namespace yoke {
 namespace {
@@ -70,22 +71,6 @@ std::vector<int> training_sizes(const JobOptions& options, int step) {
 
 }  // namespace
 
-DType choose_precision(std::optional<DType> requested, const Backend& backend) {
-  const DType chosen = requested.value_or(backend.fastest_dtype());
-  require(backend.computes_in(chosen),
-          "--precision: {} cannot compute in that; leave the flag out, or use fp32", backend.name());
-  return chosen;
-}
-
-int usable_size(int size, const Model& model) {
-  const auto usable = static_cast<int>(round_up(size, model.size_step()));
-  if (usable != size) {
-    say("Using {} pixels, since this model takes multiples of {} and not {}.", usable, model.size_step(),
-        size);
-  }
-  return usable;
-}
-
 Job::Job(JobOptions options, std::optional<int> classes, const Backend& backend)
     : options_(std::move(options)),
       checkpoint_(read_start(options_)),
@@ -94,6 +79,11 @@ Job::Job(JobOptions options, std::optional<int> classes, const Backend& backend)
   if (options_.hyperparameters) hyperparameters_.read(*options_.hyperparameters);
   require(model_.layout().rows_through(Role::bias) > 0, "--freeze leaves nothing to train");
   hyperparameters_.label_smoothing = options_.label_smoothing.value_or(hyperparameters_.label_smoothing);
+  require(!model_.dialect().is_anchor_free ||
+              (hyperparameters_.label_smoothing == 0 && hyperparameters_.fl_gamma == 0 &&
+               (hyperparameters_.cls_pw == 0 || hyperparameters_.cls_pw == 1)),
+          "the loss of {} has no label smoothing, fl_gamma or cls_pw; leave them out",
+          model_.file().source.name);
   if (options_.validation_size == options_.image_size) options_.validation_size.reset();
   if (options_.validation_size) options_.validation_size = usable_size(*options_.validation_size, model_);
   if (auto& [width, height] = options_.image_shape; width > 0) {
@@ -172,6 +162,11 @@ StateDict Job::take_start(const std::vector<std::string>& names, const Split* tr
   return state;
 }
 
+std::vector<int> Job::draws(const Split& training, const std::vector<double>& class_aps, int epoch) const {
+  return options_.image_weights ? draw_by_image_weights(training, class_aps, options_.seed, epoch)
+                                : std::vector<int>();
+}
+
 Optimizer Job::optimizer() const {
   return options_.optimizer.value_or(model_.dialect().picks_optimizer ? Optimizer::adamw : Optimizer::sgd);
 }
@@ -191,7 +186,7 @@ void Job::settle_recipe(int64_t images, int epochs) {
     h.lr0 = 0.01 / (4 + model_.file().classes);
   }
   say("Using {} at a rate of {:.3g} for a run of this length; --optimizer chooses another.",
-      options_.optimizer == Optimizer::adamw ? "AdamW" : "SGD", h.lr0);
+      name_of(optimizer()), h.lr0);
 }
 
 Schedule Job::schedule(int epochs, int batches_per_epoch, int batch_size) const {
@@ -224,7 +219,7 @@ Workload Job::workload(const Split& training, const Split& validation, int batch
                        }};
   workload.division = options_.division;
   workload.validation =
-      Validator(model_, validation, validation_size(), batch_size, {}, options_.division).pass();
+      Validator(model_, validation, validation_size(), batch_size, options_.division).pass();
   const auto [width, height] = options_.image_shape;
   workload.loss = hyperparameters_.loss(
       model_, width > 0 ? static_cast<int>(std::sqrt(width * height)) : options_.image_size);
@@ -260,22 +255,6 @@ Workload Job::settle_batch_size(const std::function<Workload(int batch_size)>& w
     say("The largest batch that fits is {}.", options_.batch_size);
   }
   return workload(options_.batch_size);
-}
-
-RunPlan plan_or_refuse(const Model& model, const Workload& workload, Backend& backend, const Budget& budget) {
-  RunPlan plan = plan_run(model, workload, backend, budget);
-  if (!plan.fits()) throw InputError(explain_shortage(plan, model, workload, backend, budget));
-  if (plan.repeated_flops_fraction() > (backend.is_host() ? free_share_on_host : 0)) {
-    say("To fit {}, a step repeats up to {:.1f}% of its arithmetic. Results do not change.",
-        format_bytes(plan.limit), 100 * plan.repeated_flops_fraction());
-  }
-  if (plan.micro_batches() > 1) {
-    say("To fit {}, a batch runs as up to {} micro-batches. The effective batch is the same, but batch-norm "
-        "statistics "
-        "are now per micro-batch.",
-        format_bytes(plan.limit), plan.micro_batches());
-  }
-  return plan;
 }
 
 }  // namespace yoke

@@ -4,11 +4,11 @@
 #include <optional>
 
 #include "data/sampler.h"
-#include "train/checkpoint.h"
-#include "train/hyperparameters.h"
 #include "train/image_caching.h"
-#include "train/run_plan.h"
-#include "train/schedule.h"
+#include "train/recipe/hyperparameters.h"
+#include "train/recipe/schedule.h"
+#include "train/step/run_plan.h"
+#include "train/weights/checkpoint.h"
 
 namespace yoke {
 
@@ -52,12 +52,6 @@ struct JobOptions {
   std::optional<size_t> memory_limit;
 };
 
-/// `requested`, checked against what the back end has, or else its fastest.
-DType choose_precision(std::optional<DType> requested, const Backend& backend);
-
-/// Rounds a side up to what the model takes, and says so.
-int usable_size(int size, const Model& model);
-
 class Job {
  public:
   /// `classes`, if given, replaces the model's own count.
@@ -70,6 +64,8 @@ class Job {
   const Hyperparameters& hyperparameters() const { return hyperparameters_; }
   Augmentation augmentation() const;
   Sampling sampling() const { return sampling_for(options_.batch_size); }
+  /// The example in each slot of an epoch; empty if each has its own.
+  std::vector<int> draws(const Split& training, const std::vector<double>& class_aps, int epoch) const;
 
   /// Tells the starting weights from any others.
   uint64_t start_digest() const;
@@ -99,8 +95,5 @@ class Job {
   Hyperparameters hyperparameters_;
   std::vector<int> sizes_;
 };
-
-/// Refuses a plan that does not fit, and says what one that does gives up.
-RunPlan plan_or_refuse(const Model& model, const Workload& workload, Backend& backend, const Budget& budget);
 
 }  // namespace yoke

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <deque>
 
-#include "train/runner.h"
+#include "train/step/runner.h"
 
 namespace yoke {
 

@@ -4,10 +4,6 @@
 
 namespace yoke {
 
-NLOHMANN_JSON_SERIALIZE_ENUM(Optimizer, {{Optimizer::sgd, "SGD"},
-                                         {Optimizer::adam, "Adam"},
-                                         {Optimizer::adamw, "AdamW"},
-                                         {Optimizer::rmsprop, "RMSProp"}})
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Score, precision, recall, ap50, ap, boxes)
 // Format 1 lacks some of these.
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Progress, epochs_done, batches_done, loss_sums,
@@ -22,7 +18,7 @@ fs::path latest_run(const fs::path& project) {
   fs::path latest;
   std::error_code absent;
   for (const fs::path& run : fs::directory_iterator(project, absent)) {
-    const fs::path last = run / "weights" / "last.safetensors";
+    const fs::path last = run / last_weights;
     if (exists(last, absent) && (latest.empty() || last_write_time(last) > last_write_time(latest))) {
       latest = last;
     }
@@ -42,15 +38,20 @@ void read_settings(const Json& run, const Backend& backend, TrainOptions& option
   run.at("seed").get_to(job.seed);
   options.patience = run.value("patience", 0);
   if (options.save_period == 0) options.save_period = run.value("save_period", 0);
+  options.save_last_only |= run.value("nosave", false);
   options.skips_plots |= run.value("noplots", false);
   job.image_weights = run.value("image_weights", false);
   job.image_shape = run.value("image_shape", std::pair(0, 0));
   job.frozen = run.value("freeze", std::vector<int>());
-  job.optimizer = run.value("optimizer", Optimizer::sgd);
+  const auto* method = std::ranges::find(optimizer_names, run.value("optimizer", "SGD"));
+  require(method != optimizer_names.end(), "{} has damaged metadata", job.weights);
+  job.optimizer = static_cast<Optimizer>(method - optimizer_names.begin());
   if (run.contains("cos_lr")) job.cosine_schedule = run["cos_lr"].get<bool>();
   job.quad = run.value("quad", false);
   job.single_class = run.value("single_cls", false);
   job.close_mosaic = run.value("close_mosaic", 0);
+  require(!job.division.synchronizes || run.value("sync_bn", true),
+          "--sync-bn cannot be added by --resume, which keeps the run's own settings");
   job.division.synchronizes = run.value("sync_bn", job.division.synchronizes);
   job.validation_size = run.at("validation_size").get<int>();
   job.multi_scale = run.at("size_range").get<std::pair<double, double>>();
@@ -67,6 +68,7 @@ Json stored_settings(const TrainOptions& options, const Job& job) {
   const Sampling sampling = job.sampling();
   return {{"epochs", options.epochs},
           {"noval", options.validate_last_only},
+          {"nosave", options.save_last_only},
           {"patience", options.patience},
           {"batch_size", sampling.batch_size},
           {"image_size", sampling.image_size},
@@ -76,7 +78,7 @@ Json stored_settings(const TrainOptions& options, const Job& job) {
           {"image_weights", job.options().image_weights},
           {"image_shape", job.options().image_shape},
           {"freeze", job.options().frozen},
-          {"optimizer", job.optimizer()},
+          {"optimizer", name_of(job.optimizer())},
           {"cos_lr", job.options().cosine_schedule.value_or(job.model().dialect().cosine_schedule)},
           {"quad", sampling.quad},
           {"single_cls", job.options().single_class},
@@ -101,7 +103,6 @@ std::map<std::string, std::string> comparable_settings(const TrainOptions& optio
       {"--cfg", contents(digest_of(job.model().file().portable_source().text))},
       {"--weights", contents(job.start_digest())},
       {"--noautoanchor", Json(job.options().keeps_anchors && !options.resume).dump()},
-      {"--nosave", Json(options.save_last_only).dump()},
       {"--no-cuda-graphs", Json(!options.replay).dump()}};
   Json stored = stored_settings(options, job);
   for (const auto& entry : YAML::Load(stored["hyperparameters"].get<std::string>())) {

@@ -1,20 +1,19 @@
 #include "train/trainer.h"
 
-#include <fmt/ranges.h>
-
 #include <algorithm>
 #include <cmath>
 
-#include "data/image_weights.h"
 #include "data/samples.h"
 #include "engine/host_memory.h"
+#include "engine/io/console.h"
 #include "train/interruption.h"
 #include "train/loss_meter.h"
-#include "train/progress.h"
 #include "train/ranks/packing.h"
 #include "train/report/reporter.h"
+#include "train/results_table.h"
 #include "train/resume.h"
-#include "train/scoring.h"
+#include "train/run_data.h"
+#include "train/score/scoring.h"
 
 namespace yoke {
 namespace {
@@ -23,41 +22,6 @@ namespace {
 constexpr int lasting_bad_losses = 8;
 /// More, since float16 drops steps while it looks for its loss scale.
 constexpr int lasting_bad_gradients = 32;
-
-struct Data {
-  std::vector<std::string> names;
-  Split training, validation;
-};
-
-/// Without the folders, which may differ between machines.
-std::string describe(const Split& examples) {
-  uint64_t digest = 0;
-  for (const Example& example : examples) {
-    digest = digest_of(
-        fmt::format("{} {} {}", example.image.filename().string(), example.width, example.height), digest);
-    digest = digest_of(std::as_bytes(std::span(example.labels)), digest);
-  }
-  return fmt::format("{} images with {} boxes and the digest {:016x}", examples.size(), count_boxes(examples),
-                     digest);
-}
-
-/// A machine's first rank goes first, with the others' cores too, and they then find the images in its cache.
-Data read_data(const DatasetFile& dataset, const Job& job, Group& group) {
-  const bool is_first = group.rank() == group.machine_ranks().front();
-  const ThreadPool workers(is_first ? 0 : std::max(core_count() / group.core_sharers(), 1));
-  if (!is_first) group.barrier();
-  std::vector<std::string> warnings;
-  Data data{dataset.names(), scan_split(dataset, "train", workers, warnings),
-            scan_split(dataset, "val", workers, warnings)};
-  if (is_first) group.barrier();
-  if (job.hyperparameters().copy_paste > 0 && !has_outlines(data.training)) {
-    warnings.emplace_back("copy_paste has no effect: it needs labels that are polygons");
-  }
-  say_warnings(warnings);
-  say("Read {} training images with {} boxes, and {} validation images with {}.", data.training.size(),
-      count_boxes(data.training), data.validation.size(), count_boxes(data.validation));
-  return data;
-}
 
 /// What the last report needs. It outlives the trainer, so that drawing takes no memory beside that of
 /// training.
@@ -69,15 +33,14 @@ struct Reporting {
   std::string results;
 };
 
-void finish_report(Reporting& reporting, const TrainSummary& summary, const Job& job, const Data& data,
+void finish_report(Reporting& reporting, const TrainSummary& summary, const Job& job, const RunData& data,
                    Device& device) {
   release_freed_memory();
   if (!reporting.best) {
-    reporting.best = review_weights({.weights = {summary.folder / "weights/best.safetensors"},
-
-                                     .precision = std::min(job.model().dtype(), DType::f32),
-                                     .memory_limit = job.options().memory_limit},
-                                    data.validation, device);
+    reporting.best = findings_of_weights({.weights = {summary.folder / best_weights},
+                                          .precision = std::min(job.model().dtype(), DType::f32),
+                                          .memory_limit = job.options().memory_limit},
+                                         data.validation, device);
   }
   reporting.reporter->finish(
       fmt::format("{}, trained for {} epochs. The scores are those of the best weights.",
@@ -87,7 +50,7 @@ void finish_report(Reporting& reporting, const TrainSummary& summary, const Job&
 
 class Trainer {
  public:
-  Trainer(const TrainOptions& options, Job& job, const Data& data, Device& device, Group& group,
+  Trainer(const TrainOptions& options, Job& job, const RunData& data, Device& device, Group& group,
           const ThreadPool& workers, RunPlan plan, Progress progress, Reporting& reporting)
       : options_(options),
         job_(job),
@@ -99,7 +62,7 @@ class Trainer {
         images_(data.training, job.options().image_size, false),
         sampler_(data.training, job.sampling()),
         schedule_(job.schedule(options.epochs, sampler_.batches_per_epoch(), job.options().batch_size)),
-        validator_(job.model(), data.validation, job.validation_size(), job.options().batch_size, {},
+        validator_(job.model(), data.validation, job.validation_size(), job.options().batch_size,
                    plan.division),
         loader_(workers, plan.batch_bytes),
         planned_bytes_(plan.total_bytes()),
@@ -137,6 +100,8 @@ class Trainer {
     create_directory(folder_ / "weights");
     remove_drafts(folder_);
     remove_drafts(folder_ / "weights");
+    // A run may be resumed from a copy of its last checkpoint alone.
+    if (!exists(folder_ / best_weights)) progress_.best = {};
     if (first_batch_ == 0) write_file(folder_ / "opt.yaml", settings_yaml(options_, job_, device_));
     write_file(folder_ / "hyp.yaml", job_.hyperparameters().to_yaml());
     if (!options_.is_trial) {
@@ -176,10 +141,7 @@ class Trainer {
         images_,
         epoch < options_.epochs - job.close_mosaic.value() ? job_.augmentation()
                                                            : job_.augmentation().without_mosaic(),
-        job.seed, epoch,
-        job.image_weights ? draw_by_image_weights(data_.training, progress_.class_aps, job.seed, epoch)
-                          : std::vector<int>(),
-        sampler_.quads(epoch));
+        job.seed, epoch, job_.draws(data_.training, progress_.class_aps, epoch), sampler_.quads(epoch));
     const Loader::Render render = [&](int slot, cv::Mat& image) { return samples.render(slot, image); };
     const std::vector<BatchRequest> batches = sampler_.epoch(epoch);
     const bool is_interrupted = train_batches(batches, render);
@@ -187,9 +149,13 @@ class Trainer {
     training_seconds_ += seconds;
     const std::string waiting = waiting_note(seconds);
 
-    const auto stop_if_bad = [&] { stop_if_diverged(batches.at(progress_.batches_done - 1), render); };
-    if (count_dropped_steps() >= lasting_bad_gradients || bad_losses_ >= lasting_bad_losses) stop_if_bad();
-    bool is_sound = has_finite_weights();
+    const auto stop_if_bad = [&](bool is_certain) {
+      stop_if_diverged(batches.at(progress_.batches_done - 1), render, is_certain);
+    };
+    if (count_dropped_steps() >= lasting_bad_gradients || bad_losses_ >= lasting_bad_losses)
+      stop_if_bad(true);
+    const bool is_finite = has_finite_weights();
+    bool is_sound = is_finite;
     if (is_interrupted) save_and_stop(is_sound && bad_losses_ == 0);
 
     bool is_last = epoch + 1 == options_.epochs;
@@ -200,7 +166,9 @@ class Trainer {
     const bool is_patience_over =
         validation && options_.patience > 0 && epoch + 1 - progress_.top_epochs >= options_.patience;
     is_last |= is_patience_over;
-    if (is_last && !is_sound) stop_if_bad();
+    // Finite weights whose validation overflows are still worth having, unless they would replace better
+    // ones.
+    if (is_last && !is_sound) stop_if_bad(!is_finite || (epoch > 0 && !options_.save_last_only));
 
     const LossParts loss =
         LossMeter::mean(std::exchange(progress_.loss_sums, LossMeter::Sums(4)), group_.size());
@@ -295,8 +263,8 @@ class Trainer {
     return weights.is_finite;
   }
 
-  /// Goes through the batch node by node, and ends the run if that or what went before shows a lasting fault.
-  void stop_if_diverged(const BatchRequest& whole, const Loader::Render& render) {
+  /// Goes through the batch node by node, and ends the run if that shows a fault or one `is_certain`.
+  void stop_if_diverged(const BatchRequest& whole, const Loader::Render& render, bool is_certain) {
     std::string place;
     loader_.for_each({runner_.own_part(whole)}, render,
                      [&](const BatchRequest& /*request*/, const Batch& batch) {
@@ -305,7 +273,7 @@ class Trainer {
                      });
     for (const std::string& theirs : group_.all_gather(std::exchange(place, {})))
       place = place.empty() ? theirs : place;
-    if (place.empty() && bad_losses_ < lasting_bad_losses && bad_gradients_ < lasting_bad_gradients) return;
+    if (place.empty() && !is_certain) return;
     if (options_.is_trial) throw Diverged();
     group_.end(
         {1,
@@ -316,14 +284,18 @@ class Trainer {
   }
 
   [[noreturn]] void save_and_stop(bool is_sound) {
-    if (options_.is_trial)
-      group_.end({1, "interrupted; the same command with --resume goes on after the last generation"});
+    if (options_.is_trial) {
+      group_.end(
+          {1, group_.broadcast(fmt::format(
+                  "interrupted; the same command with --resume --name {} goes on after the last generation",
+                  options_.location.project.filename().string()))});
+    }
     std::string message =
         fmt::format("interrupted in epoch {} after batch {} of {}", progress_.epochs_done + 1,
                     progress_.batches_done, sampler_.batches_per_epoch());
     if (is_sound && group_.rank() == 0) save({}, false);
     message += is_sound ? fmt::format(", and saved. To go on: yoke train --resume {}",
-                                      (folder_ / "weights/last.safetensors").string())
+                                      (folder_ / last_weights).string())
                         : ", and not saved, since the loss is not finite";
     group_.end({1, group_.broadcast(message)});
   }
@@ -362,14 +334,14 @@ class Trainer {
     LazyTensors tensors = weights();
     if (validation && validation->metrics.overall.fitness() >= progress_.best.fitness()) {
       progress_.best = validation->metrics.overall;
-      checkpoint.write(folder_ / "weights" / "best.safetensors", tensors);
+      checkpoint.write(folder_ / best_weights, tensors);
       reporting_.best = *validation;
     }
     if (!is_final) {
       checkpoint.run = describe_run(options_, job_, progress_);
       tensors.merge(runner_.training_state());
     }
-    checkpoint.write(folder_ / "weights" / "last.safetensors", tensors);
+    checkpoint.write(folder_ / last_weights, tensors);
   }
 
   void write_results(const std::optional<ValidationResult>& validation) {
@@ -396,7 +368,7 @@ class Trainer {
 
   const TrainOptions& options_;
   const Job& job_;
-  const Data& data_;
+  const RunData& data_;
   Device& device_;
   Group& group_;
   Reporting& reporting_;
@@ -421,20 +393,14 @@ class Trainer {
 
 }  // namespace
 
-size_t peak_bytes(const Device& device, size_t free_before) {
-  return device.is_host() ? peak_resident_bytes() : free_before - std::min(free_before, device.free_bytes());
-}
-
 TrainSummary train(const TrainOptions& requested, Device& device, Group& group) {
   auto [options, progress] = requested.resume ? read_run(requested, device) : Resumed{requested, {}};
   const DatasetFile dataset(options.data, options.job.single_class);
   Job job(options.job, static_cast<int>(dataset.names().size()), device);
   group.require_same(comparable_settings(options, job));
   const ThreadPool workers(std::clamp(core_count() / group.core_sharers(), 1, job.options().workers));
-  const Data data = read_data(dataset, job, group);
-  group.require_same({{"the class names", fmt::format("{}", fmt::join(data.names, ", "))},
-                      {"the training data", describe(data.training)},
-                      {"the validation data", describe(data.validation)}});
+  const RunData data = RunData::read(dataset, job, group);
+  group.require_same(data.identity());
   const int64_t images_before = std::exchange(progress.training_images, std::ssize(data.training));
   require(!options.resume || images_before == progress.training_images,
           "--resume: the run had {} training images, but {} now has {}", images_before, options.data.string(),

@@ -3,6 +3,7 @@
 #include "train/job.h"
 #include "train/ranks/group.h"
 #include "train/run_folder.h"
+#include "train/score/metrics.h"
 
 namespace yoke {
 
@@ -39,8 +40,5 @@ struct TrainSummary {
 /// Everything that can be refused is refused before the first step, and before a folder is made.
 /// All ranks call this together; only rank 0 writes files, and only its summary is whole.
 TrainSummary train(const TrainOptions& requested, Device& device, Group& group);
-
-/// The most memory used so far: by the process for a CPU, and for a GPU what was free before and is not now.
-size_t peak_bytes(const Device& device, size_t free_before);
 
 }  // namespace yoke

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "data/labels.h"
+#include "engine/batch_shape.h"
 #include "engine/error.h"
 #include "engine/io/files.h"
 
@@ -40,12 +41,6 @@ struct Extent {
 Extent extent_of(const Outline& outline, int axis);
 /// Clips the box to the image, and refuses one of which nothing is left.
 Label clipped_label(int class_id, Extent across, Extent down);
-
-struct ImageSize {
-  int width = 0, height = 0;
-
-  bool operator==(const ImageSize&) const = default;
-};
 
 class LabelFile {
  public:

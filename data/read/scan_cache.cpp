@@ -8,7 +8,7 @@
 #include <cstring>
 
 #include "engine/error.h"
-#include "engine/io/choice_cache.h"
+#include "engine/io/files.h"
 
 namespace yoke {
 namespace {

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cstring>
 
+#include "engine/backends.h"
 #include "engine/collectives.h"
 #include "engine/host_memory.h"
 #include "engine/kernel.h"
-#include "engine/modules.h"
 
 namespace yoke {
 namespace {

@@ -9,6 +9,7 @@
 #include "engine/threads.h"
 
 namespace yoke {
+inline namespace HWY_NAMESPACE {
 
 using ElementTypes = TypeList<float, double>;
 #ifdef YOKE_CPU_TARGET
@@ -176,4 +177,5 @@ class Launch : public LaunchBase {
   const ThreadPool& threads_;
 };
 
+}  // namespace HWY_NAMESPACE
 }  // namespace yoke

@@ -11,6 +11,8 @@
 #include <type_traits>
 
 namespace yoke {
+// Each back end has types of these names, which must stay apart in one process.
+inline namespace HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
@@ -154,4 +156,5 @@ void for_each_lanes(int64_t channels, const Body& body) {
   for_each_lanes<T>(0, channels, body);
 }
 
+}  // namespace HWY_NAMESPACE
 }  // namespace yoke

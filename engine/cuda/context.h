@@ -10,6 +10,7 @@
 #include "engine/io/choice_cache.h"
 
 namespace yoke {
+inline namespace on_gpu {
 
 /// What the kernels of one GPU share. A card that is only described has `description` and no handles.
 struct Context {
@@ -28,4 +29,5 @@ struct Context {
   std::map<std::string, std::any> plans;
 };
 
+}  // namespace on_gpu
 }  // namespace yoke

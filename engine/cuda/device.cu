@@ -2,11 +2,11 @@
 
 #include <optional>
 
+#include "engine/backends.h"
 #include "engine/cuda/libraries.h"
 #include "engine/cuda/nccl.h"
 #include "engine/cuda/transfers.h"
 #include "engine/kernel.h"
-#include "engine/modules.h"
 
 namespace yoke {
 namespace {

@@ -18,6 +18,8 @@ inline constexpr DType element_dtype<__half> = DType::f16;
 template <>
 inline constexpr DType element_dtype<__nv_bfloat16> = DType::bf16;
 
+inline namespace on_gpu {
+
 constexpr int block_threads = 256;
 
 /// A block is `groups` of lanes across by `rows` down, so that a warp touches adjacent memory. A thread
@@ -228,4 +230,5 @@ class Launch : public LaunchBase {
   int64_t pitch_bits_ = 0;
 };
 
+}  // namespace on_gpu
 }  // namespace yoke

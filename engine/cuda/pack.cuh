@@ -12,6 +12,8 @@
 #include <type_traits>
 
 namespace yoke {
+// Each back end has types of these names, which must stay apart in one process.
+inline namespace on_gpu {
 
 template <int Width>
 struct Pack {
@@ -117,4 +119,5 @@ struct Lanes {
   }
 };
 
+}  // namespace on_gpu
 }  // namespace yoke

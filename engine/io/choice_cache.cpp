@@ -28,12 +28,4 @@ void ChoiceCache::remember(const std::string& key, size_t choice) {
   std::ofstream(path_, std::ios::app) << fmt::format("{} {}\n", choice, key);
 }
 
-fs::path cache_folder() {
-  const char* cache = std::getenv("XDG_CACHE_HOME");
-  const char* home = std::getenv("HOME");
-  return (cache != nullptr && *cache != 0 ? fs::path(cache)
-                                          : fs::path(home != nullptr ? home : ".") / ".cache") /
-         "yoke";
-}
-
 }  // namespace yoke

@@ -21,7 +21,4 @@ class ChoiceCache {
   std::map<std::string, size_t> choices_;
 };
 
-/// yoke's folder under $XDG_CACHE_HOME or ~/.cache.
-fs::path cache_folder();
-
 }  // namespace yoke

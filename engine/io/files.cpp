@@ -5,11 +5,12 @@
 
 #include <cerrno>
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
 #include <memory>
 
 #include "engine/activity.h"
-#include "engine/device.h"
+#include "engine/error.h"
 
 namespace yoke {
 namespace {
@@ -69,6 +70,20 @@ void remove_drafts(const fs::path& folder) {
 
 uint64_t digest_of(std::span<const std::byte> bytes, uint64_t seed) {
   return XXH3_64bits_withSeed(bytes.data(), bytes.size(), seed);
+}
+
+fs::path cache_folder() {
+  const char* cache = std::getenv("XDG_CACHE_HOME");
+  const char* home = std::getenv("HOME");
+  return (cache != nullptr && *cache != 0 ? fs::path(cache)
+                                          : fs::path(home != nullptr ? home : ".") / ".cache") /
+         "yoke";
+}
+
+std::string format_bytes(size_t bytes) {
+  const double mebibytes = static_cast<double>(bytes) / (1 << 20);
+  return mebibytes < 1024 ? fmt::format("{:.1f} MiB", mebibytes)
+                          : fmt::format("{:.2f} GiB", mebibytes / 1024);
 }
 
 }  // namespace yoke

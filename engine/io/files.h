@@ -29,4 +29,10 @@ inline uint64_t digest_of(std::string_view text, uint64_t seed = 0) {
   return digest_of(std::as_bytes(std::span(text)), seed);
 }
 
+/// yoke's folder under $XDG_CACHE_HOME or ~/.cache.
+fs::path cache_folder();
+
+/// Such as "1.50 GiB".
+std::string format_bytes(size_t bytes);
+
 }  // namespace yoke

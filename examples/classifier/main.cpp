@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "engine/backends.h"
 #include "engine/executor.h"
-#include "engine/modules.h"
 #include "engine/random.h"
 #include "ops/activation/op.h"
 #include "ops/arithmetic/op.h"

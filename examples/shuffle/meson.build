@@ -1,7 +1,6 @@
 project('shuffle', 'cpp', default_options: ['cpp_std=c++20', 'optimization=2', 'debug=false'])
 
 yoke = dependency('yoke-plugin')
-# Hidden, because kernels for different processors share their names.
 shared_module('shuffle', 'plugin.cpp', 'kernel.cpp', dependencies: yoke, gnu_symbol_visibility: 'hidden')
 
 if add_languages('cuda', required: false, native: false)

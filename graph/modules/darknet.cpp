@@ -79,7 +79,7 @@ Value product(const Layer& layer) {
 Value pool(const Layer& layer) {
   const int size = layer.arguments.integer(0);
   PoolAxis axis{size, layer.arguments.integer(1), (size - 1) / 2};
-  if (layer.scope.file().dialect == &native_darknet_dialect) {
+  if (layer.scope.file().dialect->is_native_darknet) {
     axis.trailing = (size - 1) % 2;
   } else if (size == 2 && axis.stride == 1) {
     return max_pool(emit(Pad{Shape(4), {0, 1, 1, 0}}, {layer.x()}), axis);

@@ -67,7 +67,7 @@ Value alone(const Layer& layer) {
   const Arguments& a = layer.arguments;
   return B.build(layer.scope, layer.x(),
                  {layer.width(), a.number(3, 0.5), a.flag(1, true), a.integer(2, B.groups),
-                  layer.scope.file().dialect == &ultralytics_dialect ? 3 : 1});
+                  layer.scope.file().dialect->bottleneck_kernel});
 }
 
 /// [channels, kernel, stride]

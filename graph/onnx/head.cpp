@@ -149,7 +149,7 @@ Name decode_points(const Emission& e) {
 void add_outputs(Writer& out, const Name& predictions, const TensorType& type, const Model& model,
                  const OnnxOptions& options) {
   const bool is_anchor_free = model.dialect().is_anchor_free;
-  const Name name = is_anchor_free || &model.dialect() == &yolov5_dialect ? "output0" : "output";
+  const Name name(model.dialect().onnx_output);
   if (!options.nms) {
     const Dimension rows = options.dynamic_size ? Dimension("anchors") : Dimension(type.shape[1]);
     if (is_anchor_free)

@@ -87,9 +87,14 @@ class WinogradCorrelation {
   int64_t in_pitch() const { return round_up(in_channels_, Pack<T>::width); }
   int64_t widest() const { return std::min(panel_width<T>, round_up(out_channels_, Pack<T>::width)); }
   int64_t filter_pitch() const { return winograd::position_pitch<T>(in_channels_ * widest()); }
+  /// For the tiles of a block, and the rows by which a register block of either height overhangs them.
+  int64_t room() const {
+    return std::max(round_up(block_tiles_, block_rows(max_block_vectors)),
+                    round_up(block_tiles_, max_block_rows));
+  }
   int64_t inputs_size() const { return in_pitch() / lanes * input_vector_step(); }
-  int64_t input_vector_step() const { return (round_up(block_tiles_, max_block_rows) | 1) * cell; }
-  int64_t products_size() const { return round_up(block_tiles_, max_block_rows) * widest() / lanes * cell; }
+  int64_t input_vector_step() const { return (room() | 1) * cell; }
+  int64_t products_size() const { return room() * widest() / lanes * cell; }
   int64_t panel_size() const { return winograd::filter_positions * filter_pitch(); }
   int64_t scratch_size() const {
     return inputs_size() + products_size() + round_up(in_channels_, panel_width<T>);
@@ -98,7 +103,7 @@ class WinogradCorrelation {
     return {block * block_tiles_,
             std::min(block_tiles_, tiles_.count() - block * block_tiles_),
             {memory, cell, input_vector_step()},
-            {memory + inputs_size(), cell, round_up(block_tiles_, max_block_rows) * cell},
+            {memory + inputs_size(), cell, room() * cell},
             memory + inputs_size() + products_size()};
   }
 

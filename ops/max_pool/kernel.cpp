@@ -47,8 +47,9 @@ struct MaxPoolKernel {
       V best = lanes.load(x[corner + down.begin * from.width + across.begin]);
       V winner(down.begin * pool.across.size + across.begin);
       for (int i = down.begin; i < down.end; ++i) {
-        for (int j = across.begin; j < across.end; ++j) {
-          const V value = lanes.load(x[corner + i * from.width + j]);
+        const S* tap = x[corner + i * from.width + across.begin];
+        for (int j = across.begin; j < across.end; ++j, tap += x.pitch) {
+          const V value = lanes.load(tap);
           const auto wins = value > best;
           best = select(wins, value, best);
           winner = select(wins, V(i * pool.across.size + j), winner);

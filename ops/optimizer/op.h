@@ -7,6 +7,10 @@
 namespace yoke {
 
 enum class Optimizer { sgd, adam, adamw, rmsprop };
+constexpr std::array optimizer_names{"SGD", "Adam", "AdamW", "RMSProp"};
+constexpr const char* name_of(Optimizer method) {
+  return optimizer_names.at(static_cast<size_t>(method));
+}
 
 /// One step of an optimiser as PyTorch defines it, over flat buffers of [rows, width], in a single pass.
 /// SGD's is:

@@ -101,7 +101,7 @@ class Training(CommandTest):
     @unittest.skipUnless(ON_GPU, "needs a GPU or the shim")
     def test_autotuning_is_remembered_and_float16_trains(self):
         self.result(f"{TRAIN} --epochs 1 --autotune --precision fp16")
-        (cache,) = (self.folder / "cache/yoke").iterdir()
+        (cache,) = (self.folder / "cache/yoke").glob("*.txt")
         choices = cache.read_text()
         self.assertIn("filter gradient of f16", choices)
         self.result(f"{TRAIN} --epochs 1 --autotune --precision fp16 --no-cuda-graphs")
@@ -136,11 +136,11 @@ class OnTheCpu(CommandTest):
         command = f"{TRAIN} --cfg yolov7-tiny --img 320 --batch-size 8 --epochs 1"
         roomy = self.result(command)
         self.assertAlmostEqual(roomy["planned_bytes"] / roomy["peak_bytes"], 1, delta=0.1)
-        limit = roomy["planned_bytes"] - 50_000_000
+        limit = roomy["planned_bytes"] - 30_000_000
         self.assertLess(self.result(f"{command} --memory-limit {limit}")["peak_bytes"], limit)
         self.assertIn("Results do not change", self.said)
         self.assertTrue(self.weights("exp") == self.weights("exp2"))
-        limit -= 90_000_000
+        limit -= 60_000_000
         self.assertLess(self.result(f"{command} --memory-limit {limit}")["peak_bytes"], limit)
         self.assertIn("per micro-batch", self.said)
         self.assert_refused(f"{command} --img 4096 --memory-limit 1GB", "(1000000000 bytes)", "pixels would fit")

@@ -164,6 +164,7 @@ class Reports(WithWeights):
         self.assertIn(f"\nmomentum: {best['momentum']}\n", (folder / "hyp_evolve.yaml").read_text())
         scored = self.val(f"--weights {folder}/weights/best.safetensors")
         self.assertAlmostEqual(scored["map"], result["map"], places=4)
+        self.assert_refused(f"{command} --evolve 1 --resume --img 64", "another search", "--img-size")
         self.result(f"{command} --hyp {folder}/hyp_evolve.yaml --noplots")
         self.assertFalse(list((self.folder / "runs/train/exp2").glob("*.[jph][pnt][gm]*")))
 
@@ -240,12 +241,14 @@ class Detect(WithWeights):
     @unittest.skipIf(ON_GPU, "slow on the shim")
     def test_video(self):
         write_video(self.folder / "clip.avi", [path.read_bytes() for path in self.images])
-        result = self.detect(f"--source clip.avi {self.images[0]} --vid-stride 2 --conf 0.01 --save-txt")
+        (self.folder / "clip_1.png").write_bytes(self.images[0].read_bytes())
+        result = self.detect("--source clip.avi clip_1.png --vid-stride 2 --conf 0.01 --save-txt")
         if "built without" in self.said:
             self.skipTest("this build has no video")
         self.assertEqual([image.get("frame") for image in result["images"]], [1, 3, 5, None])
         self.assertEqual(result["images"][0]["boxes"], result["images"][-1]["boxes"])
-        self.assertTrue((self.folder / result["save_dir"] / "labels/clip_5.txt").exists())
+        labels = {path.stem for path in (self.folder / result["save_dir"]).glob("labels/*")}
+        self.assertEqual(labels, {"clip_1", "clip_3", "clip_5", "clip_1-2"})
         self.assertEqual(len(self.detect(f"--source {result['save_dir']}/clip.mp4 --nosave")["images"]), 3)
 
     @unittest.skipIf(ON_GPU, "the device makes no difference")

@@ -9,8 +9,8 @@
 #include <memory>
 #include <vector>
 
+#include "engine/backends.h"
 #include "engine/executor.h"
-#include "engine/modules.h"
 #include "ops/conv/op.h"
 #include "tests/cuda_shim/runtime.h"
 #include "tests/cuda_shim/strided.h"

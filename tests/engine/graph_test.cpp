@@ -1,5 +1,5 @@
 #include "engine/autograd.h"
-#include "engine/modules.h"
+#include "engine/backends.h"
 #include "ops/activation/op.h"
 #include "ops/arithmetic/op.h"
 #include "tests/support/check_op.h"

@@ -1,4 +1,6 @@
+#include "engine/backends.h"
 #include "engine/random.h"
+#include "ops/arithmetic/op.h"
 #include "ops/conv/op.h"
 #include "tests/support/check_op.h"
 
@@ -61,6 +63,42 @@ TEST_CASE("conv: sizes that Winograd takes, with ragged tiles and channels") {
   check_conv({24, 3, 3, 560, 130, 3, 3, 1, 1});
   check_conv({2, 30, 39, 37, 45, 3, 3, 2, 1});
   check_conv({27, 7, 8, 136, 70, 3, 3, 2, 1});
+}
+
+TEST_CASE("conv: Winograd matches float64 for every count of tiles, on any number of threads") {
+  const auto passes = [](const ConvShape& s, Device& device, DType dtype) {
+    Graph graph;
+    NamedTensors values;
+    const auto feed = [&](const std::string& name, const Shape& shape) {
+      return graph.input(name, (values[name] = random_tensor(shape, name.size()).cast(dtype)).type());
+    };
+    const Values operands{feed("x", s.input()), feed("filter", s.filter())};
+    const Value y = emit(Conv{static_cast<int>(s.stride), 1}, operands);
+    const Values gradients = grad(y, operands, feed("dy", s.output()));
+    graph.output("y", y);
+    graph.output("dx", gradients[0]);
+    graph.output("dfilter", gradients[1]);
+    return run_guarded(make_plan(std::move(graph), device), device, values);
+  };
+  for (const std::string& target : test_device().is_host() ? cpu_targets() : std::vector<std::string>()) {
+    const std::array devices{open_cpu(1, target), open_cpu(0, target)};
+    for (int tiles = 11; tiles <= 50; ++tiles) {
+      Random random(tiles, target);
+      for (const int64_t stride : {1, 2}) {
+        const auto channels = [&] {
+          return random.chance(0.5) ? 64 * (1 + random.below(2)) : 16 + random.below(130);
+        };
+        const ConvShape s{tiles,  4 * stride, 4 * stride - random.below(2), channels(), channels(), 3, 3,
+                          stride, 1};
+        const NamedTensors expected = passes(s, cpu(), DType::f64);
+        for (const auto& [name, tensor] : passes(s, *devices.at(random.below(2)), DType::f32)) {
+          INFO(name, " of ", to_string(s.input()), " by ", to_string(s.filter()), " on ", target);
+          CHECK(relative_error(tensor.to_doubles(), expected.at(name).to_doubles()) <
+                tolerance_of(DType::f32));
+        }
+      }
+    }
+  }
 }
 
 TEST_CASE("conv: random odd sizes") {

@@ -5,7 +5,7 @@
 #include "graph/weights/import.h"
 #include "tests/reference/fixtures.h"
 #include "tests/support/testing.h"
-#include "train/checkpoint.h"
+#include "train/weights/checkpoint.h"
 
 namespace yoke {
 namespace {

@@ -1,7 +1,7 @@
 #include "tests/reference/fixtures.h"
 #include "tests/support/testing.h"
 #include "train/detect/detection.h"
-#include "train/scoring.h"
+#include "train/score/scoring.h"
 
 namespace yoke {
 namespace {

@@ -1,8 +1,8 @@
 #include "data/dataset.h"
 #include "tests/reference/fixtures.h"
 #include "tests/support/testing.h"
-#include "train/coco_metrics.h"
-#include "train/validation.h"
+#include "train/score/coco_metrics.h"
+#include "train/score/validation.h"
 
 namespace yoke {
 namespace {

@@ -4,7 +4,7 @@
 #include "graph/shipped.h"
 #include "tests/reference/fixtures.h"
 #include "tests/support/testing.h"
-#include "train/hyperparameters.h"
+#include "train/recipe/hyperparameters.h"
 
 namespace yoke {
 namespace {

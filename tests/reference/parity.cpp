@@ -3,11 +3,11 @@
 #include <cmath>
 #include <cstdio>
 
-#include "engine/modules.h"
+#include "engine/backends.h"
 #include "ops/arithmetic/op.h"
 #include "tests/reference/fixtures.h"
-#include "train/graphs.h"
-#include "train/runner.h"
+#include "train/step/graphs.h"
+#include "train/step/runner.h"
 
 namespace yoke {
 namespace {

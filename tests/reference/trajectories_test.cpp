@@ -2,7 +2,7 @@
 
 #include "tests/reference/fixtures.h"
 #include "tests/support/testing.h"
-#include "train/runner.h"
+#include "train/step/runner.h"
 
 namespace yoke {
 namespace {

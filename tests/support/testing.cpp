@@ -4,7 +4,7 @@
 #include <cmath>
 #include <cstdlib>
 
-#include "engine/modules.h"
+#include "engine/backends.h"
 
 // These are present only when ASan is loaded.
 extern "C" [[gnu::weak]] void __asan_poison_memory_region(const volatile void* start, size_t bytes);

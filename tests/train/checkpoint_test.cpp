@@ -1,10 +1,10 @@
-#include "train/checkpoint.h"
+#include "train/weights/checkpoint.h"
 
 #include "engine/io/safetensors.h"
 #include "graph/shipped.h"
 #include "graph/weights/transfer.h"
 #include "tests/support/testing.h"
-#include "train/hyperparameters.h"
+#include "train/recipe/hyperparameters.h"
 
 namespace yoke {
 namespace {

@@ -2,7 +2,7 @@
 #include "train/job.h"
 #include "train/research/benchmark.h"
 #include "train/research/self_test.h"
-#include "train/runner.h"
+#include "train/step/runner.h"
 
 namespace yoke {
 namespace {

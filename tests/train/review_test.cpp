@@ -1,12 +1,13 @@
-#include "train/review.h"
+#include "train/score/review.h"
 
 #include <opencv2/core.hpp>
 
 #include "engine/io/quoting.h"
 #include "tests/support/testing.h"
-#include "train/prediction_files.h"
+#include "train/detect/label_files.h"
 #include "train/report/figure.h"
 #include "train/report/text.h"
+#include "train/score/coco_results.h"
 
 namespace yoke {
 namespace {

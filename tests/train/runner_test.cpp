@@ -1,13 +1,13 @@
-#include "train/runner.h"
+#include "train/step/runner.h"
 
 #include "engine/arena.h"
+#include "engine/backends.h"
 #include "engine/host_memory.h"
-#include "engine/modules.h"
 #include "graph/shipped.h"
 #include "tests/support/testing.h"
-#include "train/graphs.h"
 #include "train/research/benchmark.h"
 #include "train/research/self_test.h"
+#include "train/step/graphs.h"
 
 namespace yoke {
 namespace {

@@ -1,6 +1,6 @@
+#include "engine/io/console.h"
 #include "tools/yoke/commands.h"
 #include "tools/yoke/ranks.h"
-#include "train/progress.h"
 #include "train/research/benchmark.h"
 
 namespace yoke {

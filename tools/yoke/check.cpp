@@ -9,10 +9,12 @@
 #include "data/loader.h"
 #include "data/samples.h"
 #include "data/statistics.h"
-#include "engine/modules.h"
+#include "data/warnings.h"
+#include "engine/backends.h"
+#include "engine/io/console.h"
 #include "tools/yoke/commands.h"
-#include "train/progress.h"
 #include "train/ranks/group.h"
+#include "train/recipe/anchors.h"
 #include "train/report/pictures.h"
 
 namespace yoke {
@@ -70,7 +72,7 @@ Json report_classes(CheckedDataset& data) {
   return classes;
 }
 
-void report_boxes(const CheckedDataset& data, const Job& job, Json& result) {
+void report_boxes(const CheckedDataset& data, Job& job, Json& result) {
   const int side = job.options().image_size;
   const std::vector<BoxSize> sizes = box_sizes(data.training, side);
   const auto spread = size_spread(sizes);
@@ -82,9 +84,13 @@ void report_boxes(const CheckedDataset& data, const Job& job, Json& result) {
   result["box_sizes"] = spread;
   const ModelFile& model = job.model().file();
   if (model.dialect->is_anchor_free) return;
-  if (model.has_placeholder_anchors)
+  std::vector<double> stored;
+  if (!job.options().weights.empty()) stored = anchors_in_pixels(job.model(), job.take_start(data.names));
+  if (stored.empty() ? model.has_placeholder_anchors : std::ranges::min(stored) == 0) {
     return say("The anchors of {} are fitted when training starts.", model.source.name);
-  const AnchorFit fit(sizes, model.anchors, job.hyperparameters().anchor_t);
+  }
+  const AnchorFit fit(sizes, stored.empty() ? model.anchors : std::vector<std::vector<double>>{stored},
+                      job.hyperparameters().anchor_t);
   say("The anchors of {} match {:.1f}% of the training boxes, with {:.1f} anchors a box.", model.source.name,
       100 * fit.matched_share, fit.anchors_per_box);
   result["anchor_recall"] = fit.matched_share;
@@ -109,8 +115,8 @@ class TrainingFeed {
   int run(int count, const std::function<void(const Batch&)>& use) {
     int done = 0;
     for (; done < count; ++epoch_) {
-      const TrainingSamples samples(images_, job_.augmentation(), job_.options().seed, epoch_, {},
-                                    sampler_.quads(epoch_));
+      const TrainingSamples samples(images_, job_.augmentation(), job_.options().seed, epoch_,
+                                    job_.draws(images_.examples(), {}, epoch_), sampler_.quads(epoch_));
       loader_.for_each(
           sampler_.epoch(epoch_), [&](int slot, cv::Mat& image) { return samples.render(slot, image); },
           [&](const BatchRequest& /*request*/, const Batch& batch) {
@@ -190,7 +196,7 @@ Json run(const CheckFlags& flags) {
   JobOptions options = flags.job;
   if (options.model.empty() && options.weights.empty()) options.model = "yolov7";
   options.batch_size = options.batch_size < 0 ? JobOptions().batch_size : options.batch_size;
-  const Job job(options, static_cast<int>(dataset.names().size()), *open_cpu(1));
+  Job job(options, static_cast<int>(dataset.names().size()), *open_cpu(1));
   const ThreadPool workers(job.options().workers);
   CheckedDataset data{dataset.names(), {}, {}, {}};
   data.training = scan_split(dataset, "train", workers, data.warnings);

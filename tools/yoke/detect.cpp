@@ -1,7 +1,7 @@
+#include "engine/io/console.h"
 #include "tools/yoke/commands.h"
 #include "tools/yoke/inference_flags.h"
 #include "train/detect/detection.h"
-#include "train/progress.h"
 
 namespace yoke {
 namespace {
@@ -74,7 +74,8 @@ void add_detect(CLI::App& command) {
   add_list(command, "--source", options.sources,
            "Images, videos, folders, globs, a .txt list, an address or a camera")
       ->required();
-  add_shape_flag(command, options.image_size, "What images are fitted into. Default: the size of training");
+  add_shape_flag(command, options.image_size,
+                 "What images are fitted into. Default: the size of validation in training");
   command.add_option("--vid-stride", options.video_stride, "Use every Nth frame of a video")
       ->check(CLI::Range(1, 1000000));
   command.add_option("--data", options.data, "A data.yaml whose class names replace those of the weights");

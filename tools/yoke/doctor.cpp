@@ -1,8 +1,8 @@
 #include <opencv2/core/utility.hpp>
 
-#include "engine/modules.h"
+#include "engine/backends.h"
+#include "engine/io/console.h"
 #include "tools/yoke/commands.h"
-#include "train/progress.h"
 #include "train/research/self_test.h"
 
 namespace yoke {

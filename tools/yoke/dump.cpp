@@ -1,8 +1,8 @@
 #include "train/research/dump.h"
 
+#include "engine/io/console.h"
 #include "engine/io/safetensors.h"
 #include "tools/yoke/commands.h"
-#include "train/progress.h"
 
 namespace yoke {
 namespace {

@@ -1,8 +1,8 @@
-#include "train/export.h"
+#include "train/weights/export.h"
 
+#include "engine/io/console.h"
 #include "tools/yoke/commands.h"
 #include "tools/yoke/inference_flags.h"
-#include "train/progress.h"
 
 namespace yoke {
 namespace {
@@ -52,7 +52,8 @@ void add_export(CLI::App& command) {
       ->excludes(output);
   command.add_flag("--half,--fp16", options.onnx.half, "In float16");
   begin_group(command, "ONNX (any batch and size, unless one is given)");
-  add_shape_flag(command, options.image_size, "Fixes the input's shape. Default: the size of training");
+  add_shape_flag(command, options.image_size,
+                 "Fixes the input's shape. Default: the size of validation in training");
   command.add_option("--batch-size,--batch", options.onnx.shape.images, "Fixes the input's shape")
       ->capture_default_str()
       ->check(CLI::Range(1, max_batch_size));

@@ -9,12 +9,12 @@
 #include <cstring>
 #include <regex>
 
-#include "engine/modules.h"
+#include "engine/backends.h"
+#include "engine/io/console.h"
 #include "engine/plugins.h"
 #include "engine/threads.h"
 #include "graph/shipped.h"
 #include "tools/yoke/usage.h"
-#include "train/progress.h"
 
 namespace yoke {
 namespace {
@@ -50,14 +50,13 @@ void set_image_sizes(const std::vector<std::string>& sizes, JobOptions& job) {
 }
 
 void add_optimizer_flags(CLI::App& command, JobOptions& job) {
-  static const std::map<std::string, Optimizer> methods{{"SGD", Optimizer::sgd},
-                                                        {"Adam", Optimizer::adam},
-                                                        {"AdamW", Optimizer::adamw},
-                                                        {"RMSProp", Optimizer::rmsprop}};
+  static std::map<std::string, Optimizer> methods;
+  for (size_t i = 0; i < optimizer_names.size(); ++i)
+    methods[optimizer_names.at(i)] = static_cast<Optimizer>(i);
   command
       .add_option_function<std::string>(
           "--optimizer", [&job](const std::string& name) { job.optimizer = methods.at(name); },
-          "Default: SGD")
+          "Default: SGD, or for a short run of YOLOv8 or YOLO11, AdamW")
       ->transform(CLI::IsMember(methods, CLI::ignore_case));
   command.add_flag_callback(
       "--adam", [&job] { job.optimizer = Optimizer::adam; }, "--optimizer Adam");

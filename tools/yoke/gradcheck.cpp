@@ -2,9 +2,9 @@
 
 #include <fmt/ranges.h>
 
-#include "engine/modules.h"
+#include "engine/backends.h"
+#include "engine/io/console.h"
 #include "tools/yoke/commands.h"
-#include "train/progress.h"
 
 namespace yoke {
 namespace {

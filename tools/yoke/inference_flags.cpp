@@ -16,12 +16,12 @@ void add_threshold_flags(CLI::App& command, float& confidence, float& iou, int& 
       ->check(CLI::Range(1, 30000));
 }
 
-void add_shape_flag(CLI::App& command, std::optional<std::pair<int, int>>& size, const std::string& meaning) {
+void add_shape_flag(CLI::App& command, std::optional<ImageSize>& size, const std::string& meaning) {
   command
       .add_option_function<std::vector<int>>(
           "--img-size,--img,--imgsz",
           [&size](const std::vector<int>& sides) {
-            size = {sides.front(), sides.back()};
+            size = ImageSize{.width = sides.back(), .height = sides.front()};
           },
           meaning)
       ->expected(1, 2)

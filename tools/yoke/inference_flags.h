@@ -2,7 +2,7 @@
 #pragma once
 
 #include "tools/yoke/flags.h"
-#include "train/predictor.h"
+#include "train/detect/predictor.h"
 
 namespace yoke {
 
@@ -16,6 +16,6 @@ void add_model_flags(CLI::App& command, ModelChoice& model);
 /// --conf-thres, --iou-thres and --max-det.
 void add_threshold_flags(CLI::App& command, float& confidence, float& iou, int& max_detections);
 /// --img-size with a side, or a height and a width.
-void add_shape_flag(CLI::App& command, std::optional<std::pair<int, int>>& size, const std::string& meaning);
+void add_shape_flag(CLI::App& command, std::optional<ImageSize>& size, const std::string& meaning);
 
 }  // namespace yoke

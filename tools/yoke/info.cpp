@@ -1,10 +1,10 @@
 #include <fmt/ranges.h>
 
-#include "engine/modules.h"
+#include "engine/backends.h"
+#include "engine/io/console.h"
 #include "graph/shipped.h"
 #include "graph/summary.h"
 #include "tools/yoke/commands.h"
-#include "train/progress.h"
 #include "train/research/graph_drawing.h"
 
 namespace yoke {

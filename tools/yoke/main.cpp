@@ -3,8 +3,8 @@
 
 #include <csignal>
 
+#include "engine/io/console.h"
 #include "tools/yoke/commands.h"
-#include "train/progress.h"
 
 namespace {
 

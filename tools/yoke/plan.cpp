@@ -1,9 +1,9 @@
 #include <algorithm>
 
-#include "engine/modules.h"
+#include "engine/backends.h"
+#include "engine/io/console.h"
 #include "tools/yoke/commands.h"
 #include "tools/yoke/ranks.h"
-#include "train/progress.h"
 #include "train/report/charts.h"
 #include "train/report/pictures.h"
 

@@ -1,6 +1,6 @@
 #include "data/shapes_dataset.h"
+#include "engine/io/console.h"
 #include "tools/yoke/commands.h"
-#include "train/progress.h"
 
 namespace yoke {
 

@@ -1,7 +1,7 @@
+#include "engine/io/console.h"
 #include "tools/yoke/commands.h"
 #include "tools/yoke/ranks.h"
 #include "train/evolution.h"
-#include "train/progress.h"
 #include "train/trainer.h"
 
 namespace yoke {
@@ -30,7 +30,7 @@ Json run(const TrainOptions& options, Device& device, Group& group) {
   const TrainSummary summary = train(options, device, group);
   const Score& best = summary.best;
   say("Trained for {}. Best weights: {}", format_duration(summary.seconds),
-      (summary.folder / "weights/best.safetensors").string());
+      (summary.folder / best_weights).string());
   say("mAP50 {:.3f}, mAP50-95 {:.3f}.{}", best.ap50, best.ap,
       options.skips_plots
           ? ""

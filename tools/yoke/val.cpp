@@ -1,7 +1,7 @@
+#include "engine/io/console.h"
 #include "tools/yoke/commands.h"
 #include "tools/yoke/inference_flags.h"
-#include "train/progress.h"
-#include "train/scoring.h"
+#include "train/score/scoring.h"
 
 namespace yoke {
 namespace {
@@ -26,7 +26,7 @@ Json class_row(const std::string& name, const Score& score) {
   return score_entry(score);
 }
 
-Json class_table(const Scoring& scoring) {
+Json class_table(const ScoringSummary& scoring) {
   const Metrics& metrics = scoring.metrics;
   Json result{{"images", metrics.images}};
   if (metrics.overall.boxes == 0) {
@@ -46,12 +46,12 @@ Json class_table(const Scoring& scoring) {
   return result;
 }
 
-double milliseconds_each(double seconds, const Scoring& scoring) {
+double milliseconds_each(double seconds, const ScoringSummary& scoring) {
   return 1000 * seconds / static_cast<double>(scoring.metrics.images);
 }
 
 Json score_once(const ScoringOptions& options, Device& device) {
-  const Scoring scoring = score_weights(options, device);
+  const ScoringSummary scoring = score_weights(options, device);
   Json result = class_table(scoring);
   if (scoring.coco) {
     say("COCO's metrics:");
@@ -90,7 +90,7 @@ Json compare_weights(const ValFlags& flags, Device& device) {
     for (const std::optional<int>& size : sizes) {
       options.predictor.weights = {weights};
       options.image_size = size;
-      const Scoring scoring = score_weights(options, device);
+      const ScoringSummary scoring = score_weights(options, device);
       const Score& score = scoring.metrics.overall;
       const double time = milliseconds_each(scoring.seconds, scoring);
       table += fmt::format("\n{:>6} {:>7.3f} {:>9.3f} {:>9.1f}  {}", scoring.image_size, score.ap50, score.ap,
@@ -132,7 +132,7 @@ void add_val(CLI::App& command) {
       ->check(CLI::IsMember({"train", "val", "test", "speed", "study"}));
   command
       .add_option("--img-size,--img,--imgsz", options.image_size,
-                  "The longer side. Default: the size of training")
+                  "The longer side. Default: the size of validation in training")
       ->check(CLI::Range(1, max_image_size));
   command.add_flag("--single-cls", options.single_class, "Treat all labels and detections as one class");
   add_predictor_flags(command, options.predictor, flags->device);

@@ -6,10 +6,10 @@
 #include <future>
 #include <set>
 
+#include "engine/io/console.h"
 #include "train/detect/frames.h"
+#include "train/detect/label_files.h"
 #include "train/interruption.h"
-#include "train/prediction_files.h"
-#include "train/progress.h"
 #include "train/report/pictures.h"
 
 namespace yoke {
@@ -150,8 +150,8 @@ DetectSummary detect(const DetectOptions& options, Device& device,
   const std::vector<Source> sources = find_sources(options.sources);
   Predictor predictor(options.predictor, device);
   const std::vector<std::string> names = class_names(options, predictor);
-  const auto [height, width] =
-      options.image_size.value_or(std::pair(predictor.image_size(), predictor.image_size()));
+  const auto [width, height] =
+      options.image_size.value_or(ImageSize{predictor.image_size(), predictor.image_size()});
   const int rows = predictor.usable_size(height);
   FrameReader reader(sources, {width == height ? rows : predictor.usable_size(width), rows},
                      predictor.size_step(), options.video_stride);

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "train/detect/predictor.h"
 #include "train/detect/sources.h"
-#include "train/predictor.h"
 #include "train/report/box_style.h"
 #include "train/run_folder.h"
 
@@ -13,9 +13,8 @@ struct DetectOptions {
   std::vector<std::string> sources;
   /// A data.yaml whose class names replace those of the weights.
   fs::path data;
-  /// The height and width that images are fitted into. By default, the size that the weights were validated
-  /// at.
-  std::optional<std::pair<int, int>> image_size;
+  /// What images are fitted into. By default, the size that the weights were validated at.
+  std::optional<ImageSize> image_size;
   /// Every so many frames of a video are used.
   int video_stride = 1;
   int workers = 8;

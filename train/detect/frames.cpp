@@ -6,7 +6,7 @@
 
 #include "data/images.h"
 #include "data/samples.h"
-#include "engine/modules.h"
+#include "engine/backends.h"
 #include "engine/portable.h"
 
 namespace yoke {

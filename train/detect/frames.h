@@ -3,9 +3,9 @@
 #include <memory>
 
 #include "engine/threads.h"
+#include "train/detect/predictor.h"
 #include "train/detect/sources.h"
 #include "train/detect/video.h"
-#include "train/predictor.h"
 
 namespace yoke {
 

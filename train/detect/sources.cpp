@@ -10,7 +10,7 @@
 #include "data/read/folders.h"
 #include "data/read/text_lines.h"
 #include "engine/error.h"
-#include "train/prediction_files.h"
+#include "train/detect/label_files.h"
 
 namespace yoke {
 namespace {
@@ -129,6 +129,15 @@ std::vector<Source> find_sources(const std::vector<std::string>& patterns) {
     stems.push_back(source.is_file()        ? fs::path(source.path).stem().string()
                     : source.kind == camera ? "camera" + source.path
                                             : "stream");
+  }
+  stems = made_distinct(std::move(stems));
+  // The files of a video's frames are named STEM_NUMBER.
+  std::set<std::string> videos;
+  for (size_t i = 0; i < sources.size(); ++i) {
+    if (sources[i].kind != image) videos.insert(stems[i] + "_");
+  }
+  for (std::string& stem : stems) {
+    if (videos.contains(stem.substr(0, stem.find_last_not_of("0123456789") + 1))) stem += "-2";
   }
   stems = made_distinct(std::move(stems));
   for (size_t i = 0; i < sources.size(); ++i) sources[i].stem = stems[i];

@@ -8,7 +8,7 @@
 #include <cstring>
 
 #include "engine/error.h"
-#include "train/progress.h"
+#include "engine/io/console.h"
 #include "train/ranks/hub.h"
 #include "train/ranks/launcher.h"
 #include "train/ranks/packing.h"

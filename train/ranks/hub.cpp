@@ -9,7 +9,7 @@
 
 #include "engine/activity.h"
 #include "engine/error.h"
-#include "train/progress.h"
+#include "engine/io/console.h"
 
 namespace yoke {
 namespace {

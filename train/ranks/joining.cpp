@@ -12,7 +12,7 @@
 #include <sstream>
 
 #include "engine/error.h"
-#include "train/progress.h"
+#include "engine/io/console.h"
 
 namespace yoke {
 namespace {

@@ -3,7 +3,7 @@
 
 #include "train/report/figure.h"
 #include "train/report/history.h"
-#include "train/review.h"
+#include "train/score/review.h"
 
 namespace yoke {
 

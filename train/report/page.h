@@ -1,7 +1,7 @@
 #pragma once
 
 #include "train/report/figure.h"
-#include "train/review.h"
+#include "train/score/review.h"
 
 namespace yoke {
 

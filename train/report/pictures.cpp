@@ -8,10 +8,10 @@
 
 #include "data/images.h"
 #include "data/samples.h"
+#include "engine/io/console.h"
 #include "engine/portable.h"
-#include "train/progress.h"
 #include "train/report/text.h"
-#include "train/review.h"
+#include "train/score/review.h"
 
 namespace yoke {
 namespace {

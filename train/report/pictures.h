@@ -9,7 +9,7 @@
 
 #include "data/batch.h"
 #include "data/dataset.h"
-#include "train/nms.h"
+#include "train/detect/nms.h"
 #include "train/report/box_style.h"
 #include "train/report/figure.h"
 

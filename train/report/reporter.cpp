@@ -4,8 +4,8 @@
 #include <cmath>
 
 #include "engine/host_memory.h"
+#include "engine/io/console.h"
 #include "engine/io/quoting.h"
-#include "train/progress.h"
 #include "train/report/charts.h"
 #include "train/report/page.h"
 #include "train/report/pictures.h"

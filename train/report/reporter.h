@@ -6,7 +6,7 @@
 
 #include "data/batch.h"
 #include "train/report/tensorboard.h"
-#include "train/review.h"
+#include "train/score/review.h"
 
 namespace yoke {
 

@@ -3,10 +3,9 @@
 #include <algorithm>
 #include <climits>
 
+#include "engine/io/console.h"
 #include "graph/folding.h"
-#include "train/progress.h"
-#include "train/runner.h"
-#include "train/trainer.h"
+#include "train/step/runner.h"
 
 namespace yoke {
 namespace {

@@ -5,12 +5,13 @@
 #include <algorithm>
 
 #include "data/samples.h"
+#include "data/warnings.h"
+#include "engine/io/console.h"
 #include "engine/spelling.h"
 #include "ops/arithmetic/op.h"
-#include "train/graphs.h"
-#include "train/progress.h"
 #include "train/research/benchmark.h"
-#include "train/runner.h"
+#include "train/step/graphs.h"
+#include "train/step/runner.h"
 
 namespace yoke {
 namespace {

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "engine/modules.h"
+#include "engine/backends.h"
 #include "ops/arithmetic/op.h"
 
 namespace yoke {

@@ -7,8 +7,8 @@
 
 #include "engine/plan.h"
 #include "graph/folding.h"
-#include "train/graphs.h"
 #include "train/research/profile.h"
+#include "train/step/graphs.h"
 
 namespace yoke {
 namespace {

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
+#include "engine/io/console.h"
 #include "ops/arithmetic/op.h"
 #include "ops/conv/op.h"
-#include "train/progress.h"
 
 namespace yoke {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <cmath>
 
-#include "engine/modules.h"
+#include "engine/backends.h"
 #include "train/research/benchmark.h"
-#include "train/runner.h"
+#include "train/step/runner.h"
 
 namespace yoke {
 namespace {

@@ -14,7 +14,7 @@
 #include "ops/examples.h"
 #include "ops/layout/op.h"
 #include "train/research/benchmark.h"
-#include "train/runner.h"
+#include "train/step/runner.h"
 
 namespace yoke {
 namespace {

@@ -1,0 +1,61 @@
+#include "train/recipe/schedule.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+namespace yoke {
+
+// lrint and llrint round halves to even, as Python does.
+Schedule::Schedule(const Hyperparameters& hyperparameters, const Dialect& dialect, const Run& run)
+    : hyperparameters_(hyperparameters),
+      dialect_(dialect),
+      run_(run),
+      warmup_(std::max<int64_t>(
+          std::llrint(hyperparameters.warmup_epochs * run.batches_per_epoch),
+          dialect.closes_epochs && hyperparameters.warmup_epochs == 0 ? 0 : dialect.shortest_warmup)) {}
+
+int Schedule::accumulation(double progress) const {
+  const double full = static_cast<double>(run_.nominal_batch_size) / run_.batch_size;
+  return std::max(1, static_cast<int>(std::lrint(std::lerp(1.0, full, progress))));
+}
+
+double Schedule::weight_decay() const {
+  return hyperparameters_.weight_decay * run_.batch_size * accumulation(1) / run_.nominal_batch_size;
+}
+
+double Schedule::rate(int64_t epoch) const {
+  const bool is_cosine = run_.is_cosine.value_or(dialect_.cosine_schedule);
+  const int span = !is_cosine && dialect_.line_ends_early ? std::max(run_.epochs - 1, 1) : run_.epochs;
+  const double elapsed = static_cast<double>(epoch) / span;
+  const double fallen = is_cosine ? (1 - std::cos(elapsed * std::numbers::pi)) / 2 : elapsed;
+  return hyperparameters_.lr0 * std::lerp(1.0, hyperparameters_.lrf, fallen);
+}
+
+Iteration Schedule::next() {
+  const Hyperparameters& h = hyperparameters_;
+  const int64_t epoch = iteration_ / run_.batches_per_epoch;
+  const double progress =
+      iteration_ < warmup_ ? static_cast<double>(iteration_) / static_cast<double>(warmup_) : 1;
+  // After the warm-up, upstream's scheduler runs one epoch late, and its recipes were tuned so.
+  const double target =
+      rate(!dialect_.closes_epochs && epoch * run_.batches_per_epoch > warmup_ ? epoch - 1 : epoch);
+
+  Iteration result;
+  result.settings.rates = {progress * target, progress * target,
+                           std::lerp(h.warmup_bias_lr, target, progress)};
+  result.settings.momentum = std::lerp(h.warmup_momentum, h.momentum, run_.warms_momentum ? progress : 1);
+  result.accumulate = accumulation(progress);
+  result.steps = dialect_.steps_on_multiples ? iteration_ % result.accumulate == 0
+                                             : iteration_ - last_step_ >= result.accumulate;
+  result.steps |= dialect_.closes_epochs && (iteration_ + 1) % run_.batches_per_epoch == 0;
+  if (result.steps) {
+    last_step_ = iteration_;
+    ++steps_;
+  }
+  result.settings.average_keep = 0.9999 * (1 - std::exp(-static_cast<double>(steps_) / 2000));
+  ++iteration_;
+  return result;
+}
+
+}  // namespace yoke

@@ -1,0 +1,49 @@
+#include "train/run_data.h"
+
+#include <fmt/ranges.h>
+
+#include "data/warnings.h"
+#include "engine/io/console.h"
+
+namespace yoke {
+namespace {
+
+/// Without the folders, which may differ between machines.
+std::string describe(const Split& examples) {
+  uint64_t digest = 0;
+  for (const Example& example : examples) {
+    digest = digest_of(
+        fmt::format("{} {} {}", example.image.filename().string(), example.width, example.height), digest);
+    digest = digest_of(std::as_bytes(std::span(example.labels)), digest);
+  }
+  return fmt::format("{} images with {} boxes and the digest {:016x}", examples.size(), count_boxes(examples),
+                     digest);
+}
+
+}  // namespace
+
+// A machine's first rank goes first, with the others' cores too, and they then find the images in its cache.
+RunData RunData::read(const DatasetFile& dataset, const Job& job, Group& group) {
+  const bool is_first = group.rank() == group.machine_ranks().front();
+  const ThreadPool workers(is_first ? 0 : std::max(core_count() / group.core_sharers(), 1));
+  if (!is_first) group.barrier();
+  std::vector<std::string> warnings;
+  RunData data{dataset.names(), scan_split(dataset, "train", workers, warnings),
+               scan_split(dataset, "val", workers, warnings)};
+  if (is_first) group.barrier();
+  if (job.hyperparameters().copy_paste > 0 && !has_outlines(data.training)) {
+    warnings.emplace_back("copy_paste has no effect: it needs labels that are polygons");
+  }
+  say_warnings(warnings);
+  say("Read {} training images with {} boxes, and {} validation images with {}.", data.training.size(),
+      count_boxes(data.training), data.validation.size(), count_boxes(data.validation));
+  return data;
+}
+
+std::map<std::string, std::string> RunData::identity() const {
+  return {{"the class names", fmt::format("{}", fmt::join(names, ", "))},
+          {"the training data", describe(training)},
+          {"the validation data", describe(validation)}};
+}
+
+}  // namespace yoke

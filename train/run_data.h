@@ -1,0 +1,20 @@
+#pragma once
+
+#include <map>
+
+#include "train/job.h"
+#include "train/ranks/group.h"
+
+namespace yoke {
+
+struct RunData {
+  std::vector<std::string> names;
+  Split training, validation;
+
+  /// All ranks call this together.
+  static RunData read(const DatasetFile& dataset, const Job& job, Group& group);
+  /// What tells it from other data, by the names that a message would use.
+  std::map<std::string, std::string> identity() const;
+};
+
+}  // namespace yoke

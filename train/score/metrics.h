@@ -1,0 +1,73 @@
+// Precision, recall and mAP as YOLOv5's evaluator defines them, for every model family.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "train/detect/nms.h"
+
+namespace yoke {
+
+struct Truth {
+  Corners box;
+  int class_id;
+};
+
+struct Score {
+  /// At the confidence where the mean F1 is best.
+  double precision = 0, recall = 0;
+  /// At an IoU of 0.5, and averaged over 0.5, 0.55, ... 0.95.
+  double ap50 = 0, ap = 0;
+  int64_t boxes = 0;
+
+  /// What the best checkpoint is chosen by.
+  double fitness() const { return 0.1 * ap50 + 0.9 * ap; }
+};
+
+/// One class at an IoU of 0.5. Each curve has a value for 0, 0.01, ... 1.
+struct Curves {
+  static constexpr int points = 101;
+  int class_id;
+  std::vector<double> precision_by_confidence = {}, recall_by_confidence = {}, precision_by_recall = {};
+};
+
+struct Metrics {
+  int64_t images = 0;
+  /// The mean over the classes that have boxes.
+  Score overall;
+  std::vector<Score> classes;
+  /// Where the mean F1 is best.
+  double confidence = 0;
+  /// Of the classes that have boxes.
+  std::vector<Curves> curves = {};
+};
+
+/// For each detection, which must be in order of falling score: bit k is set if it is right at IoU 0.5 + 0.05
+/// k.
+std::vector<uint16_t> match_detections(std::span<const Detection> detections, std::span<const Truth> truths);
+
+class Scorer {
+ public:
+  explicit Scorer(int classes) : outcomes_(classes), boxes_(classes) {}
+
+  void add_image(std::span<const Detection> detections, std::span<const Truth> truths);
+  /// What `merge` takes, from another process.
+  std::string to_bytes() const;
+  /// As if that scorer's images were added now.
+  void merge(std::string_view bytes);
+  Metrics finish();
+
+  struct Outcome {
+    float score;
+    uint16_t correct;
+  };
+
+ private:
+  int64_t images_ = 0;
+  std::vector<std::vector<Outcome>> outcomes_;
+  std::vector<int64_t> boxes_;
+};
+
+}  // namespace yoke

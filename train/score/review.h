@@ -1,0 +1,51 @@
+// What a model gets wrong at the confidence that people run it at.
+#pragma once
+
+#include <map>
+
+#include "data/dataset.h"
+#include "train/score/metrics.h"
+
+namespace yoke {
+
+/// `detect`'s default.
+constexpr float review_confidence = 0.25F;
+
+/// What one pass over a split found.
+struct Findings {
+  Metrics metrics;
+  /// For each example, its detections above `review_confidence`, in its own pixels.
+  std::vector<std::vector<Detection>> confident;
+};
+
+/// In the image's own pixels.
+std::vector<Truth> truths_of(const Example& example);
+
+/// `detections` are in order of falling score.
+std::vector<Detection> confident_part(std::span<const Detection> detections);
+
+/// One image's detections and labels, paired by overlap whatever their classes.
+struct Pairing {
+  /// For each detection, its label or -1.
+  std::vector<int> partners;
+  /// The labels without a detection.
+  std::vector<int> missed;
+  int wrong_classes = 0, false_detections = 0;
+
+  Pairing(std::span<const Detection> detections, std::span<const Truth> truths);
+  int mistakes() const { return static_cast<int>(missed.size()) + wrong_classes + false_detections; }
+};
+
+struct Review {
+  static constexpr int background = -1;
+  static constexpr size_t worst_count = 12;
+
+  /// Counts by the predicted and the true class.
+  std::map<std::pair<int, int>, int64_t> confusion;
+  /// The examples with the most mistakes, worst first. Each has at least one.
+  std::vector<int> worst;
+
+  Review(const Split& examples, const Findings& findings);
+};
+
+}  // namespace yoke

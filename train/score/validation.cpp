@@ -1,0 +1,92 @@
+#include "train/score/validation.h"
+
+#include <algorithm>
+
+#include "data/sampler.h"
+#include "data/samples.h"
+#include "train/ranks/group.h"
+#include "train/ranks/packing.h"
+
+namespace yoke {
+namespace {
+
+void merge_ranks(Group& group, Scorer& scorer, ValidationResult& result) {
+  if (group.size() == 1) return;
+  Packer packer;
+  packer.put(result.loss);
+  for (const std::vector<Detection>& detections : result.confident) packer.put(detections);
+  const std::vector<std::string> parts =
+      group.gather(group.rank() == 0 ? "" : packer.bytes + scorer.to_bytes());
+  for (size_t rank = 1; rank < parts.size(); ++rank) {
+    Unpacker unpacker{parts[rank]};
+    std::ranges::transform(result.loss, unpacker.take<LossParts>(), result.loss.begin(), std::plus<>());
+    for (std::vector<Detection>& detections : result.confident) {
+      std::ranges::copy(unpacker.take_list<Detection>(), std::back_inserter(detections));
+    }
+    scorer.merge(unpacker.rest);
+  }
+}
+
+}  // namespace
+
+std::vector<Detection> in_own_pixels(std::vector<Detection> detections, const ImageStore& images, int example,
+                                     const BatchShape& shape) {
+  const Example& own = images.examples()[example];
+  const cv::Rect2f shown = centred(fitted_size(own, images.side()), {shape.width, shape.height});
+  const auto across = [&](float x) {
+    return std::clamp((x - shown.x) / shown.width, 0.0F, 1.0F) * static_cast<float>(own.width);
+  };
+  const auto down = [&](float y) {
+    return std::clamp((y - shown.y) / shown.height, 0.0F, 1.0F) * static_cast<float>(own.height);
+  };
+  for (Detection& detection : detections) {
+    const Corners box = detection.box;
+    detection.box = {across(box.left), down(box.top), across(box.right), down(box.bottom)};
+  }
+  return detections;
+}
+
+Validator::Validator(const Model& model, const Split& examples, int image_size, int batch_size,
+                     const Division& division)
+    : classes_(model.file().classes),
+      images_(examples, image_size, true),
+      batches_(validation_batches(examples, static_cast<int>(ceil_div(batch_size, division.ranks)),
+                                  image_size, model.size_step())) {
+  const auto count = static_cast<int>(batches_.size());
+  batches_.erase(batches_.begin(), batches_.begin() + division.before(count));
+  batches_.resize(division.own(count));
+  nms_.one_class_scores_objectness = model.dialect().one_class_scores_objectness;
+}
+
+Workload::Pass Validator::pass() const {
+  Workload::Pass pass{{},
+                      [&examples = images_.examples()](int images) { return most_boxes(examples, images); }};
+  for (const BatchRequest& batch : batches_) pass.shapes.insert(batch.shape);
+  return pass;
+}
+
+ValidationResult Validator::run(Runner& runner, Loader& loader, Group* group) const {
+  const Split& examples = images_.examples();
+  Scorer scorer(classes_);
+  ValidationResult result;
+  result.confident.resize(examples.size());
+  const auto render = [&](int example, cv::Mat& image) { return render_plain(images_, example, image); };
+  loader.for_each(batches_, render, [&](const BatchRequest& request, const Batch& batch) {
+    const LossParts loss = runner.predict(batch, [&](int image, const HostTensor& candidates) {
+      if (image >= std::ssize(request.examples)) return;
+      const int index = request.examples[image];
+      const std::vector<Detection> detections =
+          in_own_pixels(suppress(candidates.as<float>(), classes_, nms_), images_, index, batch.shape);
+      scorer.add_image(detections, truths_of(examples[index]));
+      result.confident[index] = confident_part(detections);
+    });
+    const double share = static_cast<double>(request.examples.size()) / static_cast<double>(examples.size());
+    for (size_t i = 0; i < loss.size(); ++i) result.loss.at(i) += share * loss.at(i);
+    return true;
+  });
+  if (group != nullptr) merge_ranks(*group, scorer, result);
+  result.metrics = scorer.finish();
+  return result;
+}
+
+}  // namespace yoke

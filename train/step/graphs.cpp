@@ -1,0 +1,156 @@
+#include "train/step/graphs.h"
+
+#include "engine/autograd.h"
+#include "ops/arithmetic/op.h"
+#include "ops/candidates/op.h"
+#include "ops/optimizer/op.h"
+#include "train/step/buckets.h"
+
+namespace yoke {
+
+namespace {
+
+/// Emits the sum of each bucket after the last of its gradients.
+class BucketSums {
+ public:
+  BucketSums(Graph& graph, const Model& model)
+      : graph_(graph),
+        layout_(model.layout()),
+        real_(real_of(model.dtype())),
+        buckets_(gradient_buckets(layout_)),
+        waiting_(buckets_.size()) {}
+
+  void expect(size_t entry) { ++waiting_[bucket_of(entry)]; }
+  void complete(size_t entry) {
+    if (const size_t bucket = bucket_of(entry); --waiting_[bucket] == 0)
+      graph_.add(StartSum{}, {state(bucket)});
+  }
+  /// A parameter that the loss does not depend on never completes.
+  void finish() {
+    for (size_t bucket = 0; bucket < buckets_.size(); ++bucket) {
+      if (waiting_[bucket] > 0) graph_.add(StartSum{}, {state(bucket)});
+    }
+    graph_.add(FinishSums{}, {state(0)});
+  }
+
+ private:
+  size_t bucket_of(size_t entry) const {
+    const auto holds = [&](const Bucket& bucket) { return bucket.holds(layout_.first_row(entry)); };
+    return std::ranges::find_if(buckets_, holds) - buckets_.begin();
+  }
+  Value state(size_t bucket) const {
+    return graph_.state(buckets_[bucket].name, buckets_[bucket].type(real_));
+  }
+
+  Graph& graph_;
+  const StateLayout& layout_;
+  DType real_;
+  std::vector<Bucket> buckets_;
+  std::vector<int> waiting_;
+};
+
+}  // namespace
+
+Graph gradient_graph(const Model& model, const LossSettings& loss, const BatchShape& shape, int64_t max_boxes,
+                     const BatchShare& share) {
+  Graph graph;
+  const Forward forward = model.build(graph, shape, true, share);
+  const DetectionLoss result = detection_loss(forward, model.dialect(), loss, max_boxes);
+  graph.output("loss", result.parts);
+
+  const bool is_shared = share.all_images > 0;
+  BucketSums sums(graph, model);
+  Values parameters;
+  std::vector<size_t> entries;
+  for (size_t entry = 0; entry < forward.entries.size(); ++entry) {
+    if (!forward.entries[entry].is_trained()) continue;
+    parameters.push_back(forward.state[entry]);
+    entries.push_back(entry);
+    sums.expect(entry);
+  }
+  // Each gradient is added as soon as it is complete, which frees its memory.
+  const auto add_to_total = [&](size_t index, Value gradient) {
+    const ValueInfo& parameter = graph.values()[parameters[index].id];
+    const TensorType type{real_of(model.dtype()), parameter.type.shape};
+    graph.add(Blend{1, loss.gain}, {graph.state(state_names::gradient_of + parameter.name, type), gradient});
+    if (is_shared) sums.complete(entries[index]);
+  };
+  const TensorType seed_type = result.total.type();
+  const Value seed = share.is_blank() ? graph.add(Fill{seed_type, 0}, {})[0]
+                                      : graph.state(state_names::loss_scale, seed_type);
+  backpropagate(result.total, seed, parameters, Add{}, add_to_total);
+  if (is_shared) sums.finish();
+  return graph;
+}
+
+Graph prediction_graph(const Model& model, LossSettings loss, const BatchShape& shape, int64_t max_boxes,
+                       double min_confidence) {
+  Graph graph;
+  const Forward forward = model.build(graph, shape, false);
+  // Plain matching does not depend on the predictions, so the loss can be compared between epochs.
+  loss.sim_ota = false;
+  graph.output("loss", detection_loss(forward, model.dialect(), loss, max_boxes).parts);
+  const Values kept =
+      graph.add(KeepCandidates{objectness_logit, min_confidence}, {decode_predictions(forward)});
+  graph.output("candidates", kept[0]);
+  graph.output("counts", kept[1]);
+  return graph;
+}
+
+TensorType velocity_type(const Model& model, Optimizer method) {
+  return {real_of(model.dtype()),
+          {model.layout().rows_through(Role::bias) * moments_of(method), StateLayout::row_width}};
+}
+
+Graph update_graph(const Model& model, double weight_decay, Optimizer method) {
+  constexpr int scale_growth_steps = 2000;
+  const StateLayout& layout = model.layout();
+  const DType real = real_of(model.dtype());
+  Graph graph;
+  graph.set_label("optimiser");
+  const Value gradient = graph.state(state_names::gradient, layout.trained_type(real));
+  Values operands{graph.state(state_names::weights, layout.state_type(real)),
+                  graph.state(state_names::average, layout.state_type(real)),
+                  gradient,
+                  graph.state(state_names::velocity, velocity_type(model, method)),
+                  graph.input("settings", {real, {OptimizerStep::setting_count}}),
+                  emit(SumRows{}, {gradient, gradient}),
+                  graph.state(state_names::scaler, {real, {OptimizerStep::scaler_count}})};
+  if (model.dtype() != real) operands.push_back(graph.state(state_names::narrow, narrow_type(model)));
+  graph.add(OptimizerStep{{layout.rows_through(Role::weight), layout.rows_through(Role::gain),
+                           layout.rows_through(Role::bias)},
+                          {weight_decay, 0, 0},
+                          model.dialect().max_gradient_norm,
+                          model.dtype() == DType::f16 ? scale_growth_steps : 0,
+                          method},
+            operands);
+  return graph;
+}
+
+Graph narrowing_graph(const Model& model) {
+  Graph graph;
+  graph.add(NarrowWeights{}, {graph.state(state_names::narrow, narrow_type(model)),
+                              graph.state(state_names::weights, model.layout().state_type(DType::f32))});
+  return graph;
+}
+
+Graph averaging_graph(const Model& model, int ranks) {
+  Graph graph;
+  const Value statistics = graph.state(state_names::statistics, statistics_type(model));
+  graph.add(StartSum{}, {statistics});
+  graph.add(FinishSums{}, {statistics});
+  graph.add(Blend{0, 1.0 / ranks}, {statistics, statistics});
+  return graph;
+}
+
+TensorType statistics_type(const Model& model) {
+  const StateLayout& layout = model.layout();
+  return {real_of(model.dtype()),
+          {layout.rows_through(Role::statistic) - layout.rows_through(Role::frozen), StateLayout::row_width}};
+}
+
+TensorType narrow_type(const Model& model) {
+  return {model.dtype(), {model.layout().filter_rows(), StateLayout::row_width}};
+}
+
+}  // namespace yoke

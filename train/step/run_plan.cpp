@@ -1,0 +1,231 @@
+#include "train/step/run_plan.h"
+
+#include <algorithm>
+
+#include "engine/host_memory.h"
+#include "engine/io/console.h"
+#include "engine/portable.h"
+#include "train/detect/nms.h"
+#include "train/step/graphs.h"
+
+namespace yoke {
+namespace {
+
+/// What a plan and its program take on the host, for each entry of the model's state.
+constexpr size_t plan_bytes_per_entry = 5 << 10;
+/// Code that is paged in later, thread stacks and the allocator's slack.
+constexpr size_t host_slack_bytes = 10 << 20;
+
+struct Planner {
+  const Model& model;
+  const Workload& workload;
+  Backend& backend;
+  size_t arena_limit;
+
+  Plan plan(const BatchShape& shape, bool training) const {
+    const Division& division = workload.division;
+    const BatchShape own{std::max(1, division.own(shape.images)), shape.height, shape.width};
+    Graph graph =
+        training ? gradient_graph(model, workload.loss, own, workload.training.max_boxes(own.images),
+                                  division.share(shape.images))
+                 : prediction_graph(model, workload.loss, shape, workload.validation.max_boxes(shape.images),
+                                    NmsSettings().confidence);
+    return make_plan(std::move(graph), backend, {.arena_limit = arena_limit});
+  }
+
+  SizePlan split(const BatchShape& shape, bool training, int count) const {
+    SizePlan size{shape, training, {}, {}};
+    for (int part = 0; part < count; ++part) {
+      const int images = (shape.images + count - 1 - part) / count;
+      size.parts.push_back(images);
+      if (!size.plans.contains(images)) {
+        size.plans.emplace(images, plan({images, shape.height, shape.width}, training));
+      }
+    }
+    return size;
+  }
+
+  /// In as few parts as fit, or else one image at a time.
+  SizePlan fit(const BatchShape& shape, bool training) const {
+    SizePlan size = split(shape, training, 1);
+    const int ranks = training ? workload.division.ranks : 1;
+    while (size.arena_bytes() > arena_limit && size.parts[0] > ranks) {
+      // Memory is nearly proportional to the images.
+      const auto each =
+          static_cast<int64_t>(ceil_div(size.parts[0], ranks) * arena_limit / size.arena_bytes());
+      size = split(shape, training,
+                   static_cast<int>(ceil_div(shape.images, std::max<int64_t>(each, 1) * ranks)));
+    }
+    const auto count = static_cast<int>(size.parts.size());
+    const int agreed = training ? workload.division.agree(count) : count;
+    return agreed == count ? size : split(shape, training, agreed);
+  }
+};
+
+/// Everything but the sizes.
+RunPlan plan_state(const Model& model, const Workload& workload, const Backend& backend,
+                   const Budget& budget) {
+  require_feedable(model);
+  const DType real = real_of(model.dtype());
+  const size_t state = model.layout().state_type(real).bytes();
+  RunPlan plan;
+  plan.division = workload.division;
+  plan.optimizer = workload.optimizer;
+  plan.limit = budget.limit;
+  plan.weight_bytes = state + (model.dtype() != real ? narrow_type(model).bytes() : 0);
+  if (!workload.training.shapes.empty()) {
+    plan.optimizer_bytes =
+        state + (1 + moments_of(workload.optimizer)) * model.layout().trained_type(real).bytes();
+  }
+  plan.batch_bytes = workload.largest_batch_bytes();
+  const size_t shapes = workload.training.shapes.size() * std::min(workload.division.ranks, 2) +
+                        workload.validation.shapes.size();
+  // Saving holds one entry at a time, in up to three forms.
+  size_t largest_entry = 0;
+  for (const StateEntry& entry : model.layout().entries()) {
+    largest_entry = std::max(largest_entry, TensorType{real, entry.shape}.bytes());
+  }
+  const size_t on_host = host_slack_bytes + workload.loader_bytes + 3 * largest_entry +
+                         shapes * model.layout().entries().size() * plan_bytes_per_entry;
+  plan.reserve_bytes = budget.base + (backend.is_host() ? on_host : 2 * plan.batch_bytes);
+  return plan;
+}
+
+size_t room_for_arena(const RunPlan& plan) {
+  return plan.limit - std::min(plan.limit, plan.fixed_bytes());
+}
+
+/// The same work on square inputs of `side`, and for validation, its padding.
+Workload with_side(const Workload& workload, int side, int step) {
+  Workload resized = workload;
+  for (const auto& [pass, padding] :
+       {std::pair{&resized.training, 0}, std::pair{&resized.validation, step}}) {
+    for (const BatchShape& shape : std::exchange(pass->shapes, {})) {
+      pass->shapes.insert({shape.images, side + padding, side + padding});
+    }
+  }
+  const double ratio = static_cast<double>(resized.largest_batch_bytes()) /
+                       static_cast<double>(workload.largest_batch_bytes());
+  resized.loader_bytes = static_cast<size_t>(static_cast<double>(workload.loader_bytes) * ratio);
+  return resized;
+}
+
+/// The largest number from `lowest` to `highest` that passes, or `lowest - 1`.
+int largest_passing(int lowest, int highest, const std::function<bool(int)>& passes) {
+  int passed = lowest - 1;
+  for (int failed = highest + 1; passed + 1 < failed;) {
+    const int middle = (passed + failed) / 2;
+    (passes(middle) ? passed : failed) = middle;
+  }
+  return passed;
+}
+
+}  // namespace
+
+size_t Workload::largest_batch_bytes() const {
+  size_t bytes = 0;
+  for (const BatchShape& shape : training.shapes) {
+    bytes = std::max(bytes, ceil_div(shape.images, division.ranks) * shape.image_bytes());
+  }
+  for (const BatchShape& shape : validation.shapes) bytes = std::max(bytes, shape.bytes());
+  return bytes;
+}
+
+size_t SizePlan::arena_bytes() const {
+  size_t bytes = 0;
+  for (const auto& [images, plan] : plans) bytes = std::max(bytes, plan.arena_bytes);
+  return bytes;
+}
+
+double SizePlan::repeated_flops_fraction() const {
+  return largest().repeated_flops / (largest().graph.flops() - largest().repeated_flops);
+}
+
+size_t RunPlan::arena_bytes() const {
+  size_t bytes = update ? update->arena_bytes : 0;
+  for (const SizePlan& size : sizes) bytes = std::max(bytes, size.arena_bytes());
+  return bytes;
+}
+
+int RunPlan::micro_batches() const {
+  size_t most = 1;
+  for (const SizePlan& size : sizes) most = std::max(most, size.training ? size.parts.size() : 1);
+  return static_cast<int>(most);
+}
+
+double RunPlan::repeated_flops_fraction() const {
+  double most = 0;
+  for (const SizePlan& size : sizes) most = std::max(most, size.repeated_flops_fraction());
+  return most;
+}
+
+RunPlan plan_run(const Model& model, const Workload& workload, Backend& backend, const Budget& budget) {
+  RunPlan plan = plan_state(model, workload, backend, budget);
+  const Planner planner{model, workload, backend, room_for_arena(plan)};
+  for (const BatchShape& shape : workload.training.shapes) plan.sizes.push_back(planner.fit(shape, true));
+  for (const BatchShape& shape : workload.validation.shapes) plan.sizes.push_back(planner.fit(shape, false));
+  if (!workload.training.shapes.empty()) {
+    plan.update = make_plan(update_graph(model, workload.weight_decay, workload.optimizer), backend);
+    const Division& division = workload.division;
+    if (division.ranks > 1 && !division.synchronizes && statistics_type(model).elements() > 0) {
+      plan.averaging = make_plan(averaging_graph(model, division.ranks), backend);
+    }
+  }
+  return plan;
+}
+
+int largest_batch(const Model& model, const std::function<Workload(int batch_size)>& workload,
+                  Backend& backend, const Budget& budget, int most) {
+  const auto fits_whole = [&](int batch_size) {
+    const Workload work = workload(batch_size);
+    const Planner planner{model, work, backend, room_for_arena(plan_state(model, work, backend, budget))};
+    const BatchShape largest = std::ranges::max(work.training.shapes, {}, &BatchShape::bytes);
+    return planner.plan(largest, true).arena_bytes <= planner.arena_limit;
+  };
+  // Doubling first keeps the shapes tried near what can exist.
+  int passed = 1;
+  while (passed * 2 <= most && fits_whole(passed * 2)) passed *= 2;
+  return largest_passing(passed + 1, std::min(most, passed * 2 - 1), fits_whole);
+}
+
+std::string explain_shortage(const RunPlan& plan, const Model& model, const Workload& workload,
+                             Backend& backend, const Budget& budget) {
+  const SizePlan& worst = *std::ranges::max_element(plan.sizes, {}, &SizePlan::arena_bytes);
+  const int step = model.size_step();
+  const auto bytes_at = [&](int steps) {
+    const int side = steps * step;
+    const Workload smaller = with_side(workload, side, step);
+    const RunPlan state = plan_state(model, smaller, backend, budget);
+    const Planner planner{model, smaller, backend, room_for_arena(state)};
+    return state.fixed_bytes() + planner.plan({1, side, side}, !workload.training.shapes.empty()).arena_bytes;
+  };
+  const int steps = largest_passing(1, std::max(worst.shape.height, worst.shape.width) / step,
+                                    [&](int count) { return bytes_at(count) <= plan.limit; });
+  const std::string remedy =
+      steps > 0
+          ? fmt::format("inputs of up to {} pixels would fit: lower --img-size, or raise --memory-limit",
+                        steps * step)
+          : fmt::format("the smallest input needs {}: choose a smaller model, or raise --memory-limit",
+                        format_bytes(bytes_at(1)));
+  return fmt::format(
+      "even one {}x{} image at a time needs {} ({} bytes), but {} ({} bytes) is available on {}; {}",
+      worst.shape.width, worst.shape.height, format_bytes(plan.total_bytes()), plan.total_bytes(),
+      format_bytes(plan.limit), plan.limit, backend.name(), remedy);
+}
+
+RunPlan plan_or_refuse(const Model& model, const Workload& workload, Backend& backend, const Budget& budget) {
+  RunPlan plan = plan_run(model, workload, backend, budget);
+  if (!plan.fits()) throw InputError(explain_shortage(plan, model, workload, backend, budget));
+  if (plan.repeated_flops_fraction() > (backend.is_host() ? free_share_on_host : 0)) {
+    say("To fit {}, a step repeats up to {:.1f}% of its arithmetic. Results do not change.",
+        format_bytes(plan.limit), 100 * plan.repeated_flops_fraction());
+  }
+  if (plan.micro_batches() > 1) {
+    say("To fit {}, a batch runs as up to {} micro-batches. The effective batch is the same, but batch-norm "
+        "statistics are now per micro-batch.",
+        format_bytes(plan.limit), plan.micro_batches());
+  }
+  return plan;
+}
+
+}  // namespace yoke

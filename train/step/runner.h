@@ -1,0 +1,110 @@
+#pragma once
+
+#include <array>
+#include <functional>
+#include <map>
+#include <optional>
+
+#include "data/batch.h"
+#include "engine/executor.h"
+#include "train/recipe/schedule.h"
+#include "train/step/run_plan.h"
+
+namespace yoke {
+
+/// Box, objectness and class.
+using LossParts = std::array<double, 3>;
+
+/// A model's state on a device, with a program for every shape of a plan. All its memory is taken when it
+/// is made. On a GPU, only `predict`, the late results and the reading of state wait for the device.
+class Runner {
+ public:
+  /// `plan` must have been made for `device`. With `replay`, a GPU runs each program as one CUDA graph.
+  Runner(const Model& model, Device& device, RunPlan plan, StateDict start, bool replay = true);
+
+  /// What this rank must load of a training batch that all ranks share.
+  BatchRequest own_part(const BatchRequest& whole) const;
+  /// Adds the batch's gradient to the total. Calling the result waits for its loss.
+  std::function<LossParts()> add_gradient(const Batch& batch) {
+    return add_gradient(batch, batch.shape, true);
+  }
+  /// The same for this rank's part of a batch of shape `whole`, and its part of the loss. Before a step, the
+  /// total must be summed over the ranks, once: `sums` has that done during the backward pass.
+  std::function<LossParts()> add_gradient(const Batch& batch, const BatchShape& whole, bool sums);
+  /// Runs a batch likewise, and names the first node with a result that is not finite; empty if none has.
+  std::string find_non_finite(const Batch& batch, const BatchShape& whole);
+  /// Makes all ranks' running moments the same. `step` does so too.
+  void average_statistics();
+  /// Applies the total gradient and clears it.
+  void step(const StepSettings& settings);
+  void discard_gradient();
+  /// How many steps were dropped because their gradient was not finite.
+  int64_t dropped_steps() const;
+  /// What the gradient is multiplied by; 1 except in float16.
+  double loss_scale() const;
+
+  /// Runs the averaged weights. `use` gets each image's rows of centre, size, objectness and class
+  /// probabilities.
+  LossParts predict(const Batch& batch,
+                    const std::function<void(int image, const HostTensor& candidates)>& use);
+
+  struct Inspection {
+    uint64_t digest = 0;
+    bool is_finite = true;
+  };
+  Inspection inspect_weights() const;
+  StateDict weights() const { return fetch_all(model_.layout().save(training().weights)); }
+  StateDict gradient() const { return fetch_all(model_.layout().save(training().gradient)); }
+  LazyTensors averaged_weights() const { return model_.layout().save(average_); }
+  /// With the averaged weights, all that a runner needs as its `start` to go on from here.
+  LazyTensors training_state() const;
+
+  /// Has `run` start the programs from now on, so that a profiler can go through them node by node.
+  void intercept(std::function<void(const Program&)> run) { start_ = std::move(run); }
+
+ private:
+  struct Training {
+    DeviceTensor weights, gradient, velocity, scaler;
+    /// The velocity's buffers, each laid out as the gradient is.
+    std::vector<DeviceTensor> moments() const;
+  };
+  struct Part {
+    /// The second leaves the gradient on this rank.
+    const Program *program, *unsummed;
+    /// This rank's images, a blank one included.
+    int first, images;
+    int all_images;
+    /// What its loss counts for in the batch's.
+    double share;
+  };
+  using Key = std::pair<BatchShape, bool>;
+
+  const Training& training() const;
+  void add_programs(std::vector<SizePlan>& sizes);
+  void add_parts(SizePlan& size, const Bindings& bound);
+  /// A GPU loads kernels and builds graphs at their first use, which can fail. This makes that use now.
+  void rehearse();
+  void load(const StateDict& start);
+  Bindings bindings(bool for_training) const;
+  /// Makes the 16-bit filters those of the trained or of the averaged weights.
+  void choose_weights(bool for_training);
+  const std::vector<Part>& parts(const BatchShape& shape, bool for_training) const;
+  void run(const Program& program, const Part& part, const Batch& batch) const;
+
+  const Model& model_;
+  Division division_;
+  DeviceTensor average_;
+  std::optional<DeviceTensor> narrow_;
+  std::optional<Training> training_;
+  Executor executor_;
+  const Program *update_ = nullptr, *averaging_ = nullptr;
+  std::map<Key, std::vector<Part>> parts_;
+  std::map<bool, const Program*> narrowings_;
+  std::function<void(const Program&)> start_ = &Program::run;
+  std::optional<bool> narrowed_for_training_;
+};
+
+/// The inputs "targets" and "starts" of a detection loss, for these images' labels.
+NamedTensors label_tensors(std::span<const std::vector<Label>> labels, DType dtype);
+
+}  // namespace yoke
