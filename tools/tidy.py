@@ -11,6 +11,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 # GCC's, and of no use to a linter.
 DROPPED_FLAGS = ("-fsanitize", "-fno-sanitize", "-M", "-Winvalid-pch")
+# Leaves out the templates that nothing uses, of which libraries have many.
+QUICKER = "-fdelayed-template-parsing"
 
 
 def commands(build: Path) -> dict[str, list[str]]:
@@ -25,7 +27,7 @@ def commands(build: Path) -> dict[str, list[str]]:
 
 
 def check(build: Path, source: str, flags: list[str]) -> bool:
-    command = ["clang-tidy", "--quiet", f"--config-file={ROOT / '.clang-tidy'}", source, "--", *flags]
+    command = ["clang-tidy", "--quiet", f"--config-file={ROOT / '.clang-tidy'}", source, "--", *flags, QUICKER]
     result = subprocess.run(command, cwd=build, capture_output=True, text=True, check=False)
     if result.returncode != 0:
         print(result.stdout or result.stderr, flush=True)

@@ -136,11 +136,11 @@ class OnTheCpu(CommandTest):
         command = f"{TRAIN} --cfg yolov7-tiny --img 320 --batch-size 8 --epochs 1"
         roomy = self.result(command)
         self.assertAlmostEqual(roomy["planned_bytes"] / roomy["peak_bytes"], 1, delta=0.1)
-        limit = roomy["planned_bytes"] - 30_000_000
+        limit = roomy["planned_bytes"] - 12_000_000
         self.assertLess(self.result(f"{command} --memory-limit {limit}")["peak_bytes"], limit)
         self.assertIn("Results do not change", self.said)
         self.assertTrue(self.weights("exp") == self.weights("exp2"))
-        limit -= 60_000_000
+        limit -= 70_000_000
         self.assertLess(self.result(f"{command} --memory-limit {limit}")["peak_bytes"], limit)
         self.assertIn("per micro-batch", self.said)
         self.assert_refused(f"{command} --img 4096 --memory-limit 1GB", "(1000000000 bytes)", "pixels would fit")

@@ -91,9 +91,10 @@ TEST_CASE("conv: Winograd matches float64 for every count of tiles, on any numbe
         const ConvShape s{tiles,  4 * stride, 4 * stride - random.below(2), channels(), channels(), 3, 3,
                           stride, 1};
         const NamedTensors expected = passes(s, cpu(), DType::f64);
-        for (const auto& [name, tensor] : passes(s, *devices.at(random.below(2)), DType::f32)) {
+        const NamedTensors actual = passes(s, *devices.at(random.below(2)), DType::f32);
+        for (const std::string name : {"y", "dx", "dfilter"}) {
           INFO(name, " of ", to_string(s.input()), " by ", to_string(s.filter()), " on ", target);
-          CHECK(relative_error(tensor.to_doubles(), expected.at(name).to_doubles()) <
+          CHECK(relative_error(actual.at(name).to_doubles(), expected.at(name).to_doubles()) <
                 tolerance_of(DType::f32));
         }
       }

@@ -70,7 +70,7 @@ fs::path upstream_file(const ShippedFile& file) {
       file.name == "hyp.scratch.scaled" ? "hyp.scratch.yaml" : fmt::format("{}{}", file.name, file.extension);
   for (const char* folder : {"scaled-yolov4", "scaled-yolov4/hyp", "darknet", "yolov5", "yolov5/hub",
                              "yolov5/hyp", "yolov7/training", "yolov7/hyp", "ultralytics"}) {
-    if (const fs::path path = shared_folder() / "formats" / folder / name; exists(path)) return path;
+    if (fs::path path = shared_folder() / "formats" / folder / name; exists(path)) return path;
   }
   return {};
 }
