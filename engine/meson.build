@@ -33,6 +33,9 @@ if host_machine.cpu_family() == 'x86_64'
     'avx2': ['-march=x86-64-v3', '-DHWY_DISABLE_PCLMUL_AES'],
     'baseline': ['-march=x86-64-v2', '-DHWY_DISABLE_PCLMUL_AES'],
   }
+elif host_machine.cpu_family() == 'aarch64'
+  # Highway 1.0 marks its NEON functions as needing crypto, though those that we use do not.
+  cpu_target_flags = {'baseline': ['-march=armv8-a+crypto']}
 endif
 
 cuda_sources = files('cuda/device.cu')
