@@ -76,7 +76,9 @@ class Views(CommandTest):
 
     def test_the_drawing_shows_what_the_passes_did(self):
         self.result("info --cfg small.yaml --img 48 --graph graph.svg --layer 2")
-        text = " ".join(ElementTree.parse(self.folder / "graph.svg").getroot().itertext())
+        root = ElementTree.parse(self.folder / "graph.svg").getroot()
+        self.assertEqual(root.tag, "{http://www.w3.org/2000/svg}svg")
+        text = " ".join(root.itertext())
         for words in ("model.2.cv1.conv", "repeated", "no copy", "in place"):
             self.assertIn(words, text)
         self.assertNotIn("model.1.", text)

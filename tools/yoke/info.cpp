@@ -45,7 +45,7 @@ Json run(const InfoFlags& flags) {
       model.dialect().name, model.file().classes, model.parameters(), fmt::join(model.strides(), " "),
       flops / 1e9, size, size);
   if (!flags.picture.empty())
-    write_file(flags.picture, draw_graphs(model, size, *open_cpu(), flags.layer).svg());
+    write_file(flags.picture, draw_graphs(model, size, *open_cpu(), flags.layer).svg_file());
   return {{"parameters", model.parameters()},
           {"strides", model.strides()},
           {"gflops", flops / 1e9},

@@ -49,6 +49,12 @@ std::string Figure::svg() const {
   return text + "</svg>\n";
 }
 
+std::string Figure::svg_file() const {
+  return svg().insert(
+      std::string_view("<svg").size(),
+      R"( xmlns="http://www.w3.org/2000/svg" font-family="sans-serif" style="background: white")");
+}
+
 Figure tiled(const std::vector<Figure>& figures, int columns) {
   const int count = static_cast<int>(figures.size());
   const int width = figures.at(0).width;

@@ -45,7 +45,9 @@ struct Figure {
   int width, height;
   std::vector<Mark> marks = {};
 
+  /// For within a page.
   std::string svg() const;
+  std::string svg_file() const;
 };
 
 /// Figures of one size, side by side in rows.
