@@ -5,7 +5,9 @@
 #include <tbb/task_arena.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
+#include <memory_resource>
 #include <vector>
 
 #include "engine/activity.h"
@@ -45,7 +47,9 @@ void ThreadPool::run(int64_t count, const std::function<void(int64_t, int)>& tas
   // Each thread starts on a run of its own, so that it finds its part of the last op's result in its cache,
   // and then helps with the others'.
   const int threads = static_cast<int>(std::min<int64_t>(size(), count));
-  std::vector<Run> runs(threads);
+  std::array<std::byte, 16 << 10> room;
+  std::pmr::monotonic_buffer_resource stack(room.data(), room.size());
+  std::pmr::vector<Run> runs(threads, &stack);
   for (int i = 0; i < threads; ++i) {
     runs[i].next.store(count * i / threads, std::memory_order_relaxed);
     runs[i].end = count * (i + 1) / threads;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+#include <memory_resource>
 #include <vector>
 
 #include "engine/cpu/launch.h"
@@ -41,7 +43,9 @@ class FilterGroups {
 
   template <class Body>
   void run(const Launch& launch, const Body& body) const {
-    std::vector<int64_t> packed(launch.threads().size(), -1);
+    std::array<std::byte, 2 << 10> room;
+    std::pmr::monotonic_buffer_resource stack(room.data(), room.size());
+    std::pmr::vector<int64_t> packed(launch.threads().size(), -1, &stack);
     launch.threads().run(ceil_div(sizes_.panels, group_panels_) * sizes_.blocks,
                          [&](int64_t task, int thread) {
                            const int64_t first = task / sizes_.blocks * group_panels_;
