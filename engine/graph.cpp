@@ -104,6 +104,11 @@ void Graph::prune() {
     }
   }
   nodes_ = std::move(kept);
+  for (ValueId id = 0; id < std::ssize(values_); ++id) {
+    if (needed[id] || values_[id].source != ValueInfo::Source::state) continue;
+    sources_.erase(values_[id].name);
+    values_[id] = {values_[id].type};
+  }
 }
 
 double Graph::flops() const {

@@ -72,7 +72,7 @@ class Graph {
   /// For passes, which start from `without_nodes` and put back nodes whose types are already known.
   void append(Node node) { nodes_.push_back(std::move(node)); }
   Graph without_nodes() const;
-  /// Drops the nodes that no output or effect depends on.
+  /// Drops the nodes and the state that no output or effect depends on.
   void prune();
 
   const std::deque<Node>& nodes() const { return nodes_; }

@@ -39,7 +39,8 @@ struct NoConstants {
 ///   with N doubles. It needs `sum_workspace_bytes<S, N>` of workspace.
 ///
 /// `prepare(lanes)` loads per-channel constants once for many rows. `map_channels` takes one too, before
-/// its body, which then gets the result as a third argument.
+/// its body, which then gets the result as a third argument. `map_rows<S>(rows, channels, locate, body)` is
+/// its counterpart for what depends on the row alone: it calls `body(locate(row), lanes)`.
 class LaunchBase {
  public:
   explicit LaunchBase(const Operands& operands) : operands_(operands) {}

@@ -67,6 +67,13 @@ class Groups {
     return true;
   }
 
+  /// Puts `output` where `input` is; or, if a concat has given it a place already, moves `input` there.
+  bool merge(ValueId input, ValueId output) {
+    const ValueId root = values_[input].root;
+    return place(output, input, 0) ||
+           (values_[root].channels == values_[input].channels && place(root, output, 0));
+  }
+
   /// Whether the node at `step` is the last to need the memory of `input`, under any name.
   bool dies_at(ValueId input, int step) const {
     const Member& victim = values_[input];
@@ -109,9 +116,8 @@ void share_memory(const Graph& graph, Groups& groups) {
     const Node& node = graph.nodes()[step];
     for (const int input : offers[step].overwrites) {
       if (input >= std::ssize(node.inputs) || node.input_types[input] != node.output_types[0]) continue;
-      if (groups.dies_at(node.inputs[input], step) && groups.place(node.outputs[0], node.inputs[input], 0)) {
+      if (groups.dies_at(node.inputs[input], step) && groups.merge(node.inputs[input], node.outputs[0]))
         break;
-      }
     }
   }
 }

@@ -3,6 +3,7 @@ graph_sources = files(
   'darknet_file.cpp',
   'dialect.cpp',
   'folding.cpp',
+  'fusing.cpp',
   'loss.cpp',
   'model.cpp',
   'model_file.cpp',

@@ -42,7 +42,11 @@ class CpuDevice final : public Device {
   size_t free_bytes() const override { return available_host_bytes(); }
 
   void upload(void* to, std::span<const std::byte> from) override {
-    std::ranges::copy(from, static_cast<std::byte*>(to));
+    constexpr int64_t chunk = 256 << 10;
+    context_.threads.run(ceil_div(std::ssize(from), chunk), [&](int64_t task, int /*thread*/) {
+      std::copy_n(from.data() + task * chunk, std::min(chunk, std::ssize(from) - task * chunk),
+                  static_cast<std::byte*>(to) + task * chunk);
+    });
   }
 
   void download(std::span<std::byte> to, const void* from) override {

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
 
 #include "engine/cpu/pack.h"
 #include "engine/launch_base.h"
@@ -56,8 +57,14 @@ class Launch : public LaunchBase {
 
   template <class S, class Body>
   void map_channels(int64_t rows, int64_t channels, const Body& body) const {
-    const auto map_row = [body, channels](int64_t row) {
-      for_each_lanes<Real<S>, true>(0, channels, [&](auto lanes) { body(row, lanes); });
+    map_rows<S>(rows, channels, std::identity(), body);
+  }
+
+  template <class S, class Locate, class Body>
+  void map_rows(int64_t rows, int64_t channels, const Locate& locate, const Body& body) const {
+    const auto map_row = [locate, body, channels](int64_t row) {
+      const auto place = locate(row);
+      for_each_lanes<Real<S>, true>(0, channels, [&](auto lanes) { body(place, lanes); });
     };
     for_each(rows, map_row, ceil_div(task_elements, channels));
   }

@@ -74,6 +74,17 @@ __global__ void __launch_bounds__(block_threads)
   });
 }
 
+template <class Locate, class Body>
+struct Located {
+  Locate locate;
+  Body body;
+
+  template <class L>
+  __device__ void operator()(int64_t row, L lanes) const {
+    body(locate(row), lanes);
+  }
+};
+
 /// Writes each block's sums to `partials`, which is [block, N, channel].
 template <int Width, int N, class Prepare, class Term>
 __global__ void __launch_bounds__(block_threads)
@@ -166,6 +177,11 @@ class Launch : public LaunchBase {
     const ChannelLayout layout{rows, static_cast<int>(channels)};
     if (is_wide<S>(channels)) return map<wide<S>>(layout, prepare, body);
     map<1>(layout, prepare, body);
+  }
+
+  template <class S, class Locate, class Body>
+  void map_rows(int64_t rows, int64_t channels, const Locate& locate, const Body& body) const {
+    map_channels<S>(rows, channels, Located<Locate, Body>{locate, body});
   }
 
   template <class S, int N>

@@ -12,17 +12,26 @@
 namespace yoke {
 namespace {
 
+Value both_halves(const Layer& layer, double expansion) {
+  return (layer.scope / "cv1").conv(layer.x(), 2 * hidden_width(layer.width(), expansion));
+}
+
+Value half_of(Value both, int which) {
+  return slice(both, 3, which * both.channels() / 2, both.channels() / 2);
+}
+
 Values halves(const Layer& layer, double expansion) {
-  const int64_t half = hidden_width(layer.width(), expansion);
-  const Value both = (layer.scope / "cv1").conv(layer.x(), 2 * half);
-  return {slice(both, 3, 0, half), slice(both, 3, half, half)};
+  const Value both = both_halves(layer, expansion);
+  return {half_of(both, 0), half_of(both, 1)};
 }
 
 /// Runs blocks on the second half, and keeps the output of each.
 Value keep_every_block(const Layer& layer, double expansion,
                        const std::function<Value(const Scope&, Value)>& block) {
-  Values parts = halves(layer, expansion);
-  for (int i = 0; i < layer.repeats; ++i) parts.push_back(block(layer.scope / "m" / i, parts.back()));
+  // Left whole, the halves can be produced in place.
+  Values parts{both_halves(layer, expansion)};
+  Value last = half_of(parts[0], 1);
+  for (int i = 0; i < layer.repeats; ++i) parts.push_back(last = block(layer.scope / "m" / i, last));
   return (layer.scope / "cv2").conv(concat(parts), layer.width());
 }
 

@@ -1,6 +1,5 @@
-#include "ops/activation/logistic.h"
 #include "ops/anchor_decode/op.h"
-#include "ops/detection/views.h"
+#include "ops/detection/decoding.h"
 
 namespace yoke {
 namespace {
@@ -15,10 +14,7 @@ struct DecodeAnchorsKernel {
     const auto heads = input_heads<S>(launch, grid);
     const T* anchors = launch.in<T>(0).data;
     const auto predictions = launch.out<T>();
-    launch.map_channels<S>(grid.cells(), grid.logits(), [=] YOKE_KERNEL(int64_t index, auto lanes) {
-      const auto cell = grid.locate(static_cast<int>(index));
-      lanes.store(predictions[grid.prediction_row(cell)], logistic(lanes.load(heads[cell])));
-    });
+    write_probabilities<S>(launch, heads, grid.logits(), predictions);
     launch.for_each(grid.cells(), [=] YOKE_KERNEL(int64_t index) {
       const auto cell = grid.locate(static_cast<int>(index));
       T* row = predictions[grid.prediction_row(cell)];

@@ -54,6 +54,15 @@ std::optional<AnyCorrelation<T, StridedScheme>> by_winograd(const ConvShape& s, 
 }
 
 template <class T>
+AnyCorrelation<T, winograd::Strided> plan_forward(const ConvShape& s, bool is_packed, int threads) {
+  const FilterLayout filter = FilterLayout::of(s.filter(), is_packed);
+  if (const auto quick = by_winograd<T, winograd::Strided>(s, filter, threads)) return *quick;
+  const Sweep sweep = Sweep::of(s);
+  return {Correlation<T>(sweep, s.in_channels, s.out_channels, filter, {sweep.out_height, sweep.out_width},
+                         threads)};
+}
+
+template <class T>
 struct ConvKernel {
   Conv op;
   bool accepts_slices = true, workspace_is_slabs = true;
@@ -61,20 +70,50 @@ struct ConvKernel {
   AnyCorrelation<T, winograd::Strided> correlation;
 
   ConvKernel(const Node& node, const Context& context)
-      : op(node.op.as<Conv>()), correlation(plan(op.shape(node.input_types), context.threads.size())) {}
-
-  static AnyCorrelation<T, winograd::Strided> plan(const ConvShape& s, int threads) {
-    const int64_t row = s.kernel_width * s.in_channels;
-    const FilterLayout filter{0, row, s.in_channels, 1, s.kernel_height * row};
-    if (const auto quick = by_winograd<T, winograd::Strided>(s, filter, threads)) return *quick;
-    const Sweep sweep = Sweep::of(s);
-    return {Correlation<T>(sweep, s.in_channels, s.out_channels, filter, {sweep.out_height, sweep.out_width},
-                           threads)};
-  }
+      : op(node.op.as<Conv>()),
+        correlation(plan_forward<T>(op.shape(node.input_types), false, context.threads.size())) {}
 
   size_t workspace_bytes(const Node& /*node*/) const { return correlation.workspace_bytes(); }
   void run(const Launch& launch) const {
-    correlation.run(launch, launch.in<T>(0), launch.in<T>(1).data, launch.out<T>(), false);
+    correlation.run(launch, launch.in<T>(0), launch.in<T>(1).data, Results<T>{launch.out<T>()});
+  }
+};
+
+template <class T>
+struct PackFilterKernel {
+  PackFilter op;
+
+  void run(const Launch& launch) const {
+    const Shape& sides = launch.input(0).type.shape;
+    const FilterLayout layout = FilterLayout::of(sides, false);
+    fill_rows<T>(launch, launch.output().type, launch.out<T>(), 0);
+    launch.threads().run(ceil_div(sides[0], panel_width<T>), [&](int64_t panel, int /*thread*/) {
+      const int64_t column = panel * panel_width<T>;
+      layout.pack(launch.in<T>(0).data, {sides[0], sides[1], sides[2], sides[3]}, column,
+                  launch.out<T>().data + column * layout.out_step);
+    });
+  }
+};
+
+template <class T>
+struct FusedConvKernel {
+  FusedConv op;
+  bool accepts_slices = true, workspace_is_slabs = true;
+  int packed_operand = 1;
+  AnyCorrelation<T, winograd::Strided> correlation;
+  ActivatePixels<T> activate;
+
+  FusedConvKernel(const Node& node, const Context& context)
+      : op(node.op.as<FusedConv>()),
+        correlation(plan_forward<T>(op.shape(node.input_types), true, context.threads.size())),
+        activate(pixel_activation<T>(op.activation)) {}
+
+  size_t workspace_bytes(const Node& /*node*/) const { return correlation.workspace_bytes(); }
+  void run(const Launch& launch) const {
+    const auto addend = launch.in<T>(3);
+    if (addend.data != nullptr) copy_rows(launch, launch.output().type, addend, launch.out<T>());
+    correlation.run(launch, launch.in<T>(0), launch.in<T>(1).data,
+                    Results<T>{launch.out<T>(), addend.data != nullptr, &activate, launch.in<T>(2).data});
   }
 };
 
@@ -152,7 +191,7 @@ struct ConvInputGradKernel {
       fill_rows<T>(launch, type, dx, 0);
     }
     for (const auto& phase : phases) {
-      phase.run(launch, launch.in<T>(0), launch.in<T>(1).data, dx, addend.data != nullptr);
+      phase.run(launch, launch.in<T>(0), launch.in<T>(1).data, Results<T>{dx, addend.data != nullptr});
     }
   }
 };
@@ -185,7 +224,9 @@ struct ConvFilterGradKernel {
   }
 };
 
-const RegisterKernels<ConvKernel, ConvInputGradKernel, ConvFilterGradKernel> registered;
+const RegisterKernels<ConvKernel, PackFilterKernel, FusedConvKernel, ConvInputGradKernel,
+                      ConvFilterGradKernel>
+    registered;
 
 }  // namespace
 }  // namespace yoke

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <memory_resource>
+#include <utility>
 #include <vector>
 
 #include "engine/cpu/launch.h"
@@ -20,8 +21,8 @@ class FilterGroups {
   struct Task {
     int64_t block, first_panel, end_panel;
     int thread;
-    /// Whether the thread's slab holds another group, or none.
-    bool must_pack;
+    /// Whether the thread's last task, if any, had another group; and another block.
+    bool must_pack, must_stage;
   };
 
   FilterGroups() = default;
@@ -39,21 +40,33 @@ class FilterGroups {
     }
   }
 
+  /// For a correlation that keeps a block and no panel: a thread goes through the panels first.
+  static FilterGroups keeping_blocks(const Sizes& sizes) {
+    FilterGroups groups;
+    groups.sizes_ = sizes;
+    groups.keeps_blocks_ = true;
+    return groups;
+  }
+
   int64_t group_panels() const { return group_panels_; }
 
   template <class Body>
   void run(const Launch& launch, const Body& body) const {
-    std::array<std::byte, 2 << 10> room;
+    struct alignas(64) Held {
+      int64_t group = -1, block = -1;
+    };
+    std::array<std::byte, 16 << 10> room;
     std::pmr::monotonic_buffer_resource stack(room.data(), room.size());
-    std::pmr::vector<int64_t> packed(launch.threads().size(), -1, &stack);
-    launch.threads().run(ceil_div(sizes_.panels, group_panels_) * sizes_.blocks,
-                         [&](int64_t task, int thread) {
-                           const int64_t first = task / sizes_.blocks * group_panels_;
-                           const bool must_pack = packed[thread] != first;
-                           if (must_pack) packed[thread] = first;
-                           body(Task{task % sizes_.blocks, first,
-                                     std::min(sizes_.panels, first + group_panels_), thread, must_pack});
-                         });
+    std::pmr::vector<Held> held(launch.threads().size(), &stack);
+    const int64_t groups = ceil_div(sizes_.panels, group_panels_);
+    launch.threads().run(groups * sizes_.blocks, [&](int64_t task, int thread) {
+      const Held now = keeps_blocks_ ? Held{task % groups, task / groups}
+                                     : Held{task / sizes_.blocks, task % sizes_.blocks};
+      const Held last = std::exchange(held[thread], now);
+      const int64_t first = now.group * group_panels_;
+      body(Task{now.block, first, std::min(sizes_.panels, first + group_panels_), thread,
+                now.group != last.group, now.block != last.block});
+    });
   }
 
  private:
@@ -64,6 +77,7 @@ class FilterGroups {
 
   Sizes sizes_{};
   int64_t group_panels_ = 1;
+  bool keeps_blocks_ = false;
 };
 
 }  // namespace yoke

@@ -2,11 +2,18 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <utility>
 
+#include "engine/cpu/pack.h"
 #include "engine/portable.h"
 
 namespace yoke {
+
+template <class T>
+constexpr int64_t line_size = 64 / sizeof(T);
+/// Packed weights of up to this size stay in a core's own cache, and need no fetching.
+constexpr size_t near_filter_bytes = 320 << 10;
 
 /// The cache lines of the next tile. The inner loops prefetch one in each turn, so that memory is read while
 /// the multipliers work, instead of in between.
@@ -14,31 +21,40 @@ class Lookahead {
  public:
   template <class T>
   void add(Rows<const T> rows, int64_t count, int64_t channels) {
-    constexpr int64_t line = 64 / sizeof(T);
     if (rows.pitch == channels) channels *= std::exchange(count, 1);
+    const int64_t lines = ceil_div(channels, line_size<T>);
     int64_t size = size_;
-    for (int64_t row = 0; row < count && size + ceil_div(channels, line) <= capacity; ++row) {
-      for (int64_t at = 0; at < channels; at += line) lines_[size++] = rows[row] + at;
+    for (int64_t row = 0; row < count && size + lines <= capacity; ++row, size += lines) {
+      const auto start = reinterpret_cast<uintptr_t>(rows[row]);
+      auto next = hn::Add(hn::Set(tag, start), hn::ShiftLeft<6>(hn::Iota(tag, 0)));
+      for (int64_t at = 0; at < lines; at += width, next = hn::Add(next, hn::Set(tag, width * 64)))
+        hn::StoreU(next, tag, &lines_[size + at]);
     }
     size_ = size;
   }
+
+  void clear() { size_ = taken_ = idle_ = 0; }
+  /// Puts the fetching off to the last of so many turns, so that those before do not evict the lines.
+  void finish_within(int64_t turns) { idle_ = turns - size_; }
 
   /// Calls `loop(prefetch)`, which may call `prefetch(turn)` for each turn below `turns`. Once the lines
   /// have run out, that compiles to nothing.
   template <class Loop>
   [[gnu::always_inline]] void during(int64_t turns, const Loop& loop) {
-    if (taken_ >= size_ || taken_ + turns > capacity) return loop([](int64_t /*turn*/) {});
-    const void* const* lines = &lines_[taken_];
+    idle_ -= turns;
+    if (idle_ > 0 || taken_ >= size_ || taken_ + turns > capacity) return loop([](int64_t /*turn*/) {});
+    const uintptr_t* lines = &lines_[taken_];
     taken_ += turns;
-    for (; size_ < taken_; ++size_) lines_[size_] = this;
-    loop([lines](int64_t turn) { __builtin_prefetch(lines[turn], 0, 2); });
+    for (; size_ < taken_; ++size_) lines_[size_] = reinterpret_cast<uintptr_t>(this);
+    loop([lines](int64_t turn) { __builtin_prefetch(std::bit_cast<const void*>(lines[turn]), 0, 2); });
   }
 
  private:
-  static constexpr int64_t capacity = 6144;
+  static constexpr hn::ScalableTag<uintptr_t> tag{};
+  static constexpr int64_t capacity = 16 << 10, width = hn::MaxLanes(tag);
 
-  std::array<const void*, capacity> lines_;
-  int64_t size_ = 0, taken_ = 0;
+  std::array<uintptr_t, capacity + width> lines_;
+  int64_t size_ = 0, taken_ = 0, idle_ = 0;
 };
 
 }  // namespace yoke

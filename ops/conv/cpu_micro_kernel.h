@@ -30,6 +30,16 @@ void with_block_vectors(int64_t columns, const Use& use) {
   use(std::integral_constant<int, Vectors>{});
 }
 
+/// Calls `use` with the height of a block for up to `rows`. Only wide layers have so few that it matters.
+template <int Vectors, class Use>
+void with_block_rows(int64_t rows, const Use& use) {
+  if constexpr (Vectors == max_block_vectors) {
+    if (rows <= 2) return use(std::integral_constant<int, 2>{});
+    if (rows <= 4) return use(std::integral_constant<int, 4>{});
+  }
+  use(std::integral_constant<int, block_rows(Vectors)>{});
+}
+
 /// A block of a matrix product, held in registers. Every loop is unrolled so that it stays there.
 template <class T, int Vectors, int BlockRows = block_rows(Vectors)>
 class Block {

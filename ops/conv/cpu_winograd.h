@@ -4,6 +4,7 @@
 
 #include "ops/conv/cpu_filter_groups.h"
 #include "ops/conv/cpu_filter_panels.h"
+#include "ops/conv/cpu_results.h"
 #include "ops/conv/cpu_winograd_tiles.h"
 
 namespace yoke {
@@ -24,15 +25,18 @@ class WinogradCorrelation {
         in_channels_(input.channels),
         out_channels_(output.channels),
         filter_(filter),
-        threads_(threads) {
+        threads_(threads),
+        streams_filter_(tiles.count() <= few_tiles && in_channels_ >= streamed_depth),
+        depth_(streams_filter_ ? streamed_depth : in_channels_) {
     // Either is a whole number of register blocks. The smaller keeps 81 positions in cache.
     block_tiles_ = slots.count > winograd::filter_positions && out_channels_ % panel_width<T> == 0 ? 12 : 24;
     // Even blocks, so that none reads the whole filter for a few tiles.
-    if (tiles.count() <= block_tiles_ * 3 / 2) block_tiles_ = tiles.count();
+    if (tiles.count() <= few_tiles)
+      block_tiles_ = ceil_div(tiles.count(), ceil_div(tiles.count(), block_tiles_ * 3 / 2));
     constexpr int64_t size = sizeof(T);
-    groups_ = FilterGroups({blocks(), ceil_div(out_channels_, panel_width<T>), panel_size() * size,
-                            tiles.count() * slots.count * in_channels_ * size},
-                           threads);
+    const FilterGroups::Sizes sizes{blocks(), ceil_div(out_channels_, panel_width<T>), panel_size() * size,
+                                    tiles.count() * slots.count * in_channels_ * size};
+    groups_ = streams_filter_ ? FilterGroups::keeping_blocks(sizes) : FilterGroups(sizes, threads);
   }
 
   size_t workspace_bytes() const {
@@ -40,29 +44,37 @@ class WinogradCorrelation {
                                threads_);
   }
 
-  void run(const Launch& launch, Rows<const T> input, const T* filter, Rows<T> output, bool add) const {
+  void run(const Launch& launch, Rows<const T> input, const T* filter, const Results<T>& results) const {
     const Inputs inputs(tiles_, input, in_grid_);
-    const Outputs outputs(tiles_, output, out_grid_);
+    const Outputs outputs(tiles_, results.rows, out_grid_);
     groups_.run(launch, [&](const FilterGroups::Task& task) {
       const Scratch mine = carve(launch.slab<T>(task.thread), task.block);
       const Rows<T> panels{launch.slab<T>(task.thread) + scratch_size(), panel_size()};
-      std::fill_n(mine.outside, in_pitch(), T{0});
-      inputs.template load<Scheme, Scheme::template from_inputs<Pack<T>>>(
-          mine.first, mine.count, 0, in_channels_, mine.outside, mine.inputs);
-      // This block's outputs, and the inputs of the one that this thread usually takes next.
+      if (task.must_stage) {
+        std::fill_n(mine.outside, in_pitch(), T{0});
+        inputs.template load<Scheme, Scheme::template from_inputs<Pack<T>>>(
+            mine.first, mine.count, 0, in_channels_, mine.outside, mine.inputs);
+      }
       Lookahead ahead;
-      const int64_t first = task.first_panel * panel_width<T>;
-      outputs.look_ahead(mine.first, mine.count, first,
-                         std::min(task.end_panel * panel_width<T>, out_channels_) - first, ahead);
-      inputs.look_ahead(mine.first + block_tiles_, block_tiles_, 0, in_channels_, ahead);
       for (int64_t panel = task.first_panel; panel < task.end_panel; ++panel) {
         const int64_t column = panel * panel_width<T>;
         T* packed = panels[panel - task.first_panel];
-        for (int64_t in = 0; task.must_pack && in < in_channels_; in += filter_part)
-          transform_filter(filter, column, in, packed);
-        with_block_vectors<T>(out_channels_ - column,
-                              [&](auto vectors) { multiply<vectors>(mine, packed, ahead); });
-        write_outputs(mine, outputs, column, add);
+        for (int64_t in = 0; in < in_channels_; in += depth_) {
+          if (task.must_pack || streams_filter_) transform_filter(filter, column, in, packed, ahead);
+          ahead.clear();
+          const bool is_last = in + depth_ >= in_channels_;
+          if (is_last) outputs.look_ahead(mine.first, mine.count, column, columns_from(column), ahead);
+          if (streams_filter_) {
+            look_ahead(filter, is_last ? column + panel_width<T> : column, is_last ? 0 : in + depth_, depth_,
+                       ahead);
+          } else if (panel + 1 == task.end_panel) {
+            // The block that this thread usually takes next.
+            inputs.look_ahead(mine.first + block_tiles_, block_tiles_, 0, in_channels_, ahead);
+          }
+          with_block_vectors<T>(out_channels_ - column,
+                                [&](auto vectors) { multiply<vectors>(mine, packed, in, ahead); });
+        }
+        write_outputs(mine, outputs, column, results);
       }
     });
   }
@@ -73,7 +85,9 @@ class WinogradCorrelation {
   static constexpr const auto& slots = winograd::slots<Scheme>;
   static constexpr int64_t lanes = Pack<T>::width, cell = winograd::cell_size<Scheme, T>;
   static constexpr int64_t filter_part = 16;
-  static constexpr int64_t line_size = 64 / sizeof(T);
+  /// For so few, a transformed filter is not worth keeping. It is made and used a few channels at a time,
+  /// which stay in cache.
+  static constexpr int64_t few_tiles = 36, streamed_depth = 64;
 
   /// One thread's memory, for `count` tiles from `first` on.
   struct Scratch {
@@ -86,7 +100,7 @@ class WinogradCorrelation {
   int64_t blocks() const { return ceil_div(tiles_.count(), block_tiles_); }
   int64_t in_pitch() const { return round_up(in_channels_, Pack<T>::width); }
   int64_t widest() const { return std::min(panel_width<T>, round_up(out_channels_, Pack<T>::width)); }
-  int64_t filter_pitch() const { return winograd::position_pitch<T>(in_channels_ * widest()); }
+  int64_t filter_pitch() const { return winograd::position_pitch<T>(depth_ * widest()); }
   /// For the tiles of a block, and the rows by which a register block of either height overhangs them.
   int64_t room() const {
     return std::max(round_up(block_tiles_, block_rows(max_block_vectors)),
@@ -107,70 +121,104 @@ class WinogradCorrelation {
             memory + inputs_size() + products_size()};
   }
 
-  /// A panel is [position][in][out].
-  [[gnu::flatten]] void transform_filter(const T* filter, int64_t column, int64_t first_in, T* panel) const {
-    const int64_t columns = std::min(panel_width<T>, out_channels_ - column);
-    const int64_t width = round_up(columns, Pack<T>::width);
-    const int64_t ins = std::min(filter_part, in_channels_ - first_in);
-    T taps[9][filter_part * panel_width<T>];
-    for (int tap = 0; tap < 9; ++tap) {
-      filter_.pack(filter, {tap / 3, tap % 3, first_in, ins, column, columns}, taps[tap]);
-    }
-    const Rows<T> to{panel + first_in * width, filter_pitch()};
-    for (int64_t at = 0; at < ins * width; at += Pack<T>::width) {
-      winograd::transform<Scheme::template from_filter<Pack<T>>, 3, winograd::filter_side>(
-          [&](size_t i) { return Pack<T>::load(taps[i] + at); },
-          [&](size_t i, Pack<T> value) { value.store(to[i] + at); });
+  int64_t columns_from(int64_t column) const { return std::min(panel_width<T>, out_channels_ - column); }
+  FilterLayout::Part tap_part(int tap, int64_t column, int64_t in, int64_t most) const {
+    return {tap / 3, tap % 3, in, std::min(most, in_channels_ - in), column, columns_from(column)};
+  }
+  void look_ahead(const T* filter, int64_t column, int64_t in, int64_t most, Lookahead& ahead) const {
+    for (int tap = 0; tap < 9 && column < out_channels_ && in < in_channels_; ++tap)
+      filter_.look_ahead(filter, tap_part(tap, column, in, most), ahead);
+  }
+
+  /// A panel is [position][in][out], for `depth_` channels from `first` on.
+  [[gnu::flatten]] void transform_filter(const T* filter, int64_t column, int64_t first, T* panel,
+                                         Lookahead& ahead) const {
+    const int64_t width = round_up(columns_from(column), Pack<T>::width);
+    const int64_t end = std::min(first + depth_, in_channels_);
+    for (int64_t in = first; in < end; in += filter_part) {
+      T room[9][filter_part * panel_width<T>];
+      std::array<const T*, 9> taps;
+      for (int tap = 0; tap < 9; ++tap)
+        taps[tap] = filter_.panel(filter, tap_part(tap, column, in, filter_part), room[tap]);
+      ahead.clear();
+      if (!streams_filter_) look_ahead(filter, column, in + filter_part, filter_part, ahead);
+      const Rows<T> to{panel + (in - first) * width, filter_pitch()};
+      const int64_t vectors = std::min(filter_part, end - in) * width / lanes;
+      ahead.during(9 * vectors, [&](auto prefetch) {
+        for (int64_t vector = 0; vector < vectors; ++vector) {
+          winograd::transform<Scheme::template from_filter<Pack<T>>, 3, winograd::filter_side>(
+              [&](size_t i) {
+                prefetch(vector * 9 + i);
+                return Pack<T>::load(taps[i] + vector * lanes);
+              },
+              [&](size_t i, Pack<T> value) { value.store(to[i] + vector * lanes); });
+        }
+      });
     }
   }
 
+  /// Adds the products of `depth_` channels, from `in` on.
   template <int Vectors>
-  void multiply(const Scratch& mine, const T* panel, Lookahead& ahead) const {
-    using B = Block<T, Vectors>;
+  void multiply(const Scratch& mine, const T* panel, int64_t in, Lookahead& ahead) const {
+    constexpr int height = block_rows(Vectors);
+    const int64_t ins = std::min(depth_, in_channels_ - in);
+    const bool is_far =
+        !streams_filter_ && groups_.group_panels() * panel_size() * sizeof(T) > near_filter_bytes;
+    ahead.finish_within(
+        (slots.count * ceil_div(mine.count, height) - (is_far ? winograd::filter_positions : 0)) * ins);
     for (int position = 0; position < winograd::filter_positions; ++position, panel += filter_pitch()) {
-      // The first blocks each fetch a share of the next position's filter.
-      int64_t line = 0;
+      Lookahead* others = is_far ? nullptr : &ahead;
       for (int slot = slots.first[position]; slot < slots.first[position + 1]; ++slot) {
-        for (int64_t tile = 0; tile < mine.count; tile += B::rows, line += line_size) {
-          const T* next = line < B::width ? panel + filter_pitch() + line * in_channels_ : panel;
-          multiply_rows<Vectors>(mine, tile * cell + slot * lanes, panel, next, ahead);
+        for (int64_t tile = 0; tile < mine.count; tile += height, others = &ahead) {
+          with_block_rows<Vectors>(mine.count - tile, [&](auto rows) {
+            multiply_rows<Block<T, Vectors, rows>>(mine, tile * cell + slot * lanes, in, ins, panel, others);
+          });
         }
       }
     }
   }
 
-  /// Rows past the last tile hold stale values, whose results are never used.
-  template <int Vectors>
-  [[gnu::noinline, gnu::flatten]] void multiply_rows(const Scratch& mine, int64_t offset, const T* weights,
-                                                     const T* next, Lookahead& ahead) const {
-    using B = Block<T, Vectors>;
+  /// Rows past the last tile hold stale values, whose results are never used. Without `ahead`, it fetches its
+  /// own weights, and in such a way that they evict little.
+  template <class B>
+  [[gnu::noinline, gnu::flatten]] static void multiply_rows(const Scratch& mine, int64_t offset, int64_t in,
+                                                            int64_t ins, const T* weights, Lookahead* ahead) {
     B block;
-    ahead.during(in_channels_, [&](auto prefetch) {
-      const T* inputs = mine.inputs.data + offset;
-      for (int64_t first = 0; first < in_channels_; first += lanes, inputs += mine.inputs.vector_step) {
-        const int64_t count = std::min(lanes, in_channels_ - first);
-        for (int64_t k = 0; k < count; ++k, weights += B::width, next += line_size) {
+    const auto loop = [&](auto prefetch) {
+      const T* inputs = mine.inputs.at(0, in) + offset;
+      for (int64_t first = 0; first < ins; first += lanes, inputs += mine.inputs.vector_step) {
+        const int64_t count = std::min(lanes, ins - first);
+        for (int64_t k = 0; k < count; ++k, weights += B::width) {
           prefetch(first + k);
-          __builtin_prefetch(next, 0, 2);
           block.add_product([&](int row) { return inputs[row * cell + k]; }, weights);
         }
       }
-    });
-    block.store([to = mine.products.data + offset](int row) { return to + row * cell; }, false,
+    };
+    if (ahead != nullptr) {
+      ahead->during(ins, loop);
+    } else {
+      loop([&](int64_t /*turn*/) {
+        YOKE_UNROLL
+        for (int64_t line = 0; line < B::width; line += line_size<T>)
+          __builtin_prefetch(weights + 8 * B::width + line, 0, 0);
+      });
+    }
+    block.store([to = mine.products.data + offset](int row) { return to + row * cell; }, in > 0,
                 mine.products.vector_step);
   }
 
   [[gnu::flatten]] void write_outputs(const Scratch& mine, const Outputs& outputs, int64_t column,
-                                      bool add) const {
-    const int64_t columns = std::min(panel_width<T>, out_channels_ - column);
+                                      const Results<T>& results) const {
+    const bool add = results.add;
     for (int64_t tile = 0; tile < mine.count; ++tile) {
       const auto to = outputs.pixels(mine.first + tile, column, mine.outside);
-      for_each_lanes<T>(columns, [&](auto group) {
+      for_each_lanes<T>(columns_from(column), [&](auto group) {
         const T* products = mine.products.at(tile, group.first);
         winograd::transform<Scheme::template to_outputs<Pack<T>>, Scheme::side, Scheme::writes.size>(
             [&](size_t i) { return Pack<T>::load(products + slots.of_position[i] * lanes); },
             [&](size_t i, Pack<T> value) { group.store(to[i], add ? value + group.load(to[i]) : value); });
       });
+      results.finish(to, 0, column, columns_from(column));
     }
   }
 
@@ -179,7 +227,8 @@ class WinogradCorrelation {
   int64_t in_channels_, out_channels_;
   FilterLayout filter_;
   int threads_;
-  int64_t block_tiles_;
+  bool streams_filter_;
+  int64_t depth_, block_tiles_;
   FilterGroups groups_;
 };
 

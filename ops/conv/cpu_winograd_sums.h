@@ -79,7 +79,7 @@ class WinogradSums {
     const T* channels[B::rows];
 #pragma GCC unroll 8
     for (int row = 0; row < B::rows; ++row) channels[row] = inputs.at(0, in + row);
-    for (int64_t line = 0; line < B::rows * B::width; line += 64 / sizeof(T)) {
+    for (int64_t line = 0; line < B::rows * B::width; line += line_size<T>) {
       __builtin_prefetch(totals + line, 1);
     }
     B block;

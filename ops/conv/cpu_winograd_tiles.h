@@ -106,6 +106,10 @@ class TiledMap {
       const Pixels from = pixels(first + tile, channel, zeros);
       for_each_lanes<U>(channels, [&](auto lanes) {
         U* to = cells.at(tile, lanes.first);
+        // No prefetcher follows so many pixels at once.
+        const int64_t next = lanes.first + Pack<U>::width;
+        for (const T* pixel : from)
+          __builtin_prefetch(pixel + (next < channels ? next : F.step * rows_.pitch));
         transform<Transform, F.size, Scheme::side>(
             [&](size_t i) { return lanes.load(from[i]); },
             [&](size_t i, Pack<U> value) {

@@ -1,6 +1,7 @@
 #include "ops/conv/op.h"
 
 #include "engine/autograd.h"
+#include "engine/portable.h"
 #include "ops/examples.h"
 
 namespace yoke {
@@ -33,6 +34,30 @@ void Conv::gradient(Backward& b) const {
   // The filter's comes first: it is the last reader of x, whose memory dx can then take.
   if (b.wants(1)) b.add(1, emit(ConvFilterGrad{s}, {b.output_grad(), b.input(0)}));
   b.accumulate(0, ConvInputGrad{s}, {b.output_grad(), b.input(1)});
+}
+
+Types PackFilter::infer(const Types& inputs) const {
+  constexpr int64_t widest_vector = 16;
+  require_inputs(inputs, 1);
+  require_feature_map(inputs[0]);
+  TensorType packed = inputs[0];
+  packed.shape[0] = round_up(packed.shape[0], widest_vector);
+  return {packed};
+}
+
+ConvShape FusedConv::shape(const Types& inputs) const {
+  ConvShape s = conv.shape(inputs);
+  s.out_channels = inputs[2].channels();
+  return s;
+}
+
+Types FusedConv::infer(const Types& inputs) const {
+  require_inputs(inputs, 3, 4);
+  const TensorType y = conv.infer({inputs[0], inputs[1]})[0].with_channels(inputs[2].channels());
+  require_type(inputs[1], PackFilter{}.infer({{y.dtype, shape(inputs).filter()}})[0]);
+  require_type(inputs[2], y.per_channel());
+  if (inputs.size() == 4) require_type(inputs[3], y);
+  return {y};
 }
 
 Types ConvInputGrad::infer(const Types& inputs) const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "engine/graph.h"
+#include "ops/activation/activation.h"
 
 namespace yoke {
 
@@ -28,6 +29,26 @@ struct Conv {
   Types infer(const Types& inputs) const;
   void gradient(Backward& b) const;
   double flops(const Types& inputs, const Types& /*outputs*/) const { return shape(inputs).flops(); }
+};
+
+/// (filter) -> its weights, in the order in which one CPU back end multiplies them
+struct PackFilter {
+  static constexpr auto name = "pack_filter";
+
+  Types infer(const Types& inputs) const;
+};
+
+/// (x, packed filter, bias[, addend]) -> activation(conv + bias + addend), applied while each result is in
+/// cache. For inference on a CPU.
+struct FusedConv {
+  static constexpr auto name = "fused_conv";
+  Conv conv;
+  Activation activation;
+
+  ConvShape shape(const Types& inputs) const;
+  Types infer(const Types& inputs) const;
+  double flops(const Types& inputs, const Types& /*outputs*/) const { return shape(inputs).flops(); }
+  Sharing sharing(const Types& /*inputs*/) const { return {.overwrites = {3}}; }
 };
 
 /// (dy, filter[, addend]) -> dx + addend

@@ -36,8 +36,9 @@ void gather_taps(const Launch& launch, const Depthwise conv) {
   const auto filter = launch.in<S>(1);
   const auto addend = launch.in<S>(2);
   const auto y = launch.out<S>();
-  launch.map_channels<S>(
-      runs.count(type.shape[0]), type.channels(), [=] YOKE_KERNEL(int64_t run, auto lanes) {
+  launch.map_rows<S>(
+      runs.count(type.shape[0]), type.channels(), [=] YOKE_KERNEL(int64_t run) { return runs.locate(run); },
+      [=] YOKE_KERNEL(const PixelGrid::Pixel& first, auto lanes) {
         using V = typename decltype(lanes)::V;
         // Negative where a stride passes the position by.
         const auto source = [&](int position, int tap) {
@@ -45,7 +46,6 @@ void gather_taps(const Launch& launch, const Depthwise conv) {
           const int scaled = position + conv.padding - tap * conv.dilation;
           return conv.stride == 1 ? scaled : scaled % conv.stride == 0 ? scaled / conv.stride : -1;
         };
-        const auto first = runs.locate(run);
         std::array<V, run_length> sums{V(0), V(0), V(0), V(0)};
         for (int i = 0; i < conv.size; ++i) {
           const int line = source(first.y, i);

@@ -67,7 +67,9 @@ struct AnchorGrid {
   }
   /// Predictions are ordered by image, level, anchor, y and x.
   YOKE_HD int64_t prediction_row(const Cell& c) const {
-    const int64_t before = (int64_t{c.image} * cells() + first_cell(c.level)) / images;
+    int64_t before = 0;
+    for (int i = 0; i < level_count; ++i)
+      before += int64_t{c.image + (i < c.level ? 1 : 0)} * cells_per_image(i);
     return before + (int64_t{c.anchor} * levels[c.level].height + c.y) * levels[c.level].width + c.x;
   }
   YOKE_HD int slots_per_target() const { return level_count * match_offsets * anchors; }

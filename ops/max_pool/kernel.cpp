@@ -24,6 +24,13 @@ YOKE_HD inline Span windows_covering(const PoolAxis& axis, int position, int cou
           std::min(count, padded / axis.stride + 1)};
 }
 
+/// A pixel of the result, and what it gathers from.
+struct Reach {
+  int64_t row;
+  PixelGrid::Pixel pixel;
+  Span down, across;
+};
+
 template <class S>
 struct MaxPoolKernel {
   MaxPool op;
@@ -37,22 +44,26 @@ struct MaxPoolKernel {
     const auto y = launch.out<S>(0);
     const auto winners = launch.out<uint8_t>(1);
     const MaxPool pool = op;
-    launch.map_channels<S>(type.rows(), type.channels(), [=] YOKE_KERNEL(int64_t row, auto lanes) {
-      using V = typename decltype(lanes)::V;
+    const auto locate = [=] YOKE_KERNEL(int64_t row) {
       const auto pixel = to.locate(row);
-      const Span down = taps_inside(pool.down, pixel.y, from.height);
-      const Span across = taps_inside(pool.across, pixel.x, from.width);
+      return Reach{row, pixel, taps_inside(pool.down, pixel.y, from.height),
+                   taps_inside(pool.across, pixel.x, from.width)};
+    };
+    launch.map_rows<S>(type.rows(), type.channels(), locate, [=] YOKE_KERNEL(const Reach& reach, auto lanes) {
+      using V = typename decltype(lanes)::V;
+      const auto [row, pixel, down, across] = reach;
       const int64_t corner = from.row(pixel.image, pixel.y * pool.down.stride - pool.down.padding,
                                       pixel.x * pool.across.stride - pool.across.padding);
       V best = lanes.load(x[corner + down.begin * from.width + across.begin]);
       V winner(down.begin * pool.across.size + across.begin);
       for (int i = down.begin; i < down.end; ++i) {
+        V number(i * pool.across.size + across.begin);
         const S* tap = x[corner + i * from.width + across.begin];
-        for (int j = across.begin; j < across.end; ++j, tap += x.pitch) {
+        for (int j = across.begin; j < across.end; ++j, tap += x.pitch, number = number + V(1)) {
           const V value = lanes.load(tap);
           const auto wins = value > best;
           best = select(wins, value, best);
-          winner = select(wins, V(i * pool.across.size + j), winner);
+          winner = select(wins, number, winner);
         }
       }
       lanes.store(y[row], best);
@@ -75,11 +86,15 @@ struct MaxPoolGradKernel {
     const auto addend = launch.in<S>(2);
     const auto dx = launch.out<S>();
     const MaxPool pool = op.pool;
-    launch.map_channels<S>(op.input.rows(), op.input.channels(), [=] YOKE_KERNEL(int64_t row, auto lanes) {
-      using V = typename decltype(lanes)::V;
+    const auto locate = [=] YOKE_KERNEL(int64_t row) {
       const auto pixel = inputs.locate(row);
-      const Span down = windows_covering(pool.down, pixel.y, windows.height);
-      const Span across = windows_covering(pool.across, pixel.x, windows.width);
+      return Reach{row, pixel, windows_covering(pool.down, pixel.y, windows.height),
+                   windows_covering(pool.across, pixel.x, windows.width)};
+    };
+    const TensorType& type = op.input;
+    launch.map_rows<S>(type.rows(), type.channels(), locate, [=] YOKE_KERNEL(const Reach& reach, auto lanes) {
+      using V = typename decltype(lanes)::V;
+      const auto [row, pixel, down, across] = reach;
       V sum = addend.data != nullptr ? lanes.load(addend[row]) : V(0);
       for (int i = down.begin; i < down.end; ++i) {
         for (int j = across.begin; j < across.end; ++j) {

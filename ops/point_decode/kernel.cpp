@@ -1,8 +1,7 @@
 #include "engine/kernel.h"
 
-#include "ops/activation/logistic.h"
+#include "ops/detection/decoding.h"
 #include "ops/detection/points.h"
-#include "ops/detection/views.h"
 #include "ops/point_decode/op.h"
 
 namespace yoke {
@@ -55,12 +54,8 @@ struct DecodePointsKernel {
     const auto heads = input_heads<S>(launch, grid);
     const auto distances = launch.in<T>(0);
     const auto predictions = launch.out<T>();
-    const Rows<T> probabilities{predictions.data + first_class_logit, predictions.pitch};
-    launch.touching(probabilities)
-        .template map_channels<S>(grid.cells(), grid.classes, [=] YOKE_KERNEL(int64_t index, auto lanes) {
-          const auto cell = grid.locate(static_cast<int>(index));
-          lanes.store(probabilities[grid.prediction_row(cell)], logistic(lanes.load(heads[cell])));
-        });
+    write_probabilities<S>(launch, heads, grid.classes,
+                           {predictions.data + first_class_logit, predictions.pitch});
     launch.for_each(grid.cells(), [=] YOKE_KERNEL(int64_t index) {
       const auto cell = grid.locate(static_cast<int>(index));
       T* row = predictions[grid.prediction_row(cell)];

@@ -1,5 +1,7 @@
 #include "graph/folding.h"
 
+#include "engine/backends.h"
+#include "graph/fusing.h"
 #include "graph/loss.h"
 #include "graph/shipped.h"
 #include "tests/support/testing.h"
@@ -121,6 +123,27 @@ TEST_CASE("folding keeps the predictions of whole models") {
     CHECK(!op_counts(folded.graph).contains("batch_norm"));
     CHECK(relative_error(folded_predictions(folded, shape, cpu()),
                          unfolded_predictions(model, state, shape)) < tolerance_of(DType::f32));
+  }
+}
+
+TEST_CASE(
+    "fusing keeps the predictions of whole models, on each CPU back end, with one state for all sizes") {
+  for (const char* name : {"yolov5n", "yolov7-tiny", "yolo11n", "yolov4-tiny"}) {
+    const Model model(ModelFile(find_model_file(name), 3));
+    const BatchShape shape{2, 64, 96};
+    const StateDict state = lived_in_state(model);
+    const Doubles expected = unfolded_predictions(model, state, shape);
+    for (const std::string& target : cpu_targets()) {
+      INFO(name, " on ", target);
+      const auto device = open_cpu(0, target);
+      const FoldedGraph folded = fold_model(model, state, shape);
+      const FoldedGraph fused{fuse_for(*device, folded).graph,
+                              fuse_for(*device, fold_model(model, state, {1, 32, 32})).state};
+      CHECK(!op_counts(fused.graph).contains("conv"));
+      // What is upsampled is convolved first.
+      CHECK(fused.graph.flops() <= folded.graph.flops());
+      CHECK(relative_error(folded_predictions(fused, shape, *device), expected) < tolerance_of(DType::f32));
+    }
   }
 }
 

@@ -1,5 +1,6 @@
 #include "engine/backends.h"
 #include "engine/random.h"
+#include "ops/activation/op.h"
 #include "ops/arithmetic/op.h"
 #include "ops/conv/op.h"
 #include "tests/support/check_op.h"
@@ -98,6 +99,41 @@ TEST_CASE("conv: Winograd matches float64 for every count of tiles, on any numbe
                 tolerance_of(DType::f32));
         }
       }
+    }
+  }
+}
+
+TEST_CASE("fused_conv: matches its parts in float64, by every method") {
+  const auto result = [](const ConvShape& s, bool has_addend, Device& device, DType dtype) {
+    Graph graph;
+    NamedTensors values;
+    const auto feed = [&](const std::string& name, const Shape& shape) {
+      return graph.input(name, (values[name] = random_tensor(shape, name.size()).cast(dtype)).type());
+    };
+    const Conv conv{static_cast<int>(s.stride), static_cast<int>(s.padding)};
+    Values operands{feed("x", s.input()), feed("filter", s.filter()), feed("bias", {s.out_channels})};
+    if (has_addend) operands.push_back(feed("start", s.output()));
+    if (dtype == DType::f64) {
+      const Value y = emit(conv, {operands[0], operands[1]});
+      graph.output("y",
+                   emit(BiasActivate{activations::mish}, {has_addend ? y + operands[3] : y, operands[2]}));
+    } else {
+      operands[1] = emit(PackFilter{}, {operands[1]});
+      graph.output("y", emit(FusedConv{conv, activations::mish}, operands));
+    }
+    return run_guarded(make_plan(std::move(graph), device), device, values).at("y").to_doubles();
+  };
+  const std::vector<ConvShape> shapes{{1, 12, 14, 3, 16, 6, 6, 2, 2},   {2, 9, 31, 600, 255, 1, 1, 1, 0},
+                                      {3, 5, 4, 24, 7, 1, 1, 1, 0},     {2, 4, 3, 200, 70, 3, 3, 2, 1},
+                                      {3, 30, 41, 24, 21, 3, 3, 1, 1},  {1, 19, 18, 150, 140, 3, 3, 1, 1},
+                                      {3, 30, 39, 37, 150, 3, 3, 2, 1}, {1, 39, 40, 100, 75, 3, 3, 2, 1}};
+  for (size_t i = 0; test_device().is_host() && i < 2 * shapes.size(); ++i) {
+    const ConvShape& s = shapes[i / 2];
+    const Doubles expected = result(s, i % 2 == 1, cpu(), DType::f64);
+    for (const std::string& target : cpu_targets()) {
+      INFO(to_string(s.input()), " by ", to_string(s.filter()), " on ", target);
+      CHECK(relative_error(result(s, i % 2 == 1, *open_cpu(0, target), DType::f32), expected) <
+            tolerance_of(DType::f32));
     }
   }
 }

@@ -34,6 +34,8 @@ STEPS = [
 ]
 INFERENCE = ["yolov5n 640 1", "yolov5s 320 8", "yolov7-tiny 640 1", "yolov7 640 1", "yolov4-csp 416 1", "yolo11s 640 2"]
 RANKS = ["yolov7-tiny 320 16"]
+# As in the peer. For some models, the default is AdamW.
+STEP = ["bench", "--optimizer=SGD"]
 SECTIONS = ["steps", "ranks", "inference", "commands"]
 
 
@@ -65,7 +67,7 @@ class Benchmark:
         for row in self.options.rows or STEPS:
             title, flags = self.step_flags(row)
             flags += [*self.device, f"--steps={self.options.steps}"]
-            ratios.append(self.contest(title, self.yoke("bench", "--profile", *flags), self.pytorch(flags)))
+            ratios.append(self.contest(title, self.yoke(*STEP, "--profile", *flags), self.pytorch(flags)))
         print(f"\nGeometric mean: {statistics.geometric_mean(ratios):.2f}×\n")
 
     def ranks(self) -> None:
@@ -79,7 +81,7 @@ class Benchmark:
                 f"--threads={max(1, self.options.threads // 2)}",
                 f"--steps={self.options.steps}",
             ]
-            self.contest(title, self.yoke("bench", "--nproc-per-node=2", *flags), self.pytorch(flags, launcher))
+            self.contest(title, self.yoke(*STEP, "--nproc-per-node=2", *flags), self.pytorch(flags, launcher))
         print()
 
     def inference(self) -> None:

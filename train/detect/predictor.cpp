@@ -7,7 +7,7 @@
 #include <cmath>
 
 #include "data/images.h"
-#include "graph/folding.h"
+#include "graph/fusing.h"
 #include "ops/candidates/op.h"
 #include "train/step/budget.h"
 
@@ -21,6 +21,10 @@ struct Predictor::Network {
 
   Network(const fs::path& path, const ModelChoice& choice, DType dtype)
       : checkpoint(Checkpoint::read(path, choice)), model(checkpoint.model_file(), dtype) {}
+
+  FoldedGraph graph_for(const BatchShape& shape, Device& device) const {
+    return fuse_for(device, fold_model(model, checkpoint.state, shape));
+  }
 
   /// How many of `rows` predictions come from the levels before `level`.
   int64_t rows_before(size_t level, int64_t rows) const {
@@ -80,8 +84,8 @@ Predictor::Predictor(PredictorOptions options, Device& device)
     require(network.checkpoint.names.size() == names().size(), "--weights: {} has {} classes, but {} has {}",
             path.string(), network.checkpoint.names.size(), options_.weights[0].string(), names().size());
     const int side = network.model.size_step();
-    network.state =
-        upload_all(fold_model(network.model, network.checkpoint.state, {1, side, side}).state, device);
+    FoldedGraph smallest = network.graph_for({1, side, side}, device);
+    network.state = upload_all(std::move(smallest.state), device);
     for (const auto& [name, tensor] : network.state) fixed += tensor.type().bytes();
     network.checkpoint.state.clear();
   }
@@ -114,7 +118,7 @@ int Predictor::usable_size(int size) const {
 const Program* Predictor::program(Network& network, const BatchShape& shape) {
   const auto [entry, is_new] = network.programs.try_emplace(shape);
   if (!is_new) return entry->second;
-  Graph graph = fold_model(network.model, network.checkpoint.state, shape).graph;
+  Graph graph = network.graph_for(shape, executor_.device()).graph;
   const Values kept = graph.add(KeepCandidates{objectness_logit, options_.nms.confidence},
                                 {{&graph, graph.outputs().at("predictions")}});
   graph.output("candidates", kept[0]);

@@ -4,7 +4,7 @@
 #include <climits>
 
 #include "engine/io/console.h"
-#include "graph/folding.h"
+#include "graph/fusing.h"
 #include "train/step/runner.h"
 
 namespace yoke {
@@ -84,6 +84,7 @@ struct Bench {
     FoldedGraph folded = fold_model(job.model(), weights, shape);
     result.batch_size = shape.images;
     result.flops = folded.graph.flops();
+    folded = fuse_for(device, std::move(folded));
     Executor executor(device);
     const Program& program =
         executor.add(make_plan(std::move(folded.graph), device), upload_all(std::move(folded.state), device));
