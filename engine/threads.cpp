@@ -27,14 +27,16 @@ struct ThreadPool::Workers : tbb::task_arena {
   using tbb::task_arena::task_arena;
 };
 
-ThreadPool::ThreadPool(int threads)
-    : workers_(std::make_unique<Workers>(threads > 0 ? std::min(threads, core_count()) : core_count())) {}
+ThreadPool::ThreadPool(int threads, int cores)
+    : size_(threads > 0 ? threads : cores), workers_(std::make_unique<Workers>(std::min(size_, cores))) {}
+
+ThreadPool::ThreadPool(int threads) : ThreadPool(std::min(threads, core_count()), core_count()) {}
+
+ThreadPool ThreadPool::of_exactly(int threads) {
+  return {threads, core_count()};
+}
 
 ThreadPool::~ThreadPool() = default;
-
-int ThreadPool::size() const {
-  return workers_->max_concurrency();
-}
 
 void ThreadPool::run(int64_t count, const std::function<void(int64_t, int)>& task) const {
   if (count <= 1 || size() == 1) {

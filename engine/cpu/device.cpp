@@ -13,7 +13,7 @@ namespace {
 
 class CpuDevice final : public Device {
  public:
-  explicit CpuDevice(int threads) : context_{ThreadPool(threads)} {}
+  explicit CpuDevice(int threads) : context_{ThreadPool::of_exactly(threads)} {}
 
   std::string name() const override {
     return fmt::format("CPU ({}, {} thread{})", YOKE_CPU_TARGET, context_.threads.size(),

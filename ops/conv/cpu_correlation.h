@@ -25,15 +25,17 @@ class Correlation {
         output_(output),
         threads_(threads) {
     const int64_t pixel_bytes = in_channels * sweep.stride * sweep.stride * static_cast<int64_t>(sizeof(T));
-    const int64_t per_task = sweep.out_rows() * sweep.out_width / (threads * tasks_per_thread);
-    const int64_t pixels =
-        std::clamp(std::min(tile_input_bytes / pixel_bytes, per_task), min_pixels, Tiling::max_pixels);
-    tiling_ = Tiling(sweep, pixels / 24 * 24);
+    const int64_t panels = ceil_div(out_channels, panel_width<T>);
+    const int64_t all = sweep.out_rows() * sweep.out_width;
+    const int64_t usual =
+        std::clamp(std::min(tile_input_bytes / pixel_bytes, all / (threads * tasks_per_thread)), min_pixels,
+                   Tiling::max_pixels);
+    // Smaller tiles only to leave no thread idle.
+    tiling_ =
+        Tiling(sweep, std::min(usual / 24 * 24, round_up(ceil_div(all, ceil_div(threads, panels)), 24)));
     constexpr int64_t size = sizeof(T);
     groups_ = FilterGroups(
-        {tiling_.count(), ceil_div(out_channels, panel_width<T>), filter.is_packed ? 0 : panel_size() * size,
-         sweep.out_rows() * sweep.out_width * pixel_bytes},
-        threads);
+        {tiling_.count(), panels, filter.is_packed ? 0 : panel_size() * size, all * pixel_bytes}, threads);
   }
 
   size_t workspace_bytes() const {

@@ -23,6 +23,12 @@ class Patches {
         outs_(std::min(round_up(shape.out_channels, Pack<T>::width),
                        even_part(shape.out_channels, most_outs, panel_width<T>))) {}
 
+  /// With the longer side halved, as far as that leaves enough for a register block to work on.
+  Patches halved() const {
+    if (outs_ > panel_width<T> && (outs_ >= ins_ || ins_ <= 32)) return {shape_, ins_, ceil_div(outs_, 2)};
+    return {shape_, ins_ > 32 ? ceil_div(ins_, 2) : ins_, outs_};
+  }
+
   int64_t most_ins() const { return ins_; }
   int64_t most_outs() const { return outs_; }
   int64_t count() const { return ceil_div(shape_.in_channels, ins_) * across(); }
@@ -71,10 +77,13 @@ class Patches {
 template <class T, class Method>
 class FilterGradient {
  public:
-  FilterGradient(const ConvShape& shape, int threads)
-      : method_(shape),
-        threads_(threads),
-        shares_(std::min(method_.chunks(), ceil_div(threads * tasks_per_thread, patches().count()))) {}
+  FilterGradient(const ConvShape& shape, int threads) : method_(shape), threads_(threads) {
+    // A share that is much shorter costs more to add up than to sum.
+    const int64_t long_shares = std::max<int64_t>(1, method_.chunks() / 4);
+    while (patches().count() * long_shares < threads && patches().halved().count() > patches().count())
+      method_.patches = patches().halved();
+    shares_ = std::min(method_.chunks(), ceil_div(threads * tasks_per_thread, patches().count()));
+  }
 
   size_t workspace_bytes() const {
     return Launch::slabs_bytes((method_.scratch_size() + sums_per_slab() * patches().sums_size()) * sizeof(T),
@@ -97,19 +106,27 @@ class FilterGradient {
                   {x.data + patch.in, x.pitch}, {dy.data + patch.out, dy.pitch}, launch.slab<T>(thread), own);
       if (shares_ == 1) patches().write(patch, own, dfilter);
     });
-    launch.threads().run(shares_ == 1 ? 0 : count, [&](int64_t index, int /*thread*/) {
-      T* total = sums(index);
+    if (shares_ == 1) return;
+    const int64_t size = patches().sums_size();
+    const int64_t pieces = std::min(ceil_div(threads_, count), ceil_div(size * shares_, piece_values));
+    const int64_t piece = round_up(ceil_div(size, pieces), panel_width<T>);
+    launch.threads().run(count * pieces, [&](int64_t task, int /*thread*/) {
+      const int64_t first = task % pieces * piece;
+      T* total = sums(task / pieces);
       for (int64_t share = 1; share < shares_; ++share) {
-        const T* more = sums(share * count + index);
-        for_each_lanes<T>(patches().sums_size(),
+        const T* more = sums(share * count + task / pieces);
+        for_each_lanes<T>(first, std::min(size, first + piece),
                           [&](auto lanes) { lanes.store(total, lanes.load(total) + lanes.load(more)); });
       }
-      patches().write(patches()[index], total, dfilter);
+      if (pieces == 1) patches().write(patches()[task], total, dfilter);
+    });
+    launch.threads().run(pieces == 1 ? 0 : count, [&](int64_t index, int /*thread*/) {
+      patches().write(patches()[index], sums(index), dfilter);
     });
   }
 
  private:
-  static constexpr int64_t tasks_per_thread = 2;
+  static constexpr int64_t tasks_per_thread = 2, piece_values = 32 << 10;
 
   const Patches<T>& patches() const { return method_.patches; }
   int64_t sums_per_slab() const { return shares_ == 1 ? 1 : ceil_div(shares_ * patches().count(), threads_); }

@@ -25,16 +25,20 @@ class WinogradCorrelation {
         in_channels_(input.channels),
         out_channels_(output.channels),
         filter_(filter),
-        threads_(threads),
-        streams_filter_(tiles.count() <= few_tiles && in_channels_ >= streamed_depth),
-        depth_(streams_filter_ ? streamed_depth : in_channels_) {
+        threads_(threads) {
+    const int64_t panels = ceil_div(out_channels_, panel_width<T>);
+    // How many tiles a thread multiplies by one panel.
+    const int64_t served = std::min(tiles.count(), ceil_div(tiles.count() * panels, threads));
+    streams_filter_ = served <= few_tiles && in_channels_ >= streamed_depth;
+    depth_ = streams_filter_ ? streamed_depth : in_channels_;
     // Either is a whole number of register blocks. The smaller keeps 81 positions in cache.
     block_tiles_ = slots.count > winograd::filter_positions && out_channels_ % panel_width<T> == 0 ? 12 : 24;
     // Even blocks, so that none reads the whole filter for a few tiles.
-    if (tiles.count() <= few_tiles)
-      block_tiles_ = ceil_div(tiles.count(), ceil_div(tiles.count(), block_tiles_ * 3 / 2));
+    if (served <= few_tiles)
+      block_tiles_ =
+          std::max<int64_t>(max_block_rows, ceil_div(served, ceil_div(served, block_tiles_ * 3 / 2)));
     constexpr int64_t size = sizeof(T);
-    const FilterGroups::Sizes sizes{blocks(), ceil_div(out_channels_, panel_width<T>), panel_size() * size,
+    const FilterGroups::Sizes sizes{blocks(), panels, panel_size() * size,
                                     tiles.count() * slots.count * in_channels_ * size};
     groups_ = streams_filter_ ? FilterGroups::keeping_blocks(sizes) : FilterGroups(sizes, threads);
   }

@@ -124,6 +124,46 @@ class OnTheCpu(CommandTest):
         for mention in ("Starting from", "Using 56 pixels", "largest batch that fits is 10", "runs/train/exp2"):
             self.assertIn(mention, self.said)
 
+    def test_a_lone_checkpoint_resumes_with_its_own_settings(self):
+        with self.start(f"{TRAIN} --epochs 200 --nosave --noplots") as process:
+            next(line for line in process.stderr if line.startswith("Epoch"))
+            process.send_signal(signal.SIGTERM)
+            process.communicate()
+        self.assert_refused(f"train --resume --sync-bn {DEVICE}", "--sync-bn")
+        stopped = self.weights("exp")
+        with self.start(f"train --resume {DEVICE}") as process:
+            for _ in range(3):
+                next(line for line in process.stderr if line.startswith("Epoch"))
+            process.send_signal(signal.SIGKILL)
+        self.assertTrue(self.weights("exp") == stopped)
+
+        with self.start(f"{TRAIN} --epochs 60 --name whole") as process:
+            next(line for line in process.stderr if line.startswith("Epoch  3"))
+            process.send_signal(signal.SIGKILL)
+        (self.folder / "copy").mkdir()
+        (self.folder / "copy/last.safetensors").write_bytes(self.weights("whole"))
+        self.result(f"train --resume copy/last.safetensors {DEVICE}")
+        self.assertTrue((self.folder / "copy/weights/best.safetensors").exists())
+
+    def test_a_search_settles_the_optimiser_once(self):
+        folder = (
+            self.folder / self.result(f"{TRAIN} --cfg yolov8n --img 64 --epochs 1 --evolve 2 --noplots")["save_dir"]
+        )
+        self.assertEqual(self.said.count("Using AdamW"), 1)
+        first = next(csv.DictReader((folder / "evolve.csv").read_text().splitlines()))
+        self.assertAlmostEqual(float(first["lr0"]), 0.01 / 7, places=5)
+
+    def test_a_last_epoch_that_overflows_is_not_saved(self):
+        (self.folder / "hyp.yaml").write_text("lr0: 100\nweight_decay: 1\nwarmup_epochs: 0")
+        for epochs in range(2, 60):
+            process = self.start(f"{TRAIN} --hyp hyp.yaml --epochs {epochs} --name {epochs} --noplots")
+            said = process.communicate()[1]
+            if process.returncode != 0:
+                break
+            last = (self.folder / f"runs/train/{epochs}/results.csv").read_text().splitlines()[-1]
+            self.assertNotRegex(last, "nan|inf")
+        self.assertIn(f"diverged in epoch {epochs}", said)
+
     def test_a_terminal_gets_a_bar(self):
         reader, writer = pty.openpty()
         with self.start(f"{TRAIN} --batch-size 2 --epochs 2", stderr=writer) as process:
@@ -193,6 +233,7 @@ class OnTheCpu(CommandTest):
             ("--memory-limit lots", "--memory-limit"),
             ("--precision bf16", "--precision"),
             ("--device 99", "--device 99"),
+            ("--cfg yolov8n --label-smoothing 0.1", "label smoothing"),
             ("--entity team", "--entity"),
             ("--project small.yaml", "--project"),
         ):

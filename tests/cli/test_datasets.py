@@ -15,6 +15,14 @@ class Checking(RankTest):
     def files(self):
         return {path: path.is_file() and path.read_bytes() for path in (self.folder / "shapes").rglob("*")}
 
+    def test_it_measures_the_anchors_that_weights_hold(self):
+        model = self.folder / "small.yaml"
+        model.write_text(model.read_text().replace("[[8, 8, 12, 12], [16, 16, 24, 24]]", "2"))
+        self.assertNotIn("anchor_recall", self.result(CHECK))
+        self.result("train --cfg small.yaml --data shapes --img 48 --epochs 1 --noplots --device cpu")
+        line = "check --weights runs/train/exp/weights/last.safetensors --data shapes --img 48"
+        self.assertEqual(self.result(line)["anchor_recall"], 1)
+
     def test_it_counts_and_names_problems_without_touching_the_dataset(self):
         shapes = self.folder / "shapes"
         boxes = sum(len(path.read_text().splitlines()) for path in shapes.glob("labels/train/*"))

@@ -66,23 +66,55 @@ TEST_CASE("conv: sizes that Winograd takes, with ragged tiles and channels") {
   check_conv({27, 7, 8, 136, 70, 3, 3, 2, 1});
 }
 
-TEST_CASE("conv: Winograd matches float64 for every count of tiles, on any number of threads") {
-  const auto passes = [](const ConvShape& s, Device& device, DType dtype) {
-    Graph graph;
-    NamedTensors values;
-    const auto feed = [&](const std::string& name, const Shape& shape) {
-      return graph.input(name, (values[name] = random_tensor(shape, name.size()).cast(dtype)).type());
-    };
-    const Values operands{feed("x", s.input()), feed("filter", s.filter())};
-    const Value y = emit(Conv{static_cast<int>(s.stride), 1}, operands);
-    const Values gradients = grad(y, operands, feed("dy", s.output()));
-    graph.output("y", y);
-    graph.output("dx", gradients[0]);
-    graph.output("dfilter", gradients[1]);
-    return run_guarded(make_plan(std::move(graph), device), device, values);
+NamedTensors three_passes(const ConvShape& s, Device& device, DType dtype) {
+  Graph graph;
+  NamedTensors values;
+  const auto feed = [&](const std::string& name, const Shape& shape) {
+    return graph.input(name, (values[name] = random_tensor(shape, name.size()).cast(dtype)).type());
   };
+  const Values operands{feed("x", s.input()), feed("filter", s.filter())};
+  const Value y = emit(Conv{static_cast<int>(s.stride), static_cast<int>(s.padding)}, operands);
+  const Values gradients = grad(y, operands, feed("dy", s.output()));
+  graph.output("y", y);
+  graph.output("dx", gradients[0]);
+  graph.output("dfilter", gradients[1]);
+  return run_guarded(make_plan(std::move(graph), device), device, values);
+}
+
+void check_against_float64(const ConvShape& s, Device& device) {
+  const NamedTensors expected = three_passes(s, cpu(), DType::f64);
+  const NamedTensors actual = three_passes(s, device, DType::f32);
+  for (const std::string name : {"y", "dx", "dfilter"}) {
+    INFO(name, " of ", to_string(s.input()), " by ", to_string(s.filter()), " on ", device.name());
+    CHECK(relative_error(actual.at(name).to_doubles(), expected.at(name).to_doubles()) <
+          tolerance_of(DType::f32));
+  }
+}
+
+TEST_CASE("conv: work divided for many cores gives the same results") {
   for (const std::string& target : test_device().is_host() ? cpu_targets() : std::vector<std::string>()) {
-    const std::array devices{open_cpu(1, target), open_cpu(0, target)};
+    for (int seed = 0; seed < 18; ++seed) {
+      Random random(seed, target);
+      const auto between = [&](int least, int most) { return least + random.below(most - least + 1); };
+      const int kernel = seed % 3 == 0 ? 1 : 3;
+      const int stride = seed % 3 == 2 ? 2 : 1;
+      const ConvShape s{between(1, 3),
+                        stride * between(7, 30),
+                        stride * between(7, 30),
+                        between(16, 200),
+                        between(16, 200),
+                        kernel,
+                        kernel,
+                        stride,
+                        kernel / 2};
+      check_against_float64(s, *open_cpu(between(3, 96), target));
+    }
+  }
+}
+
+TEST_CASE("conv: Winograd matches float64 for every count of tiles") {
+  for (const std::string& target : test_device().is_host() ? cpu_targets() : std::vector<std::string>()) {
+    const std::array devices{open_cpu(1, target), open_cpu(2, target)};
     for (int tiles = 11; tiles <= 50; ++tiles) {
       Random random(tiles, target);
       for (const int64_t stride : {1, 2}) {
@@ -91,13 +123,7 @@ TEST_CASE("conv: Winograd matches float64 for every count of tiles, on any numbe
         };
         const ConvShape s{tiles,  4 * stride, 4 * stride - random.below(2), channels(), channels(), 3, 3,
                           stride, 1};
-        const NamedTensors expected = passes(s, cpu(), DType::f64);
-        const NamedTensors actual = passes(s, *devices.at(random.below(2)), DType::f32);
-        for (const std::string name : {"y", "dx", "dfilter"}) {
-          INFO(name, " of ", to_string(s.input()), " by ", to_string(s.filter()), " on ", target);
-          CHECK(relative_error(actual.at(name).to_doubles(), expected.at(name).to_doubles()) <
-                tolerance_of(DType::f32));
-        }
+        check_against_float64(s, *devices.at(random.below(2)));
       }
     }
   }
@@ -132,8 +158,8 @@ TEST_CASE("fused_conv: matches its parts in float64, by every method") {
     const Doubles expected = result(s, i % 2 == 1, cpu(), DType::f64);
     for (const std::string& target : cpu_targets()) {
       INFO(to_string(s.input()), " by ", to_string(s.filter()), " on ", target);
-      CHECK(relative_error(result(s, i % 2 == 1, *open_cpu(0, target), DType::f32), expected) <
-            tolerance_of(DType::f32));
+      CHECK(relative_error(result(s, i % 2 == 1, *open_cpu(i % 3 == 0 ? 24 : 2, target), DType::f32),
+                           expected) < tolerance_of(DType::f32));
     }
   }
 }

@@ -36,6 +36,7 @@ INFERENCE = ["yolov5n 640 1", "yolov5s 320 8", "yolov7-tiny 640 1", "yolov7 640 
 RANKS = ["yolov7-tiny 320 16"]
 # As in the peer. For some models, the default is AdamW.
 STEP = ["bench", "--optimizer=SGD"]
+MODES = ["default", "channels-last", "compiled"]
 SECTIONS = ["steps", "ranks", "inference", "commands"]
 
 
@@ -203,7 +204,7 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--steps", type=int, default=3, help="timed steps in each round")
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--modes", nargs="+", default=["default", "channels-last"], help="PyTorch's; also: compiled")
+    parser.add_argument("--modes", nargs="+", choices=MODES, default=MODES, help="PyTorch's; compiling is slow")
     parser.add_argument("--yoke", type=Path, default=HERE.parent.parent / "build/yoke")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:

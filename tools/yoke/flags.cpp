@@ -124,7 +124,8 @@ std::vector<int> DeviceFlags::gpus() const {
 }
 
 std::unique_ptr<Device> DeviceFlags::open(int local_rank, int core_sharers) const {
-  const int cpu_threads = threads > 0 ? threads : std::max(1, core_count() / core_sharers);
+  const int cpu_threads =
+      threads > 0 ? std::min(threads, core_count()) : std::max(1, core_count() / core_sharers);
   if (device == "cpu") return open_cpu(cpu_threads);
   const std::vector<int> named = gpus();
   // A scheduler may show each rank only its own GPU.
