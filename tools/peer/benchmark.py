@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from contest import HEADER, Command, contest, run
+from contest import HEADER, Command, contest, duration, run, spread
 
 HERE = Path(__file__).resolve().parent
 MODELS = HERE.parent.parent / "models"
@@ -36,8 +36,10 @@ INFERENCE = ["yolov5n 640 1", "yolov5s 320 8", "yolov7-tiny 640 1", "yolov7 640 
 RANKS = ["yolov7-tiny 320 16"]
 # As in the peer. For some models, the default is AdamW.
 STEP = ["bench", "--optimizer=SGD"]
+# A usual batch, the smallest, and ten times its pixels.
+GROWTH = ["yolov5n 640 8", "yolov5n 640 1", "yolov5n 640 80", "yolov5n 2048 8"]
 MODES = ["default", "channels-last", "compiled"]
-SECTIONS = ["steps", "ranks", "inference", "commands"]
+SECTIONS = ["steps", "ranks", "growth", "inference", "commands"]
 
 
 class Benchmark:
@@ -83,6 +85,20 @@ class Benchmark:
                 f"--steps={self.options.steps}",
             ]
             self.contest(title, self.yoke(*STEP, "--nproc-per-node=2", *flags), self.pytorch(flags, launcher))
+        print()
+
+    def growth(self) -> None:
+        """yoke's time for a pixel in each row, over that in the first row of the same round."""
+        print("| Model, size, batch | For 640×640 pixels | Of the first row (range) |\n|---|---|---|")
+        times: dict[str, list[float]] = {}
+        for row in self.options.rounds * (self.options.rows or GROWTH):
+            title, flags = self.step_flags(row)
+            side, batch = map(int, row.split()[-2:])
+            step = run(self.yoke(*STEP, *flags, *self.device, f"--steps={self.options.steps}"), self.folder)
+            times.setdefault(title, []).append(step.seconds / batch / (side / 640) ** 2)
+        for title, own in times.items():
+            ratios = [mine / first for mine, first in zip(own, next(iter(times.values())), strict=True)]
+            print(f"| {title} | {duration(statistics.median(own))} | {spread(ratios)} |")
         print()
 
     def inference(self) -> None:

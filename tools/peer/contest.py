@@ -46,6 +46,10 @@ def duration(seconds: float) -> str:
     return f"{seconds:.1f} s" if seconds >= 10 else f"{seconds * 1e3:,.{0 if seconds >= 0.1 else 1}f} ms"
 
 
+def spread(ratios: list[float]) -> str:
+    return f"{statistics.median(ratios):.2f}× ({min(ratios):.2f}–{max(ratios):.2f})"
+
+
 def contest(title: str, ours: Command, peers: dict[str, Command], rounds: int, folder: Path) -> float:
     """The first round picks the peer's fastest mode. Returns the median ratio."""
     mine = [run(ours, folder)]
@@ -67,7 +71,7 @@ def contest(title: str, ours: Command, peers: dict[str, Command], rounds: int, f
         title,
         *map(duration, times),
         mode,
-        f"{statistics.median(ratios):.2f}× ({min(ratios):.2f}–{max(ratios):.2f})",
+        spread(ratios),
         f"{peaks[0] / 1e9:.2f} GB, {peaks[0] / peaks[1]:.0%}",
         f"{peaks[1] / 1e9:.2f} GB",
         f"{statistics.median(limits):.0%}" if limits else "",
