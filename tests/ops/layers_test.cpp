@@ -1,4 +1,5 @@
 // The ops between the convolutions.
+#include <algorithm>
 #include <cmath>
 #include <map>
 
