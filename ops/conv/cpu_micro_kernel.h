@@ -52,6 +52,12 @@ class Block {
     for_each([&](int row, int vector) { sums_[row][vector] = V(0); });
   }
 
+  /// Goes on from the sums that `store` has written, which rounds as if they had never left.
+  template <class Source>
+  [[gnu::always_inline]] void load(const Source& source, int64_t step) {
+    for_each([&](int row, int vector) { sums_[row][vector] = V::load(source(row) + vector * step); });
+  }
+
   /// Adds the outer product of the scalars `a(row)` and the vectors at `b`, which are `step` apart.
   template <class Scalars>
   [[gnu::always_inline]] void add_product(const Scalars& a, const T* b, int64_t step = V::width) {

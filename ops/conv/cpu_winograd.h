@@ -187,7 +187,9 @@ class WinogradCorrelation {
   template <class B>
   [[gnu::noinline, gnu::flatten]] static void multiply_rows(const Scratch& mine, int64_t offset, int64_t in,
                                                             int64_t ins, const T* weights, Lookahead* ahead) {
+    const auto products = [first = mine.products.data + offset](int row) { return first + row * cell; };
     B block;
+    if (in > 0) block.load(products, mine.products.vector_step);
     const auto loop = [&](auto prefetch) {
       const T* inputs = mine.inputs.at(0, in) + offset;
       for (int64_t first = 0; first < ins; first += lanes, inputs += mine.inputs.vector_step) {
@@ -207,8 +209,7 @@ class WinogradCorrelation {
           __builtin_prefetch(weights + 8 * B::width + line, 0, 0);
       });
     }
-    block.store([to = mine.products.data + offset](int row) { return to + row * cell; }, in > 0,
-                mine.products.vector_step);
+    block.store(products, false, mine.products.vector_step);
   }
 
   [[gnu::flatten]] void write_outputs(const Scratch& mine, const Outputs& outputs, int64_t column,

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "engine/backends.h"
 #include "engine/random.h"
 #include "ops/activation/op.h"
@@ -81,14 +83,15 @@ NamedTensors three_passes(const ConvShape& s, Device& device, DType dtype) {
   return run_guarded(make_plan(std::move(graph), device), device, values);
 }
 
-void check_against_float64(const ConvShape& s, Device& device) {
+NamedTensors check_against_float64(const ConvShape& s, Device& device) {
   const NamedTensors expected = three_passes(s, cpu(), DType::f64);
-  const NamedTensors actual = three_passes(s, device, DType::f32);
+  NamedTensors actual = three_passes(s, device, DType::f32);
   for (const std::string name : {"y", "dx", "dfilter"}) {
     INFO(name, " of ", to_string(s.input()), " by ", to_string(s.filter()), " on ", device.name());
     CHECK(relative_error(actual.at(name).to_doubles(), expected.at(name).to_doubles()) <
           tolerance_of(DType::f32));
   }
+  return actual;
 }
 
 TEST_CASE("conv: work divided for many cores gives the same results") {
@@ -107,7 +110,12 @@ TEST_CASE("conv: work divided for many cores gives the same results") {
                         kernel,
                         stride,
                         kernel / 2};
-      check_against_float64(s, *open_cpu(between(3, 96), target));
+      const auto device = open_cpu(between(3, 96), target);
+      const NamedTensors divided = check_against_float64(s, *device);
+      const NamedTensors whole = three_passes(s, *open_cpu(1, target), DType::f32);
+      // Only the filter gradient is summed in shares.
+      for (const char* name : {"y", "dx"})
+        CHECK(std::ranges::equal(divided.at(name).bytes(), whole.at(name).bytes()));
     }
   }
 }

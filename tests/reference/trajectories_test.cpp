@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "engine/backends.h"
 #include "tests/reference/fixtures.h"
 #include "tests/support/testing.h"
 #include "train/step/runner.h"
@@ -67,7 +68,10 @@ void check_trajectory(const std::string& name, DType dtype, double loss_bound, d
   workload.loss = hyperparameters.loss(model, 128);
   workload.weight_decay = schedule.weight_decay();
   const StateDict start = formula_weights(model, fixture["seed"]);
-  Device& device = dtype == DType::f64 ? cpu() : test_device();
+  // Filter gradients round by the number of threads, and twelve steps amplify that enough to change SimOTA's
+  // matches. So the test does not take that number from the machine.
+  static const std::unique_ptr<Device> two_threads = open_cpu(2);
+  Device& device = dtype == DType::f64 || test_device().is_host() ? *two_threads : test_device();
   Runner runner(model, device, plan_run(model, workload, device, {}), start);
 
   for (const Json& expected : fixture["iterations"]) {
