@@ -86,22 +86,18 @@ struct Pack {
   }
 
  private:
-  /// Within 2e-7, and a quarter of what rounding x does, in half the instructions of Highway's, which would
-  /// make activations slower than memory. It is 2^n * 2^r, with a minimax polynomial for the small r.
+  /// Within 2e-7, in half the instructions of Highway's, which would make activations slower than memory.
+  /// It is 2^n * exp(r), with a minimax polynomial for the small r.
   static Pack quick_exp(Pack x) {
     // Adding this leaves n + 127 in the last bits.
     const Pack shift(0x1.8p23 + 127);
     const Pack shifted = multiply_add(x, Pack(std::numbers::log2e), shift);
-    const Pack minus_n = shift - shifted;
-    // Without a fused product, it takes a log 2 in two parts to keep the remainder exact.
+    const Pack n = shifted - shift;
     constexpr double ln2_head = 0.693359375;
-    const Pack r = HWY_NATIVE_FMA
-                       ? multiply_add(x, Pack(std::numbers::log2e), minus_n)
-                       : (x + minus_n * Pack(ln2_head) + minus_n * Pack(std::numbers::ln2 - ln2_head)) *
-                             Pack(std::numbers::log2e);
-    Pack sum = multiply_add(Pack(0.00132645901), r, Pack(0.00967161945));
-    sum = multiply_add(multiply_add(sum, r, Pack(0.0555073501)), r, Pack(0.240222399));
-    sum = multiply_add(multiply_add(sum, r, Pack(0.693146973)), r, Pack(1));
+    const Pack r = multiply_add(n, Pack(ln2_head - std::numbers::ln2), multiply_add(n, Pack(-ln2_head), x));
+    Pack sum = multiply_add(Pack(0.008290229), r, Pack(0.041898392));
+    sum = multiply_add(multiply_add(sum, r, Pack(0.1666764)), r, Pack(0.49999145));
+    sum = multiply_add(multiply_add(sum, r, Pack(0.9999997)), r, Pack(1));
     const auto bits = hn::BitCast(hn::RebindToSigned<Tag>{}, shifted.raw);
     return sum * Pack(hn::BitCast(Tag{}, hn::ShiftLeft<23>(bits)));
   }

@@ -76,8 +76,8 @@ __global__ void __launch_bounds__(block_threads)
 
 template <class Locate, class Body>
 struct Located {
-  Locate locate;
   Body body;
+  Locate locate;
 
   template <class L>
   __device__ void operator()(int64_t row, L lanes) const {
@@ -181,7 +181,7 @@ class Launch : public LaunchBase {
 
   template <class S, class Locate, class Body>
   void map_rows(int64_t rows, int64_t channels, const Locate& locate, const Body& body) const {
-    map_channels<S>(rows, channels, Located<Locate, Body>{locate, body});
+    map_channels<S>(rows, channels, Located<Locate, Body>{body, locate});
   }
 
   template <class S, int N>
