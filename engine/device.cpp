@@ -11,11 +11,17 @@ DeviceTensor::DeviceTensor(Device& device, TensorType type) : device_(&device), 
 }
 
 DeviceTensor DeviceTensor::part(int64_t offset, Shape shape) const {
-  ensure(offset >= 0 && offset + elements_of(shape) <= type_.elements(), "a part lies outside its tensor");
-  DeviceTensor result = *this;
-  result.type_.shape = std::move(shape);
-  result.data_ = std::shared_ptr<std::byte>(data_, data_.get() + offset * size_of(type_.dtype));
-  return result;
+  ensure(offset >= 0, "a part cannot start at {}", offset);
+  return at_byte(offset * size_of(type_.dtype), {type_.dtype, std::move(shape)});
+}
+
+DeviceTensor DeviceTensor::at_byte(size_t offset, TensorType type) const {
+  ensure(offset + type.bytes() <= type_.bytes(), "{} at byte {} lies outside {}", type.str(), offset,
+         type_.str());
+  DeviceTensor part = *this;
+  part.type_ = std::move(type);
+  part.data_ = {data_, data_.get() + offset};
+  return part;
 }
 
 void DeviceTensor::upload(const HostTensor& tensor) const {

@@ -95,6 +95,7 @@ class DeviceTensor {
   void* data() const { return data_.get(); }
   /// Shares this tensor's memory from element `offset` on.
   DeviceTensor part(int64_t offset, Shape shape) const;
+  DeviceTensor at_byte(size_t offset, TensorType type) const;
 
   void upload(const HostTensor& tensor) const;
   HostTensor download() const;

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "engine/activity.h"
+#include "engine/portable.h"
 
 namespace yoke {
 namespace {
@@ -37,11 +38,18 @@ bool is_finite(const TensorView& view, Device& device) {
 }  // namespace
 
 Bindings upload_all(LazyTensors tensors, Device& device) {
+  const auto room = [](const LazyTensor& tensor) {
+    return round_up(static_cast<int64_t>(tensor.type.bytes()), memory_alignment);
+  };
+  int64_t bytes = 0;
+  for (const auto& entry : tensors) bytes += room(entry.second);
+  const DeviceTensor block(device, {DType::u8, {bytes}});
   Bindings bindings;
-  while (!tensors.empty()) {
+  for (int64_t offset = 0; !tensors.empty();) {
     const auto entry = tensors.extract(tensors.begin());
-    bindings.emplace(entry.key(), DeviceTensor(device, entry.mapped().type))
+    bindings.emplace(entry.key(), block.at_byte(offset, entry.mapped().type))
         .first->second.upload(entry.mapped().fetch());
+    offset += room(entry.mapped());
   }
   return bindings;
 }

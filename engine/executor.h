@@ -12,7 +12,8 @@ namespace yoke {
 /// The tensors behind a graph's state, by name.
 using Bindings = std::map<std::string, DeviceTensor>;
 
-/// One at a time, so that the host never holds all of them twice.
+/// Into one block, which can have huge pages; and one at a time, so that the host never holds all of them
+/// twice.
 Bindings upload_all(LazyTensors tensors, Device& device);
 
 /// A plan bound to memory. Its inputs and outputs last until any program of its executor is next used.
