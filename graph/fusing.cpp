@@ -5,6 +5,7 @@
 #include "ops/activation/op.h"
 #include "ops/concat/op.h"
 #include "ops/conv/op.h"
+#include "ops/strassen/op.h"
 #include "ops/upsample/op.h"
 
 namespace yoke {
@@ -40,56 +41,68 @@ class Fuser {
     return fused_.graph.state(name, (fused_.state[name] = std::move(tensor)).type);
   }
 
-  /// For some of the filter's input channels.
-  Value packed(ValueId filter, const Slice& channels) {
-    const std::string& name = source_.graph.values()[filter].name;
+  struct Packed {
+    Op op;
+    Value filter;
+  };
+
+  /// The quickest way to run some of a convolution's input channels.
+  Packed pack(const Node& node, const Slice& channels, const Activation& activation) {
+    const Conv& conv = node.op.as<Conv>();
+    const std::string& name = source_.graph.values()[node.inputs[1]].name;
     const LazyTensor& whole = source_.state.at(name);
-    return add_state(
-        fmt::format("{}.packed.{}", name, channels.first),
-        {PackFilter{}.infer(channels.infer({whole.type}))[0], [whole, channels, &cpu = cpu_] {
-           Graph graph;
-           graph.output("packed", emit(PackFilter{}, {emit(channels, {graph.input("filter", whole.type)})}));
-           NamedTensors inputs;
-           inputs["filter"] = whole.fetch();
-           return std::move(evaluate(std::move(graph), cpu, inputs).at("packed"));
-         }});
+    const Types part = channels.infer({whole.type});
+    const bool is_strassen =
+        conv.shape(node.input_types).is_pointwise() && PackStrassen::suits(part[0].shape);
+    const Op packing = is_strassen ? Op(PackStrassen{}) : Op(PackFilter{});
+    const auto fetch = [whole, channels, packing, &cpu = cpu_] {
+      Graph graph;
+      graph.output("packed", emit(packing, {emit(channels, {graph.input("filter", whole.type)})}));
+      NamedTensors inputs;
+      inputs["filter"] = whole.fetch();
+      return std::move(evaluate(std::move(graph), cpu, inputs).at("packed"));
+    };
+    return {is_strassen ? Op(StrassenConv{activation}) : Op(FusedConv{conv, activation}),
+            add_state(fmt::format("{}.packed.{}", name, channels.first), {packing.infer(part)[0], fetch})};
   }
 
+  /// Some of a convolution's input channels, and what the others have given, if there are any.
+  struct Work {
+    ValueId x;
+    Slice channels;
+    Value addend = {};
+  };
+
   /// A pointwise convolution can take the upsampled part of a concat before it is upsampled, at a fraction of
-  /// the arithmetic. Returns the other part, its filter and that addend, or nothing.
-  Values split_at_upsampling(const Node& conv) {
+  /// the arithmetic. Returns what is left to do.
+  Work convolve_upsampled(const Node& conv) {
+    const Work whole{conv.inputs[0], {0, conv.input_types[0].channels()}};
     const Node* join = producer<Concat>(conv.inputs[0]);
     if (join == nullptr || join->inputs.size() != 2 ||
         !conv.op.as<Conv>().shape(conv.input_types).is_pointwise()) {
-      return {};
+      return whole;
     }
     const int side = producer<Upsample>(join->inputs[0]) != nullptr ? 0 : 1;
     const Node* upsample = producer<Upsample>(join->inputs[side]);
-    if (upsample == nullptr) return {};
-    const auto filter = [&](int part) {
-      return packed(conv.inputs[1],
-                    {part * join->input_types[0].channels(), join->input_types[part].channels()});
+    if (upsample == nullptr) return whole;
+    const auto channels = [&](int part) {
+      return Slice{part * join->input_types[0].channels(), join->input_types[part].channels()};
     };
     const TensorType type = conv.output_types[0].per_channel();
     const Value zeros =
         add_state(fmt::format("zeros.{}", type.channels()), {type, [type] { return HostTensor(type); }});
-    const Value small = emit(FusedConv{}, {value(upsample->inputs[0]), filter(side), zeros});
-    return {value(join->inputs[1 - side]), filter(1 - side), emit(upsample->op, {small})};
+    const Packed packed = pack(conv, channels(side), activations::identity);
+    const Value small = emit(packed.op, {value(upsample->inputs[0]), packed.filter, zeros});
+    return {join->inputs[1 - side], channels(1 - side), emit(upsample->op, {small})};
   }
 
   Node fuse(const Node& conv, const Node& bias) {
     fused_.graph.set_label(bias.label);
-    Values inputs = split_at_upsampling(conv);
-    if (inputs.empty())
-      inputs = {value(conv.inputs[0]), packed(conv.inputs[1], {0, conv.input_types[1].channels()})};
-    inputs.insert(inputs.begin() + 2, value(bias.inputs[1]));
-    Node node{FusedConv{conv.op.as<Conv>(), bias.op.as<BiasActivate>().activation},
-              {},
-              bias.outputs,
-              {},
-              bias.output_types,
-              bias.label};
-    for (const Value& input : inputs) {
+    const Work work = convolve_upsampled(conv);
+    const Packed packed = pack(conv, work.channels, bias.op.as<BiasActivate>().activation);
+    Node node{packed.op, {}, bias.outputs, {}, bias.output_types, bias.label};
+    for (const Value& input : {value(work.x), packed.filter, value(bias.inputs[1]), work.addend}) {
+      if (!input) continue;
       node.inputs.push_back(input.id);
       node.input_types.push_back(input.type());
     }

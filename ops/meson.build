@@ -23,8 +23,8 @@ portable_ops = [
   'upsample',
 ]
 
-op_sources = files('activation/activation.cpp', 'examples.cpp', 'conv/op.cpp', 'detection/grid.cpp', 'detection/overlap.cpp', 'detection/points.cpp', 'matmul/op.cpp')
-cpu_kernels = files('activation/cpu.cpp', 'conv/cpu.cpp', 'matmul/cpu.cpp')
+op_sources = files('activation/activation.cpp', 'examples.cpp', 'conv/op.cpp', 'detection/grid.cpp', 'detection/overlap.cpp', 'detection/points.cpp', 'matmul/op.cpp', 'strassen/op.cpp')
+cpu_kernels = files('activation/cpu.cpp', 'conv/cpu.cpp', 'matmul/cpu.cpp', 'strassen/cpu.cpp')
 cuda_kernels = files('conv/cuda.cu', 'matmul/cuda.cu')
 cuda_host_kernels = files('conv/cudnn_plan.cpp', 'conv/cudnn_tuning.cpp')
 

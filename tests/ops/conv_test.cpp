@@ -5,6 +5,7 @@
 #include "ops/activation/op.h"
 #include "ops/arithmetic/op.h"
 #include "ops/conv/op.h"
+#include "ops/strassen/op.h"
 #include "tests/support/check_op.h"
 
 namespace yoke {
@@ -137,7 +138,7 @@ TEST_CASE("conv: Winograd matches float64 for every count of tiles") {
   }
 }
 
-TEST_CASE("fused_conv: matches its parts in float64, by every method") {
+TEST_CASE("fused_conv and strassen_conv: match their parts in float64, by every method") {
   const auto result = [](const ConvShape& s, bool has_addend, Device& device, DType dtype) {
     Graph graph;
     NamedTensors values;
@@ -151,16 +152,20 @@ TEST_CASE("fused_conv: matches its parts in float64, by every method") {
       const Value y = emit(conv, {operands[0], operands[1]});
       graph.output("y",
                    emit(BiasActivate{activations::mish}, {has_addend ? y + operands[3] : y, operands[2]}));
+    } else if (PackStrassen::suits(s.filter())) {
+      operands[1] = emit(PackStrassen{}, {operands[1]});
+      graph.output("y", emit(StrassenConv{activations::mish}, operands));
     } else {
       operands[1] = emit(PackFilter{}, {operands[1]});
       graph.output("y", emit(FusedConv{conv, activations::mish}, operands));
     }
     return run_guarded(make_plan(std::move(graph), device), device, values).at("y").to_doubles();
   };
-  const std::vector<ConvShape> shapes{{1, 12, 14, 3, 16, 6, 6, 2, 2},   {2, 9, 31, 600, 255, 1, 1, 1, 0},
-                                      {3, 5, 4, 24, 7, 1, 1, 1, 0},     {2, 4, 3, 200, 70, 3, 3, 2, 1},
-                                      {3, 30, 41, 24, 21, 3, 3, 1, 1},  {1, 19, 18, 150, 140, 3, 3, 1, 1},
-                                      {3, 30, 39, 37, 150, 3, 3, 2, 1}, {1, 39, 40, 100, 75, 3, 3, 2, 1}};
+  const std::vector<ConvShape> shapes{
+      {1, 12, 14, 3, 16, 6, 6, 2, 2},    {2, 9, 31, 600, 255, 1, 1, 1, 0},  {3, 5, 4, 24, 7, 1, 1, 1, 0},
+      {2, 4, 3, 200, 70, 3, 3, 2, 1},    {3, 30, 41, 24, 21, 3, 3, 1, 1},   {1, 19, 18, 150, 140, 3, 3, 1, 1},
+      {3, 30, 39, 37, 150, 3, 3, 2, 1},  {1, 39, 40, 100, 75, 3, 3, 2, 1},  {1, 1, 1, 256, 128, 1, 1, 1, 0},
+      {3, 13, 13, 288, 384, 1, 1, 1, 0}, {1, 10, 11, 1024, 128, 1, 1, 1, 0}};
   for (size_t i = 0; test_device().is_host() && i < 2 * shapes.size(); ++i) {
     const ConvShape& s = shapes[i / 2];
     const Doubles expected = result(s, i % 2 == 1, cpu(), DType::f64);
