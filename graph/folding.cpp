@@ -351,10 +351,6 @@ class Folder {
 
 }  // namespace
 
-FoldedGraph fold(const Graph& graph, const LazyTensors& state) {
-  return Folder(graph, state).rebuild();
-}
-
 FoldedGraph fold_model(const Model& model, const StateDict& weights, const BatchShape& shape) {
   Graph graph;
   graph.output("predictions", decode_predictions(model.build(graph, shape, false)));
@@ -363,7 +359,7 @@ FoldedGraph fold_model(const Model& model, const StateDict& weights, const Batch
     state[entry.name] = {{DType::f32, entry.device_shape},
                          [&entry, &weights] { return in_device_layout(entry, weights, DType::f32); }};
   }
-  return fold(graph, state);
+  return Folder(graph, state).rebuild();
 }
 
 }  // namespace yoke

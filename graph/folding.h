@@ -11,11 +11,9 @@ struct FoldedGraph {
   LazyTensors state;
 };
 
-/// Folds into a convolution the batch norms and per-channel sums and products around it, and the convolutions
-/// and batch norms of the same input that are added to it. `state` is float32, and must outlive the result.
-FoldedGraph fold(const Graph& graph, const LazyTensors& state);
-
-/// The model without its auxiliary heads, from "images" to decoded "predictions". `weights` must outlive it.
+/// The model without its auxiliary heads, from "images" to decoded "predictions". Folds into a convolution
+/// the batch norms and per-channel sums and products around it, and the convolutions and batch norms of the
+/// same input that are added to it. `weights` must outlive the result.
 FoldedGraph fold_model(const Model& model, const StateDict& weights, const BatchShape& shape);
 
 }  // namespace yoke
