@@ -12,6 +12,7 @@ engine_sources = files(
   'io/choice_cache.cpp',
   'io/console.cpp',
   'io/files.cpp',
+  'io/output_folder.cpp',
   'io/quoting.cpp',
   'io/safetensors.cpp',
   'io/yaml_file.cpp',

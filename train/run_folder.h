@@ -1,8 +1,9 @@
 #pragma once
 
+#include <memory>
 #include <string>
 
-#include "engine/io/files.h"
+#include "engine/io/output_folder.h"
 
 namespace yoke {
 
@@ -17,6 +18,8 @@ struct RunLocation {
 
   /// Makes project/name or, if that is taken and may not be reused, name2, name3, ...
   fs::path create() const;
+  /// The same folder, locked.
+  std::unique_ptr<OutputFolder> open() const { return std::make_unique<OutputFolder>(create()); }
 };
 
 }  // namespace yoke

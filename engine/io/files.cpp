@@ -1,5 +1,6 @@
 #include "engine/io/files.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 #include <xxhash.h>
 
@@ -55,6 +56,16 @@ void write_file(const fs::path& path, const std::function<void(const Append&)>& 
     std::remove(draft.c_str());
     throw;
   }
+  sync_to_disk(fs::absolute(path).parent_path());
+}
+
+void sync_to_disk(const fs::path& path) {
+  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  const int error = descriptor < 0 || fsync(descriptor) != 0 ? errno : 0;
+  if (descriptor >= 0) close(descriptor);
+  // Some file systems cannot sync a folder, and one may be writable without being readable.
+  ensure(error == 0 || error == EINVAL || error == ENOTSUP || error == EACCES, "cannot write {}: {}",
+         path.string(), std::strerror(error));
 }
 
 void write_file(const fs::path& path, std::string_view contents) {

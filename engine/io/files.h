@@ -20,6 +20,8 @@ using Append = std::function<void(std::string_view piece, std::optional<size_t> 
 /// Writes what `produce` appends. Whatever happens meanwhile, `path` holds all of the old or all of the new.
 void write_file(const fs::path& path, const std::function<void(const Append&)>& produce);
 void write_file(const fs::path& path, std::string_view contents);
+/// Returns when a file's contents, or the names in a folder, would survive a power cut.
+void sync_to_disk(const fs::path& path);
 /// Removes what a killed process left of its writes in `folder`.
 void remove_drafts(const fs::path& folder);
 

@@ -1,3 +1,6 @@
+#include <algorithm>
+
+#include "engine/io/output_folder.h"
 #include "engine/io/safetensors.h"
 #include "tests/support/check_op.h"
 
@@ -38,6 +41,55 @@ TEST_CASE("a safetensors header cannot ask for more memory than its file has") {
     const std::string length = std::string(1, static_cast<char>(header.size())) + std::string(7, '\0');
     check_refused([&] { Safetensors::read(scratch.write("file", length + header)); }, {"shape"});
   }
+}
+
+TEST_CASE("an output folder replaces only what yoke wrote, and no input") {
+  const Scratch scratch;
+  const fs::path theirs = scratch.write("out/theirs.txt", "theirs");
+  const std::string odd = "labels/a, \n\xE9" + std::string(240, 'x') + ".txt";
+  for (const std::string text : {"first", "second"}) {
+    OutputFolder folder(scratch / "out");
+    for (const std::string& name : {odd, std::string("edited.txt"), std::string("input.txt")})
+      folder.write(name, text, OutputFolder::Survives::power_cut);
+  }
+  CHECK(read_file(scratch / "out" / odd, 10) == "second");
+  scratch.write("out/edited.txt", "secant");
+  fs::create_symlink(scratch / "out/input.txt", scratch / "source.txt");
+  fs::create_symlink(scratch / "absent", scratch / "out/link.txt");
+
+  OutputFolder folder(scratch / "out");
+  folder.protect(scratch / "source.txt");
+  for (const char* name : {"theirs.txt", "edited.txt", "input.txt", "link.txt", "labels"})
+    check_refused([&] { folder.write(name, "new"); }, {name});
+  folder.clear();
+  CHECK(read_file(theirs, 10) == "theirs");
+  CHECK(read_file(scratch / "out/edited.txt", 10) == "secant");
+  CHECK(read_file(scratch / "out/input.txt", 10) == "second");
+  CHECK(std::distance(fs::directory_iterator(scratch / "out"), {}) == 4);
+}
+
+TEST_CASE("an output folder has one holder, and keeps no trace of one that wrote nothing") {
+  const Scratch scratch;
+  {
+    OutputFolder folder(scratch / "out");
+    write_file(folder.draft("video.mp4").path(), "never committed");
+    check_refused([&] { const OutputFolder second(scratch / "out"); }, {"in use"});
+  }
+  CHECK(!exists(scratch / "out"));
+}
+
+TEST_CASE("a file's note is that of the contents that it has") {
+  const Scratch scratch;
+  OutputFolder folder(scratch / "out");
+  for (const std::string score : {"0.25", "0.5"}) {
+    OutputFolder::Draft draft = folder.draft("best");
+    write_file(draft.path(), "weights of " + score);
+    draft.commit(OutputFolder::Survives::kill, score);
+  }
+  CHECK(folder.note_of("best") == "0.5");
+  // As after a kill just before the second rename.
+  scratch.write("out/best", "weights of 0.25");
+  CHECK(OutputRecord(scratch / "out").note_of("best") == "0.25");
 }
 
 TEST_CASE("a write that fails leaves what was there, and no draft") {
