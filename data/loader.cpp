@@ -3,16 +3,23 @@
 #include <opencv2/core.hpp>
 
 #include <chrono>
+#include <deque>
 #include <future>
 
 #include "data/images.h"
+#include "engine/portable.h"
 
 namespace yoke {
 
-Loader::Loader(const ThreadPool& workers, size_t batch_bytes) : workers_(workers) {
+Loader::Loader(const ThreadPool& workers, size_t batch_bytes, int prefetch)
+    : workers_(workers), batches_(prefetch + 1) {
   // The work is already parallel by sample.
   cv::setNumThreads(0);
   for (Batch& batch : batches_) batch.pixels.resize(batch_bytes);
+}
+
+int Loader::prefetch_for(const ThreadPool& workers, int batch_size) {
+  return workers.size() == 1 ? 1 : 1 + static_cast<int>(ceil_div(workers.size(), batch_size));
 }
 
 size_t Loader::memory_needed(size_t batch_bytes, int workers, int side) {
@@ -37,21 +44,26 @@ void Loader::fill(const BatchRequest& request, const Render& render, Batch& batc
 
 void Loader::for_each(const std::vector<BatchRequest>& requests, const Render& render,
                       const std::function<bool(const BatchRequest&, const Batch&)>& use) {
-  // On an early end, the future's destructor waits for the batch in progress.
-  std::future<void> next;
+  // On an early end, the futures' destructors wait for the batches in progress.
+  std::deque<std::future<void>> rendering;
+  const auto buffer = [&](size_t index) -> Batch& { return batches_[index % batches_.size()]; };
   const auto start = [&](size_t index) {
-    if (index == requests.size()) return;
-    next =
-        std::async(std::launch::async, [&, index] { fill(requests[index], render, batches_.at(index % 2)); });
+    if (index >= requests.size()) return;
+    rendering.push_back(
+        std::async(std::launch::async, [this, &request = requests[index], &render, &batch = buffer(index)] {
+          fill(request, render, batch);
+        }));
   };
-  start(0);
+  const size_t prefetch = batches_.size() - 1;
+  for (size_t index = 0; index < prefetch; ++index) start(index);
   for (size_t index = 0; index < requests.size(); ++index) {
     const auto asked = std::chrono::steady_clock::now();
-    next.get();
+    rendering.front().get();
+    rendering.pop_front();
     const std::chrono::duration<double> waited = std::chrono::steady_clock::now() - asked;
     seconds_waited_ = index == 0 ? 0 : seconds_waited_ + waited.count();
-    start(index + 1);
-    if (!use(requests[index], batches_.at(index % 2))) return;
+    start(index + prefetch);
+    if (!use(requests[index], buffer(index))) return;
   }
 }
 

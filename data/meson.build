@@ -8,6 +8,7 @@ data_sources = files(
   'image_weights.cpp',
   'images.cpp',
   'loader.cpp',
+  'random_batch.cpp',
   'read/coco_file.cpp',
   'read/folders.cpp',
   'read/image_file.cpp',

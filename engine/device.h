@@ -11,6 +11,7 @@
 
 namespace yoke {
 
+class ChoiceCache;
 class Collectives;
 class Rendezvous;
 
@@ -50,8 +51,7 @@ class Backend {
   virtual DType fastest_dtype() const = 0;
   /// Of the types that users can choose.
   bool computes_in(DType dtype) const {
-    return dtype == DType::f32 || (dtype == DType::f64 && is_host()) || dtype == fastest_dtype() ||
-           (dtype == DType::f16 && fastest_dtype() == DType::bf16);
+    return dtype == DType::f32 || dtype == (is_host() ? DType::f64 : DType::f16) || dtype == fastest_dtype();
   }
 };
 
@@ -66,6 +66,8 @@ class Device : public Backend {
   /// Uninitialised. The device must outlive the memory.
   virtual std::shared_ptr<std::byte> allocate(size_t bytes) = 0;
   virtual size_t free_bytes() const = 0;
+  /// What this process holds on a GPU: its tensors, and the context, kernels and buffers of its libraries.
+  virtual size_t used_bytes() const { return 0; }
   /// `from` may be reused as soon as this returns.
   virtual void upload(void* to, std::span<const std::byte> from) = 0;
   /// Waits for all earlier work.
@@ -79,9 +81,12 @@ class Device : public Backend {
   virtual std::shared_ptr<Collectives> connect(Rendezvous& ranks) = 0;
   /// Has `prepare` choose between kernels by timing them, where there is a choice.
   virtual void enable_autotuning() {}
-  /// Sets aside what lets this many bytes of uploads overlap earlier work.
+  /// What self-checks have found on this card, driver and libraries. Null for a device that needs none.
+  virtual ChoiceCache* verdicts() { return nullptr; }
+  /// Sets aside what lets this many bytes of uploads overlap earlier work. Zero releases it.
   virtual void reserve_uploads(size_t /*bytes*/) {}
-  /// Returns a quicker way to repeat `work`, which only starts kernels, and always the same ones.
+  /// Returns a quicker way to repeat `work`, which only starts kernels, and always the same ones. `work` must
+  /// have run before, so that its kernels are loaded. Recording takes all the memory that a replay needs.
   virtual std::function<void()> record(std::function<void()> work) { return work; }
 };
 

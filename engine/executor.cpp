@@ -81,7 +81,7 @@ TensorView Program::view_of(ValueId id, std::byte* arena) const {
           info.type, place.pitch};
 }
 
-void Program::bind(std::byte* arena) {
+void Program::bind(std::byte* arena, bool records) {
   operands_.clear();
   for (const Node& node : plan_.graph.nodes()) {
     const int workspace = plan_.storage.workspaces[operands_.size()];
@@ -96,9 +96,8 @@ void Program::bind(std::byte* arena) {
   for (const auto& [name, id] : plan_.graph.sources()) {
     if (!state_.contains(name)) views_[id] = view_of(id, arena);
   }
-  run_ = [this] {
-    for (size_t step = 0; step < plan_.kernels.size(); ++step) run_step(step);
-  };
+  replay_ = {};
+  records_second_run_ = records;
 }
 
 void Program::upload(const std::string& input, std::span<const std::byte> bytes) const {
@@ -107,9 +106,32 @@ void Program::upload(const std::string& input, std::span<const std::byte> bytes)
   if (!bytes.empty()) device_->upload(view.data, bytes);
 }
 
+void Program::run_nodes() const {
+  for (size_t step = 0; step < plan_.kernels.size(); ++step) run_step(step);
+}
+
 void Program::run() const {
-  run_();
+  if (records_second_run_ && has_run_ && !replay_) record();
+  replay_ ? replay_() : run_nodes();
+  has_run_ = true;
   note_activity();
+}
+
+void Program::record() const {
+  replay_ = device_->record([this] { run_nodes(); });
+}
+
+void Program::run_to_the_end() const {
+  std::exception_ptr first_failure;
+  for (size_t step = 0; step < plan_.kernels.size(); ++step) {
+    try {
+      run_step(step);
+    } catch (const std::runtime_error&) {
+      if (!first_failure) first_failure = std::current_exception();
+    }
+  }
+  note_activity();
+  if (first_failure) std::rethrow_exception(first_failure);
 }
 
 void Program::run_step(size_t step) const {
@@ -134,15 +156,19 @@ const Node* Program::run_to_find_non_finite() const {
   return first;
 }
 
+const TensorView& Program::output_view(const std::string& output) const {
+  return views_.at(find_value(plan_.graph.outputs(), output));
+}
+
 HostTensor Program::download(const std::string& output) const {
-  const TensorView& view = views_.at(find_value(plan_.graph.outputs(), output));
+  const TensorView& view = output_view(output);
   HostTensor tensor(view.type);
   device_->download(tensor.bytes(), view.data);
   return tensor;
 }
 
 HostTensor Program::download_rows(const std::string& output, int64_t first, int64_t count) const {
-  const TensorView& view = views_.at(find_value(plan_.graph.outputs(), output));
+  const TensorView& view = output_view(output);
   ensure(first >= 0 && count >= 0 && first + count <= view.type.rows(), "those rows lie outside {}", output);
   HostTensor tensor({view.type.dtype, {count, view.pitch}});
   if (count > 0) {
@@ -153,7 +179,7 @@ HostTensor Program::download_rows(const std::string& output, int64_t first, int6
 }
 
 std::function<HostTensor()> Program::download_later(const std::string& output) const {
-  const TensorView& view = views_.at(find_value(plan_.graph.outputs(), output));
+  const TensorView& view = output_view(output);
   return [type = view.type, finish = device_->download_later(view.data, view.type.bytes())] {
     HostTensor tensor(type);
     finish(tensor.bytes());
@@ -184,10 +210,15 @@ void Executor::allocate(bool record) {
     bound_programs_ = 0;
   }
   for (; bound_programs_ < programs_.size(); ++bound_programs_) {
-    Program& program = programs_[bound_programs_];
-    program.bind(arena_.get());
-    if (record) program.run_ = device_.record(program.run_);
+    programs_[bound_programs_].bind(arena_.get(), record);
   }
+}
+
+void Executor::clear() {
+  device_.synchronize();
+  programs_.clear();
+  arena_.reset();
+  allocated_bytes_ = bound_programs_ = 0;
 }
 
 NamedTensors evaluate(Graph graph, Device& device, const NamedTensors& inputs, const Bindings& bindings,

@@ -24,10 +24,16 @@ class Program {
   /// Starts every node in order; on a GPU it returns before they finish.
   void run() const;
   void run_step(size_t step) const;
+  /// Goes on past a node that fails, so that other ranks are not left waiting, and throws the first failure.
+  void run_to_the_end() const;
+  /// From now on, `run` replays the program as a whole where the device can. It must have run before.
+  void record() const;
   /// Runs node by node, and returns the first whose results are not all finite; null if there is none.
   const Node* run_to_find_non_finite() const;
   HostTensor download(const std::string& output) const;
   HostTensor download_rows(const std::string& output, int64_t first, int64_t count) const;
+  /// Where an output lies on the device.
+  const TensorView& output_view(const std::string& output) const;
   /// For a small output: nothing waits until the result is called.
   std::function<HostTensor()> download_later(const std::string& output) const;
 
@@ -36,7 +42,8 @@ class Program {
  private:
   friend class Executor;
   Program(Plan plan, Device& device, const Bindings& bindings);
-  void bind(std::byte* arena);
+  void bind(std::byte* arena, bool records);
+  void run_nodes() const;
   TensorView view_of(ValueId id, std::byte* arena) const;
 
   Plan plan_;
@@ -44,7 +51,10 @@ class Program {
   Bindings state_;
   /// Of the inputs and the outputs.
   std::map<ValueId, TensorView> views_;
-  std::function<void()> run_;
+  /// Empty until the program is recorded.
+  mutable std::function<void()> replay_;
+  mutable bool has_run_ = false;
+  bool records_second_run_ = false;
   std::vector<Operands> operands_;
 };
 
@@ -58,8 +68,10 @@ class Executor {
   const Program& add(Plan plan, const Bindings& bindings = {});
   size_t arena_bytes() const;
   /// Refuses, giving the bytes needed and free, if the arena does not fit. Call it again after adding more.
-  /// With `record`, each program is replayed as a whole where the device can do that.
+  /// With `record`, each program records itself at its second run.
   void allocate(bool record = false);
+  /// Frees the arena and every program.
+  void clear();
   std::byte* arena() const { return arena_.get(); }
 
  private:

@@ -12,11 +12,13 @@
 #include "train/recipe/anchors.h"
 #include "train/report/reporter.h"
 #include "train/score/validation.h"
+#include "train/step/self_check.h"
 
 namespace yoke {
 namespace {
 
 constexpr int largest_automatic_batch = 1024;
+constexpr int default_cpu_workers = 8;
 /// In steps.
 constexpr int64_t longest_adamw_run = 10000;
 
@@ -71,7 +73,7 @@ std::vector<int> training_sizes(const JobOptions& options, int step) {
 
 }  // namespace
 
-Job::Job(JobOptions options, std::optional<int> classes, const Backend& backend)
+Job::Job(JobOptions options, std::optional<int> classes, Backend& backend)
     : options_(std::move(options)),
       checkpoint_(read_start(options_)),
       model_(choose_model(options_, checkpoint_, classes), choose_precision(options_.precision, backend)),
@@ -96,6 +98,7 @@ Job::Job(JobOptions options, std::optional<int> classes, const Backend& backend)
   require(!options_.quad || options_.batch_size < 0 || options_.batch_size % 4 == 0,
           "--quad makes one image of four, so --batch-size must be a multiple of 4, not {}",
           options_.batch_size);
+  if (options_.workers < 0) options_.workers = backend.is_host() ? default_cpu_workers : core_count();
   options_.workers = std::clamp(options_.workers, 1, core_count());
   const int ranks = options_.division.ranks;
   require(options_.batch_size < 0 || options_.batch_size >= ranks,

@@ -48,14 +48,15 @@ struct JobOptions {
   /// Of the batch, whose size is that of all ranks together.
   Division division;
   uint64_t seed = 0;
-  int workers = 8;
+  /// Negative for the default: every core beside a GPU, and at most 8 where the cores also train.
+  int workers = -1;
   std::optional<size_t> memory_limit;
 };
 
 class Job {
  public:
   /// `classes`, if given, replaces the model's own count.
-  Job(JobOptions options, std::optional<int> classes, const Backend& backend);
+  Job(JobOptions options, std::optional<int> classes, Backend& backend);
 
   /// With the sizes made usable and, after `settle_batch_size`, the batch size settled.
   const JobOptions& options() const { return options_; }

@@ -58,14 +58,15 @@ class Trainer {
         device_(device),
         group_(group),
         reporting_(reporting),
-        free_before_(device.free_bytes()),
         images_(data.training, job.options().image_size, false),
         sampler_(data.training, job.sampling()),
         schedule_(job.schedule(options.epochs, sampler_.batches_per_epoch(), job.options().batch_size)),
         validator_(job.model(), data.validation, job.validation_size(), job.options().batch_size,
                    plan.division),
-        loader_(workers, plan.batch_bytes),
-        planned_bytes_(plan.total_bytes()),
+        loader_(workers, plan.batch_bytes,
+                device.is_host() ? 1
+                                 : Loader::prefetch_for(
+                                       workers, std::max(1, plan.division.own(job.options().batch_size)))),
         spare_bytes_(plan.limit - plan.total_bytes()),
         runner_(job.model(), device, std::move(plan), job.take_start(data.names, &data.training),
                 options.replay),
@@ -74,7 +75,7 @@ class Trainer {
         dropped_steps_(runner_.dropped_steps()) {
     const size_t cached = cache_images({&images_, &validator_.images()}, job.options().image_caching,
                                        device.is_host() ? spare_bytes_ : no_limit, group);
-    if (device.is_host()) planned_bytes_ += cached;
+    planned_bytes_ = runner_.planned_bytes() + (device.is_host() ? cached : 0);
     for (int64_t batch = 0; batch < batches_done(); ++batch) last_settings_ = schedule_.next().settings;
   }
 
@@ -91,7 +92,7 @@ class Trainer {
             clock_.seconds(),
             static_cast<double>(trained_images_) / std::max(training_seconds_, 1e-9),
             planned_bytes_,
-            peak_bytes(device_, free_before_)};
+            peak_bytes(device_)};
   }
 
  private:
@@ -372,13 +373,12 @@ class Trainer {
   Device& device_;
   Group& group_;
   Reporting& reporting_;
-  size_t free_before_;
   ImageStore images_;
   Sampler sampler_;
   Schedule schedule_;
   Validator validator_;
   Loader loader_;
-  size_t planned_bytes_, spare_bytes_;
+  size_t planned_bytes_ = 0, spare_bytes_;
   Runner runner_;
   Progress progress_;
   int64_t first_batch_;

@@ -1,8 +1,8 @@
+#include "data/random_batch.h"
 #include "tests/support/testing.h"
 #include "train/job.h"
-#include "train/research/benchmark.h"
-#include "train/research/self_test.h"
 #include "train/step/runner.h"
+#include "train/step/self_check.h"
 
 namespace yoke {
 namespace {
@@ -21,7 +21,7 @@ TEST_CASE("a quad batch is planned for four samples an image, and has four times
   examples[0].outlines.resize(1);
   CHECK(job.workload(examples, {}, 8).training.max_boxes(2) == 8 * (18 + 20));
 
-  const Model model(self_test_model());
+  const Model model(self_check_model());
   const auto gradient = [&](const Workload& workload, double factor) {
     Runner runner(model, cpu(), plan_run(model, workload, cpu(), {}),
                   initial_state(model.layout().entries(), 0));

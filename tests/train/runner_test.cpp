@@ -1,13 +1,13 @@
 #include "train/step/runner.h"
 
+#include "data/random_batch.h"
 #include "engine/arena.h"
 #include "engine/backends.h"
 #include "engine/host_memory.h"
 #include "graph/shipped.h"
 #include "tests/support/testing.h"
-#include "train/research/benchmark.h"
-#include "train/research/self_test.h"
 #include "train/step/graphs.h"
+#include "train/step/self_check.h"
 
 namespace yoke {
 namespace {
@@ -62,7 +62,7 @@ TEST_CASE("device: a small step matches float64 on every device and in every pre
 
 TEST_CASE("device: replayed steps give the same bits as launched ones, with their losses read late") {
   Device& device = test_device();
-  const Model model(self_test_model(), device.fastest_dtype());
+  const Model model(self_check_model(), device.fastest_dtype());
   const std::set<BatchShape> shapes{{2, 32, 32}, {2, 48, 32}};
   const auto train = [&](bool replay, bool late) {
     Runner runner(model, device, plan_run(model, training_on(shapes, 6), device, {}),
@@ -82,7 +82,7 @@ TEST_CASE("device: replayed steps give the same bits as launched ones, with thei
 }
 
 TEST_CASE("micro-batches add up to the gradients of their parts") {
-  const Model model(self_test_model());
+  const Model model(self_check_model());
   const Batch whole = random_batch({5, 256, 256}, 2, 3, 0);
   const StateDict start = initial_state(model.layout().entries(), 0);
   const Workload workload = training_on({whole.shape}, 3);
@@ -110,7 +110,7 @@ TEST_CASE("micro-batches add up to the gradients of their parts") {
 
 TEST_CASE("300 steps over every size allocate nothing, and resident memory stays flat") {
   CountingDevice device;
-  const Model model(self_test_model());
+  const Model model(self_check_model());
   std::set<BatchShape> shapes;
   for (int size = 32; size <= 96; size += 8) shapes.insert({2, size, size});
   Runner runner(model, device, plan_run(model, training_on(shapes, 4), device, {}),
@@ -127,7 +127,7 @@ TEST_CASE("300 steps over every size allocate nothing, and resident memory stays
 }
 
 TEST_CASE("2000 boxes in each image all count, in bounded memory") {
-  const Model model(self_test_model());
+  const Model model(self_check_model());
   Batch batch = random_batch({2, 64, 64}, 2, 2000, 0);
   batch.labels[1].back() = {0, 0.06F, 0.06F, 0.12F, 0.12F};
   // Each thread adds scratch memory of its own.

@@ -3,7 +3,7 @@
 #include "engine/backends.h"
 #include "engine/io/console.h"
 #include "tools/yoke/commands.h"
-#include "train/research/self_test.h"
+#include "train/step/self_check.h"
 
 namespace yoke {
 namespace {

@@ -239,7 +239,7 @@ void add_size_flags(CLI::App& command, JobOptions& job) {
 
 void add_workers_flag(CLI::App& command, int& workers) {
   command.add_option("--workers", workers, "The most data-loading threads")
-      ->capture_default_str()
+      ->default_str(workers < 0 ? "all cores with a GPU, else 8" : std::to_string(workers))
       ->check(CLI::Range(0, 4096));
 }
 

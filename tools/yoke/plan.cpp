@@ -27,7 +27,7 @@ struct Target {
   bool guesses_workspaces = false;
 };
 
-Target choose_target(const PlanFlags& flags) {
+Target choose_target(const PlanFlags& flags, int ranks) {
   if (flags.gpu.empty()) {
     std::unique_ptr<Device> device = flags.device.open();
     Budget budget = Budget::of(*device, {});
@@ -35,7 +35,7 @@ Target choose_target(const PlanFlags& flags) {
     return {std::move(device), budget};
   }
   const GpuCard& card = *std::ranges::find(gpu_cards(), flags.gpu, &GpuCard::key);
-  const Budget budget = Budget::of_gpu(flags.job.memory_limit.value_or(card.memory_bytes));
+  const Budget budget = Budget::of_absent_gpu(flags.job.memory_limit.value_or(card.memory_bytes), ranks);
   try {
     return {describe_gpu(card), budget};
   } catch (const InputError& error) {
@@ -75,13 +75,14 @@ Json report_sizes(const RunPlan& plan, bool guesses_workspaces) {
 }
 
 Json run(const PlanFlags& flags) {
-  const Target target = choose_target(flags);
+  const int ranks = flags.ranks.processes(flags.device) * flags.ranks.options.machines.value_or(1);
+  const Target target = choose_target(flags, ranks);
   Backend& backend = *target.backend;
   std::optional<int> classes;
   if (!flags.data.empty()) classes = static_cast<int>(DatasetFile(flags.data).names().size());
   if (flags.job.single_class) classes = 1;
   JobOptions options = flags.job;
-  options.division.ranks = flags.ranks.processes(flags.device) * flags.ranks.options.machines.value_or(1);
+  options.division.ranks = ranks;
   Job job(options, classes, backend);
   const auto work_at = [&](int batch_size) {
     return job.imagined_workload(imagined_boxes, true, batch_size);

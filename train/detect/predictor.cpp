@@ -7,9 +7,11 @@
 #include <cmath>
 
 #include "data/images.h"
+#include "engine/io/console.h"
 #include "graph/fusing.h"
 #include "ops/candidates/op.h"
 #include "train/step/budget.h"
+#include "train/step/self_check.h"
 
 namespace yoke {
 
@@ -123,17 +125,21 @@ const Program* Predictor::program(Network& network, const BatchShape& shape) {
                                 {{&graph, graph.outputs().at("predictions")}});
   graph.output("candidates", kept[0]);
   graph.output("counts", kept[1]);
-  Plan plan = make_plan(std::move(graph), executor_.device(), {.arena_limit = arena_limit_});
-  if (plan.arena_bytes > arena_limit_) {
+  // A GPU stages two batches of images beside the arena.
+  const size_t staged = device().is_host() ? 0 : 2 * std::max(upload_bytes_, shape.bytes());
+  const size_t room = arena_limit_ - std::min(arena_limit_, staged);
+  Plan plan = make_plan(std::move(graph), executor_.device(), {.arena_limit = room});
+  if (plan.arena_bytes > room) {
     require(
         shape.images > 1,
         "one image of {}x{} needs {} beside the program and the weights, and {} is left; lower --img-size{}",
-        shape.width, shape.height, format_bytes(plan.arena_bytes), format_bytes(arena_limit_),
+        shape.width, shape.height, format_bytes(plan.arena_bytes), format_bytes(room),
         options_.memory_limit ? " or raise --memory-limit" : "");
     return nullptr;
   }
   entry->second = &executor_.add(std::move(plan), network.state);
-  executor_.allocate();
+  if (shape.bytes() > upload_bytes_) executor_.device().reserve_uploads(upload_bytes_ = shape.bytes());
+  executor_.allocate(true);
   return entry->second;
 }
 
@@ -180,10 +186,22 @@ std::vector<Candidates> Predictor::predict(const BatchShape& shape, std::span<co
                                            {.scale = 0.83, .mirrored = true},
                                            {.scale = 0.67, .drops_first_level = true}};
   std::vector<Candidates> results(shape.images);
-  for (const auto& network : networks_) {
-    for (const View& view : options_.augment ? augmented : plain) {
-      add_view(*network, view, shape, pixels, results);
+  try {
+    for (const auto& network : networks_) {
+      for (const View& view : options_.augment ? augmented : plain) {
+        add_view(*network, view, shape, pixels, results);
+      }
     }
+  } catch (const InputError&) {
+    throw;
+  } catch (const std::runtime_error&) {
+    // A GPU loads kernels and graphs beside the arena as new shapes come.
+    if (!may_have_run_short(device()) || executor_.arena_bytes() == 0) throw;
+    arena_limit_ = executor_.arena_bytes() / 2;
+    say("Planning again with less memory, since {} ran short.", device().name());
+    for (const auto& network : networks_) network->programs.clear();
+    executor_.clear();
+    return predict(shape, pixels);
   }
   return results;
 }

@@ -59,6 +59,7 @@ class Predictor {
   Executor executor_;
   /// What the budget leaves for the arena.
   size_t arena_limit_;
+  size_t upload_bytes_ = 0;
 };
 
 }  // namespace yoke

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <climits>
 
+#include "data/random_batch.h"
 #include "engine/io/console.h"
 #include "graph/fusing.h"
 #include "train/step/runner.h"
@@ -12,7 +13,7 @@ namespace {
 
 /// About what a mosaic of COCO images has.
 constexpr int boxes_per_image = 16;
-/// The second step is where a GPU captures its graphs.
+/// In inference, the second step is where a GPU captures its graph.
 constexpr int warmup_steps = 3;
 
 struct Bench {
@@ -20,7 +21,6 @@ struct Bench {
   Device& device;
   Job& job;
   Budget budget;
-  size_t free_before;
   BenchmarkResult result = {};
 
   BenchmarkResult run() {
@@ -40,7 +40,7 @@ struct Bench {
     }
     std::ranges::sort(times);
     result.seconds_per_step = (times[times.size() / 2] + times[(times.size() - 1) / 2]) / 2;
-    result.peak_bytes = peak_bytes(device, free_before);
+    result.peak_bytes = peak_bytes(device);
   }
 
   void time_training() {
@@ -55,10 +55,10 @@ struct Bench {
     RunPlan plan = plan_or_refuse(model, workload, device, budget);
     const Plan& part = plan.sizes[0].largest();
     result.batch_size = shape.images;
-    result.planned_bytes = plan.total_bytes();
     result.flops = (part.graph.flops() - part.repeated_flops) * shape.images /
                    std::max(1, plan.division.own(plan.sizes[0].parts[0]));
     Runner runner(model, device, std::move(plan), job.take_start(), options.replay);
+    result.planned_bytes = runner.planned_bytes();
     const BatchShape own = runner.own_part({std::vector<int>(shape.images), shape}).shape;
     const Batch batch = random_batch(own, model.file().classes, boxes_per_image, job.options().seed);
 
@@ -88,6 +88,7 @@ struct Bench {
     Executor executor(device);
     const Program& program =
         executor.add(make_plan(std::move(folded.graph), device), upload_all(std::move(folded.state), device));
+    device.reserve_uploads(shape.bytes());
     executor.allocate(options.replay);
     result.planned_bytes = executor.arena_bytes();
     const Batch batch = random_batch(shape, 1, 0, job.options().seed);
@@ -108,25 +109,10 @@ struct Bench {
 
 }  // namespace
 
-Batch random_batch(const BatchShape& shape, int classes, int boxes, uint64_t seed) {
-  Random random(seed, "random batch");
-  Batch batch{shape, std::vector<uint8_t>(shape.bytes()), std::vector<std::vector<Label>>(shape.images)};
-  for (uint8_t& byte : batch.pixels) byte = static_cast<uint8_t>(random.bits());
-  const auto draw = [&](double low, double high) { return static_cast<float>(random.uniform(low, high)); };
-  for (std::vector<Label>& labels : batch.labels) {
-    for (int i = 0; i < boxes; ++i) {
-      labels.push_back(
-          {random.below(classes), draw(0.2, 0.8), draw(0.2, 0.8), draw(0.02, 0.4), draw(0.02, 0.4)});
-    }
-  }
-  return batch;
-}
-
 BenchmarkResult benchmark(const BenchmarkOptions& options, Device& device, int ranks_on_machine) {
-  const size_t free_before = device.free_bytes();
   Job job(options.job, {}, device);
   const Budget budget = Budget::of(device, job.options().memory_limit, ranks_on_machine);
-  return Bench{options, device, job, budget, free_before}.run();
+  return Bench{options, device, job, budget}.run();
 }
 
 }  // namespace yoke

@@ -30,7 +30,4 @@ struct BenchmarkResult {
 
 BenchmarkResult benchmark(const BenchmarkOptions& options, Device& device, int ranks_on_machine = 1);
 
-/// Noise with `boxes` random labels in each image.
-Batch random_batch(const BatchShape& shape, int classes, int boxes, uint64_t seed);
-
 }  // namespace yoke

@@ -4,12 +4,12 @@
 
 #include <algorithm>
 
+#include "data/random_batch.h"
 #include "data/samples.h"
 #include "data/warnings.h"
 #include "engine/io/console.h"
 #include "engine/spelling.h"
 #include "ops/arithmetic/op.h"
-#include "train/research/benchmark.h"
 #include "train/step/graphs.h"
 #include "train/step/runner.h"
 

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "data/random_batch.h"
 #include "engine/spelling.h"
 #include "graph/modules.h"
 #include "ops/activation/op.h"
@@ -13,7 +14,6 @@
 #include "ops/concat/op.h"
 #include "ops/examples.h"
 #include "ops/layout/op.h"
-#include "train/research/benchmark.h"
 #include "train/step/runner.h"
 
 namespace yoke {

@@ -1,6 +1,7 @@
 #include "train/score/validation.h"
 
 #include <algorithm>
+#include <future>
 
 #include "data/sampler.h"
 #include "data/samples.h"
@@ -71,19 +72,32 @@ ValidationResult Validator::run(Runner& runner, Loader& loader, Group* group) co
   ValidationResult result;
   result.confident.resize(examples.size());
   const auto render = [&](int example, cv::Mat& image) { return render_plain(images_, example, image); };
+  const auto score = [&](std::span<const int> indices, const BatchShape& shape,
+                         const std::vector<CandidateRows>& images) {
+    std::vector<std::vector<Detection>> found(indices.size());
+    loader.workers().run(std::ssize(indices), [&](int64_t i, int /*thread*/) {
+      found[i] = in_own_pixels(suppress(images[i].values, classes_, nms_), images_, indices[i], shape);
+      result.confident[indices[i]] = confident_part(found[i]);
+    });
+    for (size_t i = 0; i < indices.size(); ++i) scorer.add_image(found[i], truths_of(examples[indices[i]]));
+  };
+  // The workers score one batch while the device runs the next.
+  std::future<void> scoring = std::async(std::launch::deferred, [] {});
   loader.for_each(batches_, render, [&](const BatchRequest& request, const Batch& batch) {
-    const LossParts loss = runner.predict(batch, [&](int image, const HostTensor& candidates) {
-      if (image >= std::ssize(request.examples)) return;
-      const int index = request.examples[image];
-      const std::vector<Detection> detections =
-          in_own_pixels(suppress(candidates.as<float>(), classes_, nms_), images_, index, batch.shape);
-      scorer.add_image(detections, truths_of(examples[index]));
-      result.confident[index] = confident_part(detections);
+    const LossParts loss = runner.predict(batch, [&](int first, std::vector<CandidateRows> images) {
+      // Blank images fill up the last batch.
+      const std::span<const int> rest =
+          std::span(request.examples).subspan(std::min<size_t>(first, request.examples.size()));
+      const std::span<const int> indices = rest.first(std::min(rest.size(), images.size()));
+      if (images.front().owner == nullptr) return score(indices, batch.shape, images);
+      scoring.get();
+      scoring = std::async(std::launch::async, score, indices, batch.shape, std::move(images));
     });
     const double share = static_cast<double>(request.examples.size()) / static_cast<double>(examples.size());
     for (size_t i = 0; i < loss.size(); ++i) result.loss.at(i) += share * loss.at(i);
     return true;
   });
+  scoring.get();
   if (group != nullptr) merge_ranks(*group, scorer, result);
   result.metrics = scorer.finish();
   return result;

@@ -225,6 +225,9 @@ RunPlan plan_or_refuse(const Model& model, const Workload& workload, Backend& ba
         "statistics are now per micro-batch.",
         format_bytes(plan.limit), plan.micro_batches());
   }
+  plan.plan_again = [&model, workload, &backend](const Budget& less) {
+    return plan_or_refuse(model, workload, backend, less);
+  };
   return plan;
 }
 

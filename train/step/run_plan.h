@@ -77,6 +77,8 @@ struct RunPlan {
   /// The largest batch of images.
   size_t batch_bytes = 0;
   size_t limit = no_limit;
+  /// Plans the same work within another budget, or refuses. A GPU that runs short at start-up calls it.
+  std::function<RunPlan(const Budget&)> plan_again;
 
   size_t fixed_bytes() const { return weight_bytes + optimizer_bytes + reserve_bytes; }
   size_t arena_bytes() const;

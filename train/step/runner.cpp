@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "engine/host_memory.h"
+#include "engine/io/console.h"
 #include "engine/io/files.h"
 #include "ops/collective/op.h"
 #include "ops/optimizer/op.h"
@@ -19,6 +20,12 @@ constexpr double first_loss_scale = 65536;
 
 constexpr size_t label_upload_bytes = 1 << 20;
 
+constexpr size_t most_headroom = size_t{4} << 30;
+
+struct RanShort : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
 constexpr const char* saved_weights = "training/weights/";
 /// For each buffer in the velocity.
 constexpr std::array saved_moments{"training/velocity/", "training/square/"};
@@ -27,6 +34,25 @@ constexpr const char* saved_scaler = "training/scaler";
 void add_share(const HostTensor& parts, double share, LossParts& total) {
   const std::vector<double> values = parts.to_doubles();
   for (size_t i = 0; i < total.size(); ++i) total.at(i) += share * values[i];
+}
+
+std::vector<CandidateRows> candidates_of(const Program& program, const Device& device) {
+  const TensorView& all = program.output_view("candidates");
+  const HostTensor counts = program.download("counts");
+  std::vector<CandidateRows> images;
+  for (const int count : counts.as<int>()) {
+    const int64_t first_row = std::ssize(images) * all.type.shape[1];
+    if (device.is_host() && all.type.dtype == DType::f32) {
+      const float* first = static_cast<const float*>(all.data) + first_row * all.pitch;
+      images.push_back({{first, first + count * all.pitch}, nullptr});
+      continue;
+    }
+    HostTensor rows = program.download_rows("candidates", first_row, count);
+    const auto owner = std::make_shared<const HostTensor>(
+        all.type.dtype == DType::f32 ? std::move(rows) : rows.cast(DType::f32));
+    images.push_back({owner->as<float>(), owner});
+  }
+  return images;
 }
 
 Plan without_gradient_sums(Plan plan) {
@@ -67,21 +93,73 @@ Runner::Runner(const Model& model, Device& device, RunPlan plan, StateDict start
                          {device, trained},
                          {device, velocity_type(model, plan.optimizer)},
                          {device, {real, {OptimizerStep::scaler_count}}}};
-    update_ = &executor_.add(std::move(*plan.update), bindings(true));
-    if (plan.averaging) averaging_ = &executor_.add(std::move(*plan.averaging), bindings(true));
   }
-  add_programs(plan.sizes);
   load(start);
-  if (device.is_host()) start.clear();
+  if (!device.is_host()) {
+    start_on_gpu(std::move(plan), replay);
+    // Warming up has trained on blank images.
+    load(start);
+    return;
+  }
+  add_programs(plan);
+  start.clear();
   release_freed_memory();
-  device.reserve_uploads(plan.batch_bytes + label_upload_bytes);
-  executor_.allocate(replay);
-  if (device.is_host() || !training_) return;
-  rehearse();
-  load(start);
+  executor_.allocate();
 }
 
-void Runner::add_programs(std::vector<SizePlan>& sizes) {
+void Runner::start_on_gpu(RunPlan plan, bool replay) {
+  Device& device = executor_.device();
+  for (size_t more_headroom = gpu_headroom;; more_headroom *= 2) {
+    add_programs(plan);
+    try {
+      together([&] {
+        try {
+          device.reserve_uploads(plan.batch_bytes + label_upload_bytes);
+          executor_.allocate();
+        } catch (const std::runtime_error& error) {
+          throw RanShort(error.what());
+        }
+      });
+      if (training_) warm_up(replay);
+      together([&] {
+        if (device.used_bytes() > plan.limit) throw RanShort("its libraries took it past --memory-limit");
+      });
+      return;
+    } catch (const RanShort& shortage) {
+      ensure(plan.plan_again && more_headroom <= most_headroom, "{} ran short of memory at start-up: {}",
+             device.name(), shortage.what());
+      say("Planning again with less memory, since a GPU ran short at start-up: {}.", shortage.what());
+    }
+    executor_.clear();
+    device.reserve_uploads(0);
+    // What the libraries have loaded by now is measured too. The state stays, but a plan counts it itself.
+    Budget budget = Budget::of(device, plan.limit);
+    budget.base = budget.base + more_headroom - plan.weight_bytes - plan.optimizer_bytes;
+    plan = plan.plan_again(budget);
+  }
+}
+
+void Runner::together(const std::function<void()>& work) const {
+  std::optional<std::string> shortage;
+  try {
+    work();
+    executor_.device().synchronize();
+  } catch (const RanShort& error) {
+    shortage = error.what();
+  } catch (const std::runtime_error& error) {
+    if (!may_have_run_short(executor_.device())) throw;
+    shortage = error.what();
+    // The other ranks' sums may need the work that is still queued.
+    executor_.device().synchronize();
+  }
+  if (division_.agree(shortage ? 1 : 0) > 0) throw RanShort(shortage.value_or("that of another rank"));
+}
+
+void Runner::add_programs(RunPlan& plan) {
+  planned_bytes_ = plan.total_bytes();
+  parts_.clear();
+  if (plan.update) update_ = &executor_.add(std::move(*plan.update), bindings(true));
+  if (plan.averaging) averaging_ = &executor_.add(std::move(*plan.averaging), bindings(true));
   for (const bool for_training : {false, true}) {
     if (for_training && !training_) continue;
     const Bindings bound = bindings(for_training);
@@ -89,7 +167,7 @@ void Runner::add_programs(std::vector<SizePlan>& sizes) {
       narrowings_[for_training] =
           &executor_.add(make_plan(narrowing_graph(model_), executor_.device()), bound);
     }
-    for (SizePlan& size : sizes) {
+    for (SizePlan& size : plan.sizes) {
       if (size.training == for_training) add_parts(size, bound);
     }
   }
@@ -116,22 +194,39 @@ void Runner::add_parts(SizePlan& size, const Bindings& bound) {
   }
 }
 
-void Runner::rehearse() {
-  for (const auto& [key, split] : parts_) {
-    const BatchShape shape{split.back().first + split.back().images, key.first.height, key.first.width};
-    const Batch blank{shape, std::vector<uint8_t>(shape.bytes()),
-                      std::vector<std::vector<Label>>(shape.images)};
-    choose_weights(key.second);
-    // A program is recorded on its second run.
-    for (int time = 0; time < 2; ++time) {
+void Runner::warm_up(bool replay) {
+  using Stage = std::function<void(const std::function<void()>&)>;
+  const Stage with_all_ranks = [this](const std::function<void()>& work) { together(work); };
+  const Stage alone = [](const std::function<void()>& work) { work(); };
+  const auto warm = [&](const Program& program, const Stage& stage, const std::function<void()>& feed) {
+    stage([&] {
+      feed();
+      program.run_to_the_end();
+    });
+    if (replay) stage([&] { program.record(); });
+  };
+  const auto warm_parts = [&](bool for_training, const Stage& stage) {
+    std::set<const Program*> warmed;
+    for (const auto& [key, split] : parts_) {
+      if (key.second != for_training) continue;
+      const BatchShape shape{split.back().first + split.back().images, key.first.height, key.first.width};
+      const Batch blank{shape, std::vector<uint8_t>(shape.bytes()),
+                        std::vector<std::vector<Label>>(shape.images)};
       for (const Part& part : split) {
-        run(*part.program, part, blank);
-        if (part.unsummed != part.program) run(*part.unsummed, part, blank);
+        for (const Program* program : {part.program, part.unsummed}) {
+          if (warmed.insert(program).second) warm(*program, stage, [&] { upload(*program, part, blank); });
+        }
       }
     }
-  }
-  for (int time = 0; time < 2; ++time) step({});
-  executor_.device().synchronize();
+  };
+  // Ranks validate different shapes, so they can only meet after all of those.
+  together([&] {
+    for (const auto& [for_training, narrowing] : narrowings_) warm(*narrowing, alone, [] {});
+    warm_parts(false, alone);
+  });
+  warm_parts(true, with_all_ranks);
+  if (averaging_ != nullptr) warm(*averaging_, with_all_ranks, [] {});
+  warm(*update_, with_all_ranks, [this] { upload_settings({}); });
 }
 
 void Runner::load(const StateDict& start) {
@@ -218,7 +313,7 @@ const std::vector<Runner::Part>& Runner::parts(const BatchShape& shape, bool for
   return found->second;
 }
 
-void Runner::run(const Program& program, const Part& part, const Batch& batch) const {
+void Runner::upload(const Program& program, const Part& part, const Batch& batch) const {
   const size_t image_bytes = batch.shape.image_bytes();
   program.upload(
       "images",
@@ -227,7 +322,6 @@ void Runner::run(const Program& program, const Part& part, const Batch& batch) c
        label_tensors(std::span(batch.labels).subspan(part.first, part.images), average_.type().dtype)) {
     program.upload(name, tensor.bytes());
   }
-  start_(program);
 }
 
 BatchRequest Runner::own_part(const BatchRequest& whole) const {
@@ -262,7 +356,8 @@ std::function<LossParts()> Runner::add_gradient(const Batch& batch, const BatchS
   const std::vector<Part>& split = parts(whole, true);
   for (const Part& part : split) {
     const Program& program = sums && &part == &split.back() ? *part.program : *part.unsummed;
-    run(program, part, batch);
+    upload(program, part, batch);
+    start_(program);
     losses.emplace_back(program.download_later("loss"), part.share);
   }
   return [losses] {
@@ -290,12 +385,16 @@ Runner::Inspection Runner::inspect_weights() const {
   return result;
 }
 
-void Runner::step(const StepSettings& settings) {
-  average_statistics();
+void Runner::upload_settings(const StepSettings& settings) const {
   const std::array<double, OptimizerStep::setting_count> values{
       settings.rates[0], settings.rates[1], settings.rates[2], settings.momentum, settings.average_keep};
   update_->upload("settings",
                   HostTensor({average_.type().dtype, {OptimizerStep::setting_count}}, values).bytes());
+}
+
+void Runner::step(const StepSettings& settings) {
+  average_statistics();
+  upload_settings(settings);
   start_(*update_);
   narrowed_for_training_ = true;
 }
@@ -312,20 +411,15 @@ double Runner::loss_scale() const {
   return training().scaler.download().to_doubles()[OptimizerStep::loss_scale];
 }
 
-LossParts Runner::predict(const Batch& batch,
-                          const std::function<void(int image, const HostTensor& candidates)>& use) {
+LossParts Runner::predict(
+    const Batch& batch, const std::function<void(int first_image, std::vector<CandidateRows> images)>& use) {
   choose_weights(false);
   LossParts loss{};
   for (const Part& part : parts(batch.shape, false)) {
-    run(*part.program, part, batch);
+    upload(*part.program, part, batch);
+    start_(*part.program);
     add_share(part.program->download("loss"), part.share, loss);
-    const HostTensor counts = part.program->download("counts");
-    const Graph& graph = part.program->plan().graph;
-    const int64_t rows = graph.values()[graph.outputs().at("candidates")].type.shape[1];
-    for (int image = 0; image < part.images; ++image) {
-      use(part.first + image,
-          part.program->download_rows("candidates", image * rows, counts.as<int>()[image]).cast(DType::f32));
-    }
+    use(part.first, candidates_of(*part.program, executor_.device()));
   }
   return loss;
 }

@@ -15,12 +15,23 @@ namespace yoke {
 /// Box, objectness and class.
 using LossParts = std::array<double, 3>;
 
+/// One image's rows of centre, size, objectness and class probabilities.
+struct CandidateRows {
+  std::span<const float> values;
+  /// Null where the values lie in a CPU's arena, and so last only until its next program runs.
+  std::shared_ptr<const HostTensor> owner;
+};
+
 /// A model's state on a device, with a program for every shape of a plan. All its memory is taken when it
 /// is made. On a GPU, only `predict`, the late results and the reading of state wait for the device.
 class Runner {
  public:
-  /// `plan` must have been made for `device`. With `replay`, a GPU runs each program as one CUDA graph.
+  /// `plan` must have been made for `device`. With `replay`, a GPU runs each program as one CUDA graph. If a
+  /// GPU runs short while it loads the programs, all ranks plan again with less.
   Runner(const Model& model, Device& device, RunPlan plan, StateDict start, bool replay = true);
+
+  /// Of the plan that is in use.
+  size_t planned_bytes() const { return planned_bytes_; }
 
   /// What this rank must load of a training batch that all ranks share.
   BatchRequest own_part(const BatchRequest& whole) const;
@@ -43,10 +54,9 @@ class Runner {
   /// What the gradient is multiplied by; 1 except in float16.
   double loss_scale() const;
 
-  /// Runs the averaged weights. `use` gets each image's rows of centre, size, objectness and class
-  /// probabilities.
+  /// Runs the averaged weights. `use` gets the candidates of each micro-batch's images.
   LossParts predict(const Batch& batch,
-                    const std::function<void(int image, const HostTensor& candidates)>& use);
+                    const std::function<void(int first_image, std::vector<CandidateRows> images)>& use);
 
   struct Inspection {
     uint64_t digest = 0;
@@ -80,16 +90,21 @@ class Runner {
   using Key = std::pair<BatchShape, bool>;
 
   const Training& training() const;
-  void add_programs(std::vector<SizePlan>& sizes);
+  /// Replaces all programs by those of `plan`, from which it moves them.
+  void add_programs(RunPlan& plan);
   void add_parts(SizePlan& size, const Bindings& bound);
-  /// A GPU loads kernels and builds graphs at their first use, which can fail. This makes that use now.
-  void rehearse();
+  void start_on_gpu(RunPlan plan, bool replay);
+  /// A GPU takes memory for kernels and graphs at their first use. This makes that use now.
+  void warm_up(bool replay);
+  /// Every rank calls this at the same point. If `work` runs short on any of them, all throw RanShort.
+  void together(const std::function<void()>& work) const;
   void load(const StateDict& start);
   Bindings bindings(bool for_training) const;
   /// Makes the 16-bit filters those of the trained or of the averaged weights.
   void choose_weights(bool for_training);
   const std::vector<Part>& parts(const BatchShape& shape, bool for_training) const;
-  void run(const Program& program, const Part& part, const Batch& batch) const;
+  void upload(const Program& program, const Part& part, const Batch& batch) const;
+  void upload_settings(const StepSettings& settings) const;
 
   const Model& model_;
   Division division_;
@@ -102,6 +117,7 @@ class Runner {
   std::map<bool, const Program*> narrowings_;
   std::function<void(const Program&)> start_ = &Program::run;
   std::optional<bool> narrowed_for_training_;
+  size_t planned_bytes_ = 0;
 };
 
 /// The inputs "targets" and "starts" of a detection loss, for these images' labels.
