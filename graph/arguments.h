@@ -20,6 +20,7 @@ class Arguments {
   Arguments() = default;
   explicit Arguments(std::vector<Argument> values) : values_(std::move(values)) {}
 
+  size_t size() const { return values_.size(); }
   bool has(size_t index) const { return index < values_.size() && values_[index].text != "None"; }
   void allow_at_most(size_t count) const;
 

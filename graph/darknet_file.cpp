@@ -12,6 +12,53 @@ namespace {
 
 constexpr size_t max_sections = 4000;
 constexpr int largest = 65536;
+constexpr int largest_side = 8192;
+
+/// What any layer may have, and only training heeds.
+const std::set<std::string> layer_training_keys{"burnin_update", "dont_update",  "learning_rate",
+                                                "onlyforward",   "stopbackward", "train_only_bn"};
+/// Those of [net] and [yolo] that tune Darknet's own trainer, for which yoke's flags and hyperparameters
+/// stand. docs/models.md lists them.
+const std::set<std::string> recipe_keys{"batch",
+                                        "subdivisions",
+                                        "max_batches",
+                                        "learning_rate",
+                                        "momentum",
+                                        "decay",
+                                        "burn_in",
+                                        "policy",
+                                        "steps",
+                                        "scales",
+                                        "power",
+                                        "sgdr_cycle",
+                                        "sgdr_mult",
+                                        "ema_alpha",
+                                        "angle",
+                                        "hue",
+                                        "saturation",
+                                        "exposure",
+                                        "mosaic",
+                                        "letter_box",
+                                        "jitter",
+                                        "random",
+                                        "resize",
+                                        "resize_step",
+                                        "num",
+                                        "max",
+                                        "ignore_thresh",
+                                        "truth_thresh",
+                                        "iou_thresh",
+                                        "iou_loss",
+                                        "iou_normalizer",
+                                        "obj_normalizer",
+                                        "cls_normalizer",
+                                        "max_delta",
+                                        "objectness_smooth",
+                                        "nms_kind",
+                                        "beta_nms",
+                                        "max_chart_loss",
+                                        "loss_scale",
+                                        "use_cuda_graph"};
 
 /// Calls `use(number, line)` with each line that says something, without its blanks, as Darknet reads it.
 void for_each_line(std::string_view text, const std::function<bool(int, const std::string&)>& use) {
@@ -76,14 +123,26 @@ class Section {
     return values[0];
   }
 
-  /// A key that was not read might change the network.
-  void refuse_other_keys() const {
-    static const std::set<std::string> for_training{"stopbackward", "learning_rate", "train_only_bn",
-                                                    "dont_update", "onlyforward"};
-    for (const auto& [key, entry] : entries_) {
-      require(read_.contains(key) || for_training.contains(key), "{}: yoke's {} has no {:?}", entry.where,
-              name, key.substr(0, 80));
+  /// Whether the key is there with that value.
+  bool has(const std::string& key, double value) const {
+    if (!has(key)) return false;
+    const std::string& text = entries_.at(key).value;
+    double given = NAN;
+    return std::from_chars(text.data(), text.data() + text.size(), given).ptr == text.data() + text.size() &&
+           given == value;
+  }
+  /// The same, but then it counts as read.
+  bool takes(const std::string& key, double value) const {
+    if (has(key, value)) read_.insert(key);
+    return has(key, value);
+  }
+
+  std::vector<std::string> unread_keys() const {
+    std::vector<std::string> keys;
+    for (const auto& entry : entries_) {
+      if (!read_.contains(entry.first)) keys.push_back(entry.first);
     }
+    return keys;
   }
 
  private:
@@ -129,6 +188,35 @@ void add(std::vector<Argument>& arguments, const Each&... values) {
   (arguments.push_back({fmt::format("{}", values)}), ...);
 }
 
+/// An unread key might change the network, and is refused. One that can change only training is refused then.
+void check_unread_keys(const Section& section, ModelFile& file) {
+  const bool is_layer = section.name != "[net]" && section.name != "[yolo]";
+  for (const std::string& key : section.unread_keys()) {
+    require(!is_layer || layer_training_keys.contains(key), "{}: yoke's {} has no {:?}", section.place(key),
+            section.name, key.substr(0, 80));
+    // A layer's rate is a factor, and all else is off at zero.
+    const bool is_rate = key == "learning_rate" && section.name != "[net]";
+    const bool is_idle = is_rate ? section.has(key, 1) : section.has(key, 0) || recipe_keys.contains(key);
+    if (is_idle || !file.why_untrainable.empty()) continue;
+    file.why_untrainable =
+        fmt::format("{}: yoke cannot train with {:?}; remove that line{}", section.place(key),
+                    (key + "=" + section.word(key, "")).substr(0, 80),
+                    is_layer ? ". stopbackward=1 and --freeze keep layers as they are" : "");
+  }
+}
+
+/// Labels may depend on a side or a colour, so augmentation that the file turns off stays off.
+std::string hyperparameters_of(const Section& net) {
+  std::string text;
+  if (net.takes("flip", 0)) text += "fliplr: 0\n";
+  if (net.takes("flip", 1)) text += "fliplr: 0.5\n";
+  if (net.takes("mosaic", 0)) text += "mosaic: 0\n";
+  if (net.takes("hue", 0)) text += "hsv_h: 0\n";
+  if (net.takes("saturation", 1)) text += "hsv_s: 0\n";
+  if (net.takes("exposure", 1)) text += "hsv_v: 0\n";
+  return text;
+}
+
 class Reader {
  public:
   explicit Reader(ModelFile& file) : file_(file), keeps_classes_(file.classes == 0) {}
@@ -167,8 +255,12 @@ class Reader {
     } else {
       require(section.name == "[avgpool]", "{}: yoke has no section {:?}", section.where, section.name);
     }
-    // The other keys of [yolo] set C Darknet's loss.
-    if (section.name != "[yolo]") section.refuse_other_keys();
+    // A larger number lasts only for so many iterations, which a static graph cannot follow.
+    if (section.takes("stopbackward", 1)) {
+      for (LayerSpec& earlier : file_.layers) earlier.is_frozen = earlier.freezes_norms = true;
+      layer.is_frozen = true;
+    }
+    check_unread_keys(section, file_);
     layer.arguments = Arguments(std::move(arguments));
     file_.layers.push_back(std::move(layer));
   }
@@ -243,16 +335,45 @@ bool is_darknet_file(std::string_view text) {
 void read_darknet_file(ModelFile& file) {
   const std::vector<Section> sections = read_sections(file.source);
   const Section& net = sections[0];
-  if (file.dialect == nullptr)
-    file.dialect = &find_dialect(net.word("dialect", "darknet"), net.place("dialect"));
+  const std::string dialect = net.word("dialect", "darknet");
+  if (file.dialect == nullptr) file.dialect = &find_dialect(dialect, net.place("dialect"));
   require(file.dialect == &darknet_dialect || file.dialect == &native_darknet_dialect,
           "{}: a .cfg file is in the dialect darknet or darknet-native, not {}", file.source.name,
           file.dialect->name);
   file.input_channels = net.integer("channels", 3, 1, max_input_channels);
+  file.norm_epsilon =
+      net.has("norm_epsilon") ? net.numbers("norm_epsilon", 1e-12, 1)[0] : file.dialect->norm_epsilon;
+  if (const int side =
+          std::max(net.integer("width", 0, 0, largest_side), net.integer("height", 0, 0, largest_side));
+      side > 0)
+    file.image_size = side;
+  file.hyperparameters = hyperparameters_of(net);
+  check_unread_keys(net, file);
   Reader reader(file);
   for (size_t i = 1; i < sections.size(); ++i)
     reader.read(sections[i], i + 1 < sections.size() ? &sections[i + 1] : nullptr);
   require(!file.anchors.empty(), "{} has no [yolo] section", file.source.name);
+}
+
+std::string upgraded_darknet_text(std::string_view stored) {
+  static const std::map<std::string, std::set<std::string>> keys_then_read{
+      {"[net]", {"dialect", "channels"}},
+      {"[network]", {"dialect", "channels"}},
+      {"[yolo]", {"anchors", "mask", "classes", "new_coords", "scale_x_y"}}};
+  std::string text;
+  auto listed = keys_then_read.end();
+  for_each_line(stored, [&](int /*number*/, const std::string& line) {
+    const std::string key = line.substr(0, line.find('='));
+    if (line.starts_with('[')) {
+      listed = keys_then_read.find(line);
+    } else if (listed != keys_then_read.end() ? !listed->second.contains(key)
+                                              : layer_training_keys.contains(key)) {
+      return true;
+    }
+    text += line + (line == "dialect=darknet-native" ? "\nnorm_epsilon=1e-6\n" : "\n");
+    return true;
+  });
+  return text;
 }
 
 std::string portable_darknet_text(const ModelFile& file) {

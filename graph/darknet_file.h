@@ -11,4 +11,7 @@ void read_darknet_file(ModelFile& file);
 /// The file's settings without comments, and with its dialect.
 std::string portable_darknet_text(const ModelFile& file);
 
+/// For `upgraded_model_text`: without the keys that were not read then, and with the epsilon of that time.
+std::string upgraded_darknet_text(std::string_view stored);
+
 }  // namespace yoke

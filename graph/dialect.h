@@ -30,7 +30,9 @@ struct Dialect {
   bool conv_takes_dilation;
   /// The first kernel of a Bottleneck on its own.
   int bottleneck_kernel = 1;
-  bool sppf_starts_linear = false;
+  /// Whether an SPPF that is given its number of pools, as YOLO26's is, has no activation after its first
+  /// convolution.
+  bool has_linear_sppf = false;
   /// Whether a .cfg's boxes and pools are Darknet's own.
   bool is_native_darknet = false;
   IouEpsilons epsilons;
@@ -52,6 +54,11 @@ struct Dialect {
   /// Whether a linear schedule reaches `lrf` in the last epoch, and not after it.
   bool line_ends_early = false;
   int shortest_warmup;
+  /// Whether the warm-up ends before the last epoch, and aims at an accumulation that is whole and no longer
+  /// than the run.
+  bool fits_warmup_to_run = false;
+  /// Whether the batch norms of layers that --freeze names use and keep their running moments.
+  bool freezes_norms = false;
   /// Zero for no clipping.
   double max_gradient_norm;
   /// Steps fall on multiples of the accumulation count, instead of that many iterations apart.
@@ -147,7 +154,7 @@ inline constexpr Dialect darknet_dialect = [] {
 inline constexpr Dialect native_darknet_dialect = [] {
   Dialect dialect = darknet_dialect;
   dialect.name = "darknet-native";
-  dialect.norm_epsilon = 1e-6;
+  dialect.norm_epsilon = 1e-5;
   dialect.is_native_darknet = true;
   return dialect;
 }();
@@ -156,11 +163,13 @@ inline constexpr Dialect ultralytics_dialect = [] {
   Dialect dialect = yolov5_dialect;
   dialect.name = "ultralytics";
   dialect.first_variance = 1;
-  dialect.is_anchor_free = dialect.sppf_starts_linear = true;
+  dialect.is_anchor_free = dialect.has_linear_sppf = true;
   dialect.bottleneck_kernel = 3;
   dialect.views_drop_levels = false;
   dialect.epsilons = {.general = 1e-7, .height = 1e-7, .aspect = 1e-7};
   dialect.default_hyperparameters = "hyp.ultralytics";
+  dialect.shortest_warmup = 0;
+  dialect.fits_warmup_to_run = dialect.freezes_norms = true;
   dialect.closes_epochs = dialect.picks_optimizer = true;
   dialect.close_mosaic = 10;
   return dialect;

@@ -25,6 +25,8 @@ graph_sources = files(
   'shipped.cpp',
   'state.cpp',
   'summary.cpp',
+  'upgrade.cpp',
+  'weights/completion.cpp',
   'weights/darknet.cpp',
   'weights/pickle.cpp',
   'weights/pytorch.cpp',

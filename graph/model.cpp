@@ -46,6 +46,7 @@ Model::Model(ModelFile file, DType dtype) : file_(std::move(file)), dtype_(dtype
   Graph graph;
   Forward forward = build(graph, {1, probe_size, probe_size}, true);
   layout_ = StateLayout(std::move(forward.entries));
+  notes_ = std::move(forward.notes);
   require(parameters() <= max_parameters, "{}: the model has {} parameters, and the limit is {}",
           file_.source.name, parameters(), max_parameters);
   for (int level = 0; level < forward.grid.level_count; ++level) {
@@ -63,6 +64,10 @@ int64_t Model::parameters() const {
     count += entry.is_parameter() ? elements_of(entry.shape) : 0;
   }
   return count;
+}
+
+void Model::say_notes() const {
+  for (const std::string& note : notes_) say("{}: {}", file_.source.name, note);
 }
 
 Forward Model::build(Graph& graph, const BatchShape& shape, bool training, const BatchShare& share) const {

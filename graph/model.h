@@ -19,6 +19,8 @@ class Model {
   /// Image sides must be multiples of this.
   int size_step() const { return size_step_; }
   int64_t parameters() const;
+  /// Tells the user how ambiguous arguments were read.
+  void say_notes() const;
 
   /// Adds the input "images", RGB bytes in NHWC, and the network on it.
   Forward build(Graph& graph, const BatchShape& shape, bool training, const BatchShare& share = {}) const;
@@ -29,6 +31,7 @@ class Model {
   StateLayout layout_{{}};
   std::vector<int> strides_;
   int size_step_ = 1;
+  std::vector<std::string> notes_;
 };
 
 /// Rounds a side up to what the model takes, and says so.

@@ -9,6 +9,7 @@
 #include "graph/darknet_file.h"
 #include "graph/modules.h"
 #include "graph/shipped.h"
+#include "ops/activation/op.h"
 #include "ops/detection/grid.h"
 #include "ops/detection/points.h"
 
@@ -20,6 +21,7 @@ constexpr size_t max_list_length = 64;
 constexpr size_t max_argument_length = 16;
 constexpr size_t max_word_length = 200;
 constexpr int max_repeats = 200;
+constexpr int max_width = 65536;
 
 YAML::Node checked_list(const YamlFile& file, const YAML::Node& node, const std::string& what, size_t fewest,
                         size_t most) {
@@ -133,6 +135,16 @@ void refuse_other_tasks(const YamlFile& file) {
   if (file.has("reg_max")) file.integer(file.at("reg_max"), "'reg_max'", box_bins, box_bins);
 }
 
+/// Such a key is an unfinished edit, and its default would build a model of another size.
+void refuse_empty_sizes(const YamlFile& file) {
+  for (const auto& entry : file.root()) {
+    const std::string& key = entry.first.Scalar();
+    const bool is_size =
+        key == "width_multiple" || key == "depth_multiple" || key == "ch" || key == "channels";
+    require(!is_size || !entry.second.IsNull(), "{}: {} has no value", file.where(entry.first), key);
+  }
+}
+
 /// Returns the depth multiple.
 double read_scale(const YamlFile& file, ModelFile& model) {
   const auto multiple = [&](const YAML::Node& node, const std::string& what) {
@@ -178,7 +190,13 @@ ModelFile::ModelFile(NamedText text, std::optional<int> class_count, const Diale
   const YamlFile file(source);
   if (!class_count) classes = file.integer(file.at("nc"), "'nc'", 1, max_classes);
   refuse_other_tasks(file);
+  refuse_empty_sizes(file);
   const double depth_multiple = read_scale(file, *this);
+  for (const auto& [key, value] : {std::pair{"channel_multiple", &channel_multiple},
+                                   {"unscaled_width", &unscaled_width},
+                                   {"class_branch_width", &class_branch_width}}) {
+    if (file.has(key)) *value = file.integer(file.at(key), key, 1, max_width);
+  }
   for (const char* section : {"backbone", "head"}) {
     for (const YAML::Node& node : checked_list(file, file.at(section), section, 1, max_layers)) {
       layers.push_back(read_layer(file, node, static_cast<int>(layers.size()), depth_multiple, classes));
@@ -198,6 +216,9 @@ ModelFile::ModelFile(NamedText text, std::optional<int> class_count, const Diale
     anchors = read_anchors(file);
   }
   require(dialect->stores_anchors, "{}: the dialect {} is for .cfg files", source.name, dialect->name);
+  require(class_branch_width == 0 || dialect->is_anchor_free,
+          "{}: only an anchor-free head has a class_branch_width", source.name);
+  norm_epsilon = dialect->norm_epsilon;
   for (const char* key : {"ch", "channels"}) {
     if (file.has(key)) input_channels = file.integer(file.at(key), key, 1, max_input_channels);
   }
@@ -223,11 +244,30 @@ void ModelFile::set_anchor_count(int count) {
   has_placeholder_anchors = true;
 }
 
+int64_t ModelFile::scaled_width(int channels) const {
+  if (channels == unscaled_width) return channels;
+  const double multiples = std::ceil(std::min(channels, widest) * width_multiple / channel_multiple);
+  return static_cast<int64_t>(multiples) * channel_multiple;
+}
+
+bool ModelFile::has_layer_of_width(int channels) const {
+  return std::any_of(layers.begin(), layers.end() - 1, [&](const LayerSpec& layer) {
+    return std::strtod(layer.arguments.word(0, "").c_str(), nullptr) == channels;
+  });
+}
+
+int ModelFile::head_outputs(int class_count) const {
+  return dialect->is_anchor_free ? class_count : anchors_per_level() * (first_class_logit + class_count);
+}
+
 NamedText ModelFile::portable_source() const {
   if (is_darknet_file(source.text)) return {source.name, portable_darknet_text(*this)};
   YAML::Node root = YamlFile(source).root();
   root["dialect"] = std::string(dialect->name);
   if (!scale.empty()) root["scale"] = scale;
+  if (unscaled_width > 0) root["unscaled_width"] = unscaled_width;
+  if (class_branch_width > 0) root["class_branch_width"] = class_branch_width;
+  for (const auto& [path, exception] : activations) root["activations"][path] = constructor_of(exception);
   if (has_placeholder_anchors) {
     root.remove("anchors");
     root["anchors"] = anchors_per_level();

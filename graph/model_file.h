@@ -22,6 +22,8 @@ struct LayerSpec {
   std::string module;
   Arguments arguments;
   bool is_frozen = false;
+  /// Whether its batch norms use their running moments in training too, and leave them as they are.
+  bool freezes_norms = false;
 };
 
 /// A model's YAML or .cfg file, read and checked as far as that needs no shapes.
@@ -32,6 +34,14 @@ struct ModelFile {
   double width_multiple = 1;
   /// Widths are cut to this before they are scaled.
   int widest = 65536;
+  /// Scaled widths are rounded up to a multiple of this.
+  int channel_multiple = 8;
+  /// If not zero, layers of this width are not scaled. Most trainers do that, by mistake, to the width that
+  /// equals their head's outputs, and their weights show it.
+  int unscaled_width = 0;
+  /// If not zero, that of an anchor-free head's class branches, which otherwise follows from the classes.
+  int class_branch_width = 0;
+  double norm_epsilon = 0;
   /// The key in `scales`, if the file has those.
   std::string scale;
   Activation activation = activations::silu;
@@ -43,6 +53,13 @@ struct ModelFile {
   bool has_placeholder_anchors = false;
   std::vector<LayerSpec> layers;
 
+  /// The longer side that a .cfg file is meant for, if it says.
+  std::optional<int> image_size;
+  /// What a .cfg file says of the hyperparameters, as a hyperparameter file; often empty.
+  std::string hyperparameters;
+  /// If a .cfg file asks for training that yoke does not have, the refusal. It still serves for inference.
+  std::string why_untrainable;
+
   /// `class_count` and `chosen`, if given, replace the file's `nc` and its dialect.
   explicit ModelFile(NamedText text, std::optional<int> class_count = {}, const Dialect* chosen = nullptr);
   /// Replaces the anchors by so many placeholders on each level.
@@ -50,6 +67,12 @@ struct ModelFile {
 
   /// The same model in UTF-8 and without comments, however its file was saved, and with its dialect named.
   NamedText portable_source() const;
+  /// A layer's channels, from those that the file gives it.
+  int64_t scaled_width(int channels) const;
+  /// Whether a layer before the head has that number as its first argument.
+  bool has_layer_of_width(int channels) const;
+  /// The channels that the head gives at each level, if it is for so many classes.
+  int head_outputs(int class_count) const;
   int anchors_per_level() const { return anchors.empty() ? 1 : static_cast<int>(anchors.front().size()) / 2; }
 };
 

@@ -1,7 +1,5 @@
 #include "graph/modules.h"
 
-#include <cmath>
-
 namespace yoke {
 namespace {
 
@@ -18,13 +16,7 @@ Value Layer::x() const {
 }
 
 int64_t Layer::width() const {
-  const ModelFile& file = scope.file();
-  const int channels = arguments.integer(0);
-  const int outputs = file.dialect->is_anchor_free
-                          ? file.classes
-                          : file.anchors_per_level() * (first_class_logit + file.classes);
-  if (channels == outputs) return channels;
-  return static_cast<int64_t>(std::ceil(std::min(channels, file.widest) * file.width_multiple / 8)) * 8;
+  return scope.file().scaled_width(arguments.integer(0));
 }
 
 RegisterModules::RegisterModules(std::initializer_list<Module> modules) {

@@ -32,6 +32,7 @@ Scope Scope::operator/(const std::string& child) const {
 Scope Scope::layer(int index) const {
   Scope scope = *this / index;
   scope.is_frozen_ = file_->layers[index].is_frozen;
+  scope.freezes_norms_ = file_->layers[index].freezes_norms;
   return scope;
 }
 
@@ -100,7 +101,8 @@ Value Scope::batch_norm(Value x, const Activation& activation) const {
       per_channel("running_mean", Role::statistic, x, shape, constant(0)),
       per_channel("running_var", Role::statistic, x, shape, constant(file_->dialect->first_variance))};
   state("num_batches_tracked", Role::counter, {}, {}, constant(0));
-  return yoke::batch_norm(x, norm, {activation, file_->dialect->norm_epsilon, training_, forward_->share},
+  return yoke::batch_norm(x, norm,
+                          {activation, file_->norm_epsilon, training_ && !freezes_norms_, forward_->share},
                           norm_momentum);
 }
 

@@ -27,6 +27,8 @@ struct Forward {
   std::map<std::string, Value> named;
   /// By the path of the module that applies it.
   std::map<std::string, Activation> activations;
+  /// How arguments that people write in several ways were read, for the user.
+  std::vector<std::string> notes;
 };
 
 struct ConvSettings {
@@ -91,7 +93,7 @@ class Scope {
   bool training_;
   DType dtype_;
   std::string path_;
-  bool is_frozen_ = false;
+  bool is_frozen_ = false, freezes_norms_ = false;
 };
 
 /// PyTorch's default for the weights and bias of a convolution.

@@ -2,17 +2,14 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "data/image_weights.h"
 #include "engine/io/console.h"
 #include "engine/portable.h"
-#include "graph/shipped.h"
-#include "graph/weights/transfer.h"
-#include "train/recipe/anchors.h"
 #include "train/report/reporter.h"
 #include "train/score/validation.h"
 #include "train/step/self_check.h"
+#include "train/weights/start.h"
 
 namespace yoke {
 namespace {
@@ -21,45 +18,6 @@ constexpr int largest_automatic_batch = 1024;
 constexpr int default_cpu_workers = 8;
 /// In steps.
 constexpr int64_t longest_adamw_run = 10000;
-
-std::optional<Checkpoint> read_start(const JobOptions& options) {
-  require(!options.model.empty() || !options.weights.empty(),
-          "give a model with --cfg, or a checkpoint with --weights");
-  if (options.weights.empty()) return std::nullopt;
-  return Checkpoint::read(options.weights, {options.model, options.dialect});
-}
-
-void freeze(std::vector<int> layers, ModelFile& file) {
-  const auto count = static_cast<int>(file.layers.size());
-  if (layers.size() == 1) {
-    layers.resize(std::min(layers[0], count + 1));
-    std::iota(layers.begin(), layers.end(), 0);
-  }
-  for (const int layer : layers) {
-    require(layer < count, "--freeze: {} has only the layers 0 to {}", file.source.name, count - 1);
-    file.layers[layer].is_frozen = true;
-  }
-}
-
-ModelFile choose_model(const JobOptions& options, const std::optional<Checkpoint>& start,
-                       std::optional<int> classes) {
-  if (start && !classes) classes = static_cast<int>(start->names.size());
-  ModelFile file(start && options.model.empty() ? start->definition : find_model_file(options.model), classes,
-                 options.dialect);
-  // Weights from Darknet itself need its way of decoding boxes, whichever .cfg they go into.
-  if (start && options.dialect == nullptr && file.dialect == &darknet_dialect &&
-      start->model_file().dialect == &native_darknet_dialect) {
-    file = ModelFile(file.source, classes, &native_darknet_dialect);
-  }
-  Hyperparameters hyperparameters(*file.dialect);
-  if (options.hyperparameters) hyperparameters.read(*options.hyperparameters);
-  if (const long count = std::lrint(hyperparameters.anchors);
-      count > 0 && file.dialect->stores_anchors && !file.dialect->is_anchor_free) {
-    file.set_anchor_count(static_cast<int>(count));
-  }
-  freeze(options.frozen, file);
-  return file;
-}
 
 std::vector<int> training_sizes(const JobOptions& options, int step) {
   if (!options.multi_scale) return {options.image_size};
@@ -77,7 +35,7 @@ Job::Job(JobOptions options, std::optional<int> classes, Backend& backend)
     : options_(std::move(options)),
       checkpoint_(read_start(options_)),
       model_(choose_model(options_, checkpoint_, classes), choose_precision(options_.precision, backend)),
-      hyperparameters_(model_.dialect()) {
+      hyperparameters_(default_hyperparameters(model_.file())) {
   if (options_.hyperparameters) hyperparameters_.read(*options_.hyperparameters);
   require(model_.layout().rows_through(Role::bias) > 0, "--freeze leaves nothing to train");
   hyperparameters_.label_smoothing = options_.label_smoothing.value_or(hyperparameters_.label_smoothing);
@@ -124,45 +82,9 @@ uint64_t Job::start_digest() const {
   return digest;
 }
 
-void Job::transfer_start(const std::vector<std::string>& names, StateDict& state) const {
-  const Checkpoint& source = checkpoint_.value();
-  const Transfer transfer =
-      transfer_weights({source.state, source.names}, model_, names.empty() ? source.names : names, state);
-  const size_t total = std::ranges::count_if(model_.layout().entries(),
-                                             [](const StateEntry& e) { return e.role < Role::constant; });
-  const std::string first = transfer.fresh.empty() ? "" : transfer.fresh.front();
-  require(transfer.fresh.size() * 2 <= total,
-          "{} is not for this model: {} of the {} tensors of {}, such as {}, are not in it in the same shape",
-          options_.weights, transfer.fresh.size(), total, model_.file().source.name, first);
-  say("Starting from {}: {} of {} tensors loaded{}.", options_.weights, total - transfer.fresh.size(), total,
-      first.empty() ? "" : fmt::format(", and {} reset, from {} on", transfer.fresh.size(), first));
-  if (transfer.changes_classes) {
-    say("The head keeps its boxes and {} of the {} classes; {} start fresh.", transfer.kept_classes,
-        names.size(), std::ssize(names) - transfer.kept_classes);
-  }
-  // As upstream has it, --cfg or the hyperparameter `anchors` brings anchors of its own.
-  if (!options_.model.empty() || hyperparameters_.anchors > 0) return;
-  for (const StateEntry& entry : model_.layout().entries()) {
-    const auto found = source.state.find(entry.name);
-    if (entry.role == Role::constant && found != source.state.end() && found->second.shape() == entry.shape) {
-      state[entry.name] = found->second;
-    }
-  }
-}
-
 StateDict Job::take_start(const std::vector<std::string>& names, const Split* training) {
   if (options_.continues && checkpoint_) return std::move(checkpoint_->state);
-  StateDict state = initial_state(model_.layout().entries(), options_.seed);
-  if (checkpoint_) transfer_start(names, state);
-  const bool has_anchors =
-      !model_.file().has_placeholder_anchors || (options_.model.empty() && hyperparameters_.anchors == 0);
-  checkpoint_.reset();
-  if (training == nullptr) return state;
-  require(has_anchors || !options_.keeps_anchors,
-          "--noautoanchor: only the number of anchors is given, so they must be fitted");
-  if (!options_.keeps_anchors)
-    fit_anchors(model_, *training, options_.image_size, hyperparameters_.anchor_t, options_.seed, state);
-  return state;
+  return starting_state(options_, model_, hyperparameters_, std::exchange(checkpoint_, {}), names, training);
 }
 
 std::vector<int> Job::draws(const Split& training, const std::vector<double>& class_aps, int epoch) const {

@@ -86,7 +86,6 @@ class Job {
                              Backend& backend, const Budget& budget);
 
  private:
-  void transfer_start(const std::vector<std::string>& names, StateDict& state) const;
   Sampling sampling_for(int batch_size) const;
   int samples_in(int images) const { return options_.quad ? 4 * images : images; }
 

@@ -53,6 +53,8 @@ train_sources = files(
   'weights/checkpoint.cpp',
   'weights/export.cpp',
   'weights/foreign_weights.cpp',
+  'weights/output_file.cpp',
+  'weights/start.cpp',
 )
 
 video_sources = files('detect/video_module.cpp')

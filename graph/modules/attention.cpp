@@ -46,29 +46,75 @@ Value multi_head(const Scope& scope, const std::array<Value, 3>& inputs, int hea
   return y + out.per_channel("bias", Role::bias, y, {width}, zero);
 }
 
-/// [reduction]: squeeze and excitation (arXiv:1709.01507).
+constexpr int usual_reduction = 16;
+constexpr int largest_reduction = 64;
+
+/// SE and CBAM keep their input's channels, so their first argument is optional, and files differ in whether
+/// they have it. It is there if the row is full, or if it equals those channels before or after scaling.
+bool starts_with_channels(const Layer& layer, size_t full_row) {
+  const Arguments& a = layer.arguments;
+  if (!a.has(0)) return a.size() == full_row;
+  const int64_t channels = layer.x().channels();
+  if (a.integer(0) == channels || layer.width() == channels) return true;
+  require(a.size() < full_row, "it keeps its input's {} channels, so argument 1 cannot be {}", channels,
+          a.integer(0));
+  return false;
+}
+
+/// Refuses a number that is more likely to be some layer's channels, unless None stands in their place.
+int read_reduction(const Layer& layer, size_t index) {
+  const int reduction = layer.arguments.integer(index, usual_reduction);
+  const int64_t channels = layer.x().channels();
+  require(!layer.arguments.has(0) || reduction <= usual_reduction ||
+              (reduction <= largest_reduction && reduction < channels),
+          "{} is neither the {} channels of its input nor a likely reduction; if it is the reduction, write "
+          "None for the channels and then every other argument",
+          reduction, channels);
+  return reduction;
+}
+
+/// [[channels,] reduction]: squeeze and excitation (arXiv:1709.01507).
 Value squeeze_excite(const Layer& layer) {
   const Value x = layer.x();
-  const int64_t hidden = std::max<int64_t>(1, x.channels() / layer.arguments.integer(0, 16));
+  const bool has_channels = starts_with_channels(layer, 2);
+  const int reduction = read_reduction(layer, has_channels ? 1 : 0);
+  if (layer.arguments.has(0)) {
+    layer.scope.forward().notes.push_back(
+        fmt::format("{} is SE {}, read as {} channels and a reduction of {}.", layer.scope.path(),
+                    layer.arguments.str(), x.channels(), reduction));
+  }
+  const int64_t hidden = std::max<int64_t>(1, x.channels() / reduction);
   const Value squeezed = activate((layer.scope / "fc1").linear(mean(x, {2, 1}), hidden), activations::relu);
   return x * activate((layer.scope / "fc2").linear(squeezed, x.channels()), activations::sigmoid);
 }
 
-/// [reduction, kernel]: attention over channels, and then over pixels (arXiv:1807.06521).
+/// [[channels,] reduction, kernel], or [[channels,] kernel] for a kernel of 3 or 7: attention over channels,
+/// and then over pixels (arXiv:1807.06521).
 Value block_attention(const Layer& layer) {
   const Scope& scope = layer.scope;
   Value x = layer.x();
-  const int64_t hidden = std::max<int64_t>(1, x.channels() / layer.arguments.integer(0, 16));
+  const Arguments& a = layer.arguments;
+  const auto is_kernel = [&](size_t index) {
+    return a.size() == index + 1 && (a.word(index, "") == "3" || a.word(index, "") == "7");
+  };
+  const size_t first = !is_kernel(0) && starts_with_channels(layer, 3) ? 1 : 0;
+  const int reduction = is_kernel(first) ? usual_reduction : read_reduction(layer, first);
+  const int kernel = a.side(is_kernel(first) ? first : first + 1, 7);
+  if (a.has(0)) {
+    scope.forward().notes.push_back(
+        fmt::format("{} is CBAM {}, read as {} channels, a reduction of {} and a kernel of {}.", scope.path(),
+                    a.str(), x.channels(), reduction, kernel));
+  }
+  const int64_t hidden = std::max<int64_t>(1, x.channels() / reduction);
   // As two pixels, both poolings go through the same weights.
   const Value pooled = reshape(concat({mean(x, {2, 1}), max(x, {2, 1})}), {0, 1, 2, x.channels()});
   const Value squeezed = activate((scope / "fc1").linear(pooled, hidden, false), activations::relu);
   x = x * activate(sum((scope / "fc2").linear(squeezed, x.channels(), false), {2}), activations::sigmoid);
-  const Value map =
-      (scope / "conv").convolution(concat({mean(x, {3}), max(x, {3})}), 1, {layer.arguments.side(1, 7)});
+  const Value map = (scope / "conv").convolution(concat({mean(x, {3}), max(x, {3})}), 1, {kernel});
   return x * activate(map, activations::sigmoid);
 }
 
-const RegisterModules registered{{"CBAM", block_attention, 2}, {"SE", squeeze_excite, 1}};
+const RegisterModules registered{{"CBAM", block_attention, 3}, {"SE", squeeze_excite, 2}};
 
 }  // namespace
 

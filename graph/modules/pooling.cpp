@@ -34,7 +34,7 @@ Value spp(const Layer& layer) {
 Value sppf(const Layer& layer) {
   const Arguments& a = layer.arguments;
   ConvSettings first;
-  if (layer.scope.file().dialect->sppf_starts_linear) first.activation = activations::identity;
+  if (layer.scope.file().dialect->has_linear_sppf && a.size() > 2) first.activation = activations::identity;
   Values levels{(layer.scope / "cv1").conv(layer.x(), hidden_width(layer.x().channels(), 0.5), first)};
   require(a.integer(2, 3) <= 16, "it has at most 16 pools");
   for (int i = 0; i < a.integer(2, 3); ++i) levels.push_back(same_size_pool(levels.back(), a.integer(1, 5)));

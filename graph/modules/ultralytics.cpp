@@ -75,9 +75,9 @@ Value c3k2(const Layer& layer) {
 /// positions.
 Value position_attention(const Scope& scope, Value x) {
   const ConvSettings linear{.activation = activations::identity};
-  const auto heads = static_cast<int>(x.channels() / 64);
-  require(heads > 0 && x.channels() % heads == 0, "{} channels cannot be divided among heads of about 64",
-          x.channels());
+  const auto heads = static_cast<int>(std::max<int64_t>(x.channels() / 64, 1));
+  require(x.channels() > 1 && x.channels() % heads == 0,
+          "{} channels cannot be divided among heads of about 64", x.channels());
   const int64_t key = x.channels() / heads / 2;
   const int64_t each = 2 * key + x.channels() / heads;
   const Value all = (scope / "qkv").conv(x, heads * each, linear);
@@ -138,7 +138,9 @@ Value point_head(const Layer& layer) {
   require(levels <= AnchorGrid::max_levels, "a head has at most {} levels", AnchorGrid::max_levels);
   Forward& forward = layer.scope.forward();
   const int64_t box_width = std::max<int64_t>(layer.inputs[0].channels() / 4, 4 * box_bins);
-  const int64_t class_width = std::max<int64_t>(layer.inputs[0].channels(), std::min(file.classes, 100));
+  const int64_t class_width = file.class_branch_width > 0 ? file.class_branch_width
+                                                          : std::max<int64_t>(layer.inputs[0].channels(),
+                                                                              std::min(file.classes, 100));
   const bool is_separable = std::ranges::count(file.layers, "C3k2", &LayerSpec::module) > 0;
   for (int level = 0; level < levels; ++level) {
     const int stride = measure_level(layer.scope, layer.inputs[level], level, levels).stride;

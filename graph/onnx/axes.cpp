@@ -50,8 +50,11 @@ Name channels(const Emission& e) {
 
 Name reshaping(const Emission& e) {
   const Name x = in_yokes_order(e, 0);
-  const Name shape = e.node.inputs.size() == 2 ? e.out.add("Shape", {in_yokes_order(e, 1)})
-                                               : e.out.integers(e.node.op.as<Reshape>().shape);
+  Shape sides = e.node.op.as<Reshape>().shape;
+  // A block that spells out the batch means to keep it.
+  if (!sides.empty() && e.rank() > 0 && sides[0] == e.node.input_types[0].shape[0]) sides[0] = 0;
+  const Name shape =
+      e.node.inputs.size() == 2 ? e.out.add("Shape", {in_yokes_order(e, 1)}) : e.out.integers(sides);
   return in_files_order(e, e.out.add("Reshape", {x, shape}));
 }
 
@@ -68,8 +71,6 @@ Name broadcasting(const Emission& e) {
            reader.op.is<Multiply>() || reader.op.is<Divide>();
   });
   if (is_implied) return e.x();
-  require(!e.options.dynamic_batch && e.options.shape.images == 1,
-          "{} needs a fixed shape in ONNX; give --img-size and a batch of 1", e.node.describe());
   return e.out.add("Expand", {e.x(), e.out.integers(reordered(e.node.op.as<Broadcast>().shape))});
 }
 

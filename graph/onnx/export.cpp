@@ -1,5 +1,7 @@
 #include "graph/onnx/export.h"
 
+#include <algorithm>
+
 #include "engine/io/quoting.h"
 #include "graph/onnx/emitters.h"
 
@@ -36,13 +38,11 @@ std::string names_dictionary(const std::vector<std::string>& names) {
   return "{" + text + "}";
 }
 
-}  // namespace
-
-std::string export_onnx(const Model& model, const StateDict& weights, const std::vector<std::string>& names,
-                        const OnnxOptions& options) {
+/// The network as it is built for `shape`.
+onnx::Writer trace(const Model& model, const StateDict& weights, const BatchShape& shape,
+                   const OnnxOptions& options) {
   using namespace onnx;
-  const BatchShape& shape = options.shape;
-  const FoldedGraph folded = fold_model(model, weights, {1, shape.height, shape.width});
+  const FoldedGraph folded = fold_model(model, weights, shape);
   const Graph& graph = folded.graph;
   Writer out(options.half ? DType::f16 : DType::f32);
   const auto side = [&](const char* name, int size) {
@@ -59,9 +59,37 @@ std::string export_onnx(const Model& model, const StateDict& weights, const std:
   }
   const ValueId predictions = graph.outputs().at("predictions");
   add_outputs(out, written.at(predictions), graph.values()[predictions].type, model, options);
-  return out.finish(options.opset, {{"names", names_dictionary(names)},
-                                    {"stride", std::to_string(model.size_step())},
-                                    {"imgsz", fmt::format("[{}, {}]", shape.height, shape.width)}});
+  return out;
+}
+
+}  // namespace
+
+std::string export_onnx(const Model& model, const StateDict& weights, const std::vector<std::string>& names,
+                        const OnnxOptions& options) {
+  BatchShape shape = options.shape;
+  // Blocks are built for one shape, and may write its sizes into their ops. So a file holds for any shape
+  // only if two give the same nodes. A batch of 1 would not do, since it broadcasts.
+  std::vector<std::pair<onnx::Name, uint64_t>> at_other_shape;
+  if (options.dynamic_batch) {
+    shape.images = 2;
+    const int step = options.dynamic_size ? model.size_step() : 0;
+    at_other_shape =
+        trace(model, weights, {3, shape.height + step, shape.width + 2 * step}, options).digests();
+  }
+  const onnx::Writer out = trace(model, weights, shape, options);
+  if (options.dynamic_batch) {
+    const auto nodes = out.digests();
+    const auto differing = std::ranges::mismatch(nodes, at_other_shape).in1;
+    require(differing == nodes.end(),
+            "{} depends on the input's shape, so the ONNX file needs a fixed one: give {}",
+            differing == nodes.end() ? "" : differing->first,
+            options.dynamic_size ? "--img-size and --batch-size" : "--batch-size instead of --dynamic-batch");
+  }
+  std::map<std::string, std::string> metadata = options.metadata;
+  metadata.insert({{"names", names_dictionary(names)},
+                   {"stride", std::to_string(model.size_step())},
+                   {"imgsz", fmt::format("[{}, {}]", shape.height, shape.width)}});
+  return out.finish(options.opset, metadata);
 }
 
 }  // namespace yoke

@@ -24,6 +24,8 @@ struct OnnxOptions {
   bool half = false;
   int opset = oldest_opset;
   std::optional<OnnxNms> nms = {};
+  /// What the file's metadata has beside the classes and sizes.
+  std::map<std::string, std::string> metadata = {};
 };
 
 /// The contents of an ONNX file of the folded model, which is float32. docs/deployment.md has the layout.

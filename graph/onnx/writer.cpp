@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <set>
 
+#include "engine/io/files.h"
+
 namespace yoke::onnx {
 namespace {
 
@@ -122,6 +124,22 @@ Name Writer::cast(const Name& x, DType dtype) {
 
 Name Writer::slice(const Name& x, int64_t axis, int64_t first, int64_t count) {
   return add("Slice", {x, integers({first}), integers({first + count}), integers({axis})});
+}
+
+std::vector<std::pair<Name, uint64_t>> Writer::digests() const {
+  std::vector<std::pair<Name, uint64_t>> all;
+  for (const Node& node : nodes_) {
+    uint64_t digest = 0;
+    for (const Name& input : node.inputs) {
+      const auto constant = constants_.find(input);
+      digest = constant == constants_.end() ? digest_of(input, digest)
+                                            : digest_of(constant->second.bytes(), digest);
+    }
+    std::string attributes;
+    for (const auto& [name, value] : node.attributes) encode_attribute(Message(attributes), name, value);
+    all.emplace_back(node.outputs[0], digest_of(attributes, digest));
+  }
+  return all;
 }
 
 std::string Writer::encode_graph() const {

@@ -49,6 +49,8 @@ class Writer {
   Name concat(const Names& parts, int64_t axis) { return add("Concat", parts, {{"axis", axis}}); }
   Name slice(const Name& x, int64_t axis, int64_t first, int64_t count);
 
+  /// For each node, its name and a digest of what it does and of the constants that it reads.
+  std::vector<std::pair<Name, uint64_t>> digests() const;
   /// The file's contents.
   std::string finish(int opset, const std::map<std::string, std::string>& metadata) const;
 

@@ -10,6 +10,12 @@ struct ImportedWeights {
   std::string definition = {};
   std::vector<std::string> names = {};
   StateDict state = {};
+  /// The longer side that it was trained at, if the file says.
+  std::optional<int> image_size = {};
+  /// By the path of the module that applies it. Each refuses, when called, one that yoke does not have.
+  std::map<std::string, std::function<Activation()>> activations = {};
+  /// Whether the file shows that its head was left alone when its convolutions were fused.
+  bool has_unfused_head = false;
 };
 
 /// A whole pickled model, a checkpoint that holds one or its average, or a state dict. Nothing is executed.

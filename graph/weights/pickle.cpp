@@ -172,6 +172,12 @@ const Pickled& Pickled::operator[](std::string_view key) const {
   return nothing;
 }
 
+std::string_view Pickled::class_name() const {
+  if (maker == nullptr) return "";
+  // PyTorch's old format keeps a module's class as the persistent id ("module", class, file, source).
+  return maker->kind == persistent ? maker->argument(1).text : maker->text;
+}
+
 const Pickled& Pickled::attribute(std::string_view name) const {
   return state != nullptr ? (*state)[name] : nothing;
 }

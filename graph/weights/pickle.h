@@ -35,7 +35,7 @@ struct Pickled {
   bool is_none() const { return kind == Kind::none; }
   bool is_mapping() const { return kind == Kind::dict || kind == Kind::instance; }
   /// The name of an instance's class or function.
-  std::string_view class_name() const { return maker != nullptr ? maker->text : ""; }
+  std::string_view class_name() const;
   /// These give None for what is not there.
   const Pickled& operator[](std::string_view key) const;
   const Pickled& attribute(std::string_view name) const;

@@ -12,6 +12,7 @@ using Kind = Pickled::Kind;
 
 constexpr int max_depth = 32;
 constexpr size_t max_name_bytes = 1000;
+constexpr int max_image_side = 8192;
 
 template <class Use>
 void for_each_entry(const Pickled& mapping, const Use& use) {
@@ -26,12 +27,64 @@ bool is_module(const Pickled& object) {
 /// The average if there is one, as upstream's own loaders choose.
 const Pickled& choose_model(const Pickled& root) {
   for (const char* key : {"ema", "model", "state_dict", "model_state_dict"}) {
-    const Pickled& found = root[key];
-    // DataParallel wraps a model.
-    const Pickled& wrapped = found.attribute("_modules")["module"];
-    if (found.is_mapping() && !TorchFile::is_tensor(found)) return is_module(wrapped) ? wrapped : found;
+    if (root[key].is_mapping() && !TorchFile::is_tensor(root[key])) return root[key];
   }
   return root;
+}
+
+/// Without what DataParallel and torch.compile put around a model.
+const Pickled& unwrapped(const Pickled& model) {
+  const Pickled* inner = &model;
+  for (int depth = 0; depth < max_depth; ++depth) {
+    const Pickled& children = inner->attribute("_modules");
+    const Pickled& wrapped = is_module(children["module"]) ? children["module"] : children["_orig_mod"];
+    if (!is_module(wrapped)) break;
+    inner = &wrapped;
+  }
+  return *inner;
+}
+
+/// Ultralytics stores its settings as `train_args` and in the model, and YOLOv5 as `opt`.
+std::optional<int> image_size_of(const Pickled& root, const Pickled& model) {
+  for (const Pickled* settings : {&root["train_args"], &root["opt"], &model.attribute("args")}) {
+    const Pickled& size = settings->state != nullptr ? settings->attribute("imgsz") : (*settings)["imgsz"];
+    int64_t side = size.integer;
+    for (const Pickled* item : size.items) side = std::max(side, item->integer);
+    if (side > 0 && side <= max_image_side) return side;
+  }
+  return std::nullopt;
+}
+
+/// As Python prints it, since YAML makes a bool of `yes` and a number of `0.5`. Empty for a container.
+std::string printed(const Pickled& value) {
+  switch (value.kind) {
+    case Kind::none:
+      return "None";
+    case Kind::boolean:
+      return value.integer != 0 ? "True" : "False";
+    case Kind::integer:
+      return std::to_string(value.integer);
+    case Kind::real:
+      return fmt::format("{}{}", value.real,
+                         value.real == std::trunc(value.real) && std::abs(value.real) < 1e16 ? ".0" : "");
+    case Kind::text:
+      return std::string(value.text);
+    default:
+      return "";
+  }
+}
+
+/// The result does not refer to the file.
+std::function<Activation()> activation_of(const Pickled& module) {
+  const std::string name(module.class_name().substr(0, 80));
+  const Pickled& number = module.attribute(name == "ELU" ? "alpha" : "negative_slope");
+  std::optional<double> argument;
+  if (!number.is_none())
+    argument = number.kind == Kind::real ? number.real : static_cast<double>(number.integer);
+  return [name, argument] {
+    if (name == "MishCuda") return activations::mish;
+    return name == "Swish" ? activations::silu : make_activation(name, argument);
+  };
 }
 
 class Importer {
@@ -39,15 +92,22 @@ class Importer {
   explicit Importer(std::string_view bytes) : file_(bytes) {}
 
   ImportedWeights run() {
-    const Pickled& model = choose_model(file_.root());
+    const Pickled& model = unwrapped(choose_model(file_.root()));
     if (is_module(model)) {
       read_module(model, "", 0);
     } else {
       add_tensors(model, "");
     }
     require(!weights_.state.empty(), "it is a PyTorch file, but holds no model and no state dict");
-    read_names(model.attribute("names"));
-    if (model.attribute("yaml").kind == Kind::dict) write_definition(model);
+    weights_.image_size = image_size_of(file_.root(), model);
+    weights_.has_unfused_head = has_replaced_forward_ && !has_fused_head_;
+    if (const Pickled& yaml = model.attribute("yaml"); yaml.kind == Kind::dict) {
+      YAML::Emitter emitter;
+      write_value(emitter, yaml, 0);
+      weights_.definition = std::string(emitter.c_str()) + "\n";
+      read_names(model.attribute("names"));
+      if (std::ssize(weights_.names) != yaml["nc"].integer) weights_.names.clear();
+    }
     return std::move(weights_);
   }
 
@@ -64,40 +124,47 @@ class Importer {
     for_each_entry(mapping, [&](const Pickled& key, const Pickled& value) {
       const std::string name = path + visit(key);
       work_ += path.size();
-      if (TorchFile::is_tensor(value))
-        weights_.state[name.starts_with("module.") ? name.substr(7) : name] = file_.tensor(value);
+      if (TorchFile::is_tensor(value)) weights_.state[name] = file_.tensor(value);
     });
   }
 
   void read_module(const Pickled& module, const std::string& path, int depth) {
     add_tensors(module.attribute("_parameters"), path);
     add_tensors(module.attribute("_buffers"), path);
+    // Fusing gives each module that it changes a `forward` of its own.
+    if (!module.attribute("forward").is_none()) {
+      has_replaced_forward_ = true;
+      has_fused_head_ |= is_module(module.attribute("_modules")["im"]);
+    }
     for_each_entry(module.attribute("_modules"), [&](const Pickled& key, const Pickled& child) {
       const std::string name = visit(key, depth);
       work_ += path.size();
-      if (name == "act" && !path.empty()) activations_[path.substr(0, path.size() - 1)] = &child;
+      if (name == "act" && !path.empty())
+        weights_.activations[path.substr(0, path.size() - 1)] = activation_of(child);
       read_module(child, path + name + ".", depth + 1);
     });
   }
 
   void read_names(const Pickled& names) {
     require(names.items.size() <= 2 * max_classes, "it has over {} classes", max_classes);
-    const auto name_of = [&](const Pickled& name) {
-      return name.kind == Kind::integer ? std::to_string(name.integer) : visit(name);
+    const auto name_of = [&](const Pickled& name, size_t id) {
+      visit(name);
+      const std::string text = printed(name);
+      return text.empty() ? std::to_string(id) : text;
     };
     if (names.kind == Kind::list) {
-      for (const Pickled* name : names.items) weights_.names.push_back(name_of(*name));
+      for (const Pickled* name : names.items) weights_.names.push_back(name_of(*name, weights_.names.size()));
     }
     if (names.kind != Kind::dict) return;
     weights_.names.resize(names.items.size() / 2);
     for_each_entry(names, [&](const Pickled& id, const Pickled& name) {
       require(id.integer >= 0 && id.integer < std::ssize(weights_.names), "its class ids do not run from 0");
-      weights_.names[id.integer] = name_of(name);
+      weights_.names[id.integer] = name_of(name, id.integer);
     });
   }
 
   void write_value(YAML::Emitter& yaml, const Pickled& value, int depth) {
-    const std::string text = visit(value, depth);
+    visit(value, depth);
     if (value.kind == Kind::list) {
       if (depth > 1) yaml << YAML::Flow;
       yaml << YAML::BeginSeq;
@@ -107,48 +174,14 @@ class Importer {
       yaml << YAML::BeginMap;
       for (size_t i = 0; i < value.items.size() / 2 * 2; ++i) write_value(yaml, *value.items[i], depth + 1);
       yaml << YAML::EndMap;
-    } else if (value.kind == Kind::integer || value.kind == Kind::real) {
-      yaml << (value.kind == Kind::real ? fmt::format("{}", value.real) : std::to_string(value.integer));
     } else {
-      yaml << (value.kind == Kind::boolean ? value.integer != 0 ? "True" : "False"
-               : value.kind == Kind::text  ? text
-                                           : "None");
+      yaml << (value.is_mapping() ? "None" : printed(value));
     }
-  }
-
-  static Activation activation_of(const Pickled& module) {
-    const std::string_view name = module.class_name();
-    if (name == "MishCuda") return activations::mish;
-    if (name == "Swish") return activations::silu;
-    const Pickled& number = module.attribute(name == "ELU" ? "alpha" : "negative_slope");
-    if (number.is_none()) return make_activation(name.substr(0, 80));
-    return make_activation(name.substr(0, 80),
-                           number.kind == Kind::real ? number.real : static_cast<double>(number.integer));
-  }
-
-  void write_definition(const Pickled& model) {
-    YAML::Emitter yaml;
-    write_value(yaml, model.attribute("yaml"), 0);
-    weights_.definition = std::string(yaml.c_str()) + "\n";
-
-    // The YAML does not show which activations a release built, so those that differ from ours are listed.
-    const Model built(ModelFile({"its model", weights_.definition}));
-    Graph graph;
-    std::string changed;
-    for (const auto& [path, usual] :
-         built.build(graph, {1, built.size_step(), built.size_step()}, true).activations) {
-      const auto found = activations_.find(path);
-      const std::string actual =
-          constructor_of(found != activations_.end() ? activation_of(*found->second) : usual);
-      if (actual != constructor_of(usual)) changed += fmt::format("  {}: {}\n", path, actual);
-    }
-    if (!changed.empty()) weights_.definition += "activations:\n" + changed;
-    if (std::ssize(weights_.names) != built.file().classes) weights_.names.clear();
   }
 
   TorchFile file_;
   ImportedWeights weights_;
-  std::map<std::string, const Pickled*> activations_;
+  bool has_replaced_forward_ = false, has_fused_head_ = false;
   size_t work_ = 0;
 };
 

@@ -84,16 +84,16 @@ void TorchFile::open_zip(std::string_view bytes) {
     require(zip_stat(archive.get(), (folder + name).c_str(), 0, &status) == 0, "it lacks {:?}",
             name.substr(0, 80));
     spend(status.size);
-    // Reading past the end is what has the CRC checked.
-    entry->second.resize(status.size + 1);
+    entry->second.resize(status.size);
     const std::unique_ptr<zip_file_t, int (*)(zip_file_t*)> file(
         zip_fopen_index(archive.get(), status.index, 0), zip_fclose);
+    // Reading past the end is what has the CRC checked. PyTorch can be told to leave them all zero.
+    char past_end = 0;
     require(file &&
-                zip_fread(file.get(), entry->second.data(), status.size + 1) ==
+                zip_fread(file.get(), entry->second.data(), status.size) ==
                     static_cast<zip_int64_t>(status.size) &&
-                zip_fread(file.get(), &entry->second.back(), 1) == 0,
+                (status.crc == 0 || zip_fread(file.get(), &past_end, 1) == 0),
             "it is damaged in {:?}", name.substr(0, 80));
-    entry->second.pop_back();
     return std::string_view(entry->second);
   };
   storage_ = [unpack](std::string_view key) { return unpack(fmt::format("data/{}", key)); };

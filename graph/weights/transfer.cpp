@@ -6,12 +6,27 @@
 namespace yoke {
 namespace {
 
-/// For each class, the source's that it continues; negative for none. Where the counts agree, a class whose
-/// name is new takes the one in its place, since it has probably been renamed.
+/// In lower case, and without blanks at its ends.
+std::string folded(const std::string& name) {
+  const size_t first = name.find_first_not_of(" \t");
+  std::string text =
+      first == std::string::npos ? "" : name.substr(first, name.find_last_not_of(" \t") + 1 - first);
+  for (char& letter : text) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  return text;
+}
+
+/// For each class, the source's that it continues; negative for none. The same spelling comes before one that
+/// differs in case. Where the counts agree, a class whose name is new takes the one in its place, since it
+/// has probably been renamed.
 std::vector<int> match_classes(const std::vector<std::string>& theirs, const std::vector<std::string>& ours) {
   std::map<std::string, int> ids;
-  for (int id = 0; id < std::ssize(theirs); ++id) ids.emplace(theirs[id], id);
-  const std::set<std::string> wanted(ours.begin(), ours.end());
+  std::map<std::string, int> folded_ids;
+  for (int id = 0; id < std::ssize(theirs); ++id) {
+    ids.emplace(theirs[id], id);
+    folded_ids.emplace(folded(theirs[id]), id);
+  }
+  std::set<std::string> wanted;
+  for (const std::string& name : ours) wanted.insert(folded(name));
   std::vector<int> matches;
   for (int id = 0; id < std::ssize(ours); ++id) {
     const bool has_counterpart = ours.size() == theirs.size();
@@ -19,8 +34,10 @@ std::vector<int> match_classes(const std::vector<std::string>& theirs, const std
       matches.push_back(id);
     } else if (ids.contains(ours[id])) {
       matches.push_back(ids.at(ours[id]));
+    } else if (const auto alike = folded_ids.find(folded(ours[id])); alike != folded_ids.end()) {
+      matches.push_back(alike->second);
     } else {
-      matches.push_back(has_counterpart && !wanted.contains(theirs[id]) ? id : -1);
+      matches.push_back(has_counterpart && !wanted.contains(folded(theirs[id])) ? id : -1);
     }
   }
   return matches;
@@ -45,8 +62,15 @@ bool copy_class_rows(const HostTensor& source, int64_t source_classes, const Cla
   return true;
 }
 
-HostTensor filled(const Shape& shape, double value) {
-  return {{DType::f32, shape}, std::vector(elements_of(shape), value)};
+/// How many of the parameters whose names start with `prefix` `state` has in another shape. The head's rows
+/// are left out, since they may be for other classes.
+int count_misfits(const ModelFile& file, const StateDict& state, const std::string& prefix) {
+  const Model model(file);
+  return static_cast<int>(std::ranges::count_if(model.layout().entries(), [&](const StateEntry& entry) {
+    const auto found = state.find(entry.name);
+    return entry.name.starts_with(prefix) && entry.is_parameter() && entry.class_rows.groups == 0 &&
+           found != state.end() && found->second.shape() != entry.shape;
+  }));
 }
 
 }  // namespace
@@ -62,18 +86,25 @@ std::optional<int> count_classes(const Model& model, const StateDict& state) {
   return std::nullopt;
 }
 
-void complete_state(const Model& model, StateDict& state) {
-  for (const StateEntry& entry : model.layout().entries()) {
-    if (entry.role == Role::constant && entry.is_stored && !state.contains(entry.name))
-      state.merge(initial_state({entry}, 0));
-    if (!entry.name.ends_with(".bn.bias") || state.contains(entry.name)) continue;
-    const std::string conv = entry.name.substr(0, entry.name.size() - std::string_view("bn.bias").size());
-    if (!state.contains(conv + "conv.bias")) continue;
-    state[entry.name] = state.at(conv + "conv.bias");
-    state[conv + "bn.weight"] = filled(entry.shape, 1);
-    state[conv + "bn.running_mean"] = filled(entry.shape, 0);
-    state[conv + "bn.running_var"] = filled(entry.shape, 1 - model.dialect().norm_epsilon);
+ModelFile fit_widths(ModelFile file, const StateDict& state, int classes) {
+  if (!file.dialect->stores_anchors) return file;
+  if (ModelFile wide = file; file.has_layer_of_width(file.head_outputs(classes))) {
+    wide.unscaled_width = file.head_outputs(classes);
+    try {
+      if (count_misfits(wide, state, "") < count_misfits(file, state, "")) file = std::move(wide);
+    } catch (const InputError&) {
+      // The weights cannot be from a network that does not build.
+      return file;
+    }
   }
+  const std::string head = fmt::format("{}.{}.", file.dialect->root, file.layers.size() - 1);
+  const auto logits = state.find(head + "cv3.0.2.weight");
+  if (!file.dialect->is_anchor_free || logits == state.end() || logits->second.shape().size() != 4 ||
+      count_misfits(file, state, head) == 0)
+    return file;
+  ModelFile kept = file;
+  kept.class_branch_width = static_cast<int>(logits->second.shape()[1]);
+  return count_misfits(kept, state, head) == 0 ? kept : file;
 }
 
 Transfer transfer_weights(const NamedState& source, const Model& model, const std::vector<std::string>& names,

@@ -8,8 +8,9 @@ namespace yoke {
 /// The class count that the head in `state` has, if that is this model's head.
 std::optional<int> count_classes(const Model& model, const StateDict& state);
 
-/// Adds what other trainers' files may lack: anchors, and batch norms that were folded into a convolution.
-void complete_state(const Model& model, StateDict& state);
+/// Gives `file` the widths that `state` has because of its class count, `classes`: that of layers which were
+/// left unscaled, and that of the head's class branches.
+ModelFile fit_widths(ModelFile file, const StateDict& state, int classes);
 
 struct Transfer {
   /// The entries that nothing was taken for.

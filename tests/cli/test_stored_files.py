@@ -37,6 +37,14 @@ class StoredFiles(CommandTest):
                 self.result(f"export --weights old/{name} --output new/{name}")
                 self.assert_detects(f"new/{name}", expected)
 
+    def test_each_is_fine_tuned_whole(self):
+        for name in DETECTIONS:
+            with self.subTest(name):
+                self.result(
+                    f"train --weights old/{name} --data shapes/data.yaml --img 48 --epochs 1 --noplots --device cpu"
+                )
+                self.assertRegex(self.said, r"\b(\d+) of \1 tensors loaded")
+
     def test_a_stopped_run_resumes(self):
         self.result("shapes --output whole --train-images 64 --val-images 4 --img 48")
         (self.folder / "run/weights").mkdir(parents=True)

@@ -130,9 +130,7 @@ class Files(WeightTest):
                     f"{TUNE} --weights {self.write('w.pt', content)} --freeze 1 --noautoanchor {flags}"
                 )
                 self.assertEqual(list(tensors[name]), values)
-                self.assertEqual(
-                    list(tensors["model.1.anchors"]), [6, 6, 10, 10] if flags else files.values_of("model.1.anchors")
-                )
+                self.assertEqual(list(tensors["model.1.anchors"]), files.values_of("model.1.anchors"))
                 self.assertIn("7 of 7 tensors loaded", self.said)
         self.assert_refused(f"{TUNE} --weights w.pt", "w.pt", "--cfg")
 

@@ -59,6 +59,67 @@ TEST_CASE("stacked copies, widths and the shortcut are named and sized as in PyT
   CHECK(shapes.at("model.3.m.0.bias") == Shape{7});
 }
 
+TEST_CASE("SE and CBAM take their layer's channels or a kernel first") {
+  // The layer has 128 channels: 1024, cut to 512 and scaled.
+  const auto model_of = [](const std::string& layer) {
+    return Model(ModelFile(
+        {"net.yaml",
+         fmt::format("nc: 2\nscales: {{n: [1, 0.25, 512]}}\nbackbone:\n  - [-1, 1, Conv, [1024, 3, 2]]\n"
+                     "  - [-1, 1, {}]\nhead: [[[-1], 1, Detect, [nc]]]\n",
+                     layer)}));
+  };
+  // Hidden units, and the kernel.
+  const std::map<std::string, Shape> meanings{{"SE, []", {8}},
+                                              {"SE, [1024]", {8}},
+                                              {"SE, [512]", {8}},
+                                              {"SE, [128]", {8}},
+                                              {"SE, [4]", {32}},
+                                              {"SE, [1024, 4]", {32}},
+                                              {"SE, [None, 128]", {1}},
+                                              {"CBAM, []", {8, 7}},
+                                              {"CBAM, [1024]", {8, 7}},
+                                              {"CBAM, [3]", {8, 3}},
+                                              {"CBAM, [7]", {8, 7}},
+                                              {"CBAM, [1024, 3]", {8, 3}},
+                                              {"CBAM, [128, 4]", {32, 7}},
+                                              {"CBAM, [4, 5]", {32, 5}},
+                                              {"CBAM, [None, 5]", {8, 5}},
+                                              {"CBAM, [1024, 4, 3]", {32, 3}}};
+  for (const auto& [layer, expected] : meanings) {
+    const std::string row = layer;
+    INFO(row);
+    const Model model = model_of(row);
+    Shape sizes;
+    for (const StateEntry& entry : model.layout().entries()) {
+      if (entry.name == "model.1.fc1.weight") sizes.push_back(entry.shape[0]);
+      if (entry.name == "model.1.conv.weight") sizes.push_back(entry.shape[3]);
+    }
+    CHECK(sizes == expected);
+  }
+  check_refused([&] { model_of("SE, [256]"); }, {"net.yaml:5", "128 channels"});
+  check_refused([&] { model_of("SE, [256, 4]"); }, {"net.yaml:5", "128 channels"});
+}
+
+TEST_CASE("a layer is scaled even if its width equals the head's outputs") {
+  for (const auto& [name, classes] : {std::pair{"yolov8n", 256}, {"yolov5n6", 251}}) {
+    const auto parameters = [file = find_model_file(name)](int count) {
+      return Model(ModelFile(file, count)).parameters();
+    };
+    CHECK(parameters(classes) - parameters(classes - 1) == parameters(classes + 1) - parameters(classes));
+  }
+}
+
+TEST_CASE("Ultralytics' SPPF is linear at first only if it is given its number of pools") {
+  for (const auto& [arguments, expected] : {std::pair{"[16, 5]", "SiLU"}, {"[16, 5, 3]", "Identity"}}) {
+    const Model model(ModelFile(
+        {"net.yaml",
+         fmt::format("nc: 2\nbackbone: [[-1, 1, SPPF, {}]]\nhead: [[[-1], 1, Detect, [nc]]]", arguments)}));
+    Graph graph;
+    CHECK(model.build(graph, {1, 8, 8}, true).activations.at("model.0.cv1").name ==
+          std::string_view(expected));
+  }
+}
+
 TEST_CASE("a new model starts as upstream's does") {
   const Model model(ModelFile(shipped_file("yolov7-tiny"), 3));
   const StateDict state = initial_state(model.layout().entries(), 0);

@@ -4,6 +4,8 @@
 #include "graph/modules.h"
 #include "ops/arithmetic/op.h"
 #include "ops/examples.h"
+#include "ops/layout/op.h"
+#include "ops/reduce/op.h"
 
 namespace yoke {
 namespace {
@@ -48,13 +50,17 @@ Value apply(const Layer& layer) {
   return emit(Operation{}, {layer.x()});
 }
 
+/// Mixes the pixels of each channel, in a shape that holds for one size of input only.
+Value spelled_out(const Layer& layer) {
+  const Shape s = layer.x().type().shape;
+  return layer.x() + reshape(softmax(reshape(layer.x(), {s[0], s[1] * s[2], s[3]}), 1), s);
+}
+
 const RegisterKernels<Squaring<WrongSquare>::Kernel, Squaring<NoGradient>::Kernel> kernels;
 const RegisterExamples examples{{WrongSquare::name, [](Value x) { return emit(WrongSquare{}, {x}); }}};
-const RegisterModules modules{{"WrongSquare", apply<WrongSquare>, 0},
-                              {"NoGradient", apply<NoGradient>, 0},
-                              {"NoKernel", apply<NoKernel>, 0},
-                              {"Namesake", apply<Namesake>, 0},
-                              {"SPP", apply<WrongSquare>, 0}};
+const RegisterModules modules{{"WrongSquare", apply<WrongSquare>, 0}, {"NoGradient", apply<NoGradient>, 0},
+                              {"NoKernel", apply<NoKernel>, 0},       {"Namesake", apply<Namesake>, 0},
+                              {"SpelledOut", spelled_out, 0},         {"SPP", apply<WrongSquare>, 0}};
 
 }  // namespace
 }  // namespace yoke

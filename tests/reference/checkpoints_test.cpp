@@ -2,6 +2,7 @@
 
 #include "engine/io/safetensors.h"
 #include "graph/loss.h"
+#include "graph/shipped.h"
 #include "graph/weights/import.h"
 #include "tests/reference/fixtures.h"
 #include "tests/support/testing.h"
@@ -9,6 +10,26 @@
 
 namespace yoke {
 namespace {
+
+/// The predictions for the fixtures' input, in upstream's layout.
+Doubles predict(const Checkpoint& checkpoint, const Model& model) {
+  const NamedTensors input =
+      Safetensors::read(shared_folder() / "reference/checkpoints/input.safetensors").tensors;
+  const Batch batch = batch_of(input.at("images"), HostTensor({DType::f32, {0, target_columns}}));
+  Graph graph;
+  graph.output("eval", decode_predictions(model.build(graph, batch.shape, false)));
+  return upstream_predictions(run_model(std::move(graph), model, checkpoint.state, cpu(), batch).at("eval"),
+                              model);
+}
+
+/// Over those of the sample's elements that `values` reaches.
+double worst_error(const Doubles& values, const Doubles& sample, size_t step) {
+  double worst = 0;
+  for (size_t i = 0; i < sample.size() && i * step < values.size(); ++i) {
+    worst = std::max(worst, std::abs(values[i * step] - sample[i]) / (1 + std::abs(sample[i])));
+  }
+  return worst;
+}
 
 void check_checkpoint(const fs::path& path, const Json& expected, const NamedTensors& outputs) {
   INFO(path.string());
@@ -26,20 +47,9 @@ void check_checkpoint(const fs::path& path, const Json& expected, const NamedTen
   const Model model(checkpoint.model_file());
   CHECK(checkpoint.names.size() == expected["nc"].get<size_t>());
   CHECK(model.parameters() == expected["parameters"].get<int64_t>());
-  const NamedTensors input =
-      Safetensors::read(shared_folder() / "reference/checkpoints/input.safetensors").tensors;
-  const Batch batch = batch_of(input.at("images"), HostTensor({DType::f32, {0, target_columns}}));
-  Graph graph;
-  graph.output("eval", decode_predictions(model.build(graph, batch.shape, false)));
-  const Doubles values = upstream_predictions(
-      run_model(std::move(graph), model, checkpoint.state, cpu(), batch).at("eval"), model);
-  const Doubles sample = outputs.at(expected["eval"]["tensor"]).to_doubles();
-  double worst = 0;
-  for (size_t i = 0; i < sample.size(); ++i) {
-    worst = std::max(worst, std::abs(values.at(i * expected["eval"]["step"].get<size_t>()) - sample[i]) /
-                                (1 + std::abs(sample[i])));
-  }
-  CHECK(worst < 3e-4);
+  const Doubles values = predict(checkpoint, model);
+  CHECK(worst_error(values, outputs.at(expected["eval"]["tensor"]).to_doubles(), expected["eval"]["step"]) <
+        3e-4);
   CHECK(digest_error("eval", values, expected["eval"]["digest"]) < 3e-4);
 }
 
@@ -54,6 +64,33 @@ TEST_CASE("upstream's checkpoints give upstream's predictions") {
           fixture.contains("location") ? shared_folder() / fixture["location"] : folder / file.key(),
           file.value()[file.value().contains("ema") ? "ema" : "model"], outputs);
     }
+  }
+}
+
+TEST_CASE("pose and segmentation weights give upstream's boxes in a detection model") {
+  const Scratch scratch;
+  const fs::path folder = shared_folder() / "reference/ultralytics-8.4.190/checkpoints";
+  for (const auto& [name, family] : {std::pair{"yolo11n-pose", "yolo11"},
+                                     {"yolo11-pose-narrow", "yolo11"},
+                                     {"yolov8-seg-narrow", "yolov8"}}) {
+    const fs::path path = folder / fmt::format("{}.json", name);
+    INFO(path.string());
+    const Json fixture = read_json(path);
+    YAML::Node yaml = YAML::Load(shipped_file(family).text);
+    if (fixture.contains("overrides")) yaml["scales"] = YAML::Load(fixture["overrides"]["scales"].dump());
+    write_file(scratch / "boxes.yaml", YAML::Dump(yaml));
+
+    const auto file = fixture["files"].begin();
+    const ModelChoice choice{(scratch / "boxes.yaml").string()};
+    const Checkpoint checkpoint = Checkpoint::read(
+        fixture.contains("location") ? shared_folder() / fixture["location"] : folder / file.key(), choice);
+    require_exact_models({&checkpoint}, choice);
+    const Json& expected = file.value()["model"];
+    CHECK(checkpoint.names.size() == expected["nc"].get<size_t>());
+    // Upstream's rows are the boxes, the classes, and then the keypoints or masks.
+    const NamedTensors outputs = Safetensors::read(folder / fmt::format("{}.safetensors", name)).tensors;
+    CHECK(worst_error(predict(checkpoint, Model(checkpoint.model_file())),
+                      outputs.at(expected["eval"]["tensor"]).to_doubles(), expected["eval"]["step"]) < 5e-4);
   }
 }
 

@@ -237,13 +237,26 @@ std::vector<std::vector<int>> sorted_owners(const HostTensor& owners, const Anch
   return sorted;
 }
 
+const Dialect& older_ultralytics_dialect() {
+  static const Dialect older = [] {
+    Dialect dialect = ultralytics_dialect;
+    return dialect;
+  }();
+  return older;
+}
+
 ModelFile model_file_of(const Json& settings, const fs::path& path, bool tells_dialect) {
   NamedText text = NamedText::read(path);
   if (settings.contains("scale") && settings["scale"].is_string())
     text.text += "\nscale: " + settings["scale"].get<std::string>();
   const bool is_named = !tells_dialect && settings.contains("dialect");
-  return ModelFile(text, settings["nc"].get<int>(),
-                   is_named ? &find_dialect(settings["dialect"].get<std::string>(), path) : nullptr);
+  ModelFile file(text, settings["nc"].get<int>(),
+                 is_named ? &find_dialect(settings["dialect"].get<std::string>(), path) : nullptr);
+  if (file.dialect == &ultralytics_dialect && !settings.contains("version")) {
+    file.dialect = &older_ultralytics_dialect();
+    file.activations["model.9.cv1"] = activations::identity;
+  }
+  return file;
 }
 
 }  // namespace yoke

@@ -48,6 +48,9 @@ std::vector<std::vector<int>> sorted_matches(const HostTensor& slots, const Anch
 /// The same as (image, point, target) for an anchor-free model, whose `weights` it puts in that order.
 std::vector<std::vector<int>> sorted_owners(const HostTensor& owners, const AnchorGrid& grid,
                                             Doubles& weights);
+/// The ultralytics dialect with the settings of release 8.4.25, which the fixtures without a `version` are
+/// from.
+const Dialect& older_ultralytics_dialect();
 /// The model of a case or an entry of models.json, at its scale and in its dialect.
 ModelFile model_file_of(const Json& settings, const fs::path& path, bool tells_dialect = false);
 

@@ -116,8 +116,9 @@ void check_point_loss(const LossCase& test, Device& device, DType dtype) {
                   {0, map.height, map.width, -1}));
     }
   }
-  const DetectionLoss loss = detection_loss(
-      forward, ultralytics_dialect, loss_settings_of(settings["hyp"], test.kind), targets.shape()[0] + 2);
+  const DetectionLoss loss =
+      detection_loss(forward, older_ultralytics_dialect(), loss_settings_of(settings["hyp"], test.kind),
+                     targets.shape()[0] + 2);
   const Values gradients = grad(loss.total, all_heads(forward));
   for (size_t i = 0; i < gradients.size(); ++i) graph.output(fmt::format("grad.{}", i), gradients[i]);
   for (const auto& [name, value] : {std::pair{"parts", loss.parts},

@@ -34,19 +34,30 @@ void check_forward(const Model& model, const Json& digests) {
     CHECK(digest_error(fmt::format("head.{}", i), values[i], digests[i]) < 1e-4);
 }
 
+/// Of Ultralytics 8.4.190's files, those of YOLOv8 and YOLO11 for boxes.
+Json upstream_models() {
+  Json models = read_json(shared_folder() / "reference/models.json");
+  for (const Json& newer : read_json(shared_folder() / "reference/ultralytics-8.4.190/models.json")) {
+    const fs::path family = fs::path(newer["model"].get<std::string>()).parent_path().filename();
+    if (newer["task"] == "detect" && (family == "v8" || family == "11")) models.push_back(newer);
+  }
+  return models;
+}
+
 TEST_CASE("every upstream model file is built as upstream builds it") {
-  for (const Json& expected : read_json(shared_folder() / "reference/models.json")) {
+  for (const Json& expected : upstream_models()) {
     const std::string path = expected["model"];
     INFO(path);
     // The yolov3 files mean the same in two families, but for one buffer.
     const Dialect& dialect = find_dialect(expected["dialect"].get<std::string>(), path);
     const bool is_ambiguous = path.find("baseline/yolov3") != std::string::npos;
     const Model model(model_file_of(expected, shared_folder() / path, !is_ambiguous));
-    CHECK(&model.dialect() == &dialect);
+    CHECK(model.dialect().name == dialect.name);
     CHECK(model.parameters() == expected["parameters"].get<int64_t>());
     CHECK(model.strides() == expected["strides"].get<std::vector<int>>());
     CHECK(keys_hash(model) == expected["keys_hash"].get<std::string>());
-    CHECK(keys_hash(Model(ModelFile(model.file().portable_source()))) == keys_hash(model));
+    CHECK(keys_hash(Model(ModelFile(model.file().portable_source(), model.file().classes))) ==
+          keys_hash(model));
 
     Graph graph;
     const Forward forward = model.build(graph, {1, 128, 256}, true);

@@ -143,7 +143,7 @@ class Parity {
       const std::string index = layer["i"].dump();
       const auto error = [&](const std::string& output, const char* key) {
         const HostTensor& map = outputs.at(output + index);
-        const bool is_head = layer["type"] == "YOLOLayer";
+        const bool is_head = layer.value("type", "") == "YOLOLayer";
         return digest_error(
             "layer." + index,
             is_head ? upstream_head(map, forward.grid) : map.permuted({0, 3, 1, 2}).to_doubles(), layer[key]);

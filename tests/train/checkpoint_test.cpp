@@ -4,7 +4,7 @@
 #include "graph/shipped.h"
 #include "graph/weights/transfer.h"
 #include "tests/support/testing.h"
-#include "train/recipe/hyperparameters.h"
+#include "train/recipe/schedule.h"
 
 namespace yoke {
 namespace {
@@ -38,7 +38,7 @@ TEST_CASE("a file that is no checkpoint, or is from a later release, is refused"
     check_refused([&] { Checkpoint::read(scratch / "file"); }, {"file", mention});
   };
   check_file({}, "--cfg");
-  check_file({{"yoke_format", "3"}}, "upgrade");
+  check_file({{"yoke_format", "4"}}, "upgrade");
   check_file({{"yoke_format", "1"}, {"names", "3"}}, "damaged");
 }
 
@@ -62,6 +62,26 @@ TEST_CASE("fine-tuning keeps the head's rows of classes with the same name") {
     CHECK(transferred({"Katze", "Hund", "bird"}, entry) == theirs);
     CHECK(transferred({"dog", "cat", "bird"}, entry)[5 * row] == theirs[6 * row]);
   }
+}
+
+TEST_CASE(
+    "Ultralytics' warm-up has no least length, spares the last epoch, and aims at a whole accumulation") {
+  const Hyperparameters hyperparameters(ultralytics_dialect);
+  const auto schedule = [&](int epochs, int batches, int batch_size) {
+    return Schedule(hyperparameters, ultralytics_dialect, {epochs, batches, batch_size});
+  };
+  CHECK(schedule(100, 5, 16).warmup_iterations() == 15);
+  CHECK(schedule(3, 5, 16).warmup_iterations() == 10);
+  CHECK(schedule(1, 5, 16).next().settings.rates[0] == hyperparameters.lr0);
+  const auto accumulations = [](Schedule run, size_t count) {
+    std::vector<int> counts(count);
+    for (int& one : counts) one = run.next().accumulate;
+    return counts;
+  };
+  // 64 / 26 rounds to 2, which the line from 1 passes halfway to at iteration 4.5.
+  CHECK(accumulations(schedule(9, 3, 26), 7) == std::vector{1, 1, 1, 1, 1, 2, 2});
+  CHECK(accumulations(schedule(2, 2, 4), 4) == std::vector{1, 2, 4, 4});
+  CHECK(schedule(2, 2, 4).weight_decay() == hyperparameters.weight_decay);
 }
 
 TEST_CASE("hyperparameters override the dialect's, and faults are refused by line") {

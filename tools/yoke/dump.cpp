@@ -3,6 +3,7 @@
 #include "engine/io/console.h"
 #include "engine/io/safetensors.h"
 #include "tools/yoke/commands.h"
+#include "train/weights/output_file.h"
 
 namespace yoke {
 namespace {
@@ -18,6 +19,7 @@ Json run(const DumpFlags& flags) {
   std::error_code absent;
   require(!fs::equivalent(flags.output, flags.options.job.weights, absent),
           "--output would replace the weights");
+  require_replaceable(flags.output, OutputKind::dump);
   const NamedTensors tensors = dump_tensors(flags.options, *flags.device.open());
   Safetensors::write(flags.output, lazily(tensors), {});
   Json shapes;

@@ -6,23 +6,32 @@
 #include "graph/summary.h"
 #include "tools/yoke/commands.h"
 #include "train/research/graph_drawing.h"
+#include "train/weights/output_file.h"
 
 namespace yoke {
 namespace {
 
 struct InfoFlags {
-  std::string model, weights;
-  const Dialect* dialect = nullptr;
+  ModelChoice model;
+  std::string weights;
   int size = 640;
   std::string picture;
   std::optional<int> layer;
 };
 
-Json run(const InfoFlags& flags) {
-  require(flags.model.empty() != flags.weights.empty(),
+ModelFile choose_model(const InfoFlags& flags) {
+  require(!flags.model.file.empty() || !flags.weights.empty(),
           "give either a model with --cfg or a checkpoint with --weights");
-  const Model model(flags.model.empty() ? Checkpoint::read(flags.weights, {"", flags.dialect}).model_file()
-                                        : ModelFile(find_model_file(flags.model), {}, flags.dialect));
+  if (flags.weights.empty()) return ModelFile(find_model_file(flags.model.file), {}, flags.model.dialect);
+  const Checkpoint checkpoint = Checkpoint::read(flags.weights, flags.model);
+  require_exact_models({&checkpoint}, flags.model);
+  return checkpoint.model_file();
+}
+
+Json run(const InfoFlags& flags) {
+  if (!flags.picture.empty()) require_replaceable(flags.picture, OutputKind::graph);
+  const Model model(choose_model(flags));
+  model.say_notes();
   const int size = usable_size(flags.size, model);
   Json layers = Json::array();
   double flops = 0;
@@ -44,8 +53,10 @@ Json run(const InfoFlags& flags) {
   say("{} dialect, {} classes, {} parameters, strides {}, {:.1f} GFLOP forward at {}x{}",
       model.dialect().name, model.file().classes, model.parameters(), fmt::join(model.strides(), " "),
       flops / 1e9, size, size);
-  if (!flags.picture.empty())
-    write_file(flags.picture, draw_graphs(model, size, *open_cpu(), flags.layer).svg_file());
+  if (!flags.picture.empty()) {
+    write_file(flags.picture,
+               std::string(graph_signature) + draw_graphs(model, size, *open_cpu(), flags.layer).svg_file());
+  }
   return {{"parameters", model.parameters()},
           {"strides", model.strides()},
           {"gflops", flops / 1e9},
@@ -57,8 +68,8 @@ Json run(const InfoFlags& flags) {
 
 void add_info(CLI::App& command) {
   const auto flags = std::make_shared<InfoFlags>();
-  command.add_option("--cfg", flags->model, "A model file, or a built-in name such as yolov7-tiny");
-  add_dialect_flag(command, flags->dialect);
+  command.add_option("--cfg", flags->model.file, "A model file, or a built-in name such as yolov7-tiny");
+  add_dialect_flag(command, flags->model.dialect);
   command.add_option("--weights", flags->weights, "A checkpoint, instead of --cfg");
   command.add_option("--img-size,--img,--imgsz", flags->size, "The input's side")
       ->capture_default_str()

@@ -80,8 +80,10 @@ Predictor::Predictor(PredictorOptions options, Device& device)
   require(dtype != DType::f64, "--precision: fp64 is for checking training; use fp32");
   const Budget budget = Budget::of(device, options_.memory_limit, 1);
   size_t fixed = budget.base;
+  std::vector<const Checkpoint*> checkpoints;
   for (const fs::path& path : options_.weights) {
     Network& network = *networks_.emplace_back(std::make_unique<Network>(path, options_.model, dtype));
+    checkpoints.push_back(&network.checkpoint);
     require_feedable(network.model);
     require(network.checkpoint.names.size() == names().size(), "--weights: {} has {} classes, but {} has {}",
             path.string(), network.checkpoint.names.size(), options_.weights[0].string(), names().size());
@@ -91,6 +93,7 @@ Predictor::Predictor(PredictorOptions options, Device& device)
     for (const auto& [name, tensor] : network.state) fixed += tensor.type().bytes();
     network.checkpoint.state.clear();
   }
+  require_exact_models(checkpoints, options_.model);
   options_.nms.one_class_scores_objectness = networks_.at(0)->model.dialect().one_class_scores_objectness;
   arena_limit_ = budget.limit - std::min(fixed, budget.limit);
 }

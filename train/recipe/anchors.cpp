@@ -98,6 +98,18 @@ std::vector<double> anchors_in_pixels(const Model& model, const StateDict& state
   return sides;
 }
 
+void review_kept_anchors(const Model& model, const Split& examples, int image_size, double ratio,
+                         const StateDict& state) {
+  const StateEntry* entry = anchor_entry(model);
+  if (entry == nullptr) return;
+  const double matched =
+      AnchorFit(box_sizes(examples, image_size), {anchors_in_pixels(model, state)}, ratio).matched_share;
+  if (matched > good_recall) return;
+  say("The anchors match {:.1f}% of the boxes. They stay, since the classes that the head keeps were trained "
+      "with them; the hyperparameter `anchors: {}` fits new ones.",
+      100 * matched, entry->shape[1]);
+}
+
 void fit_anchors(const Model& model, const Split& examples, int image_size, double ratio, uint64_t seed,
                  StateDict& state) {
   const StateEntry* entry = anchor_entry(model);

@@ -5,23 +5,41 @@
 #include <numbers>
 
 namespace yoke {
+namespace {
 
 // lrint and llrint round halves to even, as Python does.
+int64_t warmup_length(double epochs, const Dialect& dialect, const Schedule::Run& run) {
+  if (dialect.fits_warmup_to_run) epochs = std::min(epochs, run.epochs - 1.0);
+  return std::max<int64_t>(std::llrint(epochs * run.batches_per_epoch), dialect.shortest_warmup);
+}
+
+int at_least_one(double count) {
+  return std::max(1, static_cast<int>(std::lrint(count)));
+}
+
+}  // namespace
+
 Schedule::Schedule(const Hyperparameters& hyperparameters, const Dialect& dialect, const Run& run)
     : hyperparameters_(hyperparameters),
       dialect_(dialect),
       run_(run),
-      warmup_(std::max<int64_t>(
-          std::llrint(hyperparameters.warmup_epochs * run.batches_per_epoch),
-          dialect.closes_epochs && hyperparameters.warmup_epochs == 0 ? 0 : dialect.shortest_warmup)) {}
+      warmup_(warmup_length(hyperparameters.warmup_epochs, dialect, run)) {}
+
+double Schedule::nominal_batches() const {
+  return static_cast<double>(run_.nominal_batch_size) / run_.batch_size;
+}
 
 int Schedule::accumulation(double progress) const {
-  const double full = static_cast<double>(run_.nominal_batch_size) / run_.batch_size;
-  return std::max(1, static_cast<int>(std::lrint(std::lerp(1.0, full, progress))));
+  const double iterations = static_cast<double>(run_.epochs) * run_.batches_per_epoch;
+  const double full = dialect_.fits_warmup_to_run
+                          ? std::min<double>(at_least_one(nominal_batches()), iterations)
+                          : nominal_batches();
+  return at_least_one(std::lerp(1.0, full, progress));
 }
 
 double Schedule::weight_decay() const {
-  return hyperparameters_.weight_decay * run_.batch_size * accumulation(1) / run_.nominal_batch_size;
+  return hyperparameters_.weight_decay * run_.batch_size * at_least_one(nominal_batches()) /
+         run_.nominal_batch_size;
 }
 
 double Schedule::rate(int64_t epoch) const {

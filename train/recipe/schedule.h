@@ -44,6 +44,8 @@ class Schedule {
 
  private:
   double rate(int64_t epoch) const;
+  /// How many batches the nominal one is; not whole.
+  double nominal_batches() const;
   /// Part of the way through the warm-up.
   int accumulation(double progress) const;
 

@@ -16,17 +16,20 @@
 namespace yoke {
 namespace {
 
-Batch first_images(const DatasetFile& dataset, const JobOptions& job) {
+Batch first_images(const DatasetFile& dataset, const JobOptions& job, BatchShape shape) {
   std::vector<std::string> warnings;
   const Split examples = scan_split(dataset, "val", ThreadPool(job.workers), warnings);
   say_warnings(warnings);
-  const ImageStore images(examples, job.image_size, true);
-  const BatchShape shape{std::min(job.batch_size, static_cast<int>(examples.size())), job.image_size,
-                         job.image_size};
+  shape.images = std::min(shape.images, static_cast<int>(examples.size()));
   Batch batch{shape, std::vector<uint8_t>(shape.bytes()), {}};
   for (int image = 0; image < shape.images; ++image) {
     cv::Mat pixels(shape.height, shape.width, CV_8UC3, &batch.pixels[image * shape.image_bytes()]);
-    batch.labels.push_back(render_plain(images, image, pixels));
+    // Each is as large as fits the frame.
+    const Split one{examples[image]};
+    const int64_t longer = std::max(one[0].width, one[0].height);
+    const auto side = static_cast<int>(
+        std::min(longer * shape.width / one[0].width, longer * shape.height / one[0].height));
+    batch.labels.push_back(render_plain(ImageStore(one, side, true), 0, pixels));
   }
   return batch;
 }
@@ -84,9 +87,11 @@ NamedTensors dump_tensors(const DumpOptions& options, Device& device) {
   Job job(settings, dataset ? std::optional<int>(dataset->names().size()) : std::nullopt, device);
   const Model& model = job.model();
   const int side = job.options().image_size;
-  const Batch batch =
-      dataset ? first_images(*dataset, job.options())
-              : random_batch({settings.batch_size, side, side}, model.file().classes, 16, settings.seed);
+  const auto [width, height] =
+      job.options().image_shape.first > 0 ? job.options().image_shape : std::pair(side, side);
+  const BatchShape shape{settings.batch_size, height, width};
+  const Batch batch = dataset ? first_images(*dataset, job.options(), shape)
+                              : random_batch(shape, model.file().classes, 16, settings.seed);
   NamedTensors inputs = label_tensors(batch.labels, real_of(model.dtype()));
   const int64_t boxes = inputs.at("targets").type().rows();
   if (boxes == 0) inputs["targets"] = HostTensor({real_of(model.dtype()), {1, target_columns}});
@@ -109,7 +114,7 @@ NamedTensors dump_tensors(const DumpOptions& options, Device& device) {
   const LossSettings loss = job.imagined_workload(0, false, batch.shape.images).loss;
   add_outputs(options.patterns, forward.named, detection_loss(forward, model.dialect(), loss, boxes).total);
 
-  HostTensor& images = inputs["images"] = HostTensor({DType::u8, {batch.shape.images, side, side, 3}});
+  HostTensor& images = inputs["images"] = HostTensor({DType::u8, {batch.shape.images, height, width, 3}});
   std::ranges::copy(batch.pixels, images.as<uint8_t>().begin());
   NamedTensors tensors = evaluate(std::move(graph), device, inputs, state);
   for (auto& [name, tensor] : tensors) {

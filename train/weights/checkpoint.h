@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "engine/io/safetensors.h"
 #include "graph/model.h"
 
 namespace yoke {
@@ -15,7 +16,7 @@ struct ModelChoice {
 
 /// A trained model in one .safetensors file. docs/checkpoints.md describes the format.
 struct Checkpoint {
-  static constexpr int format_version = 2;
+  static constexpr int format_version = 3;
 
   /// The model's YAML or .cfg.
   NamedText definition;
@@ -26,14 +27,25 @@ struct Checkpoint {
   std::string run = {};
   /// Filled by `read`.
   StateDict state = {};
+  /// False if the definition is that of a model file given with the weights.
+  bool holds_model = true;
+  /// In that case, a tensor that the model has no place for, if there is one.
+  std::string unused_weights = {};
+  /// The values of 16-bit images that training mapped to 0 and 255. Without it, their top eight bits are
+  /// used.
+  std::optional<std::array<int, 2>> pixel_range = {};
 
   /// Also reads PyTorch's and Darknet's files. `choice` names the model of one that does not hold it.
   static Checkpoint read(const fs::path& path, const ModelChoice& choice = {});
   /// Replaces the file atomically.
-  void write(const fs::path& path, const LazyTensors& tensors) const;
+  void write(const fs::path& path, const LazyTensors& tensors, Safetensors::Metadata metadata = {}) const;
 
   ModelFile model_file() const { return ModelFile(definition, static_cast<int>(names.size())); }
 };
+
+/// For commands that run weights as they are, without training them. Refuses a `choice` that none of them has
+/// followed, and a model file that leaves some of its weights unused.
+void require_exact_models(const std::vector<const Checkpoint*>& checkpoints, const ModelChoice& choice);
 
 /// Adds the entries that only count batches, so that the state dict has all of upstream's keys.
 LazyTensors with_counters(LazyTensors state, const Model& model, int64_t batches);

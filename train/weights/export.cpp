@@ -2,6 +2,7 @@
 
 #include "graph/model.h"
 #include "train/weights/checkpoint.h"
+#include "train/weights/output_file.h"
 
 namespace yoke {
 namespace {
@@ -20,7 +21,7 @@ void write_state_dict(Checkpoint& checkpoint, const Model& model, const ExportOp
     tensors[entry.name] = {{dtype, entry.shape}, [found, dtype] { return found->second.cast(dtype); }};
   }
   checkpoint.run.clear();
-  checkpoint.write(options.output, tensors);
+  checkpoint.write(options.output, tensors, {{"content", "export"}});
 }
 
 }  // namespace
@@ -35,7 +36,9 @@ void export_weights(const ExportOptions& options) {
   std::error_code error;
   require(!fs::equivalent(output, options.weights, error),
           "{} would replace the weights; name another file with --output", output.string());
+  require_replaceable(output, is_onnx ? OutputKind::onnx : OutputKind::state_dict);
   Checkpoint checkpoint = Checkpoint::read(options.weights, options.model);
+  require_exact_models({&checkpoint}, options.model);
   const Model model(checkpoint.model_file());
   fs::create_directories(fs::absolute(output).parent_path(), error);
   require(!error, "--output: cannot create the folder of {}: {}", output.string(), error.message());
@@ -46,6 +49,8 @@ void export_weights(const ExportOptions& options) {
       options.image_size.value_or(ImageSize{checkpoint.image_size, checkpoint.image_size});
   onnx.shape.height = usable_size(height, model);
   onnx.shape.width = width == height ? onnx.shape.height : usable_size(width, model);
+  if (const auto& range = checkpoint.pixel_range)
+    onnx.metadata["pixel_range"] = fmt::format("[{}, {}]", (*range)[0], (*range)[1]);
   write_file(output, export_onnx(model, checkpoint.state, checkpoint.names, onnx));
 }
 

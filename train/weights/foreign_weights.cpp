@@ -3,6 +3,7 @@
 #include <fstream>
 
 #include "graph/shipped.h"
+#include "graph/weights/completion.h"
 #include "graph/weights/import.h"
 #include "graph/weights/torch_file.h"
 #include "graph/weights/transfer.h"
@@ -22,16 +23,57 @@ auto reading(const fs::path& path, const Read& read) {
   }
 }
 
+/// A model file does not show which activations a release built, so those that differ from ours are listed.
+void adopt_activations(const ImportedWeights& weights, ModelFile& file) {
+  if (weights.activations.empty()) return;
+  const Model model(file);
+  Graph graph;
+  for (const auto& [path, usual] :
+       model.build(graph, {1, model.size_step(), model.size_step()}, true).activations) {
+    const auto found = weights.activations.find(path);
+    if (found != weights.activations.end() && constructor_of(found->second()) != constructor_of(usual)) {
+      file.activations[path] = found->second();
+    }
+  }
+}
+
 Checkpoint assemble(const fs::path& path, ModelFile file, ImportedWeights weights) {
-  const Model model(std::move(file));
-  complete_state(model, weights.state);
+  strip_wrappers(*file.dialect, weights.state);
   if (weights.names.empty()) {
-    const int classes = count_classes(model, weights.state).value_or(model.file().classes);
+    const int classes = count_classes(Model(file), weights.state).value_or(file.classes);
     for (int id = 0; id < classes; ++id) weights.names.push_back(std::to_string(id));
   }
-  Checkpoint checkpoint{{path.string(), model.file().portable_source().text}, std::move(weights.names)};
+  file.classes = static_cast<int>(weights.names.size());
+  file = fit_widths(file, weights.state, file.classes);
+  reading(path, [&] { adopt_activations(weights, file); });
+  const Model model(file);
+  complete_state(model, weights.state, weights.has_unfused_head);
+  Checkpoint checkpoint{{path.string(), file.portable_source().text}, std::move(weights.names)};
+  checkpoint.image_size = weights.image_size.value_or(file.image_size.value_or(checkpoint.image_size));
   checkpoint.state = std::move(weights.state);
+  checkpoint.holds_model = !weights.definition.empty();
+  if (!checkpoint.holds_model) checkpoint.unused_weights = first_unused_weights(model, checkpoint.state);
   return checkpoint;
+}
+
+Checkpoint assemble_for_cfg(const fs::path& path, ImportedWeights weights, const ModelChoice& choice) {
+  require(!choice.file.empty(), "{} holds weights but not their model; name that with --cfg", path.string());
+  weights.definition.clear();
+  return assemble(path, ModelFile(find_model_file(choice.file), {}, choice.dialect), std::move(weights));
+}
+
+/// Nothing if the file has no model or, given --cfg, one that yoke does not build, such as a pose model.
+std::optional<ModelFile> own_model(const fs::path& path, const std::string& definition,
+                                   const ModelChoice& choice) {
+  if (definition.empty()) return std::nullopt;
+  try {
+    const ModelFile file({path.string(), definition}, {}, choice.file.empty() ? choice.dialect : nullptr);
+    return Model(file).file();
+  } catch (const InputError& error) {
+    require(!choice.file.empty(), "{}. With --cfg, its weights go into a detection model of your choice",
+            error.what());
+    return std::nullopt;
+  }
 }
 
 Checkpoint read_darknet(const fs::path& path, const ModelChoice& choice) {
@@ -52,9 +94,7 @@ Checkpoint read_darknet(const fs::path& path, const ModelChoice& choice) {
 }  // namespace
 
 Checkpoint adopt_state(const fs::path& path, StateDict state, const ModelChoice& choice) {
-  require(!choice.file.empty(), "{} holds weights but not their model; name that with --cfg", path.string());
-  return assemble(path, ModelFile(find_model_file(choice.file), {}, choice.dialect),
-                  {.state = std::move(state)});
+  return assemble_for_cfg(path, {.state = std::move(state)}, choice);
 }
 
 std::optional<Checkpoint> read_foreign_weights(const fs::path& path, const ModelChoice& choice) {
@@ -69,9 +109,9 @@ std::optional<Checkpoint> read_foreign_weights(const fs::path& path, const Model
   if (TorchFile::starts_like_one(start)) {
     ImportedWeights weights =
         reading(path, [&] { return read_pytorch_weights(read_file(path, max_file_bytes)); });
-    if (weights.definition.empty()) return adopt_state(path, std::move(weights.state), choice);
-    ModelFile own({path.string(), weights.definition}, {}, choice.file.empty() ? choice.dialect : nullptr);
-    return assemble(path, std::move(own), std::move(weights));
+    std::optional<ModelFile> own = own_model(path, weights.definition, choice);
+    return own ? assemble(path, std::move(*own), std::move(weights))
+               : assemble_for_cfg(path, std::move(weights), choice);
   }
   if (starts_like_darknet_weights(start)) return read_darknet(path, choice);
   if (start.size() > 8 && start[8] == '{') return std::nullopt;

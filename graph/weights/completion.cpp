@@ -1,0 +1,116 @@
+#include "graph/weights/completion.h"
+
+#include <algorithm>
+#include <set>
+
+namespace yoke {
+namespace {
+
+/// Where "model.3" begins in a name such as "module.model.model.3.conv.weight"; npos if nowhere.
+size_t find_root(const std::string& name, std::string_view root) {
+  const std::string start = fmt::format("{}.", root);
+  for (size_t at = name.find(start); at != std::string::npos; at = name.find(start, at + 1)) {
+    const bool is_layer = std::isdigit(static_cast<unsigned char>(name[at + start.size()])) != 0;
+    if (is_layer && (at == 0 || name[at - 1] == '.')) return at;
+  }
+  return std::string::npos;
+}
+
+HostTensor filled(const Shape& shape, double value) {
+  return {{DType::f32, shape}, std::vector(elements_of(shape), value)};
+}
+
+/// The value at which an implicit layer changes nothing: `im` multiplies, and `ia` adds.
+double neutral_value(const std::string& name) {
+  return name.find(".im.") != std::string::npos ? 1 : 0;
+}
+
+/// Makes the batch norm at `norm`, which ends in a dot, give `gain * x + bias`.
+void set_norm(const std::string& norm, double gain, HostTensor bias, const Model& model, StateDict& state) {
+  state[norm + "weight"] = filled(bias.shape(), gain);
+  state[norm + "running_mean"] = filled(bias.shape(), 0);
+  state[norm + "running_var"] = filled(bias.shape(), 1 - model.file().norm_epsilon);
+  state[norm + "bias"] = std::move(bias);
+}
+
+/// Returns whether the entry belongs to a module that `state` has in its fused form.
+bool unfuse(const StateEntry& entry, const Model& model, StateDict& state) {
+  std::string module;
+  const auto is_part = [&](std::string_view part, const char* fused) {
+    if (!entry.name.ends_with(part)) return false;
+    module = entry.name.substr(0, entry.name.size() - part.size());
+    return state.contains(module + fused);
+  };
+  if (is_part(".bn.bias", ".conv.bias")) {
+    set_norm(module + ".bn.", 1, std::move(state.extract(module + ".conv.bias").mapped()), model, state);
+  } else if (is_part(".rbr_dense.0.weight", ".rbr_reparam.weight")) {
+    state[entry.name] = state.at(module + ".rbr_reparam.weight");
+  } else if (is_part(".rbr_dense.1.bias", ".rbr_reparam.bias")) {
+    set_norm(module + ".rbr_dense.1.", 1, state.at(module + ".rbr_reparam.bias"), model, state);
+  } else if (is_part(".rbr_1x1.0.weight", ".rbr_reparam.weight")) {
+    state.merge(initial_state({entry}, 0));
+  } else if (is_part(".rbr_1x1.1.bias", ".rbr_reparam.weight") ||
+             is_part(".rbr_identity.bias", ".rbr_reparam.weight")) {
+    set_norm(entry.name.substr(0, entry.name.rfind('.') + 1), 0, filled(entry.shape, 0), model, state);
+  } else {
+    return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+void strip_wrappers(const Dialect& dialect, StateDict& state) {
+  constexpr std::string_view compiled = "_orig_mod.";
+  // A file may hold several copies, such as a teacher's. The least wrapped is taken.
+  std::map<std::pair<size_t, std::string>, StateDict> copies;
+  for (auto& [stored_name, tensor] : state) {
+    std::string name = stored_name;
+    for (size_t at = name.find(compiled); at != std::string::npos; at = name.find(compiled))
+      name.erase(at, compiled.size());
+    const size_t root = find_root(name, dialect.root);
+    if (root != std::string::npos)
+      copies[{root, name.substr(0, root)}][name.substr(root)] = std::move(tensor);
+  }
+  if (!copies.empty()) state = std::move(copies.begin()->second);
+}
+
+void complete_state(const Model& model, StateDict& state, bool has_unfused_head) {
+  bool was_fused = false;
+  for (const StateEntry& entry : model.layout().entries()) {
+    if (!entry.is_stored || state.contains(entry.name)) continue;
+    if (entry.role == Role::constant) state.merge(initial_state({entry}, 0));
+    was_fused |= unfuse(entry, model, state);
+  }
+  std::erase_if(state,
+                [](const auto& entry) { return entry.first.find(".rbr_reparam.") != std::string::npos; });
+  if (!was_fused || has_unfused_head) return;
+  for (auto& [name, tensor] : state) {
+    if (name.ends_with(".implicit")) tensor = filled(tensor.shape(), neutral_value(name));
+  }
+}
+
+std::string first_unused_weights(const Model& model, const StateDict& state) {
+  std::set<std::string> used;
+  for (const StateEntry& entry : model.layout().entries()) used.insert(entry.name);
+  const std::string head = fmt::format("{}.{}.", model.dialect().root, model.file().layers.size() - 1);
+  // Keypoints, angles and masks have branches of their own, and auxiliary heads serve only training.
+  const std::vector<std::string> side_branches = model.dialect().is_anchor_free
+                                                     ? std::vector{head + "cv4.", head + "proto."}
+                                                     : std::vector{head + "m2."};
+  for (const auto& entry : state) {
+    const std::string& name = entry.first;
+    const bool is_aside = std::ranges::any_of(
+        side_branches, [&](const std::string& branch) { return name.starts_with(branch); });
+    if (used.contains(name) || is_aside) continue;
+    if (name.ends_with(".weight")) return name;
+    // Fusing leaves implicit layers that change nothing.
+    if (name.ends_with(".implicit") && std::ranges::any_of(entry.second.to_doubles(), [&](double value) {
+          return value != neutral_value(name);
+        }))
+      return name;
+  }
+  return "";
+}
+
+}  // namespace yoke

@@ -1,0 +1,1 @@
+{"nc": 3, "depth_multiple": 1.0, "width_multiple": 0.5, "anchors": [[6, 8, 12, 10]], "backbone": [[-1, 1, "Conv", [16, 3, 2]], [-1, 1, "RepConv", [12, 3, 2]], [-1, 1, "RepConv", [12, 3, 1]]], "head": [[[-1], 1, "IDetect", ["nc", "anchors"]]], "activation": "nn.LeakyReLU(0.2)"}

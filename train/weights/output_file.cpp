@@ -1,0 +1,40 @@
+#include "train/weights/output_file.h"
+
+#include <array>
+#include <fstream>
+
+#include "engine/error.h"
+
+namespace yoke {
+namespace {
+
+struct Signature {
+  std::string_view flag, description;
+  size_t offset;
+  std::string_view bytes;
+};
+
+/// In the order of OutputKind. An ONNX file names its producer after its version. A .safetensors header
+/// follows its length and is sorted by key, and a dump has no metadata but its checksum.
+constexpr std::array signatures{
+    Signature{"--output", "an ONNX file that yoke exported", 2, "\x12\x04yoke\x3a"},
+    Signature{"--output", "a state dict that yoke exported", 8, R"({"__metadata__":{"content":"export",)"},
+    Signature{"--output", "a dump that yoke wrote", 8, R"({"__metadata__":{"yoke_checksum":)"},
+    Signature{"--graph", "a graph that yoke drew", 0, graph_signature},
+};
+
+}  // namespace
+
+void require_replaceable(const fs::path& path, OutputKind kind) {
+  std::error_code absent;
+  const fs::file_status status = fs::symlink_status(path, absent);
+  if (!exists(status)) return;
+  const Signature& signature = signatures.at(static_cast<size_t>(kind));
+  std::string start(signature.offset + signature.bytes.size(), '\0');
+  if (is_regular_file(status)) std::ifstream(path, std::ios::binary).read(start.data(), std::ssize(start));
+  require(start.ends_with(signature.bytes),
+          "{} exists and is not {}; remove it, or name another file with {}", path.string(),
+          signature.description, signature.flag);
+}
+
+}  // namespace yoke

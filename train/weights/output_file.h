@@ -1,0 +1,17 @@
+// Guards the single files that commands write where the user says. Each kind starts with bytes of its own,
+// by which yoke knows a file that it may replace.
+#pragma once
+
+#include "engine/io/files.h"
+
+namespace yoke {
+
+enum class OutputKind { onnx, state_dict, dump, graph };
+
+/// Goes before the SVG of `info --graph`.
+constexpr std::string_view graph_signature = "<!-- yoke info --graph -->\n";
+
+/// Refuses unless the path is unused, or holds a file of that kind that yoke wrote.
+void require_replaceable(const fs::path& path, OutputKind kind);
+
+}  // namespace yoke
