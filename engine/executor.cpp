@@ -200,25 +200,27 @@ size_t Executor::arena_bytes() const {
 
 void Executor::allocate(bool record) {
   if (!arena_ || arena_bytes() > allocated_bytes_) {
-    if (arena_) device_.synchronize();
-    arena_.reset();
+    release();
     const size_t available = device_.free_bytes();
     require(arena_bytes() <= available, "the arena needs {}, but {} has {} free", format_bytes(arena_bytes()),
             device_.name(), format_bytes(available));
     allocated_bytes_ = arena_bytes();
     arena_ = device_.allocate(allocated_bytes_);
-    bound_programs_ = 0;
   }
   for (; bound_programs_ < programs_.size(); ++bound_programs_) {
     programs_[bound_programs_].bind(arena_.get(), record);
   }
 }
 
-void Executor::clear() {
-  device_.synchronize();
-  programs_.clear();
+void Executor::release() {
+  if (arena_) device_.synchronize();
   arena_.reset();
   allocated_bytes_ = bound_programs_ = 0;
+}
+
+void Executor::clear() {
+  release();
+  programs_.clear();
 }
 
 NamedTensors evaluate(Graph graph, Device& device, const NamedTensors& inputs, const Bindings& bindings,

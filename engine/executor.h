@@ -70,6 +70,8 @@ class Executor {
   /// Refuses, giving the bytes needed and free, if the arena does not fit. Call it again after adding more.
   /// With `record`, each program records itself at its second run.
   void allocate(bool record = false);
+  /// Frees the arena until the next `allocate`.
+  void release();
   /// Frees the arena and every program.
   void clear();
   std::byte* arena() const { return arena_.get(); }

@@ -29,7 +29,7 @@ struct NoConstants {
   }
 };
 
-/// Typed access to a node's operands. Each back end's `Launch` adds three ways to run code on them:
+/// Typed access to a node's operands. Each back end's `Launch` adds these ways to run code on them:
 ///
 /// - `for_each(count, body, grain)` calls `body(index)`, handing a CPU thread at least `grain` at a time.
 /// - `map_channels<S>(rows, channels, body)` calls `body(row, lanes)` for every SIMD group of channels.
@@ -37,6 +37,14 @@ struct NoConstants {
 /// - `sum_channels<S, N>(rows, channels, prepare, term, finish)` totals over all rows, in a fixed order,
 ///   what `term(row, lanes, prepared, sums)` adds to its N packs, and then calls `finish(channel, totals)`
 ///   with N doubles. It needs `sum_workspace_bytes<S, N>` of workspace.
+/// - `for_each_team(count, body, threads)` calls `body(index, team)`, for work that is too long for one GPU
+///   thread. There a `Team` is a block of `threads`, which all run the body; on a CPU it is one thread.
+/// - `map_lines<S>(rows, channels, length, body)` calls `body(row, lanes, team)`: `map_channels` with a team
+///   for each group of channels, sized for a loop of `length`.
+///
+/// `team.for_each(count, visit)` deals the indices out to the members. `team.reduce(value, combine)` gives
+/// every member the combination of all members' values, in a fixed order; it is a barrier, so all must reach
+/// it. `team.is_leader()` holds for one member.
 ///
 /// `prepare(lanes)` loads per-channel constants once for many rows. `map_channels` takes one too, before
 /// its body, which then gets the result as a third argument. `map_rows<S>(rows, channels, locate, body)` is

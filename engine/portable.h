@@ -13,6 +13,11 @@
 #define YOKE_UNROLL _Pragma("GCC unroll 8")
 #endif
 
+// Marks a look at one point, cell or candidate. The test shim counts these for each GPU thread.
+#ifndef YOKE_COUNT_VISIT
+#define YOKE_COUNT_VISIT()
+#endif
+
 namespace yoke {
 
 YOKE_HD constexpr int64_t ceil_div(int64_t count, int64_t divisor) {
@@ -47,12 +52,29 @@ struct PixelGrid {
   YOKE_HD int64_t row(int64_t image, int y, int x) const { return (image * height + y) * width + x; }
 };
 
+/// The position of the lowest bit that is set; there must be one.
+YOKE_HD inline int lowest_bit(uint64_t bits) {
+#ifdef __CUDA_ARCH__
+  return __ffsll(static_cast<long long>(bits)) - 1;
+#else
+  return __builtin_ctzll(bits);
+#endif
+}
+
 // Only integer atomics exist: floating-point ones would make results depend on timing.
 YOKE_HD inline int atomic_add(int& target, int amount) {
 #ifdef __CUDA_ARCH__
   return atomicAdd(&target, amount);
 #else
   return __atomic_fetch_add(&target, amount, __ATOMIC_RELAXED);
+#endif
+}
+
+YOKE_HD inline void atomic_or(unsigned& target, unsigned bits) {
+#ifdef __CUDA_ARCH__
+  atomicOr(&target, bits);
+#else
+  __atomic_fetch_or(&target, bits, __ATOMIC_RELAXED);
 #endif
 }
 

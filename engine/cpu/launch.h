@@ -24,6 +24,21 @@ struct Context {
   std::shared_ptr<Collectives> collectives = {};
 };
 
+/// On a CPU, one thread does all of a team's work.
+struct Team {
+  static constexpr int size = 1;
+
+  static bool is_leader() { return true; }
+  template <class Index, class Visit>
+  static void for_each(Index count, const Visit& visit) {
+    for (Index index = 0; index < count; ++index) visit(index);
+  }
+  template <class T, class Combine>
+  static T reduce(const T& value, const Combine& /*combine*/) {
+    return value;
+  }
+};
+
 class Launch : public LaunchBase {
  public:
   Launch(const Operands& operands, const Context& context)
@@ -53,6 +68,20 @@ class Launch : public LaunchBase {
     threads_.run(ceil_div(count, chunk), [&](int64_t task, int /*thread*/) {
       run_range(body, task * chunk, std::min(count, (task + 1) * chunk));
     });
+  }
+
+  template <class Body>
+  void for_each_team(int64_t count, const Body& body, int /*threads*/ = 0) const {
+    for_each(
+        count, [body](int64_t index) { body(index, Team{}); }, 1);
+  }
+
+  template <class S, class Body>
+  void map_lines(int64_t rows, int64_t channels, int64_t length, const Body& body) const {
+    const auto map_row = [body, channels](int64_t row) {
+      for_each_lanes<Real<S>, true>(0, channels, [&](auto lanes) { body(row, lanes, Team{}); });
+    };
+    for_each(rows, map_row, ceil_div(task_elements, channels * length));
   }
 
   template <class S, class Body>

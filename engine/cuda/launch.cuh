@@ -3,10 +3,12 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 
 #include "engine/cuda/context.h"
 #include "engine/cuda/launch_kernel.cuh"
 #include "engine/cuda/pack.cuh"
+#include "engine/cuda/team.cuh"
 #include "engine/launch_base.h"
 
 namespace yoke {
@@ -20,7 +22,8 @@ inline constexpr DType element_dtype<__nv_bfloat16> = DType::bf16;
 
 inline namespace on_gpu {
 
-constexpr int block_threads = 256;
+/// Two for each multiprocessor of an H100. With fewer blocks, latency sets a kernel's time.
+constexpr int64_t busy_blocks = 264;
 
 /// A block is `groups` of lanes across by `rows` down, so that a warp touches adjacent memory. A thread
 /// keeps its channels and strides down the rows, which lets it hold their constants in registers.
@@ -33,10 +36,12 @@ struct ChannelLayout {
     const auto groups = static_cast<unsigned>(std::min(channels / Width, 64));
     return {groups, block_threads / groups};
   }
+  /// A small tensor gets fewer rows for each thread, and so more blocks.
   template <int Width>
   dim3 grid(int64_t rows_per_thread, int64_t most_blocks) const {
     const dim3 threads = block<Width>();
     const int64_t across = ceil_div(channels / Width, threads.x);
+    rows_per_thread = std::clamp<int64_t>(rows * across / (threads.y * busy_blocks), 1, rows_per_thread);
     const int64_t down = std::min(ceil_div(rows, threads.y * rows_per_thread), ceil_div(most_blocks, across));
     return {static_cast<unsigned>(down), static_cast<unsigned>(across)};
   }
@@ -56,6 +61,25 @@ template <class Body>
 __global__ void for_each_kernel(int64_t count, const __grid_constant__ Body body) {
   const int64_t index = int64_t{blockIdx.x} * blockDim.x + threadIdx.x;
   if (index < count) body(index);
+}
+
+template <class Body>
+__global__ void __launch_bounds__(block_threads) for_each_team_kernel(const __grid_constant__ Body body) {
+  body(int64_t{blockIdx.x}, Team{static_cast<int>(threadIdx.x), static_cast<int>(blockDim.x), 1, false});
+}
+
+/// A column is one group of lanes in one row. Adjacent threads take adjacent columns, and so the members of a
+/// team lie a block's number of columns apart.
+template <int Width, class Body>
+__global__ void __launch_bounds__(block_threads)
+    map_lines_kernel(ChannelLayout layout, int team_size, const __grid_constant__ Body body) {
+  const int block_columns = block_threads / team_size;
+  const int groups = layout.channels / Width;
+  const int64_t columns = layout.rows * groups;
+  const int64_t wanted = int64_t{blockIdx.x} * block_columns + threadIdx.x % block_columns;
+  const int64_t column = wanted < columns ? wanted : columns - 1;
+  body(column / groups, Lanes<Width>{static_cast<int>(column % groups) * Width},
+       Team{static_cast<int>(threadIdx.x) / block_columns, team_size, block_columns, wanted >= columns});
 }
 
 template <int Width, class Prepare, class Body>
@@ -167,6 +191,18 @@ class Launch : public LaunchBase {
     }
   }
 
+  template <class Body>
+  void for_each_team(int64_t count, const Body& body, int threads = block_threads) const {
+    if (count > 0) start(for_each_team_kernel<Body>, static_cast<unsigned>(count), threads, body);
+  }
+
+  template <class S, class Body>
+  void map_lines(int64_t rows, int64_t channels, int64_t length, const Body& body) const {
+    const ChannelLayout layout{rows, static_cast<int>(channels)};
+    if (is_wide<S>(channels)) return map_in_teams<wide<S>>(layout, length, body);
+    map_in_teams<1>(layout, length, body);
+  }
+
   template <class S, class Body>
   void map_channels(int64_t rows, int64_t channels, const Body& body) const {
     map_channels<S>(rows, channels, NoConstants{}, body);
@@ -231,6 +267,15 @@ class Launch : public LaunchBase {
   void map(const ChannelLayout& layout, const Prepare& prepare, const Body& body) const {
     start(map_channels_kernel<Width, Prepare, Body>, layout.grid<Width>(4, 8192), layout.block<Width>(),
           layout, prepare, body);
+  }
+
+  /// Each member takes about four steps. At most 64 leave four columns to a block, which fill a cache sector.
+  template <int Width, class Body>
+  void map_in_teams(const ChannelLayout& layout, int64_t length, const Body& body) const {
+    const auto team_size = static_cast<int>(std::bit_floor<uint64_t>(std::clamp<int64_t>(length / 4, 1, 64)));
+    const int64_t blocks = ceil_div(layout.rows * (layout.channels / Width), block_threads / team_size);
+    start(map_lines_kernel<Width, Body>, static_cast<unsigned>(blocks), block_threads, layout, team_size,
+          body);
   }
 
   template <int Width, int N, class Prepare, class Term>

@@ -119,5 +119,12 @@ struct Lanes {
   }
 };
 
+/// Calls `body(lanes)` for each of a few channels that one thread has to itself.
+template <class T, class Body>
+__device__ void for_each_lanes(int channels, const Body& body) {
+#pragma unroll
+  for (int channel = 0; channel < channels; ++channel) body(Lanes<1>{channel});
+}
+
 }  // namespace on_gpu
 }  // namespace yoke

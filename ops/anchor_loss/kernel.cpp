@@ -18,6 +18,23 @@ YOKE_HD inline void sort_matches(int& first, int* next) {
   }
 }
 
+/// For the class terms, a team goes through so many slots, and its members divide the classes of each.
+constexpr int chunk_slots = 16;
+constexpr int class_threads = 96;
+
+/// The slots after these chunks belong to no target.
+template <class T>
+YOKE_HD int64_t used_chunks(const Labels<T>& labels) {
+  return ceil_div(labels.slot_count(), chunk_slots);
+}
+
+template <class T, class Visit>
+YOKE_KERNEL void for_each_slot(const Labels<T>& labels, int64_t chunk, const Visit& visit) {
+  const int first = static_cast<int>(chunk) * chunk_slots;
+  const int end = std::min(labels.slot_count(), first + chunk_slots);
+  for (int slot = first; slot < end; ++slot) visit(slot);
+}
+
 template <class S>
 struct CountMatchesKernel {
   CountMatches op;
@@ -40,14 +57,12 @@ struct CountMatchesKernel {
 template <class S>
 struct AnchorLossKernel {
   using T = Real<S>;
-  using Sums = typename CellLoss<S>::Sums;
-  /// The loss is summed as a tree, for a fixed order and little rounding.
-  static constexpr int leaf_cells = 8;
-  static constexpr int fan_in = 32;
+  static constexpr int chunk_cells = 1024;
   AnchorLoss op;
 
-  size_t workspace_bytes(const Node& /*node*/) const {
-    return ceil_div(op.grid.cells(), leaf_cells) * sizeof(Sums);
+  int64_t cell_chunks() const { return ceil_div(op.grid.cells(), chunk_cells); }
+  size_t workspace_bytes(const Node& node) const {
+    return (cell_chunks() + ceil_div(node.input_types[3].rows(), chunk_slots)) * sizeof(Totals<3>);
   }
 
   void link_matches(const Launch& launch) const {
@@ -62,7 +77,8 @@ struct AnchorLossKernel {
     });
   }
 
-  void sum_leaves(const Launch& launch, int64_t leaves, Sums* tree) const {
+  void run(const Launch& launch) const {
+    link_matches(launch);
     int* first = launch.out<int>(2).data;
     int* next = launch.out<int>(3).data;
     const CellLoss<S> loss{op.weights,
@@ -73,45 +89,31 @@ struct AnchorLossKernel {
                            next,
                            launch.in<T>(4).data,
                            op.images()};
-    const int cells = op.grid.cells();
-    launch.for_each(
-        leaves,
-        [=] YOKE_KERNEL(int64_t leaf) {
-          Sums total{};
-          const int begin = static_cast<int>(leaf) * leaf_cells;
-          for (int cell = begin; cell < std::min(cells, begin + leaf_cells); ++cell) {
-            sort_matches(first[cell], next);
-            Sums terms{};
-            loss.add_terms(cell, terms);
-            const Sums factors = loss.factors(loss.grid().locate(cell).level);
-            for (int i = 0; i < 3; ++i) total[i] += terms[i] * factors[i];
-          }
-          tree[leaf] = total;
-        },
-        128);
-  }
+    auto* partials = launch.workspace<Totals<3>>();
+    const auto add_cell = [=] YOKE_KERNEL(int cell, Totals<3>& sums) {
+      sort_matches(first[cell], next);
+      loss.add_terms(cell, sums);
+    };
+    const int64_t cell_partials = cell_chunks();
+    launch.for_each_team(cell_partials,
+                         SumChunk<3, decltype(add_cell)>{op.grid.cells(), chunk_cells, partials, add_cell});
 
-  void run(const Launch& launch) const {
-    link_matches(launch);
-    const int64_t leaves = ceil_div(op.grid.cells(), leaf_cells);
-    Sums* tree = launch.workspace<Sums>();
-    sum_leaves(launch, leaves, tree);
-    for (int64_t step = 1; step < leaves; step *= fan_in) {
-      launch.for_each(ceil_div(leaves, step * fan_in), [=] YOKE_KERNEL(int64_t group) {
-        const int64_t first = group * step * fan_in;
-        Sums total{};
-        for (int64_t leaf = first; leaf < std::min(leaves, first + step * fan_in); leaf += step) {
-          for (int i = 0; i < 3; ++i) total[i] += tree[leaf][i];
-        }
-        tree[first] = total;
-      });
-    }
+    const auto sum_classes = [=] YOKE_KERNEL(int64_t chunk, const Team& team) {
+      if (chunk >= used_chunks(loss.labels)) return;
+      double sum = 0;
+      for_each_slot(loss.labels, chunk, [&](int slot) { sum += loss.class_term(slot, team); });
+      sum = team_sum(team, sum);
+      if (team.is_leader()) partials[cell_partials + chunk] = {{0, 0, sum}};
+    };
+    launch.for_each_team(ceil_div(launch.input(3).type.rows(), chunk_slots), sum_classes, class_threads);
+
     T* total = launch.out<T>(0).data;
     T* parts = launch.out<T>(1).data;
-    const auto images = static_cast<T>(op.images());
-    launch.for_each(1, [=] YOKE_KERNEL(int64_t /*index*/) {
-      for (int i = 0; i < 3; ++i) parts[i] = tree[0][i];
-      *total = (parts[0] + parts[1] + parts[2]) * images;
+    launch.for_each_team(1, [=] YOKE_KERNEL(int64_t /*index*/, const Team& team) {
+      Totals<3> sums = sum_partials(team, partials, cell_partials + used_chunks(loss.labels));
+      if (!team.is_leader()) return;
+      for (int i = 0; i < 3; ++i) parts[i] = static_cast<T>(sums[i]);
+      *total = (parts[0] + parts[1] + parts[2]) * static_cast<T>(loss.images);
     });
   }
 };
@@ -135,6 +137,12 @@ struct AnchorLossGradKernel {
     launch.for_each(grid.cells(), [=] YOKE_KERNEL(int64_t cell) {
       loss.write_gradient(static_cast<int>(cell), *dtotal * static_cast<T>(loss.images), gradients);
     });
+    const auto write_classes = [=] YOKE_KERNEL(int64_t chunk, const Team& team) {
+      const T scale = *dtotal * static_cast<T>(loss.images);
+      for_each_slot(loss.labels, chunk,
+                    [&](int slot) { loss.write_class_gradient(slot, team, scale, gradients); });
+    };
+    launch.for_each_team(ceil_div(launch.input(3).type.rows(), chunk_slots), write_classes, class_threads);
   }
 };
 

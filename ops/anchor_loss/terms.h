@@ -4,6 +4,7 @@
 #include "ops/anchor_loss/op.h"
 #include "ops/detection/iou.h"
 #include "ops/detection/views.h"
+#include "ops/teams.h"
 
 namespace yoke {
 
@@ -40,13 +41,14 @@ template <class S>
 struct CellLoss {
   using T = Real<S>;
   using Cell = AnchorGrid::Cell;
-  /// Unweighted sums of the box, objectness and class terms.
-  using Sums = std::array<T, 3>;
+  /// For the box, objectness and class terms.
+  using Factors = std::array<T, 3>;
 
   LossWeights weights;
   Labels<T> labels;
   Heads<const S> heads;
   const Match* matches;
+  /// Each cell's matches, as a linked list of slots.
   const int *first_match, *next_match;
   const T* match_counts;
   int images;
@@ -66,7 +68,7 @@ struct CellLoss {
   }
 
   /// What turns a level's sums into its weighted means.
-  YOKE_HD Sums factors(int level) const {
+  YOKE_HD Factors factors(int level) const {
     const double matched = std::max(match_counts[level], T(1));
     const double cells = static_cast<double>(images) * grid().cells_per_image(level);
     return {static_cast<T>(weights.box / matched),
@@ -83,26 +85,60 @@ struct CellLoss {
                    truth);
   }
 
-  YOKE_HD void add_terms(int index, Sums& sums) const {
+  /// Adds the weighted box and objectness terms.
+  YOKE_HD void add_terms(int index, Totals<3>& sums) const {
+    YOKE_COUNT_VISIT();
     const Cell cell = grid().locate(index);
     const S* logits = heads[cell];
+    const Factors factor = factors(cell.level);
     T quality = 0;
     for (int slot = first_match[index]; slot >= 0; slot = next_match[slot]) {
       quality = iou(read_box(logits), cell, slot);
-      sums[0] += 1 - quality;
-      for (int i = 0; i < trained_classes(); ++i) {
-        sums[2] += class_loss().value(static_cast<T>(logits[first_class_logit + i]), class_target(slot, i));
-      }
+      sums[0] += factor[0] * (1 - quality);
     }
-    sums[1] += objectness_loss().value(static_cast<T>(logits[objectness_logit]), std::max(quality, T(0)));
+    sums[1] += factor[1] *
+               objectness_loss().value(static_cast<T>(logits[objectness_logit]), std::max(quality, T(0)));
   }
 
-  /// Leaves the box and class gradients of an unmatched cell as they are.
+  /// A member's part of the weighted class term of one match.
+  YOKE_KERNEL T class_term(int slot, const Team& team) const {
+    YOKE_COUNT_VISIT();
+    if (matches[slot].cell < 0) return 0;
+    const Cell cell = grid().locate(matches[slot].cell);
+    const S* logits = heads[cell] + first_class_logit;
+    T sum = 0;
+    team.for_each(trained_classes(), [&](int i) {
+      YOKE_COUNT_VISIT();
+      sum += class_loss().value(static_cast<T>(logits[i]), class_target(slot, i));
+    });
+    return factors(cell.level)[2] * sum;
+  }
+
+  /// A cell's first match writes the gradient of all of them.
+  YOKE_KERNEL void write_class_gradient(int first_slot, const Team& team, T scale,
+                                        const Heads<S>& gradients) const {
+    YOKE_COUNT_VISIT();
+    if (matches[first_slot].cell < 0 || first_match[matches[first_slot].cell] != first_slot) return;
+    const Cell cell = grid().locate(matches[first_slot].cell);
+    const S* logits = heads[cell] + first_class_logit;
+    S* gradient = gradients[cell] + first_class_logit;
+    const T factor = factors(cell.level)[2];
+    team.for_each(trained_classes(), [&](int i) {
+      T slope = 0;
+      for (int slot = first_slot; slot >= 0; slot = next_match[slot]) {
+        YOKE_COUNT_VISIT();
+        slope += class_loss().slope(static_cast<T>(logits[i]), class_target(slot, i));
+      }
+      gradient[i] = static_cast<S>(scale * factor * slope);
+    });
+  }
+
+  /// Of the objectness and, if the cell is matched, of the box.
   YOKE_HD void write_gradient(int index, T scale, const Heads<S>& gradients) const {
     const Cell cell = grid().locate(index);
     const S* logits = heads[cell];
     S* gradient = gradients[cell];
-    const Sums factor = factors(cell.level);
+    const Factors factor = factors(cell.level);
     T quality = 0;
     if (first_match[index] >= 0) {
       using D = Dual<T>;
@@ -116,13 +152,6 @@ struct CellLoss {
         quality = std::max(overlap.value, T(0));
       }
       for (int i = 0; i < 4; ++i) gradient[i] = static_cast<S>(scale * factor[0] * total.slopes[i]);
-      for (int i = 0; i < trained_classes(); ++i) {
-        T slope = 0;
-        for (int slot = first_match[index]; slot >= 0; slot = next_match[slot]) {
-          slope += class_loss().slope(static_cast<T>(logits[first_class_logit + i]), class_target(slot, i));
-        }
-        gradient[first_class_logit + i] = static_cast<S>(scale * factor[2] * slope);
-      }
     }
     const T slope = objectness_loss().slope(static_cast<T>(logits[objectness_logit]), quality);
     gradient[objectness_logit] = static_cast<S>(scale * factor[1] * slope);

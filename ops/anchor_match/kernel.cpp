@@ -23,7 +23,7 @@ template <class T>
 YOKE_HD Match match_slot(const Labels<T>& labels, int slot, T size_ratio, T reach, bool repeats) {
   const AnchorGrid& grid = labels.grid;
   const int slots = grid.slots_per_target();
-  if (slot >= labels.count() * slots) return {-1, 0};
+  if (slot >= labels.slot_count()) return {-1, 0};
   const auto image = labels.neighbours(slot / slots);
   const int within = slot - image.begin * slots;
   const int target = image.begin + within % (image.end - image.begin);

@@ -125,8 +125,49 @@ struct BlendKernel {
   }
 };
 
+template <class S>
+struct AccumulateManyKernel {
+  using T = Real<S>;
+  /// The elements that one team adds.
+  static constexpr int chunk = 2048;
+  AccumulateMany op;
+
+  struct Pair {
+    T* state;
+    /// One of these is null.
+    const T* real;
+    const S* narrow;
+    int64_t elements;
+    /// The chunks of this pair and of those before it.
+    int64_t end_chunk;
+  };
+
+  void run(const Launch& launch) const {
+    std::array<Pair, AccumulateMany::max_pairs> pairs{};
+    int64_t chunks = 0;
+    for (size_t i = 0; i < launch.input_count(); i += 2) {
+      const TensorType& type = launch.input(i + 1).type;
+      const bool is_real = type.dtype == dtype_of<T>();
+      chunks += ceil_div(type.elements(), chunk);
+      pairs.at(i / 2) = {launch.state<T>(i).data, is_real ? launch.in<T>(i + 1).data : nullptr,
+                         is_real ? nullptr : launch.in<S>(i + 1).data, type.elements(), chunks};
+    }
+    const auto gain = static_cast<T>(op.gain);
+    launch.for_each_team(chunks, [=] YOKE_KERNEL(int64_t index, const Team& team) {
+      int which = 0;
+      while (pairs[which].end_chunk <= index) ++which;
+      const Pair pair = pairs[which];
+      const int64_t first = (index - (which > 0 ? pairs[which - 1].end_chunk : 0)) * chunk;
+      team.for_each(pair.elements - first < chunk ? pair.elements - first : chunk, [&](int64_t i) {
+        pair.state[first + i] +=
+            gain * (pair.real != nullptr ? pair.real[first + i] : static_cast<T>(pair.narrow[first + i]));
+      });
+    });
+  }
+};
+
 const RegisterKernels<AddKernel, MultiplyKernel, DivideKernel, AffineKernel, SumRowsKernel, FillKernel,
-                      BlendKernel>
+                      BlendKernel, AccumulateManyKernel>
     registered;
 
 }  // namespace

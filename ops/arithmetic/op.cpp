@@ -97,6 +97,20 @@ Types Fill::infer(const Types& inputs) const {
   return {type};
 }
 
+Types AccumulateMany::infer(const Types& inputs) const {
+  require_inputs(inputs, 2, 2 * max_pairs);
+  require(inputs.size() % 2 == 0, "expected pairs of a state and what is added to it");
+  DType narrow = inputs[0].dtype;
+  for (size_t i = 0; i < inputs.size(); i += 2) {
+    require_type(inputs[i], {inputs[0].dtype, inputs[i].shape});
+    Blend{}.infer({inputs[i], inputs[i + 1]});
+    if (inputs[i + 1].dtype == inputs[0].dtype) continue;
+    require(narrow == inputs[0].dtype || narrow == inputs[i + 1].dtype, "two 16-bit types are mixed");
+    narrow = inputs[i + 1].dtype;
+  }
+  return {};
+}
+
 Types Blend::infer(const Types& inputs) const {
   require_inputs(inputs, 2);
   require_type(inputs[0], {real_of(inputs[1].dtype), inputs[1].shape});

@@ -71,6 +71,17 @@ struct Blend {
   Types infer(const Types& inputs) const;
 };
 
+/// (state, x, state, x, ...): each state += gain * x, for many small tensors in one launch. Each x has the
+/// type of its state, or the node's 16-bit type.
+struct AccumulateMany {
+  static constexpr auto name = "accumulate_many";
+  static constexpr bool is_effect = true;
+  static constexpr size_t max_pairs = 64;
+  double gain = 1;
+
+  Types infer(const Types& inputs) const;
+};
+
 // These broadcast by NumPy's rules.
 Value operator+(Value a, Value b);
 Value operator-(Value a, Value b);

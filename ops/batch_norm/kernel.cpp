@@ -9,8 +9,8 @@ namespace yoke {
 namespace {
 
 template <class S>
-size_t two_sums_bytes(const Node& node) {
-  return Launch::sum_workspace_bytes<S, 2>(node.input_types[0].rows(), node.input_types[0].channels());
+size_t two_sums_bytes(const TensorType& map) {
+  return Launch::sum_workspace_bytes<S, 2>(map.rows(), map.channels());
 }
 
 template <class V>
@@ -41,34 +41,70 @@ struct Channels {
   }
 };
 
+/// A node's first two inputs, or null.
+template <class T>
+struct RunningMoments {
+  T *mean = nullptr, *variance = nullptr;
+  T keep = 0, mean_gain = 0, variance_gain = 0;
+
+  RunningMoments() = default;
+  RunningMoments(const Launch& launch, const UpdateRunningMoments& update)
+      : mean(launch.state<T>(0).data),
+        variance(launch.state<T>(1).data),
+        keep(static_cast<T>(1 - update.momentum)),
+        mean_gain(static_cast<T>(update.momentum)),
+        variance_gain(static_cast<T>(update.momentum * update.unbias)) {}
+
+  YOKE_HD void update(int64_t channel, T batch_mean, T batch_variance) const {
+    if (mean == nullptr || !(std::abs(batch_mean) + batch_variance <= std::numeric_limits<T>::max())) return;
+    mean[channel] = keep * mean[channel] + mean_gain * batch_mean;
+    variance[channel] = keep * variance[channel] + variance_gain * batch_variance;
+  }
+};
+
+/// Of the node's last input.
+template <class S>
+void compute_moments(const Launch& launch, const RunningMoments<Real<S>> running) {
+  using T = Real<S>;
+  const size_t last = launch.input_count() - 1;
+  const int64_t rows = launch.input(last).type.rows();
+  const auto x = launch.in<S>(last);
+  T* mean = launch.out<T>(0).data;
+  T* variance = launch.out<T>(1).data;
+  // Measuring from one of the values keeps the variance exact when the mean dwarfs it.
+  const S* origin = x[rows / 3];
+  launch.sum_channels<S, 2>(
+      rows, launch.input(last).type.channels(), [=] YOKE_KERNEL(auto lanes) { return lanes.load(origin); },
+      [=] YOKE_KERNEL(int64_t row, auto lanes, auto from, auto& sums) {
+        const auto distance = lanes.load(x[row]) - from;
+        sums[0] = sums[0] + distance;
+        sums[1] = sums[1] + distance * distance;
+      },
+      [=] YOKE_KERNEL(int64_t channel, const auto& totals) {
+        const double shift = totals[0] / static_cast<double>(rows);
+        const double spread = totals[1] / static_cast<double>(rows) - shift * shift;
+        mean[channel] = static_cast<T>(static_cast<T>(origin[channel]) + shift);
+        variance[channel] = static_cast<T>(spread < 0 ? 0 : spread);
+        running.update(channel, mean[channel], variance[channel]);
+      });
+}
+
 template <class S>
 struct MomentsKernel {
   BatchMoments op;
   bool accepts_slices = true;
 
-  size_t workspace_bytes(const Node& node) const { return two_sums_bytes<S>(node); }
-  void run(const Launch& launch) const {
-    using T = Real<S>;
-    const int64_t rows = launch.input(0).type.rows();
-    const auto x = launch.in<S>(0);
-    T* mean = launch.out<T>(0).data;
-    T* variance = launch.out<T>(1).data;
-    // Measuring from one of the values keeps the variance exact when the mean dwarfs it.
-    const S* origin = x[rows / 3];
-    launch.sum_channels<S, 2>(
-        rows, launch.input(0).type.channels(), [=] YOKE_KERNEL(auto lanes) { return lanes.load(origin); },
-        [=] YOKE_KERNEL(int64_t row, auto lanes, auto from, auto& sums) {
-          const auto distance = lanes.load(x[row]) - from;
-          sums[0] = sums[0] + distance;
-          sums[1] = sums[1] + distance * distance;
-        },
-        [=] YOKE_KERNEL(int64_t channel, const auto& totals) {
-          const double shift = totals[0] / static_cast<double>(rows);
-          const double spread = totals[1] / static_cast<double>(rows) - shift * shift;
-          mean[channel] = static_cast<T>(static_cast<T>(origin[channel]) + shift);
-          variance[channel] = static_cast<T>(spread < 0 ? 0 : spread);
-        });
-  }
+  size_t workspace_bytes(const Node& node) const { return two_sums_bytes<S>(node.input_types[0]); }
+  void run(const Launch& launch) const { compute_moments<S>(launch, {}); }
+};
+
+template <class S>
+struct TrackMomentsKernel {
+  TrackMoments op;
+  bool accepts_slices = true;
+
+  size_t workspace_bytes(const Node& node) const { return two_sums_bytes<S>(node.input_types[2]); }
+  void run(const Launch& launch) const { compute_moments<S>(launch, {launch, op.update}); }
 };
 
 template <class S>
@@ -97,7 +133,7 @@ struct ParameterGradKernel {
   BatchNormParameterGrad op;
   bool accepts_slices = true;
 
-  size_t workspace_bytes(const Node& node) const { return two_sums_bytes<S>(node); }
+  size_t workspace_bytes(const Node& node) const { return two_sums_bytes<S>(node.input_types[0]); }
   template <class Function>
   void run(const Launch& launch, Function function) const {
     using T = Real<S>;
@@ -174,22 +210,16 @@ struct RunningMomentsKernel {
 
   void run(const Launch& launch) const {
     using T = Real<S>;
-    T* running_mean = launch.state<T>(0).data;
-    T* running_variance = launch.state<T>(1).data;
+    const RunningMoments<T> running(launch, op);
     const T* mean = launch.in<T>(2).data;
     const T* variance = launch.in<T>(3).data;
-    const auto keep = static_cast<T>(1 - op.momentum);
-    const auto mean_gain = static_cast<T>(op.momentum);
-    const auto variance_gain = static_cast<T>(op.momentum * op.unbias);
-    launch.for_each(launch.input(0).type.elements(), [=] YOKE_KERNEL(int64_t i) {
-      if (!(std::abs(mean[i]) + variance[i] <= std::numeric_limits<T>::max())) return;
-      running_mean[i] = keep * running_mean[i] + mean_gain * mean[i];
-      running_variance[i] = keep * running_variance[i] + variance_gain * variance[i];
-    });
+    launch.for_each(launch.input(0).type.elements(),
+                    [=] YOKE_KERNEL(int64_t i) { running.update(i, mean[i], variance[i]); });
   }
 };
 
-const RegisterKernels<MomentsKernel, ApplyKernel, ParameterGradKernel, InputGradKernel, RunningMomentsKernel>
+const RegisterKernels<MomentsKernel, TrackMomentsKernel, ApplyKernel, ParameterGradKernel, InputGradKernel,
+                      RunningMomentsKernel>
     registered;
 
 }  // namespace

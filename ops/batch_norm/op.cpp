@@ -17,6 +17,21 @@ void require_operands(const Types& inputs, size_t count) {
   }
 }
 
+Values moments_of_batch(Value x, const BatchNormState& state, const BatchShare& share, double momentum) {
+  const int64_t rows =
+      share.is_synchronized ? x.type().rows() / x.type().shape[0] * share.all_images : x.type().rows();
+  const auto count = static_cast<double>(rows);
+  const UpdateRunningMoments update{momentum, count / std::max(count - 1, 1.0)};
+  if (!share.is_synchronized) {
+    return share.is_blank()
+               ? x.graph->add(BatchMoments{}, {x})
+               : x.graph->add(TrackMoments{update}, {state.running_mean, state.running_variance, x});
+  }
+  Values moments = x.graph->add(MergeMoments{share.fraction()}, x.graph->add(BatchMoments{}, {x}));
+  x.graph->add(update, {state.running_mean, state.running_variance, moments[0], moments[1]});
+  return moments;
+}
+
 }  // namespace
 
 Types BatchMoments::infer(const Types& inputs) const {
@@ -55,22 +70,16 @@ Types UpdateRunningMoments::infer(const Types& inputs) const {
   return {};
 }
 
+Types TrackMoments::infer(const Types& inputs) const {
+  require_inputs(inputs, 3);
+  require_type(inputs[0], inputs[2].per_channel());
+  require_type(inputs[1], inputs[0]);
+  return {inputs[0], inputs[0]};
+}
+
 Value batch_norm(Value x, const BatchNormState& state, const BatchNorm& norm, double momentum) {
-  Values moments{state.running_mean, state.running_variance};
-  if (norm.moments_of_input) {
-    const BatchShare& share = norm.share;
-    int64_t rows = x.type().rows();
-    moments = x.graph->add(BatchMoments{}, {x});
-    if (share.is_synchronized) {
-      rows = rows / x.type().shape[0] * share.all_images;
-      moments = x.graph->add(MergeMoments{share.fraction()}, moments);
-    }
-    const auto count = static_cast<double>(rows);
-    if (share.is_synchronized || !share.is_blank()) {
-      x.graph->add(UpdateRunningMoments{momentum, count / std::max(count - 1, 1.0)},
-                   {state.running_mean, state.running_variance, moments[0], moments[1]});
-    }
-  }
+  const Values moments = norm.moments_of_input ? moments_of_batch(x, state, norm.share, momentum)
+                                               : Values{state.running_mean, state.running_variance};
   return emit(norm, {x, moments[0], moments[1], state.weight, state.bias});
 }
 

@@ -61,6 +61,17 @@ struct UpdateRunningMoments {
   Types infer(const Types& inputs) const;
 };
 
+/// (running mean, running variance, x) -> BatchMoments of x. It also does UpdateRunningMoments' work, which
+/// saves a launch where no other rank's moments come in between.
+struct TrackMoments {
+  static constexpr auto name = "track_moments";
+  static constexpr bool is_effect = true;
+  static constexpr bool stops_gradient = true;
+  UpdateRunningMoments update;
+
+  Types infer(const Types& inputs) const;
+};
+
 struct BatchNormState {
   Value weight, bias, running_mean, running_variance;
 };

@@ -25,41 +25,4 @@ YOKE_HD Box<V> box_around(const AnchorGrid::Cell& cell, const V& left, const V& 
           top + bottom};
 }
 
-/// The part of the image whose points can be a target's. A side under the finest stride counts as the next
-/// one.
-template <class T>
-struct Catchment {
-  Box<T> area;
-
-  /// `box` is in pixels.
-  YOKE_HD Catchment(const AnchorGrid& grid, const Box<T>& box) : area(box) {
-    const auto finest = static_cast<T>(grid.levels[0].stride);
-    const auto widened = static_cast<T>(grid.levels[grid.level_count > 1 ? 1 : 0].stride);
-    if (area.width < finest) area.width = widened;
-    if (area.height < finest) area.height = widened;
-  }
-  YOKE_HD bool holds(const AnchorGrid& grid, const AnchorGrid::Cell& cell) const {
-    const auto stride = static_cast<T>(grid.levels[cell.level].stride);
-    const T x = (static_cast<T>(cell.x) + T(0.5)) * stride;
-    const T y = (static_cast<T>(cell.y) + T(0.5)) * stride;
-    return std::min(std::min(x - area.left(), area.right() - x),
-                    std::min(y - area.top(), area.bottom() - y)) > T(1e-9);
-  }
-  /// By level, y and x.
-  template <class Visit>
-  YOKE_HD void for_each(const AnchorGrid& grid, int image, const Visit& visit) const {
-    for (int level = 0; level < grid.level_count; ++level) {
-      const AnchorGrid::Level& map = grid.levels[level];
-      const auto position = [&](T pixel, int size) {
-        return std::max(0, std::min(static_cast<int>(pixel / static_cast<T>(map.stride)), size - 1));
-      };
-      for (int y = position(area.top(), map.height); y <= position(area.bottom(), map.height); ++y) {
-        for (int x = position(area.left(), map.width); x <= position(area.right(), map.width); ++x) {
-          if (const AnchorGrid::Cell cell{level, image, y, x, 0}; holds(grid, cell)) visit(cell);
-        }
-      }
-    }
-  }
-};
-
 }  // namespace yoke

@@ -50,6 +50,7 @@ struct Labels {
         starts(launch.in<int>(2).data) {}
 
   YOKE_HD int count() const { return starts[grid.images]; }
+  YOKE_HD int slot_count() const { return count() * grid.slots_per_target(); }
   YOKE_HD int image_of(int target) const { return static_cast<int>(targets[target][0]); }
   YOKE_HD int class_of(int target) const { return static_cast<int>(targets[target][1]); }
   /// All the targets of the image that `target` is in.

@@ -7,37 +7,28 @@
 namespace yoke {
 namespace {
 
-/// In three passes, so that the exponentials are taken on whole vectors.
+/// A thread takes one side, so adjacent threads read adjacent logits.
 template <class S>
 struct ExpectDistancesKernel {
   using T = Real<S>;
   ExpectDistances op;
 
-  size_t workspace_bytes(const Node& /*node*/) const { return sizeof(T) * 4 * box_bins * op.grid.cells(); }
   void run(const Launch& launch) const {
-    const AnchorGrid grid = op.grid;
-    const auto heads = input_heads<S>(launch, grid);
-    T* bins = launch.workspace<T>();
+    const auto heads = input_heads<S>(launch, op.grid);
     T* distances = launch.out<T>().data;
-    launch.for_each(grid.cells(), [=] YOKE_KERNEL(int64_t index) {
-      const S* logits = heads[grid.locate(static_cast<int>(index))];
-      for (int first = 0; first < 4 * box_bins; first += box_bins) {
-        auto top = static_cast<T>(logits[first]);
-        for (int bin = 1; bin < box_bins; ++bin) top = std::max(top, static_cast<T>(logits[first + bin]));
-        for (int bin = first; bin < first + box_bins; ++bin)
-          bins[index * 4 * box_bins + bin] = static_cast<T>(logits[bin]) - top;
-      }
-    });
-    const Rows<T> rows{bins, 4 * box_bins};
-    launch.map_channels<T>(grid.cells(), rows.pitch, [=] YOKE_KERNEL(int64_t row, auto lanes) {
-      lanes.store(rows[row], exp(lanes.load(rows[row])));
-    });
-    launch.for_each(int64_t{4} * grid.cells(), [=] YOKE_KERNEL(int64_t side) {
+    launch.for_each(int64_t{4} * op.grid.cells(), [=] YOKE_KERNEL(int64_t side) {
+      const S* logits = heads[heads.grid.locate(static_cast<int>(side / 4))] + side % 4 * box_bins;
+      auto top = static_cast<T>(logits[0]);
+      for (int bin = 1; bin < box_bins; ++bin) top = std::max(top, static_cast<T>(logits[bin]));
+      std::array<T, box_bins> weights;
+      for_each_lanes<T>(box_bins, [&](auto lanes) {
+        lanes.store(weights.data(), exp(lanes.load(logits) - typename decltype(lanes)::V(top)));
+      });
       T total = 0;
       T moment = 0;
       for (int bin = 0; bin < box_bins; ++bin) {
-        total += bins[side * box_bins + bin];
-        moment += bins[side * box_bins + bin] * static_cast<T>(bin);
+        total += weights[bin];
+        moment += weights[bin] * static_cast<T>(bin);
       }
       distances[side] = moment / total;
     });

@@ -6,6 +6,7 @@
 #include "ops/detection/views.h"
 #include "ops/point_loss/op.h"
 #include "ops/rows.h"
+#include "ops/teams.h"
 
 namespace yoke {
 namespace {
@@ -15,7 +16,6 @@ template <class S>
 struct PointTerms {
   using T = Real<S>;
   using Cell = AnchorGrid::Cell;
-  using Sums = std::array<T, 3>;
 
   Labels<T> labels;
   Rows<const T> distances;
@@ -23,7 +23,7 @@ struct PointTerms {
   const T *weights, *weight_sum;
   std::array<Rows<const S>, AnchorGrid::max_levels> boxes{}, classes{};
   Overlap overlap;
-  Sums gains;
+  std::array<T, 3> gains;
 
   PointTerms(const Launch& launch, const PointLoss& loss)
       : labels(launch, loss.grid),
@@ -75,9 +75,12 @@ struct PointTerms {
     return {logits, top + std::log(total), static_cast<int>(distance), distance - std::floor(distance)};
   }
 
-  /// Of the class loss, only what the target adds to that of a background point.
-  YOKE_HD void add_terms(const Cell& cell, Sums& sums) const {
-    const int index = grid().index(cell);
+  /// Adds a point's terms. Of the class loss, that is only what the target adds to that of a background
+  /// point.
+  YOKE_HD void operator()(int index, Totals<3>& sums) const {
+    YOKE_COUNT_VISIT();
+    if (owners[index] < 0) return;
+    const Cell cell = grid().locate(index);
     const T* d = distances[index];
     sums[0] += weights[index] * (1 - measure(overlap, box_around(cell, d[0], d[1], d[2], d[3]), truth(cell)));
     for (int i = 0; i < 4; ++i) {
@@ -118,9 +121,11 @@ struct PointTerms {
 template <class S>
 struct PointLossKernel {
   using T = Real<S>;
-  using Sums = typename PointTerms<S>::Sums;
+  static constexpr int chunk_points = 1024;
   PointLoss op;
 
+  int chunks() const { return static_cast<int>(ceil_div(op.grid.cells(), chunk_points)); }
+  int backgrounds() const { return op.grid.level_count * op.grid.classes; }
   size_t summing_bytes() const {
     size_t bytes = 0;
     for (int level = 0; level < op.grid.level_count; ++level) {
@@ -129,13 +134,12 @@ struct PointLossKernel {
     }
     return round_up(static_cast<int64_t>(bytes), memory_alignment);
   }
-  size_t workspace_bytes(const Node& node) const {
-    return summing_bytes() + op.grid.level_count * op.grid.classes * sizeof(T) +
-           node.input_types[1].rows() * sizeof(Sums);
+  size_t workspace_bytes(const Node& /*node*/) const {
+    return summing_bytes() + (chunks() + backgrounds()) * sizeof(Totals<3>);
   }
 
   /// For each class, the loss of one level's points if all were background.
-  void sum_background(const Launch& launch, Rows<const S> logits, int level, T* by_class) const {
+  void sum_background(const Launch& launch, Rows<const S> logits, int level, Totals<3>* by_class) const {
     launch.sum_channels<S, 1>(
         op.grid.images * op.grid.cells_per_image(level), op.grid.classes, NoConstants{},
         [=] YOKE_KERNEL(int64_t row, auto lanes, int /*prepared*/, auto& sums) {
@@ -144,40 +148,27 @@ struct PointLossKernel {
           sums[0] = sums[0] + select(x > V(0), x, V(0)) + log1p(exp(-abs(x)));
         },
         [=] YOKE_KERNEL(int64_t channel, const auto& totals) {
-          by_class[channel] = static_cast<T>(totals[0]);
+          by_class[channel] = {{0, 0, totals[0]}};
         });
   }
 
   void run(const Launch& launch) const {
     const PointTerms<S> terms(launch, op);
-    const int backgrounds = op.grid.level_count * op.grid.classes;
-    T* background = launch.workspace<T>(summing_bytes());
-    auto* by_target = reinterpret_cast<Sums*>(background + backgrounds);
+    auto* partials = launch.workspace<Totals<3>>(summing_bytes());
+    launch.for_each_team(chunks(),
+                         SumChunk<3, PointTerms<S>>{op.grid.cells(), chunk_points, partials, terms});
     for (int level = 0; level < op.grid.level_count; ++level) {
-      sum_background(launch, terms.classes[level], level, background + level * op.grid.classes);
+      sum_background(launch, terms.classes[level], level, partials + chunks() + level * op.grid.classes);
     }
-    const auto sum_target = [=] YOKE_KERNEL(int64_t index) {
-      const auto target = static_cast<int>(index);
-      if (target >= terms.labels.count()) return;
-      Sums sums{};
-      Catchment<T>(terms.grid(), terms.labels.in_pixels(target))
-          .for_each(terms.grid(), terms.labels.image_of(target), [&](const AnchorGrid::Cell& cell) {
-            if (terms.owners[terms.grid().index(cell)] == target) terms.add_terms(cell, sums);
-          });
-      by_target[target] = sums;
-    };
-    launch.for_each(launch.input(1).type.rows(), sum_target, 1);
 
     T* total = launch.out<T>(0).data;
     T* parts = launch.out<T>(1).data;
     const auto images = static_cast<T>(op.images);
-    launch.for_each(1, [=] YOKE_KERNEL(int64_t /*index*/) {
-      for (int part = 0; part < 3; ++part) {
-        double sum = 0;
-        for (int i = 0; part == 2 && i < backgrounds; ++i) sum += background[i];
-        for (int target = 0; target < terms.labels.count(); ++target) sum += by_target[target][part];
-        parts[part] = static_cast<T>(sum) * terms.factor(part);
-      }
+    const int64_t count = chunks() + backgrounds();
+    launch.for_each_team(1, [=] YOKE_KERNEL(int64_t /*index*/, const Team& team) {
+      Totals<3> sums = sum_partials(team, partials, count);
+      if (!team.is_leader()) return;
+      for (int part = 0; part < 3; ++part) parts[part] = static_cast<T>(sums[part]) * terms.factor(part);
       *total = (parts[0] + parts[1] + parts[2]) * images;
     });
   }

@@ -1,6 +1,9 @@
 #include "engine/kernel.h"
 
+#include <cmath>
+
 #include "ops/reduce/op.h"
+#include "ops/teams.h"
 
 namespace yoke {
 namespace {
@@ -20,6 +23,23 @@ struct Split {
   }
 };
 
+template <class S, class Lanes, class V = typename Lanes::V>
+YOKE_KERNEL V max_of_line(const Team& team, Rows<const S> line, int64_t count, Lanes lanes) {
+  V top(-INFINITY);
+  team.for_each(count, [&](int64_t i) {
+    const V value = lanes.load(line[i]);
+    top = select(value > top, value, top);
+  });
+  return team_max(team, top);
+}
+
+template <class V, class Term>
+YOKE_KERNEL V sum_of_line(const Team& team, int64_t count, const Term& term) {
+  V total(0);
+  team.for_each(count, [&](int64_t i) { total = total + term(i); });
+  return team_sum(team, total);
+}
+
 template <class S>
 struct ReduceKernel {
   Reduce op;
@@ -30,15 +50,15 @@ struct ReduceKernel {
     const Rows<S> y{launch.out<S>().data, split.inner};
     const bool is_max = op.kind == Reduce::Kind::max;
     const double factor = op.kind == Reduce::Kind::mean ? 1 / static_cast<double>(split.count) : 1;
-    launch.map_channels<S>(split.outer, split.inner, [=] YOKE_KERNEL(int64_t index, auto lanes) {
+    const auto reduce = [=] YOKE_KERNEL(int64_t index, auto lanes, const Team& team) {
+      using V = typename decltype(lanes)::V;
       const auto line = split.line(x, index);
-      auto result = lanes.load(line[0]);
-      for (int64_t i = 1; i < split.count; ++i) {
-        const auto value = lanes.load(line[i]);
-        result = is_max ? select(value > result, value, result) : result + value;
-      }
-      lanes.store(y[index], result * decltype(result)(factor));
-    });
+      const V result =
+          is_max ? max_of_line(team, line, split.count, lanes)
+                 : sum_of_line<V>(team, split.count, [&](int64_t i) { return lanes.load(line[i]); });
+      if (team.is_leader()) lanes.store(y[index], result * V(factor));
+    };
+    launch.map_lines<S>(split.outer, split.inner, split.count, reduce);
   }
 };
 
@@ -52,16 +72,22 @@ struct ReduceMaxGradKernel {
     const S* x = launch.in<S>(1).data;
     const Rows<const S> y{launch.in<S>(2).data, split.inner};
     S* dx = launch.out<S>().data;
-    launch.map_channels<S>(split.outer, split.inner, [=] YOKE_KERNEL(int64_t index, auto lanes) {
+    const auto route = [=] YOKE_KERNEL(int64_t index, auto lanes, const Team& team) {
       using V = typename decltype(lanes)::V;
       const V best = lanes.load(y[index]);
-      V unclaimed = lanes.load(dy[index]);
-      for (int64_t i = 0; i < split.count; ++i) {
-        const auto wins = lanes.load(split.line(x, index)[i]) == best;
-        lanes.store(split.line(dx, index)[i], select(wins, unclaimed, V(0)));
-        unclaimed = select(wins, V(0), unclaimed);
-      }
-    });
+      // Positions count from the end, so that the first maximum has the largest.
+      V winner(0);
+      team.for_each(split.count, [&](int64_t i) {
+        const V position = select(lanes.load(split.line(x, index)[i]) == best, V(split.count - i), V(0));
+        winner = select(position > winner, position, winner);
+      });
+      winner = team_max(team, winner);
+      const V slope = lanes.load(dy[index]);
+      team.for_each(split.count, [&](int64_t i) {
+        lanes.store(split.line(dx, index)[i], select(winner == V(split.count - i), slope, V(0)));
+      });
+    };
+    launch.map_lines<S>(split.outer, split.inner, split.count, route);
   }
 };
 
@@ -73,21 +99,16 @@ struct SoftmaxKernel {
     const Split split(launch.input(0).type.shape, op.axis);
     const S* x = launch.in<S>(0).data;
     S* y = launch.out<S>().data;
-    const double scale = op.scale;
-    launch.map_channels<S>(split.outer, split.inner, [=] YOKE_KERNEL(int64_t index, auto lanes) {
+    const auto scale = static_cast<Real<S>>(op.scale);
+    const auto normalize = [=] YOKE_KERNEL(int64_t index, auto lanes, const Team& team) {
       using V = typename decltype(lanes)::V;
       const auto line = split.line(x, index);
-      V top = lanes.load(line[0]);
-      for (int64_t i = 1; i < split.count; ++i) {
-        const V value = lanes.load(line[i]);
-        top = select(value > top, value, top);
-      }
+      const V top = max_of_line(team, line, split.count, lanes);
       const auto weight = [&](int64_t i) { return exp((lanes.load(line[i]) - top) * V(scale)); };
-      V total(0);
-      for (int64_t i = 0; i < split.count; ++i) total = total + weight(i);
-      const V share = V(1) / total;
-      for (int64_t i = 0; i < split.count; ++i) lanes.store(split.line(y, index)[i], weight(i) * share);
-    });
+      const V share = V(1) / sum_of_line<V>(team, split.count, weight);
+      team.for_each(split.count, [&](int64_t i) { lanes.store(split.line(y, index)[i], weight(i) * share); });
+    };
+    launch.map_lines<S>(split.outer, split.inner, split.count, normalize);
   }
 };
 
@@ -100,18 +121,19 @@ struct SoftmaxGradKernel {
     const S* dy = launch.in<S>(0).data;
     const S* y = launch.in<S>(1).data;
     S* dx = launch.out<S>().data;
-    const double scale = op.softmax.scale;
-    launch.map_channels<S>(split.outer, split.inner, [=] YOKE_KERNEL(int64_t index, auto lanes) {
+    const auto scale = static_cast<Real<S>>(op.softmax.scale);
+    const auto differentiate = [=] YOKE_KERNEL(int64_t index, auto lanes, const Team& team) {
       using V = typename decltype(lanes)::V;
       const auto slopes = split.line(dy, index);
       const auto shares = split.line(y, index);
-      V mean(0);
-      for (int64_t i = 0; i < split.count; ++i) mean = mean + lanes.load(slopes[i]) * lanes.load(shares[i]);
-      for (int64_t i = 0; i < split.count; ++i) {
+      const V mean = sum_of_line<V>(team, split.count,
+                                    [&](int64_t i) { return lanes.load(slopes[i]) * lanes.load(shares[i]); });
+      team.for_each(split.count, [&](int64_t i) {
         lanes.store(split.line(dx, index)[i],
                     (lanes.load(slopes[i]) - mean) * lanes.load(shares[i]) * V(scale));
-      }
-    });
+      });
+    };
+    launch.map_lines<S>(split.outer, split.inner, split.count, differentiate);
   }
 };
 

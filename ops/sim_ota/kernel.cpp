@@ -1,8 +1,11 @@
 // Costs are computed when needed and never stored by pair, so memory is linear in the number of boxes.
+// Each target has a team, whose members divide the image's tiles.
 #include <limits>
 
+#include "ops/detection/top_k.h"
 #include "ops/detection/views.h"
 #include "ops/sim_ota/op.h"
+#include "ops/sim_ota/tiles.h"
 
 namespace yoke {
 namespace {
@@ -11,51 +14,45 @@ template <class T>
 struct Candidate {
   Box<T> box;  // in pixels
   T objectness;
-  T background_cost;  // the class cost if it were of no class
+  T background_cost;   // the class cost if it were of no class
+  T least_class_cost;  // a bound for all classes
   int claims, claimant;
+  int next;  // the slot of another candidate in the same cell, or -1
 };
 
-/// The lowest keys seen so far, in order; of equal keys, the earliest.
-template <class T>
-struct Lowest {
-  int capacity;
-  int size = 0;
-  std::array<T, SimOta::max_top_ious> keys{};
-  std::array<int, SimOta::max_top_ious> slots{};
-
-  YOKE_HD bool would_take(T key) const { return size < capacity || key < keys[size - 1]; }
-  YOKE_HD void offer(T key, int slot) {
-    if (!would_take(key)) return;
-    int at = size < capacity ? size++ : size - 1;
-    for (; at > 0 && key < keys[at - 1]; --at) {
-      keys[at] = keys[at - 1];
-      slots[at] = slots[at - 1];
-    }
-    keys[at] = key;
-    slots[at] = slot;
-  }
-};
+/// The targets that share one word of a tile's set.
+constexpr int word_bits = 32;
 
 template <class S>
-struct Auction {
+struct SimOtaAssigner {
   using T = Real<S>;
+  using Lowest = LowestK<T, SimOta::max_top_ious>;
+
   SimOta op;
   Labels<T> labels;
   Heads<const S> heads;
   const Match* slots;
   Candidate<T>* candidates;
+  /// For each image and tile.
+  Rows<Tile<T>> tiles;
+  /// For each cell, the slot of one of its candidates, or -1.
+  int* first_slots;
+  /// For each tile, a bit for each target, which is set if it overlaps the tile of its own image.
+  Rows<unsigned> overlapping;
 
   /// The geometric mean of a class's probability and the objectness, kept off 0 and 1 for the logarithms.
   YOKE_HD static T score(S logit, T objectness) {
     const T mean = std::sqrt(sigmoid(static_cast<T>(logit)) * objectness);
     return std::min(std::max(mean, std::numeric_limits<T>::min()), 1 - std::numeric_limits<T>::epsilon());
   }
+  /// What the class with this score adds to the background cost by being the true one.
+  YOKE_HD static T own_class_cost(T score) { return std::log((1 - score) / score); }
   YOKE_HD static T overlap_cost(T iou) { return -3 * std::log(iou + T(1e-8)); }
   YOKE_HD Box<T> truth(int target) const { return labels.box(target, op.image_width, op.image_height); }
   YOKE_HD T class_cost(int slot, int target) const {
     const S* logits = heads[op.grid.locate(slots[slot].cell)];
     const T own = score(logits[first_class_logit + labels.class_of(target)], candidates[slot].objectness);
-    return candidates[slot].background_cost + std::log((1 - own) / own);
+    return candidates[slot].background_cost + own_class_cost(own);
   }
 
   YOKE_HD void describe(int slot) const {
@@ -66,51 +63,131 @@ struct Auction {
     const auto stride = static_cast<T>(op.grid.levels[cell.level].stride);
     const T objectness = sigmoid(static_cast<T>(logits[objectness_logit]));
     T background = 0;
+    T best_score = 0;
     for (int i = first_class_logit; i < op.grid.logits(); ++i) {
-      background -= std::log1p(-score(logits[i], objectness));
+      const T own = score(logits[i], objectness);
+      background -= std::log1p(-own);
+      best_score = std::max(best_score, own);
     }
     const Box<T> pixels{(box.x + static_cast<T>(cell.x)) * stride, (box.y + static_cast<T>(cell.y)) * stride,
                         box.width * stride, box.height * stride};
-    candidates[slot] = {pixels, objectness, background, 0, 0};
+    // The margin covers rounding.
+    const T least = background * T(0.9999) + own_class_cost(best_score) - T(0.01);
+    const int next = atomic_exchange(first_slots[slots[slot].cell], slot);
+    candidates[slot] = {pixels, objectness, background, least, 0, 0, next};
   }
 
-  YOKE_HD void claim(int target) const {
+  YOKE_HD void summarize(int image, int index) const {
+    const AnchorGrid::Cell corner = Tiling::corner(op.grid, image, index);
+    const AnchorGrid::Level& map = op.grid.levels[corner.level];
+    Tile<T> tile{};
+    tile.first_cell = op.grid.index(corner);
+    tile.row_step = map.width * op.grid.anchors;
+    for (int y = 0; y < Tiling::side && corner.y + y < map.height; ++y) {
+      for (int x = 0; x < Tiling::side && corner.x + x < map.width; ++x) {
+        YOKE_COUNT_VISIT();
+        const int slot = first_slots[tile.first_cell + y * tile.row_step + x * op.grid.anchors];
+        if (slot >= 0) tile.add(x, y, candidates[slot].box, candidates[slot].least_class_cost);
+      }
+    }
+    tiles[image][index] = tile;
+  }
+
+  /// Deals the occupied tiles of a target's image out to the team, as `visit(number, tile)`.
+  template <class Visit>
+  YOKE_KERNEL void for_each_tile(const Team& team, int target, const Visit& visit) const {
+    const Tile<T>* own = tiles[labels.image_of(target)];
+    team.for_each(static_cast<int>(tiles.pitch), [&](int index) {
+      YOKE_COUNT_VISIT();
+      if (own[index].occupied != 0) visit(index, own[index]);
+    });
+  }
+
+  /// Offers a tile's candidates under `key_of(slot)`. Those of one cell share a prediction, and so a key.
+  template <class KeyOf>
+  YOKE_KERNEL void offer_tile(const Tile<T>& tile, Lowest& lowest, const KeyOf& key_of) const {
+    tile.for_each_cell(op.grid.anchors, [&](int cell) {
+      YOKE_COUNT_VISIT();
+      const T key = key_of(first_slots[cell]);
+      for (int slot = first_slots[cell]; slot >= 0 && key <= lowest.bound() && key < T(INFINITY);
+           slot = candidates[slot].next) {
+        lowest.offer(key, slot);
+      }
+    });
+  }
+
+  /// How many candidates a target gets: the sum of its best IoUs, and at least one.
+  YOKE_KERNEL int dynamic_k(int target, const Team& team) const {
     const Box<T> box = truth(target);
-    const int begin = labels.neighbours(target).begin * op.grid.slots_per_target();
-    const int end = labels.neighbours(target).end * op.grid.slots_per_target();
-
-    Lowest<T> overlaps{op.top_ious};
-    for (int slot = begin; slot < end; ++slot) {
-      if (slots[slot].cell >= 0) overlaps.offer(-plain_iou(box, candidates[slot].box), slot);
-    }
+    Lowest best(op.top_ious);
+    for_each_tile(team, target, [&](int index, const Tile<T>& tile) {
+      const T most = tile.iou_bound(box);
+      if (most == 0) return;
+      atomic_or(overlapping[index][target / word_bits], 1U << (target % word_bits));
+      if (-most <= best.bound()) {
+        offer_tile(tile, best, [&](int slot) {
+          const T iou = plain_iou(box, candidates[slot].box);
+          return iou > 0 ? -iou : T(INFINITY);
+        });
+      }
+    });
+    best.merge(team);
     T total = 0;
-    for (int i = 0; i < overlaps.size; ++i) total -= overlaps.keys[i];
+    for (int i = 0; i < best.size(); ++i) total -= best[i].key;
+    return total >= 1 ? std::min(static_cast<int>(total), op.top_ious) : 1;
+  }
 
-    // The class cost is never negative, so most candidates are ruled out by their overlap alone.
-    Lowest<T> cheapest{total >= 1 ? std::min(static_cast<int>(total), op.top_ious) : 1};
-    const T apart = overlap_cost(0);
-    for (int slot = begin; slot < end; ++slot) {
-      if (slots[slot].cell < 0) continue;
-      const T iou = plain_iou(box, candidates[slot].box);
-      const T cost = iou > 0 ? overlap_cost(iou) : apart;
-      if (cheapest.would_take(cost)) cheapest.offer(cost + class_cost(slot, target), slot);
+  /// The cost of a pair, or infinity if its overlap alone shows that it is above `bound`.
+  YOKE_HD T cost_within(T bound, int slot, int target, const Box<T>& box) const {
+    const T iou = plain_iou(box, candidates[slot].box);
+    const T by_overlap = iou > 0 ? overlap_cost(iou) : overlap_cost(0);
+    if (by_overlap + candidates[slot].least_class_cost > bound) return T(INFINITY);
+    return by_overlap + class_cost(slot, target);
+  }
+
+  YOKE_KERNEL void claim(int target, const Team& team) const {
+    const Box<T> box = truth(target);
+    Lowest cheapest(dynamic_k(target, team));
+    // Tiles that the target does not overlap are so costly that they are seldom worth a look.
+    for (const bool overlaps : {true, false}) {
+      if (!overlaps && cheapest.bound() < overlap_cost(0) - 1) break;
+      for_each_tile(team, target, [&](int /*index*/, const Tile<T>& tile) {
+        const T most = tile.iou_bound(box);
+        if ((most > 0) != overlaps || overlap_cost(most) + tile.least_class_cost > cheapest.bound()) return;
+        offer_tile(tile, cheapest,
+                   [&](int slot) { return cost_within(cheapest.bound(), slot, target, box); });
+      });
+      cheapest.merge(team);
     }
-    for (int i = 0; i < cheapest.size; ++i) {
-      Candidate<T>& candidate = candidates[cheapest.slots[i]];
+    team.for_each(cheapest.size(), [&](int i) {
+      Candidate<T>& candidate = candidates[cheapest[i].id];
       if (atomic_add(candidate.claims, 1) == 0) candidate.claimant = target;
-    }
+    });
   }
 
   YOKE_HD Match settle(int slot) const {
-    if (slots[slot].cell < 0 || candidates[slot].claims == 0) return {-1, 0};
-    if (candidates[slot].claims == 1) return {slots[slot].cell, candidates[slot].claimant};
-    Lowest<T> cheapest{1};
+    const int cell = slots[slot].cell;
+    if (cell < 0 || candidates[slot].claims == 0) return {-1, 0};
+    if (candidates[slot].claims == 1) return {cell, candidates[slot].claimant};
+    typename Lowest::Entry cheapest{T(INFINITY), candidates[slot].claimant};
+    const auto offer = [&](int target) {
+      YOKE_COUNT_VISIT();
+      const typename Lowest::Entry entry{cost_within(cheapest.key, slot, target, truth(target)), target};
+      if (entry.precedes(cheapest)) cheapest = entry;
+    };
     const auto image = labels.neighbours(slots[slot].target);
-    for (int target = image.begin; target < image.end; ++target) {
-      const T cost = overlap_cost(plain_iou(truth(target), candidates[slot].box));
-      if (cheapest.would_take(cost)) cheapest.offer(cost + class_cost(slot, target), target);
+    const unsigned* near = overlapping[Tiling::tile_of(op.grid, op.grid.locate(cell))];
+    for (int word = image.begin / word_bits; word * word_bits < image.end; ++word) {
+      for (unsigned rest = near[word]; rest != 0; rest &= rest - 1) {
+        const int target = word * word_bits + lowest_bit(rest);
+        if (target >= image.begin && target < image.end) offer(target);
+      }
     }
-    return {slots[slot].cell, cheapest.slots[0]};
+    // Only a target that overlaps the tile can cost less than this.
+    if (cheapest.key >= overlap_cost(0) + candidates[slot].least_class_cost) {
+      for (int target = image.begin; target < image.end; ++target) offer(target);
+    }
+    return {cell, cheapest.id};
   }
 };
 
@@ -119,25 +196,55 @@ struct SimOtaKernel {
   using T = Real<S>;
   SimOta op;
 
-  size_t workspace_bytes(const Node& node) const {
-    return node.output_types[0].rows() * sizeof(Candidate<T>);
-  }
+  /// Where the workspace's arrays lie, in bytes. Those with the strictest alignment come first.
+  struct Layout {
+    int64_t tiles_per_image, words;
+    size_t candidates, first_slots, overlapping, end;
+
+    Layout(const AnchorGrid& grid, int64_t capacity)
+        : tiles_per_image(Tiling::per_image(grid)),
+          words(ceil_div(capacity, word_bits)),
+          candidates(grid.images * tiles_per_image * sizeof(Tile<T>)),
+          first_slots(candidates + capacity * grid.slots_per_target() * sizeof(Candidate<T>)),
+          overlapping(first_slots + grid.cells() * sizeof(int)),
+          end(overlapping + tiles_per_image * words * sizeof(unsigned)) {}
+  };
+
+  size_t workspace_bytes(const Node& node) const { return Layout(op.grid, node.input_types[1].rows()).end; }
   void run(const Launch& launch) const {
-    const Auction<S> auction{op, Labels<T>(launch, op.grid), input_heads<S>(launch, op.grid),
-                             launch.in<Match>(3).data, launch.workspace<Candidate<T>>()};
+    const int64_t capacity = launch.input(1).type.rows();
+    const Layout layout(op.grid, capacity);
+    const SimOtaAssigner<S> assigner{
+        .op = op,
+        .labels = Labels<T>(launch, op.grid),
+        .heads = input_heads<S>(launch, op.grid),
+        .slots = launch.in<Match>(3).data,
+        .candidates = launch.workspace<Candidate<T>>(layout.candidates),
+        .tiles = {launch.workspace<Tile<T>>(), layout.tiles_per_image},
+        .first_slots = launch.workspace<int>(layout.first_slots),
+        .overlapping = {launch.workspace<unsigned>(layout.overlapping), layout.words}};
     Match* matches = launch.out<Match>().data;
     const int64_t slots = launch.output().type.rows();
+    int* first_slots = assigner.first_slots;
+    unsigned* words = assigner.overlapping.data;
+    launch.for_each(
+        op.grid.cells(), [=] YOKE_KERNEL(int64_t cell) { first_slots[cell] = -1; }, 1 << 16);
+    launch.for_each(
+        layout.tiles_per_image * layout.words, [=] YOKE_KERNEL(int64_t word) { words[word] = 0; }, 1 << 16);
     launch.for_each(slots, [=] YOKE_KERNEL(int64_t slot) {
-      if (auction.slots[slot].cell >= 0) auction.describe(static_cast<int>(slot));
+      if (assigner.slots[slot].cell >= 0) assigner.describe(static_cast<int>(slot));
     });
+    const auto summarize = [=] YOKE_KERNEL(int64_t tile) {
+      assigner.summarize(static_cast<int>(tile / assigner.tiles.pitch),
+                         static_cast<int>(tile % assigner.tiles.pitch));
+    };
+    launch.for_each(op.grid.images * layout.tiles_per_image, summarize, 256);
+    const auto claim = [=] YOKE_KERNEL(int64_t target, const Team& team) {
+      if (target < assigner.labels.count()) assigner.claim(static_cast<int>(target), team);
+    };
+    launch.for_each_team(capacity, claim);
     launch.for_each(
-        launch.input(1).type.rows(),
-        [=] YOKE_KERNEL(int64_t target) {
-          if (target < auction.labels.count()) auction.claim(static_cast<int>(target));
-        },
-        1);
-    launch.for_each(
-        slots, [=] YOKE_KERNEL(int64_t slot) { matches[slot] = auction.settle(static_cast<int>(slot)); });
+        slots, [=] YOKE_KERNEL(int64_t slot) { matches[slot] = assigner.settle(static_cast<int>(slot)); });
   }
 };
 

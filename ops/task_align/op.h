@@ -14,9 +14,12 @@ namespace yoke {
 struct TaskAlign {
   static constexpr auto name = "task_align";
   static constexpr bool stops_gradient = true;
-  static constexpr int claims = 10;
+  static constexpr int top_k = 10;
   AnchorGrid grid;
   IouEpsilons epsilons{};
+  /// When points are chosen, a side that is shorter than the stride of this level counts as the second
+  /// stride.
+  int min_side_level = 0;
 
   Types infer(const Types& inputs) const;
 };

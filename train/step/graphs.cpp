@@ -49,6 +49,42 @@ class BucketSums {
   std::vector<int> waiting_;
 };
 
+/// Adds each gradient to its total soon after it is complete, which frees its memory. Most are tiny, such as
+/// a batch norm's, so the small ones wait to share a launch.
+class GradientTotals {
+ public:
+  GradientTotals(Graph& graph, double gain, std::function<void(size_t entry)> on_added)
+      : graph_(graph), gain_(gain), on_added_(std::move(on_added)) {}
+
+  void add(size_t entry, Value total, Value gradient) {
+    if (total.type().elements() >= launch_elements) {
+      graph_.add(Blend{1, gain_}, {total, gradient});
+      return on_added_(entry);
+    }
+    waiting_.insert(waiting_.end(), {total, gradient});
+    entries_.push_back(entry);
+    elements_ += total.type().elements();
+    if (elements_ >= launch_elements || entries_.size() == AccumulateMany::max_pairs) flush();
+  }
+  void flush() {
+    if (entries_.empty()) return;
+    graph_.add(AccumulateMany{gain_}, std::exchange(waiting_, {}));
+    for (const size_t entry : std::exchange(entries_, {})) on_added_(entry);
+    elements_ = 0;
+  }
+
+ private:
+  /// So many keep a GPU busy, and are worth a launch.
+  static constexpr int64_t launch_elements = 300'000;
+
+  Graph& graph_;
+  double gain_;
+  std::function<void(size_t entry)> on_added_;
+  Values waiting_;
+  std::vector<size_t> entries_;
+  int64_t elements_ = 0;
+};
+
 }  // namespace
 
 Graph gradient_graph(const Model& model, const LossSettings& loss, const BatchShape& shape, int64_t max_boxes,
@@ -68,17 +104,20 @@ Graph gradient_graph(const Model& model, const LossSettings& loss, const BatchSh
     entries.push_back(entry);
     sums.expect(entry);
   }
-  // Each gradient is added as soon as it is complete, which frees its memory.
+  GradientTotals totals(graph, loss.gain, [&](size_t entry) {
+    if (is_shared) sums.complete(entry);
+  });
   const auto add_to_total = [&](size_t index, Value gradient) {
     const ValueInfo& parameter = graph.values()[parameters[index].id];
     const TensorType type{real_of(model.dtype()), parameter.type.shape};
-    graph.add(Blend{1, loss.gain}, {graph.state(state_names::gradient_of + parameter.name, type), gradient});
-    if (is_shared) sums.complete(entries[index]);
+    totals.add(entries[index], graph.state(state_names::gradient_of + parameter.name, type), gradient);
   };
   const TensorType seed_type = result.total.type();
   const Value seed = share.is_blank() ? graph.add(Fill{seed_type, 0}, {})[0]
                                       : graph.state(state_names::loss_scale, seed_type);
   backpropagate(result.total, seed, parameters, Add{}, add_to_total);
+  graph.set_label("optimiser");
+  totals.flush();
   if (is_shared) sums.finish();
   return graph;
 }
