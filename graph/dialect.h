@@ -36,6 +36,8 @@ struct Dialect {
   /// Whether a .cfg's boxes and pools are Darknet's own.
   bool is_native_darknet = false;
   IouEpsilons epsilons;
+  /// Task-aligned assignment enlarges the sides of a target that are under this level's stride.
+  int min_side_level = 1;
   /// Whether the loss's gains are Scaled-YOLOv4's: not scaled by the image size, and with other weights for
   /// the levels.
   bool has_yolov4_gains = false;

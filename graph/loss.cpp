@@ -39,7 +39,8 @@ DetectionLoss point_loss(const Forward& forward, const Dialect& dialect, const L
                          const Values& boxes) {
   Graph& graph = *boxes[0].graph;
   const Values labels = joined({emit(ExpectDistances{forward.grid}, forward.box_heads)}, boxes);
-  Values assignment = graph.add(TaskAlign{forward.grid, dialect.epsilons}, joined(labels, forward.heads));
+  Values assignment = graph.add(TaskAlign{forward.grid, dialect.epsilons, dialect.min_side_level},
+                                joined(labels, forward.heads));
   PointLoss loss{forward.grid,
                  settings.weights.box,
                  settings.distribution,

@@ -36,8 +36,9 @@ const Pickled& choose_model(const Pickled& root) {
 const Pickled& unwrapped(const Pickled& model) {
   const Pickled* inner = &model;
   for (int depth = 0; depth < max_depth; ++depth) {
-    const Pickled& children = inner->attribute("_modules");
-    const Pickled& wrapped = is_module(children["module"]) ? children["module"] : children["_orig_mod"];
+    const Pickled& wrapped = inner->class_name() == "OptimizedModule"
+                                 ? inner->argument(0)
+                                 : inner->attribute("_modules")["module"];
     if (!is_module(wrapped)) break;
     inner = &wrapped;
   }
@@ -99,14 +100,13 @@ class Importer {
       add_tensors(model, "");
     }
     require(!weights_.state.empty(), "it is a PyTorch file, but holds no model and no state dict");
+    read_names(model.attribute("names"));
     weights_.image_size = image_size_of(file_.root(), model);
     weights_.has_unfused_head = has_replaced_forward_ && !has_fused_head_;
     if (const Pickled& yaml = model.attribute("yaml"); yaml.kind == Kind::dict) {
       YAML::Emitter emitter;
       write_value(emitter, yaml, 0);
       weights_.definition = std::string(emitter.c_str()) + "\n";
-      read_names(model.attribute("names"));
-      if (std::ssize(weights_.names) != yaml["nc"].integer) weights_.names.clear();
     }
     return std::move(weights_);
   }

@@ -50,7 +50,7 @@ class PyTorchFiles(StoredTest):
             self.assertLess(math.dist(box["xyxy"], corners), 5e-3)
 
     def test_whole_models_find_what_pytorch_does_at_their_own_size(self):
-        for name in ("whole", "old-format", "without-crc", "fused", "fused-but-for-head"):
+        for name in ("whole", "compiled-whole", "old-format", "without-crc", "fused", "fused-but-for-head"):
             with self.subTest(name):
                 self.assert_finds(f"--weights pytorch/{name}.pt")
 

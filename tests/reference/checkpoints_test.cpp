@@ -87,6 +87,7 @@ TEST_CASE("pose and segmentation weights give upstream's boxes in a detection mo
     require_exact_models({&checkpoint}, choice);
     const Json& expected = file.value()["model"];
     CHECK(checkpoint.names.size() == expected["nc"].get<size_t>());
+    if (fixture.contains("location")) CHECK(checkpoint.names[0] == "person");
     // Upstream's rows are the boxes, the classes, and then the keypoints or masks.
     const NamedTensors outputs = Safetensors::read(folder / fmt::format("{}.safetensors", name)).tensors;
     CHECK(worst_error(predict(checkpoint, Model(checkpoint.model_file())),

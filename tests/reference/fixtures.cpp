@@ -240,6 +240,7 @@ std::vector<std::vector<int>> sorted_owners(const HostTensor& owners, const Anch
 const Dialect& older_ultralytics_dialect() {
   static const Dialect older = [] {
     Dialect dialect = ultralytics_dialect;
+    dialect.min_side_level = 0;
     return dialect;
   }();
   return older;

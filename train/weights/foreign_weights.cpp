@@ -39,11 +39,12 @@ void adopt_activations(const ImportedWeights& weights, ModelFile& file) {
 
 Checkpoint assemble(const fs::path& path, ModelFile file, ImportedWeights weights) {
   strip_wrappers(*file.dialect, weights.state);
-  if (weights.names.empty()) {
-    const int classes = count_classes(Model(file), weights.state).value_or(file.classes);
-    for (int id = 0; id < classes; ++id) weights.names.push_back(std::to_string(id));
+  // The head is the witness, since a pickled model file may still have the class count that it came with.
+  file.classes = count_classes(Model(file), weights.state).value_or(file.classes);
+  if (std::ssize(weights.names) != file.classes) {
+    weights.names.clear();
+    for (int id = 0; id < file.classes; ++id) weights.names.push_back(std::to_string(id));
   }
-  file.classes = static_cast<int>(weights.names.size());
   file = fit_widths(file, weights.state, file.classes);
   reading(path, [&] { adopt_activations(weights, file); });
   const Model model(file);

@@ -145,6 +145,7 @@ def main(image_path, folder):
     settings = {"train_args": {"imgsz": SIDE}}
     files = {
         "whole": {"model": detector, **settings},
+        "compiled-whole": {"model": torch.compile(detector, backend="eager"), **settings},
         "compiled": {"model": torch.compile(detector, backend="eager").state_dict()},
         "lightning": {"state_dict": nn.ModuleDict({"model": detector}).state_dict()},
         "parallel": nn.ModuleDict({"model": nn.DataParallel(detector)}).state_dict(),
@@ -156,6 +157,8 @@ def main(image_path, folder):
     }
     for name, contents in files.items():
         torch.save(contents, folder / f"{name}.pt")
+    # The old format embeds each class's source, which is PyTorch's to license and is never read.
+    torch.serialization.get_source_lines_and_file = lambda kind: ([f"class {kind.__name__}: ..."], 1, "source.py")
     torch.save(files["whole"], folder / "old-format.pt", _use_new_zipfile_serialization=False)
     torch.serialization.set_crc32_options(False)
     torch.save(files["whole"], folder / "without-crc.pt")
