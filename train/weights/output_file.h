@@ -9,7 +9,7 @@ namespace yoke {
 enum class OutputKind { onnx, state_dict, dump, graph };
 
 /// Goes before the SVG of `info --graph`.
-constexpr std::string_view graph_signature = "<!-- yoke info --graph -->\n";
+constexpr std::string_view graph_signature = "<!-- A graph drawn by yoke info -->\n";
 
 /// Refuses unless the path is unused, or holds a file of that kind that yoke wrote.
 void require_replaceable(const fs::path& path, OutputKind kind);
