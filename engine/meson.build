@@ -3,6 +3,7 @@ engine_sources = files(
   'arena.cpp',
   'autograd.cpp',
   'backends.cpp',
+  'cgroups.cpp',
   'device.cpp',
   'executor.cpp',
   'gloo.cpp',

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "engine/activity.h"
+#include "engine/cgroups.h"
 
 namespace yoke {
 namespace {
@@ -70,7 +71,10 @@ void ThreadPool::run(int64_t count, const std::function<void(int64_t, int)>& tas
 }
 
 int core_count() {
-  return tbb::info::default_concurrency();
+  // Threads beyond a container's quota would use it up early in each period, and then all stand still.
+  static const std::optional<int> quota = cgroup_cores();
+  const int cores = tbb::info::default_concurrency();
+  return std::min(cores, quota.value_or(cores));
 }
 
 }  // namespace yoke

@@ -11,6 +11,7 @@ train_sources = files(
   'job.cpp',
   'ranks/group.cpp',
   'ranks/hub.cpp',
+  'ranks/job_key.cpp',
   'ranks/joining.cpp',
   'ranks/launcher.cpp',
   'ranks/link.cpp',

@@ -1,7 +1,10 @@
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
+#include <fcntl.h>
 
 #include <csignal>
+#include <cstdio>
+#include <cstring>
 
 #include "engine/io/console.h"
 #include "tools/yoke/commands.h"
@@ -9,6 +12,14 @@
 namespace {
 
 constexpr int bad_input = 2;
+
+/// The first file opened would otherwise take a closed stream's number, and receive its text. Writing to such
+/// a stream still fails, since it is opened only for reading.
+void reserve_closed_streams() {
+  for (int stream = 0; stream <= 2; ++stream) {
+    if (fcntl(stream, F_GETFD) < 0) open("/dev/null", O_RDONLY);
+  }
+}
 
 int run(int argc, char** argv) {
   using namespace yoke;
@@ -53,12 +64,19 @@ int run(int argc, char** argv) {
 }  // namespace
 
 int main(int argc, char** argv) {
+  reserve_closed_streams();
   // A reader of the progress lines that goes away must not end a run.
   std::signal(SIGPIPE, SIG_IGN);
   // A file that passes a limit is an error with a message, like a full disk.
   std::signal(SIGXFSZ, SIG_IGN);
   try {
-    return run(argc, argv);
+    const int status = run(argc, argv);
+    if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return status;
+    yoke::say("yoke: cannot write to standard output: {}", std::strerror(errno));
+    return 1;
+  } catch (const std::bad_alloc&) {
+    yoke::say_line("yoke: out of memory");
+    return 1;
   } catch (const yoke::InputError& error) {
     yoke::say_line(std::string("yoke: ") + error.what());
     return bad_input;

@@ -13,6 +13,7 @@
 
 #include "engine/error.h"
 #include "engine/io/console.h"
+#include "train/ranks/job_key.h"
 
 namespace yoke {
 namespace {
@@ -20,6 +21,7 @@ namespace {
 constexpr size_t max_hello_bytes = 4096;
 constexpr size_t max_strangers = 256;
 constexpr auto loopback = "127.0.0.1";
+constexpr std::string_view wrong_key = "it has another key";
 
 bool is_local(const std::string& address) {
   return address.empty() || address.starts_with("127.") || address == "::1" || address == "localhost";
@@ -70,31 +72,56 @@ struct Endpoint {
 };
 
 Socket listen_at(Endpoint endpoint, const Seat& seat) {
-  // A machine often takes its own name for a loopback address, which other machines cannot reach.
+  // Many machines resolve their own name to a loopback address. Such a name does not tell which interface the
+  // other machines will come to.
   if (!is_local(seat.host) && endpoint.storage.ss_family == AF_INET) {
-    reinterpret_cast<sockaddr_in&>(endpoint.storage).sin_addr.s_addr = INADDR_ANY;
+    in_addr_t& address = reinterpret_cast<sockaddr_in&>(endpoint.storage).sin_addr.s_addr;
+    if (ntohl(address) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET) address = INADDR_ANY;
   }
   Socket listener = endpoint.open();
   const int on = 1;
   setsockopt(listener.descriptor, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on));
   if (bind(listener.descriptor, endpoint.address(), endpoint.size) != 0 ||
       listen(listener.descriptor, SOMAXCONN) != 0) {
-    refuse("cannot listen at {}: {}; choose another --master-port", endpoint.name, std::strerror(errno));
+    const int error = errno;
+    refuse("cannot listen at {}: {}; {}", endpoint.name, std::strerror(error),
+           error == EADDRNOTAVAIL ? "on machine 0, --master-addr must be one of its own addresses, or 0.0.0.0 for all"
+                                  : "choose another --master-port");
   }
   return listener;
 }
 
-/// Moves the link into `links` if it says a right hello. Returns whether that is settled, either way.
-bool admit(Link& stranger, const Seat& seat, std::vector<Link>& links) {
-  stranger.pump(max_hello_bytes);
-  const std::optional<Message> hello = stranger.take();
-  if (!hello) return !stranger.is_open() || stranger.held_bytes() >= max_hello_bytes;
+// Rank 0 sends a random challenge to whatever connects. A rank answers with a hello that holds its rank, its
+// job's size and a challenge of its own, and rank 0 with a welcome. Each signs the other's challenge.
+std::string sign_hello(const std::string& key, const std::string& challenge, const std::string& hello) {
+  return signature(key, fmt::format("hello {} {}", challenge, hello));
+}
+
+std::string sign_welcome(const std::string& key, const std::string& challenge, const std::string& address) {
+  return signature(key, fmt::format("welcome {} {}", challenge, address));
+}
+
+struct Stranger {
+  Link link;
+  std::string challenge = random_token();
+};
+
+/// Moves the link into `links`, and its challenge into `challenges`, if it says a right hello. Returns whether
+/// that is settled, either way.
+bool admit(Stranger& stranger, const Seat& seat, const std::string& key, std::vector<Link>& links,
+           std::vector<std::string>& challenges) {
+  Link& link = stranger.link;
+  link.pump(max_hello_bytes);
+  const std::optional<Message> hello = link.take();
+  if (!hello) return !link.is_open() || link.held_bytes() >= max_hello_bytes;
   int rank = 0;
   int size = 0;
-  if (hello->kind != Message::Kind::hello || !(std::istringstream(hello->value) >> rank >> size)) return true;
+  std::string challenge;
+  if (hello->kind != Message::Kind::hello || !(std::istringstream(hello->value) >> rank >> size >> challenge))
+    return true;
   std::string refusal;
-  if (hello->key != seat.job) {
-    refusal = "it belongs to another job; choose another --master-port";
+  if (hello->key != sign_hello(key, stranger.challenge, hello->value)) {
+    refusal = wrong_key;
   } else if (size != seat.size) {
     refusal =
         fmt::format("its job has {} ranks, not {}; check --nnodes and --nproc-per-node", seat.size, size);
@@ -102,18 +129,20 @@ bool admit(Link& stranger, const Seat& seat, std::vector<Link>& links) {
     refusal = fmt::format("it already has a rank {}; check --node-rank", rank);
   }
   if (refusal.empty()) {
-    links[rank] = std::move(stranger);
+    links[rank] = std::move(link);
+    challenges[rank] = challenge;
   } else {
-    stranger.send({Message::Kind::verdict, "", refusal});
+    link.send({Message::Kind::verdict, "", refusal});
   }
   return true;
 }
 
-Joined welcome_all(const Seat& seat, double seconds) {
+Joined welcome_all(const Seat& seat, const std::string& key, double seconds) {
   const Endpoint endpoint(seat);
   const Socket listener = listen_at(endpoint, seat);
   Joined joined{std::vector<Link>(seat.size), loopback};
-  std::deque<Link> strangers;
+  std::vector<std::string> challenges(seat.size);
+  std::deque<Stranger> strangers;
   bool has_said = false;
   for (const Stopwatch clock;;) {
     std::vector<int> missing;
@@ -127,18 +156,24 @@ Joined welcome_all(const Seat& seat, double seconds) {
       say("Waiting for rank {}.", fmt::join(missing, ", "));
 
     std::vector<pollfd> interests{{listener.descriptor, POLLIN, 0}};
-    for (const Link& stranger : strangers) interests.push_back(stranger.interest());
+    for (const Stranger& stranger : strangers) interests.push_back(stranger.link.interest());
     poll(interests.data(), interests.size(), 100);
     Socket accepted(accept4(listener.descriptor, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
-    if (accepted.descriptor >= 0) strangers.push_back(endpoint.adopt(std::move(accepted)));
+    if (accepted.descriptor >= 0) {
+      strangers.push_back({endpoint.adopt(std::move(accepted))});
+      strangers.back().link.send({Message::Kind::challenge, "", strangers.back().challenge});
+    }
     if (strangers.size() > max_strangers) strangers.pop_front();
-    std::erase_if(strangers, [&](Link& stranger) { return admit(stranger, seat, joined.links); });
+    std::erase_if(strangers, [&](Stranger& stranger) { return admit(stranger, seat, key, joined.links, challenges); });
   }
   for (int rank = 1; rank < seat.size; ++rank) {
     if (const std::string address = joined.links[rank].own_address(); !is_local(address))
       joined.address = address;
   }
-  for (Link& link : joined.links) link.send({Message::Kind::welcome, "", joined.address});
+  for (int rank = 1; rank < seat.size; ++rank) {
+    joined.links[rank].send(
+        {Message::Kind::welcome, sign_welcome(key, challenges[rank], joined.address), joined.address});
+  }
   return joined;
 }
 
@@ -150,16 +185,15 @@ Link try_to_connect(const Endpoint& endpoint) {
   return endpoint.adopt(std::move(socket));
 }
 
-Joined ask_to_join(const Seat& seat, double seconds) {
+Joined ask_to_join(const Seat& seat, const std::string& key, double seconds) {
   const Endpoint endpoint(seat);
   Joined joined{std::vector<Link>(1), {}};
   Link& link = joined.links[0];
+  const std::string challenge = random_token();
+  const std::string hello = fmt::format("{} {} {}", seat.rank, seat.size, challenge);
   bool has_said = false;
   for (const Stopwatch clock; clock.seconds() < seconds;) {
-    if (!link.is_open()) {
-      link = try_to_connect(endpoint);
-      link.send({Message::Kind::hello, seat.job, fmt::format("{} {}", seat.rank, seat.size)});
-    }
+    if (!link.is_open()) link = try_to_connect(endpoint);
     if (clock.seconds() > 5 && seat.local_rank == 0 && !std::exchange(has_said, true)) {
       say("Waiting for the other ranks at {}.", endpoint.name);
     }
@@ -167,12 +201,20 @@ Joined ask_to_join(const Seat& seat, double seconds) {
     poll(&interest, 1, 20);
     link.pump(max_hello_bytes);
     const std::optional<Message> answer = link.take();
-    if (answer && answer->kind == Message::Kind::welcome) {
+    if (answer && answer->kind == Message::Kind::challenge) {
+      link.send({Message::Kind::hello, sign_hello(key, answer->value, hello), hello});
+      continue;
+    }
+    if (answer && answer->kind == Message::Kind::welcome &&
+        answer->key == sign_welcome(key, challenge, answer->value)) {
       joined.address = is_local(link.own_address()) ? answer->value : link.own_address();
       return joined;
     }
     if (answer && answer->kind == Message::Kind::verdict) {
-      refuse("rank 0 at {} turned rank {} away: {}", endpoint.name, seat.rank, answer->value);
+      refuse("rank 0 at {} turned rank {} away: {}{}", endpoint.name, seat.rank, answer->value,
+             answer->value == wrong_key
+                 ? ". If it belongs to another job, choose another --master-port; if not, " + job_key_advice()
+                 : "");
     }
     // This is some other server, or the socket has connected to itself.
     if (answer || link.held_bytes() >= max_hello_bytes) link = {};
@@ -183,7 +225,8 @@ Joined ask_to_join(const Seat& seat, double seconds) {
 }  // namespace
 
 Joined join_job(const Seat& seat, double seconds) {
-  return seat.rank == 0 ? welcome_all(seat, seconds) : ask_to_join(seat, seconds);
+  const std::string key = job_key(seat.job);
+  return seat.rank == 0 ? welcome_all(seat, key, seconds) : ask_to_join(seat, key, seconds);
 }
 
 }  // namespace yoke

@@ -15,7 +15,7 @@ struct Joined {
 };
 
 /// Waits up to `seconds` for all ranks. Rank 0 listens only until then, and drops whatever connects without
-/// introducing itself as a rank of this job.
+/// proving that it has the job's key. Rank 0 proves the same to the others.
 Joined join_job(const Seat& seat, double seconds);
 
 }  // namespace yoke

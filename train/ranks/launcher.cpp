@@ -13,11 +13,16 @@
 #include <map>
 
 #include "engine/error.h"
+#include "train/interruption.h"
 
 namespace yoke {
 namespace {
 
 using Clock = std::chrono::steady_clock;
+
+bool asks_to_stop(int signal) {
+  return signal == SIGINT || signal == SIGTERM || signal == SIGHUP;
+}
 
 class Supervisor {
  public:
@@ -30,7 +35,7 @@ class Supervisor {
       const timespec tick{0, 100'000'000};
       const int signal = sigtimedwait(&signals_, nullptr, &tick);
       if (signal == SIGINT && interrupts_++ > 0) end({1, "interrupted again, so nothing more was saved"});
-      if (signal == SIGINT || signal == SIGTERM) {
+      if (asks_to_stop(signal)) {
         was_asked_to_stop_ = true;
         signal_all(SIGTERM);
       }
@@ -63,7 +68,7 @@ class Supervisor {
       knows_cause_ = WIFSIGNALED(status);
       if (!knows_cause_) {
         failure_ = {1, fmt::format("rank {} exited with status {}", ended.mapped(), WEXITSTATUS(status))};
-      } else if (was_asked_to_stop_ && (WTERMSIG(status) == SIGINT || WTERMSIG(status) == SIGTERM)) {
+      } else if (was_asked_to_stop_ && asks_to_stop(WTERMSIG(status))) {
         failure_ = {1, "interrupted before training began"};
       } else {
         failure_ = {
@@ -97,6 +102,7 @@ std::optional<Seat> launch_ranks(const Seat& first, int count) {
   sigset_t before;
   sigemptyset(&watched);
   for (const int signal : {SIGINT, SIGTERM, SIGCHLD}) sigaddset(&watched, signal);
+  if (!ignores_hangups()) sigaddset(&watched, SIGHUP);
   std::signal(SIGCHLD, SIG_DFL);
   sigprocmask(SIG_BLOCK, &watched, &before);
 

@@ -4,9 +4,9 @@
 #include <array>
 #include <charconv>
 #include <cstring>
-#include <random>
 
 #include "engine/error.h"
+#include "train/ranks/job_key.h"
 #include "train/ranks/launcher.h"
 
 namespace yoke {
@@ -40,8 +40,8 @@ constexpr std::array conventions{
     Convention{"RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE", "TORCHELASTIC_RUN_ID"},
     Convention{"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK",
                "OMPI_COMM_WORLD_LOCAL_SIZE", "PMIX_NAMESPACE"},
-    Convention{"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID", "", "SLURM_JOB_ID"},
     Convention{"PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS", ""},
+    Convention{"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID", "", ""},
 };
 
 /// "gpu[07-09,12],other" starts with gpu07.
@@ -63,15 +63,15 @@ struct Launched {
   bool is_one_machine = true, is_alone_on_machine = true;
 };
 
-void read_slurm(Launched& launched) {
+/// Slurm knows the machines of its own tasks, and of those of MPICH's mpirun, which starts one helper on each
+/// machine as a task of a step.
+void read_slurm_step(Launched& launched) {
   Seat& seat = launched.seat;
-  const int machines = number("SLURM_STEP_NUM_NODES").value_or(1);
-  launched.is_one_machine = machines == 1;
-  launched.is_alone_on_machine = machines == seat.size;
+  if (!number("MPI_LOCALNRANKS")) launched.is_one_machine = number("SLURM_STEP_NUM_NODES").value_or(1) == 1;
   if (seat.host.empty()) seat.host = first_host(variable("SLURM_STEP_NODELIST"));
   // Jobs that share a node need ports of their own.
   if (!number("MASTER_PORT")) seat.port = 20000 + number("SLURM_JOB_ID").value_or(0) % 10000;
-  seat.job += "." + variable("SLURM_STEP_ID");
+  seat.job = variable("SLURM_JOB_ID") + "." + variable("SLURM_STEP_ID");
 }
 
 Launched read_launcher() {
@@ -80,8 +80,12 @@ Launched read_launcher() {
     const std::optional<int> rank = number(names.rank);
     const std::optional<int> size = number(names.size);
     const bool is_slurm = std::string_view(names.rank).starts_with("SLURM");
+    const bool is_pmi = std::string_view(names.rank).starts_with("PMI");
     // An interactive shell runs as only one of its step's tasks.
-    if (!rank || !size || (is_slurm && number("SLURM_PTY_PORT"))) continue;
+    const std::optional<int> tasks = number("SLURM_PTY_PORT") ? std::nullopt : number("SLURM_STEP_NUM_TASKS");
+    if (!rank || !size || (is_slurm && !tasks)) continue;
+    // srun --mpi=pmi2 sets these two as well, and its own variables say more.
+    if (is_pmi && size == tasks && number("SLURM_PROCID") && !number(names.local_size)) continue;
     require(*rank < *size && *size <= max_ranks,
             "${} is {} and ${} is {}, but a job has ranks from 0 to at most {}", names.rank, *rank,
             names.size, *size, max_ranks - 1);
@@ -93,7 +97,8 @@ Launched read_launcher() {
     launched.is_one_machine = number(names.local_size).value_or(1) == *size;
     launched.is_alone_on_machine =
         number(names.local_size).value_or(number(names.local_rank) ? *size : 1) == 1;
-    if (is_slurm) read_slurm(launched);
+    if (is_slurm) launched.is_alone_on_machine = number("SLURM_STEP_NUM_NODES").value_or(1) == *size;
+    if ((is_slurm || is_pmi) && tasks) read_slurm_step(launched);
     // torchrun's own store holds the port that it names.
     if (variable("TORCHELASTIC_USE_AGENT_STORE") == "True") ++seat.port;
     break;
@@ -119,7 +124,7 @@ std::optional<Seat> take_seat(const RankOptions& options) {
   if (!options.host.empty()) seat.host = options.host;
   seat.port = options.port.value_or(seat.port);
   if (is_one_machine) {
-    if (seat.size == 1) seat.job = fmt::format("{:x}{:x}", std::random_device()(), std::random_device()());
+    if (seat.size == 1) seat.job = random_token();
     seat.host = options.port || seat.job.empty() ? "127.0.0.1" : "";
   }
   require(is_one_machine || !seat.host.empty(),

@@ -19,7 +19,7 @@ struct Seat {
   /// Where rank 0 listens. Without a host, that is a socket of this machine and user, named by `job`.
   std::string host = {};
   int port = 0;
-  /// What the launcher calls the job, so that a rank of another one cannot join.
+  /// What the launcher calls the job, which is part of its key.
   std::string job = {};
   /// Where a verdict is written for yoke's own launcher to print; negative under any other.
   int verdict_pipe = -1;
