@@ -16,7 +16,8 @@ std::vector<fs::path> group_folders(const fs::path& root, const std::string& con
   std::ifstream groups(root / "proc/self/cgroup");
   // The lines are such as "4:cpu,cpuacct:/docker/1f2e" and "0::/user.slice".
   for (std::string id, controllers, path; std::getline(groups, id, ':') &&
-                                          std::getline(groups, controllers, ':') && std::getline(groups, path);) {
+                                          std::getline(groups, controllers, ':') &&
+                                          std::getline(groups, path);) {
     if (("," + controllers + ",").find("," + controller + ",") == std::string::npos) continue;
     for (fs::path group = path;; group = group.parent_path()) {
       folders.push_back(root / "sys/fs/cgroup" / controller / group.relative_path());
@@ -38,16 +39,20 @@ constexpr MemoryFiles version_1{"memory",
                                 "total_active_file",
                                 "total_inactive_file",
                                 "total_mapped_file"};
-constexpr MemoryFiles version_2{"", "memory.max", "memory.current", "active_file", "inactive_file", "file_mapped"};
+constexpr MemoryFiles version_2{"",           "memory.max", "memory.current", "active_file", "inactive_file",
+                                "file_mapped"};
 
 size_t minus(size_t from, size_t taken) {
   return from - std::min(from, taken);
 }
 
 size_t unreclaimable_bytes(const fs::path& folder, const MemoryFiles& files) {
-  const auto stat = [&](const char* key) { return read_kernel_number(folder / "memory.stat", key).value_or(0); };
+  const auto stat = [&](const char* key) {
+    return read_kernel_number(folder / "memory.stat", key).value_or(0);
+  };
   // Mapped pages, such as those of this program, would only be read back at once.
-  const size_t droppable = minus(stat(files.active_cache) + stat(files.inactive_cache), stat(files.mapped_cache));
+  const size_t droppable =
+      minus(stat(files.active_cache) + stat(files.inactive_cache), stat(files.mapped_cache));
   return minus(read_kernel_number(folder / files.usage).value_or(0), droppable);
 }
 
@@ -68,7 +73,8 @@ std::optional<size_t> cgroup_free_bytes(const fs::path& root) {
     for (const fs::path& folder : group_folders(root, files.controller)) {
       for (const char* name : {files.limit, "memory.high"}) {
         const std::optional<size_t> limit = read_kernel_number(folder / name);
-        if (limit) least = std::min(least.value_or(*limit), minus(*limit, unreclaimable_bytes(folder, files)));
+        if (limit)
+          least = std::min(least.value_or(*limit), minus(*limit, unreclaimable_bytes(folder, files)));
       }
     }
   }

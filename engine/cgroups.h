@@ -7,7 +7,8 @@
 
 namespace yoke {
 
-/// What can still be taken before the kernel throttles or kills. Page cache that it would drop counts as free.
+/// What can still be taken before the kernel throttles or kills. Page cache that it would drop counts as
+/// free.
 std::optional<size_t> cgroup_free_bytes(const std::filesystem::path& root = "/");
 /// The quota of CPU time, in cores, rounded up.
 std::optional<int> cgroup_cores(const std::filesystem::path& root = "/");

@@ -11,7 +11,8 @@ namespace yoke {
 
 size_t available_host_bytes() {
   constexpr size_t unlimited = std::numeric_limits<size_t>::max();
-  const size_t machine = read_kernel_number("/proc/meminfo", "MemAvailable:").value_or(unlimited / 1024) * 1024;
+  const size_t machine =
+      read_kernel_number("/proc/meminfo", "MemAvailable:").value_or(unlimited / 1024) * 1024;
   return std::min(machine, cgroup_free_bytes().value_or(unlimited));
 }
 

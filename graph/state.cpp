@@ -96,6 +96,15 @@ void StateLayout::load(const StateDict& state, const DeviceTensor& flat, const s
   });
 }
 
+void StateLayout::load(const LazyTensors& state, const DeviceTensor& flat, const std::string& prefix) const {
+  for_each_part(flat, [&](const StateEntry& entry, const DeviceTensor& part) {
+    StateDict one;
+    if (const auto found = state.find(prefix + entry.name); found != state.end())
+      one[found->first] = found->second.fetch();
+    part.upload(in_device_layout(entry, one, part.type().dtype, prefix));
+  });
+}
+
 LazyTensors StateLayout::save(const DeviceTensor& flat, const std::string& prefix) const {
   LazyTensors state;
   for_each_part(flat, [&](const StateEntry& entry, const DeviceTensor& part) {

@@ -82,6 +82,7 @@ class StateLayout {
   void bind(const DeviceTensor& flat, const std::string& prefix, Bindings& bindings) const;
   /// Refuses a state dict that lacks an entry or has it in another shape.
   void load(const StateDict& state, const DeviceTensor& flat, const std::string& prefix = "") const;
+  void load(const LazyTensors& state, const DeviceTensor& flat, const std::string& prefix) const;
   /// The entries that `flat` holds.
   LazyTensors save(const DeviceTensor& flat, const std::string& prefix = "") const;
 

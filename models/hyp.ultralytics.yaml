@@ -1,13 +1,14 @@
 # The recipe of YOLOv8 and YOLO11. docs/training.md explains the keys.
 
-# Optimiser
-lr0: 0.01
+# Optimiser. `auto` follows the run's length and classes, and a number is used as it is.
+optimizer: auto
+lr0: auto
 lrf: 0.01
-momentum: 0.937
+momentum: auto
 weight_decay: 0.0005
 warmup_epochs: 3.0
 warmup_momentum: 0.8
-warmup_bias_lr: 0.1
+warmup_bias_lr: auto
 
 # Loss
 box: 7.5

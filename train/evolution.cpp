@@ -8,8 +8,8 @@
 #include "train/report/history.h"
 #include "train/report/pictures.h"
 #include "train/report/plot.h"
-#include "train/resume.h"
-#include "train/run_data.h"
+#include "train/run_start.h"
+#include "train/settings.h"
 
 namespace yoke {
 namespace {
@@ -40,6 +40,7 @@ std::vector<Gene> genes_of(const Dialect& dialect) {
 }
 
 constexpr size_t parents = 5;
+constexpr auto trial_name = "generation-in-progress";
 constexpr size_t max_table_bytes = 256 << 20;
 constexpr const char* score_columns = "metrics/precision,metrics/recall,metrics/mAP_0.5,metrics/mAP_0.5:0.95";
 
@@ -49,8 +50,7 @@ using Genome = std::vector<std::pair<std::string, double>>;
 /// The generations so far, which is the text of evolve.csv.
 class Population {
  public:
-  explicit Population(const Job& job)
-      : genes_(genes_of(job.model().dialect())), optimizer_(job.optimizer()), csv_(score_columns) {
+  explicit Population(const Job& job) : genes_(genes_of(job.model().dialect())), csv_(score_columns) {
     for (const auto& entry : YAML::Load(job.hyperparameters().to_yaml())) {
       if (double number = 0; !YAML::convert<double>::decode(entry.second, number)) {
         choices_ += fmt::format("{}: {}\n", entry.first.Scalar(), entry.second.Scalar());
@@ -64,9 +64,9 @@ class Population {
   }
 
   std::string to_yaml(const Genome& genome) const {
-    std::string text = fmt::format("# For --optimizer {}\n", name_of(optimizer_));
+    std::string text = choices_;
     for (const auto& [name, value] : genome) text += fmt::format("{}: {}\n", name, value);
-    return text + choices_;
+    return text;
   }
   const std::string& csv() const { return csv_; }
   int size() const { return static_cast<int>(table_.rows.size()); }
@@ -155,7 +155,6 @@ class Population {
   }
 
   std::vector<Gene> genes_;
-  Optimizer optimizer_;
   Genome start_;
   /// The hyperparameters that are not numbers, as YAML.
   std::string choices_;
@@ -164,55 +163,80 @@ class Population {
 };
 
 /// The table goes last, so that it never speaks of weights that were not kept.
-void record(const Population& population, const fs::path& folder, const fs::path& trial, bool draws) {
+void record(const Population& population, TrainingFolder& folder, const fs::path& trial, bool draws) {
   const int best = population.ranking()[0];
   const Score score = population.score(best);
-  if (best == population.size() - 1 && exists(trial / best_weights)) {
-    create_directory(folder / "weights");
-    fs::rename(trial / best_weights, folder / best_weights);
+  if (best == population.size() - 1 && exists(trial / best_weights))
+    folder.save(best_weights, [&](const fs::path& file) { fs::rename(trial / best_weights, file); });
+  OutputFolder(trial).clear();
+  folder.save_text("hyp_evolve.yaml", fmt::format("# Generation {} of {}: mAP50 {:.4f}, mAP50-95 {:.4f}\n{}",
+                                                  best + 1, population.size(), score.ap50, score.ap,
+                                                  population.to_yaml(population.genome(best))));
+  folder.save_text("evolve.csv", population.csv());
+  if (draws) {
+    folder.save("evolve.png",
+                [&](const fs::path& file) { save_picture(file, rasterize(population.chart(), 1.5)); });
   }
-  fs::remove_all(trial);
-  write_file(
-      folder / "hyp_evolve.yaml",
-      fmt::format("# Generation {} of {}: mAP50 {:.4f}, mAP50-95 {:.4f}\n{}", best + 1, population.size(),
-                  score.ap50, score.ap, population.to_yaml(population.genome(best))));
-  write_file(folder / "evolve.csv", population.csv());
-  if (draws) save_picture(folder / "evolve.png", rasterize(population.chart(), 1.5));
   say("Generation {}: mAP50-95 {:.3f}. The best is generation {}, with {:.3f}.", population.size(),
       population.score(population.size() - 1).ap, best + 1, score.ap);
 }
 
-/// Refuses a folder whose generations were scored on something else, since better scores replace its weights.
-void claim_folder(const fs::path& folder, const std::map<std::string, std::string>& identity) {
-  const fs::path path = folder / "search.txt";
-  const std::string earlier =
-      exists(path) && exists(folder / "evolve.csv") ? read_file(path, max_table_bytes) : "";
+/// Goes on with the search that the folder holds, or else begins one there. Refuses a search whose
+/// generations were scored on something else, since better scores replace its weights. Returns where the
+/// folder's earlier run was moved to, if it had one.
+std::optional<fs::path> claim_folder(TrainingFolder& folder,
+                                     const std::map<std::string, std::string>& identity,
+                                     Population& population) {
+  const fs::path path = folder.path() / "search.txt";
+  const bool holds_search = exists(path) && exists(folder.path() / "evolve.csv");
+  const std::string earlier = holds_search ? read_file(path, max_table_bytes) : "";
   std::string text;
   for (const auto& [name, value] : identity) {
     const std::string line = fmt::format("{}: {}\n", name, value);
-    require(earlier.empty() || earlier.find(line) != std::string::npos,
-            "{} holds another search, which differs in {}; give --name", folder.string(), name);
+    require(!holds_search || earlier.find(line) != std::string::npos,
+            "{} holds another search, which differs in {}; give --name", folder.path().string(), name);
     text += line;
   }
-  write_file(path, text);
+  if (holds_search) {
+    population.go_on_from(folder.path() / "evolve.csv");
+    folder.adopt_older_run();
+    folder.require_free(best_weights);
+    return std::nullopt;
+  }
+  std::optional<fs::path> aside = folder.begin_run();
+  folder.save_text("search.txt", text);
+  return aside;
 }
 
-/// Settles the recipe once, so that only the genes differ between generations.
-Population begin_search(TrainOptions& options, fs::path& folder, Device& device, Group& group) {
+/// Settles the batch size and the recipe once, so that only the genes differ between generations.
+Population begin_search(TrainOptions& options, std::unique_ptr<TrainingFolder>& folder, Device& device,
+                        Group& group) {
   const DatasetFile dataset(options.data, options.job.single_class);
   Job job(options.job, static_cast<int>(dataset.names().size()), device);
+  group.require_same(comparable_settings(options, job));
   const RunData data = RunData::read(dataset, job, group);
-  job.settle_recipe(std::ssize(data.training), options.epochs);
-  options.job.optimizer = job.optimizer();
+  settle_job(job, data, options.epochs, device, shared_budget(job, device, group));
+  options.job.batch_size = job.options().batch_size;
+  say("Using {}, in the first generation.", job.describe_optimizer());
   Population population(job);
-  if (group.rank() > 0) return population;
-  folder = options.location.create();
-  std::map<std::string, std::string> identity = data.identity();
-  const auto settings = comparable_settings(options, job);
-  for (const char* flag : {"--cfg", "--weights", "--epochs", "--img-size", "--optimizer"})
-    identity[flag] = settings.at(flag);
-  claim_folder(folder, identity);
-  if (exists(folder / "evolve.csv")) population.go_on_from(folder / "evolve.csv");
+  std::string moved_weights;
+  if (group.rank() == 0) {
+    folder = std::make_unique<TrainingFolder>(options.location.create());
+    folder->protect(options.job.weights);
+    if (options.job.hyperparameters) folder->protect(options.job.hyperparameters->name);
+    std::map<std::string, std::string> identity = data.identity();
+    const auto settings = comparable_settings(options, job);
+    for (const char* flag : {"--cfg", "--weights", "--epochs", "--img-size", "--optimizer"})
+      identity[flag] = settings.at(flag);
+    const fs::path weights =
+        options.job.weights.empty() ? "" : fs::relative(options.job.weights, folder->path());
+    if (const auto aside = claim_folder(*folder, identity, population); aside && !weights.empty())
+      moved_weights = *aside / weights;
+    OutputFolder(folder->path() / trial_name).clear();
+  }
+  // Each generation reads the starting weights again, and they may have moved with the earlier run.
+  moved_weights = group.broadcast(moved_weights);
+  if (!moved_weights.empty() && !fs::exists(options.job.weights)) options.job.weights = moved_weights;
   return population;
 }
 
@@ -221,9 +245,9 @@ Population begin_search(TrainOptions& options, fs::path& folder, Device& device,
 EvolutionSummary evolve(const TrainOptions& options, int generations, Device& device, Group& group) {
   const bool leads = group.rank() == 0;
   TrainOptions trial = options;
-  fs::path folder;
+  std::unique_ptr<TrainingFolder> folder;
   Population population = begin_search(trial, folder, device, group);
-  trial.location = {folder, "generation-in-progress", true};
+  trial.location = {group.broadcast(leads ? folder->path() : ""), trial_name, true};
   trial.validate_last_only = trial.save_last_only = trial.is_trial = true;
   trial.save_period = 0;
   for (int generation = 0; generation < generations; ++generation) {
@@ -237,10 +261,10 @@ EvolutionSummary evolve(const TrainOptions& options, int generations, Device& de
     }
     if (!leads) continue;
     population.add(genome, score);
-    record(population, folder, folder / trial.location.name, !options.skips_plots);
+    record(population, *folder, folder->path() / trial_name, !options.skips_plots);
   }
   if (!leads) return {};
-  return {folder, population.size(), population.score(population.ranking()[0])};
+  return {folder->path(), population.size(), population.score(population.ranking()[0])};
 }
 
 }  // namespace yoke

@@ -37,6 +37,7 @@ Job::Job(JobOptions options, std::optional<int> classes, Backend& backend)
       model_(choose_model(options_, checkpoint_, classes), choose_precision(options_.precision, backend)),
       hyperparameters_(default_hyperparameters(model_.file())) {
   if (options_.hyperparameters) hyperparameters_.read(*options_.hyperparameters);
+  if (options_.optimizer) hyperparameters_.optimizer = options_.optimizer;
   require(model_.layout().rows_through(Role::bias) > 0, "--freeze leaves nothing to train");
   hyperparameters_.label_smoothing = options_.label_smoothing.value_or(hyperparameters_.label_smoothing);
   require(!model_.dialect().is_anchor_free ||
@@ -71,7 +72,7 @@ Job::Job(JobOptions options, std::optional<int> classes, Backend& backend)
 Augmentation Job::augmentation() const {
   Augmentation augmentation = hyperparameters_.augmentation(model_.dialect());
   // A mosaic has no proportions of its own to batch by.
-  if (options_.rectangular) augmentation.mosaic = 0;
+  if (options_.rectangular) augmentation.mosaic = augmentation.mixup = 0;
   return augmentation;
 }
 
@@ -93,25 +94,28 @@ std::vector<int> Job::draws(const Split& training, const std::vector<double>& cl
 }
 
 Optimizer Job::optimizer() const {
-  return options_.optimizer.value_or(model_.dialect().picks_optimizer ? Optimizer::adamw : Optimizer::sgd);
+  return hyperparameters_.optimizer.value_or(model_.dialect().picks_optimizer ? Optimizer::adamw
+                                                                              : Optimizer::sgd);
 }
 
 void Job::settle_recipe(int64_t images, int epochs) {
   const Dialect& dialect = model_.dialect();
   if (!options_.close_mosaic)
     options_.close_mosaic = epochs >= dialect.close_mosaic ? dialect.close_mosaic : 0;
-  if (options_.optimizer || !dialect.picks_optimizer) return;
-  options_.optimizer = Optimizer::sgd;
   Hyperparameters& h = hyperparameters_;
-  if (h.lr0 != Hyperparameters(dialect).lr0) return;
-  h.momentum = 0.9;
-  h.warmup_bias_lr = 0;
-  if (ceil_div(images, std::max(options_.batch_size, 64)) * epochs <= longest_adamw_run) {
-    options_.optimizer = Optimizer::adamw;
-    h.lr0 = 0.01 / (4 + model_.file().classes);
+  if (!h.optimizer && dialect.picks_optimizer) {
+    const bool is_short = ceil_div(images, std::max(options_.batch_size, 64)) * epochs <= longest_adamw_run;
+    h.optimizer = is_short ? Optimizer::adamw : Optimizer::sgd;
+    if (h.automatic.contains("lr0") && is_short) h.lr0 = 0.01 / (4 + model_.file().classes);
+    if (h.automatic.contains("momentum")) h.momentum = 0.9;
+    if (h.automatic.contains("warmup_bias_lr")) h.warmup_bias_lr = 0;
   }
-  say("Using {} at a rate of {:.3g} for a run of this length; --optimizer chooses another.",
-      name_of(optimizer()), h.lr0);
+  h.optimizer = optimizer();
+}
+
+std::string Job::describe_optimizer() const {
+  return fmt::format("{} at a rate of {:.3g}, with momentum {:.3g}", name_of(optimizer()),
+                     hyperparameters_.lr0, hyperparameters_.momentum);
 }
 
 Schedule Job::schedule(int epochs, int batches_per_epoch, int batch_size) const {

@@ -19,7 +19,7 @@ struct JobOptions {
   const Dialect* dialect = nullptr;
   /// The layers that are not trained; one number stands for that many from the first.
   std::vector<int> frozen;
-  /// By default SGD, or what the dialect picks.
+  /// By default the hyperparameter file's; else SGD, or what the dialect picks.
   std::optional<Optimizer> optimizer;
   std::optional<bool> cosine_schedule;
   bool keeps_anchors = false;
@@ -73,9 +73,12 @@ class Job {
   /// Fresh weights, with those of the checkpoint where it has them, fitted to the data's classes and boxes if
   /// those are given. Can be asked for once.
   StateDict take_start(const std::vector<std::string>& names = {}, const Split* training = nullptr);
-  /// Settles what the dialect's recipe makes depend on the run's length.
+  /// Settles what the dialect's recipe makes depend on the run's length. The batch size must be settled.
   void settle_recipe(int64_t images, int epochs);
+  /// Before `settle_recipe`, the one of those it may pick that takes most memory.
   Optimizer optimizer() const;
+  /// Such as "SGD at a rate of 0.01, with momentum 0.937".
+  std::string describe_optimizer() const;
   Schedule schedule(int epochs, int batches_per_epoch, int batch_size) const;
 
   Workload workload(const Split& training, const Split& validation, int batch_size) const;

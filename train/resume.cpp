@@ -2,181 +2,106 @@
 
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
+
+#include "train/settings.h"
+
 namespace yoke {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Score, precision, recall, ap50, ap, boxes)
-// Format 1 lacks some of these.
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Progress, epochs_done, batches_done, loss_sums,
-                                                training_images, best, top_fitness, top_epochs, class_aps,
-                                                results)
+// Older checkpoints lack some of these.
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DataIdentity, sample, training, validation)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StoredPlan, limit, base, total_bytes, micro_batches, ranks, is_on_host)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Progress, run_id, epochs_done, batches_done, loss_sums,
+                                                training_images, data, plan, top_fitness, top_epochs,
+                                                class_aps, results)
 
 namespace {
 
 using Json = nlohmann::json;
 
+/// A file that cannot be read is not, so that its fault is reported instead of another run being resumed.
+bool is_finished(const fs::path& checkpoint) {
+  try {
+    return !LazySafetensors::open(checkpoint).metadata.contains("run");
+  } catch (const InputError&) {
+    return false;
+  }
+}
+
+/// The latest that is unfinished, or else the latest.
 fs::path latest_run(const fs::path& project) {
-  fs::path latest;
+  std::vector<std::pair<fs::file_time_type, fs::path>> runs;
   std::error_code absent;
   for (const fs::path& run : fs::directory_iterator(project, absent)) {
-    const fs::path last = run / last_weights;
-    if (exists(last, absent) && (latest.empty() || last_write_time(last) > last_write_time(latest))) {
-      latest = last;
-    }
+    const fs::file_time_type saved = last_write_time(run / last_weights, absent);
+    if (!absent) runs.emplace_back(saved, run / last_weights);
   }
-  require(!latest.empty(), "--resume: there is no run under {}; name its last.safetensors", project.string());
-  return latest;
+  require(!runs.empty(), "--resume: there is no run under {}; name its last.safetensors", project.string());
+  std::ranges::sort(runs, std::greater<>());
+  const auto unfinished =
+      std::ranges::find_if(runs, [](const auto& run) { return !is_finished(run.second); });
+  return (unfinished != runs.end() ? *unfinished : runs.front()).second;
 }
 
-void read_settings(const Json& run, const Backend& backend, TrainOptions& options) {
-  JobOptions& job = options.job;
-  if (options.data.empty()) options.data = run.at("data").get<std::string>();
-  run.at("epochs").get_to(options.epochs);
-  run.at("noval").get_to(options.validate_last_only);
-  run.at("batch_size").get_to(job.batch_size);
-  run.at("image_size").get_to(job.image_size);
-  run.at("rect").get_to(job.rectangular);
-  run.at("seed").get_to(job.seed);
-  options.patience = run.value("patience", 0);
-  if (options.save_period == 0) options.save_period = run.value("save_period", 0);
-  options.save_last_only |= run.value("nosave", false);
-  options.skips_plots |= run.value("noplots", false);
-  job.image_weights = run.value("image_weights", false);
-  job.image_shape = run.value("image_shape", std::pair(0, 0));
-  job.frozen = run.value("freeze", std::vector<int>());
-  const auto* method = std::ranges::find(optimizer_names, run.value("optimizer", "SGD"));
-  require(method != optimizer_names.end(), "{} has damaged metadata", job.weights);
-  job.optimizer = static_cast<Optimizer>(method - optimizer_names.begin());
-  if (run.contains("cos_lr")) job.cosine_schedule = run["cos_lr"].get<bool>();
-  job.quad = run.value("quad", false);
-  job.single_class = run.value("single_cls", false);
-  job.close_mosaic = run.value("close_mosaic", 0);
-  require(!job.division.synchronizes || run.value("sync_bn", true),
-          "--sync-bn cannot be added by --resume, which keeps the run's own settings");
-  job.division.synchronizes = run.value("sync_bn", job.division.synchronizes);
-  job.validation_size = run.at("validation_size").get<int>();
-  job.multi_scale = run.at("size_range").get<std::pair<double, double>>();
-  job.hyperparameters = NamedText{job.weights, run.at("hyperparameters").get<std::string>()};
-  for (const DType dtype : {DType::f64, DType::f32, DType::f16, DType::bf16}) {
-    if (!job.precision && run.at("precision") == name_of(dtype) && backend.computes_in(dtype)) {
-      job.precision = dtype;
-    }
-  }
+fs::path find_checkpoint(const TrainOptions& options) {
+  if (const fs::path named = options.resume.value_or(""); !named.empty()) return named;
+  const RunLocation& location = options.location;
+  return options.given.contains("--name") ? location.project / location.name / last_weights
+                                          : latest_run(location.project);
 }
 
-/// Every setting that decides the result. Each key is its flag's name, unless `comparable_settings` says not.
-Json stored_settings(const TrainOptions& options, const Job& job) {
-  const Sampling sampling = job.sampling();
-  return {{"epochs", options.epochs},
-          {"noval", options.validate_last_only},
-          {"nosave", options.save_last_only},
-          {"patience", options.patience},
-          {"batch_size", sampling.batch_size},
-          {"image_size", sampling.image_size},
-          {"validation_size", job.validation_size()},
-          {"size_range", {sampling.sizes.front(), sampling.sizes.back()}},
-          {"rect", sampling.rectangular},
-          {"image_weights", job.options().image_weights},
-          {"image_shape", job.options().image_shape},
-          {"freeze", job.options().frozen},
-          {"optimizer", name_of(job.optimizer())},
-          {"cos_lr", job.options().cosine_schedule.value_or(job.model().dialect().cosine_schedule)},
-          {"quad", sampling.quad},
-          {"single_cls", job.options().single_class},
-          {"close_mosaic", job.options().close_mosaic.value_or(job.model().dialect().close_mosaic)},
-          {"sync_bn", job.options().division.synchronizes},
-          {"seed", sampling.seed},
-          {"precision", name_of(job.model().dtype())},
-          {"hyperparameters", job.hyperparameters().to_yaml()}};
+bool is_plausible(const TrainOptions& options, const Progress& progress) {
+  const JobOptions& job = options.job;
+  return job.batch_size > 0 && std::ranges::all_of(job.frozen, [](int layer) { return layer >= 0; }) &&
+         job.image_size > 0 && job.validation_size > 0 && job.close_mosaic &&
+         options.hardware.processes >= 0 && options.hardware.processes <= max_processes &&
+         options.hardware.hang_timeout > 0 && progress.batches_done >= 0 && progress.loss_sums.size() == 4 &&
+         progress.epochs_done >= 0 && progress.epochs_done < options.epochs;
 }
 
 }  // namespace
 
-std::map<std::string, std::string> comparable_settings(const TrainOptions& options, const Job& job) {
-  const std::map<std::string, std::string> flags{{"image_size", "--img-size"},
-                                                 {"image_shape", "the width and height of --img-size"},
-                                                 {"validation_size", "--img-size for validation"},
-                                                 {"size_range", "the sizes of --multi-scale"}};
-  const auto contents = [](uint64_t digest) {
-    return fmt::format("contents with the digest {:016x}", digest);
-  };
-  std::map<std::string, std::string> settings{
-      {"--cfg", contents(digest_of(job.model().file().portable_source().text))},
-      {"--weights", contents(job.start_digest())},
-      {"--noautoanchor", Json(job.options().keeps_anchors && !options.resume).dump()},
-      {"--no-cuda-graphs", Json(!options.replay).dump()}};
-  Json stored = stored_settings(options, job);
-  for (const auto& entry : YAML::Load(stored["hyperparameters"].get<std::string>())) {
-    settings["the hyperparameter " + entry.first.Scalar()] = entry.second.Scalar();
-  }
-  stored.erase("hyperparameters");
-  for (const auto& [key, value] : stored.items()) {
-    std::string flag = "--" + key;
-    std::ranges::replace(flag, '_', '-');
-    settings[flags.contains(key) ? flags.at(key) : flag] = value.dump();
-  }
-  return settings;
+std::string describe_run(Json settings, const Progress& progress) {
+  settings["progress"] = progress;
+  return json_text(settings);
 }
 
-std::string settings_yaml(const TrainOptions& options, const Job& job, const Device& device) {
-  const JobOptions& used = job.options();
-  Json settings = stored_settings(options, job);
-  for (const char* key : {"hyperparameters", "image_size", "validation_size", "size_range"})
-    settings.erase(key);
-  if (used.image_shape.first == 0) settings.erase("image_shape");
-  settings.update({{"cfg", used.model},
-                   {"weights", used.weights},
-                   {"hyp", used.hyperparameters ? used.hyperparameters->name : ""},
-                   {"data", fs::absolute(options.data).lexically_normal().string()},
-                   {"img_size", {used.image_size, job.validation_size()}},
-                   {"training_sizes", job.sampling().sizes},
-                   {"device", device.name()},
-                   {"ranks", used.division.ranks}});
-  // JSON values are YAML too.
-  std::string text;
-  for (const auto& [key, value] : settings.items()) {
-    text += fmt::format("{}: {}\n", key, value.dump(-1, ' ', false, Json::error_handler_t::replace));
-  }
-  return text;
-}
-
-std::string describe_run(const TrainOptions& options, const Job& job, const Progress& progress) {
-  Json run = stored_settings(options, job);
-  run["data"] = fs::absolute(options.data).string();
-  run["save_period"] = options.save_period;
-  run["noplots"] = options.skips_plots;
-  run["progress"] = progress;
-  return run.dump(-1, ' ', false, Json::error_handler_t::replace);
-}
-
-Resumed read_run(const TrainOptions& requested, const Backend& backend) {
-  const fs::path named = requested.resume.value_or("");
-  const fs::path path =
-      fs::absolute(named.empty() ? latest_run(requested.location.project) : named).lexically_normal();
-  const std::string run = Checkpoint::read(path).run;
-  require(!run.empty(),
+StoppedRun StoppedRun::open(TrainOptions& options) {
+  const fs::path path = fs::absolute(find_checkpoint(options)).lexically_normal();
+  require(path.extension() != ".pt",
+          "--resume: {} is not from a run of yoke's; to train it further, use --weights", path.string());
+  StoppedRun run{path, LazySafetensors::open(path), {}, {}, {}};
+  require(run.file.metadata.contains("run"),
           "--resume: {} is from a finished run, or is not its last.safetensors; to train it further, use "
           "--weights",
           path.string());
-  Resumed resumed{requested, {}};
-  resumed.options.job.weights = path;
-  resumed.options.job.continues = true;
-  const fs::path folder =
-      path.parent_path().filename() == "weights" ? path.parent_path().parent_path() : path.parent_path();
-  resumed.options.location = {folder.parent_path(), folder.filename(), true};
   try {
-    const Json stored = Json::parse(run);
-    read_settings(stored, backend, resumed.options);
-    stored.at("progress").get_to(resumed.progress);
+    Json stored = Json::parse(run.file.metadata["run"]);
+    stored.at("progress").get_to(run.progress);
+    stored.erase("progress");
+    Json::parse(run.file.metadata["names"]).get_to(run.names);
+    options.job.weights = path;
+    options.job.continues = true;
+    restore_settings(stored, options);
+    run.settings = std::make_shared<const Json>(std::move(stored));
   } catch (const Json::exception& error) {
     refuse("{} has damaged metadata: {}", path.string(), error.what());
   }
-  const JobOptions& job = resumed.options.job;
-  require(job.batch_size > 0 && std::ranges::all_of(job.frozen, [](int layer) { return layer >= 0; }) &&
-              job.image_size > 0 && job.validation_size > 0 && resumed.progress.batches_done >= 0 &&
-              resumed.progress.loss_sums.size() == 4 && resumed.progress.epochs_done >= 0 &&
-              resumed.progress.epochs_done < resumed.options.epochs,
+  const std::vector<double>& class_aps = run.progress.class_aps;
+  require(is_plausible(options, run.progress) && (class_aps.empty() || class_aps.size() == run.names.size()),
           "{} has damaged metadata", path.string());
-  return resumed;
+  return run;
+}
+
+fs::path StoppedRun::folder() const {
+  const fs::path parent = path.parent_path();
+  return parent.filename() == "weights" ? parent.parent_path() : parent;
+}
+
+StateDict StoppedRun::weights() const {
+  LazyTensors averaged = file.tensors;
+  std::erase_if(averaged, [](const auto& entry) { return entry.first.starts_with("training/"); });
+  return fetch_all(averaged);
 }
 
 }  // namespace yoke

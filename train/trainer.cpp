@@ -1,5 +1,7 @@
 #include "train/trainer.h"
 
+#include <nlohmann/json.hpp>
+
 #include <algorithm>
 #include <cmath>
 
@@ -11,9 +13,8 @@
 #include "train/ranks/packing.h"
 #include "train/report/reporter.h"
 #include "train/results_table.h"
-#include "train/resume.h"
-#include "train/run_data.h"
-#include "train/score/scoring.h"
+#include "train/run_start.h"
+#include "train/settings.h"
 
 namespace yoke {
 namespace {
@@ -23,41 +24,40 @@ constexpr int lasting_bad_losses = 8;
 /// More, since float16 drops steps while it looks for its loss scale.
 constexpr int lasting_bad_gradients = 32;
 
-/// What the last report needs. It outlives the trainer, so that drawing takes no memory beside that of
-/// training.
-struct Reporting {
-  /// Only on rank 0.
+/// Saving and reporting take longer the more epochs there are to list. So while epochs are shorter than this,
+/// they wait until the run has grown by a hundredth, which keeps its time linear.
+constexpr double brief_epoch_seconds = 1;
+constexpr int growth_between_saves = 100;
+
+/// What a run writes with, all on rank 0. It outlives the trainer, so that drawing the last report takes no
+/// memory beside that of training.
+struct Output {
+  std::unique_ptr<TrainingFolder> folder;
   std::optional<Reporter> reporter;
   /// Unless the best weights are from before the run was resumed.
   std::optional<Findings> best;
   std::string results;
 };
 
-void finish_report(Reporting& reporting, const TrainSummary& summary, const Job& job, const RunData& data,
+void finish_report(Output& output, const TrainSummary& summary, const Job& job, const RunData& data,
                    Device& device) {
   release_freed_memory();
-  if (!reporting.best) {
-    reporting.best = findings_of_weights({.weights = {summary.folder / best_weights},
-                                          .precision = std::min(job.model().dtype(), DType::f32),
-                                          .memory_limit = job.options().memory_limit},
-                                         data.validation, device);
-  }
-  reporting.reporter->finish(
-      fmt::format("{}, trained for {} epochs. The scores are those of the best weights.",
-                  job.model().file().source.name, summary.epochs),
-      reporting.results, *reporting.best);
+  if (!output.best) output.best = score_saved_weights(summary.folder / best_weights, job, data, device);
+  output.reporter->finish(fmt::format("{}, trained for {} epochs. The scores are those of the best weights.",
+                                      job.model().file().source.name, summary.epochs),
+                          output.results, *output.best);
 }
 
 class Trainer {
  public:
   Trainer(const TrainOptions& options, Job& job, const RunData& data, Device& device, Group& group,
-          const ThreadPool& workers, RunPlan plan, Progress progress, Reporting& reporting)
+          const ThreadPool& workers, RunPlan plan, RunStart start, Output& output)
       : options_(options),
         job_(job),
         data_(data),
         device_(device),
         group_(group),
-        reporting_(reporting),
+        output_(output),
         images_(data.training, job.options().image_size, false),
         sampler_(data.training, job.sampling()),
         schedule_(job.schedule(options.epochs, sampler_.batches_per_epoch(), job.options().batch_size)),
@@ -68,11 +68,20 @@ class Trainer {
                                  : Loader::prefetch_for(
                                        workers, std::max(1, plan.division.own(job.options().batch_size)))),
         spare_bytes_(plan.limit - plan.total_bytes()),
-        runner_(job.model(), device, std::move(plan), job.take_start(data.names, &data.training),
-                options.replay),
-        progress_(std::move(progress)),
-        first_batch_(batches_done()),
-        dropped_steps_(runner_.dropped_steps()) {
+        runner_(
+            job.model(), device, std::move(plan),
+            start.stopped != nullptr ? start.stopped->weights() : job.take_start(data.names, &data.training),
+            options.replay),
+        progress_(std::move(start.progress)),
+        settings_(settings_record(options, job,
+                                  start.stopped != nullptr ? start.stopped->settings.get() : nullptr)),
+        earlier_best_(std::move(start.best)),
+        saved_epochs_(progress_.epochs_done) {
+    if (start.stopped != nullptr) runner_.restore(start.stopped->file.tensors);
+    dropped_steps_ = runner_.dropped_steps();
+    // An epoch is shorter if images have been lost.
+    progress_.batches_done = std::min(progress_.batches_done, sampler_.batches_per_epoch());
+    first_batch_ = batches_done();
     const size_t cached = cache_images({&images_, &validator_.images()}, job.options().image_caching,
                                        device.is_host() ? spare_bytes_ : no_limit, group);
     planned_bytes_ = runner_.planned_bytes() + (device.is_host() ? cached : 0);
@@ -85,10 +94,10 @@ class Trainer {
     group_.barrier();
     clock_ = {};
     for (bool is_last = false; !is_last;) is_last = run_epoch();
-    reporting_.results = progress_.results;
+    output_.results = progress_.results;
     return {folder_,
             progress_.epochs_done,
-            progress_.best,
+            best_,
             clock_.seconds(),
             static_cast<double>(trained_images_) / std::max(training_seconds_, 1e-9),
             planned_bytes_,
@@ -97,22 +106,36 @@ class Trainer {
 
  private:
   void prepare_folder() {
-    folder_ = options_.location.create();
-    create_directory(folder_ / "weights");
-    remove_drafts(folder_);
-    remove_drafts(folder_ / "weights");
-    // A run may be resumed from a copy of its last checkpoint alone.
-    if (!exists(folder_ / best_weights)) progress_.best = {};
-    if (first_batch_ == 0) write_file(folder_ / "opt.yaml", settings_yaml(options_, job_, device_));
-    write_file(folder_ / "hyp.yaml", job_.hyperparameters().to_yaml());
+    const bool goes_on_in_place = output_.folder != nullptr;
+    if (!goes_on_in_place) {
+      output_.folder = std::make_unique<TrainingFolder>(options_.location.create());
+      output_.folder->begin_run();
+    }
+    TrainingFolder& folder = *output_.folder;
+    folder_ = folder.path();
+    progress_.run_id = folder.run_id();
+    if (earlier_best_) keep_earlier_best(*std::exchange(earlier_best_, {}), goes_on_in_place);
+    if (!exists(folder_ / "opt.yaml")) folder.save_text("opt.yaml", settings_yaml(settings_, job_, device_));
+    folder.save_text("hyp.yaml", job_.hyperparameters().to_yaml());
     if (!options_.is_trial) {
-      reporting_.reporter.emplace(folder_, data_.names, data_.validation, !options_.skips_plots)
+      output_.reporter.emplace(folder, data_.names, data_.validation, !options_.skips_plots)
           .begin_training(data_.training, progress_.epochs_done);
     }
+    say("{} {}.", options_.is_trial ? "This generation uses" : "Using", job_.describe_optimizer());
     say("Training {} ({} parameters) on {}{} in {}, in a planned {}. Results go to {}.",
         job_.model().file().source.name, job_.model().parameters(),
         group_.size() > 1 ? fmt::format("{} ranks like ", group_.size()) : "", device_.name(),
         name_of(job_.model().dtype()), format_bytes(planned_bytes_), folder_.string());
+  }
+
+  void keep_earlier_best(const EarlierBest& earlier, bool is_in_place) {
+    best_ = earlier.score.value();
+    const std::string note = score_note(best_, progress_.data.validation);
+    if (is_in_place) return output_.folder->adopt(best_weights, note);
+    output_.folder->save(
+        best_weights,
+        [&](const fs::path& file) { Safetensors::write(file, earlier.file.tensors, earlier.file.metadata); },
+        note);
   }
 
   int64_t batches_done() const {
@@ -176,13 +199,11 @@ class Trainer {
     progress_.epochs_done = epoch + 1;
     progress_.batches_done = 0;
     if (group_.rank() > 0) return is_last;
-    progress_.results += results_row(epoch, loss, validation, last_settings_);
-    if (is_last || (is_sound && !options_.save_last_only)) save(validation, is_last);
-    if (is_sound && options_.save_period > 0 && progress_.epochs_done % options_.save_period == 0) {
-      checkpoint().write(folder_ / fmt::format("weights/epoch{}.safetensors", progress_.epochs_done),
-                         weights());
-    }
-    write_results(validation);
+    const std::string row = results_row(epoch, loss, validation, last_settings_);
+    progress_.results += row;
+    if (output_.reporter)
+      output_.reporter->log_epoch(results_header(job_.model().dialect().is_anchor_free) + row);
+    save_epoch(validation, is_sound, is_last);
     report(loss, validation, static_cast<double>(trained_images_ - images_before) / std::max(seconds, 1e-9),
            waiting);
     if (!is_sound && !is_last)
@@ -205,14 +226,16 @@ class Trainer {
     const Stopwatch clock;
     ProgressBar bar;
     bool is_interrupted = false;
+    bool ranks_have_drifted = false;
     loader_.for_each(own, render, [&](const BatchRequest& /*request*/, const Batch& batch) {
       group_.pass_milestone();
-      if (reporting_.reporter) reporting_.reporter->show_batch(batches_done(), batch);
+      if (output_.reporter) output_.reporter->show_batch(batches_done(), batch);
       const BatchShape& whole = batches[progress_.batches_done++].shape;
       const Iteration iteration = schedule_.next();
       last_settings_ = iteration.settings;
       auto loss = runner_.add_gradient(batch, whole, iteration.steps);
       if (iteration.steps) runner_.step(iteration.settings);
+      ranks_have_drifted = !iteration.steps;
       updates_ += iteration.steps ? 1 : 0;
       trained_images_ += int64_t{whole.images} * (job_.options().quad ? 4 : 1);
       meter.add(std::move(loss));
@@ -233,7 +256,8 @@ class Trainer {
       return !is_interrupted && bad_losses_ < lasting_bad_losses;
     });
     meter.read(0);
-    runner_.average_statistics();
+    // A step has already done this. The mean of equal numbers rounds, so doing it twice would change them.
+    if (ranks_have_drifted) runner_.average_statistics();
     device_.synchronize();
     progress_.loss_sums = group_.sum(meter.sums());
     if (group_.most(meter.take_non_finite() ? 1 : 0) > 0) bad_losses_ = std::max(bad_losses_, 1);
@@ -294,7 +318,10 @@ class Trainer {
     std::string message =
         fmt::format("interrupted in epoch {} after batch {} of {}", progress_.epochs_done + 1,
                     progress_.batches_done, sampler_.batches_per_epoch());
-    if (is_sound && group_.rank() == 0) save({}, false);
+    if (is_sound && group_.rank() == 0) {
+      output_.folder->save_text("results.csv", progress_.results);
+      save_last(false);
+    }
     message += is_sound ? fmt::format(", and saved. To go on: yoke train --resume {}",
                                       (folder_ / last_weights).string())
                         : ", and not saved, since the loss is not finite";
@@ -329,28 +356,47 @@ class Trainer {
     return with_counters(runner_.averaged_weights(), job_.model(), batches_done());
   }
 
-  /// The last checkpoint goes last, so that it never speaks of a best one that was not written.
-  void save(const std::optional<ValidationResult>& validation, bool is_final) {
-    Checkpoint checkpoint = this->checkpoint();
-    LazyTensors tensors = weights();
-    if (validation && validation->metrics.overall.fitness() >= progress_.best.fitness()) {
-      progress_.best = validation->metrics.overall;
-      checkpoint.write(folder_ / best_weights, tensors);
-      reporting_.best = *validation;
-    }
-    if (!is_final) {
-      checkpoint.run = describe_run(options_, job_, progress_);
-      tensors.merge(runner_.training_state());
-    }
-    checkpoint.write(folder_ / last_weights, tensors);
+  void save_weights(const fs::path& name, const std::string& note = "") const {
+    output_.folder->save(
+        name, [&](const fs::path& file) { checkpoint().write(file, weights()); }, note);
   }
 
-  void write_results(const std::optional<ValidationResult>& validation) {
-    write_file(folder_ / "results.csv", progress_.results);
-    if (!reporting_.reporter) return;
-    reporting_.reporter->end_epoch(fmt::format("{}, after epoch {} of {}.", job_.model().file().source.name,
-                                               progress_.epochs_done, options_.epochs),
-                                   progress_.results, validation);
+  void save_last(bool is_final) const {
+    Checkpoint checkpoint = this->checkpoint();
+    LazyTensors tensors = weights();
+    if (!is_final) {
+      checkpoint.run = describe_run(settings_, progress_);
+      tensors.merge(runner_.training_state());
+    }
+    output_.folder->save(last_weights, [&](const fs::path& file) { checkpoint.write(file, tensors); });
+  }
+
+  /// The last checkpoint goes last, so that after a kill the resumed run writes again whatever is missing.
+  void save_epoch(const std::optional<ValidationResult>& validation, bool is_sound, bool is_last) {
+    const int epochs = progress_.epochs_done;
+    const bool saves = is_last || (is_sound && !options_.save_last_only);
+    if (saves && validation && validation->metrics.overall.fitness() >= best_.fitness()) {
+      best_ = validation->metrics.overall;
+      save_weights(best_weights, score_note(best_, progress_.data.validation));
+      output_.best = *validation;
+    }
+    if (is_sound && options_.save_period > 0 && epochs % options_.save_period == 0)
+      save_weights(fmt::format("weights/epoch{}.safetensors", epochs));
+    if (!is_last && since_saved_.seconds() < brief_epoch_seconds &&
+        epochs - saved_epochs_ < epochs / growth_between_saves) {
+      return;
+    }
+    // Until the run ends, its last checkpoint holds the table too.
+    using enum OutputFolder::Survives;
+    output_.folder->save_text("results.csv", progress_.results, is_last ? power_cut : kill);
+    if (saves) save_last(is_last);
+    if (output_.reporter) {
+      output_.reporter->refresh_page(
+          fmt::format("{}, after epoch {} of {}.", job_.model().file().source.name, epochs, options_.epochs),
+          progress_.results, validation);
+    }
+    saved_epochs_ = epochs;
+    since_saved_ = {};
   }
 
   void report(const LossParts& loss, const std::optional<ValidationResult>& validation, double speed,
@@ -372,7 +418,7 @@ class Trainer {
   const RunData& data_;
   Device& device_;
   Group& group_;
-  Reporting& reporting_;
+  Output& output_;
   ImageStore images_;
   Sampler sampler_;
   Schedule schedule_;
@@ -381,8 +427,14 @@ class Trainer {
   size_t planned_bytes_ = 0, spare_bytes_;
   Runner runner_;
   Progress progress_;
-  int64_t first_batch_;
-  int64_t dropped_steps_, updates_ = 0, bad_gradients_ = 0;
+  nlohmann::json settings_;
+  std::optional<EarlierBest> earlier_best_;
+  /// Of the best weights that were saved.
+  Score best_;
+  int saved_epochs_;
+  Stopwatch since_saved_;
+  int64_t first_batch_ = 0;
+  int64_t dropped_steps_ = 0, updates_ = 0, bad_gradients_ = 0;
   int bad_losses_ = 0;
   int64_t trained_images_ = 0;
   double training_seconds_ = 0;
@@ -393,37 +445,32 @@ class Trainer {
 
 }  // namespace
 
-TrainSummary train(const TrainOptions& requested, Device& device, Group& group) {
-  auto [options, progress] = requested.resume ? read_run(requested, device) : Resumed{requested, {}};
+TrainSummary train(TrainOptions options, Device& device, Group& group, const StoppedRun* stopped) {
+  Output output;
+  if (stopped != nullptr && group.rank() == 0 && !names_another_folder(options, *stopped))
+    output.folder = TrainingFolder::reopen(*stopped);
+  // A stored precision gives way on a device that lacks it.
+  if (std::optional<DType>& precision = options.job.precision; stopped != nullptr &&
+                                                               !options.given.contains("--precision") &&
+                                                               precision && !device.computes_in(*precision)) {
+    precision.reset();
+  }
   const DatasetFile dataset(options.data, options.job.single_class);
-  Job job(options.job, static_cast<int>(dataset.names().size()), device);
+  const size_t classes = stopped != nullptr ? stopped->names.size() : dataset.names().size();
+  Job job(options.job, static_cast<int>(classes), device);
   group.require_same(comparable_settings(options, job));
+  // The checkpoint has now been checked. Its tensors are read again when there is a place for each.
+  if (stopped != nullptr) job.take_start();
   const ThreadPool workers(std::clamp(core_count() / group.core_sharers(), 1, job.options().workers));
   const RunData data = RunData::read(dataset, job, group);
   group.require_same(data.identity());
-  const int64_t images_before = std::exchange(progress.training_images, std::ssize(data.training));
-  require(!options.resume || images_before == progress.training_images,
-          "--resume: the run had {} training images, but {} now has {}", images_before, options.data.string(),
-          progress.training_images);
 
-  require(progress.class_aps.empty() || progress.class_aps.size() == data.names.size(),
-          "--resume: the run had {} classes, but {} now has {}", progress.class_aps.size(),
-          options.data.string(), data.names.size());
-  job.settle_recipe(std::ssize(data.training), options.epochs);
-  if (progress.results.empty()) progress.results = results_header(job.model().dialect().is_anchor_free);
-  const Budget budget =
-      Budget::of(device, job.options().memory_limit, static_cast<int>(group.machine_ranks().size()));
-  const auto work_at = [&](int batch_size) {
-    return job.workload(data.training, data.validation, batch_size);
-  };
-  const Workload workload =
-      job.settle_batch_size(work_at, static_cast<int>(data.training.size()), device, budget);
-  RunPlan plan = plan_or_refuse(job.model(), workload, device, budget);
-  Reporting reporting;
+  RunStart start(options, job, data, stopped);
+  RunPlan plan = start.plan(options, job, data, device, group);
+  start.find_best(job, data, device, group);
   TrainSummary summary =
-      Trainer(options, job, data, device, group, workers, std::move(plan), std::move(progress), reporting)
-          .run();
-  if (reporting.reporter) finish_report(reporting, summary, job, data, device);
+      Trainer(options, job, data, device, group, workers, std::move(plan), std::move(start), output).run();
+  if (output.reporter) finish_report(output, summary, job, data, device);
   return summary;
 }
 

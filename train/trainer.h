@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "train/job.h"
 #include "train/ranks/group.h"
 #include "train/run_folder.h"
@@ -7,13 +9,23 @@
 
 namespace yoke {
 
+struct StoppedRun;
+
+/// Where a run computes, as its flags say. The caller acts on these; a run only stores them for --resume.
+struct Hardware {
+  std::string device;
+  int processes = 0, threads = 0;
+  bool autotune = false;
+  double hang_timeout = RankOptions().hang_timeout;
+};
+
 struct TrainOptions {
   JobOptions job;
   fs::path data;
   int epochs = 300;
   /// Stop after this many epochs without a better score; zero for never.
   int patience = 0;
-  /// A last.safetensors to go on from, whose settings then replace these; empty for the project's latest.
+  /// A last.safetensors to go on from, for `StoppedRun::open`; empty for the project's latest.
   std::optional<fs::path> resume;
   RunLocation location{"runs/train"};
   bool validate_last_only = false, save_last_only = false;
@@ -23,6 +35,9 @@ struct TrainOptions {
   /// One of many runs of a search, which leaves no reports and throws `Diverged`.
   bool is_trial = false;
   bool replay = true;
+  Hardware hardware;
+  /// The flags that were given, by their first names.
+  std::set<std::string> given;
 };
 
 /// All ranks throw it together.
@@ -39,6 +54,7 @@ struct TrainSummary {
 
 /// Everything that can be refused is refused before the first step, and before a folder is made.
 /// All ranks call this together; only rank 0 writes files, and only its summary is whole.
-TrainSummary train(const TrainOptions& requested, Device& device, Group& group);
+/// With `stopped`, which has restored `options`, that run goes on.
+TrainSummary train(TrainOptions options, Device& device, Group& group, const StoppedRun* stopped = nullptr);
 
 }  // namespace yoke

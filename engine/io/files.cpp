@@ -72,13 +72,6 @@ void write_file(const fs::path& path, std::string_view contents) {
   write_file(path, [&](const Append& append) { append(contents, {}); });
 }
 
-void remove_drafts(const fs::path& folder) {
-  std::error_code ignored;
-  for (const fs::path& path : fs::directory_iterator(folder, ignored)) {
-    if (path.extension() == ".partial") fs::remove(path, ignored);
-  }
-}
-
 uint64_t digest_of(std::span<const std::byte> bytes, uint64_t seed) {
   return XXH3_64bits_withSeed(bytes.data(), bytes.size(), seed);
 }

@@ -22,8 +22,6 @@ void write_file(const fs::path& path, const std::function<void(const Append&)>& 
 void write_file(const fs::path& path, std::string_view contents);
 /// Returns when a file's contents, or the names in a folder, would survive a power cut.
 void sync_to_disk(const fs::path& path);
-/// Removes what a killed process left of its writes in `folder`.
-void remove_drafts(const fs::path& folder);
 
 /// A quick digest for telling contents apart; no defence against forgery.
 uint64_t digest_of(std::span<const std::byte> bytes, uint64_t seed = 0);

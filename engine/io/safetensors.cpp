@@ -28,8 +28,8 @@ class OpenFile {
  public:
   explicit OpenFile(const fs::path& path) : path_(path) {
     std::error_code error;
-    require(fs::file_size(path, error) <= max_file_bytes || error, "{} is larger than the limit of {}", path.string(),
-            format_bytes(max_file_bytes));
+    require(fs::file_size(path, error) <= max_file_bytes || error, "{} is larger than the limit of {}",
+            path.string(), format_bytes(max_file_bytes));
     require(!error, "cannot read {}: {}", path.string(), error.message());
     descriptor_ = open(path.c_str(), O_RDONLY | O_CLOEXEC);
     if (descriptor_ < 0) refuse("cannot read {}: {}", path.string(), std::strerror(errno));
@@ -41,7 +41,8 @@ class OpenFile {
   void read(size_t offset, std::span<std::byte> bytes) const {
     while (!bytes.empty()) {
       const ssize_t count = pread(descriptor_, bytes.data(), bytes.size(), static_cast<off_t>(offset));
-      if (count <= 0) refuse("cannot read {}: {}", path_.string(), count < 0 ? std::strerror(errno) : "it has shrunk");
+      if (count <= 0)
+        refuse("cannot read {}: {}", path_.string(), count < 0 ? std::strerror(errno) : "it has shrunk");
       offset += count;
       bytes = bytes.subspan(count);
       note_activity();
@@ -54,8 +55,8 @@ class OpenFile {
 };
 
 /// The tensors lie in the `data_bytes` from `data_start` on.
-LazyTensor find_tensor(const std::string& name, const Json& entry, const std::shared_ptr<const OpenFile>& file,
-                       size_t data_start, size_t data_bytes) {
+LazyTensor find_tensor(const std::string& name, const Json& entry,
+                       const std::shared_ptr<const OpenFile>& file, size_t data_start, size_t data_bytes) {
   const auto type_name = entry.at("dtype").get<std::string>();
   const auto* known = std::ranges::find(type_names, type_name);
   require(known != type_names.end(), "{} has the unsupported type {}", name, type_name);
@@ -102,7 +103,8 @@ LazySafetensors parse_header(const std::shared_ptr<const OpenFile>& file) {
   if (size >= start.size()) file->read(0, start);
   require(start.back() == std::byte{'{'}, "it has no safetensors header");
   std::memcpy(&header_bytes, start.data(), sizeof(header_bytes));
-  require(header_bytes <= std::min(size - sizeof(header_bytes), max_header_bytes), "it is cut off in its header");
+  require(header_bytes <= std::min(size - sizeof(header_bytes), max_header_bytes),
+          "it is cut off in its header");
   std::string text(header_bytes, '\0');
   file->read(sizeof(header_bytes), std::as_writable_bytes(std::span(text)));
   const Json header = Json::parse(text);

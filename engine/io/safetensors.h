@@ -23,8 +23,8 @@ struct Safetensors {
   static void write(const fs::path& path, const LazyTensors& tensors, const Metadata& metadata);
 };
 
-/// A .safetensors file of which only the header has been read. Its tensors keep the file open, so they stay the
-/// same if it is renamed or replaced. Its checksum is not checked.
+/// A .safetensors file of which only the header has been read. Its tensors keep the file open, so they stay
+/// the same if it is renamed or replaced. Its checksum is not checked.
 struct LazySafetensors {
   LazyTensors tensors;
   Safetensors::Metadata metadata;

@@ -25,6 +25,8 @@ head:
   - [-1, 1, SP, [5]]
   - [[2, 4], 1, IDetect, [nc, anchors]]
 """
+# A small model that has learned the shapes at 48 pixels.
+TRAINED = Path(__file__).resolve().parent.parent / "formats/0.2.0/stopped.safetensors"
 TRAIN = f"train --cfg small.yaml --data shapes/data.yaml --img 48 --batch-size 4 {DEVICE}"
 
 
@@ -63,8 +65,7 @@ class CommandTest(unittest.TestCase):
 
 class Training(CommandTest):
     def test_a_run_leaves_results_that_val_confirms(self):
-        (self.folder / "small.yaml").write_text(SMALL_MODEL, encoding="utf-16")
-        trained = self.result(f"{TRAIN} --weights '' --epochs 2 --multi-scale")
+        trained = self.result(f"{TRAIN} --cfg '' --weights {TRAINED} --epochs 2 --multi-scale")
         self.assertLessEqual(
             {"save_dir", "epochs", "map50", "map", "seconds", "images_per_second", "peak_bytes"}, set(trained)
         )
@@ -83,6 +84,7 @@ class Training(CommandTest):
         self.assertTrue((self.folder / "scored/exp/predictions.jpg").exists())
         self.assertEqual(scored["images"], 3)
         self.assertEqual(scored["boxes"], sum(entry["boxes"] for entry in scored["per_class"]))
+        self.assertGreater(trained["map50"], 0.3)
         self.assertAlmostEqual(scored["map50"], trained["map50"], places=6)
 
     def test_a_killed_run_resumes_to_the_same_bytes(self):
@@ -118,7 +120,8 @@ class OnTheCpu(CommandTest):
         self.assertGreater(self.result(f"{line} {DEVICE}")["map50"], 0.5)
 
     def test_fine_tuning_rect_and_automatic_batches(self):
-        self.result(f"{TRAIN} --epochs 1")
+        (self.folder / "small.yaml").write_text(SMALL_MODEL, encoding="utf-16")
+        self.result(f"{TRAIN} --weights '' --epochs 1")
         self.result(f"train --weights runs/train/exp/weights/last.safetensors --data shapes/data.yaml --img 50 "
                     f"--epochs 1 --rect --batch-size -1 {DEVICE}")  # fmt: skip
         for mention in ("Starting from", "Using 56 pixels", "largest batch that fits is 10", "runs/train/exp2"):
@@ -142,8 +145,8 @@ class OnTheCpu(CommandTest):
             process.send_signal(signal.SIGKILL)
         (self.folder / "copy").mkdir()
         (self.folder / "copy/last.safetensors").write_bytes(self.weights("whole"))
-        self.result(f"train --resume copy/last.safetensors {DEVICE}")
-        self.assertTrue((self.folder / "copy/weights/best.safetensors").exists())
+        folder = self.result(f"train --resume copy/last.safetensors {DEVICE}")["save_dir"]
+        self.assertTrue((self.folder / folder / "weights/best.safetensors").exists())
 
     def test_a_search_settles_the_optimiser_once(self):
         folder = (

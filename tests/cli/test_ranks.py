@@ -15,7 +15,7 @@ import unittest
 from array import array
 from pathlib import Path
 
-from test_commands import ON_GPU, YOKE, CommandTest
+from test_commands import ON_GPU, TRAINED, YOKE, CommandTest
 
 TRAIN = "train --cfg small.yaml --data shapes/data.yaml --img 48 --batch-size 4 --noautoanchor"
 FOREVER = f"{TRAIN} --epochs 100000"
@@ -93,22 +93,29 @@ class Results(RankTest):
         # Batches of 9 and 1: shares are uneven, and ranks are left without images. Some have no boxes either.
         for index in range(6):
             (self.folder / f"shapes/labels/train/{index:05}.txt").write_text("")
+        (self.folder / "hyp.yaml").write_text("mosaic: 0.5")
+        # This model has learned the shapes, and matches anchors by their sizes alone. So rounding cannot tip a
+        # discrete choice of its loss one way for one rank and the other way for two, as it can with SimOTA.
+        line = f"train --weights {TRAINED} --data shapes/data.yaml --img 48 --noautoanchor --hyp hyp.yaml"
+        line += f" --batch-size 9 --epochs {3 if ON_GPU else 10} --sync-bn --multi-scale 40 48"
+        scores = [self.result(f"{line} --precision fp32 {ranks(n)} --name fp32-{n}")["map50"] for n in (1, 2, 3)]
+        self.assertGreater(scores[0], 0.3)
+        for count in (2, 3):
+            self.assertLess(self.difference("fp32-1", f"fp32-{count}"), 1e-5)
+            self.assertAlmostEqual(scores[count - 1], scores[0], places=4)
+        if ON_GPU:
+            return
+        self.result(f"{line.replace('--sync-bn', '')} {ranks(2)} --name apart")
+        self.assertGreater(self.difference("fp32-1", "apart"), 1e-3)
+
+        # SimOTA and a high rate, in a precision that leaves its choices alone.
         (self.folder / "hyp.yaml").write_text("mosaic: 0.5\nlr0: 1")
-        line = f"{TRAIN} --hyp hyp.yaml --batch-size 9 --epochs {3 if ON_GPU else 10} --sync-bn --multi-scale 40 48"
-        # With some seeds, rounding in float32 tips a discrete choice one way for one rank and the other for two.
-        line += " --seed 1"
-        for precision, bound in {"fp32": 1e-5}.items() if ON_GPU else {"fp64": 1e-9, "fp32": 1e-5}.items():
-            scores = [
-                self.result(f"{line} --precision {precision} {ranks(n)} --name {precision}-{n}") for n in (1, 2, 3)
-            ]
-            for count in (2, 3):
-                self.assertLess(self.difference(f"{precision}-1", f"{precision}-{count}"), bound)
-                self.assertAlmostEqual(scores[count - 1]["map50"], scores[0]["map50"], places=4)
-        if not ON_GPU:
-            tables = {(self.folder / f"runs/train/fp64-{n}/results.csv").read_text() for n in (1, 2, 3)}
-            self.assertEqual(len(tables), 1)
-            self.result(f"{line.replace('--sync-bn', '')} --precision fp64 {ranks(2)} --name apart")
-            self.assertGreater(self.difference("fp64-1", "apart"), 1e-4)
+        line = f"{TRAIN} --hyp hyp.yaml --batch-size 9 --epochs 10 --sync-bn --multi-scale 40 48 --precision fp64"
+        for count in (1, 2, 3):
+            self.result(f"{line} {ranks(count)} --name fp64-{count}")
+        for count in (2, 3):
+            self.assertLess(self.difference("fp64-1", f"fp64-{count}"), 1e-9)
+        self.assertEqual(len({(self.folder / f"runs/train/fp64-{n}/results.csv").read_text() for n in (1, 2, 3)}), 1)
 
     def test_an_interrupted_run_resumes_to_the_same_bytes(self):
         self.result(f"shapes --output many --train-images {21 if ON_GPU else 301} --val-images 5 --img 48")
@@ -196,14 +203,14 @@ class Faults(RankTest):
             self.assertFalse(any(map(is_alive, pids)))
         process.communicate()
         self.assertTrue(self.weights("cut") == self.weights("whole"))
-        self.assertEqual(list(self.folder.rglob("*.partial")), [])
+        self.assertEqual(list(self.folder.rglob(".yoke-draft*")), [])
 
     def test_a_failed_save_keeps_the_last_checkpoint(self):
         process = self.running(f"{FOREVER} {ranks(2)}")
         size = len(self.weights("exp"))
         resource.prlimit(children(process)[0], resource.RLIMIT_FSIZE, (size - 1000, size - 1000))
         self.assert_ends(process, 1, "rank 0", "cannot write", "last.safetensors")
-        self.assertEqual(list(self.folder.rglob("*.partial")), [])
+        self.assertEqual(list(self.folder.rglob(".yoke-draft*")), [])
         self.running(f"train --resume {ranks(1)}")
 
     def test_a_damaged_checkpoint_is_refused(self):
@@ -224,10 +231,9 @@ class Faults(RankTest):
         shutil.copy(
             Path(__file__).parent.parent / "formats/format-1.safetensors", self.folder / "old/weights/last.safetensors"
         )
-        self.assertEqual(
-            self.result(f"train --resume old/weights/last.safetensors --data shapes/data.yaml {ranks(2)}")["epochs"], 60
-        )
-        self.assertEqual(len((self.folder / "old/results.csv").read_text().splitlines()), 61)
+        result = self.result(f"train --resume old/weights/last.safetensors --data shapes/data.yaml {ranks(2)}")
+        self.assertEqual(result["epochs"], 60)
+        self.assertEqual(len((self.folder / result["save_dir"] / "results.csv").read_text().splitlines()), 61)
 
     def test_divergence_is_named_and_not_saved(self):
         (self.folder / "hyp.yaml").write_text("lr0: 100\nweight_decay: 1\nwarmup_epochs: 0")

@@ -141,9 +141,9 @@ class Reports(WithWeights):
             next(line for line in process.stderr if line.startswith("Epoch"))
             process.send_signal(signal.SIGTERM)
             process.stderr.read()
-        # No later epoch can do better on these labels.
-        for path in (self.folder / "shapes/labels/val").iterdir():
-            path.write_text(path.read_text() + "0 0.5 0.5 0.9 0.1\n1 0.5 0.5 0.1 0.9\n2 0.5 0.9 0.9 0.1\n")
+        # No later epoch can do better after learning from these labels.
+        for path in (self.folder / "shapes/labels/train").iterdir():
+            path.write_text("0 0.5 0.5 0.2 0.2\n")
         best = self.weights("cut", "best")
         self.result(f"train --resume {DEVICE} --nproc-per-node 2")
         self.assertTrue(self.weights("cut", "best") == best)

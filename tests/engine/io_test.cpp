@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "engine/cgroups.h"
 #include "engine/io/output_folder.h"
 #include "engine/io/safetensors.h"
 #include "tests/support/check_op.h"
@@ -90,6 +91,39 @@ TEST_CASE("a file's note is that of the contents that it has") {
   // As after a kill just before the second rename.
   scratch.write("out/best", "weights of 0.25");
   CHECK(OutputRecord(scratch / "out").note_of("best") == "0.25");
+}
+
+TEST_CASE("a container's limits are counted as its kernel counts them") {
+  const Scratch root;
+  CHECK(!cgroup_free_bytes(root / ""));
+  SUBCASE("version 2") {
+    root.write("proc/self/cgroup", "0::/job/step\n");
+    root.write("sys/fs/cgroup/job/memory.max", "8000\n");
+    root.write("sys/fs/cgroup/job/memory.current", "7900\n");
+    root.write("sys/fs/cgroup/job/memory.stat",
+               "file 7500\nfile_mapped 200\ninactive_file 100\nactive_file 7000\n");
+    root.write("sys/fs/cgroup/job/cpu.max", "250000 100000\n");
+    root.write("sys/fs/cgroup/job/step/memory.max", "max\n");
+    root.write("sys/fs/cgroup/job/step/cpu.max", "max 100000\n");
+    CHECK(cgroup_free_bytes(root / "") == 7000);
+    root.write("sys/fs/cgroup/job/step/memory.high", "3000\n");
+    root.write("sys/fs/cgroup/job/step/memory.current", "500\n");
+    CHECK(cgroup_free_bytes(root / "") == 2500);
+  }
+  // A container sees its own group at the top, under the name that the host has for it.
+  SUBCASE("version 1") {
+    root.write("proc/self/cgroup", "5:cpuset:/\n4:memory:/docker/1f\n3:cpu,cpuacct:/docker/1f\n0::/\n");
+    root.write("sys/fs/cgroup/memory/memory.limit_in_bytes", "8000\n");
+    root.write("sys/fs/cgroup/memory/memory.usage_in_bytes", "7900\n");
+    root.write("sys/fs/cgroup/memory/memory.stat",
+               "active_file 1\ntotal_inactive_file 100\ntotal_active_file 7000\n");
+    root.write("sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000\n");
+    root.write("sys/fs/cgroup/cpu/cpu.cfs_quota_us", "-1\n");
+    CHECK(cgroup_free_bytes(root / "") == 7200);
+    CHECK(!cgroup_cores(root / ""));
+    root.write("sys/fs/cgroup/cpu/cpu.cfs_quota_us", "300000\n");
+  }
+  CHECK(cgroup_cores(root / "") == 3);
 }
 
 TEST_CASE("a write that fails leaves what was there, and no draft") {

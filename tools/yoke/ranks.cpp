@@ -8,7 +8,7 @@ void RankFlags::add_to(CLI::App& command) {
   };
   add("--nproc-per-node,--nproc_per_node", options.processes,
       "Ranks on this machine. Default: one for each GPU named")
-      ->check(CLI::Range(1, 256));
+      ->check(CLI::Range(1, max_processes));
   add("--nnodes", options.machines, "Machines in the job")->check(CLI::Range(1, 1024));
   add("--node-rank,--node_rank", options.machine_rank, "This machine's number, from 0")
       ->check(CLI::Range(0, 1023));

@@ -2,7 +2,7 @@
 #include "tools/yoke/commands.h"
 #include "tools/yoke/ranks.h"
 #include "train/evolution.h"
-#include "train/trainer.h"
+#include "train/resume.h"
 
 namespace yoke {
 namespace {
@@ -14,20 +14,34 @@ struct TrainFlags {
   int generations = 0;
 };
 
-void check_combination(const CLI::App& command, const TrainOptions& options) {
+void check_combination(const TrainOptions& options, bool evolves) {
   require(options.resume || !options.data.empty(), "--data is required; see yoke train --help");
-  for (const char* name :
-       {"--cfg",           "--weights",   "--hyp",    "--batch-size",      "--img-size",     "--seed",
-        "--multi-scale",   "--rect",      "--epochs", "--label-smoothing", "--name",         "--noval",
-        "--image-weights", "--patience",  "--quad",   "--single-cls",      "--close-mosaic", "--dialect",
-        "--freeze",        "--optimizer", "--adam",   "--cos-lr",          "--linear-lr"}) {
-    require(!options.resume || command.count(name) == 0,
-            "{} cannot go with --resume, which keeps the run's own settings", name);
-  }
+  require(options.patience == 0 || !(evolves || options.validate_last_only),
+          "--patience needs a score after each epoch, which {} does not give; leave one out",
+          evolves ? "--evolve" : "--noval");
+  require(options.save_period <= 0 || !evolves,
+          "--save-period cannot go with --evolve, which keeps only the best weights");
 }
 
-Json run(const TrainOptions& options, Device& device, Group& group) {
-  const TrainSummary summary = train(options, device, group);
+/// A resumed run gets back the devices that it had, before its ranks are started.
+std::optional<StoppedRun> open_stopped_run(TrainFlags& flags) {
+  DeviceFlags& device = flags.device;
+  RankOptions& ranks = flags.ranks.options;
+  Hardware& hardware = flags.options.hardware;
+  hardware = {device.device, ranks.processes, device.threads, device.autotune, ranks.hang_timeout};
+  if (!flags.options.resume) return std::nullopt;
+  StoppedRun stopped = StoppedRun::open(flags.options);
+  device.device = hardware.device;
+  device.threads = hardware.threads;
+  device.autotune = hardware.autotune;
+  ranks.processes = hardware.processes;
+  ranks.hang_timeout = hardware.hang_timeout;
+  return stopped;
+}
+
+Json run(const TrainOptions& options, const std::optional<StoppedRun>& stopped, Device& device,
+         Group& group) {
+  const TrainSummary summary = train(options, device, group, stopped ? &*stopped : nullptr);
   const Score& best = summary.best;
   say("Trained for {}. Best weights: {}", format_duration(summary.seconds),
       (summary.folder / best_weights).string());
@@ -102,7 +116,7 @@ void add_train(CLI::App& command) {
   command
       .add_option_function<std::string>(
           "--resume", [&options](const std::string& path) { options.resume = path; },
-          "Go on from a run's last.safetensors, or from the latest run under --project")
+          "Go on from a run's last.safetensors, or from the latest unfinished run under --project")
       ->expected(0, 1)
       ->type_name("[FILE]");
   add_step_flags(command, options.job);
@@ -128,10 +142,14 @@ void add_train(CLI::App& command) {
       "16");
   set_action(command, [flags, &command] {
     if (flags->generations > 0) prepare_evolution(command, flags->options);
-    check_combination(command, flags->options);
+    for (const CLI::Option* option : command.get_options()) {
+      if (option->count() > 0) flags->options.given.insert("--" + option->get_lnames().front());
+    }
+    check_combination(flags->options, flags->generations > 0);
+    const std::optional<StoppedRun> stopped = open_stopped_run(*flags);
     return flags->ranks.run(flags->device, flags->options.job.division, [&](Device& device, Group& group) {
       return flags->generations > 0 ? run_evolution(*flags, device, group)
-                                    : run(flags->options, device, group);
+                                    : run(flags->options, stopped, device, group);
     });
   });
 }

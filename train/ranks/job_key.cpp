@@ -27,13 +27,13 @@ void create_key_file() {
   const std::string key = random_token() + "\n";
   const std::string draft = key_file().string() + "." + random_token();
   const int file = open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-  const bool is_made = file >= 0 && write(file, key.data(), key.size()) == std::ssize(key) && fsync(file) == 0 &&
-                       (link(draft.c_str(), key_file().c_str()) == 0 || errno == EEXIST);
+  const bool is_made = file >= 0 && write(file, key.data(), key.size()) == std::ssize(key) &&
+                       fsync(file) == 0 && (link(draft.c_str(), key_file().c_str()) == 0 || errno == EEXIST);
   const int error = errno;
   if (file >= 0) close(file);
   unlink(draft.c_str());
-  require(is_made, "cannot write {}: {}; set $YOKE_JOB_KEY to the same secret for all ranks", key_file().string(),
-          std::strerror(error));
+  require(is_made, "cannot write {}: {}; set $YOKE_JOB_KEY to the same secret for all ranks",
+          key_file().string(), std::strerror(error));
 }
 
 }  // namespace
@@ -49,8 +49,9 @@ std::string job_key(const std::string& job) {
 }
 
 std::string job_key_advice() {
-  return fmt::format("set $YOKE_JOB_KEY to the same secret on every machine, or copy rank 0's {} to the others",
-                     key_file().string());
+  return fmt::format(
+      "set $YOKE_JOB_KEY to the same secret on every machine, or copy rank 0's {} to the others",
+      key_file().string());
 }
 
 std::string random_token() {

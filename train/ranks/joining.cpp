@@ -85,8 +85,9 @@ Socket listen_at(Endpoint endpoint, const Seat& seat) {
       listen(listener.descriptor, SOMAXCONN) != 0) {
     const int error = errno;
     refuse("cannot listen at {}: {}; {}", endpoint.name, std::strerror(error),
-           error == EADDRNOTAVAIL ? "on machine 0, --master-addr must be one of its own addresses, or 0.0.0.0 for all"
-                                  : "choose another --master-port");
+           error == EADDRNOTAVAIL
+               ? "on machine 0, --master-addr must be one of its own addresses, or 0.0.0.0 for all"
+               : "choose another --master-port");
   }
   return listener;
 }
@@ -106,8 +107,8 @@ struct Stranger {
   std::string challenge = random_token();
 };
 
-/// Moves the link into `links`, and its challenge into `challenges`, if it says a right hello. Returns whether
-/// that is settled, either way.
+/// Moves the link into `links`, and its challenge into `challenges`, if it says a right hello. Returns
+/// whether that is settled, either way.
 bool admit(Stranger& stranger, const Seat& seat, const std::string& key, std::vector<Link>& links,
            std::vector<std::string>& challenges) {
   Link& link = stranger.link;
@@ -164,7 +165,8 @@ Joined welcome_all(const Seat& seat, const std::string& key, double seconds) {
       strangers.back().link.send({Message::Kind::challenge, "", strangers.back().challenge});
     }
     if (strangers.size() > max_strangers) strangers.pop_front();
-    std::erase_if(strangers, [&](Stranger& stranger) { return admit(stranger, seat, key, joined.links, challenges); });
+    std::erase_if(strangers,
+                  [&](Stranger& stranger) { return admit(stranger, seat, key, joined.links, challenges); });
   }
   for (int rank = 1; rank < seat.size; ++rank) {
     if (const std::string address = joined.links[rank].own_address(); !is_local(address))

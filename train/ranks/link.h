@@ -10,7 +10,16 @@
 namespace yoke {
 
 struct Message {
-  enum class Kind : uint32_t { hello = 0x656B6F79, welcome, for_all, for_first, beat, verdict, goodbye, challenge };
+  enum class Kind : uint32_t {
+    hello = 0x656B6F79,
+    welcome,
+    for_all,
+    for_first,
+    beat,
+    verdict,
+    goodbye,
+    challenge
+  };
   Kind kind;
   std::string key = {}, value = {};
 };

@@ -25,6 +25,9 @@ struct Seat {
   int verdict_pipe = -1;
 };
 
+/// On one machine.
+constexpr int max_processes = 256;
+
 struct RankOptions {
   /// On each machine; zero leaves that to a launcher, if there is one.
   int processes = 0;

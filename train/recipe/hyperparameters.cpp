@@ -18,16 +18,18 @@ struct Key {
   std::string_view name;
   double H::*value;
   double highest;
+  /// What `auto` stands for, if the key takes that.
+  std::optional<double> usual = {};
 };
 
 constexpr std::array keys{
-    Key{"lr0", &H::lr0, 100},
+    Key{"lr0", &H::lr0, 100, 0.01},
     Key{"lrf", &H::lrf, 100},
-    Key{"momentum", &H::momentum, 1},
+    Key{"momentum", &H::momentum, 1, 0.937},
     Key{"weight_decay", &H::weight_decay, 1},
     Key{"warmup_epochs", &H::warmup_epochs, 10000},
     Key{"warmup_momentum", &H::warmup_momentum, 1},
-    Key{"warmup_bias_lr", &H::warmup_bias_lr, 100},
+    Key{"warmup_bias_lr", &H::warmup_bias_lr, 100, 0.1},
     Key{"box", &H::box, 1000},
     Key{"obj", &H::obj, 1000},
     Key{"cls", &H::cls, 1000},
@@ -55,6 +57,16 @@ constexpr std::array keys{
     Key{"paste_in", &H::paste_in, 1},
 };
 
+std::optional<Optimizer> read_optimizer(const YamlFile& file, const YAML::Node& value) {
+  const std::string text = file.text(value, "optimizer").substr(0, 80);
+  if (lower_case(text) == "auto") return std::nullopt;
+  const auto* found =
+      std::ranges::find(optimizer_names, lower_case(text), [](const char* name) { return lower_case(name); });
+  require(found != optimizer_names.end(), "{}: optimizer must be auto or one of {}, not {:?}",
+          file.where(value), fmt::join(optimizer_names, ", "), text);
+  return static_cast<Optimizer>(found - optimizer_names.begin());
+}
+
 }  // namespace
 
 Hyperparameters::Hyperparameters(const Dialect& dialect) {
@@ -67,6 +79,10 @@ void Hyperparameters::read(const NamedText& source) {
     const std::string name = entry.first.Scalar();
     // Upstream does not use this either.
     if (name == "iou_t") continue;
+    if (name == "optimizer") {
+      optimizer = read_optimizer(file, entry.second);
+      continue;
+    }
     if (name == "iou_loss") {
       const std::string text = lower_case(file.text(entry.second, name).substr(0, 80));
       const std::vector<std::string_view> names = iou_names();
@@ -82,12 +98,18 @@ void Hyperparameters::read(const NamedText& source) {
       refuse("{}: unknown hyperparameter {:?}; the nearest is '{}'", file.where(entry.first),
              name.substr(0, 80), std::ranges::min(keys, {}, distance).name);
     }
+    if (key->usual && entry.second.IsScalar() && entry.second.Scalar() == "auto") {
+      this->*key->value = *key->usual;
+      automatic.insert(name);
+      continue;
+    }
     this->*key->value = file.number(entry.second, name, 0, key->highest);
+    automatic.erase(name);
   }
 }
 
 std::string Hyperparameters::to_yaml() const {
-  std::string text;
+  std::string text = fmt::format("optimizer: {}\n", optimizer ? name_of(*optimizer) : "auto");
   for (const Key& key : keys) text += fmt::format("{}: {}\n", key.name, this->*key.value);
   return text + fmt::format("iou_loss: {}\n", iou_names().at(iou_loss));
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -7,11 +8,14 @@
 #include "engine/io/yaml_file.h"
 #include "graph/loss.h"
 #include "graph/model.h"
+#include "ops/optimizer/op.h"
 
 namespace yoke {
 
 /// The contents of a hyperparameter file, under its own keys.
 struct Hyperparameters {
+  /// If the file names one.
+  std::optional<Optimizer> optimizer;
   double lr0 = 0, lrf = 0, momentum = 0, weight_decay = 0;
   double warmup_epochs = 0, warmup_momentum = 0, warmup_bias_lr = 0;
   double box = 0, obj = 0, cls = 0, obj_pw = 0, cls_pw = 0, fl_gamma = 0, anchor_t = 0;
@@ -23,6 +27,9 @@ struct Hyperparameters {
   double anchors = 0;
   double mosaic = 0, mixup = 0, scale = 0, translate = 0, degrees = 0, shear = 0, perspective = 0;
   double hsv_h = 0, hsv_s = 0, hsv_v = 0, fliplr = 0, flipud = 0, copy_paste = 0, paste_in = 0;
+  /// Those of lr0, momentum and warmup_bias_lr that are `auto`. They hold the usual values for SGD, which a
+  /// recipe that picks its optimiser replaces.
+  std::set<std::string> automatic;
 
   /// The dialect's defaults.
   explicit Hyperparameters(const Dialect& dialect);

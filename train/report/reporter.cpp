@@ -35,7 +35,7 @@ std::string batch_file(int64_t index) {
 
 /// What only the reporter's thread touches.
 struct Reporter::Desk {
-  fs::path folder;
+  OutputFolder& folder;
   std::vector<std::string> names;
   const Split& scored;
   bool draws;
@@ -45,6 +45,7 @@ struct Reporter::Desk {
   /// As JPEG, of the examples in the last report; most are in the next one too.
   std::map<int, std::string> thumbnails = {};
   std::vector<std::string> drawn_names = {};
+  std::string first_failure = {};
 
   /// Pictures can use only the fonts of this machine, and the page those of its reader's.
   const std::vector<std::string>& picture_names() {
@@ -54,7 +55,7 @@ struct Reporter::Desk {
 
   void save(const std::string& name, const cv::Mat& image) {
     const std::string encoded = encode_picture(name, image);
-    write_file(folder / name, encoded);
+    folder.write(name, encoded);
     if (events) events->add_image(fs::path(name).stem(), epoch, image.cols, image.rows, encoded);
   }
 
@@ -87,7 +88,7 @@ struct Reporter::Desk {
   }
 
   void write_page(const std::string& status, const History& results, const Findings* findings) {
-    Page page(folder.filename(), status);
+    Page page(folder.path().filename(), status);
     if (findings != nullptr) page.add_headline(findings->metrics.overall);
     if (!results.rows.empty()) {
       page.section("Training");
@@ -110,10 +111,10 @@ struct Reporter::Desk {
       page.section("Training data", "The labels, and the first batch as the network saw it.");
       for (const Figure& figure : labels) page.add_figure(figure);
       // From its file, since a resumed run does not see that batch.
-      const fs::path batch = folder / batch_file(0);
+      const fs::path batch = folder.path() / batch_file(0);
       if (exists(batch)) page.add_jpeg(read_file(batch, max_picture_bytes), "The first training batch");
     }
-    write_file(folder / "report.html", page.finish());
+    folder.write("report.html", page.finish());
   }
 
   void write_pictures(const History& results, const Findings& findings) {
@@ -130,26 +131,39 @@ struct Reporter::Desk {
   }
 };
 
-Reporter::Reporter(fs::path folder, std::vector<std::string> names, const Split& scored, bool draws)
-    : desk_(std::make_unique<Desk>(Desk{std::move(folder), std::move(names), scored, draws})) {}
+Reporter::Reporter(OutputFolder& folder, std::vector<std::string> names, const Split& scored, bool draws)
+    : desk_(std::make_unique<Desk>(Desk{folder, std::move(names), scored, draws})) {}
 
 Reporter::~Reporter() = default;
 
-void Reporter::start(std::function<void()> work) {
+std::vector<std::string> Reporter::file_names(bool draws, bool for_training) {
+  std::vector<std::string> names{"per_class.csv"};
+  if (!draws) return names;
+  names.insert(names.end(), {"report.html", "predictions.jpg", "val_labels.jpg", "confusion_matrix.png",
+                             "PR_curve.png", "F1_curve.png", "P_curve.png", "R_curve.png"});
+  if (!for_training) return names;
+  names.insert(names.end(), {"results.png", "labels.png"});
+  for (int batch = 0; batch < batches_shown; ++batch) names.push_back(batch_file(batch));
+  return names;
+}
+
+void Reporter::start(std::function<void()> work, bool is_written_again) {
   if (pending_.valid()) pending_.get();
-  pending_ = std::async(std::launch::async, [work = std::move(work)]() mutable {
-    try {
-      work();
-    } catch (const std::exception& error) {
-      say("Warning: the report is incomplete: {}", error.what());
-    }
-    work = {};
-    release_freed_memory();
-  });
+  pending_ =
+      std::async(std::launch::async, [&desk = *desk_, work = std::move(work), is_written_again]() mutable {
+        try {
+          work();
+        } catch (const std::exception& error) {
+          say("Warning: the report is incomplete: {}", error.what());
+          if (!is_written_again && desk.first_failure.empty()) desk.first_failure = error.what();
+        }
+        work = {};
+        release_freed_memory();
+      });
 }
 
 void Reporter::begin_training(const Split& training, int first_epoch) {
-  desk_->events.emplace(desk_->folder, first_epoch);
+  desk_->events.emplace(desk_->folder.path(), first_epoch);
   desk_->epoch = first_epoch;
   if (!desk_->draws) return;
   start([&desk = *desk_, &training] {
@@ -167,27 +181,30 @@ void Reporter::show_batch(int64_t index, const Batch& batch) {
   });
 }
 
-void Reporter::end_epoch(std::string status, std::string results, std::optional<Findings> findings) {
-  start([&desk = *desk_, status = std::move(status), text = std::move(results), found = std::move(findings)] {
-    const History history(text);
-    desk.log_last_row(history);
-    if (desk.draws) desk.write_page(status, history, found ? &*found : nullptr);
-  });
+void Reporter::log_epoch(std::string row) {
+  start([&desk = *desk_, text = std::move(row)] { desk.log_last_row(History(text)); });
+}
+
+void Reporter::refresh_page(std::string status, std::string results, std::optional<Findings> findings) {
+  if (!desk_->draws) return;
+  start([&desk = *desk_, status = std::move(status), text = std::move(results),
+         found = std::move(findings)] { desk.write_page(status, History(text), found ? &*found : nullptr); },
+        true);
 }
 
 void Reporter::finish(const std::string& status, const std::string& results, const Findings& findings) {
-  start([&] {
-    const History history(results);
-    const bool has_labels = findings.metrics.overall.boxes > 0;
-    if (has_labels) write_file(desk_->folder / "per_class.csv", class_table(findings.metrics, desk_->names));
-    if (!desk_->draws) return;
+  if (pending_.valid()) pending_.get();
+  const History history(results);
+  const bool has_labels = findings.metrics.overall.boxes > 0;
+  if (has_labels) desk_->folder.write("per_class.csv", class_table(findings.metrics, desk_->names));
+  if (desk_->draws) {
     auto page = std::async(std::launch::async, [&] {
       if (has_labels) desk_->write_page(status, history, &findings);
     });
     desk_->write_pictures(history, findings);
     page.get();
-  });
-  pending_.get();
+  }
+  ensure(desk_->first_failure.empty(), "the report is incomplete: {}", desk_->first_failure);
 }
 
 }  // namespace yoke

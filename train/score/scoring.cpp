@@ -78,7 +78,8 @@ class Tally {
     const fs::path& weights = options_.predictor.weights[0];
     if (options_.saves_json) coco_->save(folder_ / (weights.stem().string() + "_predictions.json"));
     if (folder_.empty()) return;
-    Reporter(folder_, scoring.names, examples_, !options_.skips_plots)
+    OutputFolder folder(folder_);
+    Reporter(folder, scoring.names, examples_, !options_.skips_plots)
         .finish(fmt::format("{} on the {} split of {}, at {} pixels.", weights.string(), options_.split,
                             options_.data.string(), scoring.image_size),
                 "", found);

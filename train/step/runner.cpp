@@ -236,18 +236,26 @@ void Runner::load(const StateDict& start) {
   const Training& made = *training_;
   made.gradient.clear();
   made.velocity.clear();
-  const bool continues = start.contains(saved_scaler);
-  model_.layout().load(start, made.weights, continues ? saved_weights : "");
-  for (size_t i = 0; continues && i < made.moments().size(); ++i)
-    model_.layout().load(start, made.moments()[i], saved_moments.at(i));
+  model_.layout().load(start, made.weights);
+  load_scaler({});
+  if (start.contains(saved_scaler)) restore(lazily(start));
+}
 
-  std::vector<double> scaler =
-      continues ? start.at(saved_scaler).to_doubles() : std::vector<double>(OptimizerStep::scaler_count);
+void Runner::restore(const LazyTensors& saved) {
+  require(saved.contains(saved_scaler), "the weights lack {}", saved_scaler);
+  model_.layout().load(saved, training().weights, saved_weights);
+  for (size_t i = 0; i < training().moments().size(); ++i)
+    model_.layout().load(saved, training().moments()[i], saved_moments.at(i));
+  load_scaler(saved.at(saved_scaler).fetch().to_doubles());
+  narrowed_for_training_.reset();
+}
+
+void Runner::load_scaler(std::vector<double> scaler) const {
   // Format 1 has no count of the steps taken, which SGD does not need.
   scaler.resize(OptimizerStep::scaler_count);
   double& scale = scaler.at(OptimizerStep::loss_scale);
   if (model_.dtype() != DType::f16 || scale <= 1) scale = model_.dtype() == DType::f16 ? first_loss_scale : 1;
-  made.scaler.upload(HostTensor(made.scaler.type(), scaler));
+  training().scaler.upload(HostTensor(training().scaler.type(), scaler));
 }
 
 LazyTensors Runner::training_state() const {

@@ -68,6 +68,8 @@ class Runner {
   LazyTensors averaged_weights() const { return model_.layout().save(average_); }
   /// With the averaged weights, all that a runner needs as its `start` to go on from here.
   LazyTensors training_state() const;
+  /// Takes that state later instead, one tensor at a time, so that it is never in memory twice.
+  void restore(const LazyTensors& saved);
 
   /// Has `run` start the programs from now on, so that a profiler can go through them node by node.
   void intercept(std::function<void(const Program&)> run) { start_ = std::move(run); }
@@ -99,6 +101,7 @@ class Runner {
   /// Every rank calls this at the same point. If `work` runs short on any of them, all throw RanShort.
   void together(const std::function<void()>& work) const;
   void load(const StateDict& start);
+  void load_scaler(std::vector<double> scaler) const;
   Bindings bindings(bool for_training) const;
   /// Makes the 16-bit filters those of the trained or of the averaged weights.
   void choose_weights(bool for_training);
