@@ -45,19 +45,7 @@ opencv = declare_dependency(
 videoio = cpp.find_library('opencv_videoio', required: get_option('video'))
 summary('Video', videoio.found(), bool_yn: true)
 
-with_cuda = add_languages('cuda', required: get_option('cuda'), native: false)
-if with_cuda
-  cuda = dependency(
-    'cuda',
-    version: '>=13',
-    modules: ['cudart', 'cublasLt', 'cudnn'],
-    static: false,
-    include_type: 'system',
-    required: get_option('cuda'),
-  )
-  with_cuda = cuda.found()
-endif
-summary('CUDA back end', with_cuda, bool_yn: true)
+subdir('engine/cuda')
 
 subdir('engine')
 subdir('ops')
@@ -94,27 +82,21 @@ foreach target : get_option('cpu_targets')
   )
 endforeach
 
-kernel_nvcc_flags = ['-DYOKE_CUDA', '--extended-lambda', '--expt-relaxed-constexpr']
-# nvcc cannot run fmt's compile-time checks; the host build of the same files in tests/ does.
-kernel_nvcc_flags += ['-DFMT_CONSTEVAL=', '-DFMT_USE_CONSTEXPR=1']
 if with_cuda
-  nvcc_flags = kernel_nvcc_flags + ['--compress-mode=size']
-  oldest_gpu = '-DYOKE_OLDEST_GPU=' + get_option('gpu_architectures')[0]
-  architecture_flags = [oldest_gpu]
-  foreach architecture : get_option('gpu_architectures')
-    architecture_flags += '-gencode=arch=compute_@0@,code=sm_@0@'.format(architecture)
-  endforeach
-  architecture_flags += '-gencode=arch=compute_@0@,code=compute_@0@'.format(get_option('gpu_architectures')[-1])
-  toolkit = fs.parent(fs.parent(find_program(meson.get_compiler('cuda').cmd_array()[-1]).full_path()))
-  back_ends += shared_module(
+  cuda_module = shared_module(
     'yoke_cuda',
     cuda_host_sources + nccl_loader + cuda_sources + cuda_host_kernels + cuda_kernels + portable_kernels_as_cuda,
-    cuda_args: nvcc_flags + architecture_flags,
+    cuda_args: kernel_nvcc_flags + architecture_flags + cuda_build_facts,
+    cpp_args: cuda_build_facts,
     gnu_symbol_visibility: 'hidden',
     override_options: ['cuda_std=c++20'],
+    # nvcc would link a static runtime, and cannot take libraries by their versioned names.
+    link_language: 'cpp',
     dependencies: [engine, cuda, dependency('dl')],
-    kwargs: privately_installed + {'install_rpath': '$ORIGIN:' + toolkit / 'lib64'},
+    build_rpath: cuda_found['rpath'],
+    kwargs: privately_installed + {'install_rpath': '$ORIGIN:' + cuda_found['rpath']},
   )
+  back_ends += cuda_module
 endif
 
 if videoio.found()
@@ -154,6 +136,8 @@ install_data('README.md', 'CHANGELOG.md', install_dir: get_option('datadir') / '
 
 meson.add_install_script('tools/install-headers', meson.project_source_root(), get_option('includedir') / 'yoke')
 library_flags = ['-L${libdir}/yoke', '-Wl,-rpath,${libdir}/yoke']
+# A kernel's headers include cuDNN's, which need not lie in the toolkit.
+plugin_nvcc_flags = kernel_nvcc_flags + (with_cuda ? ['-Xcompiler=-idirafter' + cuda_found['cudnn_headers']] : [])
 pkgconfig = import('pkgconfig')
 pkgconfig.generate(
   name: 'yoke',
@@ -168,7 +152,7 @@ pkgconfig.generate(
   libraries: library_flags + ['-lyoke'],
   requires: ['yoke', 'libhwy', 'yaml-cpp'],
   extra_cflags: ['-DYOKE_PLUGIN_FOR=' + meson.project_version()],
-  unescaped_variables: {'cuda_flags': ' '.join(kernel_nvcc_flags)},
+  unescaped_variables: {'cuda_flags': ' '.join(plugin_nvcc_flags)},
 )
 
 alias_target('product', command, back_ends)

@@ -19,7 +19,7 @@ std::filesystem::path module_folder() {
 
 std::filesystem::path cuda_module() {
   std::filesystem::path module = module_folder() / "libyoke_cuda.so";
-  require(exists(module), "this yoke was built without CUDA");
+  require(exists(module), "this yoke was built without CUDA; tools/build says what is missing");
   load_plugins_cuda_kernels();
   return module;
 }
@@ -48,7 +48,7 @@ class EstimatedGpu final : public Backend {
 
   std::string name() const override { return std::string(card_.name); }
   bool is_host() const override { return false; }
-  DType fastest_dtype() const override { return fastest_gpu_dtype(card_.capability); }
+  DType fastest_dtype() const override { return fastest_gpu_dtype(card_.capability, card_.name); }
   /// The nodes with much arithmetic are those that libraries run, on packed tensors.
   Kernel prepare(const Node& node, size_t /*workspace_limit*/) override {
     const bool is_library = node.flops() > 0;
@@ -79,6 +79,8 @@ std::unique_ptr<Device> open_cpu(int threads, const std::string& target) {
 }
 
 std::unique_ptr<Device> open_gpu(int index) {
+  // Asked first, since loading NVIDIA's libraries takes 150 MiB, which a CPU run would have to do without.
+  require(dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL) != nullptr, "no NVIDIA driver is installed");
   return open_device(cuda_module(), index);
 }
 

@@ -18,7 +18,8 @@ std::unique_ptr<Device> open_cpu(int threads = 0, const std::string& target = ""
 
 /// Throws InputError, with the reason, if the GPU cannot be used.
 std::unique_ptr<Device> open_gpu(int index);
-/// A line for each of NVIDIA's libraries. Throws InputError if those that are needed are absent.
+/// A line for how the CUDA back end was built, and one for each of NVIDIA's libraries. Throws InputError if
+/// those that are needed are absent.
 std::string gpu_libraries();
 /// Plans for `card` with the real cuDNN, without a GPU. Throws InputError if cuDNN is absent or cannot.
 std::unique_ptr<Backend> describe_gpu(const GpuCard& card);

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include <array>
+#include <regex>
 
 namespace yoke {
 
@@ -15,8 +16,25 @@ std::span<const GpuCard> gpu_cards() {
               1410000, 1215000},
       GpuCard{"2080ti", "NVIDIA GeForce RTX 2080 Ti", 75, 11019 * mebibyte, 68, 1024, 16, 64 << 10,
               5632 << 10, 1545000, 7000000},
+      GpuCard{"v100", "Tesla V100-SXM2-16GB", 70, 16144 * mebibyte, 80, 2048, 32, 96 << 10, 6 << 20, 1530000,
+              877000},
+      GpuCard{"t4", "Tesla T4", 75, 14912 * mebibyte, 40, 1024, 16, 64 << 10, 4 << 20, 1590000, 5001000},
+      GpuCard{"3090", "NVIDIA GeForce RTX 3090", 86, 24124 * mebibyte, 82, 1536, 16, 99 << 10, 6 << 20,
+              1695000, 9751000},
+      GpuCard{"4090", "NVIDIA GeForce RTX 4090", 89, 24080 * mebibyte, 128, 1536, 24, 99 << 10, 72 << 20,
+              2520000, 10501000},
+      GpuCard{"5090", "NVIDIA GeForce RTX 5090", 120, 32088 * mebibyte, 170, 1536, 24, 99 << 10, 96 << 20,
+              2407000, 14001000},
   };
   return cards;
+}
+
+DType fastest_gpu_dtype(int capability, std::string_view name) {
+  if (capability >= 80) return DType::bf16;
+  // These Turing cards have no tensor cores, and cuDNN's float16 engines are known to give NaN on them.
+  static const std::regex without_tensor_cores(
+      R"(GTX 16\d\d|\bMX ?[45]50\b|\bT(400|500|550|600|1000|1200|2000)\b)");
+  return std::regex_search(name.begin(), name.end(), without_tensor_cores) ? DType::f32 : DType::f16;
 }
 
 std::string GpuCard::cudnn_properties() const {

@@ -26,9 +26,7 @@ struct GpuCard {
 
 std::span<const GpuCard> gpu_cards();
 
-/// bfloat16 came with compute capability 8.0.
-constexpr DType fastest_gpu_dtype(int capability) {
-  return capability >= 80 ? DType::bf16 : DType::f16;
-}
+/// The quickest type that trains safely on the card that its driver gives this name.
+DType fastest_gpu_dtype(int capability, std::string_view name);
 
 }  // namespace yoke

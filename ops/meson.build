@@ -25,8 +25,13 @@ portable_ops = [
 
 op_sources = files('activation/activation.cpp', 'examples.cpp', 'conv/op.cpp', 'detection/grid.cpp', 'detection/overlap.cpp', 'detection/points.cpp', 'matmul/op.cpp', 'strassen/op.cpp')
 cpu_kernels = files('activation/cpu.cpp', 'conv/cpu.cpp', 'matmul/cpu.cpp', 'strassen/cpu.cpp')
-cuda_kernels = files('conv/cuda.cu', 'matmul/cuda.cu')
-cuda_host_kernels = files('conv/cudnn_plan.cpp', 'conv/cudnn_tuning.cpp')
+cuda_kernels = files('conv/cuda.cu', 'conv/engine_check.cu', 'matmul/cuda.cu')
+cuda_host_kernels = files(
+  'conv/conv_problem.cpp',
+  'conv/cudnn_plan.cpp',
+  'conv/engine_choice.cpp',
+  'conv/engine_timing.cpp',
+)
 
 include_template = files('include.in')
 portable_kernels = []

@@ -132,5 +132,9 @@ test('parity yolov7-w6 tight', with_shared, args: [parity, steps / 'yolov7-w6', 
 
 if with_cuda
   subdir('cuda')
+endif
+# These plan convolutions with the real cuDNN for a card that is only described.
+if with_cuda and cuda_found['cudnn_version'].version_compare('>=9.8')
   subdir('cuda_shim')
+  subdir('cuda_recorder')
 endif

@@ -48,20 +48,24 @@ use_python_packages() {
   PATH=$environment/bin:$PATH
 }
 
+cuda_notice() { echo "$build/engine/cuda/notice.txt"; }
+# Whether there is an nvcc or a driver, but the CUDA back end could not be configured.
+lacks_cuda() { grep -qs . "$(cuda_notice)"; }
+
 # Installs what the build needs, and sets it up. The arguments are meson's options.
 configure() {
   install_packages g++ ninja-build pkg-config python3 doctest-dev libboost-context-dev libcli11-dev libeigen3-dev \
     libfmt-dev libgloo-dev libhwy-dev libopencv-core-dev libopencv-imgcodecs-dev libopencv-imgproc-dev libtbb-dev \
-    libjpeg-dev libpugixml-dev rapidjson-dev zlib1g-dev \
+    libglib2.0-dev libjpeg-dev libpng-dev libpugixml-dev rapidjson-dev zlib1g-dev \
     libxxhash-dev libyaml-cpp-dev libzip-dev nlohmann-json3-dev \
     libopencv-videoio-dev libpango1.0-dev libprotozero-dev fonts-dejavu-core fonts-noto-core fonts-wqy-microhei
   # The distributions' meson does not rebuild a CUDA file when a header changes.
   use_python_packages .venv 'meson>=1.12,<2'
   # NVIDIA's installer does not put nvcc on the PATH.
-  PATH=$PATH:${CUDA_PATH:-/usr/local/cuda}/bin
+  PATH=$PATH:${CUDA_PATH:-${CUDA_HOME:-/usr/local/cuda}}/bin
   if [[ ! -e $build/build.ninja ]]; then
     meson setup "$build" "$root" "$@" >&2
-  elif (($#)); then
+  elif (($#)) || lacks_cuda; then
     meson setup --reconfigure "$build" "$root" "$@" >&2
   fi
 }
@@ -71,4 +75,8 @@ compile() {
   local jobs
   jobs=$(awk -v cores="$(nproc)" '/^MemAvailable/ { n = int($2 / 2097152); print (n < 1 ? 1 : n < cores ? n : cores) }' /proc/meminfo)
   ninja -C "$build" -j "$jobs" "$@" >&2
+  if lacks_cuda; then
+    local rule='**********************************************************************************************'
+    printf '%s\n' "$rule" "$(fold --spaces --width=${#rule} "$(cuda_notice)")" "$rule" >&2
+  fi
 }

@@ -3,6 +3,7 @@
 #include <any>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "engine/collectives.h"
@@ -25,6 +26,10 @@ struct Context {
   std::string last_refusal;
   /// Present if kernels are chosen by timing.
   std::optional<ChoiceCache> tuning;
+  /// Absent for a card that is only described.
+  std::optional<ChoiceCache> verdicts;
+  /// The engines whose failure has been reported.
+  std::set<std::string> rejected;
   /// Library plans by problem, since many layers and input sizes repeat one.
   std::map<std::string, std::any> plans;
 };

@@ -2,6 +2,8 @@
 
 #include <dlfcn.h>
 
+#include <fstream>
+
 #include "engine/cuda/nccl.h"
 #include "engine/cuda/status.h"
 #include "engine/error.h"
@@ -28,8 +30,31 @@ std::string nccl_line() {
 }  // namespace
 
 std::string library_versions() {
-  return fmt::format("{}\n{}\n{}", line_for("cuDNN", cudnnGetVersion(), cudnnGetVersion),
+  return fmt::format("Built with CUDA {}.{} and cuDNN {}.{} for the architectures {}\n{}\n{}\n{}",
+                     CUDART_VERSION / 1000, CUDART_VERSION % 1000 / 10, CUDNN_MAJOR, CUDNN_MINOR,
+                     YOKE_GPU_ARCHITECTURES, line_for("cuDNN", cudnnGetVersion(), cudnnGetVersion),
                      line_for("cuBLASLt", cublasLtGetVersion(), cublasLtGetVersion), nccl_line());
+}
+
+std::string driver_version() {
+  int cuda = 0;
+  YOKE_CHECK(cudaDriverGetVersion, &cuda);
+  // The runtime only tells the newest CUDA that the driver serves, which many releases share.
+  std::string release = "of unknown release";
+  std::ifstream("/sys/module/nvidia/version") >> release;
+  return fmt::format("{} for CUDA {}.{}", release, cuda / 1000, cuda % 1000 / 10);
+}
+
+fs::path verdicts_file(const std::string& card) {
+  return cache_folder() / "self-check" /
+         fmt::format("{}, driver {}, cuDNN {}, cuBLASLt {}, yoke {}.txt", card, driver_version(),
+                     cudnnGetVersion(), cublasLtGetVersion(), YOKE_VERSION);
+}
+
+void require_cudnn_supports(int capability) {
+  require(capability >= 75 || cudnnGetVersion() < 91100,
+          "cuDNN 9.11 and later do not support compute capability {}.{}; use cuDNN 9.10 or earlier",
+          capability / 10, capability % 10);
 }
 
 }  // namespace yoke

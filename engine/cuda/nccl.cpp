@@ -2,8 +2,11 @@
 
 #include "engine/cuda/transfers.h"
 #include "engine/error.h"
+#include "engine/io/console.h"
+#include "engine/io/files.h"
 
 #if __has_include(<nccl.h>)
+#include <dlfcn.h>
 #include <nccl.h>
 
 #include <cstdlib>
@@ -21,6 +24,15 @@ void check_nccl(ncclResult_t status, const char* call) {
                                        NCCL(ncclGetLastError)(nullptr)));
 }
 
+/// Without that library, NCCL falls back to sockets and says nothing.
+void warn_of_unusable_infiniband() {
+  std::error_code absent;
+  if (fs::is_empty("/sys/class/infiniband", absent) || absent) return;
+  if (dlopen("libibverbs.so.1", RTLD_LAZY | RTLD_LOCAL) == nullptr) {
+    say("Warning: this machine has InfiniBand, but NCCL will use slower sockets: {}.", dlerror());
+  }
+}
+
 /// One communicator on one stream, so that all ranks see one order and cannot deadlock. Its calls block:
 /// the ranks' watchdog ends a job that is stuck in one by ending its processes.
 class NcclCollectives final : public Collectives {
@@ -28,6 +40,8 @@ class NcclCollectives final : public Collectives {
   NcclCollectives(Rendezvous& ranks, cudaStream_t compute) : compute_(compute) {
     // Left to itself, NCCL listens on an outside interface even on one machine.
     if (ranks.address() == "127.0.0.1") setenv("NCCL_SOCKET_IFNAME", "lo", 0);
+    // It would otherwise take the memory for each algorithm at its first use.
+    setenv("NCCL_RUNTIME_CONNECT", "0", 0);
     // At the highest priority, its kernels need not wait for all the blocks of a large convolution.
     int least = 0;
     int greatest = 0;
@@ -86,9 +100,19 @@ class NcclCollectives final : public Collectives {
 }  // namespace
 
 std::shared_ptr<Collectives> connect_gpus(Rendezvous& ranks, cudaStream_t compute) {
+  if (ranks.address() != "127.0.0.1") warn_of_unusable_infiniband();
   require(NCCL(ncclGetLastError) != nullptr,
           "several GPUs need NCCL 2.13 or later; put libnccl.so.2 on LD_LIBRARY_PATH");
-  return std::make_shared<NcclCollectives>(ranks, compute);
+  const auto collectives = std::make_shared<NcclCollectives>(ranks, compute);
+  // NCCL picks protocols and kernels by size, and takes memory for each at its first use.
+  constexpr int64_t most_elements = 1 << 22;
+  const std::shared_ptr<std::byte> zeros = device_memory(most_elements * sizeof(float));
+  YOKE_CHECK(cudaMemsetAsync, zeros.get(), 0, most_elements * sizeof(float), compute);
+  for (int64_t count = most_elements; count > 0; count /= 16)
+    collectives->sum(zeros.get(), DType::f32, count);
+  collectives->sum(zeros.get(), DType::f64, 1);
+  YOKE_CHECK(cudaStreamSynchronize, compute);
+  return collectives;
 }
 
 }  // namespace yoke

@@ -1,6 +1,7 @@
 #include "engine/cuda/transfers.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "engine/device.h"
 #include "engine/portable.h"
@@ -59,7 +60,7 @@ void UploadRing::send(void* to, std::span<const std::byte> from) {
   }
 
   const Transfer& transfer = in_flight_.emplace_back(Transfer{begin, end, make_event(), make_event()});
-  std::ranges::copy(from, pinned_.get() + begin);
+  std::memcpy(pinned_.get() + begin, from.data(), from.size());
   YOKE_CHECK(cudaMemcpyAsync, staged_.get() + begin, pinned_.get() + begin, from.size(),
              cudaMemcpyHostToDevice, copy_.get());
   YOKE_CHECK(cudaEventRecord, transfer.arrived.get(), copy_.get());

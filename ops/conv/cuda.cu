@@ -1,6 +1,5 @@
-#include "engine/cuda/matrix_product.h"
 #include "engine/kernel.h"
-#include "ops/conv/cudnn_plan.h"
+#include "ops/conv/engine_choice.h"
 #include "ops/rows.h"
 
 // Tests lower it, to reach the splitting with small tensors.
@@ -21,32 +20,10 @@ ConvProblem problem_of(const ConvFilterGrad& op, const Node& node) {
   return {op.shape, ConvPass::filter_grad, node.element_type()};
 }
 
-/// For channel counts such as a head's 255, cuDNN first copies the tensor into a padded one.
-bool suits_cublas(const ConvShape& shape) {
-  return shape.is_pointwise() && (shape.in_channels % 8 != 0 || shape.out_channels % 8 != 0);
-}
-
-void multiply(const ConvProblem& problem, const Launch& launch) {
-  const ConvShape& s = problem.shape;
-  const int64_t pixels = s.images * s.height * s.width;
-  MatrixProduct::Factor a{launch.input(0).data, launch.input(0).pitch};
-  MatrixProduct::Factor b{launch.input(1).data, launch.input(1).pitch};
-  MatrixProduct product{problem.dtype, pixels, s.in_channels, s.out_channels};
-  if (problem.pass == ConvPass::forward) {
-    product = {problem.dtype, pixels, s.out_channels, s.in_channels};
-    b.transposed = true;
-  } else if (problem.pass == ConvPass::filter_grad) {
-    product = {problem.dtype, s.out_channels, s.in_channels, pixels};
-    a.transposed = true;
-  }
-  product.run(launch.context(), a, b, launch.output().data, launch.output().pitch, problem.add,
-              launch.workspace<void>());
-}
-
 /// Some of a batch's images.
 struct Share {
   int64_t first_image;
-  std::shared_ptr<const CudnnPlan> plan;
+  std::shared_ptr<const ConvEngine> engine;
 };
 
 /// Past 2^31 elements, some passes have no tensor-core engine, so such a batch is run in shares.
@@ -62,7 +39,7 @@ std::vector<Share> plan_shares(const ConvProblem& whole, Context& context) {
     ConvProblem part = whole;
     part.shape.images = std::min(images, s.images - first);
     part.add |= whole.pass == ConvPass::filter_grad && first > 0;
-    shares.push_back({first, CudnnPlan::find(part, context)});
+    shares.push_back({first, choose_engine(part, context)});
   }
   return shares;
 }
@@ -75,7 +52,7 @@ void convolve(const Share& share, ConvPass pass, const Launch& launch) {
   const auto start = [&](const TensorView& map) {
     return static_cast<std::byte*>(map.data) + map.type.bytes() / map.type.shape[0] * share.first_image;
   };
-  share.plan->run(launch.context(), start(x), filter.data, start(y), launch.workspace<void>());
+  share.engine->run({start(x), filter.data, start(y), launch.workspace<void>()});
 }
 
 /// Takes packed tensors only, since cuDNN would copy a slice into its workspace.
@@ -83,26 +60,21 @@ template <class S, class Operation>
 struct PassKernel {
   Operation op;
   ConvProblem problem;
-  /// Empty where cuBLASLt does the work.
   std::vector<Share> shares;
 
   PassKernel(const Node& node, Context& context)
-      : op(node.op.as<Operation>()), problem(problem_of(op, node)) {
-    if (!suits_cublas(problem.shape)) shares = plan_shares(problem, context);
-  }
+      : op(node.op.as<Operation>()), problem(problem_of(op, node)), shares(plan_shares(problem, context)) {}
 
   size_t workspace_bytes(const Node& /*node*/) const {
-    size_t bytes = shares.empty() ? MatrixProduct::workspace_bytes : 0;
-    for (const Share& share : shares) bytes = std::max(bytes, share.plan->workspace_bytes());
+    size_t bytes = 0;
+    for (const Share& share : shares) bytes = std::max(bytes, share.engine->workspace_bytes);
     return bytes;
   }
   bool uses_tensor_cores() const {
-    return !shares.empty() &&
-           std::ranges::all_of(shares, [](const Share& share) { return share.plan->uses_tensor_cores(); });
+    return std::ranges::all_of(shares, [](const Share& share) { return share.engine->uses_tensor_cores; });
   }
   void run(const Launch& launch) const {
     if (problem.add) copy_rows(launch, launch.output().type, launch.in<S>(2), launch.out<S>());
-    if (shares.empty()) multiply(problem, launch);
     for (const Share& share : shares) convolve(share, problem.pass, launch);
   }
 };

@@ -3,13 +3,10 @@
 #include <algorithm>
 #include <array>
 
-#include "ops/conv/cudnn_tuning.h"
-
 namespace yoke {
 namespace {
 
 constexpr std::array<int64_t, 3> tensor_ids{'x', 'w', 'y'};
-constexpr size_t tuned_candidates = 8;
 
 /// cuDNN names dimensions in NCHW order whatever the layout, which the strides give.
 Descriptor describe_tensor(const Shape& nhwc, DType dtype, int64_t id) {
@@ -78,14 +75,14 @@ std::vector<Descriptor> suggestions(const Descriptor& graph, cudnnBackendHeurMod
   Descriptor heuristics(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
   heuristics.set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph)
       .set(CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, mode);
+#if CUDNN_VERSION >= 90800
   if (context.description) heuristics.set(CUDNN_ATTR_ENGINEHEUR_DEVICEPROP, *context.description);
+#endif
   if (!heuristics.try_finalize(context.last_refusal)) return {};
   return heuristics.children(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR);
 }
 
-bool is_acceptable(const Descriptor& configuration, bool with_tensor_cores) {
-  const Descriptor engine =
-      configuration.children(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR).at(0);
+bool is_acceptable(const Descriptor& engine, bool with_tensor_cores) {
   const auto numerics = engine.values<cudnnBackendNumericalNote_t>(
       CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE, CUDNN_NUMERICAL_NOTE_TYPE_COUNT);
   const auto behaviour = engine.values<cudnnBackendBehaviorNote_t>(
@@ -101,74 +98,52 @@ bool is_acceptable(const Descriptor& configuration, bool with_tensor_cores) {
 std::optional<Descriptor> build_plan(const Descriptor& configuration, Context& context) {
   Descriptor plan(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
   plan.set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, configuration);
-  if (context.description) {
-    plan.set(CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP, *context.description);
-  } else {
-    plan.set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, context.cudnn.get());
-  }
+  if (context.cudnn) plan.set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, context.cudnn.get());
+#if CUDNN_VERSION >= 90800
+  if (context.description) plan.set(CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP, *context.description);
+#endif
   if (!plan.try_finalize(context.last_refusal)) return std::nullopt;
   return plan;
 }
 
-/// Offers each acceptable engine, best first, until `take` returns false.
-void for_each_engine(const ConvProblem& problem, Context& context, bool with_tensor_cores,
-                     const std::function<bool(std::shared_ptr<const CudnnPlan>)>& take) {
-  const Descriptor graph = describe_graph(problem, context);
-  for (const cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
-    for (const Descriptor& configuration : suggestions(graph, mode, context)) {
-      if (!is_acceptable(configuration, with_tensor_cores)) continue;
-      const std::optional<Descriptor> built = build_plan(configuration, context);
-      if (built && !take(std::make_shared<const CudnnPlan>(*built, with_tensor_cores))) return;
-    }
-  }
+void execute(const Descriptor& plan, const ConvMemory& memory, const Context& context) {
+  const std::array pointers{memory.x, memory.filter, memory.y};
+  Descriptor pack(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
+  pack.set_array(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, CUDNN_TYPE_INT64, tensor_ids.size(), tensor_ids.data())
+      .set_array(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, pointers.size(), pointers.data())
+      .set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, memory.workspace)
+      .finalize();
+  YOKE_CHECK(cudnnBackendExecute, context.cudnn.get(), plan.get(), pack.get());
 }
 
-std::shared_ptr<const CudnnPlan> choose_plan(const ConvProblem& problem, Context& context) {
-  const size_t wanted = context.tuning ? tuned_candidates : 1;
-  std::vector<std::shared_ptr<const CudnnPlan>> candidates;
-  std::shared_ptr<const CudnnPlan> leanest;
-  const auto take = [&](const std::shared_ptr<const CudnnPlan>& plan) {
-    if (!leanest || plan->workspace_bytes() < leanest->workspace_bytes()) leanest = plan;
-    if (plan->workspace_bytes() <= context.workspace_limit) candidates.push_back(plan);
-    return candidates.size() < wanted;
-  };
-  // On float32 tensors, tensor cores mean TF32. On 16-bit ones they are worth any workspace.
-  if (problem.dtype != DType::f32) for_each_engine(problem, context, true, take);
-  if (!leanest) for_each_engine(problem, context, false, take);
-  require(leanest != nullptr, "cuDNN has no deterministic engine for the {}; its last refusal was: {}",
-          problem.key(), context.last_refusal);
-  return candidates.empty() ? leanest : candidates[fastest_candidate(problem, candidates, context)];
+int64_t number(const Descriptor& descriptor, Descriptor::Name name) {
+  return descriptor.values<int64_t>(name, CUDNN_TYPE_INT64).at(0);
 }
 
 }  // namespace
 
-std::string ConvProblem::key() const {
-  static constexpr std::array passes{"forward", "input gradient", "filter gradient"};
-  return fmt::format("{}{} of {} {} by {}, stride {}, padding {}", add ? "added " : "",
-                     passes.at(static_cast<size_t>(pass)), name_of(dtype), to_string(shape.input()),
-                     to_string(shape.filter()), shape.stride, shape.padding);
-}
-
-std::shared_ptr<const CudnnPlan> CudnnPlan::find(const ConvProblem& problem, Context& context) {
-  std::any& cached = context.plans[fmt::format("{} within {}", problem.key(), context.workspace_limit)];
-  if (!cached.has_value()) cached = choose_plan(problem, context);
-  return std::any_cast<std::shared_ptr<const CudnnPlan>>(cached);
-}
-
-CudnnPlan::CudnnPlan(Descriptor plan, bool uses_tensor_cores)
-    : plan_(std::move(plan)),
-      workspace_bytes_(
-          plan_.values<int64_t>(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64).at(0)),
-      uses_tensor_cores_(uses_tensor_cores) {}
-
-void CudnnPlan::run(const Context& context, void* x, void* filter, void* y, void* workspace) const {
-  const std::array pointers{x, filter, y};
-  Descriptor pack(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
-  pack.set_array(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, CUDNN_TYPE_INT64, tensor_ids.size(), tensor_ids.data())
-      .set_array(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, pointers.size(), pointers.data())
-      .set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, workspace)
-      .finalize();
-  YOKE_CHECK(cudnnBackendExecute, context.cudnn.get(), plan_.get(), pack.get());
+void for_each_cudnn_engine(const ConvProblem& problem, Context& context, bool with_tensor_cores,
+                           const std::function<bool(ConvEngine)>& take) {
+  const Descriptor graph = describe_graph(problem, context);
+  // One engine is suggested with several settings, which their positions tell apart.
+  int position = 0;
+  for (const cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
+    for (const Descriptor& configuration : suggestions(graph, mode, context)) {
+      ++position;
+      const Descriptor engine =
+          configuration.children(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR).at(0);
+      if (!is_acceptable(engine, with_tensor_cores)) continue;
+      const std::optional<Descriptor> plan = build_plan(configuration, context);
+      if (!plan) continue;
+      const bool wants_more = take(
+          {.name = fmt::format("cuDNN's engine {} (suggestion {})",
+                               number(engine, CUDNN_ATTR_ENGINE_GLOBAL_INDEX), position),
+           .workspace_bytes = static_cast<size_t>(number(*plan, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE)),
+           .uses_tensor_cores = with_tensor_cores,
+           .run = [built = *plan, &context](const ConvMemory& memory) { execute(built, memory, context); }});
+      if (!wants_more) return;
+    }
+  }
 }
 
 }  // namespace yoke

@@ -37,9 +37,14 @@ int check_tensor_cores(const Plan& plan) {
 
 TEST_CASE("every dense convolution of every shipped model gets tensor cores and a small workspace") {
   for (const GpuCard& described : gpu_cards()) {
+    // cuDNN 9.11 dropped Volta.
+    if (described.capability < 75) continue;
     const std::unique_ptr<Backend> backend = card(described.key);
+    // One card of each kind of tensor core plans all models.
+    const bool plans_all = described.key == "h100" || described.key == "a100" || described.key == "2080ti";
     for (const ShippedFile& file : shipped_files()) {
-      if (file.is_hyperparameters()) continue;
+      const bool is_sample = file.name.starts_with("yolov7.") || file.name.starts_with("yolo11");
+      if (file.is_hyperparameters() || !(plans_all || is_sample)) continue;
       INFO(file.name, " on ", described.name);
       const Plan plan = plan_step(Model(ModelFile(shipped_file(file.name)), backend->fastest_dtype()),
                                   {16, 640, 640}, *backend);
@@ -47,6 +52,16 @@ TEST_CASE("every dense convolution of every shipped model gets tensor cores and 
       CHECK(plan.largest_workspace() < gibibyte / 8);
     }
   }
+}
+
+TEST_CASE("cards whose float16 is known to fail default to float32") {
+  for (const char* name :
+       {"NVIDIA GeForce GTX 1660 SUPER", "NVIDIA GeForce GTX 1650", "NVIDIA T400 4GB", "Quadro T2000"}) {
+    CHECK(fastest_gpu_dtype(75, name) == DType::f32);
+  }
+  CHECK(fastest_gpu_dtype(75, "Tesla T4") == DType::f16);
+  CHECK(fastest_gpu_dtype(75, "Quadro RTX 4000") == DType::f16);
+  CHECK(fastest_gpu_dtype(86, "NVIDIA RTX A2000") == DType::bf16);
 }
 
 TEST_CASE("float32 is planned without tensor cores, and with leaner engines under pressure") {

@@ -7,6 +7,7 @@
 #include <map>
 
 #include "engine/error.h"
+#include "tests/cuda_shim/card.h"
 #include "tests/cuda_shim/runtime.h"
 #include "tests/cuda_shim/strided.h"
 
@@ -166,10 +167,11 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t 
       return CUBLAS_STATUS_INVALID_VALUE;
     }
     shim::require_device_memory(workspace, workspace_bytes, "cuBLASLt's workspace");
-    shim::enqueue(stream,
-                  [=, by = *static_cast<const float*>(alpha), plus = *static_cast<const float*>(beta)] {
-                    result.update(multiply(left.read(), right.read()), by, plus);
-                  });
+    const float error = shim::has_fault("cublas-bf16") && result.type.dtype == DType::bf16 ? -1 : 1;
+    shim::enqueue(
+        stream, [=, by = *static_cast<const float*>(alpha) * error, plus = *static_cast<const float*>(beta)] {
+          result.update(multiply(left.read(), right.read()), by, plus);
+        });
   }
   return CUBLAS_STATUS_SUCCESS;
 }

@@ -12,6 +12,7 @@
 #include "engine/backends.h"
 #include "engine/executor.h"
 #include "ops/conv/op.h"
+#include "tests/cuda_shim/card.h"
 #include "tests/cuda_shim/runtime.h"
 #include "tests/cuda_shim/strided.h"
 
@@ -35,6 +36,8 @@ struct Record {
   cudnnBackendDescriptorType_t type;
   std::map<Name, std::vector<std::byte>> values = {};
   std::map<Name, std::shared_ptr<Record>> children = {};
+  /// For a graph, how many plans were made of it; for a plan, how many of those came before it.
+  int plans = 0;
 
   template <class T>
   std::vector<T> list(Name name) const {
@@ -175,7 +178,10 @@ cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t descriptor, Name
                : CUDNN_STATUS_SUCCESS;
   }
   if (type == CUDNN_TYPE_BACKEND_DESCRIPTOR) {
-    record.children[name] = records().at(*static_cast<void* const*>(values));
+    const auto& child = record.children[name] = records().at(*static_cast<void* const*>(values));
+    if (name == CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG) {
+      record.plans = child->children.at(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH)->plans++;
+    }
   } else {
     const auto* bytes = static_cast<const std::byte*>(values);
     record.values[name].assign(bytes, bytes + count * size_of(type));
@@ -212,10 +218,19 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t
   void* workspace = pack.one<void*>(CUDNN_ATTR_VARIANT_PACK_WORKSPACE);
   shim::require_device_memory(workspace, workspace_bytes, "cuDNN's workspace");
 
-  shim::enqueue(handle->stream,
-                [=, alpha = operation.one<float>(names.alpha), beta = operation.one<float>(names.beta)] {
-                  std::fill_n(static_cast<std::byte*>(workspace), workspace_bytes, std::byte{0xFF});
-                  result.update(run_on_cpu(op, {{"a", first.read()}, {"b", second.read()}}), alpha, beta);
-                });
+  const bool is_first_engine = records().at(plan)->plans == 0;
+  const auto has_fault = [&](const char* name) { return is_first_engine && shim::has_fault(name); };
+  if (has_fault("engine-refuses") || shim::has_fault("all-engines-refuse")) return CUDNN_STATUS_NOT_SUPPORTED;
+  const float alpha = operation.one<float>(names.alpha);
+  const float beta = has_fault("engine-ignores-beta") ? 0 : operation.one<float>(names.beta);
+  const bool loses_last_channel = has_fault("engine-loses-last-channel");
+  shim::enqueue(handle->stream, [=] {
+    std::fill_n(static_cast<std::byte*>(workspace), workspace_bytes, std::byte{0xFF});
+    HostTensor computed = run_on_cpu(op, {{"a", first.read()}, {"b", second.read()}});
+    for (int64_t row = 1; loses_last_channel && row <= computed.type().rows(); ++row) {
+      computed.as<float>()[row * computed.type().channels() - 1] = 0;
+    }
+    result.update(std::move(computed), alpha, beta);
+  });
   return CUDNN_STATUS_SUCCESS;
 }

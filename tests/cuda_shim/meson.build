@@ -1,14 +1,23 @@
 sanitizers = ['-fsanitize=address,undefined', '-fno-sanitize-recover=all', '-fno-sanitize=vptr,null']
-cuda_headers = cuda.partial_dependency(compile_args: true, includes: true)
-cudnn_only = dependency('cuda', modules: ['cudnn'], static: false, include_type: 'system')
 
-shim_runtime = static_library(
-  'shim_runtime',
-  files('cublas.cpp', 'cudnn.cpp', 'nccl.cpp', 'runtime.cpp', 'strided.cpp', 'threads.cpp') + cuda_host_sources,
+shim_driver = shared_library('cuda', 'driver.cpp', soversion: '1', build_by_default: false)
+# The recorder uses these too.
+stand_in_libraries = static_library(
+  'stand_in_libraries',
+  files('card.cpp', 'cublas.cpp', 'cudnn.cpp', 'nccl.cpp', 'strided.cpp'),
+  objects: cuda_module.extract_objects(cuda_host_sources),
   gnu_symbol_visibility: 'hidden',
   override_options: ['optimization=1'],
   build_by_default: false,
   dependencies: [engine, cuda_headers, eigen],
+)
+shim_runtime = static_library(
+  'shim_runtime',
+  files('runtime.cpp', 'threads.cpp'),
+  gnu_symbol_visibility: 'hidden',
+  override_options: ['optimization=1'],
+  build_by_default: false,
+  dependencies: [engine, cuda_headers],
 )
 shim = declare_dependency(
   # This folder comes first, so that its launch_kernel.cuh is the one found.
@@ -18,9 +27,9 @@ shim = declare_dependency(
     '-DYOKE_CUDA',
     '-Wno-unknown-pragmas',
   ],
-  link_args: sanitizers + ['-Wl,--exclude-libs,ALL'],
-  link_with: shim_runtime,
-  dependencies: [engine, cudnn_only, cpp.find_library('boost_context'), dependency('dl')],
+  link_args: sanitizers + ['-Wl,--exclude-libs,libstand_in_libraries.a'],
+  link_with: [shim_runtime, stand_in_libraries],
+  dependencies: [engine, cudnn, cpp.find_library('boost_context'), dependency('dl')],
 )
 
 cuda_as_cpp = []
@@ -32,7 +41,7 @@ endforeach
 shim_module = shared_module(
   'yoke_cuda',
   cuda_as_cpp + cuda_host_kernels + portable_kernels,
-  cpp_args: [oldest_gpu, '-DYOKE_MAX_LIBRARY_ELEMENTS=30000', '-D_GLIBCXX_ASSERTIONS'],
+  cpp_args: cuda_build_facts + ['-DYOKE_MAX_LIBRARY_ELEMENTS=30000', '-D_GLIBCXX_ASSERTIONS'],
   gnu_symbol_visibility: 'hidden',
   override_options: ['optimization=1'],
   build_by_default: false,
@@ -58,7 +67,7 @@ test(
   env: {'ASAN_OPTIONS': 'detect_leaks=0'},
 )
 
-needed = [shim_module, command] + back_ends
+needed = [shim_module, shim_driver, command] + back_ends
 foreach order, environment : {'forwards': {}, 'backwards': {'YOKE_SHIM_REVERSED': '1'}}
   test('ops ' + order, on_shim, args: op_tests, env: environment, suite: 'shim', depends: needed)
   test(
@@ -73,6 +82,21 @@ endforeach
 foreach name : ['ranks', 'research', 'results', 'weights']
   test(name, on_shim, args: [python.full_path(), command_tests[name]], env: command_environment, suite: 'shim', depends: needed)
 endforeach
+test(
+  'self-check',
+  on_shim,
+  args: [python.full_path(), files('test_self_check.py')],
+  env: command_environment,
+  suite: 'shim',
+  depends: needed,
+)
+test(
+  'longest thread',
+  with_shared,
+  args: [on_shim.full_path(), executable('visits_test', 'visits_test.cpp', override_options: quick_to_compile, dependencies: testing)],
+  suite: ['shim', 'reference'],
+  depends: needed,
+)
 test('units', on_shim, args: [unit_tests, '--test-case=device:*'], suite: 'shim', depends: needed)
 test(
   'losses',

@@ -12,6 +12,7 @@
 
 #include "engine/error.h"
 #include "engine/io/files.h"
+#include "tests/cuda_shim/card.h"
 #include "tests/cuda_shim/runtime.h"
 
 struct ncclComm {
@@ -71,7 +72,8 @@ ncclResult_t all_reduce(const void* from, void* to, size_t count, ncclDataType_t
   if (op != ncclSum || (type != ncclFloat32 && type != ncclFloat64)) return ncclInvalidArgument;
   ensure(std::exchange(communicator->stream, stream) == stream || communicator->issued == 0,
          "one communicator was used on two streams, which leaves the order open");
-  ++communicator->issued;
+  if (communicator->issued++ == 0 && !shim::take_memory(shim::mebibytes_in("YOKE_SHIM_NCCL_MIB")))
+    return ncclUnhandledCudaError;
   const size_t bytes = count * (type == ncclFloat32 ? 4 : 8);
   shim::require_device_memory(from, bytes, "what NCCL sends");
   shim::require_device_memory(to, bytes, "what NCCL receives");

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "engine/error.h"
+#include "tests/cuda_shim/card.h"
 
 using Work = std::function<void()>;
 
@@ -39,13 +40,12 @@ namespace shim {
 namespace {
 
 constexpr size_t page = 4096;
-constexpr size_t total_bytes = size_t{16} << 30;
 using Allocations = std::map<const std::byte*, size_t>;
 
 struct Gpu {
   Allocations device;
   std::set<cudaStream_t> streams;
-  int running = 0, index = 0;
+  int running = 0;
 };
 
 /// Never destroyed, since devices may be closed by static destructors.
@@ -113,10 +113,6 @@ bool is_capturing(cudaStream_t stream) {
   return stream->captured || stream->origin != nullptr;
 }
 
-int current_gpu() {
-  return gpu().index;
-}
-
 void require_device_memory(const void* data, size_t bytes, const char* what) {
   yoke::ensure(bytes == 0 || holds(gpu().device, data, bytes), "{} is not all in device memory", what);
 }
@@ -143,6 +139,7 @@ using shim::gpu;
 
 cudaError_t cudaMalloc(void** data, size_t bytes) {
   if (shim::breaks_capture()) return cudaErrorStreamCaptureUnsupported;
+  if (!shim::take_memory(bytes)) return cudaErrorMemoryAllocation;
   // One page more stays closed, to stop overruns. The rest starts as NaNs.
   *data = mmap(nullptr, bytes + shim::page, PROT_READ | PROT_WRITE,
                MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
@@ -161,7 +158,9 @@ cudaError_t cudaDeviceSynchronize() {
 
 cudaError_t cudaFree(void* data) {
   if (const cudaError_t status = cudaDeviceSynchronize(); status != cudaSuccess) return status;
-  munmap(data, gpu().device.extract(static_cast<std::byte*>(data)).mapped() + shim::page);
+  const size_t bytes = gpu().device.extract(static_cast<std::byte*>(data)).mapped();
+  munmap(data, bytes + shim::page);
+  shim::give_back_memory(bytes);
   return cudaSuccess;
 }
 
@@ -173,12 +172,6 @@ cudaError_t cudaMallocHost(void** data, size_t bytes) {
 
 cudaError_t cudaFreeHost(void* data) {
   delete[] static_cast<std::byte*>(data);
-  return cudaSuccess;
-}
-
-cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
-  *free = *total = shim::total_bytes;
-  for (const auto& [start, bytes] : gpu().device) *free -= std::min(*free, bytes);
   return cudaSuccess;
 }
 
@@ -285,9 +278,14 @@ cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
   return cudaSuccess;
 }
 
-cudaError_t cudaGraphInstantiate(cudaGraphExec_t* runnable, cudaGraph_t graph, unsigned long long /*flags*/) {
+cudaError_t cudaGraphInstantiate(cudaGraphExec_t* runnable, cudaGraph_t graph, unsigned long long flags) {
+  if ((flags & cudaGraphInstantiateFlagUseNodePriority) == 0) return cudaErrorInvalidValue;
   *runnable = new CUgraphExec_st{*graph};
   return cudaSuccess;
+}
+
+cudaError_t cudaGraphUpload(cudaGraphExec_t /*graph*/, cudaStream_t /*stream*/) {
+  return shim::load_kernels();
 }
 
 cudaError_t cudaGraphLaunch(cudaGraphExec_t graph, cudaStream_t stream) {
@@ -303,40 +301,4 @@ cudaError_t cudaGraphDestroy(cudaGraph_t graph) {
 cudaError_t cudaGraphExecDestroy(cudaGraphExec_t graph) {
   delete graph;
   return cudaSuccess;
-}
-
-cudaError_t cudaGetLastError() {
-  return cudaSuccess;
-}
-
-cudaError_t cudaGetDeviceCount(int* count) {
-  *count = 4;
-  return cudaSuccess;
-}
-
-cudaError_t cudaSetDevice(int index) {
-  gpu().index = index;
-  return index < 4 ? cudaSuccess : cudaErrorInvalidDevice;
-}
-
-cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int /*index*/) {
-  *properties = {};
-  std::ranges::copy(std::string_view("host shim"), properties->name);
-  properties->major = 9;
-  return cudaSuccess;
-}
-
-cudaError_t cudaDriverGetVersion(int* version) {
-  *version = CUDART_VERSION;
-  return cudaSuccess;
-}
-
-const char* cudaGetErrorName(cudaError_t status) {
-  const bool from_capture =
-      status >= cudaErrorStreamCaptureUnsupported && status <= cudaErrorStreamCaptureWrongThread;
-  return from_capture ? "illegal during capture" : "invalid call";
-}
-
-const char* cudaGetErrorString(cudaError_t /*status*/) {
-  return "the shim refused it";
 }

@@ -16,7 +16,6 @@ namespace shim {
 void enqueue(cudaStream_t stream, std::function<void()> work);
 
 bool is_capturing(cudaStream_t stream);
-int current_gpu();
 
 /// Throws unless all of those bytes lie in one device allocation.
 void require_device_memory(const void* data, size_t bytes, const char* what);
@@ -28,6 +27,8 @@ void require_launchable(dim3 grid, dim3 block, size_t argument_bytes);
 /// Calls `thread` once for each thread of the grid: backwards if YOKE_SHIM_REVERSED is set.
 void run_grid(dim3 grid, dim3 block, const std::function<void()>& thread);
 void barrier();
+/// Counts a point that the running thread looks at.
+void count_visit();
 
 }  // namespace shim
 

@@ -3,6 +3,7 @@
 #include <boost/context/fiber.hpp>
 #include <boost/context/pooled_fixedsize_stack.hpp>
 
+#include <algorithm>
 #include <cstdlib>
 #include <vector>
 
@@ -20,6 +21,9 @@ using boost::context::fiber;
 /// Where a barrier returns to, and whether one did.
 fiber scheduler;
 bool reached_barrier = false;
+/// Of the running thread, and the most of any thread.
+int64_t visits = 0;
+int64_t most_visits = 0;
 
 size_t volume(dim3 size) {
   return size_t{size.x} * size.y * size.z;
@@ -44,6 +48,7 @@ void run_block(const std::function<void()>& thread, bool reversed) {
       scheduler = std::move(caller);
       while (started < volume(blockDim)) {
         threadIdx = position(started++, blockDim, reversed);
+        visits = 0;
         thread();
       }
       return std::move(scheduler);
@@ -64,7 +69,13 @@ void run_block(const std::function<void()>& thread, bool reversed) {
 
 void barrier() {
   reached_barrier = true;
+  const int64_t own_visits = visits;
   scheduler = std::move(scheduler).resume();
+  visits = own_visits;
+}
+
+void count_visit() {
+  most_visits = std::max(most_visits, ++visits);
 }
 
 void require_launchable(dim3 grid, dim3 block, size_t argument_bytes) {
@@ -85,3 +96,8 @@ void run_grid(dim3 grid, dim3 block, const std::function<void()>& thread) {
 }
 
 }  // namespace shim
+
+/// The most points that one thread of one launch has looked at since the last call.
+extern "C" [[gnu::visibility("default")]] int64_t yoke_shim_take_most_visits() {
+  return std::exchange(shim::most_visits, 0);
+}

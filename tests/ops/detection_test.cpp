@@ -20,16 +20,17 @@ struct Problem : PlainDetector {
   std::vector<TestInput> inputs;
   PlainHeads heads;
 
-  Problem(int classes, int boxes_per_image, int seed) {
-    grid = {3, 2, classes, 2, {{{6, 10, 8}, {3, 5, 16}}}};
+  /// The image is 48x80 times `zoom`. Box sides are in 64ths of it.
+  Problem(int classes, int boxes_per_image, int seed, int zoom = 1, int largest_side = 40) {
+    grid = {3, 2, classes, 2, {{{6 * zoom, 10 * zoom, 8}, {3 * zoom, 5 * zoom, 16}}}};
     anchors = {1, 1.5, 3, 2, 1.25, 1, 2, 2.5};
     Random random(seed, "problem");
     // Sixty-fourths are exact, and often put a centre on a grid line or on the border.
     const auto fraction = [&](int low, int high) { return (low + random.below(high - low + 1)) / 64.0; };
     for (int box = 0; box < 2 * boxes_per_image; ++box) {
-      targets.insert(targets.end(),
-                     {box < boxes_per_image ? 0.0 : 2.0, static_cast<double>(random.below(classes)),
-                      fraction(0, 64), fraction(0, 64), fraction(2, 40), fraction(2, 40)});
+      targets.insert(targets.end(), {box < boxes_per_image ? 0.0 : 2.0,
+                                     static_cast<double>(random.below(classes)), fraction(0, 64),
+                                     fraction(0, 64), fraction(2, largest_side), fraction(2, largest_side)});
     }
     Doubles padded = targets;
     padded.resize(targets.size() + size_t{6} * spare_rows, NAN);
@@ -101,6 +102,25 @@ TEST_CASE("sim_ota") {
   }
 }
 
+TEST_CASE("sim_ota over many tiles") {
+  struct Case {
+    int classes, boxes, zoom, largest_side;
+  };
+  // Crowded small boxes; sparse ones, of which many overlap no candidate; and so many classes that their cost
+  // outweighs the overlap's.
+  for (const Case& sizes : {Case{3, 70, 3, 10}, Case{2, 12, 7, 40}, Case{150, 8, 3, 20}}) {
+    const Problem problem(sizes.classes, sizes.boxes, 0, sizes.zoom, sizes.largest_side);
+    const PlainMatches expected = problem.sim_ota(problem.match_anchors(4, 0.5), problem.heads, 10);
+    CHECK(std::ssize(expected) > sizes.boxes / 2);
+    problem.check_matches(
+        [&](const Values& v) {
+          return emit(SimOta{problem.grid, 48 * sizes.zoom, 80 * sizes.zoom},
+                      {v[0], v[1], v[2], problem.candidates(v), v[3], v[4]});
+        },
+        expected);
+  }
+}
+
 void check_loss(const Problem& problem, LossWeights weights) {
   weights.balance = {4, 1};
   const PlainMatches matches = problem.match_anchors(4, 0.5);
@@ -119,6 +139,8 @@ TEST_CASE("anchor_loss") {
   check_loss({3, 0, 0}, {});
   check_loss({1, 4, 1}, {});
   check_loss({5, 40, 2}, {.box = 2});
+  // More classes than a team has threads, and more cells than one team adds.
+  check_loss({100, 2, 4, 2}, {});
   check_loss({3, 6, 3}, {.box = 1,
                          .positive_objectness = 1.75,
                          .positive_class = 0.6,

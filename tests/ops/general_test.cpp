@@ -116,8 +116,7 @@ TEST_CASE("arithmetic broadcasts") {
             }});
 }
 
-TEST_CASE("reduce and softmax") {
-  const Shape shape{3, 5, 24};
+void check_reductions(const Shape& shape) {
   // Without ties, which have no derivative.
   Doubles distinct(elements_of(shape));
   for (size_t i = 0; i < distinct.size(); ++i) distinct[i] = static_cast<double>(i * 37 % 127) / 32 - 2;
@@ -155,6 +154,12 @@ TEST_CASE("reduce and softmax") {
                 });
               }});
   }
+}
+
+TEST_CASE("reduce and softmax") {
+  check_reductions({3, 5, 24});
+  // Lines that a GPU divides among 16 threads, of which the last have fewer steps.
+  check_reductions({2, 67, 8});
 }
 
 TEST_CASE("matmul") {

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 
 #include "ops/arithmetic/op.h"
@@ -129,6 +130,33 @@ Doubles after_effect(Device& device, const Op& effect, const TensorType& state_t
   graph.add(effect, operands);
   run_guarded(make_plan(std::move(graph), device), device, {{"x", x}}, {{"state", state}});
   return state.download().to_doubles();
+}
+
+TEST_CASE("accumulate_many") {
+  for (Device* device : test_devices()) {
+    for (const DType dtype : dtypes_of(*device)) {
+      Graph graph;
+      Values operands;
+      NamedTensors inputs;
+      Bindings totals;
+      for (const int64_t size : {1, 2048, 255, 5000, 7}) {
+        const std::string name = std::to_string(size);
+        const HostTensor start = random_tensor({size}, 1).cast(real_of(dtype));
+        totals.emplace("total " + name, DeviceTensor(*device, start.type())).first->second.upload(start);
+        inputs[name] = random_tensor({size}, 2).cast(size % 2 == 0 ? dtype : real_of(dtype));
+        operands.push_back(graph.state("total " + name, start.type()));
+        operands.push_back(graph.input(name, inputs[name].type()));
+      }
+      graph.add(AccumulateMany{4}, operands);
+      run_guarded(make_plan(std::move(graph), *device), *device, inputs, totals);
+      for (const auto& [name, x] : inputs) {
+        Doubles expected = random_tensor(x.shape(), 1).to_doubles();
+        std::ranges::transform(expected, x.to_doubles(), expected.begin(),
+                               [](double a, double b) { return a + 4 * b; });
+        CHECK(totals.at("total " + name).download().to_doubles() == expected);
+      }
+    }
+  }
 }
 
 TEST_CASE("blend and narrow_weights") {

@@ -20,7 +20,11 @@ void warm_up_libraries(Device& device) {
   const auto ones = [&](const Shape& shape) { return graph.add(Fill{{dtype, shape}, 1}, {})[0]; };
   const Value by_cudnn = emit(Conv{1, 1}, {ones({1, 8, 8, 8}), ones({8, 3, 3, 8})});
   graph.output("by cuBLASLt", emit(Conv{}, {by_cudnn, ones({3, 1, 1, 8})}));
-  evaluate(std::move(graph), device, {});
+  try {
+    evaluate(std::move(graph), device, {});
+  } catch (const InputError&) {
+    // No engine passed its self-check in this precision. The command may be using another.
+  }
 }
 
 }  // namespace

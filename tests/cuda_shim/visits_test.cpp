@@ -1,0 +1,101 @@
+// A kernel lasts as long as its busiest thread. This counts that thread's points on the shim.
+#include <opencv2/core.hpp>
+
+#include <algorithm>
+
+#include "data/dataset.h"
+#include "data/samples.h"
+#include "engine/backends.h"
+#include "engine/random.h"
+#include "engine/threads.h"
+#include "graph/loss.h"
+#include "graph/shipped.h"
+#include "ops/arithmetic/op.h"
+#include "tests/reference/fixtures.h"
+#include "tests/support/testing.h"
+#include "train/recipe/hyperparameters.h"
+#include "train/step/runner.h"
+
+namespace yoke {
+namespace {
+
+constexpr int side = 640;
+using ImageLabels = std::vector<Label>;
+
+/// Of an epoch of coco128's mosaics, the one with the largest box and the one with the most.
+std::vector<ImageLabels> hardest_mosaics(const Dialect& dialect) {
+  std::vector<std::string> warnings;
+  const Split examples =
+      scan_split(DatasetFile(shared_folder() / "data/coco128/data.yaml"), "train", ThreadPool(1), warnings);
+  const ImageStore images(examples, side, false);
+  const TrainingSamples samples(images, Hyperparameters(dialect).augmentation(dialect), 0, 0);
+  std::vector<ImageLabels> all;
+  cv::Mat image(side, side, CV_8UC3);
+  for (int slot = 0; slot < std::ssize(examples); ++slot) all.push_back(samples.render(slot, image));
+  const auto largest_area = [](const ImageLabels& labels) {
+    float area = 0;
+    for (const Label& label : labels) area = std::max(area, label.width * label.height);
+    return area;
+  };
+  std::vector<ImageLabels> hardest{std::ranges::max(all, {}, largest_area),
+                                   std::ranges::max(all, {}, &ImageLabels::size)};
+  MESSAGE(fmt::format("a box of {:.0f}% of the image, and {} boxes", 100 * largest_area(hardest[0]),
+                      hardest[1].size()));
+  REQUIRE(largest_area(hardest[0]) > 0.5);
+  REQUIRE(hardest[1].size() > 60);
+  return hardest;
+}
+
+/// Runs the model's assignment, loss and gradient on heads of noise, with the low scores of early training.
+int64_t most_visits(const std::string& name) {
+  const Model model(ModelFile(shipped_file(name)), DType::bf16);
+  const std::vector<ImageLabels> labels = hardest_mosaics(model.dialect());
+  NamedTensors inputs = label_tensors(labels, DType::f32);
+
+  Graph network;
+  Forward forward = model.build(network, {2, side, side}, true);
+  Graph graph;
+  Random random(0, "heads");
+  Values heads;
+  for (Values* group : {&forward.heads, &forward.box_heads}) {
+    for (Value& head : *group) {
+      HostTensor logits({DType::f32, head.type().shape});
+      const int64_t channels = head.channels();
+      for (int64_t i = 0; float& logit : logits.as<float>()) {
+        const bool is_box =
+            forward.anchors ? i++ % channels % forward.grid.logits() < 4 : group == &forward.box_heads;
+        logit = static_cast<float>(random.uniform(-1, 1)) - (is_box ? 0.0F : 4.0F);
+      }
+      const std::string key = std::to_string(heads.size());
+      inputs[key] = logits.cast(DType::bf16);
+      heads.push_back(head = graph.input(key, inputs[key].type()));
+    }
+  }
+  if (forward.anchors) {
+    const StateDict start = initial_state(model.layout().entries(), 0);
+    inputs["anchors"] = start.at(network.values()[forward.anchors.id].name).cast(DType::f32);
+    forward.anchors = graph.input("anchors", forward.anchors.type());
+  }
+  const DetectionLoss loss =
+      detection_loss(forward, model.dialect(), {.sim_ota = true}, inputs["targets"].type().rows());
+  graph.output("loss", loss.total);
+  graph.output("gradient", grad(loss.total, heads)[0]);
+
+  auto* take_most_visits =
+      reinterpret_cast<int64_t (*)()>(module_symbol("cuda", "yoke_shim_take_most_visits"));
+  take_most_visits();
+  CHECK(evaluate(std::move(graph), test_device(), inputs).at("loss").to_doubles()[0] > 0);
+  return take_most_visits();
+}
+
+TEST_CASE("no thread of assignment or loss visits over 200 points") {
+  for (const std::string name : {"yolo11", "yolov7"}) {
+    const int64_t visits = most_visits(name);
+    MESSAGE(name, ": ", visits, " points");
+    CHECK(visits > 10);
+    CHECK(visits <= 200);
+  }
+}
+
+}  // namespace
+}  // namespace yoke
