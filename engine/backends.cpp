@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <hwy/targets.h>
 
+#include <cstdlib>
 #include <filesystem>
 
 #include "engine/plugins.h"
@@ -79,8 +80,11 @@ std::unique_ptr<Device> open_cpu(int threads, const std::string& target) {
 }
 
 std::unique_ptr<Device> open_gpu(int index) {
-  // Asked first, since loading NVIDIA's libraries takes 150 MiB, which a CPU run would have to do without.
-  require(dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL) != nullptr, "no NVIDIA driver is installed");
+  // Loading NVIDIA's libraries takes 150 MiB, which a CPU run would have to do without. So they are asked
+  // only where there is some sign of a GPU.
+  const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
+  require((visible != nullptr && *visible != 0) || dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL) != nullptr,
+          "no NVIDIA driver is installed");
   return open_device(cuda_module(), index);
 }
 

@@ -58,6 +58,9 @@ int capability_of(const cudaDeviceProp& properties) {
 }
 
 cudaDeviceProp usable_gpu(int index) {
+  int driver = 0;
+  YOKE_CHECK(cudaDriverGetVersion, &driver);
+  require(driver > 0, "no NVIDIA driver is installed");
   int count = 0;
   const cudaError_t status = cudaGetDeviceCount(&count);
   require(

@@ -56,10 +56,9 @@ struct MatchAnchorsKernel {
     Match* matches = launch.out<Match>().data;
     const auto size_ratio = static_cast<T>(op.size_ratio);
     const auto reach = static_cast<T>(op.reach);
-    // As a bool, it and the padding after it can look like a pointer to the shim.
-    const int repeats = static_cast<int>(op.repeats_on_grid_lines);
+    const bool repeats = op.repeats_on_grid_lines;
     launch.for_each(launch.output().type.rows(), [=] YOKE_KERNEL(int64_t slot) {
-      matches[slot] = match_slot(labels, static_cast<int>(slot), size_ratio, reach, repeats != 0);
+      matches[slot] = match_slot(labels, static_cast<int>(slot), size_ratio, reach, repeats);
     });
   }
 };

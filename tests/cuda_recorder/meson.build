@@ -17,5 +17,5 @@ test(
   args: [on_recorder, python.full_path(), files('test_recorded.py')],
   env: command_environment,
   suite: ['cuda', 'reference'],
-  depends: [recorder_module, shim_driver, command] + back_ends,
+  depends: [recorder_module, command] + back_ends,
 )

@@ -1,6 +1,5 @@
 sanitizers = ['-fsanitize=address,undefined', '-fno-sanitize-recover=all', '-fno-sanitize=vptr,null']
 
-shim_driver = shared_library('cuda', 'driver.cpp', soversion: '1', build_by_default: false)
 # The recorder uses these too.
 stand_in_libraries = static_library(
   'stand_in_libraries',
@@ -67,7 +66,7 @@ test(
   env: {'ASAN_OPTIONS': 'detect_leaks=0'},
 )
 
-needed = [shim_module, shim_driver, command] + back_ends
+needed = [shim_module, command] + back_ends
 foreach order, environment : {'forwards': {}, 'backwards': {'YOKE_SHIM_REVERSED': '1'}}
   test('ops ' + order, on_shim, args: op_tests, env: environment, suite: 'shim', depends: needed)
   test(

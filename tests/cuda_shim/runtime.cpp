@@ -121,10 +121,9 @@ void require_no_host_pointers(std::span<const std::byte> argument) {
   for (size_t offset = 0; offset + sizeof(void*) <= argument.size(); offset += sizeof(void*)) {
     uintptr_t word = 0;
     std::memcpy(&word, &argument[offset], sizeof(word));
-    // Heaps and stacks lie high. A low half that is a small int or a round float lies before stale padding,
-    // which GCC 12 fails to clear after a long array.
-    if (word < uintptr_t{0x5000} << 32 || static_cast<uint32_t>(word) < 1 << 16 || word % (1 << 16) == 0)
-      continue;
+    // Heaps and stacks lie high. A word that starts with a bool, a small int or a round float may end in
+    // stale padding, which GCC 12 fails to clear in a long array.
+    if (word < uintptr_t{0x5000} << 32 || word % 256 <= 1 || static_cast<uint32_t>(word) < 1 << 16) continue;
     auto* address = reinterpret_cast<std::byte*>(word);  // NOLINT(performance-no-int-to-ptr)
     const bool is_mapped = madvise(address - word % page, page, MADV_NORMAL) == 0;
     yoke::ensure(!is_mapped || holds(gpu().device, address, 0),

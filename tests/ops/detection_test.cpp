@@ -108,7 +108,7 @@ TEST_CASE("sim_ota over many tiles") {
   };
   // Crowded small boxes; sparse ones, of which many overlap no candidate; and so many classes that their cost
   // outweighs the overlap's.
-  for (const Case& sizes : {Case{3, 70, 3, 10}, Case{2, 12, 7, 40}, Case{150, 8, 3, 20}}) {
+  for (const Case& sizes : {Case{3, 70, 3, 10}, Case{2, 12, 7, 14}, Case{150, 8, 3, 20}}) {
     const Problem problem(sizes.classes, sizes.boxes, 0, sizes.zoom, sizes.largest_side);
     const PlainMatches expected = problem.sim_ota(problem.match_anchors(4, 0.5), problem.heads, 10);
     CHECK(std::ssize(expected) > sizes.boxes / 2);
