@@ -30,6 +30,7 @@ gloo = cpp.find_library('gloo', has_headers: 'gloo/allreduce.h')
 xxhash = dependency('libxxhash', include_type: 'system')
 cli11 = dependency('CLI11', include_type: 'system')
 zip = dependency('libzip', include_type: 'system')
+glib = dependency('glib-2.0', include_type: 'system')
 pango = dependency('pangoft2', include_type: 'system')
 cpp.has_header('protozero/pbf_writer.hpp', required: true)
 # Debian ships OpenCV's pkg-config file only with all of OpenCV, so the three modules are named here.
@@ -113,7 +114,7 @@ endif
 yoke_library = shared_library(
   'yoke',
   graph_sources + data_sources + train_sources + shipped_source,
-  dependencies: [engine, yaml, json, opencv, pango, zip, dependency('threads')] + data_dependencies,
+  dependencies: [engine, yaml, json, opencv, glib, pango, zip, dependency('threads')] + data_dependencies,
   kwargs: privately_installed,
 )
 yoke = declare_dependency(link_with: yoke_library, dependencies: [engine, yaml, json, opencv])

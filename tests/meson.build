@@ -94,7 +94,21 @@ add_test_setup('default', is_default: true, timeout_multiplier: 20)
 test('ops', op_tests, suite: 'cpu', depends: back_ends)
 test('units', unit_tests, suite: 'cpu', depends: back_ends)
 command_tests = {}
-foreach name : ['commands', 'datasets', 'manual', 'ranks', 'research', 'results', 'weights']
+foreach name : [
+  'command_cases',
+  'commands',
+  'datasets',
+  'joining',
+  'manual',
+  'onnx_runtime',
+  'other_weights',
+  'ranks',
+  'research',
+  'results',
+  'resuming',
+  'stored_files',
+  'weights',
+]
   command_tests += {name: files('cli' / 'test_@0@.py'.format(name))}
   test(
     name,
@@ -104,6 +118,9 @@ foreach name : ['commands', 'datasets', 'manual', 'ranks', 'research', 'results'
     suite: 'cpu',
     depends: [command, faulty_plugin] + back_ends,
   )
+endforeach
+foreach name : ['yolo11n', 'yolov8n']
+  test('parity 8.4.190 ' + name, parity, args: meson.current_source_dir() / 'reference/steps' / name, suite: 'cpu', depends: back_ends)
 endforeach
 test('includes', python, args: files('test_includes.py'), suite: 'cpu')
 

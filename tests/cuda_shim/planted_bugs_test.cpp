@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include <array>
-#include <cerrno>
 #include <cstdio>
 
 #include "engine/cuda/launch_kernel.cuh"
@@ -118,7 +117,9 @@ TEST_CASE("the host touching device memory") {
 }
 
 TEST_CASE("a kernel given a host pointer") {
-  check_caught("host pointer", [](const Bench& bench) { bench.launch(pass_along<true>, &errno); });
+  // The shim lets multiples of 256 pass, since they look like a bool before padding.
+  alignas(256) static std::array<int, 2> on_host;
+  check_caught("host pointer", [](const Bench& bench) { bench.launch(pass_along<true>, &on_host[1]); });
 }
 
 TEST_CASE("a launch past the limits") {

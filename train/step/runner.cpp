@@ -109,7 +109,7 @@ Runner::Runner(const Model& model, Device& device, RunPlan plan, StateDict start
 
 void Runner::start_on_gpu(RunPlan plan, bool replay) {
   Device& device = executor_.device();
-  for (size_t more_headroom = gpu_headroom;; more_headroom *= 2) {
+  for (size_t more_headroom = 2 * gpu_headroom;; more_headroom *= 2) {
     add_programs(plan);
     try {
       together([&] {
@@ -126,9 +126,8 @@ void Runner::start_on_gpu(RunPlan plan, bool replay) {
       });
       return;
     } catch (const RanShort& shortage) {
-      ensure(plan.plan_again && more_headroom <= most_headroom, "{} ran short of memory at start-up: {}",
-             device.name(), shortage.what());
-      say("Planning again with less memory, since a GPU ran short at start-up: {}.", shortage.what());
+      ensure(plan.plan_again && more_headroom <= most_headroom, "{}", shortage.what());
+      say("Planning again with less memory, since {}.", shortage.what());
     }
     executor_.clear();
     device.reserve_uploads(0);
@@ -152,7 +151,10 @@ void Runner::together(const std::function<void()>& work) const {
     // The other ranks' sums may need the work that is still queued.
     executor_.device().synchronize();
   }
-  if (division_.agree(shortage ? 1 : 0) > 0) throw RanShort(shortage.value_or("that of another rank"));
+  if (division_.agree(shortage ? 1 : 0) == 0) return;
+  throw RanShort(
+      shortage ? fmt::format("{} ran short of memory at start-up: {}", executor_.device().name(), *shortage)
+               : "another rank's GPU ran short of memory at start-up");
 }
 
 void Runner::add_programs(RunPlan& plan) {
