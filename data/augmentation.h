@@ -24,11 +24,11 @@ struct Augmentation {
   static constexpr int most_pasted = 20;
 
   /// The most images that one sample is made of, apart from pasted objects.
-  int sources() const { return mosaic == 0 ? 1 : (mosaic_of_9 == 0 ? 4 : 9) * (mixup == 0 ? 1 : 2); }
+  int sources() const { return (mosaic == 0 ? 1 : mosaic_of_9 == 0 ? 4 : 9) * (mixup == 0 ? 1 : 2); }
   /// For the last epochs, which end on whole images.
   Augmentation without_mosaic() const {
     Augmentation closed = *this;
-    closed.mosaic = closed.paste_in = 0;
+    closed.mosaic = closed.mixup = closed.paste_in = 0;
     return closed;
   }
   /// A bound on the boxes in `samples` different slots, if no such slots' own examples have over `own_boxes`.

@@ -3,15 +3,26 @@
 #include <algorithm>
 #include <numeric>
 #include <optional>
+#include <unordered_map>
 #include <unordered_set>
 
+#include "data/pixel_range.h"
 #include "data/read/coco_file.h"
 #include "data/read/label_finder.h"
+#include "data/read/relocations.h"
 #include "data/read/scan_cache.h"
 #include "data/read/text_lines.h"
+#include "data/warnings.h"
+#include "engine/io/console.h"
 
 namespace yoke {
 namespace {
+
+/// From this many images on, a split is refused if a tenth of them are unusable, and before that if most are.
+constexpr size_t large_split = 100;
+
+/// Which way round an image with an EXIF orientation was labelled.
+enum class Labelled { upright, as_shown, as_stored, either_way };
 
 /// An image on its way into a split.
 struct Candidate {
@@ -22,6 +33,7 @@ struct Candidate {
   size_t coco_image = 0;
 
   bool is_usable = false;
+  Labelled labelled = Labelled::upright;
   std::vector<std::string> warnings{};
   std::string refusal{};
 };
@@ -42,30 +54,53 @@ bool has_boxes(const std::string& path) {
   }
 }
 
-/// Labels are scaled to a resized image, but nothing tells which way round a turned one was labelled.
+Labelled frame_of_labels(ImageSize stated, const ImageFacts& image) {
+  if (image.orientation == 1 || stated.width == 0) return Labelled::upright;
+  if (image.orientation <= 4 || stated.width == stated.height || image.width == image.height)
+    return Labelled::either_way;
+  return (stated.width > stated.height) == (image.width > image.height) ? Labelled::as_shown
+                                                                        : Labelled::as_stored;
+}
+
+/// Labels are scaled to a resized image. If its pixels have been turned, nothing tells which way.
 void check_stated_size(ImageSize stated, Candidate& candidate, ImageSize actual) {
-  if (stated == actual) return;
   const std::string sizes = fmt::format("its labels are for {}x{} pixels, and it is shown as {}x{}",
                                         stated.width, stated.height, actual.width, actual.height);
-  require(stated != ImageSize{actual.height, actual.width}, "{}; they may be from before its EXIF rotation",
-          sizes);
+  if (candidate.labelled == Labelled::as_stored) std::swap(stated.width, stated.height);
+  if (stated == actual) return;
+  require(stated != ImageSize{actual.height, actual.width},
+          "{}; it has been turned, and has no EXIF orientation that tells which way", sizes);
   candidate.warnings.push_back(fmt::format("{}: labels scaled: {}", candidate.image, sizes));
+}
+
+void turn_labels(Example& example) {
+  LabelFrame& frame = example.label_frame;
+  frame.orientation = example.facts.orientation;
+  for (Label& label : example.labels) label = frame.to_shown(label);
+  for (Outline& outline : example.outlines) {
+    for (LabelFrame::Point& point : outline) point = frame.to_shown(point);
+  }
 }
 
 void read_candidate(Candidate& candidate, const ImageFacts& facts, const LabelScheme& scheme,
                     Example& example) {
   const ImageSize size{facts.width, facts.height};
   const std::vector<std::string>& files = candidate.label_files;
-  example = {candidate.image, size.width, size.height, {}, {}, facts.fingerprint};
-  LabelFile file = candidate.coco != nullptr
-                       ? candidate.coco->take_labels(candidate.coco_image, scheme, example)
-                   : files.empty() ? LabelFile()
-                                   : read_label_file(files[0], scheme, size);
+  LabelFile file = candidate.coco != nullptr ? candidate.coco->take_labels(candidate.coco_image, scheme, size)
+                   : files.empty()           ? LabelFile()
+                                             : read_label_file(files[0], scheme, size);
+  example = {
+      candidate.image, size.width, size.height,       {}, {}, facts.fingerprint, std::move(file.is_difficult),
+      facts,           {},         {file.stated_size}};
   candidate.warnings = std::move(file.warnings);
   // Training on it as a background would teach the model to miss its objects.
   require(!file.labels.empty() || candidate.warnings.empty(), "none of its labels is usable");
+  candidate.labelled = frame_of_labels(file.stated_size, facts);
   if (!file.labels.empty() && file.stated_size.width > 0)
     check_stated_size(file.stated_size, candidate, size);
+  if (facts.has_leftovers)
+    candidate.warnings.push_back(candidate.image +
+                                 ": it may be damaged: its data goes on after its last pixel");
   for (size_t i = 1; i < files.size(); ++i) {
     // XML beside text is what the text was converted from.
     const bool is_rival = extension_of(files[i]) == extension_of(files[0]) || file.labels.empty();
@@ -77,7 +112,6 @@ void read_candidate(Candidate& candidate, const ImageFacts& facts, const LabelSc
   example.labels.assign(file.labels.begin(), file.labels.end());
   example.outlines = std::move(file.outlines);
   for (size_t i = 0; scheme.is_merged && i < example.labels.size(); ++i) example.labels[i].class_id = 0;
-  for (size_t i = 0; scheme.is_merged && i < example.crowds.size(); ++i) example.crowds[i].class_id = 0;
   candidate.is_usable = true;
 }
 
@@ -89,9 +123,12 @@ class Scan {
   Split run() {
     const std::vector<DatasetFile::Source> sources = dataset_.sources(split_);
     cocos_.reserve(sources.size());
-    for (const DatasetFile::Source& source : sources)
+    for (const DatasetFile::Source& source : sources) {
+      if (source.is_repeated) warn_of_repeat(source.images);
       source.json.empty() ? add_images(source.images) : add_coco(source);
+    }
     require(!candidates_.empty(), "{} holds no images", dataset_.where(split_));
+    check_relocations(dataset_, split_, relocations_, threads_);
     LabelFinder finder(image_folders_, dataset_.root(), threads_);
     for (Candidate& candidate : candidates_) {
       if (candidate.coco == nullptr) candidate.label_files = finder.claim(candidate.image);
@@ -100,19 +137,28 @@ class Scan {
     report_strays(finder.strays(threads_));
     for (const std::string& list : finder.class_lists()) compare_names(list);
     if (count_boxes(examples_) == 0 && split_ != "test") refuse_empty();
+    check_skipped_share();
+    use_pixel_range(find_pixel_range(examples_), examples_);
     return std::move(examples_);
   }
 
   const std::vector<std::string>& warnings() const { return warnings_; }
 
  private:
+  void warn_of_repeat(const std::string& path) {
+    warnings_.push_back(path + ": used once: it is listed more than once");
+  }
+
+  std::vector<std::string> take_paths(FoundImages found) {
+    std::ranges::move(found.relocations, std::back_inserter(relocations_));
+    return std::move(found.paths);
+  }
+
   void add_images(const fs::path& source) {
-    const bool is_list = !is_folder(source);
-    if (!is_list) image_folders_.push_back(source);
-    for (std::string& image :
-         is_list ? images_listed_in(source, dataset_.root(), threads_) : images_under(source, threads_)) {
-      if (!listed_.insert(image).second) {
-        warnings_.push_back(image + ": used once: it is listed more than once");
+    if (is_folder(source)) image_folders_.push_back(source);
+    for (std::string& image : take_paths(images_in(source, dataset_.root(), threads_))) {
+      if (const auto [count, is_new] = listed_.try_emplace(image, 1); !is_new) {
+        if (++count->second == 2) warn_of_repeat(image);
         continue;
       }
       if (image_folders_.empty() || image_folders_.back() != folder_of(image))
@@ -123,14 +169,13 @@ class Scan {
 
   void add_coco(const DatasetFile::Source& source) {
     CocoFile& coco = cocos_.emplace_back(source.json);
-    std::vector<int64_t> ids = coco.match_categories(dataset_.scheme());
-    ids.resize(dataset_.names().size());
-    if (examples_.category_ids.empty()) examples_.category_ids = ids;
+    coco.match_categories(dataset_.scheme());
+    examples_.coco_files.push_back(source.json);
     warnings_.insert(warnings_.end(), coco.warnings.begin(), coco.warnings.end());
-    ImageLocator locator({source.images, source.json.parent_path(), dataset_.root()});
+    std::vector<std::string> paths = take_paths(coco.locate(source.images, dataset_.root()));
     int64_t crowds = 0;
     for (size_t i = 0; i < coco.images.size(); ++i) {
-      candidates_.push_back({locator.locate(coco.images[i].file_name), {}, &coco, i});
+      candidates_.push_back({std::move(paths[i]), {}, &coco, i});
       crowds += std::ranges::count(coco.images[i].annotations, true, &CocoFile::Annotation::is_crowd);
     }
     if (crowds > 0)
@@ -161,8 +206,41 @@ class Scan {
       if (!candidates_[i].refusal.empty()) throw InputError(candidates_[i].refusal);
       for (std::string& warning : candidates_[i].warnings) warnings_.push_back(std::move(warning));
       if (!candidates_[i].is_usable) examples_[i] = {};
+      if (candidates_[i].coco == nullptr) continue;
+      examples_[i].coco_file = static_cast<int>(candidates_[i].coco - cocos_.data());
+      examples_[i].coco_image = static_cast<int>(candidates_[i].coco_image);
     }
+    turn_stored_labels();
     std::erase_if(examples_, [](const Example& example) { return example.image.empty(); });
+  }
+
+  /// A size tells nothing about a photo that is square or upside down, so those follow the split's others.
+  void turn_stored_labels() {
+    const auto count = [&](Labelled way) {
+      return std::ranges::count(candidates_, way, &Candidate::labelled);
+    };
+    if (count(Labelled::as_stored) == 0) return;
+    const bool is_tools_habit = count(Labelled::as_shown) == 0;
+    int turned = 0;
+    for (size_t i = 0; i < candidates_.size(); ++i) {
+      const Labelled way = candidates_[i].labelled;
+      if (way != Labelled::as_stored && (way != Labelled::either_way || !is_tools_habit)) continue;
+      turn_labels(examples_[i]);
+      turned += candidates_[i].is_usable ? 1 : 0;
+    }
+    say("The labels of {} {} images were made before their EXIF rotation, and are turned with them.", turned,
+        split_);
+  }
+
+  /// What is left of a split that has lost this much is not what its owner means to train or score on.
+  void check_skipped_share() const {
+    const size_t all = candidates_.size();
+    const size_t skipped = all - examples_.size();
+    if (all >= large_split ? 10 * skipped < all : 2 * skipped <= all) return;
+    say_warnings(warnings_);
+    refuse("{}: {} of its {} images are unusable, such as {}; mend them, or take them out of the split",
+           dataset_.where(split_), skipped, all,
+           std::ranges::find(candidates_, false, &Candidate::is_usable)->image);
   }
 
   void report_strays(std::vector<std::string> strays) {
@@ -211,7 +289,8 @@ class Scan {
   const ThreadPool& threads_;
   std::vector<CocoFile> cocos_;
   std::vector<Candidate> candidates_;
-  std::unordered_set<std::string> listed_;
+  std::unordered_map<std::string, int> listed_;
+  std::vector<Relocation> relocations_;
   std::vector<std::string> image_folders_, warnings_;
   Split examples_;
 };
@@ -228,6 +307,12 @@ Split scan_split(const DatasetFile& dataset, const std::string& split, const Thr
     if (!earlier.contains(warning)) warnings.push_back(warning);
   }
   return examples;
+}
+
+int scan_threads(std::optional<size_t> memory_limit, int most) {
+  // A progressive JPEG of 24 megapixels takes up to 160 MiB, and the program needs room too.
+  constexpr size_t thread_bytes = 256 << 20;
+  return static_cast<int>(std::clamp<size_t>(memory_limit ? *memory_limit / thread_bytes : most, 1, most));
 }
 
 bool has_outlines(const Split& examples) {

@@ -1,10 +1,13 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "data/dataset_file.h"
 #include "data/labels.h"
+#include "data/read/image_facts.h"
+#include "data/read/label_frame.h"
 #include "engine/threads.h"
 
 namespace yoke {
@@ -17,26 +20,31 @@ struct Example {
   std::vector<Outline> outlines{};
   /// Equal for image files with the same bytes.
   uint64_t fingerprint = 0;
-
-  /// The rest is empty unless the labels are COCO JSON. The id is JSON text: a number, or a quoted string.
-  std::string coco_id{};
-  /// For each label, its annotation's area in pixels.
-  std::vector<float> areas{};
-  /// The boxes marked `iscrowd`, which are not among the labels.
-  std::vector<Label> crowds{};
+  /// Empty, or for each label whether Pascal VOC calls it difficult. It is then trained on but not scored.
+  std::vector<bool> is_difficult{};
+  ImageFacts facts{};
+  /// How it is read if it has 16 bits. All examples of a split have the same.
+  std::optional<PixelRange> pixel_range{};
+  /// What its label file measures in. `labels` and `outlines` are always those of the image as it is shown.
+  LabelFrame label_frame{};
+  /// Its place among the split's `coco_files` and among that file's images, or -1.
+  int coco_file = -1, coco_image = -1;
 };
 
 struct Split : std::vector<Example> {
   using std::vector<Example>::vector;
 
-  /// Empty unless the labels are COCO JSON: each class's category id, or -1 if the file does not have it.
-  std::vector<int64_t> category_ids;
+  std::vector<fs::path> coco_files;
 };
 
 /// Checks every image and reads every label of "train", "val" or "test". What is skipped is named in
-/// `warnings`. A split left without boxes is refused, unless it is "test", whose labels are often withheld.
+/// `warnings`. A split is refused if too many of its images are skipped, or if it is left without boxes and
+/// is not "test", whose labels are often withheld.
 Split scan_split(const DatasetFile& dataset, const std::string& split, const ThreadPool& threads,
                  std::vector<std::string>& warnings);
+
+/// How many of `most` threads can check large photos at once within a --memory-limit.
+int scan_threads(std::optional<size_t> memory_limit, int most);
 
 bool has_outlines(const Split& examples);
 int64_t count_boxes(const Split& examples);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <map>
 
 #include "data/read/coco_file.h"
 #include "data/read/folders.h"
@@ -61,6 +62,13 @@ DatasetFile::DatasetFile(const fs::path& path, bool single_class)
   if (file_.has("path"))
     root_ = under(without_dots(root_), written_path(file_.text(file_.at("path"), "'path'")));
   root_ = without_dots(root_);
+  if (file_.has("channels")) {
+    const YAML::Node channels = file_.at("channels");
+    require(file_.integer(channels, "'channels'", 1, 1 << 16) == 3,
+            "{}: 'channels' must be 3, since every model takes RGB; without the key, grey images are read as "
+            "that",
+            file_.where(channels));
+  }
   names_ = read_names();
   scheme_ = {static_cast<int>(names_.size()), {}, single_class, file_.has("kpt_shape")};
   for (int id = 0; id < scheme_.classes; ++id) scheme_.ids.emplace(trimmed(names_[id]), id);
@@ -138,11 +146,15 @@ std::vector<DatasetFile::Source> DatasetFile::sources(const std::string& split) 
   require(jsons.empty() || (jsons.size() == parts.size() && std::ranges::all_of(parts, is_folder)),
           "{} must name one folder of images for each file in {}", where(split), json_key);
   std::vector<Source> sources;
+  std::map<std::pair<fs::path, fs::path>, size_t> seen;
   for (size_t i = 0; i < parts.size(); ++i) {
     require(parts[i].extension() != ".json", "{} must name the images; give their COCO annotations as '{}'",
             where(split), json_key);
     const fs::path roboflow = parts[i] / "_annotations.coco.json";
-    sources.push_back({parts[i], !jsons.empty() ? jsons[i] : is_present(roboflow) ? roboflow : fs::path()});
+    const fs::path json = !jsons.empty() ? jsons[i] : is_present(roboflow) ? roboflow : fs::path();
+    const auto [earlier, is_new] = seen.try_emplace({parts[i], json}, sources.size());
+    if (is_new) sources.push_back({parts[i], json});
+    sources[earlier->second].is_repeated = !is_new;
   }
   return sources;
 }

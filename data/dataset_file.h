@@ -17,6 +17,8 @@ class DatasetFile {
     fs::path images;
     /// COCO annotations, or empty.
     fs::path json;
+    /// Whether the split names it more than once.
+    bool is_repeated = false;
   };
 
   /// `path` may also be the folder of data.yaml. With `single_class`, every object is of class 0.

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 #include <atomic>
-#include <cstdio>
+#include <numeric>
 
 #include "data/shared_memory.h"
 #include "engine/io/console.h"
@@ -43,7 +43,7 @@ ImageStore::ImageStore(const Split& examples, int side, bool validates)
       side_(side),
       validates_(validates),
       offsets_{examples.size() * sizes()},
-      is_reported_(examples.size()) {
+      is_lost_(examples.size()) {
   for (size_t entry = 0; entry < examples.size() * sizes(); ++entry) {
     const cv::Size size = stored_size(static_cast<int>(entry / sizes()), entry % sizes() == 1);
     offsets_.push_back(offsets_.back() + size_t{3} * size.width * (size.height + spare_rows(size.width)));
@@ -57,27 +57,54 @@ cv::Size ImageStore::stored_size(int index, bool halved) const {
   return halved ? cv::Size((size.width + 1) / 2, (size.height + 1) / 2) : size;
 }
 
-bool ImageStore::decode(int index, cv::Size whole, cv::Rect part, cv::Mat& pixels) const {
+// Validation keeps to the pixels that other trainers score on. A large image that is averaged down in two
+// steps gives nearly the same ones.
+cv::Size ImageStore::least_size(const Example& example, cv::Size whole) const {
+  if (!validates_) return whole;
+  return int64_t{example.width} * example.height > large_image_pixels ? whole * 2 : cv::Size();
+}
+
+size_t ImageStore::decoding_bytes(int workers) const {
+  std::vector<size_t> bytes(examples_.size());
+  for (int index = 0; index < std::ssize(bytes); ++index) {
+    const Example& example = examples_[index];
+    bytes[index] = yoke::decoding_bytes(example.facts, least_size(example, stored_size(index)));
+  }
+  if (bytes.empty()) return 0;
+  // Several mosaics can need the same image at once.
+  if (!validates_) return workers * std::ranges::max(bytes);
+  const auto end = bytes.begin() + std::min<ptrdiff_t>(workers, std::ssize(bytes));
+  std::ranges::nth_element(bytes, end, std::greater<>());
+  return std::accumulate(bytes.begin(), end, size_t{0});
+}
+
+void ImageStore::require_few_lost(size_t count, int example) const {
+  const size_t all = examples_.size();
+  if (count <= std::min(all / 2, std::max<size_t>(2, all / 1000))) return;
+  throw DatasetLost(fmt::format("{} images that were there at the start can no longer be read, such as {}",
+                                count, examples_[example].image.string()));
+}
+
+void ImageStore::decode(int index, cv::Size whole, cv::Rect part, cv::Mat& pixels) const {
   const Example& example = examples_[index];
   const cv::Rect2d needed(1.0 * part.x / whole.width, 1.0 * part.y / whole.height,
                           1.0 * part.width / whole.width, 1.0 * part.height / whole.height);
   cv::Mat image;
   try {
-    // Validation keeps to the pixels that other trainers score on.
-    image = read_image_part(example.image, {example.width, example.height}, validates_ ? cv::Size() : whole,
-                            needed);
+    if (is_lost(index)) refuse("{} can no longer be read", example.image.string());
+    image = read_image_part(example.image, example.pixel_range, {example.width, example.height},
+                            least_size(example, whole), needed);
   } catch (const InputError& error) {
-    if (std::atomic_ref(is_reported_[index]).exchange(1) == 0) {
-      say("Warning: an image that was there at the start is left blank: {}", error.what());
-    }
-    return false;
+    const bool is_new = std::atomic_ref(is_lost_[index]).exchange(1) == 0;
+    require_few_lost(std::atomic_ref(lost_) += is_new ? 1 : 0, index);
+    if (is_new) say("Warning: an image that was there at the start is left out: {}", error.what());
+    throw ImageLost(index, error.what());
   }
   if (image.size() != whole) {
     const bool averages = validates_ && whole.area() < image.size().area();
     cv::resize(cv::Mat(image), image, whole, 0, 0, averages ? cv::INTER_AREA : cv::INTER_LINEAR);
   }
   image(part).copyTo(pixels);
-  return true;
 }
 
 ImagePatch ImageStore::patch(int index, bool halved, const cv::Rect2d& needed) const {
@@ -88,8 +115,9 @@ ImagePatch ImageStore::patch(int index, bool halved, const cv::Rect2d& needed) c
     const std::atomic_ref state(cache_->data()[entry]);
     uint8_t found = state.load();
     if (found == absent && state.compare_exchange_strong(found, being_written)) {
-      state = found = decode(index, whole, {{}, whole}, pixels) ? ready : absent;
-      if (found == absent) return {};
+      // If this throws, the entry is never ready, and each later use fails as this one did.
+      decode(index, whole, {{}, whole}, pixels);
+      state = found = ready;
     }
     // Rather than wait for another thread or process, this one decodes its own copy.
     if (found == ready) return {pixels, {}, whole};
@@ -97,7 +125,8 @@ ImagePatch ImageStore::patch(int index, bool halved, const cv::Rect2d& needed) c
   const cv::Rect part = pixels_around(needed, whole);
   cv::Mat pixels =
       cv::Mat(part.height + spare_rows(part.width), part.width, CV_8UC3).rowRange(0, part.height);
-  return decode(index, whole, part, pixels) ? ImagePatch{pixels, part.tl(), whole} : ImagePatch{};
+  decode(index, whole, part, pixels);
+  return {pixels, part.tl(), whole};
 }
 
 }  // namespace yoke

@@ -2,7 +2,9 @@
 
 #include <opencv2/core/mat.hpp>
 
+#include <atomic>
 #include <memory>
+#include <stdexcept>
 #include <vector>
 
 #include "data/dataset.h"
@@ -26,6 +28,18 @@ struct ImagePatch {
   cv::Size whole;
 };
 
+/// One image that was there at the scan can no longer be read. Whoever catches this leaves the image out.
+struct ImageLost : std::runtime_error {
+  int example;
+
+  ImageLost(int index, const std::string& message) : std::runtime_error(message), example(index) {}
+};
+
+/// Too many have been lost to go on without them.
+struct DatasetLost : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
 /// A split's images, decoded for samples whose longer side is `side`.
 class ImageStore {
  public:
@@ -37,9 +51,14 @@ class ImageStore {
   int side() const { return side_; }
   cv::Size stored_size(int index, bool halved = false) const;
   /// At least `needed`, which is in fractions of the image. If the file can no longer be read, it warns once
-  /// and returns no pixels.
+  /// and throws ImageLost from then on, or DatasetLost.
   ImagePatch patch(int index, bool halved = false, const cv::Rect2d& needed = {0, 0, 1, 1}) const;
+  bool is_lost(int index) const { return std::atomic_ref(is_lost_[index]) != 0; }
+  /// Throws DatasetLost if that many are too many. `example` is one of them.
+  void require_few_lost(size_t count, int example) const;
 
+  /// The most that `workers` threads hold at once while they decode, beside the patches that they return.
+  size_t decoding_bytes(int workers) const;
   size_t cache_bytes() const { return offsets_.back(); }
   /// Keeps each image from its first use on, in memory of `cache_bytes()` that other processes with the same
   /// images may be filling too. The pixels are the same either way.
@@ -47,8 +66,10 @@ class ImageStore {
 
  private:
   int sizes() const { return validates_ ? 1 : 2; }
+  /// The size that an image may shrink to while it is decoded; empty if it may not.
+  cv::Size least_size(const Example& example, cv::Size whole) const;
   /// Into `pixels`, which has the size of `part`.
-  bool decode(int index, cv::Size whole, cv::Rect part, cv::Mat& pixels) const;
+  void decode(int index, cv::Size whole, cv::Rect part, cv::Mat& pixels) const;
 
   const Split& examples_;
   int side_;
@@ -56,7 +77,8 @@ class ImageStore {
   /// The cache has a byte of state for each size of each image, and then their pixels.
   std::vector<size_t> offsets_;
   std::shared_ptr<SharedMemory> cache_;
-  mutable std::vector<uint8_t> is_reported_;
+  mutable std::vector<uint8_t> is_lost_;
+  mutable size_t lost_ = 0;
 };
 
 }  // namespace yoke

@@ -8,13 +8,17 @@ data_sources = files(
   'image_weights.cpp',
   'images.cpp',
   'loader.cpp',
+  'pixel_range.cpp',
   'random_batch.cpp',
   'read/coco_file.cpp',
   'read/folders.cpp',
   'read/image_file.cpp',
   'read/image_structure.cpp',
+  'read/jpeg_decoder.cpp',
   'read/label_file.cpp',
   'read/label_finder.cpp',
+  'read/png_decoder.cpp',
+  'read/relocations.cpp',
   'read/scan_cache.cpp',
   'read/text_lines.cpp',
   'sampler.cpp',
@@ -25,6 +29,6 @@ data_sources = files(
   'warnings.cpp',
 )
 data_dependencies = [highway]
-foreach name : ['libjpeg', 'pugixml', 'RapidJSON', 'zlib']
+foreach name : ['libjpeg', 'libpng', 'pugixml', 'RapidJSON', 'zlib']
   data_dependencies += dependency(name, include_type: 'system')
 endforeach

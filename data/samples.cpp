@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <tuple>
 
 #include "data/draw/painting.h"
 #include "data/draw/scene.h"
@@ -56,6 +57,13 @@ TrainingSamples::TrainingSamples(const ImageStore& images, const Augmentation& a
   }
 }
 
+std::vector<ImageLayer> TrainingSamples::single(int source, cv::Size frame, Random& random,
+                                                std::vector<SampleBox>& boxes) const {
+  Scene scene(images_.examples(), images_.side(), frame);
+  scene.place_one(source);
+  return scene.warp(augmentation_, random, boxes);
+}
+
 std::vector<ImageLayer> TrainingSamples::mosaic(std::span<const int> sources, cv::Size frame, Random& random,
                                                 std::vector<SampleBox>& boxes) const {
   Scene scene(images_.examples(), images_.side(), frame);
@@ -68,7 +76,7 @@ std::vector<ImageLayer> TrainingSamples::mosaic(std::span<const int> sources, cv
   return scene.warp(augmentation_, random, boxes);
 }
 
-std::vector<ImageLayer> TrainingSamples::paste_in(cv::Size frame, Random& random,
+std::vector<ImageLayer> TrainingSamples::paste_in(std::span<const int> lost, cv::Size frame, Random& random,
                                                   std::vector<SampleBox>& boxes) const {
   static constexpr std::array<std::pair<double, int>, 5> tries_by_share{
       {{0.75, 2}, {0.5, 4}, {0.25, 4}, {0.125, 4}, {0.0625, Augmentation::most_pasted - 14}}};
@@ -79,6 +87,7 @@ std::vector<ImageLayer> TrainingSamples::paste_in(cv::Size frame, Random& random
     const auto is_hidden = [&](const SampleBox& box) { return hides(gap, box.area); };
     if (std::min(gap.width, gap.height) <= 20 * pixel || std::ranges::any_of(boxes, is_hidden)) return;
     const auto [index, label] = outlined_[random.below(static_cast<int>(outlined_.size()))];
+    if (std::ranges::count(lost, index) > 0) return;
     const Example& example = images_.examples()[index];
     const Polygon outline = to_polygon(example.outlines[label]);
     const cv::Rect2d cut = bounds_of(outline) & cv::Rect2d(0, 0, 1, 1);
@@ -92,7 +101,7 @@ std::vector<ImageLayer> TrainingSamples::paste_in(cv::Size frame, Random& random
     const cv::Matx33d to_frame(whole.width, 0, gap.x - cut.x * whole.width, 0, whole.height,
                                gap.y - cut.y * whole.height, 0, 0, 1);
     layers.push_back({index, to_frame, cut, {&example.outlines[label]}});
-    boxes.push_back({index, example.labels[label].class_id, area});
+    boxes.push_back({example.labels[label].class_id, area});
   };
   for (const auto& [share, tries] : tries_by_share) {
     for (int i = 0; i < tries; ++i) {
@@ -102,13 +111,40 @@ std::vector<ImageLayer> TrainingSamples::paste_in(cv::Size frame, Random& random
   return layers;
 }
 
+// The loss has room for the boxes of the lost image, so this is the one that comes closest without more.
+int TrainingSamples::stand_in_for(int example, std::span<const int> lost) const {
+  const Split& examples = images_.examples();
+  const auto distance = [&](int other) {
+    const int64_t more = std::ssize(examples[other].labels) - std::ssize(examples[example].labels);
+    return std::tuple(std::ranges::count(lost, other), more > 0, std::abs(more));
+  };
+  return std::ranges::min(
+      Random(seed_, "stand-in", epoch_, example).permutation(static_cast<int>(examples.size())), {},
+      distance);
+}
+
 std::vector<Label> TrainingSamples::render_one(int slot, cv::Mat& image) const {
+  // The store ends this, by giving up on a dataset that has lost several images.
+  for (std::vector<int> lost;;) {
+    try {
+      return render_without(lost, slot, image);
+    } catch (const ImageLost& image_lost) {
+      lost.push_back(image_lost.example);
+    }
+  }
+}
+
+std::vector<Label> TrainingSamples::render_without(std::span<const int> lost, int slot,
+                                                   cv::Mat& image) const {
   const Augmentation& a = augmentation_;
   const cv::Size frame = image.size();
   Random random(seed_, "sample", epoch_, slot);
   std::vector<int> sources{slot};
   for (const std::vector<int>& partner : partners_) sources.push_back(partner[slot]);
-  for (int& source : sources) source = draws_.empty() ? source : draws_[source];
+  for (int& source : sources) {
+    if (!draws_.empty()) source = draws_[source];
+    if (std::ranges::count(lost, source) > 0) source = stand_in_for(source, lost);
+  }
 
   Painting painting;
   std::vector<SampleBox> boxes;
@@ -119,12 +155,15 @@ std::vector<Label> TrainingSamples::render_one(int slot, cv::Mat& image) const {
       painting.mixed_share = random.symmetric_beta(a.mixup_shape);
     }
   } else {
-    Scene scene(images_.examples(), images_.side(), frame);
-    scene.place_one(sources[0]);
-    painting.layers = scene.warp(a, random, boxes);
+    painting.layers = single(sources[0], frame, random, boxes);
+    // Where there are mosaics, only those are blended, as in YOLOv5 and YOLOv7.
+    if (a.mosaic == 0 && a.mixup > 0 && random.chance(a.mixup)) {
+      painting.mixed = single(sources[1], frame, random, boxes);
+      painting.mixed_share = random.symmetric_beta(a.mixup_shape);
+    }
   }
   painting.gains = random_gains(a, random);
-  if (random.chance(a.paste_in) && !outlined_.empty()) painting.pasted = paste_in(frame, random, boxes);
+  if (random.chance(a.paste_in) && !outlined_.empty()) painting.pasted = paste_in(lost, frame, random, boxes);
 
   const double down = random.chance(a.flip_down) ? 1 : 0;
   const double across = random.chance(a.flip_across) ? 1 : 0;
@@ -133,14 +172,14 @@ std::vector<Label> TrainingSamples::render_one(int slot, cv::Mat& image) const {
   for (std::vector<ImageLayer>* layers : {&painting.layers, &painting.mixed, &painting.pasted}) {
     for (ImageLayer& layer : *layers) layer.to_frame = flip * layer.to_frame;
   }
-  const std::vector<int> unread = painting.paint(images_, image);
+  painting.paint(images_, image);
 
   std::vector<Label> labels;
   for (const SampleBox& box : boxes) {
     Label label = within({box.class_id, 0.5F, 0.5F, 1, 1}, box.area, frame);
     if (across > 0) label.x = 1 - label.x;
     if (down > 0) label.y = 1 - label.y;
-    if (std::ranges::count(unread, box.example) == 0) labels.push_back(label);
+    labels.push_back(label);
   }
   return labels;
 }
@@ -169,12 +208,20 @@ cv::Rect centred(cv::Size size, cv::Size frame) {
 std::vector<Label> render_plain(const ImageStore& images, int example, cv::Mat& image) {
   const ImagePatch source = images.patch(example);
   image.setTo(grey);
-  if (source.pixels.empty()) return {};
   const cv::Rect place = centred(source.whole, image.size());
   source.pixels.copyTo(image(place));
   std::vector<Label> labels = images.examples()[example].labels;
   for (Label& label : labels) label = within(label, place, image.size());
   return labels;
+}
+
+std::vector<Label> render_unless_lost(const ImageStore& images, int example, cv::Mat& image) {
+  try {
+    return render_plain(images, example, image);
+  } catch (const ImageLost&) {
+    image.setTo(grey);
+    return {};
+  }
 }
 
 }  // namespace yoke

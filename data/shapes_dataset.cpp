@@ -51,6 +51,14 @@ std::string draw_scene(cv::Mat& image, Random& random) {
   return labels;
 }
 
+/// Not `write_file`, whose wait for the disk would take longer than the drawing.
+void save(const fs::path& path, const std::string& contents) {
+  std::ofstream file(path, std::ios::binary);
+  file << contents;
+  file.close();
+  ensure(file.good(), "cannot write {}", path.string());
+}
+
 }  // namespace
 
 fs::path ShapesDataset::write(const fs::path& folder) const {
@@ -62,10 +70,10 @@ fs::path ShapesDataset::write(const fs::path& folder) const {
     for (int index = 0; index < count; ++index) {
       Random random(seed, split, 0, index);
       cv::Mat image(side, side, CV_8UC3);
-      std::ofstream labels(folder / "labels" / split / fmt::format("{:05}.txt", index));
-      labels << draw_scene(image, random) << std::flush;
-      ensure(labels && cv::imwrite(folder / "images" / split / fmt::format("{:05}.png", index), image),
-             "cannot write to {}", folder.string());
+      save(folder / "labels" / split / fmt::format("{:05}.txt", index), draw_scene(image, random));
+      std::vector<uint8_t> png;
+      cv::imencode(".png", image, png);
+      save(folder / "images" / split / fmt::format("{:05}.png", index), std::string(png.begin(), png.end()));
     }
   }
   write_file(folder / "data.yaml",

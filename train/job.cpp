@@ -147,8 +147,8 @@ Workload Job::workload(const Split& training, const Split& validation, int batch
                                                 samples);
                        }};
   workload.division = options_.division;
-  workload.validation =
-      Validator(model_, validation, validation_size(), batch_size, options_.division).pass();
+  const Validator validator(model_, validation, validation_size(), batch_size, options_.division);
+  workload.validation = validator.pass();
   const auto [width, height] = options_.image_shape;
   workload.loss = hyperparameters_.loss(
       model_, width > 0 ? static_cast<int>(std::sqrt(width * height)) : options_.image_size);
@@ -157,7 +157,9 @@ Workload Job::workload(const Split& training, const Split& validation, int batch
   workload.optimizer = optimizer();
   workload.loader_bytes =
       Reporter::memory_needed +
-      Loader::memory_needed(workload.largest_batch_bytes(), options_.workers, options_.image_size);
+      Loader::memory_needed(workload.largest_batch_bytes(), options_.workers, options_.image_size) +
+      std::max(ImageStore(training, options_.image_size, false).decoding_bytes(options_.workers),
+               validator.memory_needed(options_.workers));
   return workload;
 }
 

@@ -68,6 +68,8 @@ class Job {
   /// The example in each slot of an epoch; empty if each has its own.
   std::vector<int> draws(const Split& training, const std::vector<double>& class_aps, int epoch) const;
 
+  /// How the starting weights read 16-bit images.
+  const std::optional<PixelRange>& start_pixel_range() const { return start_pixel_range_; }
   /// Tells the starting weights from any others.
   uint64_t start_digest() const;
   /// Fresh weights, with those of the checkpoint where it has them, fitted to the data's classes and boxes if
@@ -94,6 +96,7 @@ class Job {
 
   JobOptions options_;
   std::optional<Checkpoint> checkpoint_;
+  std::optional<PixelRange> start_pixel_range_ = checkpoint_ ? checkpoint_->pixel_range : std::nullopt;
   Model model_;
   Hyperparameters hyperparameters_;
   std::vector<int> sizes_;

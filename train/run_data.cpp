@@ -2,6 +2,8 @@
 
 #include <fmt/ranges.h>
 
+#include "data/pixel_range.h"
+#include "data/statistics.h"
 #include "data/warnings.h"
 #include "engine/io/console.h"
 
@@ -25,18 +27,24 @@ std::string describe(const Split& examples) {
 // A machine's first rank goes first, with the others' cores too, and they then find the images in its cache.
 RunData RunData::read(const DatasetFile& dataset, const Job& job, Group& group) {
   const bool is_first = group.rank() == group.machine_ranks().front();
-  const ThreadPool workers(is_first ? 0 : std::max(core_count() / group.core_sharers(), 1));
+  const ThreadPool workers(scan_threads(job.options().memory_limit,
+                                        std::max(core_count() / (is_first ? 1 : group.core_sharers()), 1)));
   if (!is_first) group.barrier();
   std::vector<std::string> warnings;
   RunData data{dataset.names(), scan_split(dataset, "train", workers, warnings),
                scan_split(dataset, "val", workers, warnings)};
   if (is_first) group.barrier();
+  const std::optional<PixelRange> range =
+      job.options().continues ? job.start_pixel_range() : data.pixel_range();
+  for (Split* split : {&data.training, &data.validation}) use_pixel_range(range, *split);
+  std::ranges::move(find_leaks(data.training, data.validation), std::back_inserter(warnings));
   if (job.hyperparameters().copy_paste > 0 && !has_outlines(data.training)) {
     warnings.emplace_back("copy_paste has no effect: it needs labels that are polygons");
   }
   say_warnings(warnings);
   say("Read {} training images with {} boxes, and {} validation images with {}.", data.training.size(),
       count_boxes(data.training), data.validation.size(), count_boxes(data.validation));
+  say_pixel_range(range);
   return data;
 }
 

@@ -13,6 +13,8 @@ struct RunData {
 
   /// All ranks call this together.
   static RunData read(const DatasetFile& dataset, const Job& job, Group& group);
+  /// How 16-bit images are read, which the weights must store.
+  const std::optional<PixelRange>& pixel_range() const { return training.front().pixel_range; }
   /// What tells it from other data, by the names that a message would use.
   std::map<std::string, std::string> identity() const;
 };

@@ -184,7 +184,12 @@ class Trainer {
 
     bool is_last = epoch + 1 == options_.epochs;
     std::optional<ValidationResult> validation;
-    if (is_last || !options_.validate_last_only) validation = validate();
+    try {
+      if (is_last || !options_.validate_last_only) validation = validate();
+    } catch (const DatasetLost& error) {
+      prepare_to_stop(error, false);
+      save_and_stop(is_sound && bad_losses_ == 0);
+    }
     is_sound &= validation ? std::isfinite(validation->loss[0] + validation->loss[1] + validation->loss[2])
                            : bad_losses_ == 0;
     const bool is_patience_over =
@@ -226,8 +231,8 @@ class Trainer {
     const Stopwatch clock;
     ProgressBar bar;
     bool is_interrupted = false;
-    bool ranks_have_drifted = false;
-    loader_.for_each(own, render, [&](const BatchRequest& /*request*/, const Batch& batch) {
+    bool has_gradient = false;
+    const auto train_on = [&](const BatchRequest& /*request*/, const Batch& batch) {
       group_.pass_milestone();
       if (output_.reporter) output_.reporter->show_batch(batches_done(), batch);
       const BatchShape& whole = batches[progress_.batches_done++].shape;
@@ -235,7 +240,7 @@ class Trainer {
       last_settings_ = iteration.settings;
       auto loss = runner_.add_gradient(batch, whole, iteration.steps);
       if (iteration.steps) runner_.step(iteration.settings);
-      ranks_have_drifted = !iteration.steps;
+      has_gradient = !iteration.steps;
       updates_ += iteration.steps ? 1 : 0;
       trained_images_ += int64_t{whole.images} * (job_.options().quad ? 4 : 1);
       meter.add(std::move(loss));
@@ -254,10 +259,16 @@ class Trainer {
                              waiting_note(clock.seconds()), format_bytes(planned_bytes_), time_left()));
       }
       return !is_interrupted && bad_losses_ < lasting_bad_losses;
-    });
+    };
+    try {
+      loader_.for_each(own, render, train_on);
+    } catch (const DatasetLost& error) {
+      prepare_to_stop(error, has_gradient);
+      is_interrupted = true;
+    }
     meter.read(0);
     // A step has already done this. The mean of equal numbers rounds, so doing it twice would change them.
-    if (ranks_have_drifted) runner_.average_statistics();
+    if (has_gradient) runner_.average_statistics();
     device_.synchronize();
     progress_.loss_sums = group_.sum(meter.sums());
     if (group_.most(meter.take_non_finite() ? 1 : 0) > 0) bad_losses_ = std::max(bad_losses_, 1);
@@ -308,6 +319,17 @@ class Trainer {
                      job_.model().dtype() == DType::f16 ? ", or try --precision fp32" : "")});
   }
 
+  /// Returns if the run should be saved where it is, and otherwise ends it. One rank cannot save for the
+  /// others. A checkpoint holds no gradient, so only the last epoch's gives the weights of a run that never
+  /// stopped.
+  void prepare_to_stop(const DatasetLost& error, bool has_gradient) {
+    const bool has_checkpoint = progress_.epochs_done > 0 && !options_.save_last_only;
+    ensure(group_.size() == 1 && !options_.is_trial && !(has_gradient && has_checkpoint),
+           "{}. Restore them, and {}", error.what(),
+           has_checkpoint || options_.is_trial ? "go on with yoke train --resume" : "start again");
+    stop_reason_ = fmt::format("{}. Restore them. The run stopped", error.what());
+  }
+
   [[noreturn]] void save_and_stop(bool is_sound) {
     if (options_.is_trial) {
       group_.end(
@@ -316,7 +338,7 @@ class Trainer {
                   options_.location.project.filename().string()))});
     }
     std::string message =
-        fmt::format("interrupted in epoch {} after batch {} of {}", progress_.epochs_done + 1,
+        fmt::format("{} in epoch {} after batch {} of {}", stop_reason_, progress_.epochs_done + 1,
                     progress_.batches_done, sampler_.batches_per_epoch());
     if (is_sound && group_.rank() == 0) {
       output_.folder->save_text("results.csv", progress_.results);
@@ -349,8 +371,11 @@ class Trainer {
   }
 
   Checkpoint checkpoint() const {
-    return {job_.model().file().portable_source(), data_.names, job_.validation_size(),
-            progress_.epochs_done};
+    return {.definition = job_.model().file().portable_source(),
+            .names = data_.names,
+            .image_size = job_.validation_size(),
+            .epochs = progress_.epochs_done,
+            .pixel_range = data_.pixel_range()};
   }
   LazyTensors weights() const {
     return with_counters(runner_.averaged_weights(), job_.model(), batches_done());
@@ -436,6 +461,7 @@ class Trainer {
   int64_t first_batch_ = 0;
   int64_t dropped_steps_ = 0, updates_ = 0, bad_gradients_ = 0;
   int bad_losses_ = 0;
+  std::string stop_reason_ = "interrupted";
   int64_t trained_images_ = 0;
   double training_seconds_ = 0;
   fs::path folder_;

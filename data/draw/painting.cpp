@@ -36,8 +36,6 @@ class Brush {
     if (!layer.masks.empty()) draw_masks(layer, view);
   }
 
-  bool has_pixels() const { return !patch_.pixels.empty(); }
-
   void draw(int y, Row& row, Row& scratch) const {
     const cv::Range span = span_at(y);
     if (span.start >= span.end) return;
@@ -96,16 +94,12 @@ class Brush {
 
 }  // namespace
 
-std::vector<int> Painting::paint(const ImageStore& images, cv::Mat& image) const {
-  std::vector<int> unread;
+void Painting::paint(const ImageStore& images, cv::Mat& image) const {
   const auto brushes_for = [&](const std::vector<ImageLayer>& all) {
     std::vector<Brush> brushes;
     for (const ImageLayer& layer : all) {
       const LayerView view(layer, image.size());
-      if (view.visible().empty() || brushes.emplace_back(layer, view, images, image.size()).has_pixels())
-        continue;
-      brushes.pop_back();
-      unread.push_back(layer.example);
+      if (!view.visible().empty()) brushes.emplace_back(layer, view, images, image.size());
     }
     return brushes;
   };
@@ -127,7 +121,6 @@ std::vector<int> Painting::paint(const ImageStore& images, cv::Mat& image) const
     for (const Brush& brush : brushes[2]) brush.draw(y, row, scratch);
     pack_row(row.data(), image.cols, image.ptr(y));
   }
-  return unread;
 }
 
 }  // namespace yoke

@@ -20,9 +20,8 @@ struct Painting {
   /// These come after the change of colours.
   std::vector<ImageLayer> pasted;
 
-  /// Takes each row through all the steps while it is in cache, and decodes only what shows. Returns the
-  /// examples that could not be read.
-  std::vector<int> paint(const ImageStore& images, cv::Mat& image) const;
+  /// Takes each row through all the steps while it is in cache, and decodes only what shows.
+  void paint(const ImageStore& images, cv::Mat& image) const;
 };
 
 }  // namespace yoke

@@ -156,7 +156,7 @@ std::vector<ImageLayer> Scene::warp(const Augmentation& augmentation, Random& ra
     const double least_share = object.outline != nullptr && is_mosaic_ ? 0.01 : 0.1;
     if (thin > 2 * frame_scale_ && std::max(area.width, area.height) < augmentation.max_box_aspect * thin &&
         area.area() > least_share * object.area.area() * warp.zoom * warp.zoom) {
-      boxes.push_back({layers[object.layer].example, object.label.class_id, area});
+      boxes.push_back({object.label.class_id, area});
     }
   }
   return layers;

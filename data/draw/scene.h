@@ -12,7 +12,7 @@ namespace yoke {
 
 /// An object in a sample, in its pixels.
 struct SampleBox {
-  int example, class_id;
+  int class_id;
   cv::Rect2d area;
 };
 

@@ -120,7 +120,7 @@ class CocoReader : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, CocoRe
     if (depth_ > item_depth) {
       if (field_ == Field::bbox || field_ == Field::segmentation) numbers_.push_back(value);
     } else if (field_ == Field::area) {
-      item_.annotation.area = static_cast<float>(value);
+      item_.annotation.area = value;
     } else if (value == std::floor(value) && std::abs(value) < 0x1p62) {
       Int64(static_cast<int64_t>(value));
     }
@@ -299,27 +299,26 @@ std::vector<int64_t> CocoFile::match_categories(const LabelScheme& scheme) const
   return ids;
 }
 
-LabelFile CocoFile::take_labels(size_t image, const LabelScheme& scheme, Example& example) {
+FoundImages CocoFile::locate(const fs::path& folder, const fs::path& root) const {
+  ImageLocator locator({folder, fs::path(name).parent_path(), root});
+  FoundImages found;
+  for (const Image& image : images) locator.add(image.file_name, found);
+  return found;
+}
+
+LabelFile CocoFile::take_labels(size_t image, const LabelScheme& scheme, ImageSize actual) {
   LabelFile file;
-  const ImageSize stated = images[image].size;
-  const ImageSize size =
-      stated.width > 0 && stated.height > 0 ? stated : ImageSize{example.width, example.height};
-  file.stated_size = size;
-  example.coco_id = images[image].id;
+  ImageSize size = actual;
+  if (const ImageSize stated = images[image].size; stated.width > 0 && stated.height > 0)
+    size = file.stated_size = stated;
   for (Annotation& annotation : std::exchange(images[image].annotations, {})) {
     try {
       require(categories.contains(annotation.category), "it has no valid 'category_id'");
       const Label label = label_of(annotation, scheme.id_of(categories.at(annotation.category)), size);
-      if (annotation.is_crowd) {
-        example.crowds.push_back(label);
-        continue;
-      }
-      file.add(label, std::move(annotation.outline));
-      example.areas.push_back(
-          annotation.area.value_or(label.width * size.width * label.height * size.height));
+      if (!annotation.is_crowd) file.add(label, std::move(annotation.outline));
     } catch (const InputError& error) {
-      file.warnings.push_back(fmt::format("{}:{}: annotation {} of {} skipped: {}", name, annotation.line,
-                                          annotation.id, images[image].file_name, error.what()));
+      file.skip(name, fmt::format("{}:{}: annotation {} of {} skipped: {}", name, annotation.line,
+                                  annotation.id, images[image].file_name, error.what()));
     }
   }
   return file;

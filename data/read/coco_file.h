@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "data/dataset.h"
+#include "data/read/folders.h"
 #include "data/read/label_file.h"
 
 namespace yoke {
@@ -17,7 +17,7 @@ struct CocoFile {
     int64_t category = -1, id = -1;
     int line = 0;
     bool is_crowd = false;
-    std::optional<float> area;
+    std::optional<double> area;
     /// Left, top, width and height. This and the outline are in pixels.
     std::optional<std::array<double, 4>> box;
     Outline outline;
@@ -39,8 +39,10 @@ struct CocoFile {
 
   /// Refuses an annotation whose category the scheme lacks, and returns each class's category.
   std::vector<int64_t> match_categories(const LabelScheme& scheme) const;
-  /// Uses up the image's annotations. Fills in the COCO fields of `example`, whose size must be known.
-  LabelFile take_labels(size_t image, const LabelScheme& scheme, Example& example);
+  /// A path for each of `images`, which are in `folder`, beside this file or in the dataset's `root`.
+  FoundImages locate(const fs::path& folder, const fs::path& root) const;
+  /// Uses up the image's annotations, and leaves out crowds. `actual` stands in where the file has no size.
+  LabelFile take_labels(size_t image, const LabelScheme& scheme, ImageSize actual);
 };
 
 }  // namespace yoke

@@ -1,12 +1,19 @@
 #include "data/read/folders.h"
 
+#include <sys/stat.h>
+
 #include <algorithm>
 #include <array>
+#include <climits>
 #include <optional>
+#include <set>
 #include <unordered_map>
+#include <unordered_set>
+#include <utility>
 
 #include "data/read/text_lines.h"
 #include "engine/error.h"
+#include "engine/io/output_folder.h"
 
 namespace yoke {
 namespace {
@@ -19,6 +26,77 @@ bool leads_back(const fs::path& folder) {
   }
   return false;
 }
+
+/// The Python trainers and older versions of yoke keep no record of what they wrote.
+bool holds_only_results(const std::string& folder, const FolderContents& contents) {
+  static constexpr std::array<std::array<std::string_view, 2>, 6> signs{
+      {{"opt.yaml", "hyp.yaml"},
+       {"args.yaml", "results.csv"},
+       {"evolve.csv", "evolve.png"},
+       {"problems.txt", "samples.jpg"},
+       {"predictions.jpg", "val_labels.jpg"},
+       {"confusion_matrix.png", "val_batch0_pred.jpg"}}};
+  const auto has = [&](std::string_view name) { return std::ranges::count(contents.files, name) > 0; };
+  return folder.ends_with("/runs/detect") ||
+         std::ranges::any_of(signs, [&](const auto& names) { return std::ranges::all_of(names, has); });
+}
+
+/// Goes through the folders level by level. Links wait until no other folder is left, so that a folder keeps
+/// its own name, which its labels go by.
+class ImageWalk {
+ public:
+  ImageWalk(const std::string& root, const ThreadPool& threads) : root_(root), folders_{root} {
+    while (!folders_.empty() || !links_.empty())
+      read_level(std::exchange(folders_.empty() ? links_ : folders_, {}), threads);
+    std::erase_if(images, [&](const std::string& image) { return results_.contains(image); });
+    std::ranges::sort(images);
+  }
+
+  std::vector<std::string> images;
+
+ private:
+  struct Visit {
+    FileId id;
+    FolderContents contents;
+    std::vector<bool> is_link;
+    std::vector<fs::path> results;
+  };
+
+  Visit visit(const std::string& folder) const {
+    Visit found{id_of_file(folder), {}, {}, {}};
+    if (seen_.contains(found.id) || (folder != root_ && leads_back(folder))) return found;
+    found.contents = FolderContents(folder);
+    if (folder != root_) {
+      if (holds_only_results(folder, found.contents)) found.contents = {};
+      found.results = OutputRecord(folder).names();
+    }
+    for (const std::string& name : found.contents.folders)
+      found.is_link.push_back(is_symlink(fs::path(folder) / name));
+    return found;
+  }
+
+  void read_level(std::vector<std::string> level, const ThreadPool& threads) {
+    std::ranges::sort(level);
+    std::vector<Visit> visits(level.size());
+    threads.run(std::ssize(level),
+                [&](int64_t index, int /*thread*/) { visits[index] = visit(level[index]); });
+    for (size_t i = 0; i < level.size(); ++i) {
+      const auto& [id, contents, is_link, results] = visits[i];
+      if (!seen_.insert(id).second) continue;
+      for (const fs::path& name : results) results_.insert(level[i] / name);
+      for (size_t k = 0; k < is_link.size(); ++k)
+        (is_link[k] ? links_ : folders_).push_back(level[i] + '/' + contents.folders[k]);
+      for (const std::string& name : contents.files) {
+        if (is_image_name(name)) images.push_back(level[i] + '/' + name);
+      }
+    }
+  }
+
+  const std::string& root_;
+  std::vector<std::string> folders_, links_;
+  std::set<FileId> seen_;
+  std::unordered_set<std::string> results_;
+};
 
 /// Pascal VOC's lists lie in ImageSets/Main, and name the files of JPEGImages without their extensions.
 class VocIds {
@@ -54,6 +132,11 @@ bool is_present(const fs::path& path) {
 bool is_folder(const fs::path& path) {
   std::error_code unreachable;
   return is_directory(path, unreachable);
+}
+
+FileId id_of_file(const std::string& path) {
+  struct stat status {};
+  return stat(path.c_str(), &status) == 0 ? FileId(status.st_dev, status.st_ino) : FileId();
 }
 
 fs::path without_dots(const fs::path& path) {
@@ -108,27 +191,15 @@ FolderContents::FolderContents(const std::string& folder) {
 }
 
 std::vector<std::string> images_under(const std::string& folder, const ThreadPool& threads) {
-  std::vector<std::string> images;
-  for (std::vector<std::string> level{folder}, next; !level.empty(); level = std::move(next), next.clear()) {
-    std::vector<FolderContents> contents(level.size());
-    threads.run(std::ssize(level), [&](int64_t index, int /*thread*/) {
-      if (level[index] == folder || !leads_back(level[index])) contents[index] = FolderContents(level[index]);
-    });
-    for (size_t i = 0; i < level.size(); ++i) {
-      for (const std::string& name : contents[i].folders) next.push_back(level[i] + '/' + name);
-      for (const std::string& name : contents[i].files) {
-        if (is_image_name(name)) images.push_back(level[i] + '/' + name);
-      }
-    }
-  }
-  std::ranges::sort(images);
-  return images;
+  return ImageWalk(folder, threads).images;
 }
 
 /// The existing folders that `written` can mean with the fewest leading parts dropped.
-std::vector<std::string> ImageLocator::folders_for(const fs::path& written) const {
-  std::vector<std::string> folders;
+ImageLocator::Choices ImageLocator::choices_for(const fs::path& written) const {
+  Choices choices;
+  std::vector<std::string>& folders = choices.folders;
   for (auto first = written.begin(); folders.empty(); ++first) {
+    choices.drops_parts = first != written.begin();
     fs::path rest;
     for (auto part = first; part != written.end(); ++part) rest /= *part;
     for (const fs::path& base : bases_) {
@@ -137,36 +208,41 @@ std::vector<std::string> ImageLocator::folders_for(const fs::path& written) cons
     }
     if (first == written.end()) break;
   }
-  return folders;
+  return choices;
 }
 
-std::string ImageLocator::locate(std::string written) {
+void ImageLocator::add(std::string written, FoundImages& found) {
   std::ranges::replace(written, '\\', '/');
-  const auto [known, is_new] = folders_.try_emplace(std::string(folder_of(written)));
-  if (is_new) known->second = folders_for(known->first);
-  for (const std::string& folder : known->second) {
+  const auto [known, is_new] = choices_.try_emplace(std::string(folder_of(written)));
+  // No real path is that long, and the search takes time with the cube of the parts.
+  if (is_new && written.size() < PATH_MAX) known->second = choices_for(known->first);
+  const auto& [folders, drops_parts] = known->second;
+  for (const std::string& folder : folders) {
     std::string path = fmt::format("{}/{}", folder, name_of_file(written));
-    const bool is_as_written = known->second.size() == 1 && folder.ends_with(known->first);
-    if (is_as_written || is_present(path)) return path;
+    const bool is_only_reading = folders.size() == 1 && !drops_parts;
+    if (!is_only_reading && !is_present(path)) continue;
+    if (drops_parts || folder != folders.front()) found.relocations.push_back({std::move(written), path});
+    return found.paths.push_back(std::move(path));
   }
-  return without_dots(bases_.front() / written);
+  found.paths.push_back(without_dots(bases_.front() / written));
 }
 
-std::vector<std::string> images_listed_in(const fs::path& list, const fs::path& root,
-                                          const ThreadPool& threads) {
-  const std::string text = read_text(list);
-  ImageLocator locator({list.parent_path(), root});
+FoundImages images_in(const fs::path& source, const fs::path& root, const ThreadPool& threads) {
+  if (is_folder(source)) return {images_under(source, threads)};
+  const std::string text = read_text(source);
+  ImageLocator locator({source.parent_path(), root});
   std::optional<VocIds> ids;
-  std::vector<std::string> images;
-  for (std::string_view line : lines_of(text)) {
+  FoundImages found;
+  for (std::string_view rest = text; !rest.empty();) {
+    std::string_view line = take_line(rest);
     if (line.size() > 1 && line.starts_with('"') && line.ends_with('"'))
       line = line.substr(1, line.size() - 2);
     if (line.empty() || name_of_file(line).starts_with("._")) continue;
-    if (!is_image_name(line) && !ids) ids.emplace(list, root, threads);
+    if (!is_image_name(line) && !ids) ids.emplace(source, root, threads);
     const std::optional<std::string> by_id = ids ? ids->find(std::string(line)) : std::nullopt;
-    images.push_back(by_id ? *by_id : locator.locate(std::string(line)));
+    by_id ? found.paths.push_back(*by_id) : locator.add(std::string(line), found);
   }
-  return images;
+  return found;
 }
 
 }  // namespace yoke

@@ -13,6 +13,9 @@ namespace yoke {
 /// These are false for what cannot be reached.
 bool is_present(const fs::path& path);
 bool is_folder(const fs::path& path);
+/// The device and the inode, which all names of a file share; zeros if it cannot be reached.
+using FileId = std::pair<uint64_t, uint64_t>;
+FileId id_of_file(const std::string& path);
 /// Without "." and "..". Other links are not followed, since labels lie beside a linked folder of images.
 fs::path without_dots(const fs::path& path);
 
@@ -31,8 +34,20 @@ struct FolderContents {
   FolderContents() = default;
 };
 
-/// At any depth, in a fixed order.
+/// At any depth, in a fixed order. A folder that links lead to is read once. The results of yoke and of the
+/// Python trainers are left out, unless `folder` is the one that they were written to.
 std::vector<std::string> images_under(const std::string& folder, const ThreadPool& threads);
+
+/// An image that is not where its list says, and the one of that name which stands for it.
+struct Relocation {
+  std::string written, found;
+};
+
+struct FoundImages {
+  /// Where each image is, or else where it should be.
+  std::vector<std::string> paths;
+  std::vector<Relocation> relocations{};
+};
 
 /// Finds the images that a list names. Lists come from other machines and from archives that were unpacked
 /// under another name, so leading folders that do not exist here are dropped.
@@ -41,18 +56,21 @@ class ImageLocator {
   /// Relative paths are tried under each of `bases` in turn.
   explicit ImageLocator(std::vector<fs::path> bases) : bases_(std::move(bases)) {}
 
-  /// Where the image is, or else where it should be.
-  std::string locate(std::string written);
+  void add(std::string written, FoundImages& found);
 
  private:
-  std::vector<std::string> folders_for(const fs::path& written) const;
+  struct Choices {
+    std::vector<std::string> folders;
+    bool drops_parts = false;
+  };
+
+  Choices choices_for(const fs::path& written) const;
 
   std::vector<fs::path> bases_;
-  std::map<std::string, std::vector<std::string>> folders_;
+  std::map<std::string, Choices> choices_;
 };
 
-/// The images of a file that has a path, or a Pascal VOC id, on each line.
-std::vector<std::string> images_listed_in(const fs::path& list, const fs::path& root,
-                                          const ThreadPool& threads);
+/// The images under a folder, or of a file that has a path or a Pascal VOC id on each line.
+FoundImages images_in(const fs::path& source, const fs::path& root, const ThreadPool& threads);
 
 }  // namespace yoke

@@ -1,16 +1,29 @@
+// Decodes image files. A file that cannot be decoded is an InputError. Running out of memory is not, so that
+// callers which skip bad files do not skip good ones.
 #pragma once
 
 #include <opencv2/core/mat.hpp>
 
-#include "engine/io/files.h"
+#include <optional>
+
+#include "data/read/image_facts.h"
 
 namespace yoke {
 
-/// 8-bit BGR, turned as its EXIF orientation says. Refuses what cannot be decoded.
-cv::Mat read_image(const fs::path& path);
+/// Above a 4K frame. Such an image is worth shrinking while it is decoded, even if its pixels then round
+/// differently.
+constexpr int64_t large_image_pixels = 1 << 23;
 
-/// The same in RGB, for an image that must still be of `size`. A JPEG may come out smaller, down to `least`,
-/// and undefined outside `needed`, which is in fractions of the image. Within it, `needed` changes no pixel.
-cv::Mat read_image_part(const fs::path& path, cv::Size size, cv::Size least, const cv::Rect2d& needed);
+/// 8-bit BGR, turned as its EXIF orientation says. Without `range`, 16-bit samples keep their top eight bits.
+cv::Mat read_image(const fs::path& path, const std::optional<PixelRange>& range = {});
+
+/// The same in RGB, for an image that must still be of `size`. A JPEG or a large PNG may come out smaller,
+/// down to `least`. A JPEG may be undefined outside `needed`, which is in fractions of the image. Within it,
+/// `needed` changes no pixel.
+cv::Mat read_image_part(const fs::path& path, const std::optional<PixelRange>& range, cv::Size size,
+                        cv::Size least, const cv::Rect2d& needed);
+
+/// The most memory that `read_image_part` takes, with its result. An empty `least` gives `read_image`'s.
+size_t decoding_bytes(const ImageFacts& facts, cv::Size least);
 
 }  // namespace yoke

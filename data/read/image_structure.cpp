@@ -79,6 +79,8 @@ void walk_png(std::string_view bytes, ImageStructure& image) {
     if (chunk.starts_with("IHDR") && at == 8) {
       image.width = static_cast<int64_t>(number_at(chunk, 4, 4));
       image.height = static_cast<int64_t>(number_at(chunk, 8, 4));
+      image.is_deep = number_at(chunk, 12, 1) == 16;
+      image.is_interlaced = number_at(chunk, 16, 1) != 0;
     }
     if (chunk.starts_with("eXIf")) image.orientation = orientation_in(chunk.substr(4));
     has_pixels |= chunk.starts_with("IDAT");

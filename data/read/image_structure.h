@@ -16,6 +16,8 @@ struct ImageStructure {
   int orientation = 1;
   /// Whether every marker or checksum is as it should be, up to the end marker.
   bool is_sound = false;
+  /// Of a PNG: whether it has 16 bits a sample, and whether its rows come in several passes.
+  bool is_deep = false, is_interlaced = false;
 
   explicit ImageStructure(std::string_view bytes);
 };

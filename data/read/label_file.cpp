@@ -12,6 +12,10 @@ namespace {
 
 /// How far past the image's edge a coordinate may lie and still be taken as a fraction of it.
 constexpr double overshoot = 0.1;
+/// A million boxes.
+constexpr size_t max_file_bytes = 64 << 20;
+/// Of one image's labels.
+constexpr size_t most_warnings = 20, most_skipped = 10000;
 
 /// Spreadsheets quote fields, and in many languages write "0,5" between semicolons or tabs.
 void parse_fields(std::string_view line, std::vector<double>& numbers) {
@@ -106,19 +110,28 @@ void LabelFile::add(const Label& label, Outline outline) {
   outlines.back() = std::move(outline);
 }
 
+void LabelFile::skip(const std::string& name, std::string warning) {
+  if (++skipped_ > most_skipped)
+    refuse("{} has over {} bad labels, so it is not read; the first is {}", name, most_skipped, warnings[0]);
+  if (skipped_ > most_warnings)
+    warning = fmt::format("{}: {} more labels skipped: they are bad too", name, skipped_ - most_warnings);
+  warnings.resize(std::min(skipped_, most_warnings + 1));
+  warnings.back() = std::move(warning);
+}
+
 LabelFile read_yolo_labels(const fs::path& path, const LabelScheme& scheme) {
-  const std::string text = read_text(path);
+  const std::string text = read_text(path, max_file_bytes);
   LabelFile file;
   std::vector<double> numbers;
   int number = 0;
-  for (const std::string_view line : lines_of(text)) {
+  for (std::string_view rest = text; !rest.empty();) {
     ++number;
     try {
-      parse_fields(line, numbers);
+      parse_fields(take_line(rest), numbers);
       if (numbers.empty()) continue;
       add_line(numbers, scheme, file);
     } catch (const InputError& error) {
-      file.warnings.push_back(fmt::format("{}:{}: line skipped: {}", path.string(), number, error.what()));
+      file.skip(path, fmt::format("{}:{}: line skipped: {}", path.string(), number, error.what()));
       continue;
     }
     if (const int id = file.labels.back().class_id; id >= scheme.classes && !scheme.is_merged) {
@@ -131,7 +144,7 @@ LabelFile read_yolo_labels(const fs::path& path, const LabelScheme& scheme) {
 }
 
 LabelFile read_voc_labels(const fs::path& path, const LabelScheme& scheme, ImageSize image) {
-  const std::string text = read_text(path);
+  const std::string text = read_text(path, max_file_bytes);
   // Places are asked for in order, so the text is walked once.
   size_t counted = 0;
   int line = 1;
@@ -150,8 +163,8 @@ LabelFile read_voc_labels(const fs::path& path, const LabelScheme& scheme, Image
   if (!root) refuse("{}: this is not Pascal VOC, which starts with <annotation>", path.string());
 
   const pugi::xml_node size = root.child("size");
-  file.stated_size = {size.child("width").text().as_int(), size.child("height").text().as_int()};
-  if (file.stated_size.width <= 0 || file.stated_size.height <= 0) file.stated_size = image;
+  const ImageSize stated{size.child("width").text().as_int(), size.child("height").text().as_int()};
+  if (stated.width > 0 && stated.height > 0) image = file.stated_size = stated;
   for (const pugi::xml_node& object : root.children("object")) {
     const std::string_view name = object.child_value("name");
     const int id = scheme.id_of(name);
@@ -159,13 +172,17 @@ LabelFile read_voc_labels(const fs::path& path, const LabelScheme& scheme, Image
     try {
       require(id >= 0, "it has no <name>");
       const pugi::xml_node box = object.child("bndbox");
-      const Extent across = voc_extent(box, "xmin", "xmax", file.stated_size.width);
-      file.add(clipped_label(id, across, voc_extent(box, "ymin", "ymax", file.stated_size.height)));
+      const Extent across = voc_extent(box, "xmin", "xmax", image.width);
+      file.add(clipped_label(id, across, voc_extent(box, "ymin", "ymax", image.height)));
+      if (object.child("difficult").text().as_bool()) {
+        file.is_difficult.resize(file.labels.size());
+        file.is_difficult.back() = true;
+      }
     } catch (const InputError& error) {
-      file.warnings.push_back(
-          fmt::format("{}: object skipped: {}", place(object.offset_debug()), error.what()));
+      file.skip(path, fmt::format("{}: object skipped: {}", place(object.offset_debug()), error.what()));
     }
   }
+  if (!file.is_difficult.empty()) file.is_difficult.resize(file.labels.size());
   return file;
 }
 

@@ -46,16 +46,21 @@ class LabelFile {
  public:
   std::vector<Label> labels;
   std::vector<Outline> outlines;
-  /// One for each label that was dropped, by file and line.
-  std::vector<std::string> warnings;
-  /// The size of the image that pixel coordinates were measured on, if the file tells.
+  std::vector<bool> is_difficult;
+  /// The size of the image that pixel coordinates were measured on; zero unless the file tells.
   ImageSize stated_size;
 
   /// Refuses a repeat.
   void add(const Label& label, Outline outline = {});
+  /// Notes a label of the file `name` that is dropped. So many that the file must be something else are
+  /// refused.
+  void skip(const std::string& name, std::string warning);
+  /// The first of those, and then one that counts the rest.
+  std::vector<std::string> warnings;
 
  private:
   std::set<Label> seen_;
+  size_t skipped_ = 0;
 };
 
 /// Lines of "class x y width height", or of a class and a polygon.

@@ -15,6 +15,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
+static_assert(std::has_unique_object_representations_v<ImageFacts>);
+
 template <class Values>
 std::string_view bytes_of(const Values& values) {
   return {reinterpret_cast<const char*>(values.data()), values.size() * sizeof(values[0])};
@@ -37,7 +39,7 @@ void remove_old_files(const fs::path& folder) {
 
 // The first entry of a file holds the hash of the others.
 ScanCache::ScanCache(const std::string& name, size_t images)
-    : path_(cache_folder() / "scans" / fmt::format("{:016x}.v1", digest_of(name))), found_(images) {
+    : path_(cache_folder() / "scans" / fmt::format("{:016x}.v2", digest_of(name))), found_(images) {
   std::string bytes;
   try {
     bytes = read_file(path_, size_t{1} << 32);

@@ -27,8 +27,8 @@ std::optional<std::string> to_utf8(std::string text, const char* encoding) {
 
 }  // namespace
 
-std::string read_text(const fs::path& path) {
-  std::string text = read_file(path, size_t{1} << 30);
+std::string read_text(const fs::path& path, size_t max_bytes) {
+  std::string text = read_file(path, max_bytes);
   if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF"))
     text = to_utf8(text, "UTF-16").value_or(text);
   if (text.find('\0') != std::string::npos)
@@ -41,22 +41,27 @@ bool is_utf8(std::string_view text) {
   return to_utf8(std::string(text), "UTF-8").has_value();
 }
 
+std::string as_utf8(const std::string& text) {
+  return is_utf8(text) ? text : to_utf8(text, "ISO-8859-1").value_or("");
+}
+
 std::string_view trimmed(std::string_view text) {
   constexpr std::string_view blanks = " \t\r\n";
   text.remove_prefix(std::min(text.size(), text.find_first_not_of(blanks)));
   return text.substr(0, text.find_last_not_of(blanks) + 1);
 }
 
+std::string_view take_line(std::string_view& text) {
+  const std::string_view line(
+      text.begin(), std::ranges::find_if(text, [](char letter) { return letter == '\n' || letter == '\r'; }));
+  text.remove_prefix(line.size());
+  text.remove_prefix(text.starts_with("\r\n") ? 2 : std::min<size_t>(text.size(), 1));
+  return trimmed(line);
+}
+
 std::vector<std::string_view> lines_of(std::string_view text) {
   std::vector<std::string_view> lines;
-  while (!text.empty()) {
-    const std::string_view line(text.begin(), std::ranges::find_if(text, [](char letter) {
-                                  return letter == '\n' || letter == '\r';
-                                }));
-    text.remove_prefix(line.size());
-    text.remove_prefix(text.starts_with("\r\n") ? 2 : std::min<size_t>(text.size(), 1));
-    lines.push_back(trimmed(line));
-  }
+  while (!text.empty()) lines.push_back(take_line(text));
   return lines;
 }
 

@@ -9,11 +9,14 @@
 namespace yoke {
 
 /// A UTF-8 file, or a UTF-16 one with a byte-order mark, as UTF-8 without that mark.
-std::string read_text(const fs::path& path);
+std::string read_text(const fs::path& path, size_t max_bytes = size_t{1} << 30);
 bool is_utf8(std::string_view text);
+/// For a file's name in JSON or HTML. Bytes that are not UTF-8 are taken as Latin-1.
+std::string as_utf8(const std::string& text);
 
 std::string_view trimmed(std::string_view text);
-/// With any line endings, and without the blanks around each.
+/// Removes the first line, with any line ending, and returns it without the blanks around it.
+std::string_view take_line(std::string_view& text);
 std::vector<std::string_view> lines_of(std::string_view text);
 std::string lower_case(std::string_view text);
 

@@ -7,9 +7,27 @@
 namespace yoke {
 namespace {
 
+constexpr size_t max_file_bytes = 4 << 20;
+
 std::string describe(const YAML::Node& node) {
   if (node.IsScalar()) return "'" + node.Scalar() + "'";
   return node.IsSequence() ? "a list" : node.IsMap() ? "a mapping" : "nothing";
+}
+
+/// An alias costs a few bytes and stands for a whole value, so a small file can stand for more than fits in
+/// memory. Takes the length of `node`, written out, from `room`, and returns whether it fits.
+bool fits_expanded(const YAML::Node& node, int depth, int64_t& room) {
+  // A value that holds itself has no end.
+  constexpr int deepest = 500;
+  room -= 2 + (node.IsScalar() ? std::ssize(node.Scalar()) : 0);
+  if (room < 0 || depth > deepest) return false;
+  for (const auto& entry : node) {
+    const bool fits = node.IsMap() ? fits_expanded(entry.first, depth + 1, room) &&
+                                         fits_expanded(entry.second, depth + 1, room)
+                                   : fits_expanded(entry, depth + 1, room);
+    if (!fits) return false;
+  }
+  return true;
 }
 
 YAML::Node parse(const NamedText& source) {
@@ -32,7 +50,7 @@ YAML::Node parse(const NamedText& source) {
 }  // namespace
 
 NamedText NamedText::read(const fs::path& path) {
-  std::string text = read_file(path, size_t{4} << 20);
+  std::string text = read_file(path, max_file_bytes);
   // YAML ends a line at a lone carriage return, but yaml-cpp lets a comment run on over it. UTF-16 has zeros.
   const bool is_bytewise = text.find('\0') == std::string::npos;
   for (size_t i = 0; is_bytewise && i < text.size(); ++i) {
@@ -43,6 +61,10 @@ NamedText NamedText::read(const fs::path& path) {
 
 YamlFile::YamlFile(const NamedText& source) : name_(source.name), root_(parse(source)) {
   require(root_.IsMap(), "{}: expected lines of 'key: value', not {:?}", name_, source.text.substr(0, 40));
+  int64_t room = 2 * max_file_bytes;
+  require(fits_expanded(root_, 0, room),
+          "{}: with its aliases written out, it is larger than the limit of {}", name_,
+          format_bytes(2 * max_file_bytes));
   std::set<std::string> keys;
   for (const auto& entry : root_) {
     require(keys.insert(text(entry.first, "a key")).second, "{}: '{}' is given twice", where(entry.first),

@@ -13,7 +13,9 @@ SHARED = Path(os.environ.get("YOKE_SHARED", Path(__file__).resolve().parents[3] 
 CASES = [
     "attention-arguments",
     "attention-arguments-2",
+    "deep-grey",
     "empty-width-multiple",
+    "jpeg-damaged-inside",
 ]
 
 

@@ -5,13 +5,13 @@ import csv
 import json
 import shutil
 import signal
-import struct
 import tempfile
 import unittest
 from html.parser import HTMLParser
 from pathlib import Path
 
 from formats import read_events, read_onnx, read_safetensors_header
+from pictures import avi
 from test_commands import DEVICE, ON_GPU, SMALL_MODEL, TRAIN, CommandTest
 
 NAMES = ['<b id="x">&猫', "=1+1,قطة", "../up"]
@@ -51,21 +51,6 @@ class Page(HTMLParser):
         self.texts.append(text)
 
 
-def write_video(path, frames):
-    """An AVI of 48-pixel PNG frames."""
-
-    def chunk(name, data):
-        return name + struct.pack("<I", len(data)) + data + b"\0" * (len(data) % 2)
-
-    header = chunk(b"avih", struct.pack("<14I", 100000, 0, 0, 0, len(frames), 0, 1, 0, 48, 48, 0, 0, 0, 0))
-    stream = chunk(b"strh", b"vidsMPNG" + struct.pack("<12I", 0, 0, 0, 1, 10, 0, len(frames), 0, 0, 0, 0, 0))
-    stream += chunk(b"strf", struct.pack("<3I2H4s5I", 40, 48, 48, 1, 24, b"MPNG", 0, 0, 0, 0, 0))
-    movie = chunk(b"LIST", b"movi" + b"".join(chunk(b"00dc", frame) for frame in frames))
-    path.write_bytes(
-        chunk(b"RIFF", b"AVI " + chunk(b"LIST", b"hdrl" + header + chunk(b"LIST", b"strl" + stream)) + movie)
-    )
-
-
 class WithWeights(CommandTest):
     """Each test starts with a copy of one trained model, its run and its dataset."""
 
@@ -84,7 +69,9 @@ class WithWeights(CommandTest):
 
     def train(self):
         (self.folder / "small.yaml").write_text(SMALL_MODEL)
-        (self.folder / "hyp.yaml").write_text("lr0: 0.3\nobj: 20\ncls: 4\nmosaic: 0\nscale: 0.1\nhsv_s: 0\nhsv_v: 0")
+        (self.folder / "hyp.yaml").write_text(
+            "lr0: 0.3\nobj: 20\ncls: 4\nmosaic: 0\nmixup: 0\nscale: 0.1\nhsv_s: 0\nhsv_v: 0"
+        )
         self.result("shapes --output shapes --train-images 128 --val-images 6 --img 48")
         splits = "train: images/train\nval: images/val\n"
         (self.folder / "shapes/data.yaml").write_text(f"{splits}names: {json.dumps(NAMES, ensure_ascii=False)}")
@@ -240,7 +227,7 @@ class Detect(WithWeights):
 
     @unittest.skipIf(ON_GPU, "slow on the shim")
     def test_video(self):
-        write_video(self.folder / "clip.avi", [path.read_bytes() for path in self.images])
+        (self.folder / "clip.avi").write_bytes(avi([path.read_bytes() for path in self.images]))
         (self.folder / "clip_1.png").write_bytes(self.images[0].read_bytes())
         result = self.detect("--source clip.avi clip_1.png --vid-stride 2 --conf 0.01 --save-txt")
         if "built without" in self.said:

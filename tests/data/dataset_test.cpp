@@ -184,10 +184,7 @@ TEST_CASE("COCO JSON is read in any order, and its faults are named") {
   REQUIRE(examples.size() == 2);
   CHECK(examples[0].labels == two_labels);
   CHECK(examples[0].outlines == std::vector<Outline>{{{0.25F, 0.125F}, {0.75F, 0.125F}, {0.5F, 0.375F}}, {}});
-  CHECK(examples[0].areas == std::vector{11.5F, 16.0F});
-  CHECK(examples[0].crowds == std::vector<Label>{{1, 0.25F, 0.5F, 0.5F, 1}});
-  CHECK((examples[0].coco_id == "7" && examples[1].coco_id == "\"x\""));
-  CHECK(examples.category_ids == std::vector<int64_t>{9, 4});
+  CHECK((examples[1].coco_file == 0 && examples[1].coco_image == 1));
 
   for (const std::string box :
        {"[10, 2, 4]", "[NaN, 2, 4, 4]", "[10, 2, 0, 4]", "[0.1, 0.2, 0.4, 0.4]", "null"}) {
@@ -222,7 +219,8 @@ TEST_CASE("what a scan leaves out is named, and what cannot be trained on is ref
   dataset.write("images/broken.jpg", "not an image");
   dataset.add_image("images/garbled.png");
   dataset.write("labels/garbled.txt", std::string(9, '\0'));
-  CHECK(dataset.scan(yaml).size() == 1);
+  dataset.add_image("images/background.png");
+  CHECK(dataset.scan(yaml).size() == 2);
   dataset.check_warnings(
       {"broken.jpg", "garbled.txt", "good.txt: differs", "lost.txt", "orphan.txt", "classes.txt:1"});
 

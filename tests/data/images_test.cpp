@@ -70,6 +70,50 @@ TEST_CASE("damage is told from harmless oddities") {
   }
 }
 
+TEST_CASE("damage within a JPEG's data is found, and padding is not damage") {
+  const Scratch scratch;
+  cv::Mat smooth;
+  cv::resize(noise_image({8, 6}), smooth, {128, 96});
+  const std::string jpeg = encoded(".jpg", smooth);
+  const size_t end = jpeg.size() - 2;
+  check_refused([&] { inspect_image(scratch.write("bad.jpg", std::string(jpeg).erase(end - 900, 500))); },
+                {"bad.jpg", "damaged"});
+  CHECK(inspect_image(scratch.write("a.jpg", std::string(jpeg).insert(end, jpeg.substr(end - 900, 500))))
+            .has_leftovers);
+  for (const std::string& padding : {std::string("abc"), std::string(500, '\0')})
+    CHECK(!inspect_image(scratch.write("a.jpg", std::string(jpeg).insert(end, padding))).has_leftovers);
+}
+
+TEST_CASE("16-bit images are scaled from their range, in any format") {
+  const Scratch scratch;
+  cv::Mat grey = noise_image({40, 70}, CV_8U);
+  grey(cv::Rect(0, 0, 4, 4)) = 0;
+  grey(cv::Rect(20, 50, 4, 4)) = 255;
+  cv::Mat deep;
+  grey.convertTo(deep, CV_16U, 4, 30000);
+  cv::Mat expected;
+  cv::cvtColor(grey, expected, cv::COLOR_GRAY2BGR);
+  for (const char* extension : {".png", ".tif", ".pgm"}) {
+    const fs::path path = scratch.write("a.png", encoded(extension, deep));
+    const ImageFacts facts = inspect_image(path);
+    CHECK((facts.is_deep && facts.values == PixelRange{30000, 31020}));
+    CHECK(largest_difference(read_image(path, facts.values), expected) == 0);
+    CHECK(largest_difference(read_image(path), cv::imread(path)) == 0);
+  }
+}
+
+TEST_CASE("a large PNG shrinks while it is decoded") {
+  const Scratch scratch;
+  cv::Mat image;
+  cv::resize(noise_image({5, 4}), image, {3600, 2404});
+  const fs::path path = scratch.write("a.png", encoded(".png", image));
+  const cv::Mat small = read_image_part(path, {}, image.size(), {800, 500}, {0, 0, 1, 1});
+  cv::resize(image, image, {900, 601}, 0, 0, cv::INTER_AREA);
+  cv::cvtColor(image, image, cv::COLOR_BGR2RGB);
+  CHECK(largest_difference(small, image) == 0);
+  CHECK(decoding_bytes(inspect_image(path), {800, 500}) < file_size(path) + (4 << 20));
+}
+
 TEST_CASE("each EXIF orientation turns an image as OpenCV does") {
   const Scratch scratch;
   const std::string jpeg = encoded(".jpg", noise_image({24, 16}));
@@ -87,6 +131,13 @@ TEST_CASE("each EXIF orientation turns an image as OpenCV does") {
       const fs::path path = scratch.write("a.jpg", std::string(jpeg).insert(2, *exif));
       CHECK(largest_difference(read_image(path), cv::imread(path)) == 0);
       CHECK(inspect_image(path).width == (orientation > 4 ? 16 : 24));
+      // The centre of the stored pixel (5, 3) lands on the same colour.
+      const cv::Mat shown = read_image(path);
+      const LabelFrame frame{{24, 16}, orientation};
+      const LabelFrame::Point point = frame.to_shown(LabelFrame::Point{5.5F / 24, 3.5F / 16});
+      CHECK(shown.at<cv::Vec3b>(cvFloor(point[1] * shown.rows), cvFloor(point[0] * shown.cols)) ==
+            cv::imread(path, cv::IMREAD_COLOR | cv::IMREAD_IGNORE_ORIENTATION).at<cv::Vec3b>(3, 5));
+      CHECK(frame.from_shown(point)[0] == doctest::Approx(5.5 / 24));
     }
   }
 }

@@ -150,7 +150,7 @@ TEST_CASE("pasting adds objects only where there are polygons") {
   CHECK(boxes(true, {.mosaic = 1, .copy_paste = 1}) > boxes(true, {.mosaic = 1}) + 4);
 }
 
-TEST_CASE("validation and quads keep boxes on their objects, and a vanished image takes its boxes along") {
+TEST_CASE("validation and quads keep boxes on their objects, and another image stands in for a lost one") {
   const Rectangles data;
   const ImageStore plain(data.examples, side, true);
   const ImageStore images(data.examples, side, false);
@@ -174,8 +174,13 @@ TEST_CASE("validation and quads keep boxes on their objects, and a vanished imag
   CHECK((census.loose == 0 && census.slivers + census.strays == 0));
 
   fs::remove(data.examples[1].image);
-  CHECK(TrainingSamples(images, {}, 0, 0).render(1, image).empty());
-  CHECK(cv::countNonZero(image.reshape(1) != padding_grey) == 0);
+  const TrainingSamples samples(images, {}, 0, 0);
+  const std::vector<Label> stand_in = samples.render(1, image);
+  census.add(image, stand_in);
+  CHECK((stand_in.size() == 1 && census.loose == 0 && census.slivers + census.strays == 0));
+  CHECK_THROWS_AS(render_plain(plain, 1, image), ImageLost);
+  for (const Example& example : data.examples) fs::remove(example.image);
+  CHECK_THROWS_AS(samples.render(1, image), DatasetLost);
 }
 
 TEST_CASE("batches depend on neither the workers nor the cache, and keep within their bound on boxes") {

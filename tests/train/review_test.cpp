@@ -4,7 +4,9 @@
 
 #include "engine/io/quoting.h"
 #include "tests/support/testing.h"
+#include "train/detect/class_names.h"
 #include "train/detect/label_files.h"
+#include "train/detect/sources.h"
 #include "train/report/figure.h"
 #include "train/report/text.h"
 #include "train/score/coco_results.h"
@@ -45,15 +47,55 @@ TEST_CASE("COCO's metrics ignore detections in crowds, and size objects by their
 TEST_CASE("COCO's own images get its category ids in a results file") {
   const Scratch scratch;
   const Split examples{{"val2017/000042.jpg", 100, 100, {}}, {"val2017/a\"b.jpg", 100, 100, {}}};
-  CocoResults results(examples, 80);
+  CocoResults results(examples, {80});
   results.add(0, std::vector<Detection>{{{1, 2, 4, 8.5F}, 0.123456F, 79}});
   results.add(1, std::vector<Detection>{{{0, 0, 1, 1}, 0.5F, 11}});
-  results.save(scratch / "results.json");
-  CHECK(read_file(scratch / "results.json", 1000) == R"([
+  OutputFolder folder(scratch / "out");
+  results.save(folder, "best");
+  CHECK(read_file(scratch / "out/best_predictions.json", 1000) == R"([
 {"image_id": "a\"b", "category_id": 13, "bbox": [0, 0, 1, 1], "score": 0.5},
 {"image_id": 42, "category_id": 90, "bbox": [1, 2, 3, 6.5], "score": 0.12346}
 ]
 )");
+}
+
+TEST_CASE("a review sees one class of a box, and leaves out difficult objects") {
+  const NmsSettings scoring;
+  const Candidates candidates =
+      find_candidates(std::vector{25.0F, 50.0F, 50.0F, 100.0F, 1.0F, 0.9F, 0.5F}, 2, scoring);
+  CHECK(candidates.suppress(scoring).size() == 2);
+  Split examples{{"a", 100, 100, {{0, 0.25F, 0.5F, 0.5F, 1}, {1, 0.75F, 0.5F, 0.5F, 1}}}};
+  const Findings findings{{}, {candidates.suppress(review_settings(scoring))}};
+  CHECK(Review(examples, findings).confusion ==
+        decltype(Review::confusion){{{0, 0}, 1}, {{Review::background, 1}, 1}});
+  examples[0].is_difficult = {true, true};
+  CHECK(Review(examples, findings).confusion.empty());
+}
+
+TEST_CASE("classes match by name, or by number where they were only renamed") {
+  using Ids = std::vector<int>;
+  CHECK(ClassMatch({"a", "A", "Cat"}, {"cat", "A", "a"}).ids == Ids{2, 1, 0});
+  CHECK(ClassMatch({"crane", "x", "crane"}, {"crane", "crane"}).ids == Ids{0, -1, 1});
+  CHECK(ClassMatch({"car", "motorbike"}, {"car", "motorcycle"}).ids == Ids{0, 1});
+  CHECK(ClassMatch({"car", "bus"}, {"van", "car"}).ids == Ids{1, -1});
+  CHECK(ClassMatch({"0", "1"}, {"1", "2"}).ids == Ids{0, 1});
+  CHECK(ClassMatch({"0", "1", "2"}, {"0", "1"}).is_empty());
+}
+
+TEST_CASE("no part of a password is in a stream's name") {
+  for (const auto& [address, shown] :
+       std::vector<std::pair<std::string, std::string>>{{"me:pw@cam:554/live", "cam:554"},
+                                                        {"me:p@w@cam/live", "cam"},
+                                                        {"me:p/w@cam/live", "cam"},
+                                                        {"cam/user=me&password=pw", "cam"},
+                                                        {"cam?pw=a@b", "cam"},
+                                                        {"cam;pw", "cam"},
+                                                        {"[::1]:80/pw", "[::1]:80"},
+                                                        {"me:12/w@cam", "..."},
+                                                        {"me:p@w/x@cam", "..."},
+                                                        {"cam:80/?pw=a@b", "..."}}) {
+    CHECK(Source{"rtsp://" + address, Source::Kind::stream}.name() == "rtsp://" + shown);
+  }
 }
 
 TEST_CASE("repeated names are numbered around those that are taken") {

@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "data/loader.h"
+#include "data/pixel_range.h"
 #include "data/samples.h"
 #include "data/statistics.h"
 #include "data/warnings.h"
@@ -177,18 +178,20 @@ Json report_samples(TrainingFeed& feed, int count) {
           {"images_per_core_second", core_speed}};
 }
 
-fs::path write_check_files(const RunLocation& location, const CheckedDataset& data, const Job& job,
-                           const ThreadPool& workers) {
-  fs::path folder = location.create();
-  write_file(folder / "problems.txt",
-             fmt::format("{}{}", fmt::join(data.warnings, "\n"), data.warnings.empty() ? "" : "\n"));
+void write_check_files(OutputFolder& folder, const CheckedDataset& data, const Job& job,
+                       const ThreadPool& workers) {
+  for (const char* name : {"problems.txt", "labels.jpg", "samples.jpg"}) folder.require_free(name);
+  const auto save = [&](const char* name, const cv::Mat& image) {
+    folder.write(name, encode_picture(name, image));
+  };
+  folder.write("problems.txt",
+               fmt::format("{}{}", fmt::join(data.warnings, "\n"), data.warnings.empty() ? "" : "\n"));
   const std::vector<std::string> names = drawable_names(data.names);
   const std::vector<std::vector<Detection>> no_detections(data.training.size());
-  save_picture(folder / "labels.jpg", example_sheets(data.training, no_detections, names).labels);
+  save("labels.jpg", example_sheets(data.training, no_detections, names).labels);
   TrainingFeed(data.training, job, ImageCaching::none, workers).run(1, [&](const Batch& batch) {
-    save_picture(folder / "samples.jpg", batch_sheet(batch, names));
+    save("samples.jpg", batch_sheet(batch, names));
   });
-  return folder;
 }
 
 Json run(const CheckFlags& flags) {
@@ -201,6 +204,8 @@ Json run(const CheckFlags& flags) {
   CheckedDataset data{dataset.names(), {}, {}, {}};
   data.training = scan_split(dataset, "train", workers, data.warnings);
   data.validation = scan_split(dataset, "val", workers, data.warnings);
+  const std::optional<PixelRange> range = data.training.front().pixel_range;
+  use_pixel_range(range, data.validation);
   for (std::string& leak : find_leaks(data.training, data.validation))
     data.warnings.push_back(std::move(leak));
 
@@ -208,6 +213,8 @@ Json run(const CheckFlags& flags) {
   say("{:<6} {:>9} {:>12} {:>10} {:>17}", "split", "images", "backgrounds", "boxes", "most in an image");
   report_split("train", data.training, result);
   report_split("val", data.validation, result);
+  say_pixel_range(range);
+  if (range) result["pixel_range"] = *range;
   result["names"] = data.names;
   result["classes"] = report_classes(data);
   report_boxes(data, job, result);
@@ -219,15 +226,18 @@ Json run(const CheckFlags& flags) {
   say_warnings(data.warnings);
   result["warnings"] = data.warnings;
   say("Problems found: {}.", data.warnings.size());
+  std::unique_ptr<OutputFolder> folder;
   try {
-    const std::string folder = write_check_files(flags.location, data, job, workers);
-    say("See problems.txt, labels.jpg and samples.jpg in {}.", folder);
-    result["save_dir"] = folder;
-  } catch (const std::runtime_error& error) {
+    folder = flags.location.open();
+  } catch (const InputError& error) {
     // People run it from within a read-only dataset.
     if (flags.location.project != CheckFlags().location.project) throw;
     say("No pictures were written: {}. Name another folder with --project.", error.what());
+    return result;
   }
+  write_check_files(*folder, data, job, workers);
+  say("See problems.txt, labels.jpg and samples.jpg in {}.", folder->path().string());
+  result["save_dir"] = folder->path().string();
   return result;
 }
 

@@ -1,3 +1,4 @@
+#include "data/read/text_lines.h"
 #include "engine/io/console.h"
 #include "tools/yoke/commands.h"
 #include "tools/yoke/inference_flags.h"
@@ -13,7 +14,7 @@ struct DetectFlags {
 
 Json frame_entry(const FrameResult& result) {
   const auto rounded = [](double value, double steps) { return std::round(value * steps) / steps; };
-  Json entry{{"path", result.source.name()}};
+  Json entry{{"path", as_utf8(result.source.name())}};
   if (result.frame > 0) entry["frame"] = result.frame;
   entry["boxes"] = Json::array();
   for (const auto& [box, score, class_id] : result.detections) {
@@ -36,11 +37,15 @@ Json run(DetectFlags& flags, const CLI::App& command) {
   const DetectSummary summary = detect(flags.options, *device, [&](const FrameResult& result) {
     if (keeps_results) images.push_back(frame_entry(result));
   });
-  say("{} image{} in {:.2f} s on {}{}.{}", summary.frames, summary.frames == 1 ? "" : "s",
+  say("{} image{} in {:.2f} s on {}{}{}.{}", summary.frames, summary.frames == 1 ? "" : "s",
       stopwatch.seconds(), device->name(),
       summary.skipped.empty() ? "" : fmt::format("; {} could not be read", summary.skipped.size()),
+      summary.cut_off.empty() ? "" : fmt::format("; {} of the videos ended early", summary.cut_off.size()),
       summary.folder.empty() ? "" : " Results: " + summary.folder.string());
-  Json result{{"images", std::move(images)}, {"skipped", summary.skipped}};
+  Json result{{"images", std::move(images)}, {"skipped", Json::array()}, {"cut_off", Json::array()}};
+  for (const std::string& path : summary.skipped) result["skipped"].push_back(as_utf8(path));
+  for (const auto& [path, frames] : summary.cut_off)
+    result["cut_off"].push_back({{"path", as_utf8(path)}, {"frames", frames}});
   if (!summary.folder.empty()) result["save_dir"] = summary.folder.string();
   return result;
 }

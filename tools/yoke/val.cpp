@@ -76,8 +76,8 @@ Json compare_weights(const ValFlags& flags, Device& device) {
   options.location.project.clear();
   std::vector<std::optional<int>> sizes{options.image_size};
   if (flags.task == "speed") {
-    options.predictor.nms.confidence = 0.25F;
-    options.predictor.nms.iou = 0.45F;
+    options.predictor.nms.confidence = detect_defaults.confidence;
+    options.predictor.nms.iou = detect_defaults.iou;
   } else {
     sizes.clear();
     for (int size = 256; size <= options.image_size.value_or(1536); size += 128) sizes.emplace_back(size);

@@ -8,8 +8,7 @@
 namespace yoke {
 
 struct DetectOptions {
-  PredictorOptions predictor{
-      {}, {.confidence = 0.25F, .iou = 0.45F, .max_detections = 1000, .multi_label = false}};
+  PredictorOptions predictor{{}, detect_defaults};
   std::vector<std::string> sources;
   /// A data.yaml whose class names replace those of the weights.
   fs::path data;
@@ -38,6 +37,8 @@ struct DetectSummary {
   int64_t frames = 0;
   /// The sources that could not be read.
   std::vector<std::string> skipped = {};
+  /// The videos that end early, each with the number of frames that it gave.
+  std::vector<std::pair<std::string, int64_t>> cut_off = {};
 };
 
 /// Calls `use` for each image and frame, in order. An interrupt ends it early, with its files whole. Refuses

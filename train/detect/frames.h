@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "data/read/image_facts.h"
 #include "engine/threads.h"
 #include "train/detect/predictor.h"
 #include "train/detect/sources.h"
@@ -12,14 +13,16 @@ namespace yoke {
 /// An image, or a frame of a video, on its way through `detect`.
 struct Frame {
   const Source* source;
-  /// Null for an image. Its annotated copy is finished when the last frame lets go of it.
+  /// Null for an image.
   std::shared_ptr<Video> video = {};
-  /// From 1 in a video.
+  /// From 1 in a video. With a fault, how many frames came before it.
   int64_t number = 0;
   /// Why it could not be read, if so.
   std::string fault = {};
-  /// As read, in BGR, and as the network takes it, in RGB.
+  /// As read, in BGR, if the reader keeps it, and as the network takes it, in RGB.
   cv::Mat image = {}, input = {};
+  /// As read.
+  cv::Size size = {};
   Candidates candidates = {};
   std::vector<Detection> detections = {};
 
@@ -27,24 +30,32 @@ struct Frame {
   void place_detections();
 };
 
+/// Refuses one that cannot be opened.
+std::shared_ptr<Video> open_video(const Source& source);
+
 /// Reads the sources in order, and fits each frame into `limit` with the least padding that `size_step`
 /// allows.
 class FrameReader {
  public:
-  FrameReader(const std::vector<Source>& sources, cv::Size limit, int size_step, int video_stride)
-      : sources_(sources), limit_(limit), size_step_(size_step), video_stride_(video_stride) {}
+  struct Settings {
+    cv::Size limit;
+    int size_step, video_stride;
+    std::optional<PixelRange> pixel_range;
+    bool keeps_images;
+  };
 
-  /// As many as there are workers, or fewer; none at the end.
-  std::vector<Frame> next(const ThreadPool& workers);
+  FrameReader(const std::vector<Source>& sources, const Settings& settings);
+
+  /// At most `count`; none at the end.
+  std::vector<Frame> next(int count, const ThreadPool& workers);
 
  private:
-  /// Adds nothing at the end of a video.
+  /// Adds nothing at the end of a video that is whole.
   void add_video_frame(std::vector<Frame>& frames);
   cv::Mat letterboxed(const cv::Mat& image) const;
 
   const std::vector<Source>& sources_;
-  cv::Size limit_;
-  int size_step_, video_stride_;
+  Settings settings_;
   size_t position_ = 0;
   std::shared_ptr<Video> video_;
   int64_t frame_number_ = 0;

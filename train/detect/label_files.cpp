@@ -1,6 +1,5 @@
 #include "train/detect/label_files.h"
 
-#include <fstream>
 #include <map>
 #include <set>
 
@@ -20,18 +19,22 @@ std::vector<std::string> made_distinct(std::vector<std::string> stems) {
   return stems;
 }
 
-void save_labels(const fs::path& path, std::span<const Detection> detections, int width, int height,
-                 bool with_scores) {
-  if (detections.empty() && !exists(path)) return;
-  // Not `write_file`, whose wait for the disk would cost more than the detection.
-  std::ofstream file(path);
+fs::path label_file_name(const std::string& stem) {
+  return "labels/" + stem + ".txt";
+}
+
+void save_labels(OutputFolder& folder, const std::string& stem, std::span<const Detection> detections,
+                 int width, int height, bool with_scores) {
+  // An earlier run's file would pass for this one's.
+  if (detections.empty()) return folder.remove(label_file_name(stem));
+  std::string text;
   for (const auto& [box, score, class_id] : detections) {
-    file << fmt::format("{} {:g} {:g} {:g} {:g}", class_id, (box.left + box.right) / 2 / width,
+    text += fmt::format("{} {:g} {:g} {:g} {:g}", class_id, (box.left + box.right) / 2 / width,
                         (box.top + box.bottom) / 2 / height, (box.right - box.left) / width,
-                        (box.bottom - box.top) / height)
-         << (with_scores ? fmt::format(" {:g}\n", score) : "\n");
+                        (box.bottom - box.top) / height);
+    text += with_scores ? fmt::format(" {:g}\n", score) : "\n";
   }
-  ensure(file.flush().good(), "cannot write {}", path.string());
+  folder.write(label_file_name(stem), text);
 }
 
 }  // namespace yoke

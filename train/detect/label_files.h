@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "engine/io/files.h"
+#include "engine/io/output_folder.h"
 #include "train/detect/nms.h"
 
 namespace yoke {
@@ -11,8 +11,11 @@ namespace yoke {
 /// Makes each a different name, by numbering the repeats: a, a-2, a-3.
 std::vector<std::string> made_distinct(std::vector<std::string> stems);
 
-/// As a YOLO label file, optionally with a last column of scores. No detections make no new file.
-void save_labels(const fs::path& path, std::span<const Detection> detections, int width, int height,
-                 bool with_scores);
+/// Within a folder of results.
+fs::path label_file_name(const std::string& stem);
+
+/// As a YOLO label file, optionally with a last column of scores. No detections make no file.
+void save_labels(OutputFolder& folder, const std::string& stem, std::span<const Detection> detections,
+                 int width, int height, bool with_scores);
 
 }  // namespace yoke

@@ -1,52 +1,12 @@
 #include "train/detect/nms.h"
 
 #include <algorithm>
+#include <numeric>
 #include <tuple>
 
 #include "ops/detection/grid.h"
 
 namespace yoke {
-namespace {
-
-constexpr size_t max_candidates = 30000;
-
-struct Candidate {
-  float score;
-  int row, class_id;
-
-  bool operator<(const Candidate& other) const {
-    return std::tie(other.score, row, class_id) < std::tie(score, other.row, other.class_id);
-  }
-};
-
-std::vector<Candidate> find_candidates(std::span<const float> rows, int classes,
-                                       const NmsSettings& settings) {
-  const size_t width = first_class_logit + classes;
-  const bool by_objectness = classes == 1 && settings.one_class_scores_objectness;
-  std::vector<bool> is_wanted(classes, settings.classes.empty());
-  for (const int id : settings.classes) is_wanted.at(id) = true;
-  std::vector<Candidate> candidates;
-  for (size_t row = 0; row < rows.size() / width; ++row) {
-    const float objectness = rows[row * width + objectness_logit];
-    if (!(objectness > settings.confidence)) continue;
-    const auto probabilities = rows.subspan(row * width + first_class_logit, classes);
-    const int first = settings.multi_label
-                          ? 0
-                          : static_cast<int>(std::ranges::max_element(probabilities) - probabilities.begin());
-    for (int id = first; id < (settings.multi_label ? classes : first + 1); ++id) {
-      const float score = by_objectness ? objectness : objectness * probabilities[id];
-      if (score > settings.confidence && is_wanted[id])
-        candidates.push_back({score, static_cast<int>(row), id});
-    }
-  }
-  if (candidates.size() > max_candidates) {
-    std::nth_element(candidates.begin(), candidates.begin() + max_candidates, candidates.end());
-    candidates.resize(max_candidates);
-  }
-  return candidates;
-}
-
-}  // namespace
 
 float iou(const Corners& a, const Corners& b) {
   const float across = std::min(a.right, b.right) - std::max(a.left, b.left);
@@ -54,26 +14,80 @@ float iou(const Corners& a, const Corners& b) {
   return across > 0 && down > 0 ? across * down / (a.area() + b.area() - across * down) : 0;
 }
 
-std::vector<Detection> suppress(std::span<const float> rows, int classes, const NmsSettings& settings) {
+bool Candidates::Candidate::operator<(const Candidate& other) const {
+  return std::tie(other.detection.score, row, detection.class_id) <
+         std::tie(detection.score, other.row, other.detection.class_id);
+}
+
+void Candidates::keep_best(std::vector<Candidate>& candidates) {
+  if (candidates.size() <= most) return;
+  std::nth_element(candidates.begin(), candidates.begin() + most - 1, candidates.end());
+  candidates.resize(most);
+}
+
+void Candidates::add(std::span<const float> row, const Corners& box, std::span<const int> ids,
+                     const NmsSettings& settings) {
+  const float objectness = row[objectness_logit];
+  if (!(objectness > settings.confidence)) return;
+  const std::span<const float> probabilities = row.subspan(first_class_logit);
+  const bool by_objectness = probabilities.size() == 1 && settings.one_class_scores_objectness;
+  const size_t best = std::ranges::max_element(probabilities) - probabilities.begin();
+  const size_t end = settings.multi_label ? probabilities.size() : best + 1;
+  for (size_t id = settings.multi_label ? 0 : best; id < end; ++id) {
+    const float score = by_objectness ? objectness : objectness * probabilities[id];
+    if (!(score > settings.confidence) || score < floor_ || ids[id] < 0) continue;
+    candidates_.push_back({{box, score, ids[id]}, rows_, id == best});
+    if (candidates_.size() < 2 * most) continue;
+    keep_best(candidates_);
+    floor_ = candidates_.back().detection.score;
+  }
+  ++rows_;
+}
+
+std::vector<Detection> Candidates::suppress(const NmsSettings& settings) const {
+  std::vector<Candidate> candidates;
+  int classes = 0;
+  for (const Candidate& one : candidates_) {
+    if (one.detection.score <= settings.confidence || !(settings.multi_label || one.is_best_class)) continue;
+    candidates.push_back(one);
+    classes = std::max(classes, one.detection.class_id + 1);
+  }
+  keep_best(candidates);
   std::vector<Detection> kept;
   std::vector<std::vector<Corners>> rivals(settings.agnostic ? 1 : classes);
-  std::vector<Candidate> candidates = find_candidates(rows, classes, settings);
   // A heap, since most candidates are never reached.
   const auto is_worse = [](const Candidate& a, const Candidate& b) { return b < a; };
   std::ranges::make_heap(candidates, is_worse);
   for (; !candidates.empty() && std::ssize(kept) < settings.max_detections; candidates.pop_back()) {
     std::ranges::pop_heap(candidates, is_worse);
-    const Candidate& candidate = candidates.back();
-    const float* row = &rows[static_cast<size_t>(candidate.row) * (first_class_logit + classes)];
-    const Corners box = Corners::around(row[0], row[1], row[2], row[3]);
-    std::vector<Corners>& better = rivals[settings.agnostic ? 0 : candidate.class_id];
-    if (std::ranges::any_of(better, [&](const Corners& other) { return iou(other, box) > settings.iou; })) {
+    const Detection& found = candidates.back().detection;
+    std::vector<Corners>& better = rivals[settings.agnostic ? 0 : found.class_id];
+    if (std::ranges::any_of(better,
+                            [&](const Corners& other) { return iou(other, found.box) > settings.iou; })) {
       continue;
     }
-    better.push_back(box);
-    kept.push_back({box, candidate.score, candidate.class_id});
+    better.push_back(found.box);
+    kept.push_back(found);
   }
   return kept;
+}
+
+std::vector<int> kept_ids(int classes, const NmsSettings& settings) {
+  std::vector<int> ids(classes, -1);
+  if (settings.classes.empty()) std::iota(ids.begin(), ids.end(), 0);
+  for (const int id : settings.classes) ids.at(id) = id;
+  return ids;
+}
+
+Candidates find_candidates(std::span<const float> rows, int classes, const NmsSettings& settings) {
+  const std::vector<int> ids = kept_ids(classes, settings);
+  const size_t width = first_class_logit + classes;
+  Candidates candidates;
+  for (size_t at = 0; at < rows.size(); at += width) {
+    const std::span<const float> row = rows.subspan(at, width);
+    candidates.add(row, Corners::around(row[0], row[1], row[2], row[3]), ids, settings);
+  }
+  return candidates;
 }
 
 }  // namespace yoke

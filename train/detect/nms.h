@@ -37,8 +37,51 @@ struct NmsSettings {
   std::vector<int> classes = {};
 };
 
-/// Non-maximum suppression, on rows of centre, size, objectness and class probabilities.
-/// The result is in order of falling score.
-std::vector<Detection> suppress(std::span<const float> rows, int classes, const NmsSettings& settings);
+inline const NmsSettings detect_defaults{
+    .confidence = 0.25F, .iou = 0.45F, .max_detections = 1000, .multi_label = false};
+
+/// The boxes and classes of one image that pass the confidence threshold. Only the best are kept, so its size
+/// does not depend on the number of classes.
+class Candidates {
+ public:
+  static constexpr size_t most = 30000;
+  /// With the copy that `suppress` sorts.
+  static constexpr size_t memory_needed = 4 * most * 32;
+
+  /// `row` is a centre, a size, the objectness and the class probabilities, and `box` is where it belongs.
+  /// `ids` gives each of its classes the number to report, or -1 to drop it.
+  void add(std::span<const float> row, const Corners& box, std::span<const int> ids,
+           const NmsSettings& settings);
+  /// Non-maximum suppression, with the settings of `add` or stricter ones. The result is in order of falling
+  /// score.
+  std::vector<Detection> suppress(const NmsSettings& settings) const;
+
+ private:
+  struct Candidate {
+    Detection detection;
+    int row;
+    bool is_best_class;
+
+    /// The better one comes first.
+    bool operator<(const Candidate& other) const;
+  };
+
+  static void keep_best(std::vector<Candidate>& candidates);
+
+  std::vector<Candidate> candidates_;
+  int rows_ = 0;
+  /// No lower score is among the best.
+  float floor_ = 0;
+};
+
+/// For `Candidates::add`: the classes' own numbers, and -1 for those that `settings` leaves out.
+std::vector<int> kept_ids(int classes, const NmsSettings& settings);
+
+/// Of all of a network's rows for one image.
+Candidates find_candidates(std::span<const float> rows, int classes, const NmsSettings& settings);
+inline std::vector<Detection> suppress(std::span<const float> rows, int classes,
+                                       const NmsSettings& settings) {
+  return find_candidates(rows, classes, settings).suppress(settings);
+}
 
 }  // namespace yoke

@@ -7,9 +7,11 @@
 #include <cmath>
 
 #include "data/images.h"
+#include "engine/host_memory.h"
 #include "engine/io/console.h"
 #include "graph/fusing.h"
 #include "ops/candidates/op.h"
+#include "train/detect/class_names.h"
 #include "train/step/budget.h"
 #include "train/step/self_check.h"
 
@@ -19,6 +21,8 @@ struct Predictor::Network {
   Checkpoint checkpoint;
   Model model;
   Bindings state = {};
+  /// The number that each of its classes is reported under, or -1.
+  std::vector<int> ids = {};
   std::map<BatchShape, const Program*> programs = {};
 
   Network(const fs::path& path, const ModelChoice& choice, DType dtype)
@@ -68,9 +72,11 @@ struct Predictor::View {
     return result;
   }
 
-  void restore(std::span<float> row, int width) const {
-    for (float& value : row.first(4)) value /= static_cast<float>(scale);
-    if (mirrored) row[0] = static_cast<float>(width) - row[0];
+  /// A row's box in the image, which is `width` wide.
+  Corners box_of(std::span<const float> row, int width) const {
+    const auto back = [&](int column) { return row[column] / static_cast<float>(scale); };
+    return Corners::around(mirrored ? static_cast<float>(width) - back(0) : back(0), back(1), back(2),
+                           back(3));
   }
 };
 
@@ -85,8 +91,7 @@ Predictor::Predictor(PredictorOptions options, Device& device)
     Network& network = *networks_.emplace_back(std::make_unique<Network>(path, options_.model, dtype));
     checkpoints.push_back(&network.checkpoint);
     require_feedable(network.model);
-    require(network.checkpoint.names.size() == names().size(), "--weights: {} has {} classes, but {} has {}",
-            path.string(), network.checkpoint.names.size(), options_.weights[0].string(), names().size());
+    join_ensemble(network, path);
     const int side = network.model.size_step();
     FoldedGraph smallest = network.graph_for({1, side, side}, device);
     network.state = upload_all(std::move(smallest.state), device);
@@ -96,12 +101,41 @@ Predictor::Predictor(PredictorOptions options, Device& device)
   require_exact_models(checkpoints, options_.model);
   options_.nms.one_class_scores_objectness = networks_.at(0)->model.dialect().one_class_scores_objectness;
   arena_limit_ = budget.limit - std::min(fixed, budget.limit);
+  for (const int id : options_.nms.classes)
+    require(id < std::ssize(names_), "--classes: the weights have classes 0 to {}, and not {}",
+            names_.size() - 1, id);
+  renumber(kept_ids(static_cast<int>(names_.size()), options_.nms));
+}
+
+void Predictor::join_ensemble(Network& network, const fs::path& path) {
+  const std::vector<std::string>& own = network.checkpoint.names;
+  const std::string first = options_.weights[0];
+  const ClassMatch match(own, names_);
+  require(names_.empty() || !match.is_empty(), "--weights: {} has none of the classes of {}", path.string(),
+          first);
+  require(
+      network.checkpoint.pixel_range == pixel_range(),
+      "--weights: {} and {} were trained on different ranges of 16-bit values, so they cannot share images",
+      path.string(), first);
+  if (!match.renaming.empty()) say("Warning: {} and {}: {}", path.string(), first, match.renaming);
+  network.ids = match.ids;
+  for (size_t id = 0; id < own.size(); ++id) {
+    if (network.ids[id] >= 0) continue;
+    network.ids[id] = static_cast<int>(names_.size());
+    names_.push_back(own[id]);
+  }
+}
+
+void Predictor::renumber(std::span<const int> ids) {
+  for (const auto& network : networks_) {
+    for (int& id : network->ids) id = id < 0 ? id : ids[id];
+  }
 }
 
 Predictor::~Predictor() = default;
 
-const std::vector<std::string>& Predictor::names() const {
-  return networks_.at(0)->checkpoint.names;
+const std::optional<PixelRange>& Predictor::pixel_range() const {
+  return networks_.at(0)->checkpoint.pixel_range;
 }
 
 int Predictor::image_size() const {
@@ -120,26 +154,48 @@ int Predictor::usable_size(int size) const {
   return yoke::usable_size(size, coarsest().model);
 }
 
+Plan Predictor::plan_for(const Network& network, const BatchShape& shape, size_t room) const {
+  Graph graph = network.graph_for(shape, executor_.device()).graph;
+  // A CPU reads the predictions where they lie.
+  if (!device().is_host()) {
+    const Values kept = graph.add(KeepCandidates{objectness_logit, options_.nms.confidence},
+                                  {{&graph, graph.outputs().at("predictions")}});
+    graph.output("candidates", kept[0]);
+    graph.output("counts", kept[1]);
+  }
+  Plan plan = make_plan(std::move(graph), executor_.device(), {.arena_limit = room});
+  require(
+      shape.images > 1 || plan.arena_bytes <= room,
+      "one image of {}x{} needs {} beside the program and the weights, and {} is left; lower --img-size{}",
+      shape.width, shape.height, format_bytes(plan.arena_bytes), format_bytes(room),
+      options_.memory_limit ? " or raise --memory-limit" : "");
+  return plan;
+}
+
+size_t Predictor::host_room(const BatchShape& largest) {
+  const size_t limit = options_.memory_limit.value();
+  require(peak_resident_bytes() <= limit, "reading the weights and the images takes {}; raise --memory-limit",
+          format_bytes(peak_resident_bytes()));
+  release_freed_memory();
+  // The code that has not run yet, the threads' stacks, and a plan for each shape.
+  constexpr size_t running_bytes = 16 << 20;
+  const size_t views_bytes = options_.augment ? 2 * largest.bytes() : 0;
+  arena_limit_ =
+      std::min(arena_limit_, limit - std::min(limit, resident_bytes() + running_bytes + views_bytes));
+  size_t arena = 0;
+  for (const auto& network : networks_)
+    arena = std::max(arena, plan_for(*network, largest, arena_limit_).arena_bytes);
+  return arena_limit_ - arena;
+}
+
 const Program* Predictor::program(Network& network, const BatchShape& shape) {
   const auto [entry, is_new] = network.programs.try_emplace(shape);
   if (!is_new) return entry->second;
-  Graph graph = network.graph_for(shape, executor_.device()).graph;
-  const Values kept = graph.add(KeepCandidates{objectness_logit, options_.nms.confidence},
-                                {{&graph, graph.outputs().at("predictions")}});
-  graph.output("candidates", kept[0]);
-  graph.output("counts", kept[1]);
   // A GPU stages two batches of images beside the arena.
   const size_t staged = device().is_host() ? 0 : 2 * std::max(upload_bytes_, shape.bytes());
   const size_t room = arena_limit_ - std::min(arena_limit_, staged);
-  Plan plan = make_plan(std::move(graph), executor_.device(), {.arena_limit = room});
-  if (plan.arena_bytes > room) {
-    require(
-        shape.images > 1,
-        "one image of {}x{} needs {} beside the program and the weights, and {} is left; lower --img-size{}",
-        shape.width, shape.height, format_bytes(plan.arena_bytes), format_bytes(room),
-        options_.memory_limit ? " or raise --memory-limit" : "");
-    return nullptr;
-  }
+  Plan plan = plan_for(network, shape, room);
+  if (plan.arena_bytes > room) return nullptr;
   entry->second = &executor_.add(std::move(plan), network.state);
   if (shape.bytes() > upload_bytes_) executor_.device().reserve_uploads(upload_bytes_ = shape.bytes());
   executor_.allocate(true);
@@ -167,19 +223,29 @@ void Predictor::add_view(Network& network, const View& view, const BatchShape& s
   const bool drops = levels > 1 && network.model.dialect().views_drop_levels;
   const int64_t first = drops && view.drops_first_level ? network.rows_before(1, rows) : 0;
   const int64_t end = drops && view.drops_last_level ? network.rows_before(levels - 1, rows) : rows;
+  const TensorView& predictions = planned->output_view("predictions");
+  const int64_t width = predictions.type.channels();
+  const auto add_rows = [&](const float* values, int64_t count, int64_t pitch, Candidates& candidates) {
+    for (int64_t i = 0; i < count; ++i) {
+      const std::span<const float> row(values + i * pitch, width);
+      if (row[objectness_logit] > options_.nms.confidence)
+        candidates.add(row, view.box_of(row, shape.width), network.ids, options_.nms);
+    }
+  };
+  if (device().is_host()) {
+    const auto* values = static_cast<const float*>(predictions.data);
+    for (int image = 0; image < shape.images; ++image)
+      add_rows(values + (image * rows + first) * predictions.pitch, end - first, predictions.pitch,
+               results[image]);
+    return;
+  }
   const HostTensor counts = planned->download("counts");
   for (int image = 0; image < shape.images; ++image) {
-    // Candidates no longer say which level they are from.
-    HostTensor found = end - first == rows
-                           ? planned->download_rows("candidates", image * rows, counts.as<int>()[image])
-                           : planned->download_rows("predictions", image * rows + first, end - first);
-    const std::span<float> values = found.as<float>();
-    for (size_t at = 0; at < values.size(); at += found.type().channels()) {
-      const std::span<float> row = values.subspan(at, found.type().channels());
-      if (!(row[objectness_logit] > options_.nms.confidence)) continue;
-      view.restore(row, shape.width);
-      results[image].insert(results[image].end(), row.begin(), row.end());
-    }
+    // The kept rows no longer say which level they are from.
+    const HostTensor found = end - first == rows
+                                 ? planned->download_rows("candidates", image * rows, counts.as<int>()[image])
+                                 : planned->download_rows("predictions", image * rows + first, end - first);
+    add_rows(found.as<float>().data(), std::ssize(found.as<float>()) / width, width, results[image]);
   }
 }
 
@@ -207,10 +273,6 @@ std::vector<Candidates> Predictor::predict(const BatchShape& shape, std::span<co
     return predict(shape, pixels);
   }
   return results;
-}
-
-std::vector<Detection> Predictor::suppress(const Candidates& candidates) const {
-  return yoke::suppress(candidates, static_cast<int>(names().size()), options_.nms);
 }
 
 }  // namespace yoke

@@ -3,6 +3,7 @@
 #include <memory>
 #include <optional>
 
+#include "data/read/image_facts.h"
 #include "train/detect/nms.h"
 #include "train/weights/checkpoint.h"
 
@@ -20,9 +21,6 @@ struct PredictorOptions {
   std::optional<size_t> memory_limit = {};
 };
 
-/// Rows of centre, size, objectness and class probabilities, in the pixels of the network's input.
-using Candidates = std::vector<float>;
-
 /// Runs trained weights, folded for inference, on images of any shape. Each shape is planned at its first
 /// use.
 class Predictor {
@@ -31,7 +29,13 @@ class Predictor {
   ~Predictor();
 
   const Device& device() const { return executor_.device(); }
-  const std::vector<std::string>& names() const;
+  /// An ensemble has the classes of its first weights, and then any that only the others have.
+  const std::vector<std::string>& names() const { return names_; }
+  /// From now on each class is reported under its number in `ids`, or dropped if that is -1.
+  void renumber(std::span<const int> ids);
+  const NmsSettings& nms() const { return options_.nms; }
+  /// How the weights expect 16-bit images to be read.
+  const std::optional<PixelRange>& pixel_range() const;
   /// The side that the weights were validated at.
   int image_size() const;
   /// Image sides must be multiples of this.
@@ -39,16 +43,24 @@ class Predictor {
   /// Rounds a side up to a multiple of that, and says so.
   int usable_size(int size) const;
 
-  /// For each image of `pixels`, which are RGB in NHWC.
+  /// Whether the caller's memory counts against a --memory-limit too, as it does on a CPU.
+  bool limits_host() const { return device().is_host() && options_.memory_limit; }
+  /// What such a limit leaves beside the process as it is now and the arena for the `largest` image.
+  size_t host_room(const BatchShape& largest);
+  /// Keeps that much of the room from the arenas of whole batches.
+  void set_aside(size_t bytes) { arena_limit_ -= std::min(bytes, arena_limit_); }
+
+  /// For each image of `pixels`, which are RGB in NHWC. The boxes are in its pixels.
   std::vector<Candidates> predict(const BatchShape& shape, std::span<const uint8_t> pixels);
-  /// Any thread may call this at any time.
-  std::vector<Detection> suppress(const Candidates& candidates) const;
 
  private:
   struct Network;
   struct View;
 
+  void join_ensemble(Network& network, const fs::path& path);
   const Network& coarsest() const;
+  /// Refuses a single image that does not fit `room`.
+  Plan plan_for(const Network& network, const BatchShape& shape, size_t room) const;
   /// Null if it does not fit the budget.
   const Program* program(Network& network, const BatchShape& shape);
   void add_view(Network& network, const View& view, const BatchShape& shape, std::span<const uint8_t> pixels,
@@ -56,6 +68,7 @@ class Predictor {
 
   PredictorOptions options_;
   std::vector<std::unique_ptr<Network>> networks_;
+  std::vector<std::string> names_;
   Executor executor_;
   /// What the budget leaves for the arena.
   size_t arena_limit_;

@@ -62,6 +62,31 @@ bool is_address(const std::string& pattern) {
   return pattern.find("://") != std::string::npos;
 }
 
+/// Of what follows "://". People do not escape their passwords, so one may hold '/' or '@', and lie before
+/// the host or after it. Where that leaves a doubt which part is the host, this is empty.
+std::string_view host_of(std::string_view address) {
+  constexpr std::string_view digits = "0123456789";
+  const auto authority_of = [](std::string_view text) { return text.substr(0, text.find_first_of("/?#")); };
+  const std::string_view first = authority_of(address);
+  const size_t last_at = address.rfind('@');
+  if (last_at != std::string_view::npos && last_at > first.size() &&
+      first.find_first_of(":@") != std::string_view::npos) {
+    // A second '@' may be the password's or the query's, and digits after the colon a password or a port.
+    const bool may_be_port = first.find_first_not_of(digits, first.rfind(':') + 1) == std::string_view::npos;
+    if (address.find('@') != last_at || may_be_port) return {};
+    address.remove_prefix(last_at + 1);
+  } else {
+    address.remove_prefix(first.rfind('@') + 1);
+  }
+  const std::string_view authority = authority_of(address);
+  size_t end = authority.starts_with('[') ? authority.find(']') + 1 : authority.find_first_of(":;&,= ");
+  if (end < authority.size() && authority[end] == ':' &&
+      authority.find_first_not_of(digits, end + 1) == std::string_view::npos) {
+    end = authority.size();
+  }
+  return authority.substr(0, end);
+}
+
 void add_sources(const std::string& pattern, std::vector<Source>& sources);
 
 /// A file that is missing is named when its turn comes, like one that is damaged.
@@ -115,9 +140,9 @@ void add_sources(const std::string& pattern, std::vector<Source>& sources) {
 
 std::string Source::name() const {
   if (kind != stream) return kind == camera ? "camera " + path : path;
-  const size_t host = path.find("://") + 3;
-  const size_t user_end = path.rfind('@', path.find('/', host));
-  return user_end == std::string::npos ? path : path.substr(0, host) + path.substr(user_end + 1);
+  const size_t scheme_end = path.find("://") + 3;
+  const std::string_view host = host_of(std::string_view(path).substr(scheme_end));
+  return path.substr(0, scheme_end).append(host.empty() ? "..." : host);
 }
 
 std::vector<Source> find_sources(const std::vector<std::string>& patterns) {

@@ -14,7 +14,7 @@ struct Source {
   std::string stem = {};
 
   bool is_file() const { return kind == Kind::image || kind == Kind::video; }
-  /// For people and logs, so without the password of an address.
+  /// For people and logs, so only the scheme and host of an address: any other part may hold a password.
   std::string name() const;
 };
 

@@ -8,15 +8,27 @@
 
 namespace yoke {
 
+/// An MP4 file, which is finished when this is destroyed. It does not tell when a write fails.
+class VideoCopy {
+ public:
+  virtual ~VideoCopy() = default;
+  virtual void write(const cv::Mat& frame) = 0;
+};
+
 class Video {
  public:
   virtual ~Video() = default;
-  /// The next frame, in BGR, after skipping `skipped`. Empty at the end.
+  /// The next frame, upright and in BGR, after skipping `skipped`. Empty at the end.
   virtual cv::Mat read(int skipped) = 0;
-  /// Starts an MP4 file for frames of this size, that plays `slowdown` times fewer a second than the source.
-  virtual bool start_copy(const std::string& path, cv::Size size, int slowdown) = 0;
-  /// May run beside `read`.
-  virtual void write(const cv::Mat& frame) = 0;
+  /// With those that were skipped.
+  virtual int64_t frames_read() const = 0;
+  /// Zero if unknown. For some formats it is only estimated from the duration.
+  virtual int64_t frames_stated() const = 0;
+  virtual double frames_per_second() const = 0;
+  /// For frames of this size, that plays `slowdown` times fewer a second than the source. Null if it cannot
+  /// be written. May run beside `read`.
+  virtual std::unique_ptr<VideoCopy> start_copy(const std::string& path, cv::Size size,
+                                                int slowdown) const = 0;
 };
 
 }  // namespace yoke

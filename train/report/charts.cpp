@@ -14,7 +14,6 @@ using Point = Figure::Point;
 using Patch = Figure::Patch;
 using Text = Figure::Text;
 using enum Figure::Align;
-using Doubles = std::vector<double>;
 
 constexpr int small_width = 400, small_height = 280;
 constexpr int longest_name = 20;
@@ -29,36 +28,24 @@ Plot::Series by_epoch(const History& results, const std::string& column, const s
   return series;
 }
 
-Doubles f1_of(const Curves& curves) {
-  Doubles f1(Curves::points);
-  std::ranges::transform(curves.precision_by_confidence, curves.recall_by_confidence, f1.begin(),
-                         [](double p, double r) { return 2 * p * r / (p + r + 1e-16); });
-  return f1;
-}
-
-std::vector<Point> over_unit(const Doubles& values) {
+std::vector<Point> over_unit(const Curves::Values& values) {
   std::vector<Point> points;
   for (const double value : values) points.push_back({points.size() / (Curves::points - 1.0), value});
   return points;
 }
 
 /// A line for each class and one for their mean. With many classes, theirs are grey and unnamed.
-Figure class_curves(Plot plot, const Metrics& metrics, const std::function<Doubles(const Curves&)>& curve,
+Figure class_curves(Plot plot, const Metrics& metrics, Curves::Values Curves::*curve,
                     const std::function<std::string(int class_id)>& name, const std::string& mean_name) {
-  constexpr size_t most_named = 10, most_drawn = 100;
-  const size_t count = metrics.curves.size();
-  Doubles mean(Curves::points);
-  for (size_t i = 0; i < count; ++i) {
-    const Doubles values = curve(metrics.curves[i]);
-    for (size_t at = 0; at < mean.size(); ++at) mean[at] += values[at] / static_cast<double>(count);
-    const int id = metrics.curves[i].class_id;
-    if (count <= most_named) {
-      plot.series.push_back({name(id), over_unit(values), class_colour(id)});
-    } else if (i < most_drawn) {
-      plot.series.push_back({"", over_unit(values), 0xc4c4c4, 1});
+  constexpr size_t most_named = 10;
+  for (const Curves& one : metrics.curves) {
+    if (metrics.curves.size() <= most_named) {
+      plot.series.push_back({name(one.class_id), over_unit(one.*curve), class_colour(one.class_id)});
+    } else {
+      plot.series.push_back({"", over_unit(one.*curve), 0xc4c4c4, 1});
     }
   }
-  plot.series.push_back({mean_name, over_unit(mean), title_colour, 3});
+  plot.series.push_back({mean_name, over_unit(metrics.mean_curves.*curve), title_colour, 3});
   plot.is_unit_square = true;
   plot.legend_width = 190;
   return plot.draw(600, 400);
@@ -162,7 +149,7 @@ std::vector<std::pair<std::string, Figure>> curve_charts(const Metrics& metrics,
   return {{"PR_curve",
            class_curves({"Precision, at an IoU of 0.5", "recall"}, metrics, &Curves::precision_by_recall,
                         with_ap, fmt::format("mAP50 {:.3f}", metrics.overall.ap50))},
-          {"F1_curve", class_curves({"F1", "confidence"}, metrics, f1_of, name,
+          {"F1_curve", class_curves({"F1", "confidence"}, metrics, &Curves::f1_by_confidence, name,
                                     fmt::format("mean, best at {:.3f}", metrics.confidence))},
           {"P_curve", class_curves({"Precision", "confidence"}, metrics, &Curves::precision_by_confidence,
                                    name, "mean")},

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "data/read/text_lines.h"
 #include "engine/error.h"
 #include "engine/io/quoting.h"
 
@@ -145,7 +146,7 @@ void Page::add_mistakes(const Example& example, const std::string& jpeg,
   html_ += fmt::format(
       "</svg><figcaption><bdi>{}</bdi><br>{} missed, {} false, {} of the wrong class"
       "</figcaption></figure>\n",
-      markup_text(example.image.filename().string()), pairing.missed.size(), pairing.false_detections,
+      markup_text(as_utf8(example.image.filename())), pairing.missed.size(), pairing.false_detections,
       pairing.wrong_classes);
 }
 

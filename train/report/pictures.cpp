@@ -168,8 +168,9 @@ cv::Mat thumbnail(const Example& example, int side) {
   const cv::Size size = fitted_size(example, side);
   cv::Mat image;
   try {
-    image =
-        scaled_to(read_image_part(example.image, {example.width, example.height}, size, {0, 0, 1, 1}), size);
+    image = scaled_to(read_image_part(example.image, example.pixel_range, {example.width, example.height},
+                                      size, {0, 0, 1, 1}),
+                      size);
   } catch (const InputError&) {
     // It went bad after the scan. The loader says so, and a picture must not end the run.
     return {size, CV_8UC3, cv::Scalar::all(padding_grey)};

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "data/pixel_range.h"
 #include "data/random_batch.h"
 #include "data/samples.h"
 #include "data/warnings.h"
@@ -16,9 +17,10 @@
 namespace yoke {
 namespace {
 
-Batch first_images(const DatasetFile& dataset, const JobOptions& job, BatchShape shape) {
+Batch first_images(const DatasetFile& dataset, const Job& job, BatchShape shape) {
   std::vector<std::string> warnings;
-  const Split examples = scan_split(dataset, "val", ThreadPool(job.workers), warnings);
+  Split examples = scan_split(dataset, "val", ThreadPool(job.options().workers), warnings);
+  if (!job.options().weights.empty()) use_pixel_range(job.start_pixel_range(), examples);
   say_warnings(warnings);
   shape.images = std::min(shape.images, static_cast<int>(examples.size()));
   Batch batch{shape, std::vector<uint8_t>(shape.bytes()), {}};
@@ -90,7 +92,7 @@ NamedTensors dump_tensors(const DumpOptions& options, Device& device) {
   const auto [width, height] =
       job.options().image_shape.first > 0 ? job.options().image_shape : std::pair(side, side);
   const BatchShape shape{settings.batch_size, height, width};
-  const Batch batch = dataset ? first_images(*dataset, job.options(), shape)
+  const Batch batch = dataset ? first_images(*dataset, job, shape)
                               : random_batch(shape, model.file().classes, 16, settings.seed);
   NamedTensors inputs = label_tensors(batch.labels, real_of(model.dtype()));
   const int64_t boxes = inputs.at("targets").type().rows();

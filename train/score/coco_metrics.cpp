@@ -53,7 +53,9 @@ struct Outcome {
 /// Adds an outcome for each detection, and returns how many truths count.
 int64_t match(Group& group, const Sizes& sizes, std::vector<Outcome>& outcomes) {
   std::vector<const CocoTruth*> truths = group.truths;
-  const auto counts = [&](const CocoTruth* truth) { return !truth->is_crowd && sizes.contain(truth->area); };
+  const auto counts = [&](const CocoTruth* truth) {
+    return !truth->is_crowd && !truth->is_difficult && sizes.contain(truth->area);
+  };
   const int64_t counted = std::stable_partition(truths.begin(), truths.end(), counts) - truths.begin();
   std::vector<unsigned> taken(truths.size());
   std::vector<double> overlaps(truths.size());

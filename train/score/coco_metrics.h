@@ -21,6 +21,8 @@ struct CocoTruth {
   double area;
   /// A region of many objects: detections in it count neither as right nor as wrong.
   bool is_crowd = false;
+  /// Nor does the one detection of this object.
+  bool is_difficult = false;
 };
 
 struct CocoDetection {

@@ -4,84 +4,173 @@
 #include <cmath>
 #include <numeric>
 
+#include "data/read/coco_file.h"
+#include "data/read/text_lines.h"
 #include "engine/error.h"
 #include "engine/io/quoting.h"
+#include "train/detect/label_files.h"
+#include "train/score/review.h"
 
 namespace yoke {
 namespace {
 
-/// The file's name, as a number if it is one.
-std::string id_of(const Example& example) {
-  if (!example.coco_id.empty()) return example.coco_id;
-  const std::string stem = example.image.stem();
-  if (stem.empty() || stem.find_first_not_of("0123456789") != std::string::npos) return json_string(stem);
-  return stem.substr(std::min(stem.find_first_not_of('0'), stem.size() - 1));
+bool is_number(std::string_view text) {
+  return !text.empty() && text.find_first_not_of("0123456789") == std::string::npos;
+}
+
+/// The file's name, without leading zeros if it is a number.
+std::string plain_name(const Example& example) {
+  const std::string stem = as_utf8(example.image.stem());
+  return is_number(stem) ? stem.substr(std::min(stem.find_first_not_of('0'), stem.size() - 1)) : stem;
 }
 
 double rounded(double value, double steps) {
   return std::round(value * steps) / steps;
 }
 
-CocoTruth truth_of(const Label& label, const Example& example, bool is_crowd) {
-  const double width = double{label.width} * example.width;
-  const double height = double{label.height} * example.height;
-  const CocoBox box{double{label.x} * example.width - width / 2,
-                    double{label.y} * example.height - height / 2, width, height};
-  return {box, label.class_id, width * height, is_crowd};
+/// From the pixels of the image as it is shown to those that its labels were measured in.
+Corners in_label_frame(const Corners& box, const Example& example) {
+  const LabelFrame& frame = example.label_frame;
+  const ImageSize shown{example.width, example.height};
+  if (frame.size.width == 0 || (frame.size == shown && frame.orientation == 1)) return box;
+  const auto moved = [&](float x, float y) {
+    const LabelFrame::Point point = frame.from_shown({x / shown.width, y / shown.height});
+    return LabelFrame::Point{point[0] * frame.size.width, point[1] * frame.size.height};
+  };
+  const LabelFrame::Point a = moved(box.left, box.top);
+  const LabelFrame::Point b = moved(box.right, box.bottom);
+  return {std::min(a[0], b[0]), std::min(a[1], b[1]), std::max(a[0], b[0]), std::max(a[1], b[1])};
+}
+
+/// Neither clipped nor checked, as pycocotools takes it.
+std::optional<CocoBox> box_of(const CocoFile::Annotation& annotation) {
+  if (const auto& box = annotation.box) return CocoBox{box->at(0), box->at(1), box->at(2), box->at(3)};
+  if (annotation.outline.empty()) return std::nullopt;
+  const Extent across = extent_of(annotation.outline, 0);
+  const Extent down = extent_of(annotation.outline, 1);
+  return CocoBox{across.low, down.low, across.high - across.low, down.high - down.low};
 }
 
 }  // namespace
 
-CocoResults::CocoResults(const Split& examples, int classes)
-    : examples_(examples), classes_(classes), places_(examples.size()) {
-  const fs::path folder = examples.at(0).image.parent_path().filename();
-  is_coco_itself_ = classes == 80 && (folder == "val2017" || folder == "test2017");
-  std::vector<std::string> ids(examples.size());
-  std::ranges::transform(examples, ids.begin(), id_of);
-  std::vector<int> order(examples.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, {}, [&](int index) {
-    const std::string_view id = ids[index];
-    return std::pair(id.starts_with('"') ? 0 : id.size(), id);
+struct CocoResults::Entry {
+  std::string id;
+  /// -1 for an image that the scan skipped.
+  int example = -1;
+  std::vector<CocoTruth> truths{};
+};
+
+CocoResults::CocoResults(const Split& examples, const LabelScheme& scheme)
+    : examples_(examples), classes_(scheme.is_merged ? 1 : scheme.classes), places_(examples.size()) {
+  for (int file = 0; file < std::ssize(examples.coco_files); ++file) add_coco_file(file, scheme);
+  add_other_images();
+}
+
+void CocoResults::add_coco_file(int file, const LabelScheme& scheme) {
+  const CocoFile coco(examples_.coco_files[file]);
+  std::vector<int64_t> categories = coco.match_categories(scheme);
+  std::vector<Entry> entries;
+  for (const CocoFile::Image& image : coco.images) {
+    Entry& entry = entries.emplace_back(Entry{image.id});
+    for (const CocoFile::Annotation& annotation : image.annotations) {
+      const std::optional<CocoBox> box = box_of(annotation);
+      if (!box || !coco.categories.contains(annotation.category)) continue;
+      entry.truths.push_back({*box,
+                              scheme.is_merged ? 0 : scheme.id_of(coco.categories.at(annotation.category)),
+                              annotation.area.value_or(box->width * box->height), annotation.is_crowd});
+    }
+  }
+  for (int index = 0; index < std::ssize(examples_); ++index) {
+    if (examples_[index].coco_file == file) entries.at(examples_[index].coco_image).example = index;
+  }
+  add_part(std::move(entries), std::move(categories));
+}
+
+void CocoResults::add_other_images() {
+  std::vector<Entry> entries;
+  std::vector<std::string> names;
+  for (int index = 0; index < std::ssize(examples_); ++index) {
+    const Example& example = examples_[index];
+    if (example.coco_file >= 0) continue;
+    names.push_back(plain_name(example));
+    Entry& entry = entries.emplace_back(Entry{"", index});
+    for (const Truth& truth : truths_of(example)) {
+      const Corners box = in_label_frame(truth.box, example);
+      entry.truths.push_back({.box = {box.left, box.top, box.right - box.left, box.bottom - box.top},
+                              .class_id = truth.class_id,
+                              .area = box.area(),
+                              .is_difficult = truth.is_difficult});
+    }
+  }
+  if (entries.empty()) return;
+  names = made_distinct(std::move(names));
+  for (size_t i = 0; i < names.size(); ++i)
+    entries[i].id = is_number(names[i]) ? names[i] : json_string(names[i]);
+
+  std::vector<int64_t> categories(classes_);
+  const fs::path folder = examples_[entries[0].example].image.parent_path().filename();
+  const bool is_coco_itself = classes_ == 80 && (folder == "val2017" || folder == "test2017");
+  std::iota(categories.begin(), categories.end(), is_coco_itself ? 1 : 0);
+  // COCO numbers its 80 classes from 1 to 90.
+  for (int64_t& id : categories) {
+    for (const int unused : {12, 26, 29, 30, 45, 66, 68, 69, 71, 83})
+      id += is_coco_itself && id >= unused ? 1 : 0;
+  }
+  add_part(std::move(entries), std::move(categories));
+}
+
+void CocoResults::add_part(std::vector<Entry> entries, std::vector<int64_t> categories) {
+  std::ranges::stable_sort(entries, {}, [](const Entry& entry) {
+    return std::pair(entry.id.starts_with('"') ? 0 : entry.id.size(), std::string_view(entry.id));
   });
-  for (const int index : order) {
-    const Example& example = examples[index];
-    places_[index] = static_cast<int>(images_.size());
-    ids_.push_back(ids[index]);
-    std::vector<CocoTruth>& truths = images_.emplace_back().truths;
-    for (const Label& label : example.labels) truths.push_back(truth_of(label, example, false));
-    for (size_t i = 0; i < example.areas.size(); ++i) truths[i].area = example.areas[i];
-    for (const Label& crowd : example.crowds) truths.push_back(truth_of(crowd, example, true));
+  parts_.push_back({images_.size(), images_.size() + entries.size(), std::move(categories)});
+  for (Entry& entry : entries) {
+    if (entry.example >= 0) places_[entry.example] = static_cast<int>(images_.size());
+    ids_.push_back(std::move(entry.id));
+    images_.push_back({std::move(entry.truths), {}});
   }
 }
 
 void CocoResults::add(int example, std::span<const Detection> detections) {
   std::vector<CocoDetection>& kept = images_[places_[example]].detections;
   kept.reserve(detections.size());
-  for (const auto& [box, score, class_id] : detections) {
+  for (const Detection& found : detections) {
+    const Corners box = in_label_frame(found.box, examples_[example]);
     kept.push_back({{rounded(box.left, 1e3), rounded(box.top, 1e3), rounded(box.right - box.left, 1e3),
                      rounded(box.bottom - box.top, 1e3)},
-                    class_id,
-                    rounded(score, 1e5)});
+                    found.class_id,
+                    rounded(found.score, 1e5)});
   }
 }
 
-int64_t CocoResults::category_of(int class_id) const {
-  if (!examples_.category_ids.empty()) return examples_.category_ids.at(class_id);
-  if (!is_coco_itself_) return class_id;
-  // COCO numbers its 80 classes from 1 to 90.
-  int64_t id = class_id + 1;
-  for (const int unused : {12, 26, 29, 30, 45, 66, 68, 69, 71, 83}) id += id >= unused ? 1 : 0;
-  return id;
+void CocoResults::leave_out(int example) {
+  if (examples_[example].coco_file < 0) images_[places_[example]].truths.clear();
 }
 
-void CocoResults::save(const fs::path& path) const {
+std::vector<std::string> CocoResults::file_names(const std::string& stem) const {
+  std::vector<std::string> names;
+  for (size_t part = 1; part <= parts_.size(); ++part)
+    names.push_back(
+        fmt::format("{}_predictions{}.json", stem, parts_.size() > 1 ? fmt::format("_{}", part) : ""));
+  return names;
+}
+
+void CocoResults::save(OutputFolder& folder, const std::string& stem) const {
+  const std::vector<std::string> names = file_names(stem);
+  for (size_t part = 0; part < parts_.size(); ++part) {
+    OutputFolder::Draft draft = folder.draft(names[part]);
+    save_part(parts_[part], draft.path());
+    draft.commit();
+  }
+}
+
+void CocoResults::save_part(const Part& part, const fs::path& path) const {
   write_file(path, [&](const Append& append) {
     append("[", {});
     const char* separator = "\n";
-    for (size_t image = 0; image < images_.size(); ++image) {
+    for (size_t image = part.first; image < part.end; ++image) {
       for (const auto& [box, class_id, score] : images_[image].detections) {
-        const int64_t category = category_of(class_id);
+        const int64_t category = part.categories.at(class_id);
         if (category < 0) continue;
         append(
             fmt::format(R"({}{{"image_id": {}, "category_id": {}, "bbox": [{}, {}, {}, {}], "score": {}}})",

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <utility>
 
 #include "train/ranks/packing.h"
 
@@ -11,6 +10,7 @@ namespace {
 
 constexpr int thresholds = 10;
 constexpr int confidence_steps = 1000;
+constexpr size_t most_curves = 100;
 using Curve = std::vector<double>;
 
 /// Linear interpolation over ascending `xs`; of equal ones the last counts.
@@ -22,22 +22,35 @@ double interpolate(double x, const Curve& xs, const Curve& ys, double before_fir
 }
 
 struct Tradeoff {
-  Curve recall, precision;
+  Curve recall, precision, falling_scores;
 
   /// After each detection, best first.
   Tradeoff(std::span<const Scorer::Outcome> outcomes, int64_t boxes, int threshold) {
+    for (Curve* curve : {&recall, &precision, &falling_scores}) curve->reserve(outcomes.size() + 2);
     double found = 0;
     for (const Scorer::Outcome& outcome : outcomes) {
+      if (((outcome.ignored >> threshold) & 1) != 0) continue;
+      falling_scores.push_back(-outcome.score);
       found += (outcome.correct >> threshold) & 1;
       recall.push_back(found / static_cast<double>(boxes));
       precision.push_back(found / static_cast<double>(recall.size()));
     }
   }
+
+  /// These take a step of confidence.
+  double precision_at(int step) const { return at(step, precision, 1); }
+  double recall_at(int step) const { return at(step, recall, 0); }
+
+ private:
+  double at(int step, const Curve& values, double above_all) const {
+    return values.empty() ? 0
+                          : interpolate(-step / (confidence_steps - 1.0), falling_scores, values, above_all);
+  }
 };
 
 /// The precision's upper envelope at 101 recalls.
-Curve envelope(Tradeoff curve) {
-  Curve heights(Curves::points);
+Curves::Values envelope(Tradeoff curve) {
+  Curves::Values heights{};
   if (curve.recall.empty()) return heights;
   curve.recall.insert(curve.recall.begin(), 0);
   curve.recall.push_back(1);
@@ -53,44 +66,36 @@ Curve envelope(Tradeoff curve) {
 }
 
 /// By trapezoids.
-double area_under(const Curve& heights) {
+double area_under(const Curves::Values& heights) {
   double area = 0;
   for (int step = 0; step < Curves::points; ++step) area += heights[step] * (step % 100 == 0 ? 0.005 : 0.01);
   return area;
 }
 
-Curve thinned(const Curve& curve) {
-  Curve points(Curves::points);
-  for (size_t i = 0; i < points.size(); ++i) points[i] = curve[i * (curve.size() - 1) / (points.size() - 1)];
-  return points;
+double f1_of(double precision, double recall) {
+  return 2 * precision * recall / (precision + recall + 1e-16);
 }
 
-/// Precision and recall at each step of confidence.
-struct ByConfidence {
-  Curve precision = Curve(confidence_steps), recall = Curve(confidence_steps);
-
-  ByConfidence(std::span<const Scorer::Outcome> outcomes, int64_t boxes) {
-    if (outcomes.empty()) return;
-    const Tradeoff curve(outcomes, boxes, 0);
-    Curve falling;
-    for (const Scorer::Outcome& outcome : outcomes) falling.push_back(-outcome.score);
-    for (int step = 0; step < confidence_steps; ++step) {
-      const double confidence = step / (confidence_steps - 1.0);
-      precision[step] = interpolate(-confidence, falling, curve.precision, 1);
-      recall[step] = interpolate(-confidence, falling, curve.recall, 0);
-    }
+Curves curves_of(int class_id, const Tradeoff& tradeoff) {
+  Curves curves{.class_id = class_id, .precision_by_recall = envelope(tradeoff)};
+  for (int i = 0; i < Curves::points; ++i) {
+    const int step = i * (confidence_steps - 1) / (Curves::points - 1);
+    curves.precision_by_confidence.at(i) = tradeoff.precision_at(step);
+    curves.recall_by_confidence.at(i) = tradeoff.recall_at(step);
+    curves.f1_by_confidence.at(i) = f1_of(tradeoff.precision_at(step), tradeoff.recall_at(step));
   }
-};
+  return curves;
+}
 
-/// The step of confidence with the best mean F1, smoothed over a tenth of the range.
-int best_step(const std::vector<ByConfidence>& curves) {
-  Curve f1(confidence_steps);
-  for (const ByConfidence& curve : curves) {
-    for (int step = 0; step < confidence_steps; ++step) {
-      f1[step] += 2 * curve.precision[step] * curve.recall[step] /
-                  (curve.precision[step] + curve.recall[step] + 1e-16);
-    }
+void add_share(const Curves& curves, double share, Curves& mean) {
+  for (const auto values : {&Curves::precision_by_confidence, &Curves::recall_by_confidence,
+                            &Curves::f1_by_confidence, &Curves::precision_by_recall}) {
+    for (int i = 0; i < Curves::points; ++i) (mean.*values).at(i) += share * (curves.*values).at(i);
   }
+}
+
+/// The step of confidence with the best F1, smoothed over a tenth of the range.
+int best_step(const Curve& f1) {
   constexpr int reach = confidence_steps / 20;
   Curve smooth(confidence_steps);
   for (int step = 0; step < confidence_steps; ++step) {
@@ -101,10 +106,10 @@ int best_step(const std::vector<ByConfidence>& curves) {
   return static_cast<int>(std::ranges::max_element(smooth) - smooth.begin());
 }
 
-}  // namespace
-
-std::vector<uint16_t> match_detections(std::span<const Detection> detections, std::span<const Truth> truths) {
-  std::vector<uint16_t> correct;
+/// Each detection can only be of the truth of its class that it overlaps most.
+std::vector<Scorer::Outcome> outcomes_of(std::span<const Detection> detections,
+                                         std::span<const Truth> truths) {
+  std::vector<Scorer::Outcome> outcomes;
   std::vector<uint16_t> taken(truths.size());
   for (const Detection& detection : detections) {
     size_t nearest = 0;
@@ -116,18 +121,39 @@ std::vector<uint16_t> match_detections(std::span<const Detection> detections, st
     }
     uint16_t passed = 0;
     for (int k = 0; k < thresholds && best >= static_cast<float>(0.5 + 0.05 * k); ++k) passed |= 1U << k;
-    correct.push_back(passed == 0 ? 0 : passed & ~std::exchange(taken[nearest], taken[nearest] | passed));
+    Scorer::Outcome& outcome = outcomes.emplace_back(Scorer::Outcome{detection.score, 0, 0});
+    if (passed == 0) continue;
+    if (truths[nearest].is_difficult) {
+      outcome.ignored = passed;
+    } else {
+      outcome.correct = passed & ~taken[nearest];
+      taken[nearest] |= passed;
+    }
   }
+  return outcomes;
+}
+
+}  // namespace
+
+std::vector<uint16_t> match_detections(std::span<const Detection> detections, std::span<const Truth> truths) {
+  std::vector<uint16_t> correct;
+  for (const Scorer::Outcome& outcome : outcomes_of(detections, truths)) correct.push_back(outcome.correct);
   return correct;
+}
+
+// A vector may have twice the room that it uses. At the end, one class at a time is sorted and has its
+// curves.
+size_t Scorer::memory_needed(int classes, size_t images, int max_detections) {
+  const size_t per_class = sizeof(std::vector<Outcome>) + sizeof(int64_t) + sizeof(Score);
+  const size_t per_detection = 2 * sizeof(Outcome) + 6 * sizeof(double);
+  return classes * per_class + most_curves * sizeof(Curves) + images * max_detections * per_detection;
 }
 
 void Scorer::add_image(std::span<const Detection> detections, std::span<const Truth> truths) {
   ++images_;
-  for (const Truth& truth : truths) ++boxes_.at(truth.class_id);
-  const std::vector<uint16_t> correct = match_detections(detections, truths);
-  for (size_t i = 0; i < detections.size(); ++i) {
-    outcomes_.at(detections[i].class_id).push_back({detections[i].score, correct[i]});
-  }
+  for (const Truth& truth : truths) boxes_.at(truth.class_id) += truth.is_difficult ? 0 : 1;
+  const std::vector<Outcome> outcomes = outcomes_of(detections, truths);
+  for (size_t i = 0; i < detections.size(); ++i) outcomes_.at(detections[i].class_id).push_back(outcomes[i]);
 }
 
 std::string Scorer::to_bytes() const {
@@ -147,28 +173,34 @@ void Scorer::merge(std::string_view bytes) {
 
 Metrics Scorer::finish() {
   Metrics metrics{images_, {}, std::vector<Score>(boxes_.size())};
-  std::vector<ByConfidence> curves;
-  std::vector<Score*> present;
-  for (size_t id = 0; id < boxes_.size(); ++id) {
-    if (boxes_[id] == 0) continue;
+  std::vector<int> present;
+  for (int id = 0; id < std::ssize(boxes_); ++id) {
+    if (boxes_[id] > 0) present.push_back(id);
+  }
+  const auto count = static_cast<double>(present.size());
+  Curve f1(confidence_steps);
+  for (const int id : present) {
     std::ranges::stable_sort(outcomes_[id], std::greater<>(), &Outcome::score);
-    Score& score = *present.emplace_back(&metrics.classes[id]);
+    Score& score = metrics.classes[id];
     score.boxes = boxes_[id];
-    const ByConfidence& curve = curves.emplace_back(outcomes_[id], boxes_[id]);
-    metrics.curves.push_back({static_cast<int>(id), thinned(curve.precision), thinned(curve.recall),
-                              envelope({outcomes_[id], boxes_[id], 0})});
-    score.ap50 = area_under(metrics.curves.back().precision_by_recall);
     for (int threshold = 0; threshold < thresholds; ++threshold) {
       score.ap += area_under(envelope({outcomes_[id], boxes_[id], threshold})) / thresholds;
     }
+    const Tradeoff tradeoff(outcomes_[id], boxes_[id], 0);
+    for (int step = 0; step < confidence_steps; ++step)
+      f1[step] += f1_of(tradeoff.precision_at(step), tradeoff.recall_at(step));
+    const Curves curves = curves_of(id, tradeoff);
+    score.ap50 = area_under(curves.precision_by_recall);
+    add_share(curves, 1 / count, metrics.mean_curves);
+    if (metrics.curves.size() < most_curves) metrics.curves.push_back(curves);
   }
-  const int step = best_step(curves);
+  const int step = best_step(f1);
   metrics.confidence = step / (confidence_steps - 1.0);
-  const auto count = static_cast<double>(present.size());
-  for (size_t i = 0; i < present.size(); ++i) {
-    Score& score = *present[i];
-    score.precision = curves[i].precision[step];
-    score.recall = curves[i].recall[step];
+  for (const int id : present) {
+    Score& score = metrics.classes[id];
+    const Tradeoff tradeoff(outcomes_[id], boxes_[id], 0);
+    score.precision = tradeoff.precision_at(step);
+    score.recall = tradeoff.recall_at(step);
     metrics.overall.precision += score.precision / count;
     metrics.overall.recall += score.recall / count;
     metrics.overall.ap50 += score.ap50 / count;

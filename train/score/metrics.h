@@ -1,6 +1,7 @@
 // Precision, recall and mAP as YOLOv5's evaluator defines them, for every model family.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <span>
 #include <string>
@@ -13,6 +14,8 @@ namespace yoke {
 struct Truth {
   Corners box;
   int class_id;
+  /// It is not missed if it is not found, and its detections are neither right nor false.
+  bool is_difficult = false;
 };
 
 struct Score {
@@ -29,8 +32,10 @@ struct Score {
 /// One class at an IoU of 0.5. Each curve has a value for 0, 0.01, ... 1.
 struct Curves {
   static constexpr int points = 101;
-  int class_id;
-  std::vector<double> precision_by_confidence = {}, recall_by_confidence = {}, precision_by_recall = {};
+  using Values = std::array<double, points>;
+
+  int class_id = -1;
+  Values precision_by_confidence{}, recall_by_confidence{}, f1_by_confidence{}, precision_by_recall{};
 };
 
 struct Metrics {
@@ -40,8 +45,9 @@ struct Metrics {
   std::vector<Score> classes;
   /// Where the mean F1 is best.
   double confidence = 0;
-  /// Of the classes that have boxes.
+  /// Of the first classes that have boxes, as many as a chart can show, and the mean of them all.
   std::vector<Curves> curves = {};
+  Curves mean_curves = {};
 };
 
 /// For each detection, which must be in order of falling score: bit k is set if it is right at IoU 0.5 + 0.05
@@ -51,6 +57,8 @@ std::vector<uint16_t> match_detections(std::span<const Detection> detections, st
 class Scorer {
  public:
   explicit Scorer(int classes) : outcomes_(classes), boxes_(classes) {}
+  /// The most that it holds, with its result.
+  static size_t memory_needed(int classes, size_t images, int max_detections);
 
   void add_image(std::span<const Detection> detections, std::span<const Truth> truths);
   /// What `merge` takes, from another process.
@@ -61,7 +69,8 @@ class Scorer {
 
   struct Outcome {
     float score;
-    uint16_t correct;
+    /// A bit for each threshold of IoU.
+    uint16_t correct, ignored;
   };
 
  private:

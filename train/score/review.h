@@ -8,27 +8,29 @@
 
 namespace yoke {
 
-/// `detect`'s default.
-constexpr float review_confidence = 0.25F;
+inline const float review_confidence = detect_defaults.confidence;
+
+/// `detect`'s defaults, for a model that is scored with `scoring`. Scoring lets a box stand for several
+/// classes, and lets boxes overlap more.
+NmsSettings review_settings(const NmsSettings& scoring);
 
 /// What one pass over a split found.
 struct Findings {
   Metrics metrics;
-  /// For each example, its detections above `review_confidence`, in its own pixels.
+  /// For each example, its detections with `review_settings`, in its own pixels.
   std::vector<std::vector<Detection>> confident;
+  /// The examples that could not be read, in order.
+  std::vector<int> lost = {};
 };
 
 /// In the image's own pixels.
 std::vector<Truth> truths_of(const Example& example);
 
-/// `detections` are in order of falling score.
-std::vector<Detection> confident_part(std::span<const Detection> detections);
-
 /// One image's detections and labels, paired by overlap whatever their classes.
 struct Pairing {
   /// For each detection, its label or -1.
   std::vector<int> partners;
-  /// The labels without a detection.
+  /// The labels without a detection, apart from difficult ones.
   std::vector<int> missed;
   int wrong_classes = 0, false_detections = 0;
 

@@ -15,7 +15,8 @@ struct ScoringOptions {
   std::optional<int> image_size;
   /// By default, what is quickest on the device.
   std::optional<int> batch_size;
-  int workers = 8;
+  /// By default, all cores with a GPU, and otherwise 8.
+  int workers = -1;
   /// Whether labels and detections all count as one class.
   bool single_class = false;
   bool coco_metrics = false;

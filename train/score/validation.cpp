@@ -14,21 +14,20 @@ namespace {
 void merge_ranks(Group& group, Scorer& scorer, ValidationResult& result) {
   if (group.size() == 1) return;
   Packer packer;
-  packer.put(result.loss);
+  packer.put(result.loss).put(result.lost);
   for (const std::vector<Detection>& detections : result.confident) packer.put(detections);
   const std::vector<std::string> parts =
       group.gather(group.rank() == 0 ? "" : packer.bytes + scorer.to_bytes());
   for (size_t rank = 1; rank < parts.size(); ++rank) {
     Unpacker unpacker{parts[rank]};
     std::ranges::transform(result.loss, unpacker.take<LossParts>(), result.loss.begin(), std::plus<>());
+    std::ranges::copy(unpacker.take_list<int>(), std::back_inserter(result.lost));
     for (std::vector<Detection>& detections : result.confident) {
       std::ranges::copy(unpacker.take_list<Detection>(), std::back_inserter(detections));
     }
     scorer.merge(unpacker.rest);
   }
 }
-
-}  // namespace
 
 std::vector<Detection> in_own_pixels(std::vector<Detection> detections, const ImageStore& images, int example,
                                      const BatchShape& shape) {
@@ -46,6 +45,13 @@ std::vector<Detection> in_own_pixels(std::vector<Detection> detections, const Im
   }
   return detections;
 }
+
+}  // namespace
+
+ImageDetections::ImageDetections(const Candidates& candidates, const NmsSettings& nms,
+                                 const ImageStore& images, int example, const BatchShape& shape)
+    : scored(in_own_pixels(candidates.suppress(nms), images, example, shape)),
+      confident(in_own_pixels(candidates.suppress(review_settings(nms)), images, example, shape)) {}
 
 Validator::Validator(const Model& model, const Split& examples, int image_size, int batch_size,
                      const Division& division)
@@ -66,20 +72,36 @@ Workload::Pass Validator::pass() const {
   return pass;
 }
 
+size_t Validator::memory_needed(int workers) const {
+  const size_t images = images_.examples().size();
+  return images == 0 ? 0
+                     : images_.decoding_bytes(workers) +
+                           Scorer::memory_needed(classes_, images, nms_.max_detections) +
+                           std::min<size_t>(workers, images) * Candidates::memory_needed;
+}
+
 ValidationResult Validator::run(Runner& runner, Loader& loader, Group* group) const {
   const Split& examples = images_.examples();
   Scorer scorer(classes_);
   ValidationResult result;
   result.confident.resize(examples.size());
-  const auto render = [&](int example, cv::Mat& image) { return render_plain(images_, example, image); };
+  const auto render = [&](int example, cv::Mat& image) {
+    return render_unless_lost(images_, example, image);
+  };
   const auto score = [&](std::span<const int> indices, const BatchShape& shape,
                          const std::vector<CandidateRows>& images) {
-    std::vector<std::vector<Detection>> found(indices.size());
+    std::vector<ImageDetections> found(indices.size());
     loader.workers().run(std::ssize(indices), [&](int64_t i, int /*thread*/) {
-      found[i] = in_own_pixels(suppress(images[i].values, classes_, nms_), images_, indices[i], shape);
-      result.confident[indices[i]] = confident_part(found[i]);
+      found[i] = {find_candidates(images[i].values, classes_, nms_), nms_, images_, indices[i], shape};
     });
-    for (size_t i = 0; i < indices.size(); ++i) scorer.add_image(found[i], truths_of(examples[indices[i]]));
+    for (size_t i = 0; i < indices.size(); ++i) {
+      if (images_.is_lost(indices[i])) {
+        result.lost.push_back(indices[i]);
+        continue;
+      }
+      scorer.add_image(found[i].scored, truths_of(examples[indices[i]]));
+      result.confident[indices[i]] = std::move(found[i].confident);
+    }
   };
   // The workers score one batch while the device runs the next.
   std::future<void> scoring = std::async(std::launch::deferred, [] {});
@@ -99,6 +121,9 @@ ValidationResult Validator::run(Runner& runner, Loader& loader, Group* group) co
   });
   scoring.get();
   if (group != nullptr) merge_ranks(*group, scorer, result);
+  std::ranges::sort(result.lost);
+  // Each rank has counted only its own.
+  if (!result.lost.empty()) images_.require_few_lost(result.lost.size(), result.lost[0]);
   result.metrics = scorer.finish();
   return result;
 }

@@ -13,10 +13,16 @@ struct ValidationResult : Findings {
   LossParts loss{};
 };
 
-/// Moves detections from an input of `shape`, where `render_plain` put the example, to the example's own
-/// pixels.
-std::vector<Detection> in_own_pixels(std::vector<Detection> detections, const ImageStore& images, int example,
-                                     const BatchShape& shape);
+/// What NMS leaves of an image's candidates, in the example's own pixels.
+struct ImageDetections {
+  /// With the settings of scoring, and with `review_settings`.
+  std::vector<Detection> scored, confident;
+
+  ImageDetections() = default;
+  /// `shape` is that of the input where `render_plain` put the example.
+  ImageDetections(const Candidates& candidates, const NmsSettings& nms, const ImageStore& images, int example,
+                  const BatchShape& shape);
+};
 
 /// Scores a model on a split. Ranks take a run of the images each, and the scores do not depend on their
 /// number.
@@ -27,6 +33,8 @@ class Validator {
 
   /// What a runner must have been planned for.
   Workload::Pass pass() const;
+  /// What `run` holds on the host, beside the loader's own memory.
+  size_t memory_needed(int workers) const;
   ImageStore& images() { return images_; }
   /// Only rank 0's result is whole.
   ValidationResult run(Runner& runner, Loader& loader, Group* group = nullptr) const;

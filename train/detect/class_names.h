@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace yoke {
+
+/// Which classes of one list of names are which of another.
+struct ClassMatch {
+  /// For each class of `from`, its number in `to`, or -1.
+  std::vector<int> ids;
+
+  /// Classes match by name, in any letter case. Lists of the same length match by number instead if no name
+  /// has moved, since the classes that differ have then been renamed, or one list has only numbers.
+  ClassMatch(const std::vector<std::string>& from, const std::vector<std::string>& to);
+
+  bool is_empty() const;
+  /// Empty, or a sentence about the first class that is matched by number under another name.
+  std::string renaming;
+};
+
+}  // namespace yoke
