@@ -1,6 +1,7 @@
 #include "train/training_folder.h"
 
 #include <nlohmann/json.hpp>
+#include <unistd.h>
 
 #include <algorithm>
 #include <climits>
@@ -80,6 +81,8 @@ std::unique_ptr<TrainingFolder> TrainingFolder::reopen(const StoppedRun& run) {
   const fs::path path = run.folder();
   if (run.path != path / last_weights || fs::is_symlink(run.path) || !is_saved_in(run, OutputRecord(path)))
     return nullptr;
+  // Hosted notebooks mount an earlier session's results read-only.
+  if (access(path.c_str(), W_OK) != 0) return nullptr;
   auto folder = std::make_unique<TrainingFolder>(path);
   // The run may have been going, and have ended while this process waited for its lock.
   require(LazySafetensors::open(run.path).metadata == run.file.metadata,

@@ -12,6 +12,7 @@ from test_commands import TRAINED, YOKE
 from test_ranks import read_checkpoint
 
 SHORT = f"{TRAIN} --epochs 4 --noplots"
+CPU = "--device cpu --threads 1"
 RUNS = "runs/train"
 BEST = "/weights/best.safetensors"
 ANCHOR_FREE = """\
@@ -130,7 +131,7 @@ class Folders(RunTest):
         self.result(f"{line} --name whole")
         for name, point in (("early", 2), ("late", 3)):
             run(self.folder, f"{line} --name {name}", (signal.SIGKILL, point, LAST))
-            self.result(f"train --resume --name {name}")
+            self.result(f"train --resume {RUNS}/{name}{LAST} {CPU}")
         run(self.folder, f"{line} --name end", (signal.SIGKILL, 4, LAST))
         for name in ("early", "late", "end"):
             self.assert_same_results(f"{RUNS}/whole", f"{RUNS}/{name}")
@@ -179,7 +180,7 @@ class Resuming(RunTest):
         self.result(f"{line} --memory-limit {limit} --name whole")
         self.assertIn("micro-batches", self.said)
         self.stop(f"{line} --memory-limit {limit} --name cut", by=signal.SIGKILL)
-        self.assertLessEqual(self.result("train --resume --name cut")["peak_bytes"], limit)
+        self.assertLessEqual(self.result(f"train --resume {CPU}")["peak_bytes"], limit)
         self.assert_same_results(f"{RUNS}/whole", f"{RUNS}/cut")
 
     def test_another_dataset_is_refused_and_edits_are_announced(self):

@@ -2,6 +2,7 @@
 #include "tools/yoke/commands.h"
 #include "tools/yoke/ranks.h"
 #include "train/research/benchmark.h"
+#include "train/weights/output_file.h"
 
 namespace yoke {
 namespace {
@@ -50,6 +51,7 @@ void report_profile(const std::vector<NodeCost>& costs, const MachineLimits& lim
 }
 
 Json run(const BenchFlags& flags, Device& device, const Group& group) {
+  if (!flags.trace.empty() && group.rank() == 0) require_replaceable(flags.trace, OutputKind::trace);
   const BenchmarkResult result =
       benchmark(flags.options, device, static_cast<int>(group.machine_ranks().size()));
   const double speed = result.batch_size / result.seconds_per_step;

@@ -251,7 +251,7 @@ void add_check(CLI::App& command) {
       .add_option("--samples", flags->samples,
                   "Also measure this many augmented samples, and the loader's speed")
       ->check(CLI::Range(0, 1000000));
-  add_step_flags(command, flags->job);
+  add_batch_flags(command, flags->job);
   add_size_flags(command, flags->job);
   add_location_flags(command, flags->location);
   command.footer("Example: yoke check --data data.yaml --cfg yolov7-tiny --img 640");

@@ -44,7 +44,9 @@ void add_dump(CLI::App& command) {
                      "Its first validation images are the batch. Default: noise");
   command.add_flag_callback(
       "--eval", [flags] { flags->options.training = false; }, "Batch norm uses its running moments");
-  add_step_flags(command, flags->options.job);
+  add_batch_flags(command, flags->options.job);
+  add_freeze_flag(command, flags->options.job);
+  add_precision_flag(command, flags->options.job.precision);
   flags->device.add_to(command);
   command.footer(
       "Example: yoke dump model.4 'gradient/model.4.*' --weights best.safetensors --data data.yaml");

@@ -49,39 +49,9 @@ void set_image_sizes(const std::vector<std::string>& sizes, JobOptions& job) {
   job.validation_size = std::max(sides(sizes.back()).first, sides(sizes.back()).second);
 }
 
-void add_optimizer_flags(CLI::App& command, JobOptions& job) {
-  static std::map<std::string, Optimizer> methods;
-  for (size_t i = 0; i < optimizer_names.size(); ++i)
-    methods[optimizer_names.at(i)] = static_cast<Optimizer>(i);
-  command
-      .add_option_function<std::string>(
-          "--optimizer", [&job](const std::string& name) { job.optimizer = methods.at(name); },
-          "Default: SGD, or for a short run of YOLOv8 or YOLO11, AdamW")
-      ->transform(CLI::IsMember(methods, CLI::ignore_case));
-  command.add_flag_callback(
-      "--adam", [&job] { job.optimizer = Optimizer::adam; }, "--optimizer Adam");
-  CLI::Option* cosine = command.add_flag_callback(
-      "--cos-lr", [&job] { job.cosine_schedule = true; }, "Lower the rate along a cosine");
-  command
-      .add_flag_callback(
-          "--linear-lr", [&job] { job.cosine_schedule = false; }, "Lower the rate along a line")
-      ->excludes(cosine);
-  command
-      .add_option("--freeze", job.frozen,
-                  "Do not train the first N layers or, given several numbers, those layers")
-      ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
-      ->check(CLI::Range(0, 100000));
-  command.add_flag("--noautoanchor", job.keeps_anchors,
-                   "Keep the anchors even if they match the boxes badly");
-}
-
 void add_data_flags(CLI::App& command, JobOptions& job) {
   command.add_flag("--single-cls", job.single_class, "Treat every object as one class");
   command.add_flag("--quad", job.quad, "Make one image of twice the sides from every four samples");
-  command
-      .add_option("--close-mosaic", job.close_mosaic,
-                  "Turn mosaic, mixup and pasting off for the last N epochs")
-      ->check(CLI::Range(0, 1000000));
   command
       .add_option_function<std::string>(
           "--cache-images,--cache",
@@ -151,8 +121,7 @@ void add_dialect_flag(CLI::App& command, const Dialect*& dialect) {
       "The model's family, such as yolov7. Default: told from its file");
 }
 
-void add_memory_flags(CLI::App& command, std::optional<DType>& precision,
-                      std::optional<size_t>& memory_limit) {
+void add_precision_flag(CLI::App& command, std::optional<DType>& precision) {
   begin_group(command, "Device");
   command
       .add_option_function<std::string>(
@@ -165,20 +134,24 @@ void add_memory_flags(CLI::App& command, std::optional<DType>& precision,
           },
           "Of activations. Default: the fastest that is safe on the device")
       ->check(CLI::IsMember({"fp32", "bf16", "fp16", "fp64"}));
+}
+
+void add_memory_flags(CLI::App& command, std::optional<DType>& precision,
+                      std::optional<size_t>& memory_limit) {
+  add_precision_flag(command, precision);
   command.add_option_function<std::string>(
       "--memory-limit", [&memory_limit](const std::string& text) { memory_limit = parse_bytes(text); },
       "The device's budget, such as 10.76GiB. Default: what is free");
 }
 
 // Flags with several values act as they are parsed, so that a repeated one replaces the earlier whole.
-void add_step_flags(CLI::App& command, JobOptions& job) {
+void add_batch_flags(CLI::App& command, JobOptions& job) {
   begin_group(command, "Model");
   command.add_option("--cfg", job.model, "A model file, or a built-in name such as yolov7-tiny");
   add_dialect_flag(command, job.dialect);
   command.add_option("--weights", job.weights,
                      "A .safetensors, .pt or .weights file to start from; '' for none");
   begin_group(command, "Training");
-  add_optimizer_flags(command, job);
   command.add_option_function<std::string>(
       "--hyp", [&job](const std::string& path) { job.hyperparameters = find_hyperparameter_file(path); },
       "A hyperparameter file, or a built-in name. Default: the model family's");
@@ -203,6 +176,30 @@ void add_step_flags(CLI::App& command, JobOptions& job) {
       ->trigger_on_parse()
       ->default_str(std::to_string(job.image_size));
   command.add_option("--seed", job.seed, "Decides every random draw")->capture_default_str();
+}
+
+void add_freeze_flag(CLI::App& command, JobOptions& job) {
+  begin_group(command, "Training");
+  command
+      .add_option("--freeze", job.frozen,
+                  "Do not train the first N layers or, given several numbers, those layers")
+      ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
+      ->check(CLI::Range(0, 100000));
+}
+
+void add_step_flags(CLI::App& command, JobOptions& job) {
+  add_batch_flags(command, job);
+  add_freeze_flag(command, job);
+  static std::map<std::string, Optimizer> methods;
+  for (size_t i = 0; i < optimizer_names.size(); ++i)
+    methods[optimizer_names.at(i)] = static_cast<Optimizer>(i);
+  command
+      .add_option_function<std::string>(
+          "--optimizer", [&job](const std::string& name) { job.optimizer = methods.at(name); },
+          "Default: that of --hyp; else SGD, or for a short run of YOLOv8 or YOLO11, AdamW")
+      ->transform(CLI::IsMember(methods, CLI::ignore_case));
+  command.add_flag_callback(
+      "--adam", [&job] { job.optimizer = Optimizer::adam; }, "--optimizer Adam");
   command.add_flag("--sync-bn", job.division.synchronizes,
                    "Normalise over all ranks, so that their number does not change the result");
   add_memory_flags(command, job.precision, job.memory_limit);

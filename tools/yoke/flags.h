@@ -31,10 +31,14 @@ struct DeviceFlags {
 };
 
 void add_dialect_flag(CLI::App& command, const Dialect*& dialect);
-/// --precision and --memory-limit.
+void add_precision_flag(CLI::App& command, std::optional<DType>& precision);
+/// That and --memory-limit.
 void add_memory_flags(CLI::App& command, std::optional<DType>& precision,
                       std::optional<size_t>& memory_limit);
-/// What decides the model and the size of a training step.
+/// What decides the model and its batches.
+void add_batch_flags(CLI::App& command, JobOptions& job);
+void add_freeze_flag(CLI::App& command, JobOptions& job);
+/// Those, and all else that decides the work and the memory of a training step.
 void add_step_flags(CLI::App& command, JobOptions& job);
 /// --multi-scale and the like.
 void add_size_flags(CLI::App& command, JobOptions& job);

@@ -6,6 +6,7 @@
 #include "tools/yoke/ranks.h"
 #include "train/report/charts.h"
 #include "train/report/pictures.h"
+#include "train/weights/output_file.h"
 
 namespace yoke {
 namespace {
@@ -101,11 +102,13 @@ Json run(const PlanFlags& flags) {
   if (!flags.picture.empty()) {
     const SizePlan& largest = *std::ranges::max_element(plan.sizes, {}, &SizePlan::arena_bytes);
     const fs::path path = fs::absolute(flags.project / flags.picture);
+    require(path.extension() == ".png", "--picture: {} must end in .png", flags.picture.string());
+    require_replaceable(path, OutputKind::picture);
     create_directories(path.parent_path());
     const std::string title =
         fmt::format("The arena over one step: {} images of {}x{} on {}", largest.parts[0],
                     largest.shape.width, largest.shape.height, backend.name());
-    save_picture(path, rasterize(arena_chart(largest.largest(), title), 1));
+    write_file(path, signed_png(encode_picture(path, rasterize(arena_chart(largest.largest(), title), 1))));
   }
   return {{"fits", plan.fits()},
           {"total_bytes", plan.total_bytes()},

@@ -91,6 +91,24 @@ void add_evolve_flag(CLI::App& command, int& generations) {
       ->type_name("[N]");
 }
 
+/// What acts only over a whole run.
+void add_recipe_flags(CLI::App& command, JobOptions& job) {
+  CLI::Option* cosine = command.add_flag_callback(
+      "--cos-lr", [&job] { job.cosine_schedule = true; }, "Lower the rate along a cosine");
+  command
+      .add_flag_callback(
+          "--linear-lr", [&job] { job.cosine_schedule = false; }, "Lower the rate along a line")
+      ->excludes(cosine);
+  command.add_flag("--noautoanchor", job.keeps_anchors,
+                   "Keep the anchors even if they match the boxes badly");
+  command
+      .add_option("--close-mosaic", job.close_mosaic,
+                  "Turn mosaic, mixup and pasting off for the last N epochs")
+      ->check(CLI::Range(0, 1000000));
+  command.add_option("--label-smoothing", job.label_smoothing, "Of the class targets")
+      ->check(CLI::Range(0.0, 1.0));
+}
+
 void add_result_flags(CLI::App& command, TrainOptions& options) {
   add_location_flags(command, options.location);
   command.add_option("--logdir", options.location.project, "The same as --project")->excludes("--project");
@@ -130,8 +148,7 @@ void add_train(CLI::App& command) {
                   "Stop after this many epochs without a better score; 0 for never")
       ->capture_default_str()
       ->check(CLI::Range(0, 1000000));
-  command.add_option("--label-smoothing", options.job.label_smoothing, "Of the class targets")
-      ->check(CLI::Range(0.0, 1.0));
+  add_recipe_flags(command, options.job);
   add_evolve_flag(command, flags->generations);
   add_result_flags(command, options);
   flags->device.add_to(command);

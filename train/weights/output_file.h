@@ -6,10 +6,13 @@
 
 namespace yoke {
 
-enum class OutputKind { onnx, state_dict, dump, graph };
+enum class OutputKind { onnx, state_dict, dump, graph, trace, picture };
 
 /// Goes before the SVG of `info --graph`.
 constexpr std::string_view graph_signature = "<!-- A graph drawn by yoke info -->\n";
+
+/// Adds yoke's name to a PNG file, as its text "Software".
+std::string signed_png(std::string png);
 
 /// Refuses unless the path is unused, or holds a file of that kind that yoke wrote.
 void require_replaceable(const fs::path& path, OutputKind kind);
