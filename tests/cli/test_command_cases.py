@@ -16,6 +16,7 @@ CASES = [
     "deep-grey",
     "empty-width-multiple",
     "jpeg-damaged-inside",
+    "memory-limit-exceeded",
 ]
 
 

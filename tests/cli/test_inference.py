@@ -372,6 +372,8 @@ class Memory(Inference):
         self.write_data("val: large")
         self.assert_within(f"{VAL} --data other.yaml", 150)
         self.assert_within(f"{DETECT} --source large --nosave", 180)
+        self.write_data("train: large\nval: large")
+        self.assert_within(f"train {WEIGHTS} --data other.yaml --img 64 --epochs 1 --workers 2 --device cpu", 150)
         self.assert_refused(f"{DETECT} --source large --memory-limit 150MiB", "large/a.png", "--memory-limit")
         self.assertFalse((self.folder / "runs/detect").exists())
 

@@ -7,8 +7,9 @@ import shutil
 import signal
 import unittest
 
+from formats import read_onnx
 from pictures import png, read_shapes_png
-from test_ranks import TRAIN, RankTest, ranks, read_checkpoint
+from test_ranks import FOREVER, TRAIN, RankTest, ranks, read_checkpoint
 
 CHECK = "check --cfg small.yaml --data shapes --img 48 --workers 1"
 NAMES = "names: [circle, square, triangle]\n"
@@ -52,6 +53,20 @@ class Reading(RankTest):
             (self.folder / "away").rename(images)
             self.result(f"train --resume runs/train/{split}/weights/last.safetensors {ranks(1)}")
             self.assertEqual(self.difference("whole", split), 0)
+
+    def test_a_run_without_a_checkpoint_is_saved_when_its_dataset_vanishes(self):
+        images = self.shapes / "images/train"
+        process = self.running(f"{TRAIN} {ranks(1)} --epochs 40 --cache none --noplots --nosave")
+        self.while_stopped(process, lambda: images.rename(self.folder / "away"))
+        self.assert_ends(process, 1, "and saved")
+        (self.folder / "away").rename(images)
+        self.assertEqual(self.result(f"train --resume {ranks(1)}")["epochs"], 40)
+
+    def test_ranks_stop_together_when_the_dataset_vanishes(self):
+        # Each rank has one of the three validation images.
+        process = self.running(f"{FOREVER} {ranks(3)} --cache none --noplots")
+        (self.shapes / "images/val").rename(self.folder / "away")
+        self.assert_ends(process, 1, "can no longer be read")
 
     def test_a_split_that_is_largely_unusable_is_refused(self):
         for number in range(6):
@@ -113,6 +128,16 @@ class Reading(RankTest):
         self.assertEqual(self.difference("shapes", "deep"), 0)
         self.assertGreater(len(found["deep"][0]), 10)
         self.assertEqual(found["deep"], found["shapes"])
+
+        # A resumed run keeps its range, whatever the images have now.
+        process = self.running(f"{TRAIN} {ranks(1)} --epochs 40 --noplots --data deep --name cut")
+        process.send_signal(signal.SIGINT)
+        self.assert_ends(process, 1, "interrupted")
+        (deep / "images/train/00000.png").write_bytes(png([[(20000,)] * 48] * 48, depth=16))
+        self.result(f"train --resume {ranks(1)}")
+        self.assertEqual(json.loads(read_checkpoint(self.weights("cut"))[0]["pixel_range"]), [7000, 11080])
+        exported = self.result("export --weights runs/train/cut/weights/last.safetensors")["output"]
+        self.assertEqual(json.loads(read_onnx(self.folder / exported)[2]["pixel_range"]), [7000, 11080])
 
     def test_mixup_acts_without_mosaic(self):
         boxes = []

@@ -86,14 +86,32 @@ Predictor::Predictor(PredictorOptions options, Device& device)
   require(dtype != DType::f64, "--precision: fp64 is for checking training; use fp32");
   const Budget budget = Budget::of(device, options_.memory_limit, 1);
   size_t fixed = budget.base;
+  const auto require_room = [&](const fs::path& path, size_t bytes) {
+    if (!limits_host()) return;
+    release_freed_memory();
+    require(resident_bytes() + bytes <= *options_.memory_limit,
+            "loading {} takes at least {}; raise --memory-limit", path.string(),
+            format_bytes(resident_bytes() + bytes));
+  };
   std::vector<const Checkpoint*> checkpoints;
   for (const fs::path& path : options_.weights) {
+    std::error_code absent;
+    const size_t file_bytes = file_size(path, absent);
+    require_room(path, absent ? 0 : file_bytes);
     Network& network = *networks_.emplace_back(std::make_unique<Network>(path, options_.model, dtype));
     checkpoints.push_back(&network.checkpoint);
     require_feedable(network.model);
     join_ensemble(network, path);
     const int side = network.model.size_step();
     FoldedGraph smallest = network.graph_for({1, side, side}, device);
+    size_t folded_bytes = 0;
+    size_t largest_bytes = 0;
+    for (const auto& [name, tensor] : smallest.state) {
+      folded_bytes += tensor.type.bytes();
+      largest_bytes = std::max(largest_bytes, tensor.type.bytes());
+    }
+    // A filter is copied as it is laid out, folded and packed, and the allocator keeps some of the copies.
+    require_room(path, folded_bytes + folded_bytes / 4 + 3 * largest_bytes);
     network.state = upload_all(std::move(smallest.state), device);
     for (const auto& [name, tensor] : network.state) fixed += tensor.type().bytes();
     network.checkpoint.state.clear();
@@ -194,11 +212,12 @@ const Program* Predictor::program(Network& network, const BatchShape& shape) {
   // A GPU stages two batches of images beside the arena.
   const size_t staged = device().is_host() ? 0 : 2 * std::max(upload_bytes_, shape.bytes());
   const size_t room = arena_limit_ - std::min(arena_limit_, staged);
+  // A GPU checks its convolution engines while it plans, in the arena's room.
+  if (!device().is_host()) executor_.release();
   Plan plan = plan_for(network, shape, room);
   if (plan.arena_bytes > room) return nullptr;
   entry->second = &executor_.add(std::move(plan), network.state);
   if (shape.bytes() > upload_bytes_) executor_.device().reserve_uploads(upload_bytes_ = shape.bytes());
-  executor_.allocate(true);
   return entry->second;
 }
 
@@ -214,6 +233,7 @@ void Predictor::add_view(Network& network, const View& view, const BatchShape& s
   }
   const std::vector<uint8_t> scaled =
       view.scale == 1 ? std::vector<uint8_t>() : view.render(shape, pixels, seen);
+  executor_.allocate(true);
   planned->upload("images", std::as_bytes(view.scale == 1 ? pixels : std::span(scaled)));
   planned->run();
 

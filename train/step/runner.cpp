@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 
 #include "engine/host_memory.h"
 #include "engine/io/console.h"
@@ -87,6 +88,12 @@ Runner::Runner(const Model& model, Device& device, RunPlan plan, StateDict start
       executor_(device) {
   const DType real = average_.type().dtype;
   if (model.dtype() != real) narrow_.emplace(device, narrow_type(model));
+  // On a CPU `start` counts against the budget, and the plan has no room for it beside the training state.
+  if (device.is_host()) {
+    model.layout().load(start, average_);
+    std::erase_if(start, [](const auto& entry) { return !entry.first.starts_with("training/"); });
+    release_freed_memory();
+  }
   if (plan.update) {
     const TensorType trained = model.layout().trained_type(real);
     training_ = Training{{device, average_.type()},
@@ -94,12 +101,16 @@ Runner::Runner(const Model& model, Device& device, RunPlan plan, StateDict start
                          {device, velocity_type(model, plan.optimizer)},
                          {device, {real, {OptimizerStep::scaler_count}}}};
   }
-  load(start);
   if (!device.is_host()) {
+    load(start);
     start_on_gpu(std::move(plan), replay);
     // Warming up has trained on blank images.
     load(start);
     return;
+  }
+  if (training_) {
+    std::memcpy(training_->weights.data(), average_.data(), average_.type().bytes());
+    start_optimizer(start);
   }
   add_programs(plan);
   start.clear();
@@ -235,10 +246,13 @@ void Runner::load(const StateDict& start) {
   model_.layout().load(start, average_);
   narrowed_for_training_.reset();
   if (!training_) return;
-  const Training& made = *training_;
-  made.gradient.clear();
-  made.velocity.clear();
-  model_.layout().load(start, made.weights);
+  model_.layout().load(start, training_->weights);
+  start_optimizer(start);
+}
+
+void Runner::start_optimizer(const StateDict& start) {
+  training().gradient.clear();
+  training().velocity.clear();
   load_scaler({});
   if (start.contains(saved_scaler)) restore(lazily(start));
 }

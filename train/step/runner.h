@@ -101,6 +101,8 @@ class Runner {
   /// Every rank calls this at the same point. If `work` runs short on any of them, all throw RanShort.
   void together(const std::function<void()>& work) const;
   void load(const StateDict& start);
+  /// Afresh, unless `start` holds the state of an unfinished run.
+  void start_optimizer(const StateDict& start);
   void load_scaler(std::vector<double> scaler) const;
   Bindings bindings(bool for_training) const;
   /// Makes the 16-bit filters those of the trained or of the averaged weights.
