@@ -44,7 +44,7 @@ fs::path latest_run(const fs::path& project) {
 }
 
 fs::path find_checkpoint(const TrainOptions& options) {
-  if (const fs::path named = options.resume.value_or(""); !named.empty()) return named;
+  if (fs::path named = options.resume.value_or(""); !named.empty()) return named;
   const RunLocation& location = options.location;
   return options.given.contains("--name") ? location.project / location.name / last_weights
                                           : latest_run(location.project);

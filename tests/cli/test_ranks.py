@@ -85,7 +85,9 @@ class RankTest(CommandTest):
 
     def difference(self, a, b):
         ours, theirs = (read_checkpoint(self.weights(run))[1] for run in (a, b))
-        return max(abs(x - y) for name in ours for x, y in zip(ours[name], theirs[name], strict=True))
+        pairs = (pair for name in ours for pair in zip(ours[name], theirs[name], strict=True))
+        # Relative for large values, such as running variances, whose last bit alone is worth 1e-6.
+        return max(abs(x - y) / max(1, abs(x)) for x, y in pairs)
 
 
 class Results(RankTest):
