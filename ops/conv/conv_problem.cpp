@@ -15,8 +15,6 @@ std::string ConvProblem::key() const {
 }
 
 std::optional<ConvScratch> ConvScratch::allocate(const ConvProblem& problem, size_t workspace_bytes) {
-  // An engine loads its kernels when it first runs, and must not be blamed for a lack of room for them.
-  constexpr size_t kernel_bytes = size_t{128} << 20;
   const auto bytes_of = [&](const Shape& shape) { return TensorType{problem.dtype, shape}.bytes(); };
   const std::array sizes{bytes_of(problem.shape.input()), bytes_of(problem.shape.filter()),
                          bytes_of(problem.shape.output()), workspace_bytes};

@@ -41,6 +41,9 @@ struct ConvEngine {
 /// Memory to try engines on, before there is an arena.
 class ConvScratch {
  public:
+  /// Left free, since an engine loads its kernels when it first runs.
+  static constexpr size_t kernel_bytes = size_t{128} << 20;
+
   /// Nothing if the GPU has no room for it.
   static std::optional<ConvScratch> allocate(const ConvProblem& problem, size_t workspace_bytes);
 

@@ -216,10 +216,17 @@ std::optional<EngineCheck> check_engine(const ConvProblem& problem, const ConvEn
                                         const Context& context) {
   const std::optional<ConvScratch> scratch = ConvScratch::allocate(problem, engine.workspace_bytes);
   if (!scratch) return std::nullopt;
-  if (problem.dtype == DType::f16) return check_on<__half>(scratch->memory(), problem, engine, context);
-  if (problem.dtype == DType::bf16)
-    return check_on<__nv_bfloat16>(scratch->memory(), problem, engine, context);
-  return check_on<float>(scratch->memory(), problem, engine, context);
+  const auto check_in = problem.dtype == DType::f16    ? check_on<__half>
+                        : problem.dtype == DType::bf16 ? check_on<__nv_bfloat16>
+                                                       : check_on<float>;
+  EngineCheck check = check_in(scratch->memory(), problem, engine, context);
+  // Another program may have taken the room for the engine's kernels meanwhile, which is no fault of the
+  // engine.
+  size_t free = 0;
+  size_t total = 0;
+  const bool is_full = cudaMemGetInfo(&free, &total) == cudaSuccess && free < ConvScratch::kernel_bytes / 2;
+  if (check.result == CheckResult::fails_to_run && is_full) return std::nullopt;
+  return check;
 }
 
 }  // namespace yoke

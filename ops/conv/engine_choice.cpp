@@ -56,10 +56,13 @@ class EngineChoice {
       if (with_tensor_cores && problem_.dtype == DType::f32) continue;
       if (std::optional<ConvEngine> engine = choose_from_cudnn(with_tensor_cores)) return *engine;
     }
-    require(rejections_ == 0,
-            "none of {} engines passes its self-check for the {}; try another --precision or "
-            "another release of cuDNN, and report what `yoke doctor --json` prints",
-            rejections_, problem_.key());
+    if (context_.verdicts && rejections_ > 0) {
+      refuse(
+          "none of {} engines passes its self-check for the {}; try another --precision or another release "
+          "of "
+          "cuDNN, and report what `yoke doctor --json` prints. To check them again, delete {}",
+          rejections_, problem_.key(), context_.verdicts->path().string());
+    }
     refuse("cuDNN has no deterministic engine for the {}; its last refusal was: {}", problem_.key(),
            context_.last_refusal);
   }

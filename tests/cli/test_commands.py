@@ -65,7 +65,9 @@ class CommandTest(unittest.TestCase):
 
 class Training(CommandTest):
     def test_a_run_leaves_results_that_val_confirms(self):
-        trained = self.result(f"{TRAIN} --cfg '' --weights {TRAINED} --epochs 2 --multi-scale")
+        # In 16 bits, folding the batch norms for val rounds the weights differently.
+        exact = "--precision fp32"
+        trained = self.result(f"{TRAIN} --cfg '' --weights {TRAINED} --epochs 2 --multi-scale {exact}")
         self.assertLessEqual(
             {"save_dir", "epochs", "map50", "map", "seconds", "images_per_second", "peak_bytes"}, set(trained)
         )
@@ -80,7 +82,9 @@ class Training(CommandTest):
         self.assertGreater(float(rows[1]["val/box_loss"]), 0)
 
         best = run / "weights/best.safetensors"
-        scored = self.result(f"val --weights {best} --data shapes/data.yaml --batch 2 --project scored {DEVICE}")
+        scored = self.result(
+            f"val --weights {best} --data shapes/data.yaml --batch 2 --project scored {DEVICE} {exact}"
+        )
         self.assertTrue((self.folder / "scored/exp/predictions.jpg").exists())
         self.assertEqual(scored["images"], 3)
         self.assertEqual(scored["boxes"], sum(entry["boxes"] for entry in scored["per_class"]))
