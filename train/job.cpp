@@ -76,6 +76,13 @@ Augmentation Job::augmentation() const {
   return augmentation;
 }
 
+size_t Job::held_start_bytes() const {
+  if (!checkpoint_) return 0;
+  size_t bytes = 0;
+  for (const auto& [name, tensor] : checkpoint_->state) bytes += tensor.bytes().size();
+  return std::min(bytes, model_.layout().state_type(DType::f32).bytes());
+}
+
 uint64_t Job::start_digest() const {
   uint64_t digest = 0;
   if (!checkpoint_) return digest;

@@ -70,6 +70,9 @@ class Job {
 
   /// How the starting weights read 16-bit images.
   const std::optional<PixelRange>& start_pixel_range() const { return start_pixel_range_; }
+  /// What `take_start` frees of the checkpoint that is held until then, up to the size of the model's own
+  /// weights.
+  size_t held_start_bytes() const;
   /// Tells the starting weights from any others.
   uint64_t start_digest() const;
   /// Fresh weights, with those of the checkpoint where it has them, fitted to the data's classes and boxes if

@@ -1,6 +1,7 @@
 #include "train/resume.h"
 
 #include <nlohmann/json.hpp>
+#include <yaml-cpp/yaml.h>
 
 #include <algorithm>
 
@@ -50,6 +51,14 @@ fs::path find_checkpoint(const TrainOptions& options) {
                                           : latest_run(location.project);
 }
 
+/// Up to 0.2.0, mixup only blended mosaics, so a run without them had none.
+std::string upgrade_hyperparameters(const std::string& text) {
+  YAML::Node values = YAML::Load(text);
+  if (values["mosaic"].as<double>(1) != 0) return text;
+  values["mixup"] = 0;
+  return YAML::Dump(values);
+}
+
 bool is_plausible(const TrainOptions& options, const Progress& progress) {
   const JobOptions& job = options.job;
   return job.batch_size > 0 && std::ranges::all_of(job.frozen, [](int layer) { return layer >= 0; }) &&
@@ -79,12 +88,16 @@ StoppedRun StoppedRun::open(TrainOptions& options) {
     Json stored = Json::parse(run.file.metadata["run"]);
     stored.at("progress").get_to(run.progress);
     stored.erase("progress");
+    if (!run.file.metadata.contains("yoke_version"))
+      stored["hyperparameters"] = upgrade_hyperparameters(stored.at("hyperparameters"));
     Json::parse(run.file.metadata["names"]).get_to(run.names);
     options.job.weights = path;
     options.job.continues = true;
     restore_settings(stored, options);
     run.settings = std::make_shared<const Json>(std::move(stored));
   } catch (const Json::exception& error) {
+    refuse("{} has damaged metadata: {}", path.string(), error.what());
+  } catch (const YAML::Exception& error) {
     refuse("{} has damaged metadata: {}", path.string(), error.what());
   }
   const std::vector<double>& class_aps = run.progress.class_aps;

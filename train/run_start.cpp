@@ -33,6 +33,8 @@ Budget shared_budget(const Job& job, Device& device, Group& group) {
   release_freed_memory();
   Budget budget =
       Budget::of(device, job.options().memory_limit, static_cast<int>(group.machine_ranks().size()));
+  // The process holds the starting weights now, but lets them go before it takes the plan's memory.
+  if (device.is_host()) budget.base -= std::min(budget.base, job.held_start_bytes());
   for (const std::string& packed : group.all_gather(Packer().put(budget).bytes)) {
     const auto theirs = Unpacker{packed}.take<Budget>();
     budget.limit = std::min(budget.limit, theirs.limit);

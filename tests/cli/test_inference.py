@@ -377,6 +377,13 @@ class Memory(Inference):
         self.assert_refused(f"{DETECT} --source large --memory-limit 150MiB", "large/a.png", "--memory-limit")
         self.assertFalse((self.folder / "runs/detect").exists())
 
+    def test_fine_tuning_is_planned_close_to_its_peak(self):
+        line = "train --data shapes/data.yaml --img 32 --epochs 1 --noplots --noautoanchor --device cpu --threads 1"
+        start = self.result(f"{line} --cfg yolov5m --workers 1")["save_dir"]
+        result = self.result(f"{line} --weights {start}/weights/last.safetensors --workers 1")
+        self.assertLessEqual(result["peak_bytes"], result["planned_bytes"])
+        self.assertLess(result["planned_bytes"], 1.15 * result["peak_bytes"])
+
     def test_twenty_thousand_classes_fit_the_limit(self):
         for number, image in enumerate(self.images):
             lines = [f"{c} 0.5 0.5 0.3 0.3\n" for c in range(number, 20000, 6)]

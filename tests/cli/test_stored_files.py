@@ -59,6 +59,24 @@ class StoredFiles(CommandTest):
         self.assertEqual(float(rows[99]["x/lr0"]), 0.00298)
         self.assertGreater(result["map50"], 0.7)
 
+    def test_a_stopped_run_without_mosaics_goes_on_without_mixup(self):
+        # Format 1 has no checksum, so its settings can be edited.
+        whole = (STORED.parent / "format-1.safetensors").read_bytes()
+        end = 8 + int.from_bytes(whole[:8], "little")
+        header = json.loads(whole[8:end])
+        run = json.loads(header["__metadata__"]["run"])
+        kept = [line for line in run["hyperparameters"].splitlines() if not line.startswith(("mosaic", "mixup"))]
+        results = []
+        for mixup in (0, 1):
+            run["hyperparameters"] = "\n".join([*kept, "mosaic: 0", f"mixup: {mixup}"])
+            header["__metadata__"]["run"] = json.dumps(run)
+            text = json.dumps(header).encode()
+            (self.folder / f"{mixup}.safetensors").write_bytes(len(text).to_bytes(8, "little") + text + whole[end:])
+            result = self.result(f"train --resume {mixup}.safetensors --data shapes/data.yaml --device cpu --noplots")
+            results.append((self.folder / result["save_dir"] / "results.csv").read_text())
+        self.assertEqual(len(results[0].splitlines()), 61)
+        self.assertEqual(results[0], results[1])
+
 
 if __name__ == "__main__":
     unittest.main()

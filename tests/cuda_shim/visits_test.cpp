@@ -29,9 +29,9 @@ std::vector<ImageLabels> hardest_mosaics(const Dialect& dialect) {
       scan_split(DatasetFile(shared_folder() / "data/coco128/data.yaml"), "train", ThreadPool(1), warnings);
   const ImageStore images(examples, side, false);
   const TrainingSamples samples(images, Hyperparameters(dialect).augmentation(dialect), 0, 0);
-  std::vector<ImageLabels> all;
+  std::vector<ImageLabels> all(examples.size());
   cv::Mat image(side, side, CV_8UC3);
-  for (int slot = 0; slot < std::ssize(examples); ++slot) all.push_back(samples.render(slot, image));
+  for (int slot = 0; slot < std::ssize(examples); ++slot) all[slot] = samples.render(slot, image);
   const auto largest_area = [](const ImageLabels& labels) {
     float area = 0;
     for (const Label& label : labels) area = std::max(area, label.width * label.height);
