@@ -12,7 +12,7 @@ ROOT = Path(__file__).resolve().parent.parent
 # GCC's, and of no use to a linter.
 DROPPED_FLAGS = ("-fsanitize", "-fno-sanitize", "-M", "-Winvalid-pch")
 # Leaves out the templates that nothing uses, of which libraries have many.
-QUICKER = "-fdelayed-template-parsing"
+QUICKER = ["-fdelayed-template-parsing", "-Wno-delayed-template-parsing-in-cxx20", "-Wno-unknown-warning-option"]
 
 
 def commands(build: Path) -> dict[str, list[str]]:
@@ -27,7 +27,15 @@ def commands(build: Path) -> dict[str, list[str]]:
 
 
 def check(build: Path, source: str, flags: list[str]) -> bool:
-    command = ["clang-tidy", "--quiet", f"--config-file={ROOT / '.clang-tidy'}", source, "--", *flags, QUICKER]
+    command = [
+        os.environ["CLANG_TIDY"],
+        "--quiet",
+        f"--config-file={ROOT / '.clang-tidy'}",
+        source,
+        "--",
+        *flags,
+        *QUICKER,
+    ]
     result = subprocess.run(command, cwd=build, capture_output=True, text=True, check=False)
     if result.returncode != 0:
         print(result.stdout or result.stderr, flush=True)

@@ -164,7 +164,8 @@ Workload Job::workload(const Split& training, const Split& validation, int batch
   workload.optimizer = optimizer();
   workload.loader_bytes =
       Reporter::memory_needed +
-      Loader::memory_needed(workload.largest_batch_bytes(), options_.workers, options_.image_size) +
+      Loader::memory_needed(workload.largest_batch_bytes(), options_.workers, options_.image_size);
+  workload.passing_bytes =
       std::max(ImageStore(training, options_.image_size, false).decoding_bytes(options_.workers),
                validator.memory_needed(options_.workers));
   return workload;

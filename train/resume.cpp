@@ -88,12 +88,12 @@ StoppedRun StoppedRun::open(TrainOptions& options) {
     Json stored = Json::parse(run.file.metadata["run"]);
     stored.at("progress").get_to(run.progress);
     stored.erase("progress");
-    if (!run.file.metadata.contains("yoke_version"))
-      stored["hyperparameters"] = upgrade_hyperparameters(stored.at("hyperparameters"));
     Json::parse(run.file.metadata["names"]).get_to(run.names);
     options.job.weights = path;
     options.job.continues = true;
     restore_settings(stored, options);
+    if (auto& file = options.job.hyperparameters; file && !run.file.metadata.contains("yoke_version"))
+      file->text = upgrade_hyperparameters(file->text);
     run.settings = std::make_shared<const Json>(std::move(stored));
   } catch (const Json::exception& error) {
     refuse("{} has damaged metadata: {}", path.string(), error.what());

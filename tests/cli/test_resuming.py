@@ -158,6 +158,8 @@ class Folders(RunTest):
 
 class Resuming(RunTest):
     def test_a_hangup_saves_and_the_unfinished_run_is_picked(self):
+        # Under nohup the signal is ignored, and yoke would inherit that.
+        self.addCleanup(signal.signal, signal.SIGHUP, signal.signal(signal.SIGHUP, signal.SIG_DFL))
         self.stop(f"{SHORT} --name cut", by=signal.SIGHUP)
         self.assertIn("and saved", self.said)
         self.result(f"{SHORT} --name whole", fault=(signal.SIGHUP, 2, LAST), before=["nohup"])

@@ -194,7 +194,7 @@ class Files(WeightTest):
         }
         aliases = "a0: &a0 [x, x]\n" + "".join(f"a{i + 1}: &a{i + 1} [{f'*a{i}, ' * 9}]\n" for i in range(30))
         models = {
-            "must be text": aliases + SMALL_MODEL.replace("[5]", "*a30"),
+            "aliases written out": aliases + SMALL_MODEL.replace("[5]", "*a30"),
             "parameters, and the limit": SMALL_MODEL.replace("1, C3, [32]", "200, C3, [8192]"),
             "over 50000 tensors": SMALL_MODEL.replace("  - [-1, 1, C3, [32]]\n", "  - [-1, 200, C3, [32]]\n" * 99),
             "m.txt:5: filters": files.CFG.replace("filters=8", "filters=1e12"),

@@ -48,6 +48,7 @@ struct Bench {
     const auto work_at = [&](int batch_size) {
       Workload imagined = job.imagined_workload(boxes_per_image, false, batch_size);
       imagined.loader_bytes = imagined.largest_batch_bytes();
+      imagined.passing_bytes = 0;
       return imagined;
     };
     const Workload workload = job.settle_batch_size(work_at, INT_MAX, device, budget);

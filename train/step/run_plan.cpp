@@ -85,7 +85,8 @@ RunPlan plan_state(const Model& model, const Workload& workload, const Backend& 
   for (const StateEntry& entry : model.layout().entries()) {
     largest_entry = std::max(largest_entry, TensorType{real, entry.shape}.bytes());
   }
-  const size_t on_host = host_slack_bytes + workload.loader_bytes + 3 * largest_entry +
+  const size_t on_host = host_slack_bytes + workload.loader_bytes +
+                         std::max(3 * largest_entry, workload.passing_bytes) +
                          shapes * model.layout().entries().size() * plan_bytes_per_entry;
   plan.reserve_bytes = budget.base + (backend.is_host() ? on_host : 2 * plan.batch_bytes);
   return plan;

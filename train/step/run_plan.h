@@ -44,6 +44,8 @@ struct Workload {
   Optimizer optimizer = Optimizer::sgd;
   /// What the data loader holds.
   size_t loader_bytes = 0;
+  /// What decoding or scoring takes for a while, never during a save.
+  size_t passing_bytes = 0;
 
   size_t largest_batch_bytes() const;
 };
