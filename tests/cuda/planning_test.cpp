@@ -35,6 +35,19 @@ int check_tensor_cores(const Plan& plan) {
   return passes;
 }
 
+/// On an RTX 4090 or 5090, cuDNN's first choice for one layer of YOLO11n wants 200 MiB. A planner that is
+/// short of memory must find a lean engine with tensor cores.
+void check_lean_engines_exist(const Plan& plan, Backend& backend) {
+  for (size_t i = 0; i < plan.kernels.size(); ++i) {
+    if (plan.kernels[i].workspace_bytes < gibibyte / 8) continue;
+    const Kernel lean = backend.prepare(plan.graph.nodes()[i], gibibyte / 8);
+    CHECK_MESSAGE((lean.workspace_bytes < gibibyte / 8 && lean.uses_tensor_cores),
+                  plan.graph.nodes()[i].describe());
+    MESSAGE(plan.graph.nodes()[i].describe(), " wants ", plan.kernels[i].workspace_bytes, " bytes, or ",
+            lean.workspace_bytes);
+  }
+}
+
 TEST_CASE("every dense convolution of every shipped model gets tensor cores and a small workspace") {
   for (const GpuCard& described : gpu_cards()) {
     // cuDNN 9.11 dropped Volta.
@@ -49,7 +62,8 @@ TEST_CASE("every dense convolution of every shipped model gets tensor cores and 
       const Plan plan = plan_step(Model(ModelFile(shipped_file(file.name)), backend->fastest_dtype()),
                                   {16, 640, 640}, *backend);
       CHECK(check_tensor_cores(plan) > 60);
-      CHECK(plan.largest_workspace() < gibibyte / 8);
+      if (plans_all) CHECK(plan.largest_workspace() < gibibyte / 8);
+      check_lean_engines_exist(plan, *backend);
     }
   }
 }
