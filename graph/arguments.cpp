@@ -61,6 +61,7 @@ std::vector<int> Arguments::integers(size_t index, std::vector<int> fallback, in
   if (!values_[index].items) reject(index, "a list");
   const Arguments list(*values_[index].items);
   std::vector<int> result;
+  result.reserve(list.values_.size());
   for (size_t i = 0; i < list.values_.size(); ++i) result.push_back(list.integer(i, {}, lowest));
   return result;
 }

@@ -71,7 +71,7 @@ bool is_saved_in(const StoppedRun& run, const OutputRecord& record) {
                            (run.path == record.path() / last_weights && record.note_of(last_weights) == id));
   }
   const std::string results = text_or_nothing(record.path() / "results.csv");
-  return text_or_nothing(record.path() / "hyp.yaml") == run.settings->at("hyperparameters") &&
+  return text_or_nothing(record.path() / "hyp.yaml") == run.settings->value("hyperparameters", "") &&
          (results.starts_with(run.progress.results) || run.progress.results.starts_with(results));
 }
 

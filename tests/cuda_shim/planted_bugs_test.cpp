@@ -2,7 +2,6 @@
 #define DOCTEST_CONFIG_IMPLEMENT_WITH_MAIN
 #define DOCTEST_CONFIG_NO_POSIX_SIGNALS
 #include <doctest/doctest.h>
-#include <sanitizer/asan_interface.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -13,6 +12,8 @@
 #include "engine/cuda/nccl.h"
 #include "engine/cuda/transfers.h"
 #include "engine/error.h"
+
+extern "C" void __asan_poison_memory_region(const volatile void* start, size_t bytes);
 
 namespace yoke {
 namespace {
@@ -101,7 +102,7 @@ TEST_CASE("reading past an allocation, and into a poisoned part of one") {
   check_caught("SEGV",
                [](const Bench& bench) { expect_seven(bench, [](int* data) { *data = data[1024]; }); });
   check_caught("use-after-poison", [](const Bench& bench) {
-    ASAN_POISON_MEMORY_REGION(bench.data + threads, 256);
+    __asan_poison_memory_region(bench.data + threads, 256);
     expect_seven(bench, [](int* data) { *data = data[threadIdx.x + 1]; });
   });
 }

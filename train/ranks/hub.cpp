@@ -94,6 +94,7 @@ void Hub::serve() {
     check(std::min(std::exchange(clock, {}).seconds(), beat_seconds));
 
     std::vector<pollfd> interests;
+    interests.reserve(joined_.links.size());
     for (const Link& link : joined_.links) interests.push_back(link.interest());
     lock.unlock();
     poll(interests.data(), interests.size(), poll_milliseconds);
