@@ -13,6 +13,8 @@ ROOT = Path(__file__).resolve().parent.parent
 DROPPED_FLAGS = ("-fsanitize", "-fno-sanitize", "-M", "-Winvalid-pch")
 # Leaves out the templates that nothing uses, of which libraries have many.
 QUICKER = ["-fdelayed-template-parsing", "-Wno-delayed-template-parsing-in-cxx20", "-Wno-unknown-warning-option"]
+# GCC 12's std::stable_sort calls a function that it has itself deprecated. The build checks for deprecations.
+QUIETER = "-Wno-deprecated-declarations"
 
 
 def commands(build: Path) -> dict[str, list[str]]:
@@ -35,6 +37,7 @@ def check(build: Path, source: str, flags: list[str]) -> bool:
         "--",
         *flags,
         *QUICKER,
+        QUIETER,
     ]
     result = subprocess.run(command, cwd=build, capture_output=True, text=True, check=False)
     if result.returncode != 0:
