@@ -53,7 +53,11 @@ subdir('ops')
 subdir('graph')
 subdir('models')
 subdir('data')
+subdir('tasks')
+subdir('infer')
 subdir('train')
+subdir('report')
+subdir('api')
 subdir('tools')
 
 # Libraries are declared here so that they lie beside the executable, where the back ends are looked for.
@@ -113,7 +117,7 @@ endif
 
 yoke_library = shared_library(
   'yoke',
-  graph_sources + data_sources + train_sources + shipped_source,
+  graph_sources + data_sources + tasks_sources + infer_sources + train_sources + report_sources + api_sources + shipped_source,
   dependencies: [engine, yaml, json, opencv, glib, pango, zip, dependency('threads')] + data_dependencies,
   kwargs: privately_installed,
 )

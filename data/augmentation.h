@@ -7,7 +7,7 @@ namespace yoke {
 /// The augmentation keys of a hyperparameter file, and the model family's constants.
 struct Augmentation {
   /// Probabilities.
-  double mosaic = 0, mixup = 0, flip_across = 0, flip_down = 0;
+  double mosaic = 0, mixup = 0, fliplr = 0, flipud = 0;
   /// The largest change either way.
   double degrees = 0, translate = 0, scale = 0, shear = 0, perspective = 0;
   double hue = 0, saturation = 0, value = 0;

@@ -165,8 +165,8 @@ std::vector<Label> TrainingSamples::render_without(std::span<const int> lost, in
   painting.gains = random_gains(a, random);
   if (random.chance(a.paste_in) && !outlined_.empty()) painting.pasted = paste_in(lost, frame, random, boxes);
 
-  const double down = random.chance(a.flip_down) ? 1 : 0;
-  const double across = random.chance(a.flip_across) ? 1 : 0;
+  const double down = random.chance(a.flipud) ? 1 : 0;
+  const double across = random.chance(a.fliplr) ? 1 : 0;
   const cv::Matx33d flip(1 - 2 * across, 0, across * frame.width, 0, 1 - 2 * down, down * frame.height, 0, 0,
                          1);
   for (std::vector<ImageLayer>* layers : {&painting.layers, &painting.mixed, &painting.pasted}) {

@@ -27,13 +27,13 @@ class Collectives {
   virtual ~Collectives() = default;
   /// Starts to replace float32 or float64 device memory by its sum over the ranks. That comes after the
   /// device's earlier work, and runs beside its later work.
-  virtual void start_sum(void* data, DType dtype, int64_t count) = 0;
-  /// Holds the device's later work back until every sum is finished.
-  virtual void finish_sums() = 0;
+  virtual void start_all_reduce(void* data, DType dtype, int64_t count) = 0;
+  /// Holds the device's later work back until every all-reduce is finished.
+  virtual void wait_for_all_reduces() = 0;
   /// Both at once.
-  virtual void sum(void* data, DType dtype, int64_t count) {
-    start_sum(data, dtype, count);
-    finish_sums();
+  virtual void all_reduce(void* data, DType dtype, int64_t count) {
+    start_all_reduce(data, dtype, count);
+    wait_for_all_reduces();
   }
   /// A failure in the background, which no call would ever report; else empty. Any thread may ask.
   virtual std::string fault() { return {}; }

@@ -69,17 +69,17 @@ class GlooCollectives final : public Collectives {
     // Hangs are for the ranks' watchdog, which can tell whose they are.
     context_->setTimeout(24h * 365);
   }
-  void start_sum(void* data, DType dtype, int64_t count) override {
+  void start_all_reduce(void* data, DType dtype, int64_t count) override {
     last_ = std::async(std::launch::async, [=, this, earlier = std::move(last_)]() mutable {
       if (earlier.valid()) earlier.get();
       run(data, dtype, count);
     });
   }
-  void finish_sums() override {
+  void wait_for_all_reduces() override {
     if (last_.valid()) last_.get();
   }
-  void sum(void* data, DType dtype, int64_t count) override {
-    finish_sums();
+  void all_reduce(void* data, DType dtype, int64_t count) override {
+    wait_for_all_reduces();
     run(data, dtype, count);
   }
 

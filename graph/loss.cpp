@@ -3,8 +3,8 @@
 #include "ops/anchor_decode/op.h"
 #include "ops/anchor_match/op.h"
 #include "ops/arithmetic/op.h"
+#include "ops/dfl_loss/op.h"
 #include "ops/point_decode/op.h"
-#include "ops/point_loss/op.h"
 #include "ops/sim_ota/op.h"
 #include "ops/task_align/op.h"
 
@@ -35,20 +35,20 @@ LossWeights weights_for(const Forward& forward, const Dialect& dialect, LossWeig
   return weights;
 }
 
-DetectionLoss point_loss(const Forward& forward, const Dialect& dialect, const LossSettings& settings,
-                         const Values& boxes) {
+DetectionLoss dfl_detection_loss(const Forward& forward, const Dialect& dialect, const LossSettings& settings,
+                                 const Values& boxes) {
   Graph& graph = *boxes[0].graph;
-  const Values labels = joined({emit(ExpectDistances{forward.grid}, forward.box_heads)}, boxes);
+  const Values labels = joined({emit(DflDecode{forward.grid}, forward.box_heads)}, boxes);
   Values assignment = graph.add(TaskAlign{forward.grid, dialect.epsilons, dialect.min_side_level},
                                 joined(labels, forward.heads));
-  PointLoss loss{forward.grid,
-                 settings.weights.box,
-                 settings.distribution,
-                 settings.weights.classes,
-                 {settings.weights.overlap.variant, dialect.epsilons},
-                 forward.grid.images};
+  DflDetectionLoss loss{forward.grid,
+                        settings.weights.box,
+                        settings.distribution,
+                        settings.weights.classes,
+                        {settings.weights.overlap.variant, dialect.epsilons},
+                        forward.grid.images};
   if (forward.share.is_synchronized) {
-    assignment[2] = emit(SumOverRanks{}, {assignment[2]});
+    assignment[2] = emit(AllReduce{}, {assignment[2]});
     loss.images = forward.share.all_images;
   }
   const Values result =
@@ -66,7 +66,7 @@ DetectionLoss detection_loss(const Forward& forward, const Dialect& dialect, con
   const Values boxes{graph.input("targets", {real_of(forward.heads[0].type().dtype),
                                              {std::max<int64_t>(max_boxes, 1), target_columns}}),
                      graph.input("starts", {DType::i32, {grid.images + 1}})};
-  if (!forward.anchors) return point_loss(forward, dialect, settings, boxes);
+  if (!forward.anchors) return dfl_detection_loss(forward, dialect, settings, boxes);
   const bool has_auxiliary = !forward.auxiliary_heads.empty();
   const Values labels = joined({forward.anchors}, boxes);
 
@@ -82,7 +82,7 @@ DetectionLoss detection_loss(const Forward& forward, const Dialect& dialect, con
     Value counts = emit(CountMatches{grid}, joined(labels, {matches}));
     AnchorLoss loss{grid, weights_for(forward, dialect, settings.weights, share)};
     if (forward.share.is_synchronized) {
-      counts = emit(SumOverRanks{}, {counts});
+      counts = emit(AllReduce{}, {counts});
       loss.counted_images = forward.share.all_images;
     }
     return graph.add(loss, joined(joined(labels, {matches, counts}), heads));
@@ -99,7 +99,7 @@ DetectionLoss detection_loss(const Forward& forward, const Dialect& dialect, con
 Value decode_predictions(const Forward& forward) {
   if (!forward.anchors) {
     return emit(DecodePoints{forward.grid},
-                joined({emit(ExpectDistances{forward.grid}, forward.box_heads)}, forward.heads));
+                joined({emit(DflDecode{forward.grid}, forward.box_heads)}, forward.heads));
   }
   return emit(DecodeAnchors{forward.grid}, joined({forward.anchors}, forward.heads));
 }

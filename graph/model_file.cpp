@@ -132,7 +132,7 @@ void refuse_other_tasks(const YamlFile& file) {
   }
   require(!file.has("end2end") || !parse_flag(file.at("end2end").Scalar()).value_or(true),
           "{}: yoke has no end2end head", file.where(head));
-  if (file.has("reg_max")) file.integer(file.at("reg_max"), "'reg_max'", box_bins, box_bins);
+  if (file.has("reg_max")) file.integer(file.at("reg_max"), "'reg_max'", reg_max, reg_max);
 }
 
 /// Such a key is an unfinished edit, and its default would build a model of another size.

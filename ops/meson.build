@@ -11,19 +11,19 @@ portable_ops = [
   'collective',
   'concat',
   'depthwise',
+  'dfl_loss',
   'layout',
   'max_pool',
   'optimizer',
   'pixels',
   'point_decode',
-  'point_loss',
   'reduce',
   'sim_ota',
   'task_align',
   'upsample',
 ]
 
-op_sources = files('activation/activation.cpp', 'examples.cpp', 'conv/op.cpp', 'detection/grid.cpp', 'detection/overlap.cpp', 'detection/points.cpp', 'matmul/op.cpp', 'strassen/op.cpp')
+op_sources = files('activation/activation.cpp', 'examples.cpp', 'conv/op.cpp', 'detection/grid.cpp', 'detection/iou_kind.cpp', 'detection/points.cpp', 'matmul/op.cpp', 'strassen/op.cpp')
 cpu_kernels = files('activation/cpu.cpp', 'conv/cpu.cpp', 'matmul/cpu.cpp', 'strassen/cpu.cpp')
 cuda_kernels = files('conv/cuda.cu', 'conv/engine_check.cu', 'matmul/cuda.cu')
 cuda_host_kernels = files(

@@ -5,9 +5,9 @@
 #include <numeric>
 
 #include "engine/io/console.h"
-#include "train/report/history.h"
-#include "train/report/pictures.h"
-#include "train/report/plot.h"
+#include "report/history.h"
+#include "report/pictures.h"
+#include "report/plot.h"
 #include "train/run_start.h"
 #include "train/settings.h"
 
@@ -210,7 +210,7 @@ std::optional<fs::path> claim_folder(TrainingFolder& folder,
 
 /// Settles the batch size and the recipe once, so that only the genes differ between generations.
 Population begin_search(TrainOptions& options, std::unique_ptr<TrainingFolder>& folder, Device& device,
-                        Group& group) {
+                        ProcessGroup& group) {
   const DatasetFile dataset(options.data, options.job.single_class);
   Job job(options.job, static_cast<int>(dataset.names().size()), device);
   group.require_same(comparable_settings(options, job));
@@ -242,7 +242,7 @@ Population begin_search(TrainOptions& options, std::unique_ptr<TrainingFolder>& 
 
 }  // namespace
 
-EvolutionSummary evolve(const TrainOptions& options, int generations, Device& device, Group& group) {
+EvolutionSummary evolve(const TrainOptions& options, int generations, Device& device, ProcessGroup& group) {
   const bool leads = group.rank() == 0;
   TrainOptions trial = options;
   std::unique_ptr<TrainingFolder> folder;

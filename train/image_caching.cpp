@@ -7,7 +7,7 @@
 #include "engine/device.h"
 #include "engine/host_memory.h"
 #include "engine/io/files.h"
-#include "train/ranks/group.h"
+#include "train/distributed/process_group.h"
 
 namespace yoke {
 namespace {
@@ -28,7 +28,8 @@ std::unique_ptr<SharedMemory> make_cache(size_t bytes, ImageCaching caching, siz
 
 }  // namespace
 
-size_t cache_images(const std::vector<ImageStore*>& stores, ImageCaching caching, size_t room, Group& group) {
+size_t cache_images(const std::vector<ImageStore*>& stores, ImageCaching caching, size_t room,
+                    ProcessGroup& group) {
   room = std::min(room, available_host_bytes());
   if (caching == ImageCaching::automatic) room /= 4;
   const int maker = group.machine_ranks().front();

@@ -6,10 +6,10 @@
 #include "data/image_weights.h"
 #include "engine/io/console.h"
 #include "engine/portable.h"
-#include "train/report/reporter.h"
-#include "train/score/validation.h"
+#include "graph/weights/start.h"
+#include "report/reporter.h"
 #include "train/step/self_check.h"
-#include "train/weights/start.h"
+#include "train/validation.h"
 
 namespace yoke {
 namespace {
@@ -59,7 +59,7 @@ Job::Job(JobOptions options, std::optional<int> classes, Backend& backend)
           options_.batch_size);
   if (options_.workers < 0) options_.workers = backend.is_host() ? default_cpu_workers : core_count();
   options_.workers = std::clamp(options_.workers, 1, core_count());
-  const int ranks = options_.division.ranks;
+  const int ranks = options_.sharding.ranks;
   require(options_.batch_size < 0 || options_.batch_size >= ranks,
           "--batch-size {} is the total over all ranks, so it must be at least their number, {}",
           options_.batch_size, ranks);
@@ -153,8 +153,8 @@ Workload Job::workload(const Split& training, const Split& validation, int batch
                                                                        : most_boxes(training, samples),
                                                 samples);
                        }};
-  workload.division = options_.division;
-  const Validator validator(model_, validation, validation_size(), batch_size, options_.division);
+  workload.sharding = options_.sharding;
+  const Validator validator(model_, validation, validation_size(), batch_size, options_.sharding);
   workload.validation = validator.pass();
   const auto [width, height] = options_.image_shape;
   workload.loss = hyperparameters_.loss(
@@ -171,7 +171,7 @@ Workload Job::workload(const Split& training, const Split& validation, int batch
   return workload;
 }
 
-Workload Job::imagined_workload(int boxes, bool validates, int batch_size) const {
+Workload Job::synthetic_workload(int boxes, bool validates, int batch_size) const {
   const Split batch(batch_size, Example{{}, 1, 1, {}});
   Workload imagined = workload(batch, validates ? batch : Split(), batch_size);
   imagined.training.max_boxes = [this, boxes](int images) {
@@ -184,13 +184,13 @@ Workload Job::imagined_workload(int boxes, bool validates, int batch_size) const
 Workload Job::settle_batch_size(const std::function<Workload(int batch_size)>& workload, int most,
                                 Backend& backend, const Budget& budget) {
   if (options_.batch_size < 0) {
-    const Division& division = options_.division;
+    const BatchSharding& sharding = options_.sharding;
     const int own = largest_batch(model_, workload, backend, budget,
-                                  std::min(most, largest_automatic_batch * division.ranks));
-    options_.batch_size = std::max(-division.agree(-own), division.ranks);
+                                  std::min(most, largest_automatic_batch * sharding.ranks));
+    options_.batch_size = std::max(-sharding.agree(-own), sharding.ranks);
     if (options_.quad)
       options_.batch_size =
-          std::max(options_.batch_size / 4 * 4, static_cast<int>(round_up(division.ranks, 4)));
+          std::max(options_.batch_size / 4 * 4, static_cast<int>(round_up(sharding.ranks, 4)));
     say("The largest batch that fits is {}.", options_.batch_size);
   }
   return workload(options_.batch_size);

@@ -4,11 +4,11 @@
 #include <optional>
 
 #include "data/sampler.h"
+#include "graph/weights/checkpoint.h"
 #include "train/image_caching.h"
 #include "train/recipe/hyperparameters.h"
 #include "train/recipe/schedule.h"
 #include "train/step/run_plan.h"
-#include "train/weights/checkpoint.h"
 
 namespace yoke {
 
@@ -46,7 +46,7 @@ struct JobOptions {
   std::optional<int> close_mosaic;
   ImageCaching image_caching = ImageCaching::automatic;
   /// Of the batch, whose size is that of all ranks together.
-  Division division;
+  BatchSharding sharding;
   uint64_t seed = 0;
   /// Negative for the default: every core beside a GPU, and at most 8 where the cores also train.
   int workers = -1;
@@ -88,7 +88,7 @@ class Job {
 
   Workload workload(const Split& training, const Split& validation, int batch_size) const;
   /// For when no dataset is at hand: square images with `boxes` each.
-  Workload imagined_workload(int boxes, bool validates, int batch_size) const;
+  Workload synthetic_workload(int boxes, bool validates, int batch_size) const;
   /// Settles a batch size of -1, at no more than `most`, and returns the workload at the batch size.
   Workload settle_batch_size(const std::function<Workload(int batch_size)>& workload, int most,
                              Backend& backend, const Budget& budget);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "train/score/validation.h"
+#include "train/validation.h"
 
 namespace yoke {
 

@@ -25,7 +25,7 @@ std::string describe(const Split& examples) {
 }  // namespace
 
 // A machine's first rank goes first, with the others' cores too, and they then find the images in its cache.
-RunData RunData::read(const DatasetFile& dataset, const Job& job, Group& group) {
+RunData RunData::read(const DatasetFile& dataset, const Job& job, ProcessGroup& group) {
   const bool is_first = group.rank() == group.machine_ranks().front();
   const ThreadPool workers(scan_threads(job.options().memory_limit,
                                         std::max(core_count() / (is_first ? 1 : group.core_sharers()), 1)));

@@ -2,8 +2,8 @@
 
 #include <map>
 
+#include "train/distributed/process_group.h"
 #include "train/job.h"
-#include "train/ranks/group.h"
 
 namespace yoke {
 
@@ -12,7 +12,7 @@ struct RunData {
   Split training, validation;
 
   /// All ranks call this together.
-  static RunData read(const DatasetFile& dataset, const Job& job, Group& group);
+  static RunData read(const DatasetFile& dataset, const Job& job, ProcessGroup& group);
   /// How 16-bit images are read, which the weights must store.
   const std::optional<PixelRange>& pixel_range() const { return training.front().pixel_range; }
   /// What tells it from other data, by the names that a message would use.

@@ -4,9 +4,9 @@
 
 #include "engine/host_memory.h"
 #include "engine/io/console.h"
-#include "train/ranks/packing.h"
+#include "infer/scoring.h"
+#include "train/distributed/packing.h"
 #include "train/results_table.h"
-#include "train/score/scoring.h"
 #include "train/settings.h"
 
 namespace yoke {
@@ -29,7 +29,7 @@ bool can_repeat_plan(const StoppedRun& run, const nlohmann::json& settings, cons
 
 }  // namespace
 
-Budget shared_budget(const Job& job, Device& device, Group& group) {
+Budget shared_budget(const Job& job, Device& device, ProcessGroup& group) {
   release_freed_memory();
   Budget budget =
       Budget::of(device, job.options().memory_limit, static_cast<int>(group.machine_ranks().size()));
@@ -61,7 +61,7 @@ bool names_another_folder(const TrainOptions& options, const StoppedRun& run) {
   return !options.resume.value_or("").empty() && !fs::equivalent(project / name, run.folder(), absent);
 }
 
-Findings score_saved_weights(const fs::path& weights, const Job& job, const RunData& data, Device& device) {
+EvalResult score_saved_weights(const fs::path& weights, const Job& job, const RunData& data, Device& device) {
   return findings_of_weights({.weights = {weights},
                               .precision = std::min(job.model().dtype(), DType::f32),
                               .memory_limit = job.options().memory_limit},
@@ -85,7 +85,7 @@ RunStart::RunStart(const TrainOptions& options, const Job& job, const RunData& d
 }
 
 RunPlan RunStart::plan(const TrainOptions& options, Job& job, const RunData& data, Device& device,
-                       Group& group) {
+                       ProcessGroup& group) {
   const Budget available = shared_budget(job, device, group);
   const Workload workload = settle_job(job, data, options.epochs, device, available);
   // Ranks whose files differ only in what is `auto` have looked the same until now.
@@ -94,7 +94,7 @@ RunPlan RunStart::plan(const TrainOptions& options, Job& job, const RunData& dat
   const StoredPlan before = progress.plan;
   StoredPlan& now = progress.plan = {available.limit, available.base, 0, 0, group.size(), device.is_host()};
   if (stopped != nullptr &&
-      group.most(can_repeat_plan(*stopped, settings_record(options, job), now) ? 0 : 1) == 0)
+      group.all_reduce_max(can_repeat_plan(*stopped, settings_record(options, job), now) ? 0 : 1) == 0)
     now = before;
   RunPlan plan = plan_or_refuse(job.model(), workload, device, {now.limit, now.base});
   plan.limit = std::max(std::min(plan.limit, available.limit), plan.total_bytes());
@@ -109,7 +109,7 @@ RunPlan RunStart::plan(const TrainOptions& options, Job& job, const RunData& dat
   return plan;
 }
 
-void RunStart::find_best(const Job& job, const RunData& data, Device& device, const Group& group) {
+void RunStart::find_best(const Job& job, const RunData& data, Device& device, const ProcessGroup& group) {
   if (stopped == nullptr || group.rank() > 0) return;
   best = EarlierBest::find(*stopped, progress.data.validation);
   if (!best || best->score) return;

@@ -142,7 +142,7 @@ const std::vector<Setting>& settings_table() {
       {"optimizer", {"--optimizer", "--adam"}, fixed, same, FIELD(job.optimizer)},
       {"cos_lr", {"--cos-lr", "--linear-lr"}, fixed, same, FIELD(job.cosine_schedule)},
       {"noautoanchor", {"--noautoanchor"}, fixed, same, FIELD(job.keeps_anchors)},
-      {"sync_bn", {"--sync-bn"}, fixed, same, FIELD(job.division.synchronizes)},
+      {"sync_bn", {"--sync-bn"}, fixed, same, FIELD(job.sharding.synchronizes)},
       {"seed", {"--seed"}, fixed, same, FIELD(job.seed)},
 
       {"precision", {"--precision"}, changeable, same, FIELD(job.precision)},
@@ -263,7 +263,7 @@ std::string settings_yaml(Json record, const Job& job, const Device& device) {
                  {"training_sizes", job.sampling().sizes},
                  {"workers", used.workers},
                  {"device", device.name()},
-                 {"ranks", used.division.ranks}});
+                 {"ranks", used.sharding.ranks}});
   // JSON values are YAML too.
   std::string text;
   for (const auto& [key, value] : record.items()) text += fmt::format("{}: {}\n", key, json_text(value));

@@ -8,10 +8,10 @@
 #include "data/samples.h"
 #include "engine/host_memory.h"
 #include "engine/io/console.h"
+#include "report/reporter.h"
+#include "train/distributed/packing.h"
 #include "train/interruption.h"
 #include "train/loss_meter.h"
-#include "train/ranks/packing.h"
-#include "train/report/reporter.h"
 #include "train/results_table.h"
 #include "train/run_start.h"
 #include "train/settings.h"
@@ -35,7 +35,7 @@ struct Output {
   std::unique_ptr<TrainingFolder> folder;
   std::optional<Reporter> reporter;
   /// Unless the best weights are from before the run was resumed.
-  std::optional<Findings> best;
+  std::optional<EvalResult> best;
   std::string results;
 };
 
@@ -50,7 +50,7 @@ void finish_report(Output& output, const TrainSummary& summary, const Job& job, 
 
 class Trainer {
  public:
-  Trainer(const TrainOptions& options, Job& job, const RunData& data, Device& device, Group& group,
+  Trainer(const TrainOptions& options, Job& job, const RunData& data, Device& device, ProcessGroup& group,
           const ThreadPool& workers, RunPlan plan, RunStart start, Output& output)
       : options_(options),
         job_(job),
@@ -62,11 +62,11 @@ class Trainer {
         sampler_(data.training, job.sampling()),
         schedule_(job.schedule(options.epochs, sampler_.batches_per_epoch(), job.options().batch_size)),
         validator_(job.model(), data.validation, job.validation_size(), job.options().batch_size,
-                   plan.division),
+                   plan.sharding),
         loader_(workers, plan.batch_bytes,
                 device.is_host() ? 1
                                  : Loader::prefetch_for(
-                                       workers, std::max(1, plan.division.own(job.options().batch_size)))),
+                                       workers, std::max(1, plan.sharding.own(job.options().batch_size)))),
         spare_bytes_(plan.limit - plan.total_bytes()),
         runner_(
             job.model(), device, std::move(plan),
@@ -247,7 +247,7 @@ class Trainer {
       // Only here is there no gradient to keep. The hosts meet while their devices are still at work.
       if (iteration.steps || progress_.batches_done == std::ssize(batches)) {
         const std::vector<double> votes =
-            group_.sum({was_interrupted() ? 1.0 : 0.0, meter.take_non_finite() ? 1.0 : 0.0});
+            group_.all_reduce_sum({was_interrupted() ? 1.0 : 0.0, meter.take_non_finite() ? 1.0 : 0.0});
         is_interrupted = votes[0] > 0;
         bad_losses_ = votes[1] > 0 ? bad_losses_ + 1 : 0;
       }
@@ -270,8 +270,8 @@ class Trainer {
     // A step has already done this. The mean of equal numbers rounds, so doing it twice would change them.
     if (has_gradient) runner_.average_statistics();
     device_.synchronize();
-    progress_.loss_sums = group_.sum(meter.sums());
-    if (group_.most(meter.take_non_finite() ? 1 : 0) > 0) bad_losses_ = std::max(bad_losses_, 1);
+    progress_.loss_sums = group_.all_reduce_sum(meter.sums());
+    if (group_.all_reduce_max(meter.take_non_finite() ? 1 : 0) > 0) bad_losses_ = std::max(bad_losses_, 1);
     return is_interrupted;
   }
 
@@ -442,7 +442,7 @@ class Trainer {
   const Job& job_;
   const RunData& data_;
   Device& device_;
-  Group& group_;
+  ProcessGroup& group_;
   Output& output_;
   ImageStore images_;
   Sampler sampler_;
@@ -471,7 +471,7 @@ class Trainer {
 
 }  // namespace
 
-TrainSummary train(TrainOptions options, Device& device, Group& group, const StoppedRun* stopped) {
+TrainSummary train(TrainOptions options, Device& device, ProcessGroup& group, const StoppedRun* stopped) {
   Output output;
   if (stopped != nullptr && group.rank() == 0 && !names_another_folder(options, *stopped))
     output.folder = TrainingFolder::reopen(*stopped);

@@ -2,10 +2,10 @@
 
 #include <set>
 
+#include "infer/run_folder.h"
+#include "tasks/detect/metrics.h"
+#include "train/distributed/process_group.h"
 #include "train/job.h"
-#include "train/ranks/group.h"
-#include "train/run_folder.h"
-#include "train/score/metrics.h"
 
 namespace yoke {
 
@@ -55,6 +55,7 @@ struct TrainSummary {
 /// Everything that can be refused is refused before the first step, and before a folder is made.
 /// All ranks call this together; only rank 0 writes files, and only its summary is whole.
 /// With `stopped`, which has restored `options`, that run goes on.
-TrainSummary train(TrainOptions options, Device& device, Group& group, const StoppedRun* stopped = nullptr);
+TrainSummary train(TrainOptions options, Device& device, ProcessGroup& group,
+                   const StoppedRun* stopped = nullptr);
 
 }  // namespace yoke

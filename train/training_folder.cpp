@@ -9,8 +9,8 @@
 #include <sstream>
 
 #include "engine/io/console.h"
-#include "train/ranks/job_key.h"
-#include "train/report/reporter.h"
+#include "report/reporter.h"
+#include "train/distributed/job_key.h"
 
 namespace yoke {
 namespace {

@@ -145,8 +145,8 @@ constexpr int finish_channels = 8;
 constexpr int finish_rows = 64;
 
 template <int N, class Finish>
-__global__ void finish_sums_kernel(int parts, int channels, const float* partials,
-                                   const __grid_constant__ Finish finish) {
+__global__ void wait_for_all_reduces_kernel(int parts, int channels, const float* partials,
+                                            const __grid_constant__ Finish finish) {
   __shared__ float shared[N][finish_rows][finish_channels];
   const int64_t channel = blockIdx.x * finish_channels + threadIdx.x;
   std::array<float, N> sums{};
@@ -234,7 +234,7 @@ class Launch : public LaunchBase {
     const ChannelLayout layout{rows, static_cast<int>(channels)};
     const int parts =
         is_wide<S>(channels) ? sum<wide<S>, N>(layout, prepare, term) : sum<1, N>(layout, prepare, term);
-    start(finish_sums_kernel<N, Finish>, static_cast<unsigned>(ceil_div(channels, finish_channels)),
+    start(wait_for_all_reduces_kernel<N, Finish>, static_cast<unsigned>(ceil_div(channels, finish_channels)),
           dim3(finish_channels, finish_rows), parts, layout.channels, workspace<const float>(), finish);
   }
 

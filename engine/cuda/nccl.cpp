@@ -61,7 +61,7 @@ class NcclCollectives final : public Collectives {
   NcclCollectives(const NcclCollectives&) = delete;
   ~NcclCollectives() override { NCCL(ncclCommDestroy)(communicator_); }
 
-  void start_sum(void* data, DType dtype, int64_t count) override {
+  void start_all_reduce(void* data, DType dtype, int64_t count) override {
     order(compute_, stream_.get());
     const std::lock_guard lock(one_caller_);
     check_nccl(all_reduce_(data, data, count, dtype == DType::f64 ? ncclFloat64 : ncclFloat32, ncclSum,
@@ -69,7 +69,7 @@ class NcclCollectives final : public Collectives {
                "ncclAllReduce");
     has_started_ = true;
   }
-  void finish_sums() override {
+  void wait_for_all_reduces() override {
     // A capture may only wait for a stream that has joined it.
     if (std::exchange(has_started_, false)) order(stream_.get(), compute_);
   }
@@ -109,8 +109,8 @@ std::shared_ptr<Collectives> connect_gpus(Rendezvous& ranks, cudaStream_t comput
   const std::shared_ptr<std::byte> zeros = device_memory(most_elements * sizeof(float));
   YOKE_CHECK(cudaMemsetAsync, zeros.get(), 0, most_elements * sizeof(float), compute);
   for (int64_t count = most_elements; count > 0; count /= 16)
-    collectives->sum(zeros.get(), DType::f32, count);
-  collectives->sum(zeros.get(), DType::f64, 1);
+    collectives->all_reduce(zeros.get(), DType::f32, count);
+  collectives->all_reduce(zeros.get(), DType::f64, 1);
   YOKE_CHECK(cudaStreamSynchronize, compute);
   return collectives;
 }

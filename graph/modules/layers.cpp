@@ -70,7 +70,7 @@ Value ghost(const Layer& layer) {
 Value focus(const Layer& layer) {
   ConvSettings settings = conv_settings(layer.arguments, 1);
   settings.activation = layer.arguments.activation(5, layer.scope.file().activation);
-  return (layer.scope / "conv").conv(emit(FoldPixels{}, {layer.x()}), layer.width(), settings);
+  return (layer.scope / "conv").conv(emit(SpaceToDepth{}, {layer.x()}), layer.width(), settings);
 }
 
 Value rep_conv(const Layer& layer) {
@@ -151,7 +151,7 @@ Value shortcut(const Layer& layer) {
 }
 
 Value reorg(const Layer& layer) {
-  return emit(FoldPixels{}, {layer.x()});
+  return emit(SpaceToDepth{}, {layer.x()});
 }
 
 Value identity(const Layer& layer) {

@@ -137,7 +137,7 @@ Value point_head(const Layer& layer) {
   const auto levels = static_cast<int>(layer.inputs.size());
   require(levels <= AnchorGrid::max_levels, "a head has at most {} levels", AnchorGrid::max_levels);
   Forward& forward = layer.scope.forward();
-  const int64_t box_width = std::max<int64_t>(layer.inputs[0].channels() / 4, 4 * box_bins);
+  const int64_t box_width = std::max<int64_t>(layer.inputs[0].channels() / 4, 4 * reg_max);
   const int64_t class_width = file.class_branch_width > 0 ? file.class_branch_width
                                                           : std::max<int64_t>(layer.inputs[0].channels(),
                                                                               std::min(file.classes, 100));
@@ -147,7 +147,7 @@ Value point_head(const Layer& layer) {
     const Scope box = layer.scope / "cv2" / level;
     const Value features =
         (box / 1).conv((box / 0).conv(layer.inputs[level], box_width, {3}), box_width, {3});
-    forward.box_heads.push_back(logits(box / 2, features, 4 * box_bins, 2, {}));
+    forward.box_heads.push_back(logits(box / 2, features, 4 * reg_max, 2, {}));
 
     const Scope classes = layer.scope / "cv3" / level;
     Value x = layer.inputs[level];
@@ -162,7 +162,7 @@ Value point_head(const Layer& layer) {
   }
   // The bins' values, which upstream holds as a convolution. It counts as a parameter there.
   (layer.scope / "dfl" / "conv")
-      .state("weight", Role::constant, {1, box_bins, 1, 1}, {box_bins},
+      .state("weight", Role::constant, {1, reg_max, 1, 1}, {reg_max},
              [](Random&, int64_t bin) { return static_cast<double>(bin); });
   return {};
 }

@@ -38,7 +38,7 @@ Name emit_node(const Emission& e);
 // The head, which is all that depends on the kind of detector.
 
 Name decode_anchors(const Emission& e);
-Name expect_distances(const Emission& e);
+Name dfl_decode(const Emission& e);
 Name decode_points(const Emission& e);
 /// Declares the file's outputs, after NMS if that is asked for. `type` is that of the predictions.
 void add_outputs(Writer& out, const Name& predictions, const TensorType& type, const Model& model,

@@ -86,7 +86,7 @@ Name upsampling(const Emission& e) {
 }
 
 Name folded_pixels(const Emission& e) {
-  require(!e.node.op.as<FoldPixels>().unfold, "{} cannot be written as ONNX", e.node.describe());
+  require(!e.node.op.as<SpaceToDepth>().unfold, "{} cannot be written as ONNX", e.node.describe());
   const Name ends = e.out.integers(Shape(2, std::numeric_limits<int32_t>::max()));
   const Name axes = e.out.integers({2, 3});
   const Name steps = e.out.integers({2, 2});
@@ -117,10 +117,10 @@ Name emit_node(const Emission& e) {
         {Conv::name, convolution},
         {DecodeAnchors::name, decode_anchors},
         {DecodePoints::name, decode_points},
-        {ExpectDistances::name, expect_distances},
+        {DflDecode::name, dfl_decode},
         {Depthwise::name, depthwise},
         {Divide::name, arithmetic},
-        {FoldPixels::name, folded_pixels},
+        {SpaceToDepth::name, folded_pixels},
         {MaxPool::name, pooling},
         {Multiply::name, arithmetic},
         {ScalePixels::name, unchanged},

@@ -3,7 +3,7 @@
 #include "engine/graph.h"
 #include "ops/detection/box.h"
 #include "ops/detection/grid.h"
-#include "ops/detection/overlap.h"
+#include "ops/detection/iou_kind.h"
 
 namespace yoke {
 
@@ -16,7 +16,7 @@ struct LossWeights {
   double label_smoothing = 0;
   /// Each level's share of the objectness loss.
   std::array<double, AnchorGrid::max_levels> balance{};
-  Overlap overlap{};
+  IouKind overlap{};
 };
 
 /// (anchors, targets, starts, matches) -> how many matches each level has.

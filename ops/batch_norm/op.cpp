@@ -50,7 +50,7 @@ void BatchNorm::gradient(Backward& b) const {
   b.add(3, sums[0]);
   b.add(4, sums[1]);
   if (!b.wants(0)) return;
-  if (share.is_synchronized) sums = b.input(0).graph->add(SumOverRanks{}, sums);
+  if (share.is_synchronized) sums = b.input(0).graph->add(AllReduce{}, sums);
   operands.insert(operands.end(), sums.begin(), sums.end());
   b.add(0, emit(BatchNormInputGrad{*this}, operands));
 }

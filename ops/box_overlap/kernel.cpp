@@ -7,7 +7,7 @@ namespace yoke {
 namespace {
 
 template <class S>
-YOKE_KERNEL Dual<Real<S>, true> overlap_of(const Overlap& overlap, const S* a, const S* b) {
+YOKE_KERNEL Dual<Real<S>, true> overlap_of(const IouKind& overlap, const S* a, const S* b) {
   using T = Real<S>;
   using V = Dual<T, true>;
   const auto moving = [a](int i) { return V::variable(static_cast<T>(a[i]), i); };
@@ -21,7 +21,7 @@ struct BoxOverlapKernel {
   BoxOverlap op;
 
   void run(const Launch& launch) const {
-    const Overlap overlap{op.variant};
+    const IouKind overlap{op.variant};
     const auto a = launch.in<S>(0);
     const auto b = launch.in<S>(1);
     S* y = launch.out<S>().data;
@@ -36,7 +36,7 @@ struct BoxOverlapGradKernel {
   BoxOverlapGrad op;
 
   void run(const Launch& launch) const {
-    const Overlap overlap{op.overlap.variant};
+    const IouKind overlap{op.overlap.variant};
     const auto a = launch.in<S>(0);
     const auto b = launch.in<S>(1);
     const S* dy = launch.in<S>(2).data;

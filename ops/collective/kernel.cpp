@@ -12,20 +12,20 @@ Collectives& collectives_of(const Launch& launch) {
 }
 
 template <class S>
-struct StartSumKernel {
-  StartSum op;
+struct AllReduceStartKernel {
+  AllReduceStart op;
 
   void run(const Launch& launch) const {
     const TensorView& state = launch.input(0);
-    collectives_of(launch).start_sum(state.data, state.type.dtype, state.type.elements());
+    collectives_of(launch).start_all_reduce(state.data, state.type.dtype, state.type.elements());
   }
 };
 
 template <class S>
-struct FinishSumsKernel {
-  FinishSums op;
+struct AllReduceWaitKernel {
+  AllReduceWait op;
 
-  void run(const Launch& launch) const { collectives_of(launch).finish_sums(); }
+  void run(const Launch& launch) const { collectives_of(launch).wait_for_all_reduces(); }
 };
 
 size_t pairs_bytes(const Node& node) {
@@ -33,8 +33,8 @@ size_t pairs_bytes(const Node& node) {
 }
 
 template <class S>
-struct SumOverRanksKernel {
-  SumOverRanks op;
+struct AllReduceKernel {
+  AllReduce op;
 
   size_t workspace_bytes(const Node& node) const { return pairs_bytes(node); }
   void run(const Launch& launch) const {
@@ -48,7 +48,7 @@ struct SumOverRanksKernel {
     T* sum_b = launch.out<T>(last).data;
     T* sums = launch.workspace<T>();
     launch.for_each(count, [=] YOKE_KERNEL(int64_t i) { sums[i] = i < size ? a[i] : b[i - size]; });
-    collectives_of(launch).sum(sums, dtype_of<T>(), count);
+    collectives_of(launch).all_reduce(sums, dtype_of<T>(), count);
     launch.for_each(count, [=] YOKE_KERNEL(int64_t i) { (i < size ? sum_a[i] : sum_b[i - size]) = sums[i]; });
   }
 };
@@ -73,7 +73,7 @@ struct MergeMomentsKernel {
       sums[2 * i] = fraction * centre;
       sums[2 * i + 1] = fraction * (own_variance[i] + centre * centre);
     });
-    collectives_of(launch).sum(sums, DType::f64, 2 * channels);
+    collectives_of(launch).all_reduce(sums, DType::f64, 2 * channels);
     launch.for_each(channels, [=] YOKE_KERNEL(int64_t i) {
       const double spread = sums[2 * i + 1] - sums[2 * i] * sums[2 * i];
       mean[i] = static_cast<T>(sums[2 * i]);
@@ -82,7 +82,8 @@ struct MergeMomentsKernel {
   }
 };
 
-const RegisterKernels<StartSumKernel, FinishSumsKernel, SumOverRanksKernel, MergeMomentsKernel> registered;
+const RegisterKernels<AllReduceStartKernel, AllReduceWaitKernel, AllReduceKernel, MergeMomentsKernel>
+    registered;
 
 }  // namespace
 }  // namespace yoke

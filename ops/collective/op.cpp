@@ -2,13 +2,13 @@
 
 namespace yoke {
 
-Types StartSum::infer(const Types& inputs) const {
+Types AllReduceStart::infer(const Types& inputs) const {
   require_inputs(inputs, 1);
   require_type(inputs[0], {real_of(inputs[0].dtype), inputs[0].shape});
   return {};
 }
 
-Types SumOverRanks::infer(const Types& inputs) const {
+Types AllReduce::infer(const Types& inputs) const {
   require_inputs(inputs, 1, 2);
   for (const TensorType& input : inputs) require_type(input, inputs[0].per_channel());
   return inputs;
@@ -16,7 +16,7 @@ Types SumOverRanks::infer(const Types& inputs) const {
 
 Types MergeMoments::infer(const Types& inputs) const {
   require_inputs(inputs, 2);
-  return SumOverRanks{}.infer(inputs);
+  return AllReduce{}.infer(inputs);
 }
 
 }  // namespace yoke

@@ -17,24 +17,24 @@ struct BatchShare {
 };
 
 /// (state): starts to replace it by its sum over the ranks, while later nodes run.
-struct StartSum {
-  static constexpr auto name = "start_sum";
+struct AllReduceStart {
+  static constexpr auto name = "all_reduce_start";
   static constexpr bool is_effect = true;
 
   Types infer(const Types& inputs) const;
 };
 
 /// (state): waits for every sum that was started.
-struct FinishSums {
-  static constexpr auto name = "finish_sums";
+struct AllReduceWait {
+  static constexpr auto name = "all_reduce_wait";
   static constexpr bool is_effect = true;
 
-  Types infer(const Types& inputs) const { return StartSum{}.infer(inputs); }
+  Types infer(const Types& inputs) const { return AllReduceStart{}.infer(inputs); }
 };
 
 /// (a[, b]) -> each small vector summed over the ranks, in one exchange.
-struct SumOverRanks {
-  static constexpr auto name = "sum_over_ranks";
+struct AllReduce {
+  static constexpr auto name = "all_reduce";
   static constexpr bool is_effect = true;
   static constexpr bool stops_gradient = true;
 

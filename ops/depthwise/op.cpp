@@ -67,7 +67,7 @@ Value convolve(Value x, Value filter, const GroupedConv& conv) {
   const Window taps{{blocks, joined, each, size, size, inputs},
                     {joined * each * row, each * row + inputs, row, conv.dilation * span * width,
                      conv.dilation * width, 1}};
-  const Value spread = emit(Embed{taps, {outputs, span, span, width}}, {filter});
+  const Value spread = emit(ScatterStrided{taps, {outputs, span, span, width}}, {filter});
   Values parts;
   for (int64_t block = 0; block < blocks; ++block) {
     parts.push_back(emit(

@@ -5,7 +5,7 @@
 #include <tuple>
 
 #include "ops/detection/box.h"
-#include "ops/detection/overlap.h"
+#include "ops/detection/iou_kind.h"
 
 namespace yoke {
 
@@ -103,7 +103,7 @@ struct ScyllaIou {
 using IouVariants = std::tuple<CompleteIou, GeneralizedIou, DistanceIou, EfficientIou, ScyllaIou>;
 
 template <size_t Position = 0, class V>
-YOKE_HD V measure(const Overlap& overlap, const Box<V>& a, const Box<V>& b) {
+YOKE_HD V measure(const IouKind& overlap, const Box<V>& a, const Box<V>& b) {
   if constexpr (Position + 1 < std::tuple_size_v<IouVariants>) {
     if (overlap.variant != Position) return measure<Position + 1>(overlap, a, b);
   }

@@ -1,7 +1,7 @@
 #pragma once
 // What the ops of anchor-free heads share.
 //
-// Their grid has one anchor, so a cell is a point. Each level has two heads: `box_bins` logits for the
+// Their grid has one anchor, so a cell is a point. Each level has two heads: `reg_max` logits for the
 // distance to each of a box's left, top, right and bottom, and one logit for each class, which may be
 // followed by unused ones.
 
@@ -10,7 +10,7 @@
 
 namespace yoke {
 
-constexpr int box_bins = 16;
+constexpr int reg_max = 16;
 
 /// Checks that `inputs` has a head of `channels` or more for each level, from position `first` on.
 void require_point_heads(const AnchorGrid& grid, const Types& inputs, size_t first, int64_t channels);

@@ -72,8 +72,8 @@ struct Moving {
 };
 
 const RegisterKernels<Moving<Reshape>::Kernel, Moving<Transpose>::Kernel, Moving<Broadcast>::Kernel,
-                      Moving<Crop>::Kernel, Moving<Extract>::Kernel, Moving<Pad, true>::Kernel,
-                      Moving<Embed, true>::Kernel>
+                      Moving<Crop>::Kernel, Moving<GatherStrided>::Kernel, Moving<Pad, true>::Kernel,
+                      Moving<ScatterStrided, true>::Kernel>
     registered;
 
 }  // namespace

@@ -148,17 +148,17 @@ Window Pad::window(const Types& inputs) const {
   return inner_window(inputs[0].shape, infer(inputs)[0].shape, before);
 }
 
-Types Embed::infer(const Types& inputs) const {
+Types ScatterStrided::infer(const Types& inputs) const {
   require_inputs(inputs, 1);
   require_within(places, inputs[0].elements(), elements_of(shape));
   return {{inputs[0].dtype, shape}};
 }
 
-void Embed::gradient(Backward& b) const {
-  b.add(0, emit(Extract{places, b.input(0).type().shape}, {b.output_grad()}));
+void ScatterStrided::gradient(Backward& b) const {
+  b.add(0, emit(GatherStrided{places, b.input(0).type().shape}, {b.output_grad()}));
 }
 
-Types Extract::infer(const Types& inputs) const {
+Types GatherStrided::infer(const Types& inputs) const {
   require_inputs(inputs, 1);
   require_within(places, elements_of(shape), inputs[0].elements());
   return {{inputs[0].dtype, shape}};

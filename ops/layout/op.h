@@ -69,7 +69,7 @@ struct Pad {
 };
 
 /// (x) -> zeros of `shape`, with x's elements in order at `places`, whose last stride is 1.
-struct Embed {
+struct ScatterStrided {
   static constexpr auto name = "embed";
   static constexpr bool is_cheap = true;
   Window places;
@@ -81,7 +81,7 @@ struct Embed {
 };
 
 /// (x) -> its elements at `places`, in `shape`.
-struct Extract {
+struct GatherStrided {
   static constexpr auto name = "extract";
   Window places;
   Shape shape;

@@ -106,15 +106,14 @@ struct OptimizerStepKernel {
       if (group < OptimizerStep::groups) lanes.store(gradient[row], V(0));
       if (row < narrow_rows) lanes.store(narrow[row], w);
       // Written as a correction, which leaves a constant entry exactly as it is.
-      lanes.store(average[row],
-                  w + V(settings[OptimizerStep::average_keep]) * (lanes.load(average[row]) - w));
+      lanes.store(average[row], w + V(settings[OptimizerStep::ema_decay]) * (lanes.load(average[row]) - w));
     });
   }
 };
 
 template <class S>
-struct NarrowWeightsKernel {
-  NarrowWeights op;
+struct CastWeightsKernel {
+  CastWeights op;
 
   void run(const Launch& launch) const {
     const TensorType& type = launch.input(0).type;
@@ -126,7 +125,7 @@ struct NarrowWeightsKernel {
   }
 };
 
-const RegisterKernels<OptimizerStepKernel, NarrowWeightsKernel> registered;
+const RegisterKernels<OptimizerStepKernel, CastWeightsKernel> registered;
 
 }  // namespace
 }  // namespace yoke

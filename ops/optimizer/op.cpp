@@ -15,10 +15,10 @@ Types OptimizerStep::infer(const Types& inputs) const {
   require_type(inputs[4], {weights.dtype, {setting_count}});
   require_type(inputs[5], weights.per_channel());
   require_type(inputs[6], {weights.dtype, {scaler_count}});
-  return inputs.size() == 8 ? NarrowWeights{}.infer({inputs[7], weights}) : Types{};
+  return inputs.size() == 8 ? CastWeights{}.infer({inputs[7], weights}) : Types{};
 }
 
-Types NarrowWeights::infer(const Types& inputs) const {
+Types CastWeights::infer(const Types& inputs) const {
   require_inputs(inputs, 2);
   require_type(inputs[1], {real_of(inputs[0].dtype),
                            {std::max(inputs[0].rows(), inputs[1].rows()), inputs[0].channels()}});

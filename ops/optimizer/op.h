@@ -27,7 +27,7 @@ struct OptimizerStep {
   static constexpr bool is_effect = true;
   static constexpr int groups = 3;
   /// Positions in `settings`. They come from a device buffer, so one plan serves the whole schedule.
-  enum Setting { first_rate = 0, momentum = groups, average_keep, setting_count };
+  enum Setting { first_rate = 0, momentum = groups, ema_decay, setting_count };
   /// Positions in `scaler`.
   enum Scaler { loss_scale, steps_since_overflow, dropped_steps, taken_steps, scaler_count };
 
@@ -49,8 +49,8 @@ constexpr int moments_of(Optimizer method) {
 }
 
 /// (narrow, weights): rounds the first rows of the weights into their 16-bit copy.
-struct NarrowWeights {
-  static constexpr auto name = "narrow_weights";
+struct CastWeights {
+  static constexpr auto name = "cast_weights";
   static constexpr bool is_effect = true;
 
   Types infer(const Types& inputs) const;

@@ -47,8 +47,8 @@ struct PadChannelsKernel {
 };
 
 template <class S>
-struct FoldPixelsKernel {
-  FoldPixels op;
+struct SpaceToDepthKernel {
+  SpaceToDepth op;
   bool accepts_slices = true;
 
   void run(const Launch& launch) const {
@@ -72,7 +72,7 @@ struct FoldPixelsKernel {
   }
 };
 
-const RegisterKernels<ScalePixelsKernel, PadChannelsKernel, FoldPixelsKernel> registered;
+const RegisterKernels<ScalePixelsKernel, PadChannelsKernel, SpaceToDepthKernel> registered;
 
 }  // namespace
 }  // namespace yoke

@@ -26,7 +26,7 @@ void PadChannels::gradient(Backward& b) const {
   b.add(0, emit(Slice{0, b.input(0).channels()}, {b.output_grad()}));
 }
 
-Types FoldPixels::infer(const Types& inputs) const {
+Types SpaceToDepth::infer(const Types& inputs) const {
   require_inputs(inputs, 1);
   require_feature_map(inputs[0]);
   const Shape& x = inputs[0].shape;
@@ -38,13 +38,13 @@ Types FoldPixels::infer(const Types& inputs) const {
   return {{inputs[0].dtype, {x[0], x[1] / 2, x[2] / 2, x[3] * 4}}};
 }
 
-void FoldPixels::gradient(Backward& b) const {
-  b.add(0, emit(FoldPixels{!unfold}, {b.output_grad()}));
+void SpaceToDepth::gradient(Backward& b) const {
+  b.add(0, emit(SpaceToDepth{!unfold}, {b.output_grad()}));
 }
 
 const RegisterExamples pixels_examples{
     {PadChannels::name, [](Value x) { return emit(PadChannels{x.channels() + 8}, {x}); }},
-    {FoldPixels::name, [](Value x) { return emit(FoldPixels{}, {x}); }},
+    {SpaceToDepth::name, [](Value x) { return emit(SpaceToDepth{}, {x}); }},
 };
 
 }  // namespace yoke

@@ -27,8 +27,8 @@ struct PadChannels {
 };
 
 /// (x) -> each 2x2 square as one pixel: top left, bottom left, top right, bottom right. Or the reverse.
-struct FoldPixels {
-  static constexpr auto name = "fold_pixels";
+struct SpaceToDepth {
+  static constexpr auto name = "space_to_depth";
   static constexpr bool is_cheap = true;
   bool unfold = false;
 

@@ -9,24 +9,24 @@ namespace {
 
 /// A thread takes one side, so adjacent threads read adjacent logits.
 template <class S>
-struct ExpectDistancesKernel {
+struct DflDecodeKernel {
   using T = Real<S>;
-  ExpectDistances op;
+  DflDecode op;
 
   void run(const Launch& launch) const {
     const auto heads = input_heads<S>(launch, op.grid);
     T* distances = launch.out<T>().data;
     launch.for_each(int64_t{4} * op.grid.cells(), [=] YOKE_KERNEL(int64_t side) {
-      const S* logits = heads[heads.grid.locate(static_cast<int>(side / 4))] + side % 4 * box_bins;
+      const S* logits = heads[heads.grid.locate(static_cast<int>(side / 4))] + side % 4 * reg_max;
       auto top = static_cast<T>(logits[0]);
-      for (int bin = 1; bin < box_bins; ++bin) top = std::max(top, static_cast<T>(logits[bin]));
-      std::array<T, box_bins> weights;
-      for_each_lanes<T>(box_bins, [&](auto lanes) {
+      for (int bin = 1; bin < reg_max; ++bin) top = std::max(top, static_cast<T>(logits[bin]));
+      std::array<T, reg_max> weights;
+      for_each_lanes<T>(reg_max, [&](auto lanes) {
         lanes.store(weights.data(), exp(lanes.load(logits) - typename decltype(lanes)::V(top)));
       });
       T total = 0;
       T moment = 0;
-      for (int bin = 0; bin < box_bins; ++bin) {
+      for (int bin = 0; bin < reg_max; ++bin) {
         total += weights[bin];
         moment += weights[bin] * static_cast<T>(bin);
       }
@@ -65,7 +65,7 @@ struct DecodePointsKernel {
   }
 };
 
-const RegisterKernels<ExpectDistancesKernel, DecodePointsKernel> registered;
+const RegisterKernels<DflDecodeKernel, DecodePointsKernel> registered;
 
 }  // namespace
 }  // namespace yoke

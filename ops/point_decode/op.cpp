@@ -4,9 +4,9 @@
 
 namespace yoke {
 
-Types ExpectDistances::infer(const Types& inputs) const {
+Types DflDecode::infer(const Types& inputs) const {
   require_inputs(inputs, grid.level_count);
-  require_point_heads(grid, inputs, 0, 4 * box_bins);
+  require_point_heads(grid, inputs, 0, 4 * reg_max);
   return {{real_of(inputs[0].dtype), {grid.cells(), 4}}};
 }
 

@@ -6,9 +6,9 @@
 namespace yoke {
 
 /// (box heads...) -> [cell, 4]: the expected bin of each side, which is its distance in cells. Its gradient
-/// is part of PointLoss's.
-struct ExpectDistances {
-  static constexpr auto name = "expect_distances";
+/// is part of DflDetectionLoss's.
+struct DflDecode {
+  static constexpr auto name = "dfl_decode";
   static constexpr bool stops_gradient = true;
   AnchorGrid grid;
 

@@ -1,12 +1,12 @@
 // Plans against the real cuDNN for described cards, through the code that a GPU runs. Needs no driver.
 #include <algorithm>
 
+#include "api/research/profile.h"
 #include "data/sampler.h"
 #include "engine/backends.h"
 #include "graph/shipped.h"
 #include "ops/conv/op.h"
 #include "tests/support/testing.h"
-#include "train/research/profile.h"
 #include "train/step/graphs.h"
 
 namespace yoke {

@@ -167,7 +167,8 @@ std::string failure_of_sums(const std::array<std::vector<std::pair<DType, int>>,
   return failure_of([&](const Bench& bench) {
     TwoRanks ranks;
     const auto collectives = connect_gpus(ranks, bench.stream.get());
-    for (const auto& [dtype, count] : sums.at(ranks.rank())) collectives->sum(bench.data, dtype, count);
+    for (const auto& [dtype, count] : sums.at(ranks.rank()))
+      collectives->all_reduce(bench.data, dtype, count);
     try {
       bench.first();
     } catch (const std::exception& error) {
@@ -191,7 +192,7 @@ TEST_CASE("a capture that ends before its sums do") {
     TwoRanks ranks;
     const auto collectives = connect_gpus(ranks, bench.stream.get());
     YOKE_CHECK(cudaStreamBeginCapture, bench.stream.get(), cudaStreamCaptureModeThreadLocal);
-    collectives->start_sum(bench.data, DType::f32, 4);
+    collectives->start_all_reduce(bench.data, DType::f32, 4);
     cudaGraph_t graph = nullptr;
     YOKE_CHECK(cudaStreamEndCapture, bench.stream.get(), &graph);
   });

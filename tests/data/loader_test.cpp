@@ -103,14 +103,13 @@ const Augmentation everything{1,     0.5, 0.5, 0.5, 45,  0.2, 0.5, 10, 0.001,
                               0.015, 0.4, 0.3, 0.5, 0.5, 0.1, 100, 32, 0.5};
 
 TEST_CASE("after any augmentation and at any size, boxes fit their objects and objects have their boxes") {
-  const std::vector<Augmentation> recipes{
-      {.flip_across = 0.5, .flip_down = 0.5, .translate = 0.2, .scale = 0.4},
-      {.mosaic = 1, .translate = 0.2, .scale = 0.5},
-      {.mosaic = 1, .scale = 0.5, .mosaic_of_9 = 1},
-      {.mosaic = 0.5, .degrees = 180, .shear = 10, .perspective = 0.002},
-      {.mosaic = 1, .flip_across = 0.5, .scale = 0.5, .copy_paste = 1},
-      {.flip_down = 0.5, .paste_in = 1},
-      everything};
+  const std::vector<Augmentation> recipes{{.fliplr = 0.5, .flipud = 0.5, .translate = 0.2, .scale = 0.4},
+                                          {.mosaic = 1, .translate = 0.2, .scale = 0.5},
+                                          {.mosaic = 1, .scale = 0.5, .mosaic_of_9 = 1},
+                                          {.mosaic = 0.5, .degrees = 180, .shear = 10, .perspective = 0.002},
+                                          {.mosaic = 1, .fliplr = 0.5, .scale = 0.5, .copy_paste = 1},
+                                          {.flipud = 0.5, .paste_in = 1},
+                                          everything};
   for (const bool is_outlined : {false, true}) {
     const Rectangles data(is_outlined);
     ImageStore images(data.examples, side, false);

@@ -7,7 +7,7 @@
 #include "ops/arithmetic/op.h"
 #include "ops/box_overlap/op.h"
 #include "ops/depthwise/op.h"
-#include "ops/detection/overlap.h"
+#include "ops/detection/iou_kind.h"
 #include "ops/layout/op.h"
 #include "ops/matmul/op.h"
 #include "ops/max_pool/op.h"

@@ -25,7 +25,7 @@ Graph layers(const NamedTensors& inputs) {
   const Value y = emit(BatchNorm{activations::silu}, {x, moments[0], moments[1], weight, weight});
   const Value joined =
       concat({emit(Upsample{2}, {max_pool(y, {2, 2, 0})}), activate(y * weight + x, activations::sigmoid)});
-  const Value result = emit(FoldPixels{}, {emit(PadChannels{24}, {joined})});
+  const Value result = emit(SpaceToDepth{}, {emit(PadChannels{24}, {joined})});
   const Values gradients = grad(result, {x, weight});
   graph.output("dx", gradients[0]);
   graph.output("dweight", gradients[1]);

@@ -299,10 +299,10 @@ TEST_CASE("upsample") {
   }
 }
 
-TEST_CASE("fold_pixels and pad_channels") {
+TEST_CASE("space_to_depth and pad_channels") {
   for (const Shape& s : {Shape{2, 4, 6, 3}, Shape{1, 2, 10, 8}}) {
     check_op({{activation(s)},
-              [](const Values& v) { return emit(FoldPixels{}, v); },
+              [](const Values& v) { return emit(SpaceToDepth{}, v); },
               [&](const Inputs& in) {
                 return tabulate({s[0], s[1] / 2, s[2] / 2, s[3] * 4}, [&](auto n, auto y, auto x, auto c) {
                   return at(in[0], s, n, 2 * y + c / s[3] % 2, 2 * x + c / s[3] / 2, c % s[3]);
@@ -316,7 +316,7 @@ TEST_CASE("fold_pixels and pad_channels") {
                 });
               }});
   }
-  check_rejects(FoldPixels{}, {{1, 3, 4, 8}}, "3x4");
+  check_rejects(SpaceToDepth{}, {{1, 3, 4, 8}}, "3x4");
 }
 
 TEST_CASE("scale_pixels") {

@@ -159,7 +159,7 @@ TEST_CASE("accumulate_many") {
   }
 }
 
-TEST_CASE("blend and narrow_weights") {
+TEST_CASE("blend and cast_weights") {
   for (Device* device : test_devices()) {
     for (const DType dtype : dtypes_of(*device)) {
       for (const Shape& shape : {Shape{7}, Shape{5, 3, 3, 3}, Shape{4, 1, 1, 16}}) {
@@ -171,7 +171,7 @@ TEST_CASE("blend and narrow_weights") {
       const HostTensor weights = random_tensor({3, width}, 0).cast(real_of(dtype));
       Doubles first_rows = weights.to_doubles();
       first_rows.resize(2 * width);
-      CHECK(after_effect(*device, NarrowWeights{}, {dtype, {2, width}}, weights) == first_rows);
+      CHECK(after_effect(*device, CastWeights{}, {dtype, {2, width}}, weights) == first_rows);
     }
   }
 }

@@ -3,10 +3,10 @@
 #include "engine/io/safetensors.h"
 #include "graph/loss.h"
 #include "graph/shipped.h"
+#include "graph/weights/checkpoint.h"
 #include "graph/weights/import.h"
 #include "tests/reference/fixtures.h"
 #include "tests/support/testing.h"
-#include "train/weights/checkpoint.h"
 
 namespace yoke {
 namespace {

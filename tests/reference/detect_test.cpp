@@ -1,7 +1,7 @@
+#include "infer/detection.h"
+#include "infer/scoring.h"
 #include "tests/reference/fixtures.h"
 #include "tests/support/testing.h"
-#include "train/detect/detection.h"
-#include "train/score/scoring.h"
 
 namespace yoke {
 namespace {

@@ -1,8 +1,8 @@
 #include "data/dataset.h"
+#include "tasks/detect/coco_metrics.h"
 #include "tests/reference/fixtures.h"
 #include "tests/support/testing.h"
-#include "train/score/coco_metrics.h"
-#include "train/score/validation.h"
+#include "train/validation.h"
 
 namespace yoke {
 namespace {
@@ -41,17 +41,17 @@ TEST_CASE("NMS matches upstream's") {
 
 /// Upstream maps both axes back from the network's input by the vertical scale, which stretches its
 /// detections and its labels alike where the scaled size was rounded down.
-std::vector<Truth> upstream_truths(const Example& example) {
+std::vector<GroundTruth> upstream_truths(const Example& example) {
   const cv::Size scaled = fitted_size(example, 640);
   const auto width = static_cast<float>(example.width);
   const float stretch =
       static_cast<float>(scaled.width * example.height) / static_cast<float>(scaled.height * example.width);
-  std::vector<Truth> truths = truths_of(example);
-  for (Truth& truth : truths) {
+  std::vector<GroundTruth> ground_truths = truths_of(example);
+  for (GroundTruth& truth : ground_truths) {
     truth.box.left *= stretch;
     truth.box.right = std::min(truth.box.right * stretch, width);
   }
-  return truths;
+  return ground_truths;
 }
 
 TEST_CASE("the metrics of stored detections match upstream's") {
@@ -63,7 +63,7 @@ TEST_CASE("the metrics of stored detections match upstream's") {
       scan_split(DatasetFile(shared_folder() / "data/coco128/data.yaml"), "val", ThreadPool(), warnings);
   CHECK(count_boxes(examples) == expected["labels"].get<int>());
 
-  Scorer scorer(80);
+  DetectionMetric scorer(80);
   Doubles correct;
   const float* row = stored.at("detections").as<float>().data();
   for (const Json& image : expected["image_order"]) {
@@ -72,11 +72,11 @@ TEST_CASE("the metrics of stored detections match upstream's") {
       detection = {{row[0], row[1], row[2], row[3]}, row[4], static_cast<int>(row[5])};
       row += 6;
     }
-    const auto truths =
+    const auto ground_truths =
         upstream_truths(*std::ranges::find(examples, image["file"].get<std::string>(),
                                            [](const Example& e) { return e.image.filename().string(); }));
-    scorer.add_image(detections, truths);
-    for (const uint16_t bits : match_detections(detections, truths)) correct.push_back(bits);
+    scorer.add_image(detections, ground_truths);
+    for (const uint16_t bits : match_detections(detections, ground_truths)) correct.push_back(bits);
   }
   CHECK(correct == stored.at("correct").to_doubles());
   const Metrics metrics = scorer.finish();
@@ -100,7 +100,7 @@ TEST_CASE("COCO's twelve numbers match those of pycocotools") {
   };
   std::map<int, CocoImage> by_id;
   for (const Json& one : truth["annotations"]) {
-    by_id[one["image_id"]].truths.push_back({box(one), one["category_id"], one["area"]});
+    by_id[one["image_id"]].ground_truths.push_back({box(one), one["category_id"], one["area"]});
   }
   for (const Json& one : read_json(folder / "coco128-detections.json")) {
     by_id[one["image_id"]].detections.push_back({box(one), one["category_id"], one["score"]});

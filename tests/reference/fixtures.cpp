@@ -63,7 +63,7 @@ StateDict formula_weights(const Model& model, int seed) {
       const uint64_t logit = formula.is_head_bias ? index % (5 + model.file().classes) : 0;
       double centre = logit < 4 ? formula.centre : logit == 4 ? -4 : -1;
       if (model.dialect().is_anchor_free && entry.role == Role::bias && entry.name.ends_with(".2.bias")) {
-        centre = formula.is_head_bias ? -4 : -0.5 * static_cast<double>(index % box_bins);
+        centre = formula.is_head_bias ? -4 : -0.5 * static_cast<double>(index % reg_max);
       }
       value = static_cast<float>(centre + stream_value(hash, index++) * formula.spread);
     }
@@ -161,7 +161,7 @@ std::vector<Doubles> upstream_heads(const NamedTensors& outputs, const std::stri
   if (!forward.anchors) {
     // Two heads of [image, channel, point].
     const int64_t points = grid.cells() / grid.images;
-    for (const int64_t channels : {4 * box_bins, grid.classes}) {
+    for (const int64_t channels : {4 * reg_max, grid.classes}) {
       const size_t first = heads.size() * grid.level_count;
       Doubles& head = heads.emplace_back(grid.cells() * channels);
       for (int level = 0; level < grid.level_count; ++level) {

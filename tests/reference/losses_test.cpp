@@ -94,7 +94,7 @@ struct LossCase {
   }
 };
 
-void check_point_loss(const LossCase& test, Device& device, DType dtype) {
+void check_dfl_detection_loss(const LossCase& test, Device& device, DType dtype) {
   INFO(fmt::format("{} on {} in {}", test.name, device.name(), name_of(dtype)));
   const Json& settings = test.settings;
   const HostTensor& targets = test.stored.at(test.name + ".targets");
@@ -156,7 +156,7 @@ TEST_CASE("the losses match upstream's") {
         for (const DType dtype : dtypes_of(*device)) {
           if (dtype != real_of(dtype)) continue;
           const LossCase test{kind, name, settings, stored};
-          kind == "v8_tal" ? check_point_loss(test, *device, dtype) : test.check(*device, dtype);
+          kind == "v8_tal" ? check_dfl_detection_loss(test, *device, dtype) : test.check(*device, dtype);
         }
       }
     }

@@ -43,7 +43,7 @@ void check_iteration(const Iteration& iteration, const Json& expected) {
                                                           expected["lr"]["bias"]}) < 1e-12);
   CHECK(s.momentum == doctest::Approx(expected["momentum"].get<double>()).epsilon(1e-12));
   if (iteration.steps) {
-    CHECK(s.average_keep == doctest::Approx(expected["ema_decay"].get<double>()).epsilon(1e-12));
+    CHECK(s.ema_decay == doctest::Approx(expected["ema_decay"].get<double>()).epsilon(1e-12));
   }
 }
 

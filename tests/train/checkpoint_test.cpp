@@ -1,4 +1,4 @@
-#include "train/weights/checkpoint.h"
+#include "graph/weights/checkpoint.h"
 
 #include "engine/io/safetensors.h"
 #include "graph/shipped.h"

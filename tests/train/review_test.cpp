@@ -1,15 +1,15 @@
-#include "train/score/review.h"
+#include "tasks/detect/review.h"
 
 #include <opencv2/core.hpp>
 
 #include "engine/io/quoting.h"
+#include "infer/class_names.h"
+#include "infer/label_files.h"
+#include "infer/sources.h"
+#include "report/figure.h"
+#include "report/text.h"
+#include "tasks/detect/coco_results.h"
 #include "tests/support/testing.h"
-#include "train/detect/class_names.h"
-#include "train/detect/label_files.h"
-#include "train/detect/sources.h"
-#include "train/report/figure.h"
-#include "train/report/text.h"
-#include "train/score/coco_results.h"
 
 namespace yoke {
 namespace {
@@ -20,8 +20,8 @@ TEST_CASE("a review counts each kind of mistake, and ranks images by them") {
   const Split examples{
       {"right", 100, 100, {left}}, {"false", 100, 100, {}}, {"mixed", 100, 100, {left, right}}};
   const Corners on_left{0, 0, 50, 100};
-  const Findings findings{{}, {{{on_left, 0.9F, 0}}, {{on_left, 0.9F, 1}}, {{on_left, 0.9F, 1}}}};
-  const Review review(examples, findings);
+  const EvalResult eval_result{{}, {{{on_left, 0.9F, 0}}, {{on_left, 0.9F, 1}}, {{on_left, 0.9F, 1}}}};
+  const Review review(examples, eval_result);
   const decltype(review.confusion) expected{
       {{0, 0}, 1}, {{1, Review::background}, 1}, {{1, 0}, 1}, {{Review::background, 1}, 1}};
   CHECK(review.confusion == expected);
@@ -40,7 +40,7 @@ TEST_CASE("COCO's metrics ignore detections in crowds, and size objects by their
   };
   // The one detection that AR1 may use is in the crowd.
   CHECK(relative_error(all(), {1, 1, 1, 1, -1, -1, 0, 1, 1, 1, -1, -1}) < 1e-12);
-  images[0].truths.pop_back();
+  images[0].ground_truths.pop_back();
   CHECK(all()[0] == doctest::Approx(1.0 / 3));
 }
 
@@ -65,11 +65,11 @@ TEST_CASE("a review sees one class of a box, and leaves out difficult objects") 
       find_candidates(std::vector{25.0F, 50.0F, 50.0F, 100.0F, 1.0F, 0.9F, 0.5F}, 2, scoring);
   CHECK(candidates.suppress(scoring).size() == 2);
   Split examples{{"a", 100, 100, {{0, 0.25F, 0.5F, 0.5F, 1}, {1, 0.75F, 0.5F, 0.5F, 1}}}};
-  const Findings findings{{}, {candidates.suppress(review_settings(scoring))}};
-  CHECK(Review(examples, findings).confusion ==
+  const EvalResult eval_result{{}, {candidates.suppress(review_settings(scoring))}};
+  CHECK(Review(examples, eval_result).confusion ==
         decltype(Review::confusion){{{0, 0}, 1}, {{Review::background, 1}, 1}});
   examples[0].is_difficult = {true, true};
-  CHECK(Review(examples, findings).confusion.empty());
+  CHECK(Review(examples, eval_result).confusion.empty());
 }
 
 TEST_CASE("classes match by name, or by number where they were only renamed") {

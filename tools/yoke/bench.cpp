@@ -1,8 +1,8 @@
+#include "api/research/benchmark.h"
 #include "engine/io/console.h"
+#include "graph/weights/output_file.h"
 #include "tools/yoke/commands.h"
 #include "tools/yoke/ranks.h"
-#include "train/research/benchmark.h"
-#include "train/weights/output_file.h"
 
 namespace yoke {
 namespace {
@@ -50,7 +50,7 @@ void report_profile(const std::vector<NodeCost>& costs, const MachineLimits& lim
       limits.flops_per_second / 1e9, limits.bytes_per_second / 1e9, all.least_seconds * 1e3);
 }
 
-Json run(const BenchFlags& flags, Device& device, const Group& group) {
+Json run(const BenchFlags& flags, Device& device, const ProcessGroup& group) {
   if (!flags.trace.empty() && group.rank() == 0) require_replaceable(flags.trace, OutputKind::trace);
   const BenchmarkResult result =
       benchmark(flags.options, device, static_cast<int>(group.machine_ranks().size()));
@@ -92,8 +92,8 @@ void add_bench(CLI::App& command) {
   command.footer("Example: yoke bench --cfg yolov7-tiny --img 640 --batch-size 8 --profile");
   set_action(command, [flags] {
     flags->options.profile |= !flags->trace.empty();
-    return flags->ranks.run(flags->device, flags->options.job.division,
-                            [&](Device& device, Group& group) { return run(*flags, device, group); });
+    return flags->ranks.run(flags->device, flags->options.job.sharding,
+                            [&](Device& device, ProcessGroup& group) { return run(*flags, device, group); });
   });
 }
 

@@ -13,10 +13,10 @@
 #include "data/warnings.h"
 #include "engine/backends.h"
 #include "engine/io/console.h"
+#include "report/pictures.h"
+#include "tasks/detect/anchor_fitting.h"
 #include "tools/yoke/commands.h"
-#include "train/ranks/group.h"
-#include "train/recipe/anchors.h"
-#include "train/report/pictures.h"
+#include "train/distributed/process_group.h"
 
 namespace yoke {
 namespace {
@@ -106,7 +106,7 @@ class TrainingFeed {
         images_(examples, job.options().image_size, false),
         sampler_(examples, job.sampling()),
         loader_(workers, 0) {
-    Group alone;
+    ProcessGroup alone;
     is_cached_ = cache_images({&images_}, caching, no_limit, alone) > 0 || caching == ImageCaching::disk;
   }
 

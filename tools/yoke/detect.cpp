@@ -1,8 +1,8 @@
 #include "data/read/text_lines.h"
 #include "engine/io/console.h"
+#include "infer/detection.h"
 #include "tools/yoke/commands.h"
 #include "tools/yoke/inference_flags.h"
-#include "train/detect/detection.h"
 
 namespace yoke {
 namespace {

@@ -1,9 +1,9 @@
-#include "train/research/dump.h"
+#include "api/research/dump.h"
 
 #include "engine/io/console.h"
 #include "engine/io/safetensors.h"
+#include "graph/weights/output_file.h"
 #include "tools/yoke/commands.h"
-#include "train/weights/output_file.h"
 
 namespace yoke {
 namespace {

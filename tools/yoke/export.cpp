@@ -1,4 +1,4 @@
-#include "train/weights/export.h"
+#include "graph/weights/export.h"
 
 #include "engine/io/console.h"
 #include "tools/yoke/commands.h"

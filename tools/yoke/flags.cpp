@@ -200,7 +200,7 @@ void add_step_flags(CLI::App& command, JobOptions& job) {
       ->transform(CLI::IsMember(methods, CLI::ignore_case));
   command.add_flag_callback(
       "--adam", [&job] { job.optimizer = Optimizer::adam; }, "--optimizer Adam");
-  command.add_flag("--sync-bn", job.division.synchronizes,
+  command.add_flag("--sync-bn", job.sharding.synchronizes,
                    "Normalise over all ranks, so that their number does not change the result");
   add_memory_flags(command, job.precision, job.memory_limit);
 }

@@ -7,8 +7,8 @@
 #include <memory>
 #include <string>
 
+#include "infer/run_folder.h"
 #include "train/job.h"
-#include "train/run_folder.h"
 
 namespace yoke {
 

@@ -1,4 +1,4 @@
-#include "train/research/gradcheck.h"
+#include "api/research/gradcheck.h"
 
 #include <fmt/ranges.h>
 

@@ -1,8 +1,8 @@
 // The flags that val, detect and export share.
 #pragma once
 
+#include "infer/predictor.h"
 #include "tools/yoke/flags.h"
-#include "train/detect/predictor.h"
 
 namespace yoke {
 

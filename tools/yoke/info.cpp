@@ -1,12 +1,12 @@
 #include <fmt/ranges.h>
 
+#include "api/research/graph_drawing.h"
 #include "engine/backends.h"
 #include "engine/io/console.h"
 #include "graph/shipped.h"
 #include "graph/summary.h"
+#include "graph/weights/output_file.h"
 #include "tools/yoke/commands.h"
-#include "train/research/graph_drawing.h"
-#include "train/weights/output_file.h"
 
 namespace yoke {
 namespace {

@@ -2,11 +2,11 @@
 
 #include "engine/backends.h"
 #include "engine/io/console.h"
+#include "graph/weights/output_file.h"
+#include "report/charts.h"
+#include "report/pictures.h"
 #include "tools/yoke/commands.h"
 #include "tools/yoke/ranks.h"
-#include "train/report/charts.h"
-#include "train/report/pictures.h"
-#include "train/weights/output_file.h"
 
 namespace yoke {
 namespace {
@@ -83,10 +83,10 @@ Json run(const PlanFlags& flags) {
   if (!flags.data.empty()) classes = static_cast<int>(DatasetFile(flags.data).names().size());
   if (flags.job.single_class) classes = 1;
   JobOptions options = flags.job;
-  options.division.ranks = ranks;
+  options.sharding.ranks = ranks;
   Job job(options, classes, backend);
   const auto work_at = [&](int batch_size) {
-    return job.imagined_workload(imagined_boxes, true, batch_size);
+    return job.synthetic_workload(imagined_boxes, true, batch_size);
   };
   const Workload workload = job.settle_batch_size(work_at, max_batch_size, backend, target.budget);
   const RunPlan plan = plan_run(job.model(), workload, backend, target.budget);
@@ -94,7 +94,7 @@ Json run(const PlanFlags& flags) {
   const Json sizes = report_sizes(plan, target.guesses_workspaces);
   if (plan.fits()) {
     say("It fits: {} of {} on {}{} in {}{}.", format_bytes(plan.total_bytes()), format_bytes(plan.limit),
-        options.division.ranks > 1 ? "each " : "", backend.name(), name_of(job.model().dtype()),
+        options.sharding.ranks > 1 ? "each " : "", backend.name(), name_of(job.model().dtype()),
         plan.micro_batches() > 1 ? ", with batch-norm statistics per micro-batch" : "");
   } else {
     say("It does not fit: {}.", explain_shortage(plan, job.model(), workload, backend, target.budget));
@@ -119,7 +119,7 @@ Json run(const PlanFlags& flags) {
           {"optimizer_bytes", plan.optimizer_bytes},
           {"reserve_bytes", plan.reserve_bytes},
           {"batch_size", job.options().batch_size},
-          {"ranks", options.division.ranks},
+          {"ranks", options.sharding.ranks},
           {"micro_batches", plan.micro_batches()},
           {"workspaces_estimated", target.guesses_workspaces},
           {"sizes", sizes}};

@@ -31,15 +31,15 @@ int RankFlags::processes(const DeviceFlags& device) const {
   return std::max({options.processes, gpus, 1});
 }
 
-Json RankFlags::run(const DeviceFlags& device_flags, Division& division,
-                    const std::function<Json(Device&, Group&)>& work) const {
+Json RankFlags::run(const DeviceFlags& device_flags, BatchSharding& sharding,
+                    const std::function<Json(Device&, ProcessGroup&)>& work) const {
   RankOptions wanted = options;
   wanted.processes = processes(device_flags);
-  const std::optional<Seat> seat = take_seat(wanted);
-  if (!seat) return {};
-  Group group(*seat, options.hang_timeout);
-  division = {group.rank(), group.size(), division.synchronizes,
-              [&group](int value) { return group.most(value); }};
+  const std::optional<RankInfo> rank_info = find_rank(wanted);
+  if (!rank_info) return {};
+  ProcessGroup group(*rank_info, options.hang_timeout);
+  sharding = {group.rank(), group.size(), sharding.synchronizes,
+              [&group](int value) { return group.all_reduce_max(value); }};
   // The device outlives a failure, so that the others hear its cause before they lose their connections.
   std::unique_ptr<Device> device;
   Json result;

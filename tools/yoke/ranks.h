@@ -2,7 +2,7 @@
 // The flags of commands that can run as several ranks.
 
 #include "tools/yoke/flags.h"
-#include "train/ranks/group.h"
+#include "train/distributed/process_group.h"
 
 namespace yoke {
 
@@ -14,8 +14,8 @@ struct RankFlags {
   int processes(const DeviceFlags& device) const;
   /// Starts or joins the ranks, fills in `division`, and calls `work` in each with its connected device.
   /// Returns rank 0's result in its process, and null in every other.
-  Json run(const DeviceFlags& device, Division& division,
-           const std::function<Json(Device&, Group&)>& work) const;
+  Json run(const DeviceFlags& device, BatchSharding& sharding,
+           const std::function<Json(Device&, ProcessGroup&)>& work) const;
 };
 
 }  // namespace yoke

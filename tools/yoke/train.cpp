@@ -40,7 +40,7 @@ std::optional<StoppedRun> open_stopped_run(TrainFlags& flags) {
 }
 
 Json run(const TrainOptions& options, const std::optional<StoppedRun>& stopped, Device& device,
-         Group& group) {
+         ProcessGroup& group) {
   const TrainSummary summary = train(options, device, group, stopped ? &*stopped : nullptr);
   const Score& best = summary.best;
   say("Trained for {}. Best weights: {}", format_duration(summary.seconds),
@@ -60,7 +60,7 @@ Json run(const TrainOptions& options, const std::optional<StoppedRun>& stopped, 
           {"planned_bytes", summary.planned_bytes}};
 }
 
-Json run_evolution(const TrainFlags& flags, Device& device, Group& group) {
+Json run_evolution(const TrainFlags& flags, Device& device, ProcessGroup& group) {
   const EvolutionSummary summary = evolve(flags.options, flags.generations, device, group);
   say("mAP50 {:.3f}, mAP50-95 {:.3f}. To train with these settings: --hyp {}", summary.best.ap50,
       summary.best.ap, (summary.folder / "hyp_evolve.yaml").string());
@@ -164,10 +164,11 @@ void add_train(CLI::App& command) {
     }
     check_combination(flags->options, flags->generations > 0);
     const std::optional<StoppedRun> stopped = open_stopped_run(*flags);
-    return flags->ranks.run(flags->device, flags->options.job.division, [&](Device& device, Group& group) {
-      return flags->generations > 0 ? run_evolution(*flags, device, group)
-                                    : run(flags->options, stopped, device, group);
-    });
+    return flags->ranks.run(flags->device, flags->options.job.sharding,
+                            [&](Device& device, ProcessGroup& group) {
+                              return flags->generations > 0 ? run_evolution(*flags, device, group)
+                                                            : run(flags->options, stopped, device, group);
+                            });
   });
 }
 

@@ -1,7 +1,7 @@
 #include "engine/io/console.h"
+#include "infer/scoring.h"
 #include "tools/yoke/commands.h"
 #include "tools/yoke/inference_flags.h"
-#include "train/score/scoring.h"
 
 namespace yoke {
 namespace {

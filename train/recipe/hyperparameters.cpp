@@ -135,8 +135,8 @@ LossSettings Hyperparameters::loss(const Model& model, int image_size) const {
 Augmentation Hyperparameters::augmentation(const Dialect& dialect) const {
   return {.mosaic = mosaic,
           .mixup = mixup,
-          .flip_across = fliplr,
-          .flip_down = flipud,
+          .fliplr = fliplr,
+          .flipud = flipud,
           .degrees = degrees,
           .translate = translate,
           .scale = scale,

@@ -71,7 +71,7 @@ Iteration Schedule::next() {
     last_step_ = iteration_;
     ++steps_;
   }
-  result.settings.average_keep = 0.9999 * (1 - std::exp(-static_cast<double>(steps_) / 2000));
+  result.settings.ema_decay = 0.9999 * (1 - std::exp(-static_cast<double>(steps_) / 2000));
   ++iteration_;
   return result;
 }

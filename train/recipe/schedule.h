@@ -12,7 +12,7 @@ struct StepSettings {
   std::array<double, 3> rates{};
   double momentum = 0;
   /// The share of the averaged weights that the step keeps.
-  double average_keep = 0;
+  double ema_decay = 0;
 };
 
 struct Iteration {

@@ -23,14 +23,14 @@ class BucketSums {
   void expect(size_t entry) { ++waiting_[bucket_of(entry)]; }
   void complete(size_t entry) {
     if (const size_t bucket = bucket_of(entry); --waiting_[bucket] == 0)
-      graph_.add(StartSum{}, {state(bucket)});
+      graph_.add(AllReduceStart{}, {state(bucket)});
   }
   /// A parameter that the loss does not depend on never completes.
   void finish() {
     for (size_t bucket = 0; bucket < buckets_.size(); ++bucket) {
-      if (waiting_[bucket] > 0) graph_.add(StartSum{}, {state(bucket)});
+      if (waiting_[bucket] > 0) graph_.add(AllReduceStart{}, {state(bucket)});
     }
-    graph_.add(FinishSums{}, {state(0)});
+    graph_.add(AllReduceWait{}, {state(0)});
   }
 
  private:
@@ -168,16 +168,16 @@ Graph update_graph(const Model& model, double weight_decay, Optimizer method) {
 
 Graph narrowing_graph(const Model& model) {
   Graph graph;
-  graph.add(NarrowWeights{}, {graph.state(state_names::narrow, narrow_type(model)),
-                              graph.state(state_names::weights, model.layout().state_type(DType::f32))});
+  graph.add(CastWeights{}, {graph.state(state_names::narrow, narrow_type(model)),
+                            graph.state(state_names::weights, model.layout().state_type(DType::f32))});
   return graph;
 }
 
 Graph averaging_graph(const Model& model, int ranks) {
   Graph graph;
   const Value statistics = graph.state(state_names::statistics, statistics_type(model));
-  graph.add(StartSum{}, {statistics});
-  graph.add(FinishSums{}, {statistics});
+  graph.add(AllReduceStart{}, {statistics});
+  graph.add(AllReduceWait{}, {statistics});
   graph.add(Blend{0, 1.0 / ranks}, {statistics, statistics});
   return graph;
 }

@@ -5,7 +5,7 @@
 #include "engine/host_memory.h"
 #include "engine/io/console.h"
 #include "engine/portable.h"
-#include "train/detect/nms.h"
+#include "tasks/nms.h"
 #include "train/step/graphs.h"
 
 namespace yoke {
@@ -23,11 +23,11 @@ struct Planner {
   size_t arena_limit;
 
   Plan plan(const BatchShape& shape, bool training) const {
-    const Division& division = workload.division;
-    const BatchShape own{std::max(1, division.own(shape.images)), shape.height, shape.width};
+    const BatchSharding& sharding = workload.sharding;
+    const BatchShape own{std::max(1, sharding.own(shape.images)), shape.height, shape.width};
     Graph graph =
         training ? gradient_graph(model, workload.loss, own, workload.training.max_boxes(own.images),
-                                  division.share(shape.images))
+                                  sharding.share(shape.images))
                  : prediction_graph(model, workload.loss, shape, workload.validation.max_boxes(shape.images),
                                     NmsSettings().confidence);
     return make_plan(std::move(graph), backend, {.arena_limit = arena_limit});
@@ -48,7 +48,7 @@ struct Planner {
   /// In as few parts as fit, or else one image at a time.
   SizePlan fit(const BatchShape& shape, bool training) const {
     SizePlan size = split(shape, training, 1);
-    const int ranks = training ? workload.division.ranks : 1;
+    const int ranks = training ? workload.sharding.ranks : 1;
     while (size.arena_bytes() > arena_limit && size.parts[0] > ranks) {
       // Memory is nearly proportional to the images.
       const auto each =
@@ -57,7 +57,7 @@ struct Planner {
                    static_cast<int>(ceil_div(shape.images, std::max<int64_t>(each, 1) * ranks)));
     }
     const auto count = static_cast<int>(size.parts.size());
-    const int agreed = training ? workload.division.agree(count) : count;
+    const int agreed = training ? workload.sharding.agree(count) : count;
     return agreed == count ? size : split(shape, training, agreed);
   }
 };
@@ -69,7 +69,7 @@ RunPlan plan_state(const Model& model, const Workload& workload, const Backend& 
   const DType real = real_of(model.dtype());
   const size_t state = model.layout().state_type(real).bytes();
   RunPlan plan;
-  plan.division = workload.division;
+  plan.sharding = workload.sharding;
   plan.optimizer = workload.optimizer;
   plan.limit = budget.limit;
   plan.weight_bytes = state + (model.dtype() != real ? narrow_type(model).bytes() : 0);
@@ -78,7 +78,7 @@ RunPlan plan_state(const Model& model, const Workload& workload, const Backend& 
         state + (1 + moments_of(workload.optimizer)) * model.layout().trained_type(real).bytes();
   }
   plan.batch_bytes = workload.largest_batch_bytes();
-  const size_t shapes = workload.training.shapes.size() * std::min(workload.division.ranks, 2) +
+  const size_t shapes = workload.training.shapes.size() * std::min(workload.sharding.ranks, 2) +
                         workload.validation.shapes.size();
   // Saving holds one entry at a time, in up to three forms.
   size_t largest_entry = 0;
@@ -126,7 +126,7 @@ int largest_passing(int lowest, int highest, const std::function<bool(int)>& pas
 size_t Workload::largest_batch_bytes() const {
   size_t bytes = 0;
   for (const BatchShape& shape : training.shapes) {
-    bytes = std::max(bytes, ceil_div(shape.images, division.ranks) * shape.image_bytes());
+    bytes = std::max(bytes, ceil_div(shape.images, sharding.ranks) * shape.image_bytes());
   }
   for (const BatchShape& shape : validation.shapes) bytes = std::max(bytes, shape.bytes());
   return bytes;
@@ -167,9 +167,9 @@ RunPlan plan_run(const Model& model, const Workload& workload, Backend& backend,
   for (const BatchShape& shape : workload.validation.shapes) plan.sizes.push_back(planner.fit(shape, false));
   if (!workload.training.shapes.empty()) {
     plan.update = make_plan(update_graph(model, workload.weight_decay, workload.optimizer), backend);
-    const Division& division = workload.division;
-    if (division.ranks > 1 && !division.synchronizes && statistics_type(model).elements() > 0) {
-      plan.averaging = make_plan(averaging_graph(model, division.ranks), backend);
+    const BatchSharding& sharding = workload.sharding;
+    if (sharding.ranks > 1 && !sharding.synchronizes && statistics_type(model).elements() > 0) {
+      plan.averaging = make_plan(averaging_graph(model, sharding.ranks), backend);
     }
   }
   return plan;

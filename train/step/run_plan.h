@@ -16,7 +16,7 @@
 namespace yoke {
 
 /// How the ranks divide each training batch.
-struct Division {
+struct BatchSharding {
   int rank = 0, ranks = 1;
   bool synchronizes = false;
   /// The largest of all ranks' values, so that they split a batch alike. They must all ask together.
@@ -38,7 +38,7 @@ struct Workload {
   };
   /// Without training shapes there is no optimiser. They are of all ranks together, unlike validation's.
   Pass training, validation;
-  Division division;
+  BatchSharding sharding;
   LossSettings loss;
   double weight_decay = 0;
   Optimizer optimizer = Optimizer::sgd;
@@ -67,7 +67,7 @@ struct SizePlan {
 
 struct RunPlan {
   std::vector<SizePlan> sizes;
-  Division division;
+  BatchSharding sharding;
   Optimizer optimizer = Optimizer::sgd;
   std::optional<Plan> update, averaging;
   /// Weights, and their 16-bit copy if there is one.

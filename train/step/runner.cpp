@@ -58,7 +58,7 @@ std::vector<CandidateRows> candidates_of(const Program& program, const Device& d
 
 Plan without_gradient_sums(Plan plan) {
   for (size_t step = 0; step < plan.kernels.size(); ++step) {
-    if (plan.graph.nodes()[step].op.is<StartSum>())
+    if (plan.graph.nodes()[step].op.is<AllReduceStart>())
       plan.kernels[step].run = [](const Operands& /*operands*/) {};
   }
   return plan;
@@ -83,7 +83,7 @@ NamedTensors label_tensors(std::span<const std::vector<Label>> labels, DType dty
 
 Runner::Runner(const Model& model, Device& device, RunPlan plan, StateDict start, bool replay)
     : model_(model),
-      division_(plan.division),
+      sharding_(plan.sharding),
       average_(device, model.layout().state_type(real_of(model.dtype()))),
       executor_(device) {
   const DType real = average_.type().dtype;
@@ -162,7 +162,7 @@ void Runner::together(const std::function<void()>& work) const {
     // The other ranks' sums may need the work that is still queued.
     executor_.device().synchronize();
   }
-  if (division_.agree(shortage ? 1 : 0) == 0) return;
+  if (sharding_.agree(shortage ? 1 : 0) == 0) return;
   throw RanShort(
       shortage ? fmt::format("{} ran short of memory at start-up: {}", executor_.device().name(), *shortage)
                : "another rank's GPU ran short of memory at start-up");
@@ -187,19 +187,19 @@ void Runner::add_programs(RunPlan& plan) {
 }
 
 void Runner::add_parts(SizePlan& size, const Bindings& bound) {
-  const Division division = size.training ? division_ : Division{};
+  const BatchSharding sharding = size.training ? sharding_ : BatchSharding{};
   std::map<int, std::pair<const Program*, const Program*>> programs;
   for (auto& [images, plan] : size.plans) {
     const Program* unsummed =
-        division.ranks > 1 ? &executor_.add(without_gradient_sums(plan), bound) : nullptr;
+        sharding.ranks > 1 ? &executor_.add(without_gradient_sums(plan), bound) : nullptr;
     const Program* program = &executor_.add(std::move(plan), bound);
     programs[images] = {program, unsummed != nullptr ? unsummed : program};
   }
   int first = 0;
   for (const int all_images : size.parts) {
-    const int own = division.own(all_images);
+    const int own = sharding.own(all_images);
     // A synchronised loss is already divided by all ranks' images.
-    const int counted = division.synchronizes && own > 0 ? all_images : own;
+    const int counted = sharding.synchronizes && own > 0 ? all_images : own;
     const auto [program, unsummed] = programs.at(all_images);
     parts_[{size.shape, size.training}].push_back({program, unsummed, first, std::max(own, 1), all_images,
                                                    static_cast<double>(counted) / size.shape.images});
@@ -353,8 +353,8 @@ BatchRequest Runner::own_part(const BatchRequest& whole) const {
   auto next = whole.examples.begin();
   // The smaller parts come last, and so do the blanks.
   for (const Part& part : parts(whole.shape, true)) {
-    const auto first = next + division_.before(part.all_images);
-    own.examples.insert(own.examples.end(), first, first + division_.own(part.all_images));
+    const auto first = next + sharding_.before(part.all_images);
+    own.examples.insert(own.examples.end(), first, first + sharding_.own(part.all_images));
     own.shape.images += part.images;
     next += part.all_images;
   }
@@ -411,7 +411,7 @@ Runner::Inspection Runner::inspect_weights() const {
 
 void Runner::upload_settings(const StepSettings& settings) const {
   const std::array<double, OptimizerStep::setting_count> values{
-      settings.rates[0], settings.rates[1], settings.rates[2], settings.momentum, settings.average_keep};
+      settings.rates[0], settings.rates[1], settings.rates[2], settings.momentum, settings.ema_decay};
   update_->upload("settings",
                   HostTensor({average_.type().dtype, {OptimizerStep::setting_count}}, values).bytes());
 }

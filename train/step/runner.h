@@ -112,7 +112,7 @@ class Runner {
   void upload_settings(const StepSettings& settings) const;
 
   const Model& model_;
-  Division division_;
+  BatchSharding sharding_;
   DeviceTensor average_;
   std::optional<DeviceTensor> narrow_;
   std::optional<Training> training_;

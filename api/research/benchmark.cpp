@@ -1,0 +1,119 @@
+#include "api/research/benchmark.h"
+
+#include <algorithm>
+#include <climits>
+
+#include "data/random_batch.h"
+#include "engine/io/console.h"
+#include "graph/fusing.h"
+#include "train/step/runner.h"
+
+namespace yoke {
+namespace {
+
+/// About what a mosaic of COCO images has.
+constexpr int boxes_per_image = 16;
+/// In inference, the second step is where a GPU captures its graph.
+constexpr int warmup_steps = 3;
+
+struct Bench {
+  const BenchmarkOptions& options;
+  Device& device;
+  Job& job;
+  Budget budget;
+  BenchmarkResult result = {};
+
+  BenchmarkResult run() {
+    result.image_size = job.options().image_size;
+    result.parameters = job.model().parameters();
+    result.dtype = job.model().dtype();
+    options.inference ? time_inference() : time_training();
+    return result;
+  }
+
+  void measure(const std::function<void()>& step) {
+    std::vector<double> times;
+    for (int i = 0; i < warmup_steps + options.steps; ++i) {
+      const Stopwatch clock;
+      step();
+      if (i >= warmup_steps) times.push_back(clock.seconds());
+    }
+    std::ranges::sort(times);
+    result.seconds_per_step = (times[times.size() / 2] + times[(times.size() - 1) / 2]) / 2;
+    result.peak_bytes = peak_bytes(device);
+  }
+
+  void time_training() {
+    const Model& model = job.model();
+    const auto work_at = [&](int batch_size) {
+      Workload imagined = job.synthetic_workload(boxes_per_image, false, batch_size);
+      imagined.loader_bytes = imagined.largest_batch_bytes();
+      imagined.passing_bytes = 0;
+      return imagined;
+    };
+    const Workload workload = job.settle_batch_size(work_at, INT_MAX, device, budget);
+    const BatchShape shape = *workload.training.shapes.begin();
+    RunPlan plan = plan_or_refuse(model, workload, device, budget);
+    const Plan& part = plan.sizes[0].largest();
+    result.batch_size = shape.images;
+    result.flops = (part.graph.flops() - part.repeated_flops) * shape.images /
+                   std::max(1, plan.sharding.own(plan.sizes[0].parts[0]));
+    Runner runner(model, device, std::move(plan), job.take_start(), options.replay);
+    result.planned_bytes = runner.planned_bytes();
+    const BatchShape own = runner.own_part({std::vector<int>(shape.images), shape}).shape;
+    const Batch batch = random_batch(own, model.file().classes, boxes_per_image, job.options().seed);
+
+    // As in training, each loss is read one step late; the time between two readings is one step.
+    std::function<LossParts()> previous = [] { return LossParts{}; };
+    const auto step = [&] {
+      auto loss = runner.add_gradient(batch, shape, true);
+      runner.step({{1e-4, 1e-4, 1e-4}, 0.9, 0.99});
+      std::exchange(previous, std::move(loss))();
+    };
+    measure(step);
+    if (!options.profile) return;
+    Profiler profiler(device);
+    runner.intercept([&](const Program& program) { profiler.run(program); });
+    result.profile = profiler.average(step);
+  }
+
+  void time_inference() {
+    require(job.options().batch_size > 0 && job.options().sharding.ranks == 1,
+            "--inference takes one device and a number of images");
+    const BatchShape shape{job.options().batch_size, result.image_size, result.image_size};
+    const StateDict weights = job.take_start();
+    FoldedGraph folded = fold_model(job.model(), weights, shape);
+    result.batch_size = shape.images;
+    result.flops = folded.graph.flops();
+    folded = fuse_for(device, std::move(folded));
+    Executor executor(device);
+    const Program& program =
+        executor.add(make_plan(std::move(folded.graph), device), upload_all(std::move(folded.state), device));
+    device.reserve_uploads(shape.bytes());
+    executor.allocate(options.replay);
+    result.planned_bytes = executor.arena_bytes();
+    const Batch batch = random_batch(shape, 1, 0, job.options().seed);
+    const auto upload = [&] { program.upload("images", std::as_bytes(std::span(batch.pixels))); };
+    measure([&] {
+      upload();
+      program.run();
+      device.synchronize();
+    });
+    if (!options.profile) return;
+    Profiler profiler(device);
+    result.profile = profiler.average([&] {
+      upload();
+      profiler.run(program);
+    });
+  }
+};
+
+}  // namespace
+
+BenchmarkResult benchmark(const BenchmarkOptions& options, Device& device, int ranks_on_machine) {
+  Job job(options.job, {}, device);
+  const Budget budget = Budget::of(device, job.options().memory_limit, ranks_on_machine);
+  return Bench{options, device, job, budget}.run();
+}
+
+}  // namespace yoke

@@ -1,0 +1,132 @@
+#include "api/research/dump.h"
+
+#include <fnmatch.h>
+
+#include <algorithm>
+
+#include "data/pixel_range.h"
+#include "data/random_batch.h"
+#include "data/samples.h"
+#include "data/warnings.h"
+#include "engine/io/console.h"
+#include "engine/spelling.h"
+#include "ops/arithmetic/op.h"
+#include "train/step/graphs.h"
+#include "train/step/runner.h"
+
+namespace yoke {
+namespace {
+
+Batch first_images(const DatasetFile& dataset, const Job& job, BatchShape shape) {
+  std::vector<std::string> warnings;
+  Split examples = scan_split(dataset, "val", ThreadPool(job.options().workers), warnings);
+  if (!job.options().weights.empty()) use_pixel_range(job.start_pixel_range(), examples);
+  say_warnings(warnings);
+  shape.images = std::min(shape.images, static_cast<int>(examples.size()));
+  Batch batch{shape, std::vector<uint8_t>(shape.bytes()), {}};
+  for (int image = 0; image < shape.images; ++image) {
+    cv::Mat pixels(shape.height, shape.width, CV_8UC3, &batch.pixels[image * shape.image_bytes()]);
+    // Each is as large as fits the frame.
+    const Split one{examples[image]};
+    const int64_t longer = std::max(one[0].width, one[0].height);
+    const auto side = static_cast<int>(
+        std::min(longer * shape.width / one[0].width, longer * shape.height / one[0].height));
+    batch.labels.push_back(render_plain(ImageStore(one, side, true), 0, pixels));
+  }
+  return batch;
+}
+
+/// Each name that a pattern matches. Refuses a pattern that matches none.
+std::vector<std::string> matching(const std::vector<std::string>& patterns,
+                                  const std::vector<std::string>& names) {
+  std::set<std::string> chosen;
+  for (const std::string& pattern : patterns) {
+    const auto matches = [&](const std::string& name) {
+      return fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
+    };
+    if (std::ranges::none_of(names, matches)) {
+      const auto distance = [&](const std::string& name) {
+        return edit_distance(name, pattern.substr(0, 200));
+      };
+      refuse("no tensor is named {}; the nearest is {}", pattern,
+             *std::ranges::min_element(names, {}, distance));
+    }
+    std::ranges::copy_if(names, std::inserter(chosen, chosen.end()), matches);
+  }
+  return {chosen.begin(), chosen.end()};
+}
+
+void add_outputs(const std::vector<std::string>& patterns, const std::map<std::string, Value>& named,
+                 Value loss) {
+  const std::string& prefix = state_names::gradient_of;
+  std::vector<std::string> names;
+  for (const auto& [name, value] : named) names.insert(names.end(), {name, prefix + name});
+  std::vector<std::string> differentiated;
+  Values wanted;
+  for (const std::string& name : matching(patterns, names)) {
+    if (name.starts_with(prefix)) {
+      differentiated.push_back(name);
+      wanted.push_back(named.at(name.substr(prefix.size())));
+    } else {
+      loss.graph->output(name, named.at(name));
+    }
+  }
+  const Values gradients = grad(loss, wanted);
+  for (size_t i = 0; i < wanted.size(); ++i) {
+    loss.graph->output(differentiated[i],
+                       gradients[i] ? gradients[i] : loss.graph->add(Fill{wanted[i].type()}, {})[0]);
+  }
+}
+
+}  // namespace
+
+NamedTensors dump_tensors(const DumpOptions& options, Device& device) {
+  require(options.job.batch_size > 0, "--batch-size: give a number of images");
+  std::optional<DatasetFile> dataset;
+  if (!options.data.empty()) dataset.emplace(options.data);
+  JobOptions settings = options.job;
+  settings.precision = settings.precision.value_or(DType::f32);
+  Job job(settings, dataset ? std::optional<int>(dataset->names().size()) : std::nullopt, device);
+  const Model& model = job.model();
+  const int side = job.options().image_size;
+  const auto [width, height] =
+      job.options().image_shape.first > 0 ? job.options().image_shape : std::pair(side, side);
+  const BatchShape shape{settings.batch_size, height, width};
+  const Batch batch = dataset ? first_images(*dataset, job, shape)
+                              : random_batch(shape, model.file().classes, 16, settings.seed);
+  NamedTensors inputs = label_tensors(batch.labels, real_of(model.dtype()));
+  const int64_t boxes = inputs.at("targets").type().rows();
+  if (boxes == 0) inputs["targets"] = HostTensor({real_of(model.dtype()), {1, target_columns}});
+
+  Graph graph;
+  Forward forward = model.build(graph, batch.shape, options.training);
+  const StateDict start = job.take_start(dataset ? dataset->names() : std::vector<std::string>{});
+  Bindings state;
+  std::map<std::string, const StateEntry*> entries;
+  for (size_t i = 0; i < forward.entries.size(); ++i) {
+    const StateEntry& entry = forward.entries[i];
+    if (!forward.state[i]) continue;
+    const TensorType& type = forward.state[i].type();
+    state.emplace(entry.name, DeviceTensor(device, type))
+        .first->second.upload(in_device_layout(entry, start, type.dtype));
+    if (!entry.is_trained()) continue;
+    forward.named[entry.name] = forward.state[i];
+    entries[entry.name] = entries[state_names::gradient_of + entry.name] = &entry;
+  }
+  const LossSettings loss = job.synthetic_workload(0, false, batch.shape.images).loss;
+  add_outputs(options.patterns, forward.named, detection_loss(forward, model.dialect(), loss, boxes).total);
+
+  HostTensor& images = inputs["images"] = HostTensor({DType::u8, {batch.shape.images, height, width, 3}});
+  std::ranges::copy(batch.pixels, images.as<uint8_t>().begin());
+  NamedTensors tensors = evaluate(std::move(graph), device, inputs, state);
+  for (auto& [name, tensor] : tensors) {
+    if (entries.contains(name)) {
+      tensor = in_pytorch_layout(*entries.at(name), tensor);
+    } else if (tensor.shape().size() == 4) {
+      tensor = tensor.permuted({0, 3, 1, 2});
+    }
+  }
+  return tensors;
+}
+
+}  // namespace yoke

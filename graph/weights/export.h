@@ -1,0 +1,22 @@
+#pragma once
+
+#include "graph/onnx/export.h"
+#include "graph/weights/checkpoint.h"
+
+namespace yoke {
+
+struct ExportOptions {
+  fs::path weights;
+  /// For weights that do not hold their model.
+  ModelChoice model;
+  /// Its extension picks the format: .onnx or .safetensors.
+  fs::path output;
+  /// By default, the size that the weights were validated at.
+  std::optional<ImageSize> image_size;
+  /// The shape's sides come from `image_size`. Only `half` applies to safetensors.
+  OnnxOptions onnx;
+};
+
+void export_weights(const ExportOptions& options);
+
+}  // namespace yoke

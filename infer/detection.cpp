@@ -1,0 +1,145 @@
+#include "infer/detection.h"
+
+#include <opencv2/core/utility.hpp>
+
+#include <algorithm>
+#include <future>
+
+#include "data/dataset_file.h"
+#include "engine/io/console.h"
+#include "infer/frames.h"
+#include "infer/memory.h"
+#include "infer/result_files.h"
+#include "train/interruption.h"
+
+namespace yoke {
+namespace {
+
+using Frames = std::vector<Frame>;
+
+/// Such as "2 person, 1 bus".
+std::string describe(const std::vector<Detection>& detections, const std::vector<std::string>& names) {
+  std::map<int, int> counts;
+  for (const Detection& detection : detections) ++counts[detection.class_id];
+  std::string text;
+  for (const auto& [id, count] : counts)
+    text += fmt::format("{}{} {}", text.empty() ? "" : ", ", count, names[id]);
+  return text.empty() ? "nothing" : text;
+}
+
+std::vector<std::string> class_names(const DetectOptions& options, const Predictor& predictor) {
+  const std::vector<std::string>& own = predictor.names();
+  if (options.data.empty()) return own;
+  std::vector<std::string> names = DatasetFile(options.data).names();
+  require(names.size() == own.size(), "--data: {} has {} classes, but the weights have {}",
+          options.data.string(), names.size(), own.size());
+  return names;
+}
+
+/// What becomes of frames after the network.
+struct Finisher {
+  const Predictor& predictor;
+  const std::function<void(const FrameResult&)>& use;
+  const std::vector<std::string>& names;
+  std::optional<ResultFiles>& files;
+  DetectSummary summary = {};
+  Stopwatch since_said = {};
+
+  void report(const Frame& frame) {
+    const Source& source = *frame.source;
+    if (!frame.fault.empty() && frame.number > 0) {
+      summary.cut_off.emplace_back(source.name(), frame.number);
+      return say("Warning: {}", frame.fault);
+    }
+    if (!frame.fault.empty()) {
+      summary.skipped.push_back(source.name());
+      return say("Warning: {}; it is skipped", frame.fault);
+    }
+    ++summary.frames;
+    use({source, frame.number, frame.detections, names});
+    if (!frame.video) return say("{}: {}", source.name(), describe(frame.detections, names));
+    if (frame.number == 1 || since_said.seconds() > 1) {
+      say("{}, frame {}: {}", source.name(), frame.number, describe(frame.detections, names));
+      since_said = {};
+    }
+    if (files) files->add_to_video(frame);
+  }
+
+  void finish(Frames& frames, const ThreadPool& workers) {
+    workers.run(std::ssize(frames), [&](int64_t index, int /*thread*/) {
+      Frame& frame = frames[index];
+      if (!frame.fault.empty()) return;
+      frame.detections = frame.candidates.suppress(predictor.nms());
+      frame.place_detections();
+      if (files) files->save(frame);
+    });
+    for (const Frame& frame : frames) report(frame);
+  }
+};
+
+/// One group of frames is read and another is finished while a third runs, if `most_frames` allows three.
+void run_frames(FrameReader& reader, Predictor& predictor, Finisher& finisher, int most_frames,
+                const ThreadPool& workers) {
+  const bool overlaps = most_frames >= 3;
+  const auto read = [&] {
+    return was_interrupted() ? Frames() : reader.next(overlaps ? most_frames / 3 : most_frames, workers);
+  };
+  const std::launch policy = overlaps ? std::launch::async : std::launch::deferred;
+  std::future<void> finishing;
+  for (Frames frames = read(); !frames.empty();) {
+    std::future<Frames> reading = std::async(policy, read);
+    for (Frame& frame : frames) {
+      const BatchShape shape{1, frame.input.rows, frame.input.cols};
+      if (frame.fault.empty())
+        frame.candidates = std::move(predictor.predict(shape, {frame.input.data, shape.bytes()})[0]);
+    }
+    if (finishing.valid()) finishing.get();
+    finishing =
+        std::async(policy, [&, done = std::move(frames)]() mutable { finisher.finish(done, workers); });
+    if (!overlaps) finishing.get();
+    frames = reading.get();
+  }
+  if (finishing.valid()) finishing.get();
+}
+
+}  // namespace
+
+DetectSummary detect(const DetectOptions& options, Device& device,
+                     const std::function<void(const FrameResult&)>& use) {
+  // The work is already parallel by frame.
+  cv::setNumThreads(0);
+  const std::vector<Source> sources = find_sources(options.sources);
+  Predictor predictor(options.predictor, device);
+  const std::vector<std::string> names = class_names(options, predictor);
+  const auto [width, height] =
+      options.image_size.value_or(ImageSize{predictor.image_size(), predictor.image_size()});
+  const int rows = predictor.usable_size(height);
+  const bool keeps_images = !options.skips_pictures || options.saves_crops;
+  const BatchShape input{1, rows, width == height ? rows : predictor.usable_size(width)};
+  FrameReader reader(sources, {{input.width, input.height},
+                               predictor.size_step(),
+                               options.video_stride,
+                               predictor.pixel_range(),
+                               keeps_images});
+  const ThreadPool workers(std::max(options.workers, 1));
+  int most_frames = 3 * workers.size();
+  if (predictor.limits_host()) most_frames = frames_that_fit(options, sources, input, most_frames, predictor);
+  std::optional<ResultFiles> files;
+  if (keeps_images || options.saves_labels) files.emplace(options, sources, names);
+  Finisher finisher{predictor, use, names, files};
+
+  catch_interruptions();
+  run_frames(reader, predictor, finisher, most_frames, workers);
+  if (files) {
+    files->finish_video();
+    finisher.summary.folder = files->folder();
+  }
+  require(finisher.summary.frames > 0 || was_interrupted(), "--source: {} could not be read",
+          sources.size() == 1 ? sources[0].name() : "every one of its files");
+  // A stream has no other end.
+  ensure(!was_interrupted() || !sources.back().is_file(), "interrupted after {} frames",
+         finisher.summary.frames);
+  return finisher.summary;
+}
+
+}  // namespace yoke

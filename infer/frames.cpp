@@ -1,0 +1,123 @@
+#include "infer/frames.h"
+
+#include <opencv2/imgproc.hpp>
+
+#include <algorithm>
+#include <cmath>
+#include <cstdlib>
+
+#include "data/images.h"
+#include "data/samples.h"
+#include "engine/backends.h"
+#include "engine/portable.h"
+#include "infer/containers.h"
+
+namespace yoke {
+namespace {
+
+double scale_between(cv::Size image, cv::Size frame) {
+  return std::min(static_cast<double>(frame.width) / image.width,
+                  static_cast<double>(frame.height) / image.height);
+}
+
+/// At the end of a file. Many formats only estimate their number of frames, so a few may be missing.
+void require_whole(const Source& source, const Video& video) {
+  if (!fs::is_regular_file(source.path)) return;
+  const int64_t read = video.frames_read();
+  int64_t stated = video.frames_stated();
+  if (const double played = playing_seconds(source.path) * video.frames_per_second();
+      played > 0 && played < stated)
+    stated = std::llround(played);
+  const bool is_short = 10 * (read + 1) < 9 * stated;
+  require(!is_short && !is_cut_off(source.path), "{} is cut off or damaged: it ends after {} frames{}",
+          source.name(), read, stated > read ? fmt::format(" of the {} that it states", stated) : "");
+}
+
+}  // namespace
+
+std::shared_ptr<Video> open_video(const Source& source) {
+  void* entry = module_symbol("video", "yoke_open_video");
+  require(entry != nullptr, "{} is a video, and this yoke was built without OpenCV's videoio", source.name());
+  // FFmpeg would take what comes before a colon in a file's name for a protocol.
+  const std::string path = source.is_file() ? fs::absolute(source.path).string() : source.path;
+  std::shared_ptr<Video> video(
+      reinterpret_cast<decltype(&yoke_open_video)>(entry)(path.c_str(), source.kind == Source::Kind::camera));
+  require(video != nullptr, "{} cannot be opened as a video", source.name());
+  return video;
+}
+
+// As upstream does it, which is within half a pixel of where the image really lies.
+void Frame::place_detections() {
+  const auto scale = static_cast<float>(scale_between(size, input.size()));
+  const auto back = [scale](float at, int from, int to) {
+    return std::clamp((at - (from - to * scale) / 2) / scale, 0.0F, static_cast<float>(to));
+  };
+  for (Detection& detection : detections) {
+    const Corners box = detection.box;
+    detection.box = {back(box.left, input.cols, size.width), back(box.top, input.rows, size.height),
+                     back(box.right, input.cols, size.width), back(box.bottom, input.rows, size.height)};
+  }
+}
+
+FrameReader::FrameReader(const std::vector<Source>& sources, const Settings& settings)
+    : sources_(sources), settings_(settings) {
+  // FFmpeg's own messages quote addresses, and parts of their passwords. -8 is its AV_LOG_QUIET.
+  if (!std::ranges::all_of(sources, &Source::is_file)) setenv("OPENCV_FFMPEG_LOGLEVEL", "-8", 0);
+}
+
+cv::Mat FrameReader::letterboxed(const cv::Mat& image) const {
+  const double scale = scale_between(image.size(), settings_.limit);
+  const cv::Size size(std::max(1, cvRound(image.cols * scale)), std::max(1, cvRound(image.rows * scale)));
+  cv::Mat input(static_cast<int>(round_up(size.height, settings_.size_step)),
+                static_cast<int>(round_up(size.width, settings_.size_step)), CV_8UC3,
+                cv::Scalar::all(padding_grey));
+  cv::Mat inside = input(centred(size, input.size()));
+  cv::Mat scaled = image;
+  if (size != image.size()) cv::resize(image, scaled, size);
+  cv::cvtColor(scaled, inside, cv::COLOR_BGR2RGB);
+  return input;
+}
+
+void FrameReader::add_video_frame(std::vector<Frame>& frames) {
+  const Source& source = sources_[position_];
+  try {
+    const bool is_first = !video_;
+    if (is_first) video_ = open_video(source);
+    frame_number_ = is_first ? 1 : frame_number_ + settings_.video_stride;
+    const cv::Mat image = video_->read(is_first ? 0 : settings_.video_stride - 1);
+    if (!image.empty()) return frames.push_back({&source, video_, frame_number_, {}, image});
+    require(!is_first, "{} has no frame that can be read", source.name());
+    if (source.is_file()) require_whole(source, *video_);
+  } catch (const InputError& error) {
+    frames.push_back(
+        {.source = &source, .number = video_ ? video_->frames_read() : 0, .fault = error.what()});
+  }
+  video_.reset();
+  ++position_;
+}
+
+std::vector<Frame> FrameReader::next(int count, const ThreadPool& workers) {
+  std::vector<Frame> frames;
+  while (position_ < sources_.size() && std::ssize(frames) < count) {
+    if (sources_[position_].kind == Source::Kind::image) {
+      frames.push_back({&sources_[position_++]});
+    } else {
+      add_video_frame(frames);
+    }
+  }
+  workers.run(std::ssize(frames), [&](int64_t index, int /*thread*/) {
+    Frame& frame = frames[index];
+    try {
+      if (frame.source->kind == Source::Kind::image)
+        frame.image = read_image(frame.source->path, settings_.pixel_range);
+      frame.size = frame.image.size();
+      if (!frame.image.empty()) frame.input = letterboxed(frame.image);
+      if (!settings_.keeps_images) frame.image.release();
+    } catch (const InputError& error) {
+      frame.fault = error.what();
+    }
+  });
+  return frames;
+}
+
+}  // namespace yoke

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <memory>
+
+#include "data/read/image_facts.h"
+#include "engine/threads.h"
+#include "infer/predictor.h"
+#include "infer/sources.h"
+#include "infer/video.h"
+
+namespace yoke {
+
+/// An image, or a frame of a video, on its way through `detect`.
+struct Frame {
+  const Source* source;
+  /// Null for an image.
+  std::shared_ptr<Video> video = {};
+  /// From 1 in a video. With a fault, how many frames came before it.
+  int64_t number = 0;
+  /// Why it could not be read, if so.
+  std::string fault = {};
+  /// As read, in BGR, if the reader keeps it, and as the network takes it, in RGB.
+  cv::Mat image = {}, input = {};
+  /// As read.
+  cv::Size size = {};
+  Candidates candidates = {};
+  std::vector<Detection> detections = {};
+
+  /// Moves the detections from the input's pixels to the image's.
+  void place_detections();
+};
+
+/// Refuses one that cannot be opened.
+std::shared_ptr<Video> open_video(const Source& source);
+
+/// Reads the sources in order, and fits each frame into `limit` with the least padding that `size_step`
+/// allows.
+class FrameReader {
+ public:
+  struct Settings {
+    cv::Size limit;
+    int size_step, video_stride;
+    std::optional<PixelRange> pixel_range;
+    bool keeps_images;
+  };
+
+  FrameReader(const std::vector<Source>& sources, const Settings& settings);
+
+  /// At most `count`; none at the end.
+  std::vector<Frame> next(int count, const ThreadPool& workers);
+
+ private:
+  /// Adds nothing at the end of a video that is whole.
+  void add_video_frame(std::vector<Frame>& frames);
+  cv::Mat letterboxed(const cv::Mat& image) const;
+
+  const std::vector<Source>& sources_;
+  Settings settings_;
+  size_t position_ = 0;
+  std::shared_ptr<Video> video_;
+  int64_t frame_number_ = 0;
+};
+
+}  // namespace yoke

@@ -1,0 +1,62 @@
+#include "infer/memory.h"
+
+#include <algorithm>
+
+#include "data/read/image_file.h"
+#include "infer/frames.h"
+#include "report/reporter.h"
+
+namespace yoke {
+namespace {
+
+struct SourceBytes {
+  size_t each_frame = 0, codecs = 0;
+};
+
+SourceBytes image_bytes(const Source& source, bool is_saved) {
+  const ImageFacts facts = inspect_image(source.path);
+  const size_t pixels = size_t{3} * facts.width * facts.height;
+  // Noise takes two fifths of its size as a JPEG. WebP's lossless encoder holds several copies.
+  const size_t encoded = facts.is_jpeg ? pixels / 2 : facts.is_png ? pixels + pixels / 16 : 8 * pixels;
+  return {std::max(decoding_bytes(facts, {}), pixels + (is_saved ? encoded : 0))};
+}
+
+/// A stream may not bear being opened twice, so it is taken to be in 4K.
+SourceBytes video_bytes(const Source& source) {
+  const size_t pixels = source.is_file() ? open_video(source)->read(0).total() : large_image_pixels;
+  // The codecs keep frames for reference and for their threads, at a byte and a half a pixel.
+  const size_t kept_frames = 24 + 2 * core_count();
+  return {2 * 3 * pixels, kept_frames * pixels * 3 / 2 + (32 << 20)};
+}
+
+}  // namespace
+
+int frames_that_fit(const DetectOptions& options, const std::vector<Source>& sources, const BatchShape& input,
+                    int most, Predictor& predictor) {
+  SourceBytes largest;
+  const Source* culprit = &sources.front();
+  for (const Source& source : sources) {
+    try {
+      const SourceBytes bytes = source.kind == Source::Kind::image
+                                    ? image_bytes(source, !options.skips_pictures || options.saves_crops)
+                                    : video_bytes(source);
+      if (bytes.each_frame > largest.each_frame) culprit = &source;
+      largest = {std::max(largest.each_frame, bytes.each_frame), std::max(largest.codecs, bytes.codecs)};
+    } catch (const InputError&) {
+      // It is named when its turn comes.
+      continue;
+    }
+  }
+  const size_t each = largest.each_frame + 2 * input.bytes() + Candidates::memory_needed;
+  const size_t fixed = largest.codecs + (options.skips_pictures ? 0 : Reporter::memory_needed);
+  const size_t room = predictor.host_room(input);
+  require(fixed + each <= room,
+          "{} needs {} beside the program and the network, and {} is left; raise --memory-limit{}",
+          culprit->name(), format_bytes(fixed + each), format_bytes(room),
+          options.skips_pictures ? "" : ", or add --nosave");
+  const size_t frames = std::min<size_t>(most, (room - fixed) / each);
+  predictor.set_aside(fixed + frames * each);
+  return static_cast<int>(frames);
+}
+
+}  // namespace yoke

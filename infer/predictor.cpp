@@ -1,0 +1,298 @@
+#include "infer/predictor.h"
+
+#include <opencv2/imgproc.hpp>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "data/images.h"
+#include "engine/host_memory.h"
+#include "engine/io/console.h"
+#include "graph/fusing.h"
+#include "infer/class_names.h"
+#include "ops/candidates/op.h"
+#include "train/step/budget.h"
+#include "train/step/self_check.h"
+
+namespace yoke {
+
+struct Predictor::Network {
+  Checkpoint checkpoint;
+  Model model;
+  Bindings state = {};
+  /// The number that each of its classes is reported under, or -1.
+  std::vector<int> ids = {};
+  std::map<BatchShape, const Program*> programs = {};
+
+  Network(const fs::path& path, const ModelChoice& choice, DType dtype)
+      : checkpoint(Checkpoint::read(path, choice)), model(checkpoint.model_file(), dtype) {}
+
+  FoldedGraph graph_for(const BatchShape& shape, Device& device) const {
+    return fuse_for(device, fold_model(model, checkpoint.state, shape));
+  }
+
+  /// How many of `rows` predictions come from the levels before `level`.
+  int64_t rows_before(size_t level, int64_t rows) const {
+    double before = 0;
+    double all = 0;
+    for (size_t i = 0; i < model.strides().size(); ++i) {
+      const double cells = std::pow(model.strides()[i], -2.0);
+      all += cells;
+      before += i < level ? cells : 0;
+    }
+    return std::llround(static_cast<double>(rows) * before / all);
+  }
+};
+
+/// One of the ways in which an augmented prediction looks at an image.
+struct Predictor::View {
+  double scale = 1;
+  bool mirrored = false;
+  /// YOLOv5 leaves large objects to the small views, and small ones to the large.
+  bool drops_first_level = false, drops_last_level = false;
+
+  BatchShape shape_of(const BatchShape& shape, int step) const {
+    const auto side = [&](int length) { return static_cast<int>(std::ceil(length * scale / step)) * step; };
+    return {shape.images, side(shape.height), side(shape.width)};
+  }
+
+  /// Each image in the top left corner of one of `seen`.
+  std::vector<uint8_t> render(const BatchShape& shape, std::span<const uint8_t> pixels,
+                              const BatchShape& seen) const {
+    std::vector<uint8_t> result(seen.bytes(), padding_grey);
+    const cv::Rect area(0, 0, static_cast<int>(shape.width * scale), static_cast<int>(shape.height * scale));
+    for (int image = 0; image < shape.images; ++image) {
+      const cv::Mat from(shape.height, shape.width, CV_8UC3,
+                         const_cast<uint8_t*>(&pixels[image * shape.image_bytes()]));
+      cv::Mat to = cv::Mat(seen.height, seen.width, CV_8UC3, &result[image * seen.image_bytes()])(area);
+      cv::resize(from, to, area.size());
+      if (mirrored) cv::flip(to, to, 1);
+    }
+    return result;
+  }
+
+  /// A row's box in the image, which is `width` wide.
+  Corners box_of(std::span<const float> row, int width) const {
+    const auto back = [&](int column) { return row[column] / static_cast<float>(scale); };
+    return Corners::around(mirrored ? static_cast<float>(width) - back(0) : back(0), back(1), back(2),
+                           back(3));
+  }
+};
+
+Predictor::Predictor(PredictorOptions options, Device& device)
+    : options_(std::move(options)), executor_(device) {
+  const DType dtype = choose_precision(options_.precision, device);
+  require(dtype != DType::f64, "--precision: fp64 is for checking training; use fp32");
+  const Budget budget = Budget::of(device, options_.memory_limit, 1);
+  size_t fixed = budget.base;
+  const auto require_room = [&](const fs::path& path, size_t bytes) {
+    if (!limits_host()) return;
+    release_freed_memory();
+    require(resident_bytes() + bytes <= *options_.memory_limit,
+            "loading {} takes at least {}; raise --memory-limit", path.string(),
+            format_bytes(resident_bytes() + bytes));
+  };
+  std::vector<const Checkpoint*> checkpoints;
+  for (const fs::path& path : options_.weights) {
+    std::error_code absent;
+    const size_t file_bytes = file_size(path, absent);
+    require_room(path, absent ? 0 : file_bytes);
+    Network& network = *networks_.emplace_back(std::make_unique<Network>(path, options_.model, dtype));
+    checkpoints.push_back(&network.checkpoint);
+    require_feedable(network.model);
+    join_ensemble(network, path);
+    const int side = network.model.size_step();
+    FoldedGraph smallest = network.graph_for({1, side, side}, device);
+    size_t folded_bytes = 0;
+    size_t largest_bytes = 0;
+    for (const auto& [name, tensor] : smallest.state) {
+      folded_bytes += tensor.type.bytes();
+      largest_bytes = std::max(largest_bytes, tensor.type.bytes());
+    }
+    // A filter is copied as it is laid out, folded and packed, and the allocator keeps some of the copies.
+    require_room(path, folded_bytes + folded_bytes / 4 + 3 * largest_bytes);
+    network.state = upload_all(std::move(smallest.state), device);
+    for (const auto& [name, tensor] : network.state) fixed += tensor.type().bytes();
+    network.checkpoint.state.clear();
+  }
+  require_exact_models(checkpoints, options_.model);
+  options_.nms.one_class_scores_objectness = networks_.at(0)->model.dialect().one_class_scores_objectness;
+  arena_limit_ = budget.limit - std::min(fixed, budget.limit);
+  for (const int id : options_.nms.classes)
+    require(id < std::ssize(names_), "--classes: the weights have classes 0 to {}, and not {}",
+            names_.size() - 1, id);
+  renumber(kept_ids(static_cast<int>(names_.size()), options_.nms));
+}
+
+void Predictor::join_ensemble(Network& network, const fs::path& path) {
+  const std::vector<std::string>& own = network.checkpoint.names;
+  const std::string first = options_.weights[0];
+  const ClassMatch match(own, names_);
+  require(names_.empty() || !match.is_empty(), "--weights: {} has none of the classes of {}", path.string(),
+          first);
+  require(
+      network.checkpoint.pixel_range == pixel_range(),
+      "--weights: {} and {} were trained on different ranges of 16-bit values, so they cannot share images",
+      path.string(), first);
+  if (!match.renaming.empty()) say("Warning: {} and {}: {}", path.string(), first, match.renaming);
+  network.ids = match.ids;
+  for (size_t id = 0; id < own.size(); ++id) {
+    if (network.ids[id] >= 0) continue;
+    network.ids[id] = static_cast<int>(names_.size());
+    names_.push_back(own[id]);
+  }
+}
+
+void Predictor::renumber(std::span<const int> ids) {
+  for (const auto& network : networks_) {
+    for (int& id : network->ids) id = id < 0 ? id : ids[id];
+  }
+}
+
+Predictor::~Predictor() = default;
+
+const std::optional<PixelRange>& Predictor::pixel_range() const {
+  return networks_.at(0)->checkpoint.pixel_range;
+}
+
+int Predictor::image_size() const {
+  return networks_.at(0)->checkpoint.image_size;
+}
+
+const Predictor::Network& Predictor::coarsest() const {
+  return **std::ranges::max_element(networks_, {}, [](const auto& one) { return one->model.size_step(); });
+}
+
+int Predictor::size_step() const {
+  return coarsest().model.size_step();
+}
+
+int Predictor::usable_size(int size) const {
+  return yoke::usable_size(size, coarsest().model);
+}
+
+Plan Predictor::plan_for(const Network& network, const BatchShape& shape, size_t room) const {
+  Graph graph = network.graph_for(shape, executor_.device()).graph;
+  // A CPU reads the predictions where they lie.
+  if (!device().is_host()) {
+    const Values kept = graph.add(KeepCandidates{objectness_logit, options_.nms.confidence},
+                                  {{&graph, graph.outputs().at("predictions")}});
+    graph.output("candidates", kept[0]);
+    graph.output("counts", kept[1]);
+  }
+  Plan plan = make_plan(std::move(graph), executor_.device(), {.arena_limit = room});
+  require(
+      shape.images > 1 || plan.arena_bytes <= room,
+      "one image of {}x{} needs {} beside the program and the weights, and {} is left; lower --img-size{}",
+      shape.width, shape.height, format_bytes(plan.arena_bytes), format_bytes(room),
+      options_.memory_limit ? " or raise --memory-limit" : "");
+  return plan;
+}
+
+size_t Predictor::host_room(const BatchShape& largest) {
+  const size_t limit = options_.memory_limit.value();
+  require(peak_resident_bytes() <= limit, "reading the weights and the images takes {}; raise --memory-limit",
+          format_bytes(peak_resident_bytes()));
+  release_freed_memory();
+  // The code that has not run yet, the threads' stacks, and a plan for each shape.
+  constexpr size_t running_bytes = 16 << 20;
+  const size_t views_bytes = options_.augment ? 2 * largest.bytes() : 0;
+  arena_limit_ =
+      std::min(arena_limit_, limit - std::min(limit, resident_bytes() + running_bytes + views_bytes));
+  size_t arena = 0;
+  for (const auto& network : networks_)
+    arena = std::max(arena, plan_for(*network, largest, arena_limit_).arena_bytes);
+  return arena_limit_ - arena;
+}
+
+const Program* Predictor::program(Network& network, const BatchShape& shape) {
+  const auto [entry, is_new] = network.programs.try_emplace(shape);
+  if (!is_new) return entry->second;
+  // A GPU stages two batches of images beside the arena.
+  const size_t staged = device().is_host() ? 0 : 2 * std::max(upload_bytes_, shape.bytes());
+  const size_t room = arena_limit_ - std::min(arena_limit_, staged);
+  // A GPU checks its convolution engines while it plans, in the arena's room.
+  if (!device().is_host()) executor_.release();
+  Plan plan = plan_for(network, shape, room);
+  if (plan.arena_bytes > room) return nullptr;
+  entry->second = &executor_.add(std::move(plan), network.state);
+  if (shape.bytes() > upload_bytes_) executor_.device().reserve_uploads(upload_bytes_ = shape.bytes());
+  return entry->second;
+}
+
+void Predictor::add_view(Network& network, const View& view, const BatchShape& shape,
+                         std::span<const uint8_t> pixels, std::span<Candidates> results) {
+  const BatchShape seen = view.shape_of(shape, network.model.size_step());
+  const Program* planned = program(network, seen);
+  if (planned == nullptr) {
+    const BatchShape half{shape.images / 2, shape.height, shape.width};
+    add_view(network, view, half, pixels.first(half.bytes()), results.first(half.images));
+    return add_view(network, view, {shape.images - half.images, shape.height, shape.width},
+                    pixels.subspan(half.bytes()), results.subspan(half.images));
+  }
+  const std::vector<uint8_t> scaled =
+      view.scale == 1 ? std::vector<uint8_t>() : view.render(shape, pixels, seen);
+  executor_.allocate(true);
+  planned->upload("images", std::as_bytes(view.scale == 1 ? pixels : std::span(scaled)));
+  planned->run();
+
+  const Graph& graph = planned->plan().graph;
+  const int64_t rows = graph.values()[graph.outputs().at("predictions")].type.shape[1];
+  const size_t levels = network.model.strides().size();
+  const bool drops = levels > 1 && network.model.dialect().views_drop_levels;
+  const int64_t first = drops && view.drops_first_level ? network.rows_before(1, rows) : 0;
+  const int64_t end = drops && view.drops_last_level ? network.rows_before(levels - 1, rows) : rows;
+  const TensorView& predictions = planned->output_view("predictions");
+  const int64_t width = predictions.type.channels();
+  const auto add_rows = [&](const float* values, int64_t count, int64_t pitch, Candidates& candidates) {
+    for (int64_t i = 0; i < count; ++i) {
+      const std::span<const float> row(values + i * pitch, width);
+      if (row[objectness_logit] > options_.nms.confidence)
+        candidates.add(row, view.box_of(row, shape.width), network.ids, options_.nms);
+    }
+  };
+  if (device().is_host()) {
+    const auto* values = static_cast<const float*>(predictions.data);
+    for (int image = 0; image < shape.images; ++image)
+      add_rows(values + (image * rows + first) * predictions.pitch, end - first, predictions.pitch,
+               results[image]);
+    return;
+  }
+  const HostTensor counts = planned->download("counts");
+  for (int image = 0; image < shape.images; ++image) {
+    // The kept rows no longer say which level they are from.
+    const HostTensor found = end - first == rows
+                                 ? planned->download_rows("candidates", image * rows, counts.as<int>()[image])
+                                 : planned->download_rows("predictions", image * rows + first, end - first);
+    add_rows(found.as<float>().data(), std::ssize(found.as<float>()) / width, width, results[image]);
+  }
+}
+
+std::vector<Candidates> Predictor::predict(const BatchShape& shape, std::span<const uint8_t> pixels) {
+  static const std::vector<View> plain{{}};
+  static const std::vector<View> augmented{{.drops_last_level = true},
+                                           {.scale = 0.83, .mirrored = true},
+                                           {.scale = 0.67, .drops_first_level = true}};
+  std::vector<Candidates> results(shape.images);
+  try {
+    for (const auto& network : networks_) {
+      for (const View& view : options_.augment ? augmented : plain) {
+        add_view(*network, view, shape, pixels, results);
+      }
+    }
+  } catch (const InputError&) {
+    throw;
+  } catch (const std::runtime_error&) {
+    // A GPU loads kernels and graphs beside the arena as new shapes come.
+    if (!may_have_run_short(device()) || executor_.arena_bytes() == 0) throw;
+    arena_limit_ = executor_.arena_bytes() / 2;
+    say("Planning again with less memory, since {} ran short.", device().name());
+    for (const auto& network : networks_) network->programs.clear();
+    executor_.clear();
+    return predict(shape, pixels);
+  }
+  return results;
+}
+
+}  // namespace yoke

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "data/read/image_facts.h"
+#include "graph/weights/checkpoint.h"
+#include "tasks/nms.h"
+
+namespace yoke {
+
+struct PredictorOptions {
+  /// Several are an ensemble, whose predictions go through NMS together.
+  std::vector<fs::path> weights;
+  NmsSettings nms = {};
+  /// For weights that do not hold their model.
+  ModelChoice model = {};
+  /// Also predicts at two smaller scales, one of them mirrored.
+  bool augment = false;
+  std::optional<DType> precision = {};
+  std::optional<size_t> memory_limit = {};
+};
+
+/// Runs trained weights, folded for inference, on images of any shape. Each shape is planned at its first
+/// use.
+class Predictor {
+ public:
+  Predictor(PredictorOptions options, Device& device);
+  ~Predictor();
+
+  const Device& device() const { return executor_.device(); }
+  /// An ensemble has the classes of its first weights, and then any that only the others have.
+  const std::vector<std::string>& names() const { return names_; }
+  /// From now on each class is reported under its number in `ids`, or dropped if that is -1.
+  void renumber(std::span<const int> ids);
+  const NmsSettings& nms() const { return options_.nms; }
+  /// How the weights expect 16-bit images to be read.
+  const std::optional<PixelRange>& pixel_range() const;
+  /// The side that the weights were validated at.
+  int image_size() const;
+  /// Image sides must be multiples of this.
+  int size_step() const;
+  /// Rounds a side up to a multiple of that, and says so.
+  int usable_size(int size) const;
+
+  /// Whether the caller's memory counts against a --memory-limit too, as it does on a CPU.
+  bool limits_host() const { return device().is_host() && options_.memory_limit; }
+  /// What such a limit leaves beside the process as it is now and the arena for the `largest` image.
+  size_t host_room(const BatchShape& largest);
+  /// Keeps that much of the room from the arenas of whole batches.
+  void set_aside(size_t bytes) { arena_limit_ -= std::min(bytes, arena_limit_); }
+
+  /// For each image of `pixels`, which are RGB in NHWC. The boxes are in its pixels.
+  std::vector<Candidates> predict(const BatchShape& shape, std::span<const uint8_t> pixels);
+
+ private:
+  struct Network;
+  struct View;
+
+  void join_ensemble(Network& network, const fs::path& path);
+  const Network& coarsest() const;
+  /// Refuses a single image that does not fit `room`.
+  Plan plan_for(const Network& network, const BatchShape& shape, size_t room) const;
+  /// Null if it does not fit the budget.
+  const Program* program(Network& network, const BatchShape& shape);
+  void add_view(Network& network, const View& view, const BatchShape& shape, std::span<const uint8_t> pixels,
+                std::span<Candidates> results);
+
+  PredictorOptions options_;
+  std::vector<std::unique_ptr<Network>> networks_;
+  std::vector<std::string> names_;
+  Executor executor_;
+  /// What the budget leaves for the arena.
+  size_t arena_limit_;
+  size_t upload_bytes_ = 0;
+};
+
+}  // namespace yoke

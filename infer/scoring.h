@@ -1,0 +1,47 @@
+#pragma once
+
+#include "infer/predictor.h"
+#include "infer/run_folder.h"
+#include "tasks/detect/coco_metrics.h"
+#include "tasks/detect/review.h"
+
+namespace yoke {
+
+struct ScoringOptions {
+  PredictorOptions predictor;
+  fs::path data;
+  std::string split = "val";
+  /// By default, the size that the weights were validated at.
+  std::optional<int> image_size;
+  /// By default, what is quickest on the device.
+  std::optional<int> batch_size;
+  /// By default, all cores with a GPU, and otherwise 8.
+  int workers = -1;
+  /// Whether labels and detections all count as one class.
+  bool single_class = false;
+  bool coco_metrics = false;
+  bool saves_json = false, saves_labels = false, saves_scores = false;
+  /// Saves the split's own labels with the detections, in place of those that they cover.
+  bool saves_hybrid = false;
+  bool skips_plots = false;
+  /// Without a project, nothing is written.
+  RunLocation location{"runs/val"};
+};
+
+struct ScoringSummary {
+  std::vector<std::string> names;
+  Metrics metrics;
+  std::optional<CocoMetrics> coco = {};
+  int image_size = 0;
+  /// In the network, and in all: reading, NMS and scoring too.
+  double network_seconds = 0, seconds = 0;
+  fs::path folder = {};
+};
+
+/// Scores weights on one split of a dataset.
+ScoringSummary score_weights(const ScoringOptions& options, Device& device);
+
+/// Scores a split that is already read, at the size that the weights were validated at.
+EvalResult findings_of_weights(const PredictorOptions& weights, const Split& examples, Device& device);
+
+}  // namespace yoke

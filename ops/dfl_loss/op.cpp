@@ -1,0 +1,35 @@
+#include "ops/dfl_loss/op.h"
+
+#include "engine/autograd.h"
+#include "ops/detection/points.h"
+
+namespace yoke {
+
+Types DflDetectionLoss::infer(const Types& inputs) const {
+  require_inputs(inputs, first_head + 2 * grid.level_count);
+  require_point_heads(grid, inputs, first_head, 4 * reg_max);
+  require_point_heads(grid, inputs, first_head + grid.level_count, grid.classes);
+  require_point_labels(grid, inputs);
+  const DType real = inputs[0].dtype;
+  require_type(inputs[3], {DType::i32, {grid.cells()}});
+  require_type(inputs[4], {real, {grid.cells()}});
+  require_type(inputs[5], {real, {1}});
+  return {{real, {1}}, {real, {3}}};
+}
+
+void DflDetectionLoss::gradient(Backward& b) const {
+  require(!b.output_grad(1), "the parts of the point loss have no gradient; use the total");
+  Values operands;
+  for (size_t i = 0; i < b.input_count(); ++i) operands.push_back(b.input(i));
+  operands.push_back(b.output_grad(0));
+  const Values gradients = b.input(0).graph->add(DflDetectionLossGrad{*this}, operands);
+  for (size_t i = 0; i < gradients.size(); ++i) b.add(first_head + i, gradients[i]);
+}
+
+Types DflDetectionLossGrad::infer(const Types& inputs) const {
+  require(!inputs.empty(), "expected the loss's inputs and its gradient");
+  require_type(inputs.back(), loss.infer({inputs.begin(), inputs.end() - 1})[0]);
+  return {inputs.begin() + DflDetectionLoss::first_head, inputs.end() - 1};
+}
+
+}  // namespace yoke

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "engine/graph.h"
+#include "ops/detection/iou_kind.h"
+
+namespace yoke {
+
+/// (distances, targets, starts, owners, weights, weight sum, box heads..., class heads...) -> (total, parts)
+///
+/// `parts` holds the weighted box, distribution focal (arXiv:2006.04388) and class losses, each over the
+/// weight sum, and `total` their sum times the number of images. Only `total` has a gradient.
+struct DflDetectionLoss {
+  static constexpr auto name = "dfl_detection_loss";
+  static constexpr size_t first_head = 6;
+  AnchorGrid grid;
+  double box = 7.5, distribution = 1.5, classes = 0.5;
+  IouKind overlap{};
+  /// Those that the weight sum covers, which may include other ranks'.
+  int images = 1;
+
+  Types infer(const Types& inputs) const;
+  void gradient(Backward& b) const;
+};
+
+/// (DflDetectionLoss's inputs..., dtotal) -> dheads...
+struct DflDetectionLossGrad {
+  static constexpr auto name = "dfl_detection_loss_grad";
+  DflDetectionLoss loss;
+
+  Types infer(const Types& inputs) const;
+};
+
+}  // namespace yoke

@@ -1,0 +1,200 @@
+#include "report/pictures.h"
+
+#include <opencv2/imgcodecs.hpp>
+#include <opencv2/imgproc.hpp>
+
+#include <algorithm>
+#include <cmath>
+
+#include "data/images.h"
+#include "data/samples.h"
+#include "engine/io/console.h"
+#include "engine/portable.h"
+#include "report/text.h"
+#include "tasks/detect/review.h"
+
+namespace yoke {
+namespace {
+
+constexpr int sheet_images = 16;
+constexpr int sheet_cell = 384;
+constexpr int sheet_side = sheet_cell - 4;
+constexpr int longest_label = 40;
+const cv::Scalar white = cv::Scalar::all(255);
+
+cv::Scalar ink_of(Colour colour) {
+  return cv::Scalar_<Colour>(colour & 255, colour >> 8 & 255, colour >> 16);
+}
+
+cv::Mat blank_sheet(int images) {
+  const int columns = static_cast<int>(std::ceil(std::sqrt(images)));
+  return {static_cast<int>(ceil_div(images, columns)) * sheet_cell, columns * sheet_cell, CV_8UC3, white};
+}
+
+cv::Mat cell_of(const cv::Mat& sheet, int position, cv::Size size) {
+  const int columns = sheet.cols / sheet_cell;
+  return sheet(centred(size, {sheet_cell, sheet_cell}) +
+               cv::Point(position % columns, position / columns) * sheet_cell);
+}
+
+cv::Mat scaled_to(const cv::Mat& image, cv::Size size) {
+  cv::Mat scaled;
+  cv::resize(image, scaled, size, 0, 0, size.width < image.cols ? cv::INTER_AREA : cv::INTER_LINEAR);
+  return scaled;
+}
+
+float sheet_scale(const Example& example) {
+  return sheet_side / static_cast<float>(std::max(example.width, example.height));
+}
+
+void draw_labels(cv::Mat& cell, const Example& example, const std::vector<std::string>& names) {
+  std::vector<Detection> boxes;
+  for (const GroundTruth& truth : truths_of(example)) boxes.push_back({truth.box, 1, truth.class_id});
+  draw_boxes(cell, boxes, sheet_scale(example), names, {.scores = false});
+}
+
+struct Painter {
+  cv::Mat& image;
+  double scale;
+
+  /// OpenCV takes fixed-point coordinates.
+  static constexpr int shift = 4;
+  cv::Point fine(Figure::Point point) const {
+    return cv::Point2d(point.x * scale - 0.5, point.y * scale - 0.5) * (1 << shift);
+  }
+  cv::Point whole(Figure::Point point) const { return cv::Point2d(point.x, point.y) * scale; }
+
+  void operator()(const Figure::Line& line) const {
+    std::vector<cv::Point> points(line.points.size());
+    std::ranges::transform(line.points, points.begin(), [&](Figure::Point point) { return fine(point); });
+    const int width = std::max(1, static_cast<int>(line.width * scale) - 1);
+    if (points.size() == 1) {
+      cv::circle(image, points[0], width << shift, ink_of(line.colour), cv::FILLED, cv::LINE_AA, shift);
+    } else {
+      cv::polylines(image, points, false, ink_of(line.colour), width, cv::LINE_AA, shift);
+    }
+  }
+  void operator()(const Figure::Patch& patch) const {
+    const cv::Rect area(whole(patch.corner),
+                        whole({patch.corner.x + patch.width, patch.corner.y + patch.height}));
+    cv::rectangle(image, area, ink_of(patch.colour), cv::FILLED);
+  }
+  void operator()(const Figure::Text& text) const {
+    cv::Mat mask = text_mask(text.text, text.size * scale);
+    const int along = mask.cols * static_cast<int>(text.align) / 2;
+    const cv::Point anchor =
+        text.is_turned ? cv::Point(mask.rows / 2, mask.cols - along) : cv::Point(along, mask.rows / 2);
+    if (text.is_turned) cv::rotate(mask.clone(), mask, cv::ROTATE_90_COUNTERCLOCKWISE);
+    stamp(image, mask, whole(text.at) - anchor, ink_of(text.colour));
+  }
+};
+
+}  // namespace
+
+std::vector<std::string> drawable_names(std::vector<std::string> names) {
+  bool warned = false;
+  for (size_t id = 0; id < names.size(); ++id) {
+    if (can_draw(names[id])) continue;
+    if (!std::exchange(warned, true)) {
+      say("Warning: no installed font can draw the class name '{}', so pictures show its number. Install "
+          "one, "
+          "such as from fonts-noto.",
+          names[id]);
+    }
+    names[id] = fmt::format("class {}", id);
+  }
+  return names;
+}
+
+void draw_boxes(cv::Mat& image, std::span<const Detection> boxes, float scale,
+                const std::vector<std::string>& names, const BoxStyle& style) {
+  const int thickness = style.thickness > 0 ? style.thickness : std::max(2, (image.cols + image.rows) / 800);
+  const int size = style.thickness == 0 && image.cols <= sheet_side ? 11 : 4 + 5 * thickness;
+  const auto area_of = [scale](const Corners& box) {
+    return cv::Rect(cv::Point2f(box.left, box.top) * scale, cv::Point2f(box.right, box.bottom) * scale);
+  };
+  for (const Detection& one : boxes) {
+    cv::rectangle(image, area_of(one.box), ink_of(class_colour(one.class_id)), thickness);
+  }
+  // Names go over every line, and the best go on top.
+  for (auto one = boxes.rbegin(); one != boxes.rend() && style.names; ++one) {
+    const cv::Scalar ink = ink_of(class_colour(one->class_id));
+    const cv::Rect area = area_of(one->box);
+    std::string text = shortened(names[one->class_id], longest_label);
+    if (style.scores) text += fmt::format(" {:.2f}", one->score);
+    const cv::Mat mask = text_mask(text, size);
+    const cv::Size tag = mask.size() + cv::Size(2 * thickness, 0);
+    const cv::Point corner(std::max(0, std::min(area.x - thickness / 2, image.cols - tag.width)),
+                           std::max(0, area.y - tag.height));
+    cv::rectangle(image, {corner, tag}, ink, cv::FILLED);
+    stamp(image, mask, corner + cv::Point(thickness, 0), white);
+  }
+}
+
+cv::Mat batch_sheet(const Batch& batch, const std::vector<std::string>& names) {
+  const BatchShape& shape = batch.shape;
+  const int count = std::min(shape.images, sheet_images);
+  cv::Mat sheet = blank_sheet(count);
+  for (int index = 0; index < count; ++index) {
+    const Example sample{{}, shape.width, shape.height, batch.labels[index]};
+    auto* pixels = const_cast<uint8_t*>(&batch.pixels[index * shape.image_bytes()]);
+    const cv::Mat image =
+        scaled_to({shape.height, shape.width, CV_8UC3, pixels}, fitted_size(sample, sheet_side));
+    cv::Mat cell = cell_of(sheet, index, image.size());
+    cv::cvtColor(image, cell, cv::COLOR_RGB2BGR);
+    draw_labels(cell, sample, names);
+  }
+  return sheet;
+}
+
+ExampleSheets example_sheets(const Split& examples, const std::vector<std::vector<Detection>>& detections,
+                             const std::vector<std::string>& names) {
+  const int count = std::min(static_cast<int>(examples.size()), sheet_images);
+  ExampleSheets sheets{blank_sheet(count), blank_sheet(count)};
+  for (int position = 0; position < count; ++position) {
+    const size_t index = position * (examples.size() / count);
+    const cv::Mat image = thumbnail(examples[index], sheet_side);
+    cv::Mat cell = cell_of(sheets.labels, position, image.size());
+    image.copyTo(cell);
+    draw_labels(cell, examples[index], names);
+    cell = cell_of(sheets.predictions, position, image.size());
+    image.copyTo(cell);
+    draw_boxes(cell, detections[index], sheet_scale(examples[index]), names, {});
+  }
+  return sheets;
+}
+
+cv::Mat thumbnail(const Example& example, int side) {
+  const cv::Size size = fitted_size(example, side);
+  cv::Mat image;
+  try {
+    image = scaled_to(read_image_part(example.image, example.pixel_range, {example.width, example.height},
+                                      size, {0, 0, 1, 1}),
+                      size);
+  } catch (const InputError&) {
+    // It went bad after the scan. The loader says so, and a picture must not end the run.
+    return {size, CV_8UC3, cv::Scalar::all(padding_grey)};
+  }
+  cv::cvtColor(image, image, cv::COLOR_RGB2BGR);
+  return image;
+}
+
+cv::Mat rasterize(const Figure& figure, double scale) {
+  cv::Mat image(cv::Size2d(figure.width, figure.height) * scale, CV_8UC3, white);
+  for (const Figure::Mark& mark : figure.marks) std::visit(Painter{image, scale}, mark);
+  return image;
+}
+
+std::string encode_picture(const fs::path& name, const cv::Mat& image) {
+  require(cv::haveImageWriter(name), "{}: a picture's name must end in .png or .jpg", name.string());
+  std::vector<uint8_t> bytes;
+  ensure(cv::imencode(name.extension(), image, bytes, {cv::IMWRITE_JPEG_QUALITY, 85}), "cannot encode {}",
+         name.string());
+  return {bytes.begin(), bytes.end()};
+}
+
+void save_picture(const fs::path& path, const cv::Mat& image) {
+  write_file(path, encode_picture(path, image));
+}
+
+}  // namespace yoke

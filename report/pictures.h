@@ -1,0 +1,44 @@
+// Images with their boxes, and figures, as pixels. All are BGR.
+#pragma once
+
+#include <opencv2/core/mat.hpp>
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "data/batch.h"
+#include "data/dataset.h"
+#include "report/box_style.h"
+#include "report/figure.h"
+#include "tasks/nms.h"
+
+namespace yoke {
+
+/// The names, but for those that no installed font can draw, which become their numbers after a warning.
+std::vector<std::string> drawable_names(std::vector<std::string> names);
+
+/// `boxes` are in order of falling score, and are scaled by `scale`.
+void draw_boxes(cv::Mat& image, std::span<const Detection> boxes, float scale,
+                const std::vector<std::string>& names, const BoxStyle& style);
+
+/// The first 16 images as the network sees them, with their labels.
+cv::Mat batch_sheet(const Batch& batch, const std::vector<std::string>& names);
+
+struct ExampleSheets {
+  cv::Mat labels, predictions;
+};
+/// Of 16 examples spread over the split. `detections` has an entry for every example.
+ExampleSheets example_sheets(const Split& examples, const std::vector<std::vector<Detection>>& detections,
+                             const std::vector<std::string>& names);
+
+/// The example's image with its longer side scaled to `side`.
+cv::Mat thumbnail(const Example& example, int side);
+
+cv::Mat rasterize(const Figure& figure, double scale);
+
+/// The contents of a file. Refuses a name whose extension is no picture format.
+std::string encode_picture(const fs::path& name, const cv::Mat& image);
+void save_picture(const fs::path& path, const cv::Mat& image);
+
+}  // namespace yoke

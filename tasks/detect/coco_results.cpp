@@ -1,0 +1,190 @@
+#include "tasks/detect/coco_results.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "data/read/coco_file.h"
+#include "data/read/text_lines.h"
+#include "engine/error.h"
+#include "engine/io/quoting.h"
+#include "infer/label_files.h"
+#include "tasks/detect/review.h"
+
+namespace yoke {
+namespace {
+
+bool is_number(std::string_view text) {
+  return !text.empty() && text.find_first_not_of("0123456789") == std::string::npos;
+}
+
+/// The file's name, without leading zeros if it is a number.
+std::string plain_name(const Example& example) {
+  const std::string stem = as_utf8(example.image.stem());
+  return is_number(stem) ? stem.substr(std::min(stem.find_first_not_of('0'), stem.size() - 1)) : stem;
+}
+
+double rounded(double value, double steps) {
+  return std::round(value * steps) / steps;
+}
+
+/// From the pixels of the image as it is shown to those that its labels were measured in.
+Corners in_label_frame(const Corners& box, const Example& example) {
+  const LabelFrame& frame = example.label_frame;
+  const ImageSize shown{example.width, example.height};
+  if (frame.size.width == 0 || (frame.size == shown && frame.orientation == 1)) return box;
+  const auto moved = [&](float x, float y) {
+    const LabelFrame::Point point = frame.from_shown({x / shown.width, y / shown.height});
+    return LabelFrame::Point{point[0] * frame.size.width, point[1] * frame.size.height};
+  };
+  const LabelFrame::Point a = moved(box.left, box.top);
+  const LabelFrame::Point b = moved(box.right, box.bottom);
+  return {std::min(a[0], b[0]), std::min(a[1], b[1]), std::max(a[0], b[0]), std::max(a[1], b[1])};
+}
+
+/// Neither clipped nor checked, as pycocotools takes it.
+std::optional<CocoBox> box_of(const CocoFile::Annotation& annotation) {
+  if (const auto& box = annotation.box) return CocoBox{box->at(0), box->at(1), box->at(2), box->at(3)};
+  if (annotation.outline.empty()) return std::nullopt;
+  const Extent across = extent_of(annotation.outline, 0);
+  const Extent down = extent_of(annotation.outline, 1);
+  return CocoBox{across.low, down.low, across.high - across.low, down.high - down.low};
+}
+
+}  // namespace
+
+struct CocoResults::Entry {
+  std::string id;
+  /// -1 for an image that the scan skipped.
+  int example = -1;
+  std::vector<CocoGroundTruth> ground_truths{};
+};
+
+CocoResults::CocoResults(const Split& examples, const LabelScheme& scheme)
+    : examples_(examples), classes_(scheme.is_merged ? 1 : scheme.classes), places_(examples.size()) {
+  for (int file = 0; file < std::ssize(examples.coco_files); ++file) add_coco_file(file, scheme);
+  add_other_images();
+}
+
+void CocoResults::add_coco_file(int file, const LabelScheme& scheme) {
+  const CocoFile coco(examples_.coco_files[file]);
+  std::vector<int64_t> categories = coco.match_categories(scheme);
+  std::vector<Entry> entries;
+  for (const CocoFile::Image& image : coco.images) {
+    Entry& entry = entries.emplace_back(Entry{image.id});
+    for (const CocoFile::Annotation& annotation : image.annotations) {
+      const std::optional<CocoBox> box = box_of(annotation);
+      if (!box || !coco.categories.contains(annotation.category)) continue;
+      entry.ground_truths.push_back(
+          {*box, scheme.is_merged ? 0 : scheme.id_of(coco.categories.at(annotation.category)),
+           annotation.area.value_or(box->width * box->height), annotation.is_crowd});
+    }
+  }
+  for (int index = 0; index < std::ssize(examples_); ++index) {
+    if (examples_[index].coco_file == file) entries.at(examples_[index].coco_image).example = index;
+  }
+  add_part(std::move(entries), std::move(categories));
+}
+
+void CocoResults::add_other_images() {
+  std::vector<Entry> entries;
+  std::vector<std::string> names;
+  for (int index = 0; index < std::ssize(examples_); ++index) {
+    const Example& example = examples_[index];
+    if (example.coco_file >= 0) continue;
+    names.push_back(plain_name(example));
+    Entry& entry = entries.emplace_back(Entry{"", index});
+    for (const GroundTruth& truth : truths_of(example)) {
+      const Corners box = in_label_frame(truth.box, example);
+      entry.ground_truths.push_back({.box = {box.left, box.top, box.right - box.left, box.bottom - box.top},
+                                     .class_id = truth.class_id,
+                                     .area = box.area(),
+                                     .is_difficult = truth.is_difficult});
+    }
+  }
+  if (entries.empty()) return;
+  names = made_distinct(std::move(names));
+  for (size_t i = 0; i < names.size(); ++i)
+    entries[i].id = is_number(names[i]) ? names[i] : json_string(names[i]);
+
+  std::vector<int64_t> categories(classes_);
+  const fs::path folder = examples_[entries[0].example].image.parent_path().filename();
+  const bool is_coco_itself = classes_ == 80 && (folder == "val2017" || folder == "test2017");
+  std::iota(categories.begin(), categories.end(), is_coco_itself ? 1 : 0);
+  // COCO numbers its 80 classes from 1 to 90.
+  for (int64_t& id : categories) {
+    for (const int unused : {12, 26, 29, 30, 45, 66, 68, 69, 71, 83})
+      id += is_coco_itself && id >= unused ? 1 : 0;
+  }
+  add_part(std::move(entries), std::move(categories));
+}
+
+void CocoResults::add_part(std::vector<Entry> entries, std::vector<int64_t> categories) {
+  std::ranges::stable_sort(entries, {}, [](const Entry& entry) {
+    return std::pair(entry.id.starts_with('"') ? 0 : entry.id.size(), std::string_view(entry.id));
+  });
+  parts_.push_back({images_.size(), images_.size() + entries.size(), std::move(categories)});
+  for (Entry& entry : entries) {
+    if (entry.example >= 0) places_[entry.example] = static_cast<int>(images_.size());
+    ids_.push_back(std::move(entry.id));
+    images_.push_back({std::move(entry.ground_truths), {}});
+  }
+}
+
+void CocoResults::add(int example, std::span<const Detection> detections) {
+  std::vector<CocoDetection>& kept = images_[places_[example]].detections;
+  kept.reserve(detections.size());
+  for (const Detection& found : detections) {
+    const Corners box = in_label_frame(found.box, examples_[example]);
+    kept.push_back({{rounded(box.left, 1e3), rounded(box.top, 1e3), rounded(box.right - box.left, 1e3),
+                     rounded(box.bottom - box.top, 1e3)},
+                    found.class_id,
+                    rounded(found.score, 1e5)});
+  }
+}
+
+void CocoResults::leave_out(int example) {
+  if (examples_[example].coco_file < 0) images_[places_[example]].ground_truths.clear();
+}
+
+std::vector<std::string> CocoResults::file_names(const std::string& stem) const {
+  std::vector<std::string> names;
+  for (size_t part = 1; part <= parts_.size(); ++part)
+    names.push_back(
+        fmt::format("{}_predictions{}.json", stem, parts_.size() > 1 ? fmt::format("_{}", part) : ""));
+  return names;
+}
+
+void CocoResults::save(OutputFolder& folder, const std::string& stem) const {
+  const std::vector<std::string> names = file_names(stem);
+  for (size_t part = 0; part < parts_.size(); ++part) {
+    OutputFolder::Draft draft = folder.draft(names[part]);
+    save_part(parts_[part], draft.path());
+    draft.commit();
+  }
+}
+
+void CocoResults::save_part(const Part& part, const fs::path& path) const {
+  write_file(path, [&](const Append& append) {
+    append("[", {});
+    const char* separator = "\n";
+    for (size_t image = part.first; image < part.end; ++image) {
+      for (const auto& [box, class_id, score] : images_[image].detections) {
+        const int64_t category = part.categories.at(class_id);
+        if (category < 0) continue;
+        append(
+            fmt::format(R"({}{{"image_id": {}, "category_id": {}, "bbox": [{}, {}, {}, {}], "score": {}}})",
+                        std::exchange(separator, ",\n"), ids_[image], category, box.left, box.top, box.width,
+                        box.height, score),
+            {});
+      }
+    }
+    append("\n]\n", {});
+  });
+}
+
+CocoMetrics CocoResults::score(const ThreadPool& threads) const {
+  return coco_metrics(images_, classes_, threads);
+}
+
+}  // namespace yoke

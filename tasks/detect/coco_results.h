@@ -1,0 +1,51 @@
+#pragma once
+
+#include <span>
+
+#include "data/dataset.h"
+#include "engine/io/output_folder.h"
+#include "tasks/detect/coco_metrics.h"
+#include "tasks/nms.h"
+
+namespace yoke {
+
+/// A split's detections in COCO's terms. They are rounded as its results files are, and COCO labels are taken
+/// from their file as they stand, so that scoring the two files elsewhere gives the same numbers.
+class CocoResults {
+ public:
+  CocoResults(const Split& examples, const LabelScheme& scheme);
+
+  void add(int example, std::span<const Detection> detections);
+  /// For an image that could not be read. A file of annotations still counts its objects as missed.
+  void leave_out(int example);
+  /// Ids mean something only within one file of annotations, so each of those gets a file of results.
+  std::vector<std::string> file_names(const std::string& stem) const;
+  void save(OutputFolder& folder, const std::string& stem) const;
+  CocoMetrics score(const ThreadPool& threads) const;
+
+ private:
+  /// The images of one file of annotations, or all those that have other labels.
+  struct Part {
+    /// Within `images_`.
+    size_t first, end;
+    /// For each class; -1 if the file does not have it.
+    std::vector<int64_t> categories;
+  };
+  struct Entry;
+
+  void add_coco_file(int file, const LabelScheme& scheme);
+  void add_other_images();
+  void add_part(std::vector<Entry> entries, std::vector<int64_t> categories);
+  void save_part(const Part& part, const fs::path& path) const;
+
+  const Split& examples_;
+  int classes_;
+  std::vector<Part> parts_;
+  /// Within a part, in the order of their ids, which are JSON text.
+  std::vector<CocoImage> images_;
+  std::vector<std::string> ids_;
+  /// For each example.
+  std::vector<int> places_;
+};
+
+}  // namespace yoke

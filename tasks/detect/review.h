@@ -1,0 +1,53 @@
+// What a model gets wrong at the confidence that people run it at.
+#pragma once
+
+#include <map>
+
+#include "data/dataset.h"
+#include "tasks/detect/metrics.h"
+
+namespace yoke {
+
+inline const float review_confidence = detect_defaults.confidence;
+
+/// `detect`'s defaults, for a model that is scored with `scoring`. Scoring lets a box stand for several
+/// classes, and lets boxes overlap more.
+NmsSettings review_settings(const NmsSettings& scoring);
+
+/// What one pass over a split found.
+struct EvalResult {
+  Metrics metrics;
+  /// For each example, its detections with `review_settings`, in its own pixels.
+  std::vector<std::vector<Detection>> confident;
+  /// The examples that could not be read, in order.
+  std::vector<int> lost = {};
+};
+
+/// In the image's own pixels.
+std::vector<GroundTruth> truths_of(const Example& example);
+
+/// One image's detections and labels, paired by overlap whatever their classes.
+struct Pairing {
+  /// For each detection, its label or -1.
+  std::vector<int> partners;
+  /// The labels without a detection, apart from difficult ones.
+  std::vector<int> missed;
+  int wrong_classes = 0, false_detections = 0;
+
+  Pairing(std::span<const Detection> detections, std::span<const GroundTruth> ground_truths);
+  int mistakes() const { return static_cast<int>(missed.size()) + wrong_classes + false_detections; }
+};
+
+struct Review {
+  static constexpr int background = -1;
+  static constexpr size_t worst_count = 12;
+
+  /// Counts by the predicted and the true class.
+  std::map<std::pair<int, int>, int64_t> confusion;
+  /// The examples with the most mistakes, worst first. Each has at least one.
+  std::vector<int> worst;
+
+  Review(const Split& examples, const EvalResult& eval_result);
+};
+
+}  // namespace yoke
