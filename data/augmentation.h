@@ -10,7 +10,7 @@ struct Augmentation {
   double mosaic = 0, mixup = 0, fliplr = 0, flipud = 0;
   /// The largest change either way.
   double degrees = 0, translate = 0, scale = 0, shear = 0, perspective = 0;
-  double hue = 0, saturation = 0, value = 0;
+  double hsv_h = 0, hsv_s = 0, hsv_v = 0;
   /// The share of a mosaic's polygons that are mirrored, and the probability of pasting others' into a
   /// sample.
   double copy_paste = 0, paste_in = 0;

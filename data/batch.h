@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "data/labels.h"
+#include "data/read/labels.h"
 #include "engine/batch_shape.h"
 
 namespace yoke {

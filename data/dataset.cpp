@@ -9,9 +9,9 @@
 #include "data/pixel_range.h"
 #include "data/read/coco_file.h"
 #include "data/read/label_finder.h"
-#include "data/read/relocations.h"
 #include "data/read/scan_cache.h"
 #include "data/read/text_lines.h"
+#include "data/relocations.h"
 #include "data/warnings.h"
 #include "engine/io/console.h"
 
@@ -77,8 +77,8 @@ void turn_labels(Example& example) {
   LabelFrame& frame = example.label_frame;
   frame.orientation = example.facts.orientation;
   for (Label& label : example.labels) label = frame.to_shown(label);
-  for (Outline& outline : example.outlines) {
-    for (LabelFrame::Point& point : outline) point = frame.to_shown(point);
+  for (Polygon& polygon : example.polygons) {
+    for (LabelFrame::Point& point : polygon) point = frame.to_shown(point);
   }
 }
 
@@ -110,7 +110,7 @@ void read_candidate(Candidate& candidate, const ImageFacts& facts, const LabelSc
     }
   }
   example.labels.assign(file.labels.begin(), file.labels.end());
-  example.outlines = std::move(file.outlines);
+  example.polygons = std::move(file.polygons);
   for (size_t i = 0; scheme.is_merged && i < example.labels.size(); ++i) example.labels[i].class_id = 0;
   candidate.is_usable = true;
 }
@@ -315,8 +315,8 @@ int scan_threads(std::optional<size_t> memory_limit, int most) {
   return static_cast<int>(std::clamp<size_t>(memory_limit ? *memory_limit / thread_bytes : most, 1, most));
 }
 
-bool has_outlines(const Split& examples) {
-  return std::ranges::any_of(examples, [](const Example& example) { return !example.outlines.empty(); });
+bool has_polygons(const Split& examples) {
+  return std::ranges::any_of(examples, [](const Example& example) { return !example.polygons.empty(); });
 }
 
 int64_t count_boxes(const Split& examples) {

@@ -5,9 +5,9 @@
 #include <vector>
 
 #include "data/dataset_file.h"
-#include "data/labels.h"
 #include "data/read/image_facts.h"
 #include "data/read/label_frame.h"
+#include "data/read/labels.h"
 #include "engine/threads.h"
 
 namespace yoke {
@@ -17,7 +17,7 @@ struct Example {
   int width = 0, height = 0;
   std::vector<Label> labels;
   /// Empty, or one for each label, which is itself empty where the label is only a box.
-  std::vector<Outline> outlines{};
+  std::vector<Polygon> polygons{};
   /// Equal for image files with the same bytes.
   uint64_t fingerprint = 0;
   /// Empty, or for each label whether Pascal VOC calls it difficult. It is then trained on but not scored.
@@ -25,7 +25,7 @@ struct Example {
   ImageFacts facts{};
   /// How it is read if it has 16 bits. All examples of a split have the same.
   std::optional<PixelRange> pixel_range{};
-  /// What its label file measures in. `labels` and `outlines` are always those of the image as it is shown.
+  /// What its label file measures in. `labels` and `polygons` are always those of the image as it is shown.
   LabelFrame label_frame{};
   /// Its place among the split's `coco_files` and among that file's images, or -1.
   int coco_file = -1, coco_image = -1;
@@ -46,7 +46,7 @@ Split scan_split(const DatasetFile& dataset, const std::string& split, const Thr
 /// How many of `most` threads can check large photos at once within a --memory-limit.
 int scan_threads(std::optional<size_t> memory_limit, int most);
 
-bool has_outlines(const Split& examples);
+bool has_polygons(const Split& examples);
 int64_t count_boxes(const Split& examples);
 /// The most boxes that any `images` different examples have together.
 int64_t most_boxes(const Split& examples, int images);

@@ -6,8 +6,8 @@
 #include <cmath>
 #include <cstdlib>
 
+#include "data/augment/samples.h"
 #include "data/images.h"
-#include "data/samples.h"
 #include "engine/backends.h"
 #include "engine/portable.h"
 #include "infer/containers.h"

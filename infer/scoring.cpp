@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <set>
 
+#include "data/augment/samples.h"
 #include "data/pixel_range.h"
 #include "data/read/label_finder.h"
 #include "data/sampler.h"
-#include "data/samples.h"
 #include "data/warnings.h"
 #include "engine/host_memory.h"
 #include "engine/io/console.h"

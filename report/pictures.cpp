@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "data/augment/samples.h"
 #include "data/images.h"
-#include "data/samples.h"
 #include "engine/io/console.h"
 #include "engine/portable.h"
 #include "report/text.h"

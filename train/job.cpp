@@ -146,7 +146,7 @@ Workload Job::workload(const Split& training, const Split& validation, int batch
   const Sampler sampler(training, sampling_for(batch_size));
   Workload workload;
   Augmentation used = augmentation();
-  if (!has_outlines(training)) used.copy_paste = used.paste_in = 0;
+  if (!has_polygons(training)) used.copy_paste = used.paste_in = 0;
   workload.training = {sampler.shapes(), [this, &training, used](int images) {
                          const int samples = samples_in(images);
                          return used.most_boxes(options_.image_weights ? samples * most_boxes(training, 1)

@@ -38,7 +38,7 @@ RunData RunData::read(const DatasetFile& dataset, const Job& job, ProcessGroup& 
       job.options().continues ? job.start_pixel_range() : data.pixel_range();
   for (Split* split : {&data.training, &data.validation}) use_pixel_range(range, *split);
   std::ranges::move(find_leaks(data.training, data.validation), std::back_inserter(warnings));
-  if (job.hyperparameters().copy_paste > 0 && !has_outlines(data.training)) {
+  if (job.hyperparameters().copy_paste > 0 && !has_polygons(data.training)) {
     warnings.emplace_back("copy_paste has no effect: it needs labels that are polygons");
   }
   say_warnings(warnings);

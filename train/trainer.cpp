@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "data/samples.h"
+#include "data/augment/samples.h"
 #include "engine/host_memory.h"
 #include "engine/io/console.h"
 #include "report/reporter.h"

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <future>
 
+#include "data/augment/samples.h"
 #include "data/sampler.h"
-#include "data/samples.h"
 #include "train/distributed/packing.h"
 #include "train/distributed/process_group.h"
 

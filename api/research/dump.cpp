@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
+#include "data/augment/samples.h"
 #include "data/pixel_range.h"
 #include "data/random_batch.h"
-#include "data/samples.h"
 #include "data/warnings.h"
 #include "engine/io/console.h"
 #include "engine/spelling.h"

@@ -188,7 +188,7 @@ class CocoReader : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, CocoRe
 
   /// An object's later parts hang on its first corner by bridges without area.
   void add_polygon() {
-    Outline& outline = item_.annotation.outline;
+    Polygon& outline = item_.annotation.outline;
     const size_t first = outline.size();
     if (first == 0) outline.reserve(numbers_.size() / 2);
     if (first > 0) outline.push_back(outline.front());
@@ -240,7 +240,7 @@ class CocoReader : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, CocoRe
 
 /// Also turns the outline into fractions, and drops it if it is not what the box is drawn around.
 Label label_of(CocoFile::Annotation& annotation, int class_id, ImageSize size) {
-  Outline& outline = annotation.outline;
+  Polygon& outline = annotation.outline;
   require(annotation.box || !outline.empty(), "its 'bbox' is not four numbers");
   const std::array sides{size.width, size.height};
   std::array<Extent, 2> extents{};

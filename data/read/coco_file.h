@@ -20,7 +20,7 @@ struct CocoFile {
     std::optional<double> area;
     /// Left, top, width and height. This and the outline are in pixels.
     std::optional<std::array<double, 4>> box;
-    Outline outline;
+    Polygon outline;
   };
   struct Image {
     /// As JSON.

@@ -53,11 +53,11 @@ void add_line(std::vector<double>& numbers, const LabelScheme& scheme, LabelFile
     };
     return file.add(clipped_label(class_id, around(numbers[1], numbers[3]), around(numbers[2], numbers[4])));
   }
-  Outline outline(numbers.size() / 2);
+  Polygon polygon(numbers.size() / 2);
   for (size_t i = 1; i < numbers.size(); ++i)
-    outline[(i - 1) / 2][(i - 1) % 2] = static_cast<float>(numbers[i]);
-  const Label label = clipped_label(class_id, extent_of(outline, 0), extent_of(outline, 1));
-  file.add(label, std::move(outline));
+    polygon[(i - 1) / 2][(i - 1) % 2] = static_cast<float>(numbers[i]);
+  const Label label = clipped_label(class_id, extent_of(polygon, 0), extent_of(polygon, 1));
+  file.add(label, std::move(polygon));
 }
 
 /// VOC counts pixels from 1, and includes the last.
@@ -87,8 +87,8 @@ void LabelScheme::refuse_name(const std::string& place, std::string_view name) {
                                                : "is not UTF-8; save the file as UTF-8"));
 }
 
-Extent extent_of(const Outline& outline, int axis) {
-  const auto [low, high] = std::ranges::minmax(outline, {}, [&](const auto& point) { return point[axis]; });
+Extent extent_of(const Polygon& polygon, int axis) {
+  const auto [low, high] = std::ranges::minmax(polygon, {}, [&](const auto& point) { return point[axis]; });
   return {low[axis], high[axis]};
 }
 
@@ -102,12 +102,12 @@ Label clipped_label(int class_id, Extent across, Extent down) {
   return label;
 }
 
-void LabelFile::add(const Label& label, Outline outline) {
+void LabelFile::add(const Label& label, Polygon polygon) {
   require(seen_.insert(label).second, "it repeats an earlier box");
   labels.push_back(label);
-  if (outline.empty() && outlines.empty()) return;
-  outlines.resize(labels.size());
-  outlines.back() = std::move(outline);
+  if (polygon.empty() && polygons.empty()) return;
+  polygons.resize(labels.size());
+  polygons.back() = std::move(polygon);
 }
 
 void LabelFile::skip(const std::string& name, std::string warning) {

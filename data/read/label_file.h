@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "data/labels.h"
+#include "data/read/labels.h"
 #include "engine/batch_shape.h"
 #include "engine/error.h"
 #include "engine/io/files.h"
@@ -38,20 +38,20 @@ struct Extent {
   double low, high;
 };
 
-Extent extent_of(const Outline& outline, int axis);
+Extent extent_of(const Polygon& polygon, int axis);
 /// Clips the box to the image, and refuses one of which nothing is left.
 Label clipped_label(int class_id, Extent across, Extent down);
 
 class LabelFile {
  public:
   std::vector<Label> labels;
-  std::vector<Outline> outlines;
+  std::vector<Polygon> polygons;
   std::vector<bool> is_difficult;
   /// The size of the image that pixel coordinates were measured on; zero unless the file tells.
   ImageSize stated_size;
 
   /// Refuses a repeat.
-  void add(const Label& label, Outline outline = {});
+  void add(const Label& label, Polygon polygon = {});
   /// Notes a label of the file `name` that is dropped. So many that the file must be something else are
   /// refused.
   void skip(const std::string& name, std::string warning);

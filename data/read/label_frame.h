@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "data/labels.h"
+#include "data/read/labels.h"
 #include "engine/batch_shape.h"
 
 namespace yoke {

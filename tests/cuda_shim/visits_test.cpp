@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
+#include "data/augment/samples.h"
 #include "data/dataset.h"
-#include "data/samples.h"
 #include "engine/backends.h"
 #include "engine/random.h"
 #include "engine/threads.h"

@@ -43,8 +43,8 @@ TEST_CASE("label files read the same however they were saved") {
     CHECK_MESSAGE(file.labels == two_labels, text);
     CHECK(file.warnings.empty());
   }
-  CHECK(read_yolo_labels(scratch / "a.txt", {2}).outlines ==
-        std::vector<Outline>{{}, {{0.625F, 0.25F}, {0.875F, 0.25F}, {0.75F, 0.75F}}});
+  CHECK(read_yolo_labels(scratch / "a.txt", {2}).polygons ==
+        std::vector<Polygon>{{}, {{0.625F, 0.25F}, {0.875F, 0.25F}, {0.75F, 0.75F}}});
   CHECK(read_yolo_labels(scratch.write("a.txt", "0 0.5 0.25 0.5 0.25 0.4 0.2 0.6 0.3"), {2, {}, false, true})
             .labels == std::vector{two_labels[0]});
 }
@@ -183,7 +183,7 @@ TEST_CASE("COCO JSON is read in any order, and its faults are named") {
   dataset.check_warnings({"crowds"});
   REQUIRE(examples.size() == 2);
   CHECK(examples[0].labels == two_labels);
-  CHECK(examples[0].outlines == std::vector<Outline>{{{0.25F, 0.125F}, {0.75F, 0.125F}, {0.5F, 0.375F}}, {}});
+  CHECK(examples[0].polygons == std::vector<Polygon>{{{0.25F, 0.125F}, {0.75F, 0.125F}, {0.5F, 0.375F}}, {}});
   CHECK((examples[1].coco_file == 0 && examples[1].coco_image == 1));
 
   for (const std::string box :

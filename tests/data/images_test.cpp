@@ -4,7 +4,7 @@
 #include <opencv2/imgcodecs.hpp>
 #include <opencv2/imgproc.hpp>
 
-#include "data/draw/pixel_rows.h"
+#include "data/augment/pixel_rows.h"
 #include "data/read/image_facts.h"
 #include "data/shared_memory.h"
 #include "engine/random.h"

@@ -3,8 +3,8 @@
 #include <opencv2/imgcodecs.hpp>
 #include <opencv2/imgproc.hpp>
 
+#include "data/augment/samples.h"
 #include "data/sampler.h"
-#include "data/samples.h"
 #include "data/shared_memory.h"
 #include "engine/random.h"
 #include "tests/support/testing.h"
@@ -40,7 +40,7 @@ struct Rectangles {
       if (is_outlined) {
         const cv::Rect gap(box.tl() + cv::Point(12, 12), box.br() - cv::Point(12, 0));
         image(gap).setTo(0);
-        example.outlines = {{at(box.x, box.y), at(box.br().x, box.y), at(box.br().x, box.br().y),
+        example.polygons = {{at(box.x, box.y), at(box.br().x, box.y), at(box.br().x, box.br().y),
                              at(gap.br().x, box.br().y), at(gap.br().x, gap.y), at(gap.x, gap.y),
                              at(gap.x, box.br().y), at(box.x, box.br().y)}};
       }

@@ -18,7 +18,7 @@ TEST_CASE("a quad batch is planned for four samples an image, and has four times
   CHECK(quad.training.shapes == std::set<BatchShape>{{2, 64, 64}});
   // Two mosaics of nine, and then twenty pasted objects.
   CHECK(quad.training.max_boxes(2) == 8 * 18);
-  examples[0].outlines.resize(1);
+  examples[0].polygons.resize(1);
   CHECK(job.workload(examples, {}, 8).training.max_boxes(2) == 8 * (18 + 20));
 
   const Model model(self_check_model());

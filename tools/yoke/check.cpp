@@ -6,9 +6,9 @@
 #include <ctime>
 #include <numeric>
 
+#include "data/augment/samples.h"
 #include "data/loader.h"
 #include "data/pixel_range.h"
-#include "data/samples.h"
 #include "data/statistics.h"
 #include "data/warnings.h"
 #include "engine/backends.h"

@@ -1,4 +1,4 @@
-#include "data/read/relocations.h"
+#include "data/relocations.h"
 
 #include <set>
 

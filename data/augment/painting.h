@@ -3,8 +3,8 @@
 #include <optional>
 #include <vector>
 
-#include "data/draw/layer.h"
-#include "data/draw/pixel_rows.h"
+#include "data/augment/layer.h"
+#include "data/augment/pixel_rows.h"
 #include "data/images.h"
 
 namespace yoke {

@@ -3,9 +3,9 @@
 #include <span>
 #include <vector>
 
+#include "data/augment/layer.h"
 #include "data/augmentation.h"
 #include "data/dataset.h"
-#include "data/draw/layer.h"
 #include "engine/random.h"
 
 namespace yoke {
@@ -30,7 +30,7 @@ class Scene {
   /// These two use a canvas of twice the frame's sides.
   void place_mosaic_of_4(std::span<const int> examples, Random& random);
   void place_mosaic_of_9(std::span<const int> examples, Random& random);
-  /// Copies a share of the outlined objects to their mirrored places.
+  /// Copies a share of the objects that have polygons to their mirrored places.
   void copy_paste(double share, Random& random);
 
   /// Tilts, turns, zooms, shears and moves the scene into the frame, and adds the boxes of which enough
@@ -42,7 +42,7 @@ class Scene {
   struct Object {
     size_t layer;
     Label label;
-    const Outline* outline;
+    const Polygon* polygon;
     /// What lies on the canvas.
     cv::Rect2d area;
   };

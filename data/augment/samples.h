@@ -49,7 +49,7 @@ class TrainingSamples {
   /// `sources()` times. That bounds its boxes, and so the loss's memory.
   std::vector<std::vector<int>> partners_;
   /// The example and the label of each object that can be pasted in.
-  std::vector<std::pair<int, int>> outlined_;
+  std::vector<std::pair<int, int>> pastable_;
 };
 
 /// Where validation puts an image of `size` in an input of `frame`.

@@ -15,6 +15,6 @@ struct Label {
 };
 
 /// A polygon's corners, as fractions of the image.
-using Outline = std::vector<std::array<float, 2>>;
+using Polygon = std::vector<std::array<float, 2>>;
 
 }  // namespace yoke

@@ -1,4 +1,4 @@
-#include "data/draw/painting.h"
+#include "data/augment/painting.h"
 
 #include <opencv2/imgproc.hpp>
 
@@ -11,10 +11,10 @@ namespace {
 using Row = std::vector<uint32_t>;
 
 /// A layer with its pixels at hand.
-class Brush {
+class WarpedSource {
  public:
-  Brush(const ImageLayer& layer, const LayerView& view, const ImageStore& images, cv::Size frame) {
-    const Polygon seen = view.project(view.visible());
+  WarpedSource(const ImageLayer& layer, const LayerView& view, const ImageStore& images, cv::Size frame) {
+    const Contour seen = view.project(view.visible());
     const cv::Rect2d reach = bounds_of(seen);
     area_ = cv::Rect(cv::Point(cvFloor(reach.x), cvFloor(reach.y)),
                      cv::Point(cvCeil(reach.br().x), cvCeil(reach.br().y))) &
@@ -74,9 +74,9 @@ class Brush {
   void draw_masks(const ImageLayer& layer, const LayerView& view) {
     constexpr int fraction_bits = 4;
     mask_ = cv::Mat::zeros(area_.size(), CV_8U);
-    for (const Outline* outline : layer.masks) {
+    for (const Polygon* polygon : layer.masks) {
       std::vector<cv::Point> corners;
-      for (const cv::Point2d& point : view.project(view.clip(to_polygon(*outline)))) {
+      for (const cv::Point2d& point : view.project(view.clip(to_contour(*polygon)))) {
         corners.emplace_back((point - cv::Point2d(area_.x + 0.5, area_.y + 0.5)) * (1 << fraction_bits));
       }
       if (!corners.empty())
@@ -95,15 +95,15 @@ class Brush {
 }  // namespace
 
 void Painting::paint(const ImageStore& images, cv::Mat& image) const {
-  const auto brushes_for = [&](const std::vector<ImageLayer>& all) {
-    std::vector<Brush> brushes;
+  const auto sources_of = [&](const std::vector<ImageLayer>& all) {
+    std::vector<WarpedSource> sources;
     for (const ImageLayer& layer : all) {
       const LayerView view(layer, image.size());
-      if (!view.visible().empty()) brushes.emplace_back(layer, view, images, image.size());
+      if (!view.visible().empty()) sources.emplace_back(layer, view, images, image.size());
     }
-    return brushes;
+    return sources;
   };
-  const std::array brushes{brushes_for(layers), brushes_for(mixed), brushes_for(pasted)};
+  const std::array sources{sources_of(layers), sources_of(mixed), sources_of(pasted)};
 
   const Row grey(image.cols + row_slack, padding_grey * 0x010101);
   Row row = grey;
@@ -111,14 +111,14 @@ void Painting::paint(const ImageStore& images, cv::Mat& image) const {
   Row scratch = grey;
   for (int y = 0; y < image.rows; ++y) {
     row = grey;
-    for (const Brush& brush : brushes[0]) brush.draw(y, row, scratch);
+    for (const WarpedSource& source : sources[0]) source.draw(y, row, scratch);
     if (!mixed.empty()) {
       other = grey;
-      for (const Brush& brush : brushes[1]) brush.draw(y, other, scratch);
+      for (const WarpedSource& source : sources[1]) source.draw(y, other, scratch);
       blend_rows(row.data(), other.data(), image.cols, cvRound(256 * mixed_share));
     }
     if (gains) shift_colours(row.data(), image.cols, *gains);
-    for (const Brush& brush : brushes[2]) brush.draw(y, row, scratch);
+    for (const WarpedSource& source : sources[2]) source.draw(y, row, scratch);
     pack_row(row.data(), image.cols, image.ptr(y));
   }
 }

@@ -1,11 +1,11 @@
-#include "data/samples.h"
+#include "data/augment/samples.h"
 
 #include <algorithm>
 #include <array>
 #include <tuple>
 
-#include "data/draw/painting.h"
-#include "data/draw/scene.h"
+#include "data/augment/painting.h"
+#include "data/augment/scene.h"
 
 namespace yoke {
 namespace {
@@ -21,9 +21,9 @@ Label within(const Label& label, const cv::Rect2d& part, cv::Size frame) {
 }
 
 std::optional<ColourGains> random_gains(const Augmentation& a, Random& random) {
-  if (a.hue == 0 && a.saturation == 0 && a.value == 0) return std::nullopt;
+  if (a.hsv_h == 0 && a.hsv_s == 0 && a.hsv_v == 0) return std::nullopt;
   const auto gain = [&](double limit) { return static_cast<float>(1 + random.uniform(-limit, limit)); };
-  return ColourGains{gain(a.hue), gain(a.saturation), gain(a.value)};
+  return ColourGains{gain(a.hsv_h), gain(a.hsv_s), gain(a.hsv_v)};
 }
 
 /// A random place for a pasted object, with sides of up to `share` of the frame's.
@@ -51,8 +51,8 @@ TrainingSamples::TrainingSamples(const ImageStore& images, const Augmentation& a
         Random(seed, "partners", epoch, source).permutation(static_cast<int>(examples.size())));
   }
   for (int example = 0; augmentation.paste_in > 0 && example < std::ssize(examples); ++example) {
-    for (int label = 0; label < std::ssize(examples[example].outlines); ++label) {
-      if (!examples[example].outlines[label].empty()) outlined_.emplace_back(example, label);
+    for (int label = 0; label < std::ssize(examples[example].polygons); ++label) {
+      if (!examples[example].polygons[label].empty()) pastable_.emplace_back(example, label);
     }
   }
 }
@@ -86,21 +86,21 @@ std::vector<ImageLayer> TrainingSamples::paste_in(std::span<const int> lost, cv:
     const cv::Rect2d gap = random_gap(frame, share, random);
     const auto is_hidden = [&](const SampleBox& box) { return hides(gap, box.area); };
     if (std::min(gap.width, gap.height) <= 20 * pixel || std::ranges::any_of(boxes, is_hidden)) return;
-    const auto [index, label] = outlined_[random.below(static_cast<int>(outlined_.size()))];
+    const auto [index, label] = pastable_[random.below(static_cast<int>(pastable_.size()))];
     if (std::ranges::count(lost, index) > 0) return;
     const Example& example = images_.examples()[index];
-    const Polygon outline = to_polygon(example.outlines[label]);
-    const cv::Rect2d cut = bounds_of(outline) & cv::Rect2d(0, 0, 1, 1);
+    const Contour contour = to_contour(example.polygons[label]);
+    const cv::Rect2d cut = bounds_of(contour) & cv::Rect2d(0, 0, 1, 1);
     const double zoom =
         std::min(gap.width / (cut.width * example.width), gap.height / (cut.height * example.height));
     const cv::Size2d whole(zoom * example.width, zoom * example.height);
     const cv::Rect2d area(gap.x, gap.y, cut.width * whole.width, cut.height * whole.height);
     if (std::min(area.width, area.height) < 11 * pixel ||
-        area_of(outline) * whole.area() <= 20 * pixel * pixel)
+        area_of(contour) * whole.area() <= 20 * pixel * pixel)
       return;
     const cv::Matx33d to_frame(whole.width, 0, gap.x - cut.x * whole.width, 0, whole.height,
                                gap.y - cut.y * whole.height, 0, 0, 1);
-    layers.push_back({index, to_frame, cut, {&example.outlines[label]}});
+    layers.push_back({index, to_frame, cut, {&example.polygons[label]}});
     boxes.push_back({example.labels[label].class_id, area});
   };
   for (const auto& [share, tries] : tries_by_share) {
@@ -163,7 +163,7 @@ std::vector<Label> TrainingSamples::render_without(std::span<const int> lost, in
     }
   }
   painting.gains = random_gains(a, random);
-  if (random.chance(a.paste_in) && !outlined_.empty()) painting.pasted = paste_in(lost, frame, random, boxes);
+  if (random.chance(a.paste_in) && !pastable_.empty()) painting.pasted = paste_in(lost, frame, random, boxes);
 
   const double down = random.chance(a.flipud) ? 1 : 0;
   const double across = random.chance(a.fliplr) ? 1 : 0;

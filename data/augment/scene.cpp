@@ -1,4 +1,4 @@
-#include "data/draw/scene.h"
+#include "data/augment/scene.h"
 
 #include <algorithm>
 #include <cmath>
@@ -64,10 +64,10 @@ void Scene::place(int example, const cv::Rect2d& area) {
     const cv::Rect2d box = area_of(source.labels[i]);
     const cv::Rect2d placed = shown & cv::Rect2d(area.x + box.x * area.width, area.y + box.y * area.height,
                                                  box.width * area.width, box.height * area.height);
-    const bool is_outlined = !source.outlines.empty() && !source.outlines[i].empty();
+    const bool has_polygon = !source.polygons.empty() && !source.polygons[i].empty();
     if (!placed.empty()) {
       objects_.push_back(
-          {layers_.size() - 1, source.labels[i], is_outlined ? &source.outlines[i] : nullptr, placed});
+          {layers_.size() - 1, source.labels[i], has_polygon ? &source.polygons[i] : nullptr, placed});
     }
   }
 }
@@ -113,14 +113,14 @@ void Scene::place_mosaic_of_9(std::span<const int> examples, Random& random) {
 
 void Scene::copy_paste(double share, Random& random) {
   if (share == 0) return;
-  std::vector<Object> outlined;
-  std::ranges::copy_if(objects_, std::back_inserter(outlined),
-                       [](const Object& object) { return object.outline; });
-  std::vector<int> chosen = random.permutation(static_cast<int>(outlined.size()));
+  std::vector<Object> with_polygons;
+  std::ranges::copy_if(objects_, std::back_inserter(with_polygons),
+                       [](const Object& object) { return object.polygon; });
+  std::vector<int> chosen = random.permutation(static_cast<int>(with_polygons.size()));
   chosen.resize(std::lrint(share * static_cast<double>(chosen.size())));
   std::map<size_t, size_t> mirrored_layers;
   for (const int index : chosen) {
-    Object copy = outlined[index];
+    Object copy = with_polygons[index];
     copy.area.x = canvas_.width - copy.area.br().x;
     if (std::ranges::any_of(objects_, [&](const Object& other) { return hides(copy.area, other.area); }))
       continue;
@@ -131,7 +131,7 @@ void Scene::copy_paste(double share, Random& random) {
       layers_.push_back(std::move(layer));
     }
     copy.layer = mirrored->second;
-    layers_[copy.layer].masks.push_back(copy.outline);
+    layers_[copy.layer].masks.push_back(copy.polygon);
     objects_.push_back(copy);
   }
 }
@@ -151,9 +151,9 @@ std::vector<ImageLayer> Scene::warp(const Augmentation& augmentation, Random& ra
         {{box.x, box.y}, {box.br().x, box.y}, {box.br().x, box.br().y}, {box.x, box.br().y}}};
     const LayerView& view = views[object.layer];
     const cv::Rect2d area =
-        object.outline != nullptr ? view.box_around(*object.outline) : view.box_around(corners);
+        object.polygon != nullptr ? view.box_around(*object.polygon) : view.box_around(corners);
     const double thin = std::min(area.width, area.height);
-    const double least_share = object.outline != nullptr && is_mosaic_ ? 0.01 : 0.1;
+    const double least_share = object.polygon != nullptr && is_mosaic_ ? 0.01 : 0.1;
     if (thin > 2 * frame_scale_ && std::max(area.width, area.height) < augmentation.max_box_aspect * thin &&
         area.area() > least_share * object.area.area() * warp.zoom * warp.zoom) {
       boxes.push_back({object.label.class_id, area});

@@ -8,7 +8,7 @@
 #include <span>
 #include <vector>
 
-#include "data/labels.h"
+#include "data/read/labels.h"
 
 namespace yoke {
 
@@ -18,14 +18,14 @@ struct ImageLayer {
   /// The part of the image that may show.
   cv::Rect2d window;
   /// If there are any, only what lies within them shows.
-  std::vector<const Outline*> masks{};
+  std::vector<const Polygon*> masks{};
 };
 
-using Polygon = std::vector<cv::Point2d>;
+using Contour = std::vector<cv::Point2d>;
 
-cv::Rect2d bounds_of(const Polygon& polygon);
-double area_of(const Polygon& polygon);
-Polygon to_polygon(const Outline& outline);
+cv::Rect2d bounds_of(const Contour& contour);
+double area_of(const Contour& contour);
+Contour to_contour(const Polygon& polygon);
 
 /// What a frame shows of a layer. Everything is clipped before it is projected, since a strong perspective
 /// puts parts of a mosaic behind the camera.
@@ -34,17 +34,17 @@ class LayerView {
   LayerView(const ImageLayer& layer, cv::Size frame);
 
   /// In the image; empty if nothing shows.
-  const Polygon& visible() const { return visible_; }
-  Polygon clip(Polygon polygon) const;
-  Polygon project(Polygon polygon) const;
-  /// The frame's box around what shows of a polygon, which need not be convex.
-  cv::Rect2d box_around(std::span<const std::array<float, 2>> outline) const;
+  const Contour& visible() const { return visible_; }
+  Contour clip(Contour contour) const;
+  Contour project(Contour contour) const;
+  /// The frame's box around what shows of a contour, which need not be convex.
+  cv::Rect2d box_around(std::span<const std::array<float, 2>> polygon) const;
 
  private:
   cv::Matx33d to_frame_;
   /// A point (x, y, 1) shows if its product with each is not negative.
   std::array<cv::Vec3d, 8> limits_;
-  Polygon visible_;
+  Contour visible_;
 };
 
 }  // namespace yoke

@@ -1,4 +1,4 @@
-#include "data/draw/pixel_rows.h"
+#include "data/augment/pixel_rows.h"
 
 #include <algorithm>
 #include <cstring>
@@ -8,7 +8,7 @@
 #define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_AVX3_DL)
 #endif
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "data/draw/pixel_rows.cpp"
+#define HWY_TARGET_INCLUDE "data/augment/pixel_rows.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 

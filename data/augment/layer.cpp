@@ -1,4 +1,4 @@
-#include "data/draw/layer.h"
+#include "data/augment/layer.h"
 
 #include <algorithm>
 #include <cmath>
@@ -18,24 +18,24 @@ bool crosses(const cv::Point2d& point, const cv::Point2d& from, const cv::Point2
 
 }  // namespace
 
-cv::Rect2d bounds_of(const Polygon& polygon) {
-  if (polygon.empty()) return {};
-  const auto [left, right] = std::ranges::minmax(polygon, {}, &cv::Point2d::x);
-  const auto [top, bottom] = std::ranges::minmax(polygon, {}, &cv::Point2d::y);
+cv::Rect2d bounds_of(const Contour& contour) {
+  if (contour.empty()) return {};
+  const auto [left, right] = std::ranges::minmax(contour, {}, &cv::Point2d::x);
+  const auto [top, bottom] = std::ranges::minmax(contour, {}, &cv::Point2d::y);
   return {cv::Point2d(left.x, top.y), cv::Point2d(right.x, bottom.y)};
 }
 
-double area_of(const Polygon& polygon) {
+double area_of(const Contour& contour) {
   double twice = 0;
-  for (size_t i = 0; i < polygon.size(); ++i) twice += polygon[i].cross(polygon[(i + 1) % polygon.size()]);
+  for (size_t i = 0; i < contour.size(); ++i) twice += contour[i].cross(contour[(i + 1) % contour.size()]);
   return std::abs(twice) / 2;
 }
 
-Polygon to_polygon(const Outline& outline) {
-  Polygon polygon;
-  polygon.reserve(outline.size());
-  for (const auto& point : outline) polygon.emplace_back(point[0], point[1]);
-  return polygon;
+Contour to_contour(const Polygon& polygon) {
+  Contour contour;
+  contour.reserve(polygon.size());
+  for (const auto& point : polygon) contour.emplace_back(point[0], point[1]);
+  return contour;
 }
 
 LayerView::LayerView(const ImageLayer& layer, cv::Size frame) : to_frame_(layer.to_frame) {
@@ -53,38 +53,38 @@ LayerView::LayerView(const ImageLayer& layer, cv::Size frame) : to_frame_(layer.
   if (window.empty() || !(area_of(project(visible_)) > 1e-3)) visible_.clear();
 }
 
-Polygon LayerView::clip(Polygon polygon) const {
-  Polygon kept;
+Contour LayerView::clip(Contour contour) const {
+  Contour kept;
   for (const cv::Vec3d& limit : limits_) {
     kept.clear();
-    for (size_t i = 0; i < polygon.size(); ++i) {
-      const cv::Point2d from = polygon[i];
-      const cv::Point2d to = polygon[(i + 1) % polygon.size()];
+    for (size_t i = 0; i < contour.size(); ++i) {
+      const cv::Point2d from = contour[i];
+      const cv::Point2d to = contour[(i + 1) % contour.size()];
       const double before = margin_to(limit, from);
       const double after = margin_to(limit, to);
       if (before >= 0) kept.push_back(from);
       if ((before >= 0) != (after >= 0)) kept.push_back(from + (to - from) * (before / (before - after)));
     }
-    std::swap(polygon, kept);
+    std::swap(contour, kept);
   }
-  return polygon;
+  return contour;
 }
 
-Polygon LayerView::project(Polygon polygon) const {
-  for (cv::Point2d& point : polygon) {
+Contour LayerView::project(Contour contour) const {
+  for (cv::Point2d& point : contour) {
     const cv::Vec3d seen = to_frame_ * cv::Vec3d(point.x, point.y, 1);
     point = {seen[0] / seen[2], seen[1] / seen[2]};
   }
-  return polygon;
+  return contour;
 }
 
-// `clip` would join the pieces of a concave polygon along the limits, and those joins would widen the box.
-cv::Rect2d LayerView::box_around(std::span<const std::array<float, 2>> outline) const {
+// `clip` would join the pieces of a concave contour along the limits, and those joins would widen the box.
+cv::Rect2d LayerView::box_around(std::span<const std::array<float, 2>> polygon) const {
   if (visible_.empty()) return {};
-  Polygon ends;
+  Contour ends;
   unsigned enclosed_corners = 0;
-  cv::Point2d to(outline.back()[0], outline.back()[1]);
-  for (const auto& point : outline) {
+  cv::Point2d to(polygon.back()[0], polygon.back()[1]);
+  for (const auto& point : polygon) {
     const cv::Point2d from = to;
     to = {point[0], point[1]};
     double enters = 0;
