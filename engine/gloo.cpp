@@ -45,7 +45,7 @@ class Store final : public gloo::rendezvous::Store {
 };
 
 template <class T>
-void all_reduce(const std::shared_ptr<gloo::Context>& context, T* data, int64_t count) {
+void gloo_all_reduce(const std::shared_ptr<gloo::Context>& context, T* data, int64_t count) {
   gloo::AllreduceOptions options(context);
   options.setOutput(data, count);
   options.setReduceFunction([](void* sum, const void* a, const void* b, size_t size) {
@@ -86,8 +86,8 @@ class GlooCollectives final : public Collectives {
  private:
   void run(void* data, DType dtype, int64_t count) const {
     try {
-      if (dtype == DType::f64) return all_reduce(context_, static_cast<double*>(data), count);
-      all_reduce(context_, static_cast<float*>(data), count);
+      if (dtype == DType::f64) return gloo_all_reduce(context_, static_cast<double*>(data), count);
+      gloo_all_reduce(context_, static_cast<float*>(data), count);
     } catch (const std::exception&) {
       // This is nearly always the echo of another rank's end, whose own cause should be reported first.
       std::this_thread::sleep_for(3s);
@@ -115,7 +115,7 @@ std::shared_ptr<Collectives> connect_hosts(Rendezvous& ranks) {
     try {
       context->connectFullMesh(store, device);
       float count = 1;
-      all_reduce(context, &count, 1);
+      gloo_all_reduce(context, &count, 1);
       ensure(count == static_cast<float>(ranks.size()), "a trial sum was wrong");
     } catch (const std::exception& error) {
       failure = error.what();
