@@ -1,4 +1,5 @@
 api_sources = files(
+  'device_choice.cpp',
   'research/benchmark.cpp',
   'research/dump.cpp',
   'research/gradcheck.cpp',

@@ -8,6 +8,7 @@
 
 #include "data/images.h"
 #include "engine/portable.h"
+#include "engine/session_context.h"
 
 namespace yoke {
 
@@ -50,9 +51,8 @@ void Loader::for_each(const std::vector<BatchRequest>& requests, const Render& r
   const auto start = [&](size_t index) {
     if (index >= requests.size()) return;
     rendering.push_back(
-        std::async(std::launch::async, [this, &request = requests[index], &render, &batch = buffer(index)] {
-          fill(request, render, batch);
-        }));
+        async_in_session(std::launch::async, [this, &request = requests[index], &render,
+                                              &batch = buffer(index)] { fill(request, render, batch); }));
   };
   const size_t prefetch = batches_.size() - 1;
   for (size_t index = 0; index < prefetch; ++index) start(index);

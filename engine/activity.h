@@ -1,11 +1,10 @@
-#pragma once
 // Lets a watchdog tell slow work from a hang.
+#pragma once
 
 namespace yoke {
 
-/// For any thread, whenever it has got something done.
+/// Records that the calling thread has got something done for its session. It is cheap, so loops call it for
+/// every kernel, image or block of a file.
 void note_activity();
-/// Whether that happened since the last call.
-bool take_activity();
 
 }  // namespace yoke

@@ -1,5 +1,4 @@
 engine_sources = files(
-  'activity.cpp',
   'arena.cpp',
   'autograd.cpp',
   'backends.cpp',
@@ -20,8 +19,11 @@ engine_sources = files(
   'op.cpp',
   'plan.cpp',
   'plugins.cpp',
+  'process_group.cpp',
   'recompute.cpp',
   'registry.cpp',
+  'session.cpp',
+  'session_context.cpp',
   'storage.cpp',
   'tensor.cpp',
   'threads.cpp',

@@ -12,12 +12,13 @@
 
 #include "engine/activity.h"
 #include "engine/cgroups.h"
+#include "engine/session_context.h"
 
 namespace yoke {
 namespace {
 
-/// On a cache line of its own.
-struct alignas(64) Run {
+/// The tasks that one thread starts on. Each range has a cache line of its own.
+struct alignas(64) TaskRange {
   std::atomic<int64_t> next;
   int64_t end;
 };
@@ -47,23 +48,27 @@ void ThreadPool::run(int64_t count, const std::function<void(int64_t, int)>& tas
     }
     return;
   }
-  // Each thread starts on a run of its own, so that it finds its part of the last op's result in its cache,
-  // and then helps with the others'.
+  // Each thread starts on a range of its own, where it finds what it computed for the last op in its cache.
+  // Then it helps with the other ranges.
   const int threads = static_cast<int>(std::min<int64_t>(size(), count));
   std::array<std::byte, 16 << 10> room;
   std::pmr::monotonic_buffer_resource stack(room.data(), room.size());
-  std::pmr::vector<Run> runs(threads, &stack);
+  std::pmr::vector<TaskRange> ranges(threads, &stack);
   for (int i = 0; i < threads; ++i) {
-    runs[i].next.store(count * i / threads, std::memory_order_relaxed);
-    runs[i].end = count * (i + 1) / threads;
+    ranges[i].next.store(count * i / threads, std::memory_order_relaxed);
+    ranges[i].end = count * (i + 1) / threads;
   }
+  SessionContext* const context = SessionContext::current();
   const auto work = [&](int thread) {
+    const SessionScope scope(context);
     for (int i = 0; i < threads; ++i) {
-      Run& run = runs[(thread + i) % threads];
-      for (int64_t index = 0;
-           run.next.load(std::memory_order_relaxed) < run.end && (index = run.next++) < run.end;) {
+      TaskRange& range = ranges[(thread + i) % threads];
+      // Reading before the increment spares a finished range's cache line from writes.
+      while (range.next.load(std::memory_order_relaxed) < range.end) {
+        const int64_t index = range.next++;
+        if (index >= range.end) break;
         task(index, thread);
-        note_activity();
+        if (context != nullptr) context->note_activity();
       }
     }
   };

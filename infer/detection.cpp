@@ -10,7 +10,6 @@
 #include "infer/frames.h"
 #include "infer/memory.h"
 #include "infer/result_files.h"
-#include "train/interruption.h"
 
 namespace yoke {
 namespace {
@@ -79,15 +78,16 @@ struct Finisher {
 
 /// One group of frames is read and another is finished while a third runs, if `most_frames` allows three.
 void run_frames(FrameReader& reader, Predictor& predictor, Finisher& finisher, int most_frames,
-                const ThreadPool& workers) {
+                const ThreadPool& workers, const Session& session) {
   const bool overlaps = most_frames >= 3;
   const auto read = [&] {
-    return was_interrupted() ? Frames() : reader.next(overlaps ? most_frames / 3 : most_frames, workers);
+    return session.stop_requested() ? Frames()
+                                    : reader.next(overlaps ? most_frames / 3 : most_frames, workers);
   };
   const std::launch policy = overlaps ? std::launch::async : std::launch::deferred;
   std::future<void> finishing;
   for (Frames frames = read(); !frames.empty();) {
-    std::future<Frames> reading = std::async(policy, read);
+    std::future<Frames> reading = async_in_session(policy, read);
     for (Frame& frame : frames) {
       const BatchShape shape{1, frame.input.rows, frame.input.cols};
       if (frame.fault.empty())
@@ -95,7 +95,7 @@ void run_frames(FrameReader& reader, Predictor& predictor, Finisher& finisher, i
     }
     if (finishing.valid()) finishing.get();
     finishing =
-        std::async(policy, [&, done = std::move(frames)]() mutable { finisher.finish(done, workers); });
+        async_in_session(policy, [&, done = std::move(frames)]() mutable { finisher.finish(done, workers); });
     if (!overlaps) finishing.get();
     frames = reading.get();
   }
@@ -104,12 +104,12 @@ void run_frames(FrameReader& reader, Predictor& predictor, Finisher& finisher, i
 
 }  // namespace
 
-DetectSummary detect(const DetectOptions& options, Device& device,
+DetectSummary detect(const DetectOptions& options, Session& session,
                      const std::function<void(const FrameResult&)>& use) {
   // The work is already parallel by frame.
   cv::setNumThreads(0);
   const std::vector<Source> sources = find_sources(options.sources);
-  Predictor predictor(options.predictor, device);
+  Predictor predictor(options.predictor, session.device());
   const std::vector<std::string> names = class_names(options, predictor);
   const auto [width, height] =
       options.image_size.value_or(ImageSize{predictor.image_size(), predictor.image_size()});
@@ -128,16 +128,16 @@ DetectSummary detect(const DetectOptions& options, Device& device,
   if (keeps_images || options.saves_labels) files.emplace(options, sources, names);
   Finisher finisher{predictor, use, names, files};
 
-  catch_interruptions();
-  run_frames(reader, predictor, finisher, most_frames, workers);
+  session.begin_stoppable_work();
+  run_frames(reader, predictor, finisher, most_frames, workers, session);
   if (files) {
     files->finish_video();
     finisher.summary.folder = files->folder();
   }
-  require(finisher.summary.frames > 0 || was_interrupted(), "--source: {} could not be read",
+  require(finisher.summary.frames > 0 || session.stop_requested(), "--source: {} could not be read",
           sources.size() == 1 ? sources[0].name() : "every one of its files");
   // A stream has no other end.
-  ensure(!was_interrupted() || !sources.back().is_file(), "interrupted after {} frames",
+  ensure(!session.stop_requested() || !sources.back().is_file(), "interrupted after {} frames",
          finisher.summary.frames);
   return finisher.summary;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "engine/session.h"
 #include "infer/predictor.h"
 #include "infer/run_folder.h"
 #include "infer/sources.h"
@@ -43,7 +44,7 @@ struct DetectSummary {
 
 /// Calls `use` for each image and frame, in order. An interrupt ends it early, with its files whole. Refuses
 /// sources of which none can be read.
-DetectSummary detect(const DetectOptions& options, Device& device,
+DetectSummary detect(const DetectOptions& options, Session& session,
                      const std::function<void(const FrameResult&)>& use);
 
 }  // namespace yoke

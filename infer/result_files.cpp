@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 
+#include "engine/session_context.h"
 #include "infer/containers.h"
 #include "infer/label_files.h"
 #include "report/pictures.h"
@@ -34,8 +35,8 @@ ResultFiles::ResultFiles(const DetectOptions& options, const std::vector<Source>
                          const std::vector<std::string>& names)
     : options_(options),
       names_(names),
-      drawn_names_(std::async(options.skips_pictures ? std::launch::deferred : std::launch::async,
-                              drawable_names, names)),
+      drawn_names_(async_in_session(options.skips_pictures ? std::launch::deferred : std::launch::async,
+                                    drawable_names, names)),
       folder_(options.location.open()) {
   if (!options.location.reuse) return;
   for (const Source& source : sources) {

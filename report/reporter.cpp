@@ -6,6 +6,7 @@
 #include "engine/host_memory.h"
 #include "engine/io/console.h"
 #include "engine/io/quoting.h"
+#include "engine/session_context.h"
 #include "report/charts.h"
 #include "report/page.h"
 #include "report/pictures.h"
@@ -149,17 +150,18 @@ std::vector<std::string> Reporter::file_names(bool draws, bool for_training) {
 
 void Reporter::start(std::function<void()> work, bool is_written_again) {
   if (pending_.valid()) pending_.get();
-  pending_ =
-      std::async(std::launch::async, [&desk = *desk_, work = std::move(work), is_written_again]() mutable {
-        try {
-          work();
-        } catch (const std::exception& error) {
-          say("Warning: the report is incomplete: {}", error.what());
-          if (!is_written_again && desk.first_failure.empty()) desk.first_failure = error.what();
-        }
-        work = {};
-        release_freed_memory();
-      });
+  pending_ = async_in_session(std::launch::async,
+                              [&desk = *desk_, work = std::move(work), is_written_again]() mutable {
+                                try {
+                                  work();
+                                } catch (const std::exception& error) {
+                                  say("Warning: the report is incomplete: {}", error.what());
+                                  if (!is_written_again && desk.first_failure.empty())
+                                    desk.first_failure = error.what();
+                                }
+                                work = {};
+                                release_freed_memory();
+                              });
 }
 
 void Reporter::begin_training(const Split& training, int first_epoch) {
@@ -199,7 +201,7 @@ void Reporter::finish(const std::string& status, const std::string& results, con
   const bool has_labels = eval_result.metrics.overall.boxes > 0;
   if (has_labels) desk_->folder.write("per_class.csv", class_table(eval_result.metrics, desk_->names));
   if (desk_->draws) {
-    auto page = std::async(std::launch::async, [&] {
+    auto page = async_in_session(std::launch::async, [&] {
       if (has_labels) desk_->write_page(status, history, &eval_result);
     });
     desk_->write_pictures(history, eval_result);

@@ -242,7 +242,9 @@ Population begin_search(TrainOptions& options, std::unique_ptr<TrainingFolder>& 
 
 }  // namespace
 
-EvolutionSummary evolve(const TrainOptions& options, int generations, Device& device, ProcessGroup& group) {
+EvolutionSummary evolve(const TrainOptions& options, int generations, Session& session) {
+  Device& device = session.device();
+  ProcessGroup& group = session.group();
   const bool leads = group.rank() == 0;
   TrainOptions trial = options;
   std::unique_ptr<TrainingFolder> folder;
@@ -255,7 +257,7 @@ EvolutionSummary evolve(const TrainOptions& options, int generations, Device& de
     trial.job.hyperparameters = NamedText{"--evolve", group.broadcast(population.to_yaml(genome))};
     Score score;
     try {
-      score = train(trial, device, group).best;
+      score = train(trial, session).best;
     } catch (const Diverged&) {
       say("Warning: this generation diverged, and scores 0.");
     }

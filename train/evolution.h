@@ -14,6 +14,6 @@ struct EvolutionSummary {
 
 /// Trains `generations` times, each with a mutation of one of the five fittest so far. A folder that is
 /// reused goes on from its evolve.csv. All ranks call this together, and only rank 0's summary is whole.
-EvolutionSummary evolve(const TrainOptions& options, int generations, Device& device, ProcessGroup& group);
+EvolutionSummary evolve(const TrainOptions& options, int generations, Session& session);
 
 }  // namespace yoke

@@ -7,7 +7,7 @@
 #include "engine/device.h"
 #include "engine/host_memory.h"
 #include "engine/io/files.h"
-#include "train/distributed/process_group.h"
+#include "engine/process_group.h"
 
 namespace yoke {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "train/distributed/process_group.h"
+#include "engine/process_group.h"
 #include "train/job.h"
 
 namespace yoke {

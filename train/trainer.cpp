@@ -10,7 +10,6 @@
 #include "engine/io/console.h"
 #include "report/reporter.h"
 #include "train/distributed/packing.h"
-#include "train/interruption.h"
 #include "train/loss_meter.h"
 #include "train/results_table.h"
 #include "train/run_start.h"
@@ -50,13 +49,14 @@ void finish_report(Output& output, const TrainSummary& summary, const Job& job, 
 
 class Trainer {
  public:
-  Trainer(const TrainOptions& options, Job& job, const RunData& data, Device& device, ProcessGroup& group,
+  Trainer(const TrainOptions& options, Job& job, const RunData& data, Session& session,
           const ThreadPool& workers, RunPlan plan, RunStart start, Output& output)
       : options_(options),
         job_(job),
         data_(data),
-        device_(device),
-        group_(group),
+        session_(session),
+        device_(session.device()),
+        group_(session.group()),
         output_(output),
         images_(data.training, job.options().image_size, false),
         sampler_(data.training, job.sampling()),
@@ -64,12 +64,12 @@ class Trainer {
         validator_(job.model(), data.validation, job.validation_size(), job.options().batch_size,
                    plan.sharding),
         loader_(workers, plan.batch_bytes,
-                device.is_host() ? 1
-                                 : Loader::prefetch_for(
-                                       workers, std::max(1, plan.sharding.own(job.options().batch_size)))),
+                device_.is_host() ? 1
+                                  : Loader::prefetch_for(
+                                        workers, std::max(1, plan.sharding.own(job.options().batch_size)))),
         spare_bytes_(plan.limit - plan.total_bytes()),
         runner_(
-            job.model(), device, std::move(plan),
+            job.model(), device_, std::move(plan),
             start.stopped != nullptr ? start.stopped->weights() : job.take_start(data.names, &data.training),
             options.replay),
         progress_(std::move(start.progress)),
@@ -83,13 +83,13 @@ class Trainer {
     progress_.batches_done = std::min(progress_.batches_done, sampler_.batches_per_epoch());
     first_batch_ = batches_done();
     const size_t cached = cache_images({&images_, &validator_.images()}, job.options().image_caching,
-                                       device.is_host() ? spare_bytes_ : no_limit, group);
-    planned_bytes_ = runner_.planned_bytes() + (device.is_host() ? cached : 0);
+                                       device_.is_host() ? spare_bytes_ : no_limit, group_);
+    planned_bytes_ = runner_.planned_bytes() + (device_.is_host() ? cached : 0);
     for (int64_t batch = 0; batch < batches_done(); ++batch) last_settings_ = schedule_.next().settings;
   }
 
   TrainSummary run() {
-    catch_interruptions();
+    session_.begin_stoppable_work();
     if (group_.rank() == 0) prepare_folder();
     group_.barrier();
     clock_ = {};
@@ -246,8 +246,8 @@ class Trainer {
       meter.add(std::move(loss));
       // Only here is there no gradient to keep. The hosts meet while their devices are still at work.
       if (iteration.steps || progress_.batches_done == std::ssize(batches)) {
-        const std::vector<double> votes =
-            group_.all_reduce_sum({was_interrupted() ? 1.0 : 0.0, meter.take_non_finite() ? 1.0 : 0.0});
+        const std::vector<double> votes = group_.all_reduce_sum(
+            {session_.stop_requested() ? 1.0 : 0.0, meter.take_non_finite() ? 1.0 : 0.0});
         is_interrupted = votes[0] > 0;
         bad_losses_ = votes[1] > 0 ? bad_losses_ + 1 : 0;
       }
@@ -441,6 +441,7 @@ class Trainer {
   const TrainOptions& options_;
   const Job& job_;
   const RunData& data_;
+  Session& session_;
   Device& device_;
   ProcessGroup& group_;
   Output& output_;
@@ -471,7 +472,9 @@ class Trainer {
 
 }  // namespace
 
-TrainSummary train(TrainOptions options, Device& device, ProcessGroup& group, const StoppedRun* stopped) {
+TrainSummary train(TrainOptions options, Session& session, const StoppedRun* stopped) {
+  Device& device = session.device();
+  ProcessGroup& group = session.group();
   Output output;
   if (stopped != nullptr && group.rank() == 0 && !names_another_folder(options, *stopped))
     output.folder = TrainingFolder::reopen(*stopped);
@@ -495,7 +498,7 @@ TrainSummary train(TrainOptions options, Device& device, ProcessGroup& group, co
   RunPlan plan = start.plan(options, job, data, device, group);
   start.find_best(job, data, device, group);
   TrainSummary summary =
-      Trainer(options, job, data, device, group, workers, std::move(plan), std::move(start), output).run();
+      Trainer(options, job, data, session, workers, std::move(plan), std::move(start), output).run();
   if (output.reporter) finish_report(output, summary, job, data, device);
   return summary;
 }

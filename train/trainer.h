@@ -2,9 +2,10 @@
 
 #include <set>
 
+#include "engine/session.h"
 #include "infer/run_folder.h"
 #include "tasks/detect/metrics.h"
-#include "train/distributed/process_group.h"
+#include "train/distributed/rank_info.h"
 #include "train/job.h"
 
 namespace yoke {
@@ -55,7 +56,6 @@ struct TrainSummary {
 /// Everything that can be refused is refused before the first step, and before a folder is made.
 /// All ranks call this together; only rank 0 writes files, and only its summary is whole.
 /// With `stopped`, which has restored `options`, that run goes on.
-TrainSummary train(TrainOptions options, Device& device, ProcessGroup& group,
-                   const StoppedRun* stopped = nullptr);
+TrainSummary train(TrainOptions options, Session& session, const StoppedRun* stopped = nullptr);
 
 }  // namespace yoke

@@ -5,8 +5,9 @@
 
 #include "data/augment/samples.h"
 #include "data/sampler.h"
+#include "engine/process_group.h"
+#include "engine/session_context.h"
 #include "train/distributed/packing.h"
-#include "train/distributed/process_group.h"
 
 namespace yoke {
 namespace {
@@ -104,7 +105,7 @@ ValidationResult Validator::run(Runner& runner, Loader& loader, ProcessGroup* gr
     }
   };
   // The workers score one batch while the device runs the next.
-  std::future<void> scoring = std::async(std::launch::deferred, [] {});
+  std::future<void> scoring = async_in_session(std::launch::deferred, [] {});
   loader.for_each(batches_, render, [&](const BatchRequest& request, const Batch& batch) {
     const LossParts loss = runner.predict(batch, [&](int first, std::vector<CandidateRows> images) {
       // Blank images fill up the last batch.
@@ -113,7 +114,7 @@ ValidationResult Validator::run(Runner& runner, Loader& loader, ProcessGroup* gr
       const std::span<const int> indices = rest.first(std::min(rest.size(), images.size()));
       if (images.front().owner == nullptr) return score(indices, batch.shape, images);
       scoring.get();
-      scoring = std::async(std::launch::async, score, indices, batch.shape, std::move(images));
+      scoring = async_in_session(std::launch::async, score, indices, batch.shape, std::move(images));
     });
     const double share = static_cast<double>(request.examples.size()) / static_cast<double>(examples.size());
     for (size_t i = 0; i < loss.size(); ++i) result.loss.at(i) += share * loss.at(i);

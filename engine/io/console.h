@@ -1,4 +1,5 @@
-// What a run tells people, on standard error.
+// What a run tells people. It goes to the logger of the session that the calling thread works for
+// (engine/session_context.h), and nowhere if there is none. The library itself never prints.
 #pragma once
 
 #include <fmt/core.h>
@@ -15,10 +16,6 @@ void say(fmt::format_string<Args...> message, Args&&... args) {
   say_line(fmt::format(message, std::forward<Args>(args)...));
 }
 
-/// For every rank but the first: from now on, only a failure is said.
-void stay_silent();
-void say_failure(const std::string& message);
-
 class Stopwatch {
  public:
   double seconds() const {
@@ -32,14 +29,13 @@ class Stopwatch {
 /// Such as "4:07" or "2:04:07".
 std::string format_duration(double seconds);
 
-/// On a terminal, a bar that the next line said replaces. Elsewhere, a plain line now and then.
+/// Reports the progress of one piece of work, such as an epoch. The logger decides how often to draw it.
 class ProgressBar {
  public:
-  void show(const std::string& title, int done, int total, const std::string& status);
+  void show(const std::string& title, int done, int total, const std::string& status) const;
 
  private:
-  Stopwatch since_shown_;
-  bool is_drawn_ = false;
+  Stopwatch since_start_;
 };
 
 }  // namespace yoke

@@ -92,8 +92,13 @@ void add_bench(CLI::App& command) {
   command.footer("Example: yoke bench --cfg yolov7-tiny --img 640 --batch-size 8 --profile");
   set_action(command, [flags] {
     flags->options.profile |= !flags->trace.empty();
-    return flags->ranks.run(flags->device, flags->options.job.sharding,
-                            [&](Device& device, ProcessGroup& group) { return run(*flags, device, group); });
+    return flags->ranks.run(flags->device, [&](Session& session) {
+      ProcessGroup& group = session.group();
+      BatchSharding& sharding = flags->options.job.sharding;
+      sharding = {group.rank(), group.size(), sharding.synchronizes,
+                  [&group](int value) { return group.all_reduce_max(value); }};
+      return run(*flags, session.device(), group);
+    });
   });
 }
 

@@ -16,7 +16,6 @@
 #include "report/pictures.h"
 #include "tasks/detect/anchor_fitting.h"
 #include "tools/yoke/commands.h"
-#include "train/distributed/process_group.h"
 
 namespace yoke {
 namespace {

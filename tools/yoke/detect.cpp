@@ -3,6 +3,7 @@
 #include "infer/detection.h"
 #include "tools/yoke/commands.h"
 #include "tools/yoke/inference_flags.h"
+#include "tools/yoke/terminal.h"
 
 namespace yoke {
 namespace {
@@ -30,11 +31,12 @@ Json frame_entry(const FrameResult& result) {
 
 Json run(DetectFlags& flags, const CLI::App& command) {
   const Stopwatch stopwatch;
-  const auto device = flags.device.open();
+  Session session(flags.device.opener(), terminal_hooks());
+  Device* device = &session.device();
   settle_precision(command, *device, flags.options.predictor);
   const bool keeps_results = command.count("--json") > 0;
   Json images = Json::array();
-  const DetectSummary summary = detect(flags.options, *device, [&](const FrameResult& result) {
+  const DetectSummary summary = detect(flags.options, session, [&](const FrameResult& result) {
     if (keeps_results) images.push_back(frame_entry(result));
   });
   say("{} image{} in {:.2f} s on {}{}{}.{}", summary.frames, summary.frames == 1 ? "" : "s",

@@ -78,43 +78,6 @@ void DeviceFlags::add_to(CLI::App& command) {
       ->check(CLI::Range(1, 4096));
 }
 
-std::vector<int> DeviceFlags::gpus() const {
-  std::vector<int> numbers;
-  if (device == "cpu" || device.empty() || device == "cuda") return numbers;
-  for (const std::string& item : CLI::detail::split(device, ',')) {
-    const std::string number = CLI::detail::trim_copy(item);
-    std::smatch parts;
-    require(number.size() < 20 && std::regex_match(number, parts, std::regex(R"((?:cuda:?)?(\d{1,3}))")),
-            "--device: expected cpu or GPUs' numbers, such as 0 or 0,1,2,3, not '{}'", device);
-    require(std::ranges::count(numbers, std::stoi(parts[1])) == 0,
-            "--device {}: each rank needs a GPU of its own", device);
-    numbers.push_back(std::stoi(parts[1]));
-  }
-  return numbers;
-}
-
-std::unique_ptr<Device> DeviceFlags::open(int local_rank, int core_sharers) const {
-  const int cpu_threads =
-      threads > 0 ? std::min(threads, core_count()) : std::max(1, core_count() / core_sharers);
-  if (device == "cpu") return open_cpu(cpu_threads);
-  const std::vector<int> named = gpus();
-  // A scheduler may show each rank only its own GPU.
-  const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
-  if (visible != nullptr && std::strchr(visible, ',') == nullptr) local_rank = 0;
-  require(named.empty() || local_rank < std::ssize(named),
-          "--device {} names fewer GPUs than this machine has ranks", device);
-  std::unique_ptr<Device> gpu;
-  try {
-    gpu = open_gpu(named.empty() ? local_rank : named[local_rank]);
-  } catch (const std::runtime_error& error) {
-    require(device.empty(), "--device {}: no usable GPU: {}. Use --device cpu", device, error.what());
-    say("Using the CPU, since there is no usable GPU: {}.", error.what());
-    return open_cpu(cpu_threads);
-  }
-  if (autotune) gpu->enable_autotuning();
-  return gpu;
-}
-
 void add_dialect_flag(CLI::App& command, const Dialect*& dialect) {
   command.add_option_function<std::string>(
       "--dialect", [&dialect](const std::string& name) { dialect = &find_dialect(name, "--dialect"); },

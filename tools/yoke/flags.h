@@ -7,6 +7,7 @@
 #include <memory>
 #include <string>
 
+#include "api/device_choice.h"
 #include "infer/run_folder.h"
 #include "train/job.h"
 
@@ -17,17 +18,8 @@ using Json = nlohmann::ordered_json;
 constexpr int max_image_size = 8192;
 constexpr int max_batch_size = 4096;
 
-struct DeviceFlags {
-  std::string device;
-  int threads = 0;
-  bool autotune = false;
-
+struct DeviceFlags : DeviceChoice {
   void add_to(CLI::App& command);
-  /// The GPUs named; empty for the CPU and for the default.
-  std::vector<int> gpus() const;
-  /// By default, the rank's GPU if it is usable and else the CPU, saying why. `core_sharers` divide the
-  /// cores.
-  std::unique_ptr<Device> open(int local_rank = 0, int core_sharers = 1) const;
 };
 
 void add_dialect_flag(CLI::App& command, const Dialect*& dialect);

@@ -2,16 +2,15 @@
 #include <CLI/Formatter.hpp>
 #include <fcntl.h>
 
-#include <csignal>
 #include <cstdio>
 #include <cstring>
 
-#include "engine/io/console.h"
 #include "tools/yoke/commands.h"
+#include "tools/yoke/launcher.h"
+#include "tools/yoke/signals.h"
+#include "tools/yoke/terminal.h"
 
 namespace {
-
-constexpr int bad_input = 2;
 
 /// The first file opened would otherwise take a closed stream's number, and receive its text. Writing to such
 /// a stream still fails, since it is opened only for reading.
@@ -65,23 +64,19 @@ int run(int argc, char** argv) {
 
 int main(int argc, char** argv) {
   reserve_closed_streams();
-  // A reader of the progress lines that goes away must not end a run.
-  std::signal(SIGPIPE, SIG_IGN);
-  // A file that passes a limit is an error with a message, like a full disk.
-  std::signal(SIGXFSZ, SIG_IGN);
+  yoke::ignore_write_signals();
   try {
+    // A rank repeats its launcher's work on the command line, whose messages have been printed already.
+    yoke::SessionContext context(yoke::LaunchedRank::of_this_process() ? yoke::Logger()
+                                                                       : yoke::terminal_logger());
+    const yoke::SessionScope scope(&context);
     const int status = run(argc, argv);
-    if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return status;
-    yoke::say("yoke: cannot write to standard output: {}", std::strerror(errno));
-    return 1;
-  } catch (const std::bad_alloc&) {
-    yoke::say_line("yoke: out of memory");
-    return 1;
-  } catch (const yoke::InputError& error) {
-    yoke::say_line(std::string("yoke: ") + error.what());
-    return bad_input;
+    const bool is_written = std::fflush(stdout) == 0 && std::ferror(stdout) == 0;
+    yoke::ensure(is_written, "cannot write to standard output: {}", std::strerror(errno));
+    return status;
   } catch (const std::exception& error) {
-    yoke::say_line(std::string("yoke: ") + error.what());
-    return 1;
+    const yoke::ExitStatus failure = yoke::ExitStatus::of(error);
+    yoke::print_failure(failure.message);
+    return failure.status;
   }
 }

@@ -1,6 +1,39 @@
 #include "tools/yoke/ranks.h"
 
+#include <unistd.h>
+
+#include <thread>
+
+#include "tools/yoke/launcher.h"
+#include "tools/yoke/terminal.h"
+#include "train/distributed/distributed_group.h"
+
 namespace yoke {
+namespace {
+
+/// Under another launcher, a machine's first rank prints a failure. If that rank is lost, the second does.
+bool speaks_for_machine(const RankInfo& rank_info, const ExitStatus& failure) {
+  const int first_on_machine = rank_info.rank - rank_info.local_rank;
+  return rank_info.local_rank == (failure.lost_rank == first_on_machine ? 1 : 0);
+}
+
+/// Ends the process wherever its other threads are, so that each machine prints one message.
+[[noreturn]] void exit_failed_rank(const ExitStatus& failure, const RankInfo& rank_info,
+                                   const std::optional<LaunchedRank>& launched) {
+  // The alarm ends the process even if writing to standard error blocks.
+  alarm(5);
+  if (launched) {
+    launched->report(failure);
+  } else if (speaks_for_machine(rank_info, failure)) {
+    print_failure(failure.message);
+  }
+  // Closing a socket with unread data resets it, which could cost a peer the message. And a launcher kills
+  // the other ranks when one ends, perhaps before they have printed it.
+  std::this_thread::sleep_for(std::chrono::milliseconds(200));
+  _exit(failure.status);
+}
+
+}  // namespace
 
 void RankFlags::add_to(CLI::App& command) {
   const auto add = [&](const char* names, auto& value, const char* help) {
@@ -23,7 +56,7 @@ void RankFlags::add_to(CLI::App& command) {
   command.add_option("--local_rank,--local-rank")->group("");
 }
 
-int RankFlags::processes(const DeviceFlags& device) const {
+int RankFlags::processes(const DeviceChoice& device) const {
   const auto gpus = static_cast<int>(device.gpus().size());
   require(options.processes == 0 || gpus == 0 || gpus == options.processes,
           "--nproc-per-node {} needs as many GPUs, but --device {} names {}", options.processes,
@@ -31,27 +64,21 @@ int RankFlags::processes(const DeviceFlags& device) const {
   return std::max({options.processes, gpus, 1});
 }
 
-Json RankFlags::run(const DeviceFlags& device_flags, BatchSharding& sharding,
-                    const std::function<Json(Device&, ProcessGroup&)>& work) const {
+Json RankFlags::run(const DeviceChoice& device, const std::function<Json(Session&)>& work) const {
+  const std::optional<LaunchedRank> launched = LaunchedRank::of_this_process();
   RankOptions wanted = options;
-  wanted.processes = processes(device_flags);
-  const std::optional<RankInfo> rank_info = find_rank(wanted);
-  if (!rank_info) return {};
-  ProcessGroup group(*rank_info, options.hang_timeout);
-  sharding = {group.rank(), group.size(), sharding.synchronizes,
-              [&group](int value) { return group.all_reduce_max(value); }};
-  // The device outlives a failure, so that the others hear its cause before they lose their connections.
-  std::unique_ptr<Device> device;
+  wanted.processes = processes(device);
+  const LocalRanks ranks = launched ? LocalRanks{launched->rank_info, 1} : find_local_ranks(wanted);
+  if (ranks.count > 1) {
+    launch_ranks(ranks);
+    return {};
+  }
+  SessionHooks hooks = terminal_hooks();
+  hooks.on_fatal = [&](const ExitStatus& failure) { exit_failed_rank(failure, ranks.first, launched); };
+  Session session(device.opener(), std::move(hooks));
   Json result;
-  group.run([&] {
-    device = device_flags.open(group.local_rank(), group.core_sharers());
-    group.require_same(
-        {{"yoke's version", YOKE_VERSION}, {"--device", device->is_host() ? "a CPU" : "a GPU"}});
-    if (group.size() > 1) group.watch(device->connect(group));
-    result = work(*device, group);
-    device->synchronize();
-  });
-  return group.rank() == 0 ? result : Json();
+  run_as_rank(session, ranks.first, options.hang_timeout, [&] { result = work(session); });
+  return ranks.first.rank == 0 ? result : Json();
 }
 
 }  // namespace yoke

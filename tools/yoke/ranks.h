@@ -1,8 +1,8 @@
+// The flags of the commands that can run as several ranks.
 #pragma once
-// The flags of commands that can run as several ranks.
 
 #include "tools/yoke/flags.h"
-#include "train/distributed/process_group.h"
+#include "train/distributed/rank_info.h"
 
 namespace yoke {
 
@@ -10,12 +10,11 @@ struct RankFlags {
   RankOptions options;
 
   void add_to(CLI::App& command);
-  /// On this machine, as the flags ask.
-  int processes(const DeviceFlags& device) const;
-  /// Starts or joins the ranks, fills in `division`, and calls `work` in each with its connected device.
-  /// Returns rank 0's result in its process, and null in every other.
-  Json run(const DeviceFlags& device, BatchSharding& sharding,
-           const std::function<Json(Device&, ProcessGroup&)>& work) const;
+  /// The number of ranks that the flags ask for on this machine.
+  int processes(const DeviceChoice& device) const;
+  /// Starts or joins the ranks, and calls `work` in each with its session. Returns rank 0's result in rank
+  /// 0's process, and null in every other.
+  Json run(const DeviceChoice& device, const std::function<Json(Session&)>& work) const;
 };
 
 }  // namespace yoke

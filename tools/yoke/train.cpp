@@ -39,9 +39,8 @@ std::optional<StoppedRun> open_stopped_run(TrainFlags& flags) {
   return stopped;
 }
 
-Json run(const TrainOptions& options, const std::optional<StoppedRun>& stopped, Device& device,
-         ProcessGroup& group) {
-  const TrainSummary summary = train(options, device, group, stopped ? &*stopped : nullptr);
+Json run(const TrainOptions& options, const std::optional<StoppedRun>& stopped, Session& session) {
+  const TrainSummary summary = train(options, session, stopped ? &*stopped : nullptr);
   const Score& best = summary.best;
   say("Trained for {}. Best weights: {}", format_duration(summary.seconds),
       (summary.folder / best_weights).string());
@@ -60,8 +59,8 @@ Json run(const TrainOptions& options, const std::optional<StoppedRun>& stopped, 
           {"planned_bytes", summary.planned_bytes}};
 }
 
-Json run_evolution(const TrainFlags& flags, Device& device, ProcessGroup& group) {
-  const EvolutionSummary summary = evolve(flags.options, flags.generations, device, group);
+Json run_evolution(const TrainFlags& flags, Session& session) {
+  const EvolutionSummary summary = evolve(flags.options, flags.generations, session);
   say("mAP50 {:.3f}, mAP50-95 {:.3f}. To train with these settings: --hyp {}", summary.best.ap50,
       summary.best.ap, (summary.folder / "hyp_evolve.yaml").string());
   return {{"save_dir", summary.folder.string()},
@@ -164,11 +163,13 @@ void add_train(CLI::App& command) {
     }
     check_combination(flags->options, flags->generations > 0);
     const std::optional<StoppedRun> stopped = open_stopped_run(*flags);
-    return flags->ranks.run(flags->device, flags->options.job.sharding,
-                            [&](Device& device, ProcessGroup& group) {
-                              return flags->generations > 0 ? run_evolution(*flags, device, group)
-                                                            : run(flags->options, stopped, device, group);
-                            });
+    return flags->ranks.run(flags->device, [&](Session& session) {
+      ProcessGroup& group = session.group();
+      BatchSharding& sharding = flags->options.job.sharding;
+      sharding = {group.rank(), group.size(), sharding.synchronizes,
+                  [&group](int value) { return group.all_reduce_max(value); }};
+      return flags->generations > 0 ? run_evolution(*flags, session) : run(flags->options, stopped, session);
+    });
   });
 }
 

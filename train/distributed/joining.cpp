@@ -19,11 +19,11 @@ namespace yoke {
 namespace {
 
 constexpr size_t max_hello_bytes = 4096;
-constexpr size_t max_strangers = 256;
+constexpr size_t max_applicants = 256;
 constexpr auto loopback = "127.0.0.1";
 constexpr std::string_view wrong_key = "it has another key";
 
-bool is_local(const std::string& address) {
+bool is_loopback(const std::string& address) {
   return address.empty() || address.starts_with("127.") || address == "::1" || address == "localhost";
 }
 
@@ -75,7 +75,7 @@ struct Endpoint {
 Socket listen_at(Endpoint endpoint, const RankInfo& rank_info) {
   // Many machines resolve their own name to a loopback address. Such a name does not tell which interface the
   // other machines will come to.
-  if (!is_local(rank_info.host) && endpoint.storage.ss_family == AF_INET) {
+  if (!is_loopback(rank_info.host) && endpoint.storage.ss_family == AF_INET) {
     in_addr_t& address = reinterpret_cast<sockaddr_in&>(endpoint.storage).sin_addr.s_addr;
     if (ntohl(address) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET) address = INADDR_ANY;
   }
@@ -103,16 +103,16 @@ std::string sign_welcome(const std::string& key, const std::string& challenge, c
   return signature(key, fmt::format("welcome {} {}", challenge, address));
 }
 
-struct Stranger {
+struct Applicant {
   Link link;
   std::string challenge = random_token();
 };
 
 /// Moves the link into `links`, and its challenge into `challenges`, if it says a right hello. Returns
 /// whether that is settled, either way.
-bool admit(Stranger& stranger, const RankInfo& rank_info, const std::string& key, std::vector<Link>& links,
+bool admit(Applicant& applicant, const RankInfo& rank_info, const std::string& key, std::vector<Link>& links,
            std::vector<std::string>& challenges) {
-  Link& link = stranger.link;
+  Link& link = applicant.link;
   link.pump(max_hello_bytes);
   const std::optional<Message> hello = link.take();
   if (!hello) return !link.is_open() || link.held_bytes() >= max_hello_bytes;
@@ -122,7 +122,7 @@ bool admit(Stranger& stranger, const RankInfo& rank_info, const std::string& key
   if (hello->kind != Message::Kind::hello || !(std::istringstream(hello->value) >> rank >> size >> challenge))
     return true;
   std::string refusal;
-  if (hello->key != sign_hello(key, stranger.challenge, hello->value)) {
+  if (hello->key != sign_hello(key, applicant.challenge, hello->value)) {
     refusal = wrong_key;
   } else if (size != rank_info.size) {
     refusal = fmt::format("its job has {} ranks, not {}; check --nnodes and --nproc-per-node", rank_info.size,
@@ -134,7 +134,7 @@ bool admit(Stranger& stranger, const RankInfo& rank_info, const std::string& key
     links[rank] = std::move(link);
     challenges[rank] = challenge;
   } else {
-    link.send({Message::Kind::verdict, "", refusal});
+    link.send({Message::Kind::failure, "", refusal});
   }
   return true;
 }
@@ -144,7 +144,7 @@ Joined welcome_all(const RankInfo& rank_info, const std::string& key, double sec
   const Socket listener = listen_at(endpoint, rank_info);
   Joined joined{std::vector<Link>(rank_info.size), loopback};
   std::vector<std::string> challenges(rank_info.size);
-  std::deque<Stranger> strangers;
+  std::deque<Applicant> applicants;
   bool has_said = false;
   for (const Stopwatch clock;;) {
     std::vector<int> missing;
@@ -157,21 +157,21 @@ Joined welcome_all(const RankInfo& rank_info, const std::string& key, double sec
     if (clock.seconds() > 5 && !std::exchange(has_said, true))
       say("Waiting for rank {}.", fmt::join(missing, ", "));
 
-    std::vector<pollfd> interests{{listener.descriptor, POLLIN, 0}};
-    for (const Stranger& stranger : strangers) interests.push_back(stranger.link.interest());
-    poll(interests.data(), interests.size(), 100);
+    std::vector<pollfd> requests{{listener.descriptor, POLLIN, 0}};
+    for (const Applicant& applicant : applicants) requests.push_back(applicant.link.poll_request());
+    poll(requests.data(), requests.size(), 100);
     Socket accepted(accept4(listener.descriptor, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
     if (accepted.descriptor >= 0) {
-      strangers.push_back({endpoint.adopt(std::move(accepted))});
-      strangers.back().link.send({Message::Kind::challenge, "", strangers.back().challenge});
+      applicants.push_back({endpoint.adopt(std::move(accepted))});
+      applicants.back().link.send({Message::Kind::challenge, "", applicants.back().challenge});
     }
-    if (strangers.size() > max_strangers) strangers.pop_front();
-    std::erase_if(strangers, [&](Stranger& stranger) {
-      return admit(stranger, rank_info, key, joined.links, challenges);
+    if (applicants.size() > max_applicants) applicants.pop_front();
+    std::erase_if(applicants, [&](Applicant& applicant) {
+      return admit(applicant, rank_info, key, joined.links, challenges);
     });
   }
   for (int rank = 1; rank < rank_info.size; ++rank) {
-    if (const std::string address = joined.links[rank].own_address(); !is_local(address))
+    if (const std::string address = joined.links[rank].own_address(); !is_loopback(address))
       joined.address = address;
   }
   for (int rank = 1; rank < rank_info.size; ++rank) {
@@ -201,8 +201,8 @@ Joined ask_to_join(const RankInfo& rank_info, const std::string& key, double sec
     if (clock.seconds() > 5 && rank_info.local_rank == 0 && !std::exchange(has_said, true)) {
       say("Waiting for the other ranks at {}.", endpoint.name);
     }
-    pollfd interest = link.interest();
-    poll(&interest, 1, 20);
+    pollfd request = link.poll_request();
+    poll(&request, 1, 20);
     link.pump(max_hello_bytes);
     const std::optional<Message> answer = link.take();
     if (answer && answer->kind == Message::Kind::challenge) {
@@ -211,10 +211,10 @@ Joined ask_to_join(const RankInfo& rank_info, const std::string& key, double sec
     }
     if (answer && answer->kind == Message::Kind::welcome &&
         answer->key == sign_welcome(key, challenge, answer->value)) {
-      joined.address = is_local(link.own_address()) ? answer->value : link.own_address();
+      joined.address = is_loopback(link.own_address()) ? answer->value : link.own_address();
       return joined;
     }
-    if (answer && answer->kind == Message::Kind::verdict) {
+    if (answer && answer->kind == Message::Kind::failure) {
       refuse("rank 0 at {} turned rank {} away: {}{}", endpoint.name, rank_info.rank, answer->value,
              answer->value == wrong_key
                  ? ". If it belongs to another job, choose another --master-port; if not, " + job_key_advice()

@@ -9,7 +9,7 @@
 namespace yoke {
 namespace {
 
-struct Header {
+struct MessageHeader {
   Message::Kind kind;
   uint32_t key_bytes;
   uint64_t value_bytes;
@@ -22,14 +22,14 @@ Socket::~Socket() {
 }
 
 void Link::send(const Message& message) {
-  const Header header{message.kind, static_cast<uint32_t>(message.key.size()), message.value.size()};
+  const MessageHeader header{message.kind, static_cast<uint32_t>(message.key.size()), message.value.size()};
   outgoing_.append(reinterpret_cast<const char*>(&header), sizeof(header))
       .append(message.key)
       .append(message.value);
   flush();
 }
 
-// A failure to send shows as the end of what is received, after the peer's last words.
+// A failure to send is left for `pump` to find, so that the peer's last messages are still received.
 void Link::flush() {
   while (is_sending()) {
     const ssize_t count =
@@ -57,7 +57,7 @@ void Link::pump(size_t most_held) {
 }
 
 std::optional<Message> Link::take() {
-  Header header{};
+  MessageHeader header{};
   if (incoming_.size() < sizeof(header)) return std::nullopt;
   std::memcpy(&header, incoming_.data(), sizeof(header));
   const size_t value_start = sizeof(header) + header.key_bytes;
@@ -69,7 +69,7 @@ std::optional<Message> Link::take() {
   return message;
 }
 
-pollfd Link::interest() const {
+pollfd Link::poll_request() const {
   return {socket_.descriptor, static_cast<short>(is_sending() ? POLLIN | POLLOUT : POLLIN), 0};
 }
 

@@ -11,12 +11,16 @@ namespace yoke {
 
 struct Message {
   enum class Kind : uint32_t {
+    /// The handshake of joining.cpp. This number is "yoke" in ASCII.
     hello = 0x656B6F79,
     welcome,
-    for_all,
-    for_first,
-    beat,
-    verdict,
+    /// A key and value of the Store.
+    value_for_all,
+    value_for_rank_0,
+    /// The key is the sender's milestone, and the value says whether it has been active.
+    heartbeat,
+    /// The job has failed, or a rank is turned away. The value is the message for the user.
+    failure,
     goodbye,
     challenge
   };
@@ -24,7 +28,7 @@ struct Message {
   std::string key = {}, value = {};
 };
 
-/// Closes a file descriptor.
+/// Owns a file descriptor.
 struct Socket {
   int descriptor = -1;
 
@@ -52,8 +56,9 @@ class Link {
   bool is_open() const { return socket_.descriptor >= 0; }
   bool is_sending() const { return is_open() && sent_ < outgoing_.size(); }
   size_t held_bytes() const { return incoming_.size(); }
-  pollfd interest() const;
-  /// Numeric; empty if the socket is not a network one.
+  /// What to wait for before the next `pump`.
+  pollfd poll_request() const;
+  /// The numeric address of this end; empty if the socket is not a network one.
   std::string own_address() const;
 
  private:

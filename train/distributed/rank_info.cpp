@@ -7,7 +7,6 @@
 
 #include "engine/error.h"
 #include "train/distributed/job_key.h"
-#include "train/distributed/launcher.h"
 
 namespace yoke {
 namespace {
@@ -15,13 +14,13 @@ namespace {
 constexpr int default_port = 29500;
 constexpr int max_ranks = 4096;
 
-std::string variable(const char* name) {
+std::string text_variable(const char* name) {
   const char* value = std::getenv(name);
   return value != nullptr ? value : "";
 }
 
-std::optional<int> number(const char* name) {
-  const std::string text = variable(name);
+std::optional<int> number_variable(const char* name) {
+  const std::string text = text_variable(name);
   if (text.empty()) return std::nullopt;
   int value = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
@@ -58,8 +57,10 @@ std::string first_host(const std::string& list) {
   return host;
 }
 
+/// What torchrun, mpirun or srun has said about this process.
 struct Launched {
-  RankInfo rank_info{.host = variable("MASTER_ADDR"), .port = number("MASTER_PORT").value_or(default_port)};
+  RankInfo rank_info{.host = text_variable("MASTER_ADDR"),
+                     .port = number_variable("MASTER_PORT").value_or(default_port)};
   bool is_one_machine = true, is_alone_on_machine = true;
 };
 
@@ -67,40 +68,44 @@ struct Launched {
 /// machine as a task of a step.
 void read_slurm_step(Launched& launched) {
   RankInfo& rank_info = launched.rank_info;
-  if (!number("MPI_LOCALNRANKS")) launched.is_one_machine = number("SLURM_STEP_NUM_NODES").value_or(1) == 1;
-  if (rank_info.host.empty()) rank_info.host = first_host(variable("SLURM_STEP_NODELIST"));
+  if (!number_variable("MPI_LOCALNRANKS"))
+    launched.is_one_machine = number_variable("SLURM_STEP_NUM_NODES").value_or(1) == 1;
+  if (rank_info.host.empty()) rank_info.host = first_host(text_variable("SLURM_STEP_NODELIST"));
   // Jobs that share a node need ports of their own.
-  if (!number("MASTER_PORT")) rank_info.port = 20000 + number("SLURM_JOB_ID").value_or(0) % 10000;
-  rank_info.job = variable("SLURM_JOB_ID") + "." + variable("SLURM_STEP_ID");
+  if (!number_variable("MASTER_PORT"))
+    rank_info.port = 20000 + number_variable("SLURM_JOB_ID").value_or(0) % 10000;
+  rank_info.job = text_variable("SLURM_JOB_ID") + "." + text_variable("SLURM_STEP_ID");
 }
 
 Launched read_launcher() {
   Launched launched;
   for (const Convention& names : conventions) {
-    const std::optional<int> rank = number(names.rank);
-    const std::optional<int> size = number(names.size);
+    const std::optional<int> rank = number_variable(names.rank);
+    const std::optional<int> size = number_variable(names.size);
     const bool is_slurm = std::string_view(names.rank).starts_with("SLURM");
     const bool is_pmi = std::string_view(names.rank).starts_with("PMI");
     // An interactive shell runs as only one of its step's tasks.
-    const std::optional<int> tasks = number("SLURM_PTY_PORT") ? std::nullopt : number("SLURM_STEP_NUM_TASKS");
+    const std::optional<int> tasks =
+        number_variable("SLURM_PTY_PORT") ? std::nullopt : number_variable("SLURM_STEP_NUM_TASKS");
     if (!rank || !size || (is_slurm && !tasks)) continue;
     // srun --mpi=pmi2 sets these two as well, and its own variables say more.
-    if (is_pmi && size == tasks && number("SLURM_PROCID") && !number(names.local_size)) continue;
+    if (is_pmi && size == tasks && number_variable("SLURM_PROCID") && !number_variable(names.local_size))
+      continue;
     require(*rank < *size && *size <= max_ranks,
             "${} is {} and ${} is {}, but a job has ranks from 0 to at most {}", names.rank, *rank,
             names.size, *size, max_ranks - 1);
     RankInfo& rank_info = launched.rank_info;
     rank_info.rank = *rank;
     rank_info.size = *size;
-    rank_info.local_rank = number(names.local_rank).value_or(0);
-    rank_info.job = variable(names.job);
-    launched.is_one_machine = number(names.local_size).value_or(1) == *size;
+    rank_info.local_rank = number_variable(names.local_rank).value_or(0);
+    rank_info.job = text_variable(names.job);
+    launched.is_one_machine = number_variable(names.local_size).value_or(1) == *size;
     launched.is_alone_on_machine =
-        number(names.local_size).value_or(number(names.local_rank) ? *size : 1) == 1;
-    if (is_slurm) launched.is_alone_on_machine = number("SLURM_STEP_NUM_NODES").value_or(1) == *size;
+        number_variable(names.local_size).value_or(number_variable(names.local_rank) ? *size : 1) == 1;
+    if (is_slurm) launched.is_alone_on_machine = number_variable("SLURM_STEP_NUM_NODES").value_or(1) == *size;
     if ((is_slurm || is_pmi) && tasks) read_slurm_step(launched);
     // torchrun's own store holds the port that it names.
-    if (variable("TORCHELASTIC_USE_AGENT_STORE") == "True") ++rank_info.port;
+    if (text_variable("TORCHELASTIC_USE_AGENT_STORE") == "True") ++rank_info.port;
     break;
   }
   return launched;
@@ -108,7 +113,7 @@ Launched read_launcher() {
 
 }  // namespace
 
-std::optional<RankInfo> find_rank(const RankOptions& options) {
+LocalRanks find_local_ranks(const RankOptions& options) {
   auto [rank_info, is_one_machine, is_alone_on_machine] = read_launcher();
   // A launcher that starts one process on each machine leaves that machine's ranks to it.
   const int processes = is_alone_on_machine ? std::max(options.processes, 1) : 1;
@@ -129,10 +134,9 @@ std::optional<RankInfo> find_rank(const RankOptions& options) {
   }
   require(is_one_machine || !rank_info.host.empty(),
           "a job on several machines needs --master-addr, that of rank 0");
-  if (processes == 1) return rank_info;
   rank_info.rank *= processes;
   rank_info.size *= processes;
-  return launch_ranks(rank_info, processes);
+  return {rank_info, processes};
 }
 
 }  // namespace yoke

@@ -5,12 +5,6 @@
 
 namespace yoke {
 
-/// Why a job ended, and the exit status for it.
-struct ExitStatus {
-  int status = 1;
-  std::string message;
-};
-
 /// One process's place in a job.
 struct RankInfo {
   int rank = 0, size = 1;
@@ -21,13 +15,12 @@ struct RankInfo {
   int port = 0;
   /// What the launcher calls the job, which is part of its key.
   std::string job = {};
-  /// Where a verdict is written for yoke's own launcher to print; negative under any other.
-  int status_pipe = -1;
 };
 
-/// On one machine.
+/// The most ranks on one machine.
 constexpr int max_processes = 256;
 
+/// What the flags say about a job.
 struct RankOptions {
   /// On each machine; zero leaves that to a launcher, if there is one.
   int processes = 0;
@@ -37,9 +30,14 @@ struct RankOptions {
   double hang_timeout = 120;
 };
 
-/// This process's seat: that given by torchrun, mpirun or srun, or else the only one. If `options` asks for
-/// several processes, this one starts them, and each returns its seat. It then returns nothing once all have
-/// succeeded, or throws the first failure after ending the rest.
-std::optional<RankInfo> find_rank(const RankOptions& options);
+/// The consecutive ranks that a process stands for. If there are several, it must start a process for each.
+struct LocalRanks {
+  RankInfo first;
+  int count = 1;
+};
+
+/// Combines `options` with the environment variables of torchrun, mpirun or srun. Without any of those, the
+/// job has one rank.
+LocalRanks find_local_ranks(const RankOptions& options);
 
 }  // namespace yoke
