@@ -21,6 +21,9 @@ struct Augmentation {
   /// The share of mosaics with nine images instead of four.
   double mosaic_of_9 = 0;
 
+  /// Whether a sample's labels have polygons as well as boxes. Cutting those to the frame takes time.
+  bool keeps_polygons = true;
+
   static constexpr int most_pasted = 20;
 
   /// The most images that one sample is made of, apart from pasted objects.

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "data/read/labels.h"
+#include "data/instances.h"
 #include "engine/batch_shape.h"
 
 namespace yoke {
@@ -19,8 +19,8 @@ struct Batch {
   BatchShape shape{};
   /// RGB, in NHWC.
   std::vector<uint8_t> pixels;
-  /// For each image.
-  std::vector<std::vector<Label>> labels;
+  /// For each image, in fractions of it.
+  std::vector<Instances> labels;
 };
 
 }  // namespace yoke

@@ -297,6 +297,19 @@ class Scan {
 
 }  // namespace
 
+Instances labels_of(const Example& example) {
+  Instances objects = Instances::of(example.labels);
+  objects.polygons = example.polygons;
+  objects.difficult = example.is_difficult;
+  return objects;
+}
+
+Instances ground_truth_of(const Example& example) {
+  Instances objects = labels_of(example);
+  objects.transform([&](double x, double y) { return Position{x * example.width, y * example.height}; });
+  return objects;
+}
+
 Split scan_split(const DatasetFile& dataset, const std::string& split, const ThreadPool& threads,
                  std::vector<std::string>& warnings) {
   Scan scan(dataset, split, threads);

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "data/dataset_file.h"
+#include "data/instances.h"
 #include "data/read/image_facts.h"
 #include "data/read/label_frame.h"
 #include "data/read/labels.h"
@@ -30,6 +31,11 @@ struct Example {
   /// Its place among the split's `coco_files` and among that file's images, or -1.
   int coco_file = -1, coco_image = -1;
 };
+
+/// The example's objects, in fractions of its image.
+Instances labels_of(const Example& example);
+/// The same in the image's own pixels, which is what metrics compare predictions with.
+Instances ground_truth_of(const Example& example);
 
 struct Split : std::vector<Example> {
   using std::vector<Example>::vector;

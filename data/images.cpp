@@ -57,6 +57,10 @@ cv::Size ImageStore::stored_size(int index, bool halved) const {
   return halved ? cv::Size((size.width + 1) / 2, (size.height + 1) / 2) : size;
 }
 
+Letterbox ImageStore::letterbox(int index, cv::Size input) const {
+  return {{examples_[index].width, examples_[index].height}, stored_size(index), input};
+}
+
 // Validation keeps to the pixels that other trainers score on. A large image that is averaged down in two
 // steps gives nearly the same ones.
 cv::Size ImageStore::least_size(const Example& example, cv::Size whole) const {

@@ -8,14 +8,12 @@
 #include <vector>
 
 #include "data/dataset.h"
+#include "data/letterbox.h"
 #include "data/read/image_file.h"
 
 namespace yoke {
 
 class SharedMemory;
-
-/// What fills the parts of a sample that no image covers.
-constexpr int padding_grey = 114;
 
 /// The size of an image whose longer side is scaled to `side`.
 cv::Size fitted_size(const Example& example, int side);
@@ -50,6 +48,8 @@ class ImageStore {
   const Split& examples() const { return examples_; }
   int side() const { return side_; }
   cv::Size stored_size(int index, bool halved = false) const;
+  /// Where the image lies in an input of this size, if the store is for validation.
+  Letterbox letterbox(int index, cv::Size input) const;
   /// At least `needed`, which is in fractions of the image. If the file can no longer be read, it warns once
   /// and throws ImageLost from then on, or DatasetLost.
   ImagePatch patch(int index, bool halved = false, const cv::Rect2d& needed = {0, 0, 1, 1}) const;

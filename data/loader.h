@@ -14,7 +14,7 @@ namespace yoke {
 class Loader {
  public:
   /// Fills the image and returns its labels.
-  using Render = std::function<std::vector<Label>(int example, cv::Mat& image)>;
+  using Render = std::function<Instances(int example, cv::Mat& image)>;
 
   /// Takes all its memory now: a batch of up to `batch_bytes` for use, and `prefetch` more to render into.
   Loader(const ThreadPool& workers, size_t batch_bytes, int prefetch = 1);

@@ -30,10 +30,12 @@ Label random_label(Random& random, int classes) {
 
 Batch random_batch(const BatchShape& shape, int classes, int boxes, uint64_t seed) {
   Random random(seed, "random batch");
-  Batch batch{shape, std::vector<uint8_t>(shape.bytes()), std::vector<std::vector<Label>>(shape.images)};
+  Batch batch{shape, std::vector<uint8_t>(shape.bytes()), {}};
   for (uint8_t& byte : batch.pixels) byte = static_cast<uint8_t>(random.bits());
-  for (std::vector<Label>& labels : batch.labels) {
-    for (int i = 0; i < boxes; ++i) labels.push_back(random_label(random, classes));
+  for (int image = 0; image < shape.images; ++image) {
+    std::vector<Label> labels(boxes);
+    for (Label& label : labels) label = random_label(random, classes);
+    batch.labels.push_back(Instances::of(labels));
   }
   return batch;
 }

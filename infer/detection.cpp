@@ -4,12 +4,12 @@
 
 #include <algorithm>
 #include <future>
+#include <map>
 
 #include "data/dataset_file.h"
 #include "engine/io/console.h"
 #include "infer/frames.h"
 #include "infer/memory.h"
-#include "infer/result_files.h"
 
 namespace yoke {
 namespace {
@@ -17,9 +17,9 @@ namespace {
 using Frames = std::vector<Frame>;
 
 /// Such as "2 person, 1 bus".
-std::string describe(const std::vector<Detection>& detections, const std::vector<std::string>& names) {
+std::string count_by_class(const Instances& detections, const std::vector<std::string>& names) {
   std::map<int, int> counts;
-  for (const Detection& detection : detections) ++counts[detection.class_id];
+  for (const int id : detections.classes) ++counts[id];
   std::string text;
   for (const auto& [id, count] : counts)
     text += fmt::format("{}{} {}", text.empty() ? "" : ", ", count, names[id]);
@@ -40,7 +40,8 @@ struct Finisher {
   const Predictor& predictor;
   const std::function<void(const FrameResult&)>& use;
   const std::vector<std::string>& names;
-  std::optional<ResultFiles>& files;
+  FrameWriter* writer;
+  int video_stride;
   DetectSummary summary = {};
   Stopwatch since_said = {};
 
@@ -56,21 +57,20 @@ struct Finisher {
     }
     ++summary.frames;
     use({source, frame.number, frame.detections, names});
-    if (!frame.video) return say("{}: {}", source.name(), describe(frame.detections, names));
+    if (!frame.video) return say("{}: {}", source.name(), count_by_class(frame.detections, names));
     if (frame.number == 1 || since_said.seconds() > 1) {
-      say("{}, frame {}: {}", source.name(), frame.number, describe(frame.detections, names));
+      say("{}, frame {}: {}", source.name(), frame.number, count_by_class(frame.detections, names));
       since_said = {};
     }
-    if (files) files->add_to_video(frame);
+    if (writer != nullptr) writer->add_to_video(frame, video_stride);
   }
 
   void finish(Frames& frames, const ThreadPool& workers) {
     workers.run(std::ssize(frames), [&](int64_t index, int /*thread*/) {
       Frame& frame = frames[index];
       if (!frame.fault.empty()) return;
-      frame.detections = frame.candidates.suppress(predictor.nms());
-      frame.place_detections();
-      if (files) files->save(frame);
+      frame.detections = predictor.postprocess(frame.candidates, frame.letterbox);
+      if (writer != nullptr) writer->save(frame);
     });
     for (const Frame& frame : frames) report(frame);
   }
@@ -91,7 +91,7 @@ void run_frames(FrameReader& reader, Predictor& predictor, Finisher& finisher, i
     for (Frame& frame : frames) {
       const BatchShape shape{1, frame.input.rows, frame.input.cols};
       if (frame.fault.empty())
-        frame.candidates = std::move(predictor.predict(shape, {frame.input.data, shape.bytes()})[0]);
+        frame.candidates = std::move(predictor.run(shape, {frame.input.data, shape.bytes()})[0]);
     }
     if (finishing.valid()) finishing.get();
     finishing =
@@ -105,35 +105,28 @@ void run_frames(FrameReader& reader, Predictor& predictor, Finisher& finisher, i
 }  // namespace
 
 DetectSummary detect(const DetectOptions& options, Session& session,
-                     const std::function<void(const FrameResult&)>& use) {
+                     const std::function<void(const FrameResult&)>& use, FrameWriter* writer) {
   // The work is already parallel by frame.
   cv::setNumThreads(0);
   const std::vector<Source> sources = find_sources(options.sources);
   Predictor predictor(options.predictor, session.device());
   const std::vector<std::string> names = class_names(options, predictor);
-  const auto [width, height] =
-      options.image_size.value_or(ImageSize{predictor.image_size(), predictor.image_size()});
-  const int rows = predictor.usable_size(height);
-  const bool keeps_images = !options.skips_pictures || options.saves_crops;
-  const BatchShape input{1, rows, width == height ? rows : predictor.usable_size(width)};
-  FrameReader reader(sources, {{input.width, input.height},
-                               predictor.size_step(),
-                               options.video_stride,
-                               predictor.pixel_range(),
-                               keeps_images});
+  const cv::Size limit = predictor.input_limit(options.image_size);
+  FrameReader reader(sources, {.limit = limit,
+                               .size_step = predictor.size_step(),
+                               .video_stride = options.video_stride,
+                               .pixel_range = predictor.pixel_range(),
+                               .keeps_images = writer != nullptr && writer->needs_images()});
   const ThreadPool workers(std::max(options.workers, 1));
   int most_frames = 3 * workers.size();
-  if (predictor.limits_host()) most_frames = frames_that_fit(options, sources, input, most_frames, predictor);
-  std::optional<ResultFiles> files;
-  if (keeps_images || options.saves_labels) files.emplace(options, sources, names);
-  Finisher finisher{predictor, use, names, files};
+  if (predictor.limits_host())
+    most_frames = frames_that_fit(sources, {1, limit.height, limit.width}, writer, most_frames, predictor);
+  if (writer != nullptr) writer->start(sources, predictor.task(), names);
+  Finisher finisher{predictor, use, names, writer, options.video_stride};
 
   session.begin_stoppable_work();
   run_frames(reader, predictor, finisher, most_frames, workers, session);
-  if (files) {
-    files->finish_video();
-    finisher.summary.folder = files->folder();
-  }
+  if (writer != nullptr) finisher.summary.folder = writer->finish();
   require(finisher.summary.frames > 0 || session.stop_requested(), "--source: {} could not be read",
           sources.size() == 1 ? sources[0].name() : "every one of its files");
   // A stream has no other end.

@@ -1,12 +1,13 @@
+// Predicts on files, videos and streams, as `yoke detect` does.
 #pragma once
 
 #include "engine/session.h"
 #include "infer/predictor.h"
-#include "infer/run_folder.h"
 #include "infer/sources.h"
-#include "report/box_style.h"
 
 namespace yoke {
+
+struct Frame;
 
 struct DetectOptions {
   PredictorOptions predictor{{}, detect_defaults};
@@ -18,9 +19,6 @@ struct DetectOptions {
   /// Every so many frames of a video are used.
   int video_stride = 1;
   int workers = 8;
-  RunLocation location{"runs/detect"};
-  bool skips_pictures = false, saves_labels = false, saves_scores = false, saves_crops = false;
-  BoxStyle style;
 };
 
 struct FrameResult {
@@ -28,7 +26,7 @@ struct FrameResult {
   /// From 1 in a video, and 0 for an image.
   int64_t frame;
   /// In the image's own pixels.
-  const std::vector<Detection>& detections;
+  const Instances& detections;
   const std::vector<std::string>& names;
 };
 
@@ -42,9 +40,30 @@ struct DetectSummary {
   std::vector<std::pair<std::string, int64_t>> cut_off = {};
 };
 
+/// Saves what `detect` finds. report/result_files.h has the one that `yoke detect` uses.
+class FrameWriter {
+ public:
+  virtual ~FrameWriter() = default;
+
+  /// Whether frames must keep their images until they are saved.
+  virtual bool needs_images() const = 0;
+  /// What drawing holds, beside the frames. Zero if nothing is drawn.
+  virtual size_t drawing_bytes() const = 0;
+
+  /// Called before the first frame. The arguments last until `finish`.
+  virtual void start(const std::vector<Source>& sources, const Task& task,
+                     const std::vector<std::string>& names) = 0;
+  /// May draw on the frame's image. Several threads call it at once.
+  virtual void save(Frame& frame) const = 0;
+  /// Called after `save` with the frames of a video, in order.
+  virtual void add_to_video(const Frame& frame, int video_stride) = 0;
+  /// Returns the folder of the results.
+  virtual fs::path finish() = 0;
+};
+
 /// Calls `use` for each image and frame, in order. An interrupt ends it early, with its files whole. Refuses
 /// sources of which none can be read.
 DetectSummary detect(const DetectOptions& options, Session& session,
-                     const std::function<void(const FrameResult&)>& use);
+                     const std::function<void(const FrameResult&)>& use, FrameWriter* writer = nullptr);
 
 }  // namespace yoke

@@ -1,24 +1,16 @@
 #include "infer/frames.h"
 
-#include <opencv2/imgproc.hpp>
-
 #include <algorithm>
 #include <cmath>
 #include <cstdlib>
 
-#include "data/augment/samples.h"
-#include "data/images.h"
+#include "data/read/image_file.h"
 #include "engine/backends.h"
-#include "engine/portable.h"
+#include "engine/error.h"
 #include "infer/containers.h"
 
 namespace yoke {
 namespace {
-
-double scale_between(cv::Size image, cv::Size frame) {
-  return std::min(static_cast<double>(frame.width) / image.width,
-                  static_cast<double>(frame.height) / image.height);
-}
 
 /// At the end of a file. Many formats only estimate their number of frames, so a few may be missing.
 void require_whole(const Source& source, const Video& video) {
@@ -46,36 +38,16 @@ std::shared_ptr<Video> open_video(const Source& source) {
   return video;
 }
 
-// As upstream does it, which is within half a pixel of where the image really lies.
-void Frame::place_detections() {
-  const auto scale = static_cast<float>(scale_between(size, input.size()));
-  const auto back = [scale](float at, int from, int to) {
-    return std::clamp((at - (from - to * scale) / 2) / scale, 0.0F, static_cast<float>(to));
-  };
-  for (Detection& detection : detections) {
-    const Corners box = detection.box;
-    detection.box = {back(box.left, input.cols, size.width), back(box.top, input.rows, size.height),
-                     back(box.right, input.cols, size.width), back(box.bottom, input.rows, size.height)};
-  }
-}
-
 FrameReader::FrameReader(const std::vector<Source>& sources, const Settings& settings)
     : sources_(sources), settings_(settings) {
   // FFmpeg's own messages quote addresses, and parts of their passwords. -8 is its AV_LOG_QUIET.
   if (!std::ranges::all_of(sources, &Source::is_file)) setenv("OPENCV_FFMPEG_LOGLEVEL", "-8", 0);
 }
 
-cv::Mat FrameReader::letterboxed(const cv::Mat& image) const {
-  const double scale = scale_between(image.size(), settings_.limit);
-  const cv::Size size(std::max(1, cvRound(image.cols * scale)), std::max(1, cvRound(image.rows * scale)));
-  cv::Mat input(static_cast<int>(round_up(size.height, settings_.size_step)),
-                static_cast<int>(round_up(size.width, settings_.size_step)), CV_8UC3,
-                cv::Scalar::all(padding_grey));
-  cv::Mat inside = input(centred(size, input.size()));
-  cv::Mat scaled = image;
-  if (size != image.size()) cv::resize(image, scaled, size);
-  cv::cvtColor(scaled, inside, cv::COLOR_BGR2RGB);
-  return input;
+void FrameReader::letterbox(Frame& frame) const {
+  frame.letterbox = Letterbox::fit(frame.image.size(), settings_.limit, settings_.size_step);
+  frame.input.create(frame.letterbox.input_size(), CV_8UC3);
+  frame.letterbox.render(frame.image, ChannelOrder::bgr, frame.input);
 }
 
 void FrameReader::add_video_frame(std::vector<Frame>& frames) {
@@ -110,8 +82,7 @@ std::vector<Frame> FrameReader::next(int count, const ThreadPool& workers) {
     try {
       if (frame.source->kind == Source::Kind::image)
         frame.image = read_image(frame.source->path, settings_.pixel_range);
-      frame.size = frame.image.size();
-      if (!frame.image.empty()) frame.input = letterboxed(frame.image);
+      if (!frame.image.empty()) letterbox(frame);
       if (!settings_.keeps_images) frame.image.release();
     } catch (const InputError& error) {
       frame.fault = error.what();

@@ -1,12 +1,14 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 
+#include "data/letterbox.h"
 #include "data/read/image_facts.h"
 #include "engine/threads.h"
-#include "infer/predictor.h"
 #include "infer/sources.h"
 #include "infer/video.h"
+#include "tasks/nms.h"
 
 namespace yoke {
 
@@ -19,15 +21,14 @@ struct Frame {
   int64_t number = 0;
   /// Why it could not be read, if so.
   std::string fault = {};
-  /// As read, in BGR, if the reader keeps it, and as the network takes it, in RGB.
-  cv::Mat image = {}, input = {};
-  /// As read.
-  cv::Size size = {};
+  /// As read, in BGR. It is empty unless the reader keeps images.
+  cv::Mat image = {};
+  Letterbox letterbox = {};
+  /// As the network takes it.
+  cv::Mat input = {};
   Candidates candidates = {};
-  std::vector<Detection> detections = {};
-
-  /// Moves the detections from the input's pixels to the image's.
-  void place_detections();
+  /// In the image's own pixels.
+  Instances detections = {};
 };
 
 /// Refuses one that cannot be opened.
@@ -52,7 +53,7 @@ class FrameReader {
  private:
   /// Adds nothing at the end of a video that is whole.
   void add_video_frame(std::vector<Frame>& frames);
-  cv::Mat letterboxed(const cv::Mat& image) const;
+  void letterbox(Frame& frame) const;
 
   const std::vector<Source>& sources_;
   Settings settings_;

@@ -4,7 +4,6 @@
 
 #include "data/read/image_file.h"
 #include "infer/frames.h"
-#include "report/reporter.h"
 
 namespace yoke {
 namespace {
@@ -31,15 +30,16 @@ SourceBytes video_bytes(const Source& source) {
 
 }  // namespace
 
-int frames_that_fit(const DetectOptions& options, const std::vector<Source>& sources, const BatchShape& input,
+int frames_that_fit(const std::vector<Source>& sources, const BatchShape& input, const FrameWriter* writer,
                     int most, Predictor& predictor) {
+  const bool saves_images = writer != nullptr && writer->needs_images();
+  const size_t drawing_bytes = writer != nullptr ? writer->drawing_bytes() : 0;
   SourceBytes largest;
   const Source* culprit = &sources.front();
   for (const Source& source : sources) {
     try {
-      const SourceBytes bytes = source.kind == Source::Kind::image
-                                    ? image_bytes(source, !options.skips_pictures || options.saves_crops)
-                                    : video_bytes(source);
+      const SourceBytes bytes =
+          source.kind == Source::Kind::image ? image_bytes(source, saves_images) : video_bytes(source);
       if (bytes.each_frame > largest.each_frame) culprit = &source;
       largest = {std::max(largest.each_frame, bytes.each_frame), std::max(largest.codecs, bytes.codecs)};
     } catch (const InputError&) {
@@ -48,12 +48,12 @@ int frames_that_fit(const DetectOptions& options, const std::vector<Source>& sou
     }
   }
   const size_t each = largest.each_frame + 2 * input.bytes() + Candidates::memory_needed;
-  const size_t fixed = largest.codecs + (options.skips_pictures ? 0 : Reporter::memory_needed);
+  const size_t fixed = largest.codecs + drawing_bytes;
   const size_t room = predictor.host_room(input);
   require(fixed + each <= room,
           "{} needs {} beside the program and the network, and {} is left; raise --memory-limit{}",
           culprit->name(), format_bytes(fixed + each), format_bytes(room),
-          options.skips_pictures ? "" : ", or add --nosave");
+          drawing_bytes == 0 ? "" : ", or add --nosave");
   const size_t frames = std::min<size_t>(most, (room - fixed) / each);
   predictor.set_aside(fixed + frames * each);
   return static_cast<int>(frames);

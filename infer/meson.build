@@ -2,13 +2,14 @@ infer_sources = files(
   'class_names.cpp',
   'containers.cpp',
   'detection.cpp',
+  'evaluator.cpp',
   'frames.cpp',
   'label_files.cpp',
   'memory.cpp',
   'predictor.cpp',
-  'result_files.cpp',
   'run_folder.cpp',
   'scoring.cpp',
+  'scoring_files.cpp',
   'sources.cpp',
 )
 

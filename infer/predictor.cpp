@@ -6,7 +6,6 @@
 #include <array>
 #include <cmath>
 
-#include "data/images.h"
 #include "engine/host_memory.h"
 #include "engine/io/console.h"
 #include "graph/fusing.h"
@@ -21,7 +20,9 @@ struct Predictor::Network {
   Checkpoint checkpoint;
   Model model;
   Bindings state = {};
-  /// The number that each of its classes is reported under, or -1.
+  /// The number of each of its classes in the ensemble.
+  std::vector<int> ensemble_ids = {};
+  /// The number that each is reported under, or -1.
   std::vector<int> ids = {};
   std::map<BatchShape, const Program*> programs = {};
 
@@ -73,10 +74,10 @@ struct Predictor::View {
   }
 
   /// A row's box in the image, which is `width` wide.
-  Corners box_of(std::span<const float> row, int width) const {
+  FloatBox box_of(std::span<const float> row, int width) const {
     const auto back = [&](int column) { return row[column] / static_cast<float>(scale); };
-    return Corners::around(mirrored ? static_cast<float>(width) - back(0) : back(0), back(1), back(2),
-                           back(3));
+    return FloatBox::around(mirrored ? static_cast<float>(width) - back(0) : back(0), back(1), back(2),
+                            back(3));
   }
 };
 
@@ -117,17 +118,30 @@ Predictor::Predictor(PredictorOptions options, Device& device)
     network.checkpoint.state.clear();
   }
   require_exact_models(checkpoints, options_.model);
-  options_.nms.one_class_scores_objectness = networks_.at(0)->model.dialect().one_class_scores_objectness;
   arena_limit_ = budget.limit - std::min(fixed, budget.limit);
-  for (const int id : options_.nms.classes)
-    require(id < std::ssize(names_), "--classes: the weights have classes 0 to {}, and not {}",
+  set_nms(options_.nms);
+}
+
+void Predictor::set_nms(NmsSettings nms) {
+  for (const int id : nms.classes) {
+    require(id >= 0 && id < std::ssize(names_), "--classes: the weights have classes 0 to {}, and not {}",
             names_.size() - 1, id);
+  }
+  // On a GPU, the confidence threshold is part of each program.
+  if (!device().is_host() && nms.confidence != options_.nms.confidence) drop_programs();
+  options_.nms = std::move(nms);
+  options_.nms.one_class_scores_objectness = networks_.at(0)->model.dialect().one_class_scores_objectness;
+  for (const auto& network : networks_) network->ids = network->ensemble_ids;
   renumber(kept_ids(static_cast<int>(names_.size()), options_.nms));
 }
 
 void Predictor::join_ensemble(Network& network, const fs::path& path) {
   const std::vector<std::string>& own = network.checkpoint.names;
   const std::string first = options_.weights[0];
+  const Task& task = task_of(network.model);
+  require(task_ == nullptr || task_ == &task, "--weights: {} and {} are for different tasks", path.string(),
+          first);
+  task_ = &task;
   const ClassMatch match(own, names_);
   require(names_.empty() || !match.is_empty(), "--weights: {} has none of the classes of {}", path.string(),
           first);
@@ -136,10 +150,10 @@ void Predictor::join_ensemble(Network& network, const fs::path& path) {
       "--weights: {} and {} were trained on different ranges of 16-bit values, so they cannot share images",
       path.string(), first);
   if (!match.renaming.empty()) say("Warning: {} and {}: {}", path.string(), first, match.renaming);
-  network.ids = match.ids;
+  network.ensemble_ids = match.ids;
   for (size_t id = 0; id < own.size(); ++id) {
-    if (network.ids[id] >= 0) continue;
-    network.ids[id] = static_cast<int>(names_.size());
+    if (network.ensemble_ids[id] >= 0) continue;
+    network.ensemble_ids[id] = static_cast<int>(names_.size());
     names_.push_back(own[id]);
   }
 }
@@ -170,6 +184,14 @@ int Predictor::size_step() const {
 
 int Predictor::usable_size(int size) const {
   return yoke::usable_size(size, coarsest().model);
+}
+
+cv::Size Predictor::input_limit(std::optional<ImageSize> wanted) const {
+  const auto [width, height] = wanted.value_or(ImageSize{image_size(), image_size()});
+  require(width > 0 && height > 0, "the image size must be positive, and is {}x{}", width, height);
+  const int usable_height = usable_size(height);
+  // A square is rounded once, so that the user is told once.
+  return {width == height ? usable_height : usable_size(width), usable_height};
 }
 
 Plan Predictor::plan_for(const Network& network, const BatchShape& shape, size_t room) const {
@@ -204,6 +226,11 @@ size_t Predictor::host_room(const BatchShape& largest) {
   for (const auto& network : networks_)
     arena = std::max(arena, plan_for(*network, largest, arena_limit_).arena_bytes);
   return arena_limit_ - arena;
+}
+
+void Predictor::drop_programs() {
+  for (const auto& network : networks_) network->programs.clear();
+  executor_.clear();
 }
 
 const Program* Predictor::program(Network& network, const BatchShape& shape) {
@@ -269,7 +296,7 @@ void Predictor::add_view(Network& network, const View& view, const BatchShape& s
   }
 }
 
-std::vector<Candidates> Predictor::predict(const BatchShape& shape, std::span<const uint8_t> pixels) {
+std::vector<Candidates> Predictor::run(const BatchShape& shape, std::span<const uint8_t> pixels) {
   static const std::vector<View> plain{{}};
   static const std::vector<View> augmented{{.drops_last_level = true},
                                            {.scale = 0.83, .mirrored = true},
@@ -288,9 +315,45 @@ std::vector<Candidates> Predictor::predict(const BatchShape& shape, std::span<co
     if (!may_have_run_short(device()) || executor_.arena_bytes() == 0) throw;
     arena_limit_ = executor_.arena_bytes() / 2;
     say("Planning again with less memory, since {} ran short.", device().name());
-    for (const auto& network : networks_) network->programs.clear();
-    executor_.clear();
-    return predict(shape, pixels);
+    drop_programs();
+    return run(shape, pixels);
+  }
+  return results;
+}
+
+Instances Predictor::postprocess(const Candidates& candidates, const Letterbox& letterbox) const {
+  Instances objects = task_->postprocess(candidates, options_.nms);
+  letterbox.to_image(objects);
+  return objects;
+}
+
+std::vector<Instances> Predictor::predict(std::span<const cv::Mat> images, std::optional<ImageSize> size,
+                                          ChannelOrder order) {
+  const cv::Size limit = input_limit(size);
+  std::vector<Letterbox> letterboxes;
+  for (const cv::Mat& image : images) {
+    require(!image.empty() && image.dims == 2 && image.type() == CV_8UC3,
+            "image {} must have at least one pixel, and three channels of 8 bits", letterboxes.size());
+    letterboxes.push_back(Letterbox::fit(image.size(), limit, size_step()));
+  }
+  // One image at a time keeps its maps in a CPU's cache. A GPU needs several to be busy.
+  const size_t most_in_batch = device().is_host() ? 1 : 32;
+  std::vector<Instances> results;
+  while (results.size() < images.size()) {
+    const size_t first = results.size();
+    const cv::Size input = letterboxes[first].input_size();
+    size_t end = first + 1;
+    while (end < std::min(images.size(), first + most_in_batch) && letterboxes[end].input_size() == input)
+      ++end;
+
+    const BatchShape shape{static_cast<int>(end - first), input.height, input.width};
+    const cv::Mat batch(shape.images * shape.height, shape.width, CV_8UC3);
+    for (int i = 0; i < shape.images; ++i) {
+      cv::Mat pixels = batch.rowRange(i * shape.height, (i + 1) * shape.height);
+      letterboxes[first + i].render(images[first + i], order, pixels);
+    }
+    for (const Candidates& candidates : run(shape, {batch.data, shape.bytes()}))
+      results.push_back(postprocess(candidates, letterboxes[results.size()]));
   }
   return results;
 }

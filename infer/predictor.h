@@ -1,11 +1,17 @@
+// Runs trained weights on images.
+//
+//   Predictor predictor({.weights = {"best.safetensors"}, .nms = detect_defaults}, device);
+//   const std::vector<cv::Mat> photos{read_image("street.jpg")};
+//   const Instances found = predictor.predict(photos)[0];
 #pragma once
 
 #include <memory>
 #include <optional>
 
+#include "data/letterbox.h"
 #include "data/read/image_facts.h"
 #include "graph/weights/checkpoint.h"
-#include "tasks/nms.h"
+#include "tasks/task.h"
 
 namespace yoke {
 
@@ -33,7 +39,10 @@ class Predictor {
   const std::vector<std::string>& names() const { return names_; }
   /// From now on each class is reported under its number in `ids`, or dropped if that is -1.
   void renumber(std::span<const int> ids);
+  const Task& task() const { return *task_; }
   const NmsSettings& nms() const { return options_.nms; }
+  /// For the calls that follow. Its `classes` replace any renumbering.
+  void set_nms(NmsSettings nms);
   /// How the weights expect 16-bit images to be read.
   const std::optional<PixelRange>& pixel_range() const;
   /// The side that the weights were validated at.
@@ -50,8 +59,20 @@ class Predictor {
   /// Keeps that much of the room from the arenas of whole batches.
   void set_aside(size_t bytes) { arena_limit_ -= std::min(bytes, arena_limit_); }
 
-  /// For each image of `pixels`, which are RGB in NHWC. The boxes are in its pixels.
-  std::vector<Candidates> predict(const BatchShape& shape, std::span<const uint8_t> pixels);
+  /// The size that images are fitted into: `wanted` with usable sides, or else that of validation.
+  cv::Size input_limit(std::optional<ImageSize> wanted) const;
+
+  /// The objects in each image, in its own pixels. The images have three bytes a pixel, and may be of any
+  /// sizes; each is letterboxed into `input_limit(size)`.
+  std::vector<Instances> predict(std::span<const cv::Mat> images, std::optional<ImageSize> size = {},
+                                 ChannelOrder order = ChannelOrder::bgr);
+
+  // The two halves of `predict`, for callers that letterbox and postprocess on other threads.
+
+  /// Runs the network on `pixels`, which are RGB in NHWC, and returns each image's candidates.
+  std::vector<Candidates> run(const BatchShape& shape, std::span<const uint8_t> pixels);
+  /// Threads may call it at once, and while the network runs.
+  Instances postprocess(const Candidates& candidates, const Letterbox& letterbox) const;
 
  private:
   struct Network;
@@ -61,6 +82,7 @@ class Predictor {
   const Network& coarsest() const;
   /// Refuses a single image that does not fit `room`.
   Plan plan_for(const Network& network, const BatchShape& shape, size_t room) const;
+  void drop_programs();
   /// Null if it does not fit the budget.
   const Program* program(Network& network, const BatchShape& shape);
   void add_view(Network& network, const View& view, const BatchShape& shape, std::span<const uint8_t> pixels,
@@ -69,6 +91,7 @@ class Predictor {
   PredictorOptions options_;
   std::vector<std::unique_ptr<Network>> networks_;
   std::vector<std::string> names_;
+  const Task* task_ = nullptr;
   Executor executor_;
   /// What the budget leaves for the arena.
   size_t arena_limit_;

@@ -3,7 +3,7 @@
 #include "infer/predictor.h"
 #include "infer/run_folder.h"
 #include "tasks/detect/coco_metrics.h"
-#include "tasks/detect/review.h"
+#include "tasks/eval_result.h"
 
 namespace yoke {
 
@@ -38,8 +38,19 @@ struct ScoringSummary {
   fs::path folder = {};
 };
 
+/// What the caller adds to the folder of results. report/scoring_report.h makes one.
+struct ScoringReport {
+  /// The files that it may write. Scoring does not start if one of them belongs to somebody else.
+  std::vector<std::string> file_names = {};
+  /// What a thread holds while it draws, beside the image that it has decoded. Zero if nothing is drawn.
+  size_t drawing_bytes = 0;
+  /// Called at the end, when the network has been freed.
+  std::function<void(OutputFolder&, const Task&, const ScoringSummary&, const Split&, const EvalResult&)>
+      write = {};
+};
+
 /// Scores weights on one split of a dataset.
-ScoringSummary score_weights(const ScoringOptions& options, Device& device);
+ScoringSummary score_weights(const ScoringOptions& options, Device& device, const ScoringReport& report = {});
 
 /// Scores a split that is already read, at the size that the weights were validated at.
 EvalResult findings_of_weights(const PredictorOptions& weights, const Split& examples, Device& device);

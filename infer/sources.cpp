@@ -7,10 +7,10 @@
 #include <optional>
 #include <set>
 
+#include "data/distinct_names.h"
 #include "data/read/folders.h"
 #include "data/read/text_lines.h"
 #include "engine/error.h"
-#include "infer/label_files.h"
 
 namespace yoke {
 namespace {

@@ -6,6 +6,8 @@ report_sources = files(
   'pictures.cpp',
   'plot.cpp',
   'reporter.cpp',
+  'result_files.cpp',
+  'scoring_report.cpp',
   'tensorboard.cpp',
   'text.cpp',
 )

@@ -49,7 +49,7 @@ std::string jpeg_address(const std::string& jpeg) {
 
 struct Outlined {
   std::string_view kind;
-  Corners box;
+  FloatBox box;
   std::string text;
 
   std::string svg(float scale, bool shows_text) const {
@@ -68,20 +68,19 @@ struct Outlined {
 };
 
 /// The mistakes come first.
-std::vector<Outlined> outlines_of(const Pairing& pairing, std::span<const Detection> detections,
-                                  std::span<const GroundTruth> ground_truths,
-                                  const std::vector<std::string>& names) {
+std::vector<Outlined> outlines_of(const Pairing& pairing, const Instances& detections,
+                                  const Instances& ground_truth, const std::vector<std::string>& names) {
   const auto name = [&](int id) { return shortened(names[id], 24) + "\u200e"; };
   std::vector<Outlined> boxes;
   for (size_t i = 0; i < detections.size(); ++i) {
-    const Detection& found = detections[i];
-    const int real = pairing.partners[i] < 0 ? -1 : ground_truths[pairing.partners[i]].class_id;
-    boxes.push_back({real == found.class_id ? "right" : "wrong", found.box,
-                     fmt::format("{} {:.2f}", name(found.class_id), found.score)});
-    if (real >= 0 && real != found.class_id) boxes.back().text += ", is " + name(real);
+    const int predicted = detections.classes[i];
+    const int real = pairing.partners[i] < 0 ? -1 : ground_truth.classes[pairing.partners[i]];
+    boxes.push_back({real == predicted ? "right" : "wrong", detections.boxes[i].as<float>(),
+                     fmt::format("{} {:.2f}", name(predicted), detections.scores[i])});
+    if (real >= 0 && real != predicted) boxes.back().text += ", is " + name(real);
   }
   for (const int real : pairing.missed)
-    boxes.push_back({"missed", ground_truths[real].box, name(ground_truths[real].class_id)});
+    boxes.push_back({"missed", ground_truth.boxes[real].as<float>(), name(ground_truth.classes[real])});
   std::stable_partition(boxes.begin(), boxes.end(), [](const Outlined& one) { return one.kind != "right"; });
   return boxes;
 }
@@ -132,15 +131,15 @@ void Page::add_class_table(const Metrics& metrics, const std::vector<std::string
   html_ += "</table></div>\n";
 }
 
-void Page::add_mistakes(const Example& example, const std::string& jpeg,
-                        std::span<const Detection> detections, const std::vector<std::string>& names) {
-  const std::vector<GroundTruth> ground_truths = truths_of(example);
-  const Pairing pairing(detections, ground_truths);
+void Page::add_mistakes(const Example& example, const std::string& jpeg, const Instances& detections,
+                        const std::vector<std::string>& names) {
+  const Instances ground_truth = ground_truth_of(example);
+  const Pairing pairing(detections, ground_truth);
   const float scale = thumbnail_side / static_cast<float>(std::max(example.width, example.height));
   html_ += fmt::format(R"(<figure><svg viewBox="0 0 {0:.1f} {1:.1f}" width="{0:.1f}">)"
                        R"(<image width="{0:.1f}" height="{1:.1f}" preserveAspectRatio="none" href="{2}"/>)",
                        example.width * scale, example.height * scale, jpeg_address(jpeg));
-  const std::vector<Outlined> boxes = outlines_of(pairing, detections, ground_truths, names);
+  const std::vector<Outlined> boxes = outlines_of(pairing, detections, ground_truth, names);
   for (size_t i = std::min<size_t>(boxes.size(), most_boxes_shown); i-- > 0;) {
     html_ += boxes[i].svg(scale, boxes[i].kind != "right" && pairing.mistakes() <= most_names_shown);
   }

@@ -20,7 +20,7 @@ class Page {
   void add_headline(const Score& score);
   void add_class_table(const Metrics& metrics, const std::vector<std::string>& names);
   /// An example's thumbnail, with what was found in it and what was missed.
-  void add_mistakes(const Example& example, const std::string& jpeg, std::span<const Detection> detections,
+  void add_mistakes(const Example& example, const std::string& jpeg, const Instances& detections,
                     const std::vector<std::string>& names);
 
   std::string finish() const { return html_ + "</div>\n</html>\n"; }

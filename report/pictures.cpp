@@ -6,12 +6,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include "data/augment/samples.h"
 #include "data/images.h"
 #include "engine/io/console.h"
 #include "engine/portable.h"
 #include "report/text.h"
-#include "tasks/detect/review.h"
 
 namespace yoke {
 namespace {
@@ -47,10 +45,10 @@ float sheet_scale(const Example& example) {
   return sheet_side / static_cast<float>(std::max(example.width, example.height));
 }
 
-void draw_labels(cv::Mat& cell, const Example& example, const std::vector<std::string>& names) {
-  std::vector<Detection> boxes;
-  for (const GroundTruth& truth : truths_of(example)) boxes.push_back({truth.box, 1, truth.class_id});
-  draw_boxes(cell, boxes, sheet_scale(example), names, {.scores = false});
+void draw_in_cell(const Task& task, const Instances& objects, cv::Mat& cell, float scale,
+                  const std::vector<std::string>& names) {
+  ImageCanvas canvas(cell, scale, names, {});
+  task.draw(objects, canvas);
 }
 
 struct Painter {
@@ -106,48 +104,57 @@ std::vector<std::string> drawable_names(std::vector<std::string> names) {
   return names;
 }
 
-void draw_boxes(cv::Mat& image, std::span<const Detection> boxes, float scale,
-                const std::vector<std::string>& names, const BoxStyle& style) {
-  const int thickness = style.thickness > 0 ? style.thickness : std::max(2, (image.cols + image.rows) / 800);
-  const int size = style.thickness == 0 && image.cols <= sheet_side ? 11 : 4 + 5 * thickness;
-  const auto area_of = [scale](const Corners& box) {
-    return cv::Rect(cv::Point2f(box.left, box.top) * scale, cv::Point2f(box.right, box.bottom) * scale);
-  };
-  for (const Detection& one : boxes) {
-    cv::rectangle(image, area_of(one.box), ink_of(class_colour(one.class_id)), thickness);
-  }
-  // Names go over every line, and the best go on top.
-  for (auto one = boxes.rbegin(); one != boxes.rend() && style.names; ++one) {
-    const cv::Scalar ink = ink_of(class_colour(one->class_id));
-    const cv::Rect area = area_of(one->box);
-    std::string text = shortened(names[one->class_id], longest_label);
-    if (style.scores) text += fmt::format(" {:.2f}", one->score);
-    const cv::Mat mask = text_mask(text, size);
-    const cv::Size tag = mask.size() + cv::Size(2 * thickness, 0);
-    const cv::Point corner(std::max(0, std::min(area.x - thickness / 2, image.cols - tag.width)),
-                           std::max(0, area.y - tag.height));
-    cv::rectangle(image, {corner, tag}, ink, cv::FILLED);
-    stamp(image, mask, corner + cv::Point(thickness, 0), white);
-  }
+ImageCanvas::ImageCanvas(cv::Mat& image, float scale, const std::vector<std::string>& names,
+                         const BoxStyle& style)
+    : image_(image),
+      scale_(scale),
+      names_(names),
+      style_(style),
+      thickness_(style.thickness > 0 ? style.thickness : std::max(2, (image.cols + image.rows) / 800)),
+      text_size_(style.thickness == 0 && image.cols <= sheet_side ? 11 : 4 + 5 * thickness_) {}
+
+cv::Rect ImageCanvas::pixels_of(const BoundingBox& box) const {
+  const auto [left, top, right, bottom] = box.as<float>();
+  return {cv::Point(cv::Point2f(left, top) * scale_), cv::Point(cv::Point2f(right, bottom) * scale_)};
 }
 
-cv::Mat batch_sheet(const Batch& batch, const std::vector<std::string>& names) {
+void ImageCanvas::rectangle(const BoundingBox& box, int class_id) {
+  cv::rectangle(image_, pixels_of(box), ink_of(class_colour(class_id)), thickness_);
+}
+
+void ImageCanvas::caption(const BoundingBox& box, int class_id, std::optional<float> score) {
+  if (!style_.names) return;
+  std::string text = shortened(names_[class_id], longest_label);
+  if (score && style_.scores) text += fmt::format(" {:.2f}", *score);
+  const cv::Mat mask = text_mask(text, text_size_);
+  const cv::Rect area = pixels_of(box);
+  const cv::Size tag = mask.size() + cv::Size(2 * thickness_, 0);
+  const cv::Point corner(std::max(0, std::min(area.x - thickness_ / 2, image_.cols - tag.width)),
+                         std::max(0, area.y - tag.height));
+  cv::rectangle(image_, {corner, tag}, ink_of(class_colour(class_id)), cv::FILLED);
+  stamp(image_, mask, corner + cv::Point(thickness_, 0), white);
+}
+
+cv::Mat batch_sheet(const Task& task, const Batch& batch, const std::vector<std::string>& names) {
   const BatchShape& shape = batch.shape;
   const int count = std::min(shape.images, sheet_images);
   cv::Mat sheet = blank_sheet(count);
   for (int index = 0; index < count; ++index) {
-    const Example sample{{}, shape.width, shape.height, batch.labels[index]};
+    const Example sample{{}, shape.width, shape.height, {}};
     auto* pixels = const_cast<uint8_t*>(&batch.pixels[index * shape.image_bytes()]);
     const cv::Mat image =
         scaled_to({shape.height, shape.width, CV_8UC3, pixels}, fitted_size(sample, sheet_side));
     cv::Mat cell = cell_of(sheet, index, image.size());
     cv::cvtColor(image, cell, cv::COLOR_RGB2BGR);
-    draw_labels(cell, sample, names);
+    Instances labels = batch.labels[index];
+    labels.transform([&](double x, double y) { return Position{x * shape.width, y * shape.height}; });
+    draw_in_cell(task, labels, cell, sheet_scale(sample), names);
   }
   return sheet;
 }
 
-ExampleSheets example_sheets(const Split& examples, const std::vector<std::vector<Detection>>& detections,
+ExampleSheets example_sheets(const Task& task, const Split& examples,
+                             const std::vector<Instances>& detections,
                              const std::vector<std::string>& names) {
   const int count = std::min(static_cast<int>(examples.size()), sheet_images);
   ExampleSheets sheets{blank_sheet(count), blank_sheet(count)};
@@ -156,10 +163,10 @@ ExampleSheets example_sheets(const Split& examples, const std::vector<std::vecto
     const cv::Mat image = thumbnail(examples[index], sheet_side);
     cv::Mat cell = cell_of(sheets.labels, position, image.size());
     image.copyTo(cell);
-    draw_labels(cell, examples[index], names);
+    draw_in_cell(task, ground_truth_of(examples[index]), cell, sheet_scale(examples[index]), names);
     cell = cell_of(sheets.predictions, position, image.size());
     image.copyTo(cell);
-    draw_boxes(cell, detections[index], sheet_scale(examples[index]), names, {});
+    draw_in_cell(task, detections[index], cell, sheet_scale(examples[index]), names);
   }
   return sheets;
 }

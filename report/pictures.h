@@ -3,7 +3,6 @@
 
 #include <opencv2/core/mat.hpp>
 
-#include <span>
 #include <string>
 #include <vector>
 
@@ -11,26 +10,41 @@
 #include "data/dataset.h"
 #include "report/box_style.h"
 #include "report/figure.h"
-#include "tasks/nms.h"
+#include "tasks/task.h"
 
 namespace yoke {
 
 /// The names, but for those that no installed font can draw, which become their numbers after a warning.
 std::vector<std::string> drawable_names(std::vector<std::string> names);
 
-/// `boxes` are in order of falling score, and are scaled by `scale`.
-void draw_boxes(cv::Mat& image, std::span<const Detection> boxes, float scale,
-                const std::vector<std::string>& names, const BoxStyle& style);
+/// Lets a task draw on an image.
+class ImageCanvas : public Canvas {
+ public:
+  /// The task's coordinates are multiplied by `scale`.
+  ImageCanvas(cv::Mat& image, float scale, const std::vector<std::string>& names, const BoxStyle& style);
+
+  void rectangle(const BoundingBox& box, int class_id) override;
+  void caption(const BoundingBox& box, int class_id, std::optional<float> score) override;
+
+ private:
+  cv::Rect pixels_of(const BoundingBox& box) const;
+
+  cv::Mat& image_;
+  float scale_;
+  const std::vector<std::string>& names_;
+  BoxStyle style_;
+  int thickness_, text_size_;
+};
 
 /// The first 16 images as the network sees them, with their labels.
-cv::Mat batch_sheet(const Batch& batch, const std::vector<std::string>& names);
+cv::Mat batch_sheet(const Task& task, const Batch& batch, const std::vector<std::string>& names);
 
 struct ExampleSheets {
   cv::Mat labels, predictions;
 };
 /// Of 16 examples spread over the split. `detections` has an entry for every example.
-ExampleSheets example_sheets(const Split& examples, const std::vector<std::vector<Detection>>& detections,
-                             const std::vector<std::string>& names);
+ExampleSheets example_sheets(const Task& task, const Split& examples,
+                             const std::vector<Instances>& detections, const std::vector<std::string>& names);
 
 /// The example's image with its longer side scaled to `side`.
 cv::Mat thumbnail(const Example& example, int side);

@@ -37,6 +37,7 @@ std::string batch_file(int64_t index) {
 /// What only the reporter's thread touches.
 struct Reporter::Desk {
   OutputFolder& folder;
+  const Task& task;
   std::vector<std::string> names;
   const Split& scored;
   bool draws;
@@ -119,7 +120,7 @@ struct Reporter::Desk {
   }
 
   void write_pictures(const History& results, const EvalResult& eval_result) {
-    const ExampleSheets sheets = example_sheets(scored, eval_result.confident, picture_names());
+    const ExampleSheets sheets = example_sheets(task, scored, eval_result.confident, picture_names());
     save("predictions.jpg", sheets.predictions);
     save("val_labels.jpg", sheets.labels);
     if (!results.rows.empty()) save("results.png", rasterize(tiled(history_charts(results), 3), chart_scale));
@@ -132,8 +133,9 @@ struct Reporter::Desk {
   }
 };
 
-Reporter::Reporter(OutputFolder& folder, std::vector<std::string> names, const Split& scored, bool draws)
-    : desk_(std::make_unique<Desk>(Desk{folder, std::move(names), scored, draws})) {}
+Reporter::Reporter(OutputFolder& folder, const Task& task, std::vector<std::string> names,
+                   const Split& scored, bool draws)
+    : desk_(std::make_unique<Desk>(Desk{folder, task, std::move(names), scored, draws})) {}
 
 Reporter::~Reporter() = default;
 
@@ -178,7 +180,7 @@ void Reporter::show_batch(int64_t index, const Batch& batch) {
   if (!desk_->draws || index >= batches_shown) return;
   if (pending_.valid()) pending_.get();
   // The batch is the loader's, and may be far larger than its picture, so it is drawn here and not copied.
-  start([&desk = *desk_, index, sheet = batch_sheet(batch, desk_->picture_names())] {
+  start([&desk = *desk_, index, sheet = batch_sheet(desk_->task, batch, desk_->picture_names())] {
     desk.save(batch_file(index), sheet);
   });
 }

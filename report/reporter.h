@@ -8,6 +8,7 @@
 #include "engine/io/output_folder.h"
 #include "report/tensorboard.h"
 #include "tasks/detect/review.h"
+#include "tasks/task.h"
 
 namespace yoke {
 
@@ -23,7 +24,8 @@ class Reporter {
 
   /// Without `draws`, only the event file and per_class.csv are written. `folder` and `scored` must outlive
   /// it.
-  Reporter(OutputFolder& folder, std::vector<std::string> names, const Split& scored, bool draws);
+  Reporter(OutputFolder& folder, const Task& task, std::vector<std::string> names, const Split& scored,
+           bool draws);
   ~Reporter();
 
   /// Every file that it may write, but the event file, whose name is new each time.

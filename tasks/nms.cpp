@@ -8,12 +8,6 @@
 
 namespace yoke {
 
-float iou(const Corners& a, const Corners& b) {
-  const float across = std::min(a.right, b.right) - std::max(a.left, b.left);
-  const float down = std::min(a.bottom, b.bottom) - std::max(a.top, b.top);
-  return across > 0 && down > 0 ? across * down / (a.area() + b.area() - across * down) : 0;
-}
-
 bool Candidates::Candidate::operator<(const Candidate& other) const {
   return std::tie(other.detection.score, row, detection.class_id) <
          std::tie(detection.score, other.row, other.detection.class_id);
@@ -25,7 +19,7 @@ void Candidates::keep_best(std::vector<Candidate>& candidates) {
   candidates.resize(most);
 }
 
-void Candidates::add(std::span<const float> row, const Corners& box, std::span<const int> ids,
+void Candidates::add(std::span<const float> row, const FloatBox& box, std::span<const int> ids,
                      const NmsSettings& settings) {
   const float objectness = row[objectness_logit];
   if (!(objectness > settings.confidence)) return;
@@ -54,16 +48,16 @@ std::vector<Detection> Candidates::suppress(const NmsSettings& settings) const {
   }
   keep_best(candidates);
   std::vector<Detection> kept;
-  std::vector<std::vector<Corners>> rivals(settings.agnostic ? 1 : classes);
+  std::vector<std::vector<FloatBox>> rivals(settings.agnostic ? 1 : classes);
   // A heap, since most candidates are never reached.
   const auto is_worse = [](const Candidate& a, const Candidate& b) { return b < a; };
   std::ranges::make_heap(candidates, is_worse);
   for (; !candidates.empty() && std::ssize(kept) < settings.max_detections; candidates.pop_back()) {
     std::ranges::pop_heap(candidates, is_worse);
     const Detection& found = candidates.back().detection;
-    std::vector<Corners>& better = rivals[settings.agnostic ? 0 : found.class_id];
+    std::vector<FloatBox>& better = rivals[settings.agnostic ? 0 : found.class_id];
     if (std::ranges::any_of(better,
-                            [&](const Corners& other) { return iou(other, found.box) > settings.iou; })) {
+                            [&](const FloatBox& other) { return iou(other, found.box) > settings.iou; })) {
       continue;
     }
     better.push_back(found.box);
@@ -85,7 +79,7 @@ Candidates find_candidates(std::span<const float> rows, int classes, const NmsSe
   Candidates candidates;
   for (size_t at = 0; at < rows.size(); at += width) {
     const std::span<const float> row = rows.subspan(at, width);
-    candidates.add(row, Corners::around(row[0], row[1], row[2], row[3]), ids, settings);
+    candidates.add(row, FloatBox::around(row[0], row[1], row[2], row[3]), ids, settings);
   }
   return candidates;
 }

@@ -3,21 +3,12 @@
 #include <span>
 #include <vector>
 
+#include "data/bounding_box.h"
+
 namespace yoke {
 
-struct Corners {
-  float left, top, right, bottom;
-
-  static Corners around(float x, float y, float width, float height) {
-    return {x - width / 2, y - height / 2, x + width / 2, y + height / 2};
-  }
-  float area() const { return (right - left) * (bottom - top); }
-};
-
-float iou(const Corners& a, const Corners& b);
-
 struct Detection {
-  Corners box;
+  FloatBox box;
   float score;
   int class_id;
 };
@@ -50,7 +41,7 @@ class Candidates {
 
   /// `row` is a centre, a size, the objectness and the class probabilities, and `box` is where it belongs.
   /// `ids` gives each of its classes the number to report, or -1 to drop it.
-  void add(std::span<const float> row, const Corners& box, std::span<const int> ids,
+  void add(std::span<const float> row, const FloatBox& box, std::span<const int> ids,
            const NmsSettings& settings);
   /// Non-maximum suppression, with the settings of `add` or stricter ones. The result is in order of falling
   /// score.

@@ -73,7 +73,7 @@ Augmentation Job::augmentation() const {
   Augmentation augmentation = hyperparameters_.augmentation(model_.dialect());
   // A mosaic has no proportions of its own to batch by.
   if (options_.rectangular) augmentation.mosaic = augmentation.mixup = 0;
-  return augmentation;
+  return task_of(model_).augmentation(augmentation);
 }
 
 size_t Job::held_start_bytes() const {

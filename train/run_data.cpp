@@ -6,6 +6,7 @@
 #include "data/statistics.h"
 #include "data/warnings.h"
 #include "engine/io/console.h"
+#include "tasks/task.h"
 
 namespace yoke {
 namespace {
@@ -31,8 +32,9 @@ RunData RunData::read(const DatasetFile& dataset, const Job& job, ProcessGroup& 
                                         std::max(core_count() / (is_first ? 1 : group.core_sharers()), 1)));
   if (!is_first) group.barrier();
   std::vector<std::string> warnings;
-  RunData data{dataset.names(), scan_split(dataset, "train", workers, warnings),
-               scan_split(dataset, "val", workers, warnings)};
+  const Task& task = task_of(job.model());
+  RunData data{dataset.names(), task.read_split(dataset, "train", workers, warnings),
+               task.read_split(dataset, "val", workers, warnings)};
   if (is_first) group.barrier();
   const std::optional<PixelRange> range =
       job.options().continues ? job.start_pixel_range() : data.pixel_range();

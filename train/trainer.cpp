@@ -118,7 +118,8 @@ class Trainer {
     if (!exists(folder_ / "opt.yaml")) folder.save_text("opt.yaml", settings_yaml(settings_, job_, device_));
     folder.save_text("hyp.yaml", job_.hyperparameters().to_yaml());
     if (!options_.is_trial) {
-      output_.reporter.emplace(folder, data_.names, data_.validation, !options_.skips_plots)
+      output_.reporter
+          .emplace(folder, task_of(job_.model()), data_.names, data_.validation, !options_.skips_plots)
           .begin_training(data_.training, progress_.epochs_done);
     }
     say("{} {}.", options_.is_trial ? "This generation uses" : "Using", job_.describe_optimizer());

@@ -4,7 +4,7 @@
 
 #include "engine/session.h"
 #include "infer/run_folder.h"
-#include "tasks/detect/metrics.h"
+#include "tasks/metric.h"
 #include "train/distributed/rank_info.h"
 #include "train/job.h"
 

@@ -11,6 +11,7 @@
 #include "engine/io/console.h"
 #include "engine/spelling.h"
 #include "ops/arithmetic/op.h"
+#include "tasks/task.h"
 #include "train/step/graphs.h"
 #include "train/step/runner.h"
 
@@ -19,7 +20,8 @@ namespace {
 
 Batch first_images(const DatasetFile& dataset, const Job& job, BatchShape shape) {
   std::vector<std::string> warnings;
-  Split examples = scan_split(dataset, "val", ThreadPool(job.options().workers), warnings);
+  Split examples =
+      task_of(job.model()).read_split(dataset, "val", ThreadPool(job.options().workers), warnings);
   if (!job.options().weights.empty()) use_pixel_range(job.start_pixel_range(), examples);
   say_warnings(warnings);
   shape.images = std::min(shape.images, static_cast<int>(examples.size()));
@@ -31,7 +33,7 @@ Batch first_images(const DatasetFile& dataset, const Job& job, BatchShape shape)
     const int64_t longer = std::max(one[0].width, one[0].height);
     const auto side = static_cast<int>(
         std::min(longer * shape.width / one[0].width, longer * shape.height / one[0].height));
-    batch.labels.push_back(render_plain(ImageStore(one, side, true), 0, pixels));
+    batch.labels.push_back(render_letterboxed(ImageStore(one, side, true), 0, pixels));
   }
   return batch;
 }
@@ -94,7 +96,7 @@ NamedTensors dump_tensors(const DumpOptions& options, Device& device) {
   const BatchShape shape{settings.batch_size, height, width};
   const Batch batch = dataset ? first_images(*dataset, job, shape)
                               : random_batch(shape, model.file().classes, 16, settings.seed);
-  NamedTensors inputs = label_tensors(batch.labels, real_of(model.dtype()));
+  NamedTensors inputs = task_of(model).encode_targets(batch.labels, real_of(model.dtype()));
   const int64_t boxes = inputs.at("targets").type().rows();
   if (boxes == 0) inputs["targets"] = HostTensor({real_of(model.dtype()), {1, target_columns}});
 

@@ -14,6 +14,7 @@
 #include "ops/concat/op.h"
 #include "ops/examples.h"
 #include "ops/layout/op.h"
+#include "tasks/detect/task.h"
 #include "train/step/runner.h"
 
 namespace yoke {
@@ -57,7 +58,7 @@ struct ModuleUse {
   Value score(const Forward& forward, const ModelFile& file, DType dtype, Subject::Use& use) const {
     constexpr int boxes = 4;
     const Batch batch = random_batch({forward.grid.images, 1, 1}, file.classes, boxes, 0);
-    for (const auto& [input, tensor] : label_tensors(batch.labels, real_of(dtype))) {
+    for (const auto& [input, tensor] : DetectionTask().encode_targets(batch.labels, real_of(dtype))) {
       use.given[input] = tensor;
       use.constants.push_back(input);
     }

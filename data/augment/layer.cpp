@@ -6,10 +6,6 @@
 namespace yoke {
 namespace {
 
-double margin_to(const cv::Vec3d& limit, const cv::Point2d& point) {
-  return limit[0] * point.x + limit[1] * point.y + limit[2];
-}
-
 /// Whether a ray to the right of `point` crosses the edge.
 bool crosses(const cv::Point2d& point, const cv::Point2d& from, const cv::Point2d& to) {
   return (from.y > point.y) != (to.y > point.y) &&
@@ -18,56 +14,17 @@ bool crosses(const cv::Point2d& point, const cv::Point2d& from, const cv::Point2
 
 }  // namespace
 
-cv::Rect2d bounds_of(const Contour& contour) {
-  if (contour.empty()) return {};
-  const auto [left, right] = std::ranges::minmax(contour, {}, &cv::Point2d::x);
-  const auto [top, bottom] = std::ranges::minmax(contour, {}, &cv::Point2d::y);
-  return {cv::Point2d(left.x, top.y), cv::Point2d(right.x, bottom.y)};
-}
-
-double area_of(const Contour& contour) {
-  double twice = 0;
-  for (size_t i = 0; i < contour.size(); ++i) twice += contour[i].cross(contour[(i + 1) % contour.size()]);
-  return std::abs(twice) / 2;
-}
-
-Contour to_contour(const Polygon& polygon) {
-  Contour contour;
-  contour.reserve(polygon.size());
-  for (const auto& point : polygon) contour.emplace_back(point[0], point[1]);
-  return contour;
-}
-
 LayerView::LayerView(const ImageLayer& layer, cv::Size frame) : to_frame_(layer.to_frame) {
-  const cv::Rect2d& window = layer.window;
+  std::ranges::copy(half_planes_of(layer.window), limits_.begin());
+  // A point lands at (u / w, v / w), where u, v and w are its products with the matrix's rows. So the frame's
+  // sides, such as u <= width * w, are half-planes of the image too.
   const auto row = [&](int i) { return cv::Vec3d(to_frame_(i, 0), to_frame_(i, 1), to_frame_(i, 2)); };
-  limits_ = {{{1, 0, -window.x},
-              {-1, 0, window.br().x},
-              {0, 1, -window.y},
-              {0, -1, window.br().y},
-              row(0),
-              frame.width * row(2) - row(0),
-              row(1),
-              frame.height * row(2) - row(1)}};
-  visible_ = clip({{0, 0}, {1, 0}, {1, 1}, {0, 1}});
-  if (window.empty() || !(area_of(project(visible_)) > 1e-3)) visible_.clear();
-}
-
-Contour LayerView::clip(Contour contour) const {
-  Contour kept;
-  for (const cv::Vec3d& limit : limits_) {
-    kept.clear();
-    for (size_t i = 0; i < contour.size(); ++i) {
-      const cv::Point2d from = contour[i];
-      const cv::Point2d to = contour[(i + 1) % contour.size()];
-      const double before = margin_to(limit, from);
-      const double after = margin_to(limit, to);
-      if (before >= 0) kept.push_back(from);
-      if ((before >= 0) != (after >= 0)) kept.push_back(from + (to - from) * (before / (before - after)));
-    }
-    std::swap(contour, kept);
-  }
-  return contour;
+  limits_[4] = row(0);
+  limits_[5] = frame.width * row(2) - row(0);
+  limits_[6] = row(1);
+  limits_[7] = frame.height * row(2) - row(1);
+  visible_ = clipped({{0, 0}, {1, 0}, {1, 1}, {0, 1}}, limits_);
+  if (layer.window.empty() || !(area_of(project(visible_)) > 1e-3)) visible_.clear();
 }
 
 Contour LayerView::project(Contour contour) const {
@@ -78,7 +35,9 @@ Contour LayerView::project(Contour contour) const {
   return contour;
 }
 
-// `clip` would join the pieces of a concave contour along the limits, and those joins would widen the box.
+// Clipping would join the pieces of a concave polygon along the limits, and those joins would widen the box.
+// So this bounds the ends of the visible part of each edge, and the corners of the view that the polygon
+// encloses.
 cv::Rect2d LayerView::box_around(std::span<const std::array<float, 2>> polygon) const {
   if (visible_.empty()) return {};
   Contour ends;
@@ -89,7 +48,7 @@ cv::Rect2d LayerView::box_around(std::span<const std::array<float, 2>> polygon) 
     to = {point[0], point[1]};
     double enters = 0;
     double leaves = 1;
-    for (const cv::Vec3d& limit : limits_) {
+    for (const HalfPlane& limit : limits_) {
       const double before = margin_to(limit, from);
       const double after = margin_to(limit, to);
       if (before < 0) enters = std::max(enters, after < 0 ? 2 : before / (before - after));

@@ -8,7 +8,7 @@
 #include <span>
 #include <vector>
 
-#include "data/read/labels.h"
+#include "data/contour.h"
 
 namespace yoke {
 
@@ -21,29 +21,25 @@ struct ImageLayer {
   std::vector<const Polygon*> masks{};
 };
 
-using Contour = std::vector<cv::Point2d>;
-
-cv::Rect2d bounds_of(const Contour& contour);
-double area_of(const Contour& contour);
-Contour to_contour(const Polygon& polygon);
-
 /// What a frame shows of a layer. Everything is clipped before it is projected, since a strong perspective
 /// puts parts of a mosaic behind the camera.
 class LayerView {
  public:
   LayerView(const ImageLayer& layer, cv::Size frame);
 
-  /// In the image; empty if nothing shows.
+  /// The part of the image that shows. It is empty if nothing does.
   const Contour& visible() const { return visible_; }
-  Contour clip(Contour contour) const;
+  /// From the image to the frame. The contour must lie within `visible()`.
   Contour project(Contour contour) const;
-  /// The frame's box around what shows of a contour, which need not be convex.
+  /// What shows of a polygon of the image, in the frame.
+  Contour shown_part(const Polygon& polygon) const { return project(clipped(to_contour(polygon), limits_)); }
+  /// The frame's box around what shows of a polygon, which need not be convex.
   cv::Rect2d box_around(std::span<const std::array<float, 2>> polygon) const;
 
  private:
   cv::Matx33d to_frame_;
-  /// A point (x, y, 1) shows if its product with each is not negative.
-  std::array<cv::Vec3d, 8> limits_;
+  /// The sides of the window and of the frame, in the image.
+  std::array<HalfPlane, 8> limits_;
   Contour visible_;
 };
 

@@ -10,7 +10,7 @@ namespace {
 
 using Row = std::vector<uint32_t>;
 
-/// A layer with its pixels at hand.
+/// A layer's decoded pixels, and the map that finds each pixel of the frame among them.
 class WarpedSource {
  public:
   WarpedSource(const ImageLayer& layer, const LayerView& view, const ImageStore& images, cv::Size frame) {
@@ -76,7 +76,7 @@ class WarpedSource {
     mask_ = cv::Mat::zeros(area_.size(), CV_8U);
     for (const Polygon* polygon : layer.masks) {
       std::vector<cv::Point> corners;
-      for (const cv::Point2d& point : view.project(view.clip(to_contour(*polygon)))) {
+      for (const cv::Point2d& point : view.shown_part(*polygon)) {
         corners.emplace_back((point - cv::Point2d(area_.x + 0.5, area_.y + 0.5)) * (1 << fraction_bits));
       }
       if (!corners.empty())
@@ -115,7 +115,7 @@ void Painting::paint(const ImageStore& images, cv::Mat& image) const {
     if (!mixed.empty()) {
       other = grey;
       for (const WarpedSource& source : sources[1]) source.draw(y, other, scratch);
-      blend_rows(row.data(), other.data(), image.cols, cvRound(256 * mixed_share));
+      blend_rows(row.data(), other.data(), image.cols, cvRound(256 * mixed_weight));
     }
     if (gains) shift_colours(row.data(), image.cols, *gains);
     for (const WarpedSource& source : sources[2]) source.draw(y, row, scratch);

@@ -15,7 +15,7 @@ struct Painting {
   std::vector<ImageLayer> layers;
   /// A second picture, which is blended with the first.
   std::vector<ImageLayer> mixed;
-  double mixed_share = 0;
+  double mixed_weight = 0;
   std::optional<ColourGains> gains;
   /// These come after the change of colours.
   std::vector<ImageLayer> pasted;

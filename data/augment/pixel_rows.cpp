@@ -135,9 +135,9 @@ void sample(const RowSource& given_source, const RowPath& given_path, int begin,
   }
 }
 
-void blend(uint32_t* row, const uint32_t* other, int count, int other_share) {
+void blend(uint32_t* row, const uint32_t* other, int count, int other_weight) {
   const PixelTag tag;
-  const Pixels share = hn::Set(tag, other_share);
+  const Pixels share = hn::Set(tag, other_weight);
   for (int i = 0; i < count; i += static_cast<int>(hn::Lanes(tag))) {
     const Pixels from = hn::LoadU(tag, row + i);
     const Pixels to = hn::LoadU(tag, other + i);
@@ -236,8 +236,8 @@ void sample_row(const RowSource& source, const RowPath& path, int begin, int end
   HWY_DYNAMIC_DISPATCH(sample)(source, path, begin, end, row);
 }
 
-void blend_rows(uint32_t* row, const uint32_t* other, int count, int other_share) {
-  HWY_DYNAMIC_DISPATCH(blend)(row, other, count, other_share);
+void blend_rows(uint32_t* row, const uint32_t* other, int count, int other_weight) {
+  HWY_DYNAMIC_DISPATCH(blend)(row, other, count, other_weight);
 }
 
 void shift_colours(uint32_t* row, int count, const ColourGains& gains) {

@@ -27,8 +27,8 @@ using ColourGains = std::array<float, 3>;
 
 /// Interpolates bilinearly, and repeats the source's edges.
 void sample_row(const RowSource& source, const RowPath& path, int begin, int end, uint32_t* row);
-/// `other_share` is in 256ths.
-void blend_rows(uint32_t* row, const uint32_t* other, int count, int other_share);
+/// `other_weight` is in 256ths.
+void blend_rows(uint32_t* row, const uint32_t* other, int count, int other_weight);
 /// As lookup tables on OpenCV's 8-bit HSV do.
 void shift_colours(uint32_t* row, int count, const ColourGains& gains);
 void pack_row(const uint32_t* row, int count, uint8_t* rgb);

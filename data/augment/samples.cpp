@@ -10,26 +10,16 @@
 namespace yoke {
 namespace {
 
-const cv::Scalar grey = cv::Scalar::all(padding_grey);
-
-/// The label of a part of `frame`, as one of the whole.
-Label within(const Label& label, const cv::Rect2d& part, cv::Size frame) {
-  return {label.class_id, static_cast<float>((part.x + label.x * part.width) / frame.width),
-          static_cast<float>((part.y + label.y * part.height) / frame.height),
-          static_cast<float>(label.width * part.width / frame.width),
-          static_cast<float>(label.height * part.height / frame.height)};
-}
-
 std::optional<ColourGains> random_gains(const Augmentation& a, Random& random) {
   if (a.hsv_h == 0 && a.hsv_s == 0 && a.hsv_v == 0) return std::nullopt;
   const auto gain = [&](double limit) { return static_cast<float>(1 + random.uniform(-limit, limit)); };
   return ColourGains{gain(a.hsv_h), gain(a.hsv_s), gain(a.hsv_v)};
 }
 
-/// A random place for a pasted object, with sides of up to `share` of the frame's.
-cv::Rect2d random_gap(cv::Size frame, double share, Random& random) {
-  const double width = random.uniform(0, share * frame.width);
-  const double height = random.uniform(0, share * frame.height);
+/// A random place for a pasted object, with sides of up to `fraction` of the frame's.
+cv::Rect2d random_gap(cv::Size frame, double fraction, Random& random) {
+  const double width = random.uniform(0, fraction * frame.width);
+  const double height = random.uniform(0, fraction * frame.height);
   const double x = std::max(0.0, random.uniform(0, frame.width) - width / 2);
   const double y = std::max(0.0, random.uniform(0, frame.height) - height / 2);
   return cv::Rect2d(x, y, width, height) & cv::Rect2d(0, 0, frame.width, frame.height);
@@ -58,14 +48,14 @@ TrainingSamples::TrainingSamples(const ImageStore& images, const Augmentation& a
 }
 
 std::vector<ImageLayer> TrainingSamples::single(int source, cv::Size frame, Random& random,
-                                                std::vector<SampleBox>& boxes) const {
+                                                Instances& labels) const {
   Scene scene(images_.examples(), images_.side(), frame);
   scene.place_one(source);
-  return scene.warp(augmentation_, random, boxes);
+  return scene.warp(augmentation_, random, labels);
 }
 
 std::vector<ImageLayer> TrainingSamples::mosaic(std::span<const int> sources, cv::Size frame, Random& random,
-                                                std::vector<SampleBox>& boxes) const {
+                                                Instances& labels) const {
   Scene scene(images_.examples(), images_.side(), frame);
   if (random.chance(augmentation_.mosaic_of_9)) {
     scene.place_mosaic_of_9(sources, random);
@@ -73,19 +63,21 @@ std::vector<ImageLayer> TrainingSamples::mosaic(std::span<const int> sources, cv
     scene.place_mosaic_of_4(sources, random);
   }
   scene.copy_paste(augmentation_.copy_paste, random);
-  return scene.warp(augmentation_, random, boxes);
+  return scene.warp(augmentation_, random, labels);
 }
 
 std::vector<ImageLayer> TrainingSamples::paste_in(std::span<const int> lost, cv::Size frame, Random& random,
-                                                  std::vector<SampleBox>& boxes) const {
-  static constexpr std::array<std::pair<double, int>, 5> tries_by_share{
+                                                  Instances& labels) const {
+  static constexpr std::array<std::pair<double, int>, 5> tries_by_size{
       {{0.75, 2}, {0.5, 4}, {0.25, 4}, {0.125, 4}, {0.0625, Augmentation::most_pasted - 14}}};
   const double pixel = static_cast<double>(std::max(frame.width, frame.height)) / images_.side();
   std::vector<ImageLayer> layers;
-  const auto try_one = [&](double share) {
-    const cv::Rect2d gap = random_gap(frame, share, random);
-    const auto is_hidden = [&](const SampleBox& box) { return hides(gap, box.area); };
-    if (std::min(gap.width, gap.height) <= 20 * pixel || std::ranges::any_of(boxes, is_hidden)) return;
+  const auto try_one = [&](double fraction) {
+    const cv::Rect2d gap = random_gap(frame, fraction, random);
+    const auto is_hidden = [&](const BoundingBox& box) {
+      return hides(gap, {box.left, box.top, box.width(), box.height()});
+    };
+    if (std::min(gap.width, gap.height) <= 20 * pixel || std::ranges::any_of(labels.boxes, is_hidden)) return;
     const auto [index, label] = pastable_[random.below(static_cast<int>(pastable_.size()))];
     if (std::ranges::count(lost, index) > 0) return;
     const Example& example = images_.examples()[index];
@@ -100,12 +92,15 @@ std::vector<ImageLayer> TrainingSamples::paste_in(std::span<const int> lost, cv:
       return;
     const cv::Matx33d to_frame(whole.width, 0, gap.x - cut.x * whole.width, 0, whole.height,
                                gap.y - cut.y * whole.height, 0, 0, 1);
-    layers.push_back({index, to_frame, cut, {&example.polygons[label]}});
-    boxes.push_back({example.labels[label].class_id, area});
+    const Polygon& polygon = example.polygons[label];
+    layers.push_back({index, to_frame, cut, {&polygon}});
+    labels.add(example.labels[label].class_id, to_box(area),
+               augmentation_.keeps_polygons ? to_polygon(LayerView(layers.back(), frame).shown_part(polygon))
+                                            : Polygon());
   };
-  for (const auto& [share, tries] : tries_by_share) {
+  for (const auto& [fraction, tries] : tries_by_size) {
     for (int i = 0; i < tries; ++i) {
-      if (random.chance(0.8)) try_one(share);
+      if (random.chance(0.8)) try_one(fraction);
     }
   }
   return layers;
@@ -123,7 +118,7 @@ int TrainingSamples::stand_in_for(int example, std::span<const int> lost) const 
       distance);
 }
 
-std::vector<Label> TrainingSamples::render_one(int slot, cv::Mat& image) const {
+Instances TrainingSamples::render_one(int slot, cv::Mat& image) const {
   // The store ends this, by giving up on a dataset that has lost several images.
   for (std::vector<int> lost;;) {
     try {
@@ -134,8 +129,7 @@ std::vector<Label> TrainingSamples::render_one(int slot, cv::Mat& image) const {
   }
 }
 
-std::vector<Label> TrainingSamples::render_without(std::span<const int> lost, int slot,
-                                                   cv::Mat& image) const {
+Instances TrainingSamples::render_without(std::span<const int> lost, int slot, cv::Mat& image) const {
   const Augmentation& a = augmentation_;
   const cv::Size frame = image.size();
   Random random(seed_, "sample", epoch_, slot);
@@ -147,81 +141,68 @@ std::vector<Label> TrainingSamples::render_without(std::span<const int> lost, in
   }
 
   Painting painting;
-  std::vector<SampleBox> boxes;
+  Instances labels;
   if (random.chance(a.mosaic)) {
-    painting.layers = mosaic(sources, frame, random, boxes);
+    painting.layers = mosaic(sources, frame, random, labels);
     if (random.chance(a.mixup)) {
-      painting.mixed = mosaic(std::span(sources).last(sources.size() / 2), frame, random, boxes);
-      painting.mixed_share = random.symmetric_beta(a.mixup_shape);
+      painting.mixed = mosaic(std::span(sources).last(sources.size() / 2), frame, random, labels);
+      painting.mixed_weight = random.symmetric_beta(a.mixup_shape);
     }
   } else {
-    painting.layers = single(sources[0], frame, random, boxes);
+    painting.layers = single(sources[0], frame, random, labels);
     // Where there are mosaics, only those are blended, as in YOLOv5 and YOLOv7.
     if (a.mosaic == 0 && a.mixup > 0 && random.chance(a.mixup)) {
-      painting.mixed = single(sources[1], frame, random, boxes);
-      painting.mixed_share = random.symmetric_beta(a.mixup_shape);
+      painting.mixed = single(sources[1], frame, random, labels);
+      painting.mixed_weight = random.symmetric_beta(a.mixup_shape);
     }
   }
   painting.gains = random_gains(a, random);
-  if (random.chance(a.paste_in) && !pastable_.empty()) painting.pasted = paste_in(lost, frame, random, boxes);
+  if (random.chance(a.paste_in) && !pastable_.empty())
+    painting.pasted = paste_in(lost, frame, random, labels);
 
-  const double down = random.chance(a.flipud) ? 1 : 0;
-  const double across = random.chance(a.fliplr) ? 1 : 0;
-  const cv::Matx33d flip(1 - 2 * across, 0, across * frame.width, 0, 1 - 2 * down, down * frame.height, 0, 0,
-                         1);
+  const bool flipud = random.chance(a.flipud);
+  const bool fliplr = random.chance(a.fliplr);
+  const cv::Matx33d flip(fliplr ? -1 : 1, 0, fliplr ? frame.width : 0, 0, flipud ? -1 : 1,
+                         flipud ? frame.height : 0, 0, 0, 1);
   for (std::vector<ImageLayer>* layers : {&painting.layers, &painting.mixed, &painting.pasted}) {
     for (ImageLayer& layer : *layers) layer.to_frame = flip * layer.to_frame;
   }
   painting.paint(images_, image);
 
-  std::vector<Label> labels;
-  for (const SampleBox& box : boxes) {
-    Label label = within({box.class_id, 0.5F, 0.5F, 1, 1}, box.area, frame);
-    if (across > 0) label.x = 1 - label.x;
-    if (down > 0) label.y = 1 - label.y;
-    labels.push_back(label);
-  }
+  labels.normalize(frame.width, frame.height);
+  labels.transform([&](double x, double y) { return Position{fliplr ? 1 - x : x, flipud ? 1 - y : y}; });
+  // This only rounds the mirrored boxes.
+  labels.normalize(1, 1);
   return labels;
 }
 
-std::vector<Label> TrainingSamples::render(int slot, cv::Mat& image) const {
+Instances TrainingSamples::render(int slot, cv::Mat& image) const {
   if (quads_.empty()) return render_one(slot, image);
   // Four samples in the quarters, or as often only the first, at twice its size.
   const std::vector<int>& slots = quads_[slot];
   if (slots.size() == 1 || Random(seed_, "quad", epoch_, slot).chance(0.5)) return render_one(slot, image);
-  if (slots.size() < 4) image.setTo(grey);
+  if (slots.size() < 4) image.setTo(cv::Scalar::all(padding_grey));
   const cv::Size size = image.size() / 2;
-  std::vector<Label> labels;
+  Instances labels;
   for (int i = 0; i < std::ssize(slots); ++i) {
     const cv::Rect quarter({i / 2 * size.width, i % 2 * size.height}, size);
-    cv::Mat part = image(quarter);
-    for (const Label& label : render_one(slots[i], part))
-      labels.push_back(within(label, quarter, image.size()));
+    cv::Mat pixels = image(quarter);
+    Instances own = render_one(slots[i], pixels);
+    own.transform([&](double x, double y) {
+      return Position{quarter.x + x * quarter.width, quarter.y + y * quarter.height};
+    });
+    labels.append(own);
   }
+  labels.normalize(image.cols, image.rows);
   return labels;
 }
 
-cv::Rect centred(cv::Size size, cv::Size frame) {
-  return {cv::Point((frame.width - size.width) / 2, (frame.height - size.height) / 2), size};
-}
-
-std::vector<Label> render_plain(const ImageStore& images, int example, cv::Mat& image) {
-  const ImagePatch source = images.patch(example);
-  image.setTo(grey);
-  const cv::Rect place = centred(source.whole, image.size());
-  source.pixels.copyTo(image(place));
-  std::vector<Label> labels = images.examples()[example].labels;
-  for (Label& label : labels) label = within(label, place, image.size());
+Instances render_letterboxed(const ImageStore& images, int example, cv::Mat& image) {
+  const Letterbox letterbox = images.letterbox(example, image.size());
+  letterbox.render(images.patch(example).pixels, ChannelOrder::rgb, image);
+  Instances labels = labels_of(images.examples()[example]);
+  letterbox.to_input(labels);
   return labels;
-}
-
-std::vector<Label> render_unless_lost(const ImageStore& images, int example, cv::Mat& image) {
-  try {
-    return render_plain(images, example, image);
-  } catch (const ImageLost&) {
-    image.setTo(grey);
-    return {};
-  }
 }
 
 }  // namespace yoke

@@ -111,13 +111,13 @@ void Scene::place_mosaic_of_9(std::span<const int> examples, Random& random) {
   for (size_t i = 0; i < tiles.size(); ++i) place(examples[i], tiles.at(i));
 }
 
-void Scene::copy_paste(double share, Random& random) {
-  if (share == 0) return;
+void Scene::copy_paste(double fraction, Random& random) {
+  if (fraction == 0) return;
   std::vector<Object> with_polygons;
   std::ranges::copy_if(objects_, std::back_inserter(with_polygons),
                        [](const Object& object) { return object.polygon; });
   std::vector<int> chosen = random.permutation(static_cast<int>(with_polygons.size()));
-  chosen.resize(std::lrint(share * static_cast<double>(chosen.size())));
+  chosen.resize(std::lrint(fraction * static_cast<double>(chosen.size())));
   std::map<size_t, size_t> mirrored_layers;
   for (const int index : chosen) {
     Object copy = with_polygons[index];
@@ -137,7 +137,7 @@ void Scene::copy_paste(double share, Random& random) {
 }
 
 std::vector<ImageLayer> Scene::warp(const Augmentation& augmentation, Random& random,
-                                    std::vector<SampleBox>& boxes) const {
+                                    Instances& labels) const {
   const Warp warp = random_warp(canvas_, frame_, frame_scale_, augmentation, random);
   std::vector<ImageLayer> layers = layers_;
   std::vector<LayerView> views;
@@ -152,12 +152,15 @@ std::vector<ImageLayer> Scene::warp(const Augmentation& augmentation, Random& ra
     const LayerView& view = views[object.layer];
     const cv::Rect2d area =
         object.polygon != nullptr ? view.box_around(*object.polygon) : view.box_around(corners);
-    const double thin = std::min(area.width, area.height);
-    const double least_share = object.polygon != nullptr && is_mosaic_ ? 0.01 : 0.1;
-    if (thin > 2 * frame_scale_ && std::max(area.width, area.height) < augmentation.max_box_aspect * thin &&
-        area.area() > least_share * object.area.area() * warp.zoom * warp.zoom) {
-      boxes.push_back({object.label.class_id, area});
-    }
+    const double shorter = std::min(area.width, area.height);
+    const double longer = std::max(area.width, area.height);
+    const double least_shown = object.polygon != nullptr && is_mosaic_ ? 0.01 : 0.1;
+    const bool is_kept = shorter > 2 * frame_scale_ && longer < augmentation.max_box_aspect * shorter &&
+                         area.area() > least_shown * object.area.area() * warp.zoom * warp.zoom;
+    if (!is_kept) continue;
+    const bool keeps_polygon = augmentation.keeps_polygons && object.polygon != nullptr;
+    labels.add(object.label.class_id, to_box(area),
+               keeps_polygon ? to_polygon(view.shown_part(*object.polygon)) : Polygon());
   }
   return layers;
 }

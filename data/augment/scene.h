@@ -10,11 +10,9 @@
 
 namespace yoke {
 
-/// An object in a sample, in its pixels.
-struct SampleBox {
-  int class_id;
-  cv::Rect2d area;
-};
+inline BoundingBox to_box(const cv::Rect2d& area) {
+  return {area.x, area.y, area.br().x, area.br().y};
+}
 
 /// Whether `area` would hide 30% of `other`, which rules out pasting something there.
 bool hides(const cv::Rect2d& area, const cv::Rect2d& other);
@@ -30,13 +28,12 @@ class Scene {
   /// These two use a canvas of twice the frame's sides.
   void place_mosaic_of_4(std::span<const int> examples, Random& random);
   void place_mosaic_of_9(std::span<const int> examples, Random& random);
-  /// Copies a share of the objects that have polygons to their mirrored places.
-  void copy_paste(double share, Random& random);
+  /// Copies a fraction of the objects that have polygons to their mirrored places.
+  void copy_paste(double fraction, Random& random);
 
-  /// Tilts, turns, zooms, shears and moves the scene into the frame, and adds the boxes of which enough
-  /// shows.
-  std::vector<ImageLayer> warp(const Augmentation& augmentation, Random& random,
-                               std::vector<SampleBox>& boxes) const;
+  /// Tilts, turns, zooms, shears and moves the scene into the frame, and adds to `labels` the objects of
+  /// which enough shows, in the frame's pixels.
+  std::vector<ImageLayer> warp(const Augmentation& augmentation, Random& random, Instances& labels) const;
 
  private:
   struct Object {

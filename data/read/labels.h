@@ -1,3 +1,5 @@
+// Labels as a dataset keeps them. There can be millions, so they are small; data/instances.h has the form
+// that yoke computes with.
 #pragma once
 
 #include <array>
@@ -6,7 +8,7 @@
 
 namespace yoke {
 
-/// A box by its centre and size, as fractions of the image.
+/// A box by its centre and size, as fractions of the image. It is one line of a YOLO label file.
 struct Label {
   int class_id;
   float x, y, width, height;
@@ -14,7 +16,7 @@ struct Label {
   auto operator<=>(const Label&) const = default;
 };
 
-/// A polygon's corners, as fractions of the image.
+/// The x and y of each corner. A dataset keeps them as fractions of the image.
 using Polygon = std::vector<std::array<float, 2>>;
 
 }  // namespace yoke

@@ -4,12 +4,11 @@
 #include <cmath>
 #include <numeric>
 
+#include "data/distinct_names.h"
 #include "data/read/coco_file.h"
 #include "data/read/text_lines.h"
 #include "engine/error.h"
 #include "engine/io/quoting.h"
-#include "infer/label_files.h"
-#include "tasks/detect/review.h"
 
 namespace yoke {
 namespace {
@@ -29,7 +28,7 @@ double rounded(double value, double steps) {
 }
 
 /// From the pixels of the image as it is shown to those that its labels were measured in.
-Corners in_label_frame(const Corners& box, const Example& example) {
+FloatBox in_label_frame(const FloatBox& box, const Example& example) {
   const LabelFrame& frame = example.label_frame;
   const ImageSize shown{example.width, example.height};
   if (frame.size.width == 0 || (frame.size == shown && frame.orientation == 1)) return box;
@@ -83,7 +82,7 @@ void CocoResults::add_coco_file(int file, const LabelScheme& scheme) {
   for (int index = 0; index < std::ssize(examples_); ++index) {
     if (examples_[index].coco_file == file) entries.at(examples_[index].coco_image).example = index;
   }
-  add_part(std::move(entries), std::move(categories));
+  add_source(std::move(entries), std::move(categories));
 }
 
 void CocoResults::add_other_images() {
@@ -94,12 +93,13 @@ void CocoResults::add_other_images() {
     if (example.coco_file >= 0) continue;
     names.push_back(plain_name(example));
     Entry& entry = entries.emplace_back(Entry{"", index});
-    for (const GroundTruth& truth : truths_of(example)) {
-      const Corners box = in_label_frame(truth.box, example);
-      entry.ground_truths.push_back({.box = {box.left, box.top, box.right - box.left, box.bottom - box.top},
-                                     .class_id = truth.class_id,
+    const Instances truth = ground_truth_of(example);
+    for (size_t i = 0; i < truth.size(); ++i) {
+      const FloatBox box = in_label_frame(truth.boxes[i].as<float>(), example);
+      entry.ground_truths.push_back({.box = {box.left, box.top, box.width(), box.height()},
+                                     .class_id = truth.classes[i],
                                      .area = box.area(),
-                                     .is_difficult = truth.is_difficult});
+                                     .is_difficult = truth.is_difficult(i)});
     }
   }
   if (entries.empty()) return;
@@ -113,17 +113,18 @@ void CocoResults::add_other_images() {
   std::iota(categories.begin(), categories.end(), is_coco_itself ? 1 : 0);
   // COCO numbers its 80 classes from 1 to 90.
   for (int64_t& id : categories) {
-    for (const int unused : {12, 26, 29, 30, 45, 66, 68, 69, 71, 83})
-      id += is_coco_itself && id >= unused ? 1 : 0;
+    for (const int unused : {12, 26, 29, 30, 45, 66, 68, 69, 71, 83}) {
+      if (is_coco_itself && id >= unused) ++id;
+    }
   }
-  add_part(std::move(entries), std::move(categories));
+  add_source(std::move(entries), std::move(categories));
 }
 
-void CocoResults::add_part(std::vector<Entry> entries, std::vector<int64_t> categories) {
+void CocoResults::add_source(std::vector<Entry> entries, std::vector<int64_t> categories) {
   std::ranges::stable_sort(entries, {}, [](const Entry& entry) {
     return std::pair(entry.id.starts_with('"') ? 0 : entry.id.size(), std::string_view(entry.id));
   });
-  parts_.push_back({images_.size(), images_.size() + entries.size(), std::move(categories)});
+  sources_.push_back({images_.size(), images_.size() + entries.size(), std::move(categories)});
   for (Entry& entry : entries) {
     if (entry.example >= 0) places_[entry.example] = static_cast<int>(images_.size());
     ids_.push_back(std::move(entry.id));
@@ -131,15 +132,15 @@ void CocoResults::add_part(std::vector<Entry> entries, std::vector<int64_t> cate
   }
 }
 
-void CocoResults::add(int example, std::span<const Detection> detections) {
+void CocoResults::add(int example, const Instances& detections) {
   std::vector<CocoDetection>& kept = images_[places_[example]].detections;
   kept.reserve(detections.size());
-  for (const Detection& found : detections) {
-    const Corners box = in_label_frame(found.box, examples_[example]);
-    kept.push_back({{rounded(box.left, 1e3), rounded(box.top, 1e3), rounded(box.right - box.left, 1e3),
-                     rounded(box.bottom - box.top, 1e3)},
-                    found.class_id,
-                    rounded(found.score, 1e5)});
+  for (size_t i = 0; i < detections.size(); ++i) {
+    const FloatBox box = in_label_frame(detections.boxes[i].as<float>(), examples_[example]);
+    kept.push_back({{rounded(box.left, 1e3), rounded(box.top, 1e3), rounded(box.width(), 1e3),
+                     rounded(box.height(), 1e3)},
+                    detections.classes[i],
+                    rounded(detections.scores[i], 1e5)});
   }
 }
 
@@ -149,28 +150,28 @@ void CocoResults::leave_out(int example) {
 
 std::vector<std::string> CocoResults::file_names(const std::string& stem) const {
   std::vector<std::string> names;
-  for (size_t part = 1; part <= parts_.size(); ++part)
+  for (size_t source = 1; source <= sources_.size(); ++source)
     names.push_back(
-        fmt::format("{}_predictions{}.json", stem, parts_.size() > 1 ? fmt::format("_{}", part) : ""));
+        fmt::format("{}_predictions{}.json", stem, sources_.size() > 1 ? fmt::format("_{}", source) : ""));
   return names;
 }
 
 void CocoResults::save(OutputFolder& folder, const std::string& stem) const {
   const std::vector<std::string> names = file_names(stem);
-  for (size_t part = 0; part < parts_.size(); ++part) {
-    OutputFolder::Draft draft = folder.draft(names[part]);
-    save_part(parts_[part], draft.path());
+  for (size_t source = 0; source < sources_.size(); ++source) {
+    OutputFolder::Draft draft = folder.draft(names[source]);
+    save_source(sources_[source], draft.path());
     draft.commit();
   }
 }
 
-void CocoResults::save_part(const Part& part, const fs::path& path) const {
+void CocoResults::save_source(const Source& source, const fs::path& path) const {
   write_file(path, [&](const Append& append) {
     append("[", {});
     const char* separator = "\n";
-    for (size_t image = part.first; image < part.end; ++image) {
+    for (size_t image = source.first; image < source.end; ++image) {
       for (const auto& [box, class_id, score] : images_[image].detections) {
-        const int64_t category = part.categories.at(class_id);
+        const int64_t category = source.categories.at(class_id);
         if (category < 0) continue;
         append(
             fmt::format(R"({}{{"image_id": {}, "category_id": {}, "bbox": [{}, {}, {}, {}], "score": {}}})",

@@ -1,11 +1,8 @@
 #pragma once
 
-#include <span>
-
 #include "data/dataset.h"
 #include "engine/io/output_folder.h"
 #include "tasks/detect/coco_metrics.h"
-#include "tasks/nms.h"
 
 namespace yoke {
 
@@ -15,7 +12,7 @@ class CocoResults {
  public:
   CocoResults(const Split& examples, const LabelScheme& scheme);
 
-  void add(int example, std::span<const Detection> detections);
+  void add(int example, const Instances& detections);
   /// For an image that could not be read. A file of annotations still counts its objects as missed.
   void leave_out(int example);
   /// Ids mean something only within one file of annotations, so each of those gets a file of results.
@@ -25,7 +22,7 @@ class CocoResults {
 
  private:
   /// The images of one file of annotations, or all those that have other labels.
-  struct Part {
+  struct Source {
     /// Within `images_`.
     size_t first, end;
     /// For each class; -1 if the file does not have it.
@@ -35,13 +32,13 @@ class CocoResults {
 
   void add_coco_file(int file, const LabelScheme& scheme);
   void add_other_images();
-  void add_part(std::vector<Entry> entries, std::vector<int64_t> categories);
-  void save_part(const Part& part, const fs::path& path) const;
+  void add_source(std::vector<Entry> entries, std::vector<int64_t> categories);
+  void save_source(const Source& source, const fs::path& path) const;
 
   const Split& examples_;
   int classes_;
-  std::vector<Part> parts_;
-  /// Within a part, in the order of their ids, which are JSON text.
+  std::vector<Source> sources_;
+  /// Within a source, in the order of their ids, which are JSON text.
   std::vector<CocoImage> images_;
   std::vector<std::string> ids_;
   /// For each example.

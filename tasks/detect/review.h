@@ -4,7 +4,8 @@
 #include <map>
 
 #include "data/dataset.h"
-#include "tasks/detect/metrics.h"
+#include "tasks/eval_result.h"
+#include "tasks/nms.h"
 
 namespace yoke {
 
@@ -14,18 +15,6 @@ inline const float review_confidence = detect_defaults.confidence;
 /// classes, and lets boxes overlap more.
 NmsSettings review_settings(const NmsSettings& scoring);
 
-/// What one pass over a split found.
-struct EvalResult {
-  Metrics metrics;
-  /// For each example, its detections with `review_settings`, in its own pixels.
-  std::vector<std::vector<Detection>> confident;
-  /// The examples that could not be read, in order.
-  std::vector<int> lost = {};
-};
-
-/// In the image's own pixels.
-std::vector<GroundTruth> truths_of(const Example& example);
-
 /// One image's detections and labels, paired by overlap whatever their classes.
 struct Pairing {
   /// For each detection, its label or -1.
@@ -34,7 +23,7 @@ struct Pairing {
   std::vector<int> missed;
   int wrong_classes = 0, false_detections = 0;
 
-  Pairing(std::span<const Detection> detections, std::span<const GroundTruth> ground_truths);
+  Pairing(const Instances& detections, const Instances& ground_truth);
   int mistakes() const { return static_cast<int>(missed.size()) + wrong_classes + false_detections; }
 };
 

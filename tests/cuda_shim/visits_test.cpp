@@ -11,6 +11,7 @@
 #include "graph/loss.h"
 #include "graph/shipped.h"
 #include "ops/arithmetic/op.h"
+#include "tasks/detect/task.h"
 #include "tests/reference/fixtures.h"
 #include "tests/support/testing.h"
 #include "train/recipe/hyperparameters.h"
@@ -20,25 +21,24 @@ namespace yoke {
 namespace {
 
 constexpr int side = 640;
-using ImageLabels = std::vector<Label>;
 
 /// Of an epoch of coco128's mosaics, the one with the largest box and the one with the most.
-std::vector<ImageLabels> hardest_mosaics(const Dialect& dialect) {
+std::vector<Instances> hardest_mosaics(const Dialect& dialect) {
   std::vector<std::string> warnings;
   const Split examples =
       scan_split(DatasetFile(shared_folder() / "data/coco128/data.yaml"), "train", ThreadPool(1), warnings);
   const ImageStore images(examples, side, false);
   const TrainingSamples samples(images, Hyperparameters(dialect).augmentation(dialect), 0, 0);
-  std::vector<ImageLabels> all(examples.size());
+  std::vector<Instances> all(examples.size());
   cv::Mat image(side, side, CV_8UC3);
   for (int slot = 0; slot < std::ssize(examples); ++slot) all[slot] = samples.render(slot, image);
-  const auto largest_area = [](const ImageLabels& labels) {
-    float area = 0;
-    for (const Label& label : labels) area = std::max(area, label.width * label.height);
+  const auto largest_area = [](const Instances& labels) {
+    double area = 0;
+    for (const BoundingBox& box : labels.boxes) area = std::max(area, box.area());
     return area;
   };
-  std::vector<ImageLabels> hardest{std::ranges::max(all, {}, largest_area),
-                                   std::ranges::max(all, {}, &ImageLabels::size)};
+  std::vector<Instances> hardest{std::ranges::max(all, {}, largest_area),
+                                 std::ranges::max(all, {}, &Instances::size)};
   MESSAGE(fmt::format("a box of {:.0f}% of the image, and {} boxes", 100 * largest_area(hardest[0]),
                       hardest[1].size()));
   REQUIRE(largest_area(hardest[0]) > 0.5);
@@ -49,8 +49,8 @@ std::vector<ImageLabels> hardest_mosaics(const Dialect& dialect) {
 /// Runs the model's assignment, loss and gradient on heads of noise, with the low scores of early training.
 int64_t most_visits(const std::string& name) {
   const Model model(ModelFile(shipped_file(name)), DType::bf16);
-  const std::vector<ImageLabels> labels = hardest_mosaics(model.dialect());
-  NamedTensors inputs = label_tensors(labels, DType::f32);
+  const std::vector<Instances> labels = hardest_mosaics(model.dialect());
+  NamedTensors inputs = DetectionTask().encode_targets(labels, DType::f32);
 
   Graph network;
   Forward forward = model.build(network, {2, side, side}, true);

@@ -68,11 +68,12 @@ cv::Mat coloured(const cv::Mat& image, int class_id) {
 struct BoxCensus {
   int boxes = 0, loose = 0, object_pixels = 0, slivers = 0, strays = 0;
 
-  void add(const cv::Mat& image, const std::vector<Label>& labels) {
+  void add(const cv::Mat& image, const Instances& labels) {
     for (int class_id = 0; class_id < 2; ++class_id) {
       const cv::Mat mask = coloured(image, class_id);
       cv::Mat rest = mask.clone();
-      for (const Label& label : labels) {
+      for (size_t i = 0; i < labels.size(); ++i) {
+        const Label label = labels.label(i);
         if (label.class_id != class_id) continue;
         const cv::Rect box = pixels_of(label, image.size(), 0);
         const cv::Rect filled = cv::boundingRect(mask(box));
@@ -133,6 +134,43 @@ TEST_CASE("after any augmentation and at any size, boxes fit their objects and o
   }
 }
 
+TEST_CASE("polygons stay on their objects through any augmentation, unless the task has no use for them") {
+  const Rectangles data(true);
+  const ImageStore images(data.examples, side, false);
+  const Augmentation warped{.mosaic = 0.5,
+                            .fliplr = 0.5,
+                            .flipud = 0.5,
+                            .degrees = 180,
+                            .scale = 0.3,
+                            .shear = 10,
+                            .perspective = 0.001,
+                            .copy_paste = 1};
+  cv::Mat image(256, 256, CV_8UC3);
+  for (Augmentation recipe : {warped, Augmentation{.fliplr = 0.5, .paste_in = 1}}) {
+    double common = 0;
+    double either = 0;
+    for (int slot = 0; slot < std::ssize(data.examples); ++slot) {
+      recipe.keeps_polygons = false;
+      const Instances boxes_only = TrainingSamples(images, recipe, 0, 0).render(slot, image);
+      recipe.keeps_polygons = true;
+      const Instances labels = TrainingSamples(images, recipe, 0, 0).render(slot, image);
+      CHECK((boxes_only.polygons.empty() && boxes_only.boxes == labels.boxes));
+      REQUIRE(labels.polygons.size() == labels.size());
+      cv::Mat filled = cv::Mat::zeros(image.size(), CV_8U);
+      for (const Polygon& polygon : labels.polygons) {
+        std::vector<cv::Point> corners;
+        for (const auto& [x, y] : polygon) corners.emplace_back(cv::Point2d(x * 256 - 0.5, y * 256 - 0.5));
+        cv::fillPoly(filled, std::vector<std::vector<cv::Point>>{corners}, 255);
+      }
+      const cv::Mat objects = coloured(image, 0) | coloured(image, 1);
+      common += cv::countNonZero(filled & objects);
+      either += cv::countNonZero(filled | objects);
+    }
+    // The objects fill about three quarters of their boxes, so boxes would not pass.
+    CHECK(common / either > 0.9);
+  }
+}
+
 TEST_CASE("pasting adds objects only where there are polygons") {
   const auto boxes = [](bool is_outlined, const Augmentation& recipe) {
     const Rectangles data(is_outlined);
@@ -158,11 +196,11 @@ TEST_CASE("validation and quads keep boxes on their objects, and another image s
   BoxCensus census;
   cv::Mat image(128, 2 * side, CV_8UC3);
   for (int epoch = 0; epoch < 11; ++epoch) {
-    census.add(image, render_plain(plain, epoch, image));
+    census.add(image, render_letterboxed(plain, epoch, image));
     const TrainingSamples samples(images, {}, 0, epoch, {}, sampler.quads(epoch));
     for (const BatchRequest& batch : sampler.epoch(epoch)) {
       for (const int slot : batch.examples) {
-        const std::vector<Label> labels = samples.render(slot, image);
+        const Instances labels = samples.render(slot, image);
         census.add(image, labels);
         counts.insert(labels.size());
       }
@@ -174,10 +212,10 @@ TEST_CASE("validation and quads keep boxes on their objects, and another image s
 
   fs::remove(data.examples[1].image);
   const TrainingSamples samples(images, {}, 0, 0);
-  const std::vector<Label> stand_in = samples.render(1, image);
+  const Instances stand_in = samples.render(1, image);
   census.add(image, stand_in);
   CHECK((stand_in.size() == 1 && census.loose == 0 && census.slivers + census.strays == 0));
-  CHECK_THROWS_AS(render_plain(plain, 1, image), ImageLost);
+  CHECK_THROWS_AS(render_letterboxed(plain, 1, image), ImageLost);
   for (const Example& example : data.examples) fs::remove(example.image);
   CHECK_THROWS_AS(samples.render(1, image), DatasetLost);
 }
@@ -193,7 +231,7 @@ TEST_CASE("batches depend on neither the workers nor the cache, and keep within 
     ImageStore images(data.examples, side, false);
     if (cached) images.cache_in(SharedMemory::in_ram(images.cache_bytes()));
     const TrainingSamples samples(images, epoch % 2 == 0 ? everything : extreme, 0, epoch);
-    std::vector<std::pair<std::vector<uint8_t>, std::vector<std::vector<Label>>>> batches;
+    std::vector<std::pair<std::vector<uint8_t>, std::vector<Instances>>> batches;
     Loader(pool, 0).for_each(
         sampler.epoch(epoch), [&](int example, cv::Mat& image) { return samples.render(example, image); },
         [&](const BatchRequest& /*request*/, const Batch& batch) {

@@ -1,3 +1,4 @@
+#include "data/read/image_file.h"
 #include "infer/detection.h"
 #include "infer/scoring.h"
 #include "tests/reference/fixtures.h"
@@ -6,27 +7,45 @@
 namespace yoke {
 namespace {
 
-TEST_CASE("detect finds the boxes that upstream's does") {
+TEST_CASE("detect finds the boxes that upstream's does, in files and in memory") {
   const Json expected = read_json(shared_folder() / "reference/eval/detect.json");
   DetectOptions options;
   options.predictor.weights = {shared_folder() / expected["weights"].get<std::string>()};
-  options.skips_pictures = true;
   for (const Json& image : expected["images"]) {
     options.sources.push_back(shared_folder() / "data/coco128/images/train2017" /
                               image["file"].get<std::string>());
   }
-  size_t index = 0;
-  detect(options, cpu(), [&](const FrameResult& result) {
-    const auto rows = expected["images"][index++]["detections"].get<std::vector<Doubles>>();
+  std::vector<Instances> from_files;
+  Session session(cpu());
+  detect(options, session, [&](const FrameResult& result) {
+    const auto rows = expected["images"][from_files.size()]["detections"].get<std::vector<Doubles>>();
+    from_files.push_back(result.detections);
     REQUIRE(result.detections.size() == rows.size());
     for (size_t i = 0; i < rows.size(); ++i) {
-      const auto& [box, score, class_id] = result.detections[i];
+      const BoundingBox& box = result.detections.boxes[i];
       CHECK(relative_error({box.left, box.top, box.right, box.bottom}, {&rows[i][0], &rows[i][4]}) < 1e-5);
-      CHECK(relative_error({score}, {rows[i][4]}) < 5e-5);
-      CHECK(class_id == rows[i][5]);
+      CHECK(relative_error({result.detections.scores[i]}, {rows[i][4]}) < 5e-5);
+      CHECK(result.detections.classes[i] == rows[i][5]);
     }
   });
-  CHECK(index == 3);
+  REQUIRE(from_files.size() == 3);
+
+  std::vector<cv::Mat> images;
+  for (const std::string& source : options.sources) images.push_back(read_image(source));
+  Predictor predictor(options.predictor, cpu());
+  CHECK((predictor.predict(images) == from_files));
+
+  // Each setting replaces the one before, so the second brings back the classes that the first left out.
+  NmsSettings nms = detect_defaults;
+  Instances one_class = from_files[0];
+  nms.classes = {one_class.classes.at(0)};
+  one_class.keep([&](size_t i) { return one_class.classes[i] == nms.classes[0]; });
+  predictor.set_nms(nms);
+  CHECK((predictor.predict(std::span(images).first(1))[0] == one_class));
+  predictor.set_nms(detect_defaults);
+  CHECK((predictor.predict(images) == from_files));
+  CHECK(predictor.predict(std::array{cv::Mat(images[0], {0, 0, 1, 1})}, ImageSize{32, 32})[0].empty());
+  CHECK_THROWS_AS(predictor.predict(std::array{cv::Mat(8, 8, CV_8U)}), InputError);
 }
 
 TEST_CASE("val scores the published weights as upstream's does with one image in a batch") {

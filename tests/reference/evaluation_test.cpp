@@ -1,8 +1,10 @@
 #include "data/dataset.h"
+#include "data/images.h"
+#include "tasks/average_precision.h"
 #include "tasks/detect/coco_metrics.h"
+#include "tasks/nms.h"
 #include "tests/reference/fixtures.h"
 #include "tests/support/testing.h"
-#include "train/validation.h"
 
 namespace yoke {
 namespace {
@@ -41,17 +43,14 @@ TEST_CASE("NMS matches upstream's") {
 
 /// Upstream maps both axes back from the network's input by the vertical scale, which stretches its
 /// detections and its labels alike where the scaled size was rounded down.
-std::vector<GroundTruth> upstream_truths(const Example& example) {
+Instances upstream_truths(const Example& example) {
   const cv::Size scaled = fitted_size(example, 640);
-  const auto width = static_cast<float>(example.width);
   const float stretch =
       static_cast<float>(scaled.width * example.height) / static_cast<float>(scaled.height * example.width);
-  std::vector<GroundTruth> ground_truths = truths_of(example);
-  for (GroundTruth& truth : ground_truths) {
-    truth.box.left *= stretch;
-    truth.box.right = std::min(truth.box.right * stretch, width);
-  }
-  return ground_truths;
+  Instances truth = ground_truth_of(example);
+  truth.transform([&](double x, double y) { return Position{x * stretch, y}; });
+  truth.clip(example.width, example.height);
+  return truth;
 }
 
 TEST_CASE("the metrics of stored detections match upstream's") {
@@ -63,23 +62,26 @@ TEST_CASE("the metrics of stored detections match upstream's") {
       scan_split(DatasetFile(shared_folder() / "data/coco128/data.yaml"), "val", ThreadPool(), warnings);
   CHECK(count_boxes(examples) == expected["labels"].get<int>());
 
-  DetectionMetric scorer(80);
+  AveragePrecision scorer(80, BoxIou());
   Doubles correct;
   const float* row = stored.at("detections").as<float>().data();
   for (const Json& image : expected["image_order"]) {
-    std::vector<Detection> detections(image["detections"].get<size_t>());
-    for (Detection& detection : detections) {
-      detection = {{row[0], row[1], row[2], row[3]}, row[4], static_cast<int>(row[5])};
-      row += 6;
+    Instances detections;
+    for (int left = image["detections"]; left > 0; --left, row += 6) {
+      detections.append({.classes = {static_cast<int>(row[5])},
+                         .boxes = {{row[0], row[1], row[2], row[3]}},
+                         .scores = {row[4]}});
     }
     const auto ground_truths =
         upstream_truths(*std::ranges::find(examples, image["file"].get<std::string>(),
                                            [](const Example& e) { return e.image.filename().string(); }));
-    scorer.add_image(detections, ground_truths);
-    for (const uint16_t bits : match_detections(detections, ground_truths)) correct.push_back(bits);
+    scorer.update(detections, ground_truths);
+    for (const auto& outcome : scorer.outcomes_of(detections, ground_truths))
+      correct.push_back(outcome.correct);
   }
   CHECK(correct == stored.at("correct").to_doubles());
-  const Metrics metrics = scorer.finish();
+  Metrics metrics;
+  scorer.compute(metrics);
   const auto values = [](const Score& score) {
     return Doubles{score.precision, score.recall, score.ap50, score.ap};
   };

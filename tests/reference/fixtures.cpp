@@ -99,11 +99,11 @@ double median(Doubles values) {
   return values.at(values.size() / 2);
 }
 
-std::vector<std::vector<Label>> labels_of(const HostTensor& targets, int images) {
-  std::vector<std::vector<Label>> labels(images);
+std::vector<Instances> labels_of(const HostTensor& targets, int images) {
+  std::vector<Instances> labels(images);
   for (auto row = targets.as<float>(); !row.empty(); row = row.subspan(target_columns)) {
     labels.at(static_cast<size_t>(row[0]))
-        .push_back({static_cast<int>(row[1]), row[2], row[3], row[4], row[5]});
+        .add(static_cast<int>(row[1]), BoundingBox::around(row[2], row[3], row[4], row[5]));
   }
   return labels;
 }

@@ -28,7 +28,7 @@ double median(Doubles values);
 
 /// From NCHW bytes and rows of (image, class, box).
 Batch batch_of(const HostTensor& images, const HostTensor& targets);
-std::vector<std::vector<Label>> labels_of(const HostTensor& targets, int images);
+std::vector<Instances> labels_of(const HostTensor& targets, int images);
 LossSettings loss_settings_of(const Json& hyp, const std::string& kind);
 
 /// Runs a graph that was built from `model`.

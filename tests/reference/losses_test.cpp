@@ -1,5 +1,6 @@
 #include "ops/arithmetic/op.h"
 #include "ops/layout/op.h"
+#include "tasks/detect/task.h"
 #include "tests/reference/fixtures.h"
 #include "tests/support/testing.h"
 #include "train/step/runner.h"
@@ -53,7 +54,7 @@ struct LossCase {
     Graph graph;
     NamedTensors inputs;
     const Forward model = forward(graph, dtype, inputs);
-    inputs.merge(label_tensors(labels_of(targets, model.grid.images), dtype));
+    inputs.merge(DetectionTask().encode_targets(labels_of(targets, model.grid.images), dtype));
     const DetectionLoss loss =
         detection_loss(model,
                        kind == "v5"          ? yolov5_dialect
@@ -102,7 +103,7 @@ void check_dfl_detection_loss(const LossCase& test, Device& device, DType dtype)
   Forward forward;
   AnchorGrid& grid = forward.grid = {static_cast<int>(test.stored.at(settings["heads"][0]).shape()[0]), 1,
                                      settings["nc"], 3};
-  NamedTensors inputs = label_tensors(labels_of(targets, grid.images), dtype);
+  NamedTensors inputs = DetectionTask().encode_targets(labels_of(targets, grid.images), dtype);
   for (Values* heads : {&forward.box_heads, &forward.heads}) {
     const std::string name = settings["heads"][heads == &forward.heads ? 1 : 0];
     const Value all =

@@ -5,6 +5,7 @@
 
 #include "engine/backends.h"
 #include "ops/arithmetic/op.h"
+#include "tasks/detect/task.h"
 #include "tests/reference/fixtures.h"
 #include "train/step/graphs.h"
 #include "train/step/runner.h"
@@ -54,8 +55,8 @@ class Parity {
     const NamedTensors input = Safetensors::read(locate(case_["input"])).tensors;
     batch_ =
         batch_of(input.at("images"), input.at(input.contains("targets_coco") ? "targets_coco" : "targets"));
-    for (std::vector<Label>& labels : batch_.labels) {
-      for (Label& label : labels) label.class_id %= model_.file().classes;
+    for (Instances& labels : batch_.labels) {
+      for (int& id : labels.classes) id %= model_.file().classes;
       boxes_ += std::ssize(labels);
     }
   }
@@ -135,7 +136,8 @@ class Parity {
     graph.output("matches", loss.matches);
     if (loss.auxiliary_matches) graph.output("aux_matches", loss.auxiliary_matches);
     if (loss.weights) graph.output("weights", loss.weights);
-    const NamedTensors outputs = run_graph(std::move(graph), label_tensors(batch_.labels, model_.dtype()));
+    const NamedTensors outputs =
+        run_graph(std::move(graph), DetectionTask().encode_targets(batch_.labels, model_.dtype()));
 
     Errors layer_errors;
     Errors gradient_errors;

@@ -129,14 +129,14 @@ TEST_CASE("300 steps over every size allocate nothing, and resident memory stays
 TEST_CASE("2000 boxes in each image all count, in bounded memory") {
   const Model model(self_check_model());
   Batch batch = random_batch({2, 64, 64}, 2, 2000, 0);
-  batch.labels[1].back() = {0, 0.06F, 0.06F, 0.12F, 0.12F};
+  batch.labels[1].boxes.back() = {0, 0, 0.12, 0.12};
   // Each thread adds scratch memory of its own.
   const std::unique_ptr<Device> device = open_cpu(2);
   RunPlan plan = plan_run(model, training_on({batch.shape}, 2000), *device, {});
   CHECK(plan.arena_bytes() < 16 << 20);
   Runner runner(model, *device, std::move(plan), initial_state(model.layout().entries(), 0));
   const LossParts before = runner.add_gradient(batch)();
-  batch.labels[1].back().class_id ^= 1;
+  batch.labels[1].classes.back() ^= 1;
   CHECK(runner.add_gradient(batch)()[2] != before[2]);
 }
 

@@ -151,8 +151,9 @@ Json report_samples(TrainingFeed& feed, int count) {
       cv::meanStdDev(bytes.reshape(3), mean, deviation);
       means += mean;
       deviations += deviation;
-      for (const Label& label : batch.labels[i])
-        sizes.push_back({label.width * shape.width, label.height * shape.height});
+      for (const BoundingBox& box : batch.labels[i].boxes)
+        sizes.push_back(
+            {static_cast<float>(box.width()) * shape.width, static_cast<float>(box.height()) * shape.height});
     }
   });
   const Stopwatch clock;
@@ -186,10 +187,11 @@ void write_check_files(OutputFolder& folder, const CheckedDataset& data, const J
   folder.write("problems.txt",
                fmt::format("{}{}", fmt::join(data.warnings, "\n"), data.warnings.empty() ? "" : "\n"));
   const std::vector<std::string> names = drawable_names(data.names);
-  const std::vector<std::vector<Detection>> no_detections(data.training.size());
-  save("labels.jpg", example_sheets(data.training, no_detections, names).labels);
+  const Task& task = task_of(job.model());
+  const std::vector<Instances> no_detections(data.training.size());
+  save("labels.jpg", example_sheets(task, data.training, no_detections, names).labels);
   TrainingFeed(data.training, job, ImageCaching::none, workers).run(1, [&](const Batch& batch) {
-    save("samples.jpg", batch_sheet(batch, names));
+    save("samples.jpg", batch_sheet(task, batch, names));
   });
 }
 

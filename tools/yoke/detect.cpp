@@ -1,6 +1,7 @@
 #include "data/read/text_lines.h"
 #include "engine/io/console.h"
 #include "infer/detection.h"
+#include "report/result_files.h"
 #include "tools/yoke/commands.h"
 #include "tools/yoke/inference_flags.h"
 #include "tools/yoke/terminal.h"
@@ -10,6 +11,7 @@ namespace {
 
 struct DetectFlags {
   DetectOptions options;
+  ResultFiles::Options files;
   DeviceFlags device;
 };
 
@@ -18,10 +20,12 @@ Json frame_entry(const FrameResult& result) {
   Json entry{{"path", as_utf8(result.source.name())}};
   if (result.frame > 0) entry["frame"] = result.frame;
   entry["boxes"] = Json::array();
-  for (const auto& [box, score, class_id] : result.detections) {
+  for (size_t i = 0; i < result.detections.size(); ++i) {
+    const int class_id = result.detections.classes[i];
+    const BoundingBox& box = result.detections.boxes[i];
     entry["boxes"].push_back({{"class", class_id},
                               {"name", result.names[class_id]},
-                              {"confidence", rounded(score, 1e6)},
+                              {"confidence", rounded(result.detections.scores[i], 1e6)},
                               {"xyxy",
                                {rounded(box.left, 1e3), rounded(box.top, 1e3), rounded(box.right, 1e3),
                                 rounded(box.bottom, 1e3)}}});
@@ -36,9 +40,10 @@ Json run(DetectFlags& flags, const CLI::App& command) {
   settle_precision(command, *device, flags.options.predictor);
   const bool keeps_results = command.count("--json") > 0;
   Json images = Json::array();
-  const DetectSummary summary = detect(flags.options, session, [&](const FrameResult& result) {
+  const auto use = [&](const FrameResult& result) {
     if (keeps_results) images.push_back(frame_entry(result));
-  });
+  };
+  const DetectSummary summary = detect(flags.options, session, use, ResultFiles::if_any(flags.files).get());
   say("{} image{} in {:.2f} s on {}{}{}.{}", summary.frames, summary.frames == 1 ? "" : "s",
       stopwatch.seconds(), device->name(),
       summary.skipped.empty() ? "" : fmt::format("; {} could not be read", summary.skipped.size()),
@@ -52,7 +57,7 @@ Json run(DetectFlags& flags, const CLI::App& command) {
   return result;
 }
 
-void add_detect_results(CLI::App& command, DetectOptions& options) {
+void add_detect_results(CLI::App& command, ResultFiles::Options& options) {
   add_location_flags(command, options.location);
   command.add_option_function<std::string>(
       "--output",
@@ -93,7 +98,7 @@ void add_detect(CLI::App& command) {
       ->check(CLI::Range(0, max_classes));
   command.add_flag("--agnostic-nms", options.predictor.nms.agnostic,
                    "Boxes of different classes suppress each other");
-  add_detect_results(command, options);
+  add_detect_results(command, flags->files);
   refuse_flag(command, "--view-img", "yoke opens no windows, and saves what it would show");
   refuse_flag(command, "--visualize", "yoke does not draw feature maps");
   refuse_flag(command, "--update", "yoke export writes weights without the optimiser's state");

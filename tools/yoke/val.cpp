@@ -1,5 +1,6 @@
 #include "engine/io/console.h"
 #include "infer/scoring.h"
+#include "report/scoring_report.h"
 #include "tools/yoke/commands.h"
 #include "tools/yoke/inference_flags.h"
 
@@ -51,8 +52,13 @@ double milliseconds_each(double seconds, const ScoringSummary& scoring) {
 }
 
 Json score_once(const ScoringOptions& options, Device& device) {
-  const ScoringSummary scoring = score_weights(options, device);
+  const ScoringSummary scoring = score_weights(options, device, scoring_report(options));
   Json result = class_table(scoring);
+  for (const MetricValue& metric : scoring.metrics.values) {
+    // The table has shown the average precision's values.
+    if (!result.contains(metric.name)) say("{} {:.3f}", metric.label, metric.value);
+    result[metric.name] = metric.value;
+  }
   if (scoring.coco) {
     say("COCO's metrics:");
     for (size_t i = 0; i < coco_metric_names.size(); ++i) {
@@ -98,7 +104,8 @@ Json compare_weights(const ValFlags& flags, Device& device) {
       runs.push_back({{"weights", weights.string()},
                       {"image_size", scoring.image_size},
                       {"milliseconds_per_image", time}});
-      runs.back().update(score_entry(score));
+      runs.back()["boxes"] = score.boxes;
+      for (const MetricValue& metric : scoring.metrics.values) runs.back()[metric.name] = metric.value;
     }
   }
   say_line(table);

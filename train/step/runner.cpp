@@ -9,6 +9,7 @@
 #include "engine/io/files.h"
 #include "ops/collective/op.h"
 #include "ops/optimizer/op.h"
+#include "tasks/task.h"
 #include "train/step/buckets.h"
 #include "train/step/graphs.h"
 
@@ -65,21 +66,6 @@ Plan without_gradient_sums(Plan plan) {
 }
 
 }  // namespace
-
-NamedTensors label_tensors(std::span<const std::vector<Label>> labels, DType dtype) {
-  std::vector<double> targets;
-  std::vector<double> starts{0};
-  for (const std::vector<Label>& image : labels) {
-    const auto index = static_cast<double>(starts.size() - 1);
-    for (const Label& label : image) {
-      targets.insert(targets.end(), {index, static_cast<double>(label.class_id), label.x, label.y,
-                                     label.width, label.height});
-    }
-    starts.push_back(starts.back() + static_cast<double>(image.size()));
-  }
-  return {{"targets", HostTensor({dtype, {std::ssize(targets) / target_columns, target_columns}}, targets)},
-          {"starts", HostTensor({DType::i32, {std::ssize(starts)}}, starts)}};
-}
 
 Runner::Runner(const Model& model, Device& device, RunPlan plan, StateDict start, bool replay)
     : model_(model),
@@ -223,8 +209,7 @@ void Runner::warm_up(bool replay) {
     for (const auto& [key, split] : parts_) {
       if (key.second != for_training) continue;
       const BatchShape shape{split.back().first + split.back().images, key.first.height, key.first.width};
-      const Batch blank{shape, std::vector<uint8_t>(shape.bytes()),
-                        std::vector<std::vector<Label>>(shape.images)};
+      const Batch blank{shape, std::vector<uint8_t>(shape.bytes()), std::vector<Instances>(shape.images)};
       for (const Part& part : split) {
         for (const Program* program : {part.program, part.unsummed}) {
           if (warmed.insert(program).second) warm(*program, stage, [&] { upload(*program, part, blank); });
@@ -342,8 +327,8 @@ void Runner::upload(const Program& program, const Part& part, const Batch& batch
   program.upload(
       "images",
       std::as_bytes(std::span(batch.pixels)).subspan(part.first * image_bytes, part.images * image_bytes));
-  for (const auto& [name, tensor] :
-       label_tensors(std::span(batch.labels).subspan(part.first, part.images), average_.type().dtype)) {
+  for (const auto& [name, tensor] : task_of(model_).encode_targets(
+           std::span(batch.labels).subspan(part.first, part.images), average_.type().dtype)) {
     program.upload(name, tensor.bytes());
   }
 }

@@ -125,7 +125,4 @@ class Runner {
   size_t planned_bytes_ = 0;
 };
 
-/// The inputs "targets" and "starts" of a detection loss, for these images' labels.
-NamedTensors label_tensors(std::span<const std::vector<Label>> labels, DType dtype);
-
 }  // namespace yoke

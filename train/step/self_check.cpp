@@ -41,8 +41,9 @@ head:
 /// The boxes lie apart and hold fewer than ten points each, so rounding cannot change their assignment.
 Batch check_batch() {
   Batch batch = random_batch({2, 64, 64}, 2, 0, 0);
-  batch.labels = {{{0, 0.24F, 0.27F, 0.29F, 0.27F}, {1, 0.73F, 0.76F, 0.28F, 0.31F}},
-                  {{1, 0.77F, 0.23F, 0.30F, 0.28F}, {0, 0.26F, 0.72F, 0.27F, 0.29F}}};
+  const std::vector<Label> first{{0, 0.24F, 0.27F, 0.29F, 0.27F}, {1, 0.73F, 0.76F, 0.28F, 0.31F}};
+  const std::vector<Label> second{{1, 0.77F, 0.23F, 0.30F, 0.28F}, {0, 0.26F, 0.72F, 0.27F, 0.29F}};
+  batch.labels = {Instances::of(first), Instances::of(second)};
   return batch;
 }
 

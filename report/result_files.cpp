@@ -1,4 +1,4 @@
-#include "infer/result_files.h"
+#include "report/result_files.h"
 
 #include <opencv2/imgcodecs.hpp>
 
@@ -7,8 +7,10 @@
 
 #include "engine/session_context.h"
 #include "infer/containers.h"
+#include "infer/frames.h"
 #include "infer/label_files.h"
 #include "report/pictures.h"
+#include "report/reporter.h"
 
 namespace yoke {
 namespace {
@@ -30,22 +32,31 @@ std::string picture_name(const Source& source) {
 
 }  // namespace
 
-// Fonts load while the first image runs.
-ResultFiles::ResultFiles(const DetectOptions& options, const std::vector<Source>& sources,
-                         const std::vector<std::string>& names)
-    : options_(options),
-      names_(names),
-      drawn_names_(async_in_session(options.skips_pictures ? std::launch::deferred : std::launch::async,
-                                    drawable_names, names)),
-      folder_(options.location.open()) {
-  if (!options.location.reuse) return;
+std::unique_ptr<ResultFiles> ResultFiles::if_any(const Options& options) {
+  const bool saves_any = !options.skips_pictures || options.saves_crops || options.saves_labels;
+  return saves_any ? std::make_unique<ResultFiles>(options) : nullptr;
+}
+
+size_t ResultFiles::drawing_bytes() const {
+  return options_.skips_pictures ? 0 : Reporter::memory_needed;
+}
+
+void ResultFiles::start(const std::vector<Source>& sources, const Task& task,
+                        const std::vector<std::string>& names) {
+  task_ = &task;
+  names_ = names;
+  // Fonts load while the first image runs.
+  drawn_names_ = async_in_session(options_.skips_pictures ? std::launch::deferred : std::launch::async,
+                                  drawable_names, names);
+  folder_ = options_.location.open();
+  if (!options_.location.reuse) return;
   for (const Source& source : sources) {
     if (source.is_file()) folder_->protect(source.path);
   }
   for (const Source& source : sources) {
-    if (options.saves_labels)
+    if (options_.saves_labels)
       folder_->require_free(label_file_name(source.stem + (source.kind == Source::Kind::image ? "" : "_1")));
-    if (!options.skips_pictures) folder_->require_free(picture_name(source));
+    if (!options_.skips_pictures) folder_->require_free(picture_name(source));
   }
 }
 
@@ -60,11 +71,12 @@ void ResultFiles::save_image(const fs::path& name, const cv::Mat& image) const {
 
 void ResultFiles::save_crops(const Frame& frame, const std::string& stem) const {
   std::map<std::string, int> counts;
-  for (const auto& [box, score, class_id] : frame.detections) {
-    // Upstream's margin.
-    const cv::Point2f margin(0.01F * (box.right - box.left) + 5, 0.01F * (box.bottom - box.top) + 5);
+  for (size_t i = 0; i < frame.detections.size(); ++i) {
+    const FloatBox box = frame.detections.boxes[i].as<float>();
+    // The margin is that of YOLOv5's crops.
+    const cv::Point2f margin(0.01F * box.width() + 5, 0.01F * box.height() + 5);
     const cv::Rect area(cv::Point2f(box.left, box.top) - margin, cv::Point2f(box.right, box.bottom) + margin);
-    const std::string kind = folder_name(names_[class_id]);
+    const std::string kind = folder_name(names_[frame.detections.classes[i]]);
     save_image(fmt::format("crops/{}/{}_{}.jpg", kind, stem, ++counts[kind]),
                frame.image(area & cv::Rect({}, frame.image.size())));
   }
@@ -73,24 +85,31 @@ void ResultFiles::save_crops(const Frame& frame, const std::string& stem) const 
 void ResultFiles::save(Frame& frame) const {
   const Source& source = *frame.source;
   const std::string stem = frame.video ? fmt::format("{}_{}", source.stem, frame.number) : source.stem;
+  const cv::Size size = frame.letterbox.image_size();
   if (options_.saves_labels)
-    save_labels(*folder_, stem, frame.detections, frame.size.width, frame.size.height, options_.saves_scores);
+    save_labels(*folder_, stem, frame.detections, size.width, size.height, options_.saves_scores);
   if (options_.saves_crops) save_crops(frame, stem);
   if (options_.skips_pictures) return;
-  draw_boxes(frame.image, frame.detections, 1, drawn_names_.get(), options_.style);
+  ImageCanvas canvas(frame.image, 1, drawn_names_.get(), options_.style);
+  task_->draw(frame.detections, canvas);
   if (!frame.video) save_image(picture_name(source), frame.image);
 }
 
-void ResultFiles::add_to_video(const Frame& frame) {
+void ResultFiles::add_to_video(const Frame& frame, int video_stride) {
   if (options_.skips_pictures) return;
   if (frame.number == 1) {
     finish_video();
     video_name_ = picture_name(*frame.source);
     video_draft_.emplace(folder_->draft(video_name_));
-    video_ = frame.video->start_copy(fs::absolute(video_draft_->path()), frame.size, options_.video_stride);
+    video_ = frame.video->start_copy(fs::absolute(video_draft_->path()), frame.image.size(), video_stride);
     ensure(video_ != nullptr, "cannot write {}", (folder() / video_name_).string());
   }
   video_->write(frame.image);
+}
+
+fs::path ResultFiles::finish() {
+  finish_video();
+  return folder();
 }
 
 void ResultFiles::finish_video() {

@@ -2,13 +2,14 @@
 
 #include <opencv2/core.hpp>
 
+#include "data/distinct_names.h"
 #include "engine/io/quoting.h"
 #include "infer/class_names.h"
-#include "infer/label_files.h"
 #include "infer/sources.h"
 #include "report/figure.h"
 #include "report/text.h"
 #include "tasks/detect/coco_results.h"
+#include "tasks/detect/task.h"
 #include "tests/support/testing.h"
 
 namespace yoke {
@@ -19,8 +20,10 @@ TEST_CASE("a review counts each kind of mistake, and ranks images by them") {
   const Label right{1, 0.75F, 0.5F, 0.5F, 1};
   const Split examples{
       {"right", 100, 100, {left}}, {"false", 100, 100, {}}, {"mixed", 100, 100, {left, right}}};
-  const Corners on_left{0, 0, 50, 100};
-  const EvalResult eval_result{{}, {{{on_left, 0.9F, 0}}, {{on_left, 0.9F, 1}}, {{on_left, 0.9F, 1}}}};
+  const auto on_left = [](int id) {
+    return Instances{.classes = {id}, .boxes = {{0, 0, 50, 100}}, .scores = {0.9F}};
+  };
+  const EvalResult eval_result{{}, {on_left(0), on_left(1), on_left(1)}};
   const Review review(examples, eval_result);
   const decltype(review.confusion) expected{
       {{0, 0}, 1}, {{1, Review::background}, 1}, {{1, 0}, 1}, {{Review::background, 1}, 1}};
@@ -48,8 +51,8 @@ TEST_CASE("COCO's own images get its category ids in a results file") {
   const Scratch scratch;
   const Split examples{{"val2017/000042.jpg", 100, 100, {}}, {"val2017/a\"b.jpg", 100, 100, {}}};
   CocoResults results(examples, {80});
-  results.add(0, std::vector<Detection>{{{1, 2, 4, 8.5F}, 0.123456F, 79}});
-  results.add(1, std::vector<Detection>{{{0, 0, 1, 1}, 0.5F, 11}});
+  results.add(0, {.classes = {79}, .boxes = {{1, 2, 4, 8.5}}, .scores = {0.123456F}});
+  results.add(1, {.classes = {11}, .boxes = {{0, 0, 1, 1}}, .scores = {0.5F}});
   OutputFolder folder(scratch / "out");
   results.save(folder, "best");
   CHECK(read_file(scratch / "out/best_predictions.json", 1000) == R"([
@@ -65,7 +68,7 @@ TEST_CASE("a review sees one class of a box, and leaves out difficult objects") 
       find_candidates(std::vector{25.0F, 50.0F, 50.0F, 100.0F, 1.0F, 0.9F, 0.5F}, 2, scoring);
   CHECK(candidates.suppress(scoring).size() == 2);
   Split examples{{"a", 100, 100, {{0, 0.25F, 0.5F, 0.5F, 1}, {1, 0.75F, 0.5F, 0.5F, 1}}}};
-  const EvalResult eval_result{{}, {candidates.suppress(review_settings(scoring))}};
+  const EvalResult eval_result{{}, {DetectionTask().postprocess(candidates, review_settings(scoring))}};
   CHECK(Review(examples, eval_result).confusion ==
         decltype(Review::confusion){{{0, 0}, 1}, {{Review::background, 1}, 1}});
   examples[0].is_difficult = {true, true};

@@ -1,0 +1,69 @@
+#include "data/letterbox.h"
+
+#include <opencv2/imgproc.hpp>
+
+#include <algorithm>
+
+#include "engine/portable.h"
+
+namespace yoke {
+namespace {
+
+double largest_scale(cv::Size image, cv::Size frame) {
+  return std::min(static_cast<double>(frame.width) / image.width,
+                  static_cast<double>(frame.height) / image.height);
+}
+
+}  // namespace
+
+cv::Rect centred(cv::Size size, cv::Size frame) {
+  return {cv::Point((frame.width - size.width) / 2, (frame.height - size.height) / 2), size};
+}
+
+Letterbox::Letterbox(cv::Size image, cv::Size scaled, cv::Size input)
+    : image_(image), input_(input), place_(centred(scaled, input)) {
+  const cv::Rect2f place = place_;
+  x_ = {place.x, place.width, static_cast<float>(image.width)};
+  y_ = {place.y, place.height, static_cast<float>(image.height)};
+}
+
+Letterbox Letterbox::fit(cv::Size image, cv::Size limit, int size_step) {
+  const double scale = largest_scale(image, limit);
+  const cv::Size scaled(std::max(1, cvRound(image.width * scale)),
+                        std::max(1, cvRound(image.height * scale)));
+  const cv::Size input(static_cast<int>(round_up(scaled.width, size_step)),
+                       static_cast<int>(round_up(scaled.height, size_step)));
+  Letterbox letterbox(image, scaled, input);
+  // YOLOv5 maps its detections back as if the size and the padding had not been rounded to whole pixels. That
+  // is up to half a pixel off, but gives the boxes that its users expect.
+  const auto zoom = static_cast<float>(largest_scale(image, input));
+  letterbox.x_ = {(input.width - image.width * zoom) / 2, zoom, 1};
+  letterbox.y_ = {(input.height - image.height * zoom) / 2, zoom, 1};
+  return letterbox;
+}
+
+void Letterbox::render(const cv::Mat& pixels, ChannelOrder order, cv::Mat& input) const {
+  input.setTo(cv::Scalar::all(padding_grey));
+  cv::Mat scaled = pixels;
+  if (pixels.size() != place_.size()) cv::resize(pixels, scaled, place_.size());
+  cv::Mat inside = input(place_);
+  if (order == ChannelOrder::bgr) {
+    cv::cvtColor(scaled, inside, cv::COLOR_BGR2RGB);
+  } else {
+    scaled.copyTo(inside);
+  }
+}
+
+void Letterbox::to_input(Instances& labels) const {
+  labels.transform([&](double x, double y) {
+    return Position{place_.x + x * place_.width, place_.y + y * place_.height};
+  });
+  labels.normalize(input_.width, input_.height);
+}
+
+void Letterbox::to_image(Instances& predictions) const {
+  predictions.transform([&](double x, double y) { return Position{x_.to_image(x), y_.to_image(y)}; });
+  predictions.clip(image_.width, image_.height);
+}
+
+}  // namespace yoke

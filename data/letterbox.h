@@ -1,0 +1,56 @@
+// Puts an image in the middle of a network's input, and maps objects between the two.
+//
+//   const Letterbox letterbox = Letterbox::fit(photo.size(), {640, 640}, 32);
+//   cv::Mat input(letterbox.input_size(), CV_8UC3);
+//   letterbox.render(photo, ChannelOrder::bgr, input);
+//   Instances found = run_network(input);
+//   letterbox.to_image(found);
+#pragma once
+
+#include <opencv2/core/mat.hpp>
+
+#include "data/instances.h"
+
+namespace yoke {
+
+/// The colour of the parts of an input that no image covers.
+constexpr int padding_grey = 114;
+
+enum class ChannelOrder { rgb, bgr };
+
+/// A rectangle of `size` in the middle of `frame`.
+cv::Rect centred(cv::Size size, cv::Size frame);
+
+class Letterbox {
+ public:
+  Letterbox() = default;
+  /// For an image of `image` pixels that is resized to `scaled`, within an input of `input` pixels.
+  Letterbox(cv::Size image, cv::Size scaled, cv::Size input);
+  /// Scales the image to the largest size within `limit`, and pads each side to a multiple of `size_step`.
+  static Letterbox fit(cv::Size image, cv::Size limit, int size_step);
+
+  cv::Size image_size() const { return image_; }
+  cv::Size input_size() const { return input_; }
+
+  /// Fills `input`, in RGB. `pixels` is the image at any size.
+  void render(const cv::Mat& pixels, ChannelOrder order, cv::Mat& input) const;
+  /// From fractions of the image to fractions of the input.
+  void to_input(Instances& labels) const;
+  /// From the input's pixels to the image's. What lies in the padding is cut off.
+  void to_image(Instances& predictions) const;
+
+ private:
+  /// Along one axis: the image starts at `start`, and `input_length` pixels show `image_length` of its own.
+  struct Axis {
+    float start = 0, input_length = 1, image_length = 1;
+
+    float to_image(double at) const { return (static_cast<float>(at) - start) / input_length * image_length; }
+  };
+
+  cv::Size image_, input_;
+  /// Where the image lies in the input.
+  cv::Rect place_;
+  Axis x_, y_;
+};
+
+}  // namespace yoke

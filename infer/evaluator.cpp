@@ -1,0 +1,158 @@
+#include "infer/evaluator.h"
+
+#include <algorithm>
+#include <future>
+
+#include "data/augment/samples.h"
+#include "data/sampler.h"
+#include "engine/process_group.h"
+#include "engine/session_context.h"
+#include "tasks/detect/review.h"
+#include "train/distributed/packing.h"
+
+namespace yoke {
+namespace {
+
+template <class T>
+void unpack_into(Unpacker& unpacker, T& value) {
+  value = unpacker.take<T>();
+}
+
+template <class T>
+void unpack_into(Unpacker& unpacker, std::vector<T>& values) {
+  for (auto left = unpacker.take<size_t>(); left > 0; --left) {
+    T value{};
+    unpack_into(unpacker, value);
+    values.push_back(std::move(value));
+  }
+}
+
+}  // namespace
+
+/// What a pass has gathered so far.
+struct Evaluator::Totals {
+  MetricList metrics;
+  EvalResult result;
+
+  std::string pack() const {
+    Packer packer;
+    packer.put(result.lost);
+    for (const Instances& objects : result.confident)
+      Instances::for_each_list([&](const auto& list) { packer.put(list); }, objects);
+    for (const auto& metric : metrics) packer.put(metric->state());
+    return packer.bytes;
+  }
+
+  /// Each example has objects on one rank at most, so the lists can simply be joined.
+  void merge(std::string_view packed) {
+    Unpacker unpacker{packed};
+    unpack_into(unpacker, result.lost);
+    for (Instances& objects : result.confident)
+      Instances::for_each_list([&](auto& list) { unpack_into(unpacker, list); }, objects);
+    for (const auto& metric : metrics) metric->merge(unpacker.take_list<double>());
+  }
+};
+
+Evaluator::Evaluator(const Task& task, const Split& examples, Settings settings)
+    : task_(task),
+      settings_(std::move(settings)),
+      images_(examples, settings_.image_size, true),
+      batches_(
+          validation_batches(examples, settings_.batch_size, settings_.image_size, settings_.size_step)) {}
+
+void Evaluator::keep_batches(int first, int count) {
+  batches_.erase(batches_.begin(), batches_.begin() + first);
+  batches_.resize(count);
+}
+
+BatchShape Evaluator::largest_batch() const {
+  BatchShape largest{};
+  for (const BatchRequest& batch : batches_) {
+    if (batch.shape.bytes() > largest.bytes()) largest = batch.shape;
+  }
+  return largest;
+}
+
+size_t Evaluator::metric_bytes() const {
+  const size_t examples = images_.examples().size();
+  size_t bytes = examples * sizeof(Instances);
+  for (const auto& metric : task_.metrics(settings_.classes))
+    bytes += metric->memory_needed(examples, settings_.nms.max_detections);
+  return bytes;
+}
+
+void Evaluator::score(const NetworkOutput& output, const BatchRequest& request, const ThreadPool& workers,
+                      const OnImage& on_image, Totals& totals) const {
+  // The last batch may be filled up with blank images.
+  const int count =
+      std::clamp(static_cast<int>(request.examples.size()) - output.first_image, 0, output.images);
+  const NmsSettings confident_nms = review_settings(settings_.nms);
+  std::vector<Instances> predictions(count);
+  workers.run(count, [&](int64_t image, int /*thread*/) {
+    const int example = request.examples[output.first_image + image];
+    if (images_.is_lost(example)) return;
+    const Candidates candidates = output.take_candidates(static_cast<int>(image));
+    const Letterbox letterbox = images_.letterbox(example, {request.shape.width, request.shape.height});
+    const auto postprocess = [&](const NmsSettings& nms) {
+      Instances objects = task_.postprocess(candidates, nms);
+      letterbox.to_image(objects);
+      return objects;
+    };
+    predictions[image] = postprocess(settings_.nms);
+    totals.result.confident[example] = postprocess(confident_nms);
+  });
+  // The metrics get the images in a fixed order, since that decides between equal scores.
+  for (int image = 0; image < count; ++image) {
+    const int example = request.examples[output.first_image + image];
+    if (images_.is_lost(example)) {
+      totals.result.lost.push_back(example);
+      if (on_image) on_image(example, nullptr);
+      continue;
+    }
+    const Instances ground_truth = ground_truth_of(images_.examples()[example]);
+    for (const auto& metric : totals.metrics) metric->update(predictions[image], ground_truth);
+    if (on_image) on_image(example, &predictions[image]);
+  }
+}
+
+EvalResult Evaluator::run(Loader& loader, const Network& network, const OnImage& on_image,
+                          ProcessGroup* group) const {
+  const size_t examples = images_.examples().size();
+  Totals totals{task_.metrics(settings_.classes), {{}, std::vector<Instances>(examples)}};
+  const auto render = [&](int example, cv::Mat& image) {
+    try {
+      return render_letterboxed(images_, example, image);
+    } catch (const ImageLost&) {
+      // The image keeps its place in the batch, and `score` passes over it.
+      image.setTo(cv::Scalar::all(padding_grey));
+      return Instances();
+    }
+  };
+  std::future<void> scoring;
+  loader.for_each(batches_, render, [&](const BatchRequest& request, const Batch& batch) {
+    network(request, batch, [&](NetworkOutput output) {
+      if (scoring.valid()) scoring.get();
+      if (!output.is_lasting) return score(output, request, loader.workers(), on_image, totals);
+      scoring = async_in_session(std::launch::async, [&, own = std::move(output)]() mutable {
+        // Taken out of the closure, so that its memory is freed as soon as it is scored.
+        score(std::exchange(own, {}), request, loader.workers(), on_image, totals);
+      });
+    });
+    return true;
+  });
+  if (scoring.valid()) scoring.get();
+
+  if (group != nullptr && group->size() > 1) {
+    const std::vector<std::string> states = group->gather(group->rank() == 0 ? "" : totals.pack());
+    for (size_t rank = 1; rank < states.size(); ++rank) totals.merge(states[rank]);
+  }
+  EvalResult& result = totals.result;
+  std::ranges::sort(result.lost);
+  // The image store of each rank has counted only its own losses.
+  if (!result.lost.empty()) images_.require_few_lost(result.lost.size(), result.lost[0]);
+  result.metrics = compute_metrics(totals.metrics);
+  result.metrics.images = static_cast<int64_t>(examples - result.lost.size());
+  return std::move(result);
+}
+
+}  // namespace yoke

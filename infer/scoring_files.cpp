@@ -1,0 +1,88 @@
+#include "infer/scoring_files.h"
+
+#include <set>
+
+#include "data/distinct_names.h"
+#include "data/read/label_finder.h"
+#include "infer/label_files.h"
+
+namespace yoke {
+namespace {
+
+/// Text labels there would replace the split's own, or be read in place of its XML.
+void require_apart_from_labels(const fs::path& labels, const Split& examples) {
+  std::error_code unreachable;
+  const fs::path target = weakly_canonical(labels, unreachable);
+  std::set<fs::path> folders;
+  for (const Example& example : examples) {
+    if (!folders.insert(example.image.parent_path()).second) continue;
+    for (const fs::path& place : {fs::path(LabelFinder::usual_folder(example.image.native())),
+                                  example.image.parent_path() / "labels"}) {
+      require(weakly_canonical(place, unreachable) != target,
+              "the results would replace the dataset's labels in {}; choose another folder", labels.string());
+    }
+  }
+}
+
+/// The labels with a score of 1, and then the predictions that overlap no label of their class.
+Instances hybrid_labels(Instances labels, Instances predictions, float overlap) {
+  predictions.keep([&](size_t predicted) {
+    for (size_t labelled = 0; labelled < labels.size(); ++labelled) {
+      const bool is_same_class = labels.classes[labelled] == predictions.classes[predicted];
+      if (is_same_class && iou(labels.boxes[labelled], predictions.boxes[predicted]) > overlap) return false;
+    }
+    return true;
+  });
+  labels.scores.assign(labels.size(), 1);
+  labels.append(predictions);
+  return labels;
+}
+
+}  // namespace
+
+ScoredPredictions::ScoredPredictions(const ScoringOptions& options, const Split& examples,
+                                     const LabelScheme& scheme)
+    : options_(options), examples_(examples) {
+  if (options.saves_json || options.coco_metrics) coco_.emplace(examples, scheme);
+}
+
+// COCO's metrics also keep a pointer to each detection, its outcome, and its place in a group.
+size_t ScoredPredictions::memory_needed() const {
+  return coco_ ? examples_.size() * options_.predictor.nms.max_detections * 3 * sizeof(CocoDetection) : 0;
+}
+
+void ScoredPredictions::save_into(OutputFolder& folder) {
+  folder_ = &folder;
+  if (options_.saves_labels || options_.saves_hybrid) {
+    require_apart_from_labels(folder.path() / "labels", examples_);
+    for (const Example& example : examples_) stems_.push_back(example.image.stem());
+    stems_ = made_distinct(std::move(stems_));
+    for (const std::string& stem : stems_) folder.require_free(label_file_name(stem));
+  }
+  if (options_.saves_json) {
+    for (const std::string& name : coco_->file_names(options_.predictor.weights[0].stem()))
+      folder.require_free(name);
+  }
+}
+
+void ScoredPredictions::add(int example, const Instances* predictions) {
+  if (predictions == nullptr) {
+    if (coco_) coco_->leave_out(example);
+    return;
+  }
+  if (coco_) coco_->add(example, *predictions);
+  if (stems_.empty()) return;
+  const Example& image = examples_[example];
+  const Instances saved =
+      options_.saves_hybrid ? hybrid_labels(ground_truth_of(image), *predictions, options_.predictor.nms.iou)
+                            : *predictions;
+  save_labels(*folder_, stems_[example], saved, image.width, image.height, options_.saves_scores);
+}
+
+std::optional<CocoMetrics> ScoredPredictions::finish(const ThreadPool& workers) {
+  if (folder_ != nullptr && options_.saves_json) coco_->save(*folder_, options_.predictor.weights[0].stem());
+  if (!options_.coco_metrics) return std::nullopt;
+  return coco_->score(workers);
+}
+
+}  // namespace yoke

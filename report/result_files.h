@@ -1,0 +1,51 @@
+#pragma once
+
+#include <future>
+#include <optional>
+
+#include "infer/detection.h"
+#include "infer/run_folder.h"
+#include "infer/video.h"
+#include "report/box_style.h"
+
+namespace yoke {
+
+/// The pictures, videos, label files and crops of `detect`. Each is whole or absent.
+class ResultFiles : public FrameWriter {
+ public:
+  struct Options {
+    RunLocation location{"runs/detect"};
+    bool skips_pictures = false, saves_labels = false, saves_scores = false, saves_crops = false;
+    BoxStyle style;
+  };
+
+  /// Null if the options ask for no file.
+  static std::unique_ptr<ResultFiles> if_any(const Options& options);
+  explicit ResultFiles(Options options) : options_(std::move(options)) {}
+
+  bool needs_images() const override { return !options_.skips_pictures || options_.saves_crops; }
+  size_t drawing_bytes() const override;
+  /// Refuses, before anything is written, if a result would replace a source or a file that is not yoke's.
+  void start(const std::vector<Source>& sources, const Task& task,
+             const std::vector<std::string>& names) override;
+  void save(Frame& frame) const override;
+  void add_to_video(const Frame& frame, int video_stride) override;
+  fs::path finish() override;
+
+ private:
+  const fs::path& folder() const { return folder_->path(); }
+  void finish_video();
+  void save_image(const fs::path& name, const cv::Mat& image) const;
+  void save_crops(const Frame& frame, const std::string& stem) const;
+
+  Options options_;
+  const Task* task_ = nullptr;
+  std::vector<std::string> names_;
+  std::shared_future<std::vector<std::string>> drawn_names_;
+  std::unique_ptr<OutputFolder> folder_;
+  fs::path video_name_;
+  std::optional<OutputFolder::Draft> video_draft_;
+  std::unique_ptr<VideoCopy> video_;
+};
+
+}  // namespace yoke
