@@ -5,10 +5,10 @@
 
 #include "data/augment/samples.h"
 #include "data/sampler.h"
+#include "engine/io/packing.h"
 #include "engine/process_group.h"
 #include "engine/session_context.h"
 #include "tasks/detect/review.h"
-#include "train/distributed/packing.h"
 
 namespace yoke {
 namespace {

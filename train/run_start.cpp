@@ -4,8 +4,8 @@
 
 #include "engine/host_memory.h"
 #include "engine/io/console.h"
+#include "engine/io/packing.h"
 #include "infer/scoring.h"
-#include "train/distributed/packing.h"
 #include "train/results_table.h"
 #include "train/settings.h"
 

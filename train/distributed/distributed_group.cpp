@@ -7,8 +7,8 @@
 #include <array>
 
 #include "engine/error.h"
+#include "engine/io/packing.h"
 #include "train/distributed/joining.h"
-#include "train/distributed/packing.h"
 #include "train/distributed/watchdog.h"
 
 namespace yoke {
