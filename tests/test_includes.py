@@ -69,7 +69,7 @@ class Layers(unittest.TestCase):
         self.assertEqual(lines_with(r"#include <pango", sources(*others)), [])
 
     def test_training_inference_and_reports_know_no_head(self):
-        self.assertEqual(lines_with(r"(?i)anchor|objectness", sources("train", "infer", "report")), [])
+        self.assertEqual(lines_with(r"(?i)(?<!text-)anchor|objectness", sources("train", "infer", "report")), [])
 
     def test_only_the_command_acts_as_a_process(self):
         calls = r"\b(fork|_?exit|_Exit|quick_exit|signal|sigaction|f?printf|f?puts|fmt::print)\(|\bstd::c(out|err)\b"

@@ -162,18 +162,23 @@ Workload Job::workload(const Split& training, const Split& validation, int batch
   workload.loss.gain = samples_in(1);
   workload.weight_decay = schedule(1, 1, batch_size).weight_decay();
   workload.optimizer = optimizer();
-  workload.loader_bytes =
-      Reporter::memory_needed +
-      Loader::memory_needed(workload.largest_batch_bytes(), options_.workers, options_.image_size);
-  workload.passing_bytes =
-      std::max(ImageStore(training, options_.image_size, false).decoding_bytes(options_.workers),
-               validator.memory_needed(options_.workers));
+  workload.workers = options_.workers;
+  workload.host_memory = [validator, images = ImageStore(training, options_.image_size, false),
+                          batch_bytes = workload.largest_batch_bytes()](int workers) {
+    return HostMemory{
+        .held = Reporter::memory_needed + Loader::memory_needed(batch_bytes, workers, images.side()),
+        .transient = std::max(images.decoding_bytes(workers), validator.memory_needed(workers))};
+  };
   return workload;
 }
 
 Workload Job::synthetic_workload(int boxes, bool validates, int batch_size) const {
   const Split batch(batch_size, Example{{}, 1, 1, {}});
   Workload imagined = workload(batch, validates ? batch : Split(), batch_size);
+  // The imagined images do not outlive this call, so their memory is worked out now.
+  imagined.host_memory = [memory = imagined.host_memory(imagined.workers)](int /*workers*/) {
+    return memory;
+  };
   imagined.training.max_boxes = [this, boxes](int images) {
     return augmentation().most_boxes(int64_t{boxes} * samples_in(images), samples_in(images));
   };

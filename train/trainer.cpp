@@ -491,13 +491,13 @@ TrainSummary train(TrainOptions options, Session& session, const StoppedRun* sto
   group.require_same(comparable_settings(options, job));
   // The checkpoint has now been checked. Its tensors are read again when there is a place for each.
   if (stopped != nullptr) job.take_start();
-  const ThreadPool workers(std::clamp(core_count() / group.core_sharers(), 1, job.options().workers));
   const RunData data = RunData::read(dataset, job, group);
   group.require_same(data.identity());
 
   RunStart start(options, job, data, stopped);
   RunPlan plan = start.plan(options, job, data, device, group);
   start.find_best(job, data, device, group);
+  const ThreadPool workers(std::clamp(core_count() / group.core_sharers(), 1, plan.workers));
   TrainSummary summary =
       Trainer(options, job, data, session, workers, std::move(plan), std::move(start), output).run();
   if (output.reporter) finish_report(output, summary, job, data, device);

@@ -47,8 +47,9 @@ struct Bench {
     const Model& model = job.model();
     const auto work_at = [&](int batch_size) {
       Workload imagined = job.synthetic_workload(boxes_per_image, false, batch_size);
-      imagined.loader_bytes = imagined.largest_batch_bytes();
-      imagined.passing_bytes = 0;
+      imagined.host_memory = [batch = imagined.largest_batch_bytes()](int /*workers*/) {
+        return HostMemory{.held = batch};
+      };
       return imagined;
     };
     const Workload workload = job.settle_batch_size(work_at, INT_MAX, device, budget);

@@ -3,6 +3,7 @@
 import http.server
 import json
 import os
+import random
 import resource
 import shutil
 import subprocess
@@ -376,6 +377,17 @@ class Memory(Inference):
         self.assert_within(f"train {WEIGHTS} --data other.yaml --img 64 --epochs 1 --workers 2 --device cpu", 150)
         self.assert_refused(f"{DETECT} --source large --memory-limit 150MiB", "large/a.png", "--memory-limit")
         self.assertFalse((self.folder / "runs/detect").exists())
+
+    def test_large_files_stay_within_the_plan(self):
+        """Each thread that reads one must give its memory back."""
+        (self.folder / "large").mkdir()
+        noise = png_of_bytes([random.Random(row).randbytes(9000) for row in range(3000)], 3000)
+        for name in "abcd":
+            (self.folder / f"large/{name}.png").write_bytes(noise + name.encode())
+            (self.folder / f"large/{name}.txt").write_text("0 0.5 0.5 0.5 0.5")
+        self.write_data("train: large\nval: large")
+        result = self.result(f"train {WEIGHTS} --data other.yaml --img 64 --epochs 1 --workers 2 --device cpu")
+        self.assertLessEqual(result["peak_bytes"], result["planned_bytes"])
 
     def test_fine_tuning_is_planned_close_to_its_peak(self):
         line = "train --data shapes/data.yaml --img 32 --epochs 1 --noplots --noautoanchor --device cpu --threads 1"

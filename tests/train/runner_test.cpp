@@ -81,6 +81,23 @@ TEST_CASE("device: replayed steps give the same bits as launched ones, with thei
   CHECK(relative_error(train(true, true), train(false, false)) == 0);
 }
 
+TEST_CASE("the loader gives up workers before a batch is split") {
+  const Model model(self_check_model());
+  constexpr size_t per_worker = 50 << 20;
+  Workload workload = training_on({{5, 256, 256}}, 3);
+  workload.host_memory = [](int workers) { return HostMemory{.transient = workers * per_worker}; };
+  workload.workers = 3;
+  const size_t with_three = plan_run(model, workload, cpu(), {}).total_bytes();
+  workload.workers = 8;
+  CHECK(plan_run(model, workload, cpu(), {}).workers == 8);
+
+  const RunPlan plan = plan_run(model, workload, cpu(), {with_three});
+  CHECK(plan.fits());
+  CHECK(plan.workers == 3);
+  CHECK(plan.micro_batches() == 1);
+  CHECK_FALSE(plan_run(model, workload, cpu(), {with_three - 3 * per_worker}).fits());
+}
+
 TEST_CASE("micro-batches add up to the gradients of their parts") {
   const Model model(self_check_model());
   const Batch whole = random_batch({5, 256, 256}, 2, 3, 0);

@@ -1,6 +1,7 @@
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 #include <fcntl.h>
+#include <malloc.h>
 
 #include <cstdio>
 #include <cstring>
@@ -63,6 +64,10 @@ int run(int argc, char** argv) {
 }  // namespace
 
 int main(int argc, char** argv) {
+  // Left to itself, glibc keeps up to 64 MiB of freed blocks for every thread, which no memory plan can count
+  // on.
+  mallopt(M_MMAP_THRESHOLD, 8 << 20);
+  mallopt(M_TRIM_THRESHOLD, 16 << 20);
   reserve_closed_streams();
   yoke::ignore_write_signals();
   try {

@@ -1,6 +1,7 @@
 #include "train/step/run_plan.h"
 
 #include <algorithm>
+#include <climits>
 
 #include "engine/host_memory.h"
 #include "engine/io/console.h"
@@ -71,6 +72,7 @@ RunPlan plan_state(const Model& model, const Workload& workload, const Backend& 
   RunPlan plan;
   plan.sharding = workload.sharding;
   plan.optimizer = workload.optimizer;
+  plan.workers = workload.workers;
   plan.limit = budget.limit;
   plan.weight_bytes = state + (model.dtype() != real ? narrow_type(model).bytes() : 0);
   if (!workload.training.shapes.empty()) {
@@ -85,8 +87,8 @@ RunPlan plan_state(const Model& model, const Workload& workload, const Backend& 
   for (const StateEntry& entry : model.layout().entries()) {
     largest_entry = std::max(largest_entry, TensorType{real, entry.shape}.bytes());
   }
-  const size_t on_host = host_slack_bytes + workload.loader_bytes +
-                         std::max(3 * largest_entry, workload.passing_bytes) +
+  const HostMemory loader = workload.host_memory(workload.workers);
+  const size_t on_host = host_slack_bytes + loader.held + std::max(3 * largest_entry, loader.transient) +
                          shapes * model.layout().entries().size() * plan_bytes_per_entry;
   plan.reserve_bytes = budget.base + (backend.is_host() ? on_host : 2 * plan.batch_bytes);
   return plan;
@@ -96,7 +98,7 @@ size_t room_for_arena(const RunPlan& plan) {
   return plan.limit - std::min(plan.limit, plan.fixed_bytes());
 }
 
-/// The same work on square inputs of `side`, and for validation, its padding.
+/// The same work with one worker, on square inputs of `side`. Those of validation have `step` of padding.
 Workload with_side(const Workload& workload, int side, int step) {
   Workload resized = workload;
   for (const auto& [pass, padding] :
@@ -107,7 +109,12 @@ Workload with_side(const Workload& workload, int side, int step) {
   }
   const double ratio = static_cast<double>(resized.largest_batch_bytes()) /
                        static_cast<double>(workload.largest_batch_bytes());
-  resized.loader_bytes = static_cast<size_t>(static_cast<double>(workload.loader_bytes) * ratio);
+  resized.workers = 1;
+  resized.host_memory = [ratio, &workload](int workers) {
+    HostMemory memory = workload.host_memory(workers);
+    memory.held = static_cast<size_t>(static_cast<double>(memory.held) * ratio);
+    return memory;
+  };
   return resized;
 }
 
@@ -119,6 +126,23 @@ int largest_passing(int lowest, int highest, const std::function<bool(int)>& pas
     (passes(middle) ? passed : failed) = middle;
   }
   return passed;
+}
+
+RunPlan plan_with_workers(const Model& model, Workload workload, int workers, Backend& backend,
+                          const Budget& budget) {
+  workload.workers = workers;
+  RunPlan plan = plan_state(model, workload, backend, budget);
+  const Planner planner{model, workload, backend, room_for_arena(plan)};
+  for (const BatchShape& shape : workload.training.shapes) plan.sizes.push_back(planner.fit(shape, true));
+  for (const BatchShape& shape : workload.validation.shapes) plan.sizes.push_back(planner.fit(shape, false));
+  if (!workload.training.shapes.empty()) {
+    plan.update = make_plan(update_graph(model, workload.weight_decay, workload.optimizer), backend);
+    const BatchSharding& sharding = workload.sharding;
+    if (sharding.ranks > 1 && !sharding.synchronizes && statistics_type(model).elements() > 0) {
+      plan.averaging = make_plan(averaging_graph(model, sharding.ranks), backend);
+    }
+  }
+  return plan;
 }
 
 }  // namespace
@@ -161,18 +185,22 @@ double RunPlan::repeated_flops_fraction() const {
 }
 
 RunPlan plan_run(const Model& model, const Workload& workload, Backend& backend, const Budget& budget) {
-  RunPlan plan = plan_state(model, workload, backend, budget);
-  const Planner planner{model, workload, backend, room_for_arena(plan)};
-  for (const BatchShape& shape : workload.training.shapes) plan.sizes.push_back(planner.fit(shape, true));
-  for (const BatchShape& shape : workload.validation.shapes) plan.sizes.push_back(planner.fit(shape, false));
-  if (!workload.training.shapes.empty()) {
-    plan.update = make_plan(update_graph(model, workload.weight_decay, workload.optimizer), backend);
-    const BatchSharding& sharding = workload.sharding;
-    if (sharding.ranks > 1 && !sharding.synchronizes && statistics_type(model).elements() > 0) {
-      plan.averaging = make_plan(averaging_graph(model, sharding.ranks), backend);
-    }
-  }
-  return plan;
+  const auto plan_with = [&](int workers) {
+    return plan_with_workers(model, workload, workers, backend, budget);
+  };
+  // Lower is better. Ranks plan together, so they must all judge a plan alike.
+  const auto cost = [&](const RunPlan& plan) {
+    return workload.sharding.agree(plan.fits() ? plan.micro_batches() : INT_MAX);
+  };
+  RunPlan with_all = plan_with(workload.workers);
+  if (!backend.is_host() || cost(with_all) == 1) return with_all;
+  RunPlan with_one = plan_with(1);
+  const int lowest_cost = cost(with_one);
+  if (lowest_cost == INT_MAX) return with_one;
+  const auto costs_no_more = [&](int workers) { return cost(plan_with(workers)) <= lowest_cost; };
+  // Machines may have different numbers of cores, and the search must take the same path on each.
+  const int workers = largest_passing(2, workload.sharding.agree(workload.workers), costs_no_more);
+  return plan_with(std::min(workers, workload.workers));
 }
 
 int largest_batch(const Model& model, const std::function<Workload(int batch_size)>& workload,
@@ -217,6 +245,10 @@ std::string explain_shortage(const RunPlan& plan, const Model& model, const Work
 RunPlan plan_or_refuse(const Model& model, const Workload& workload, Backend& backend, const Budget& budget) {
   RunPlan plan = plan_run(model, workload, backend, budget);
   if (!plan.fits()) throw InputError(explain_shortage(plan, model, workload, backend, budget));
+  if (plan.workers < workload.workers) {
+    say("To fit {}, the loader uses {} of its {} workers. Results do not change.", format_bytes(plan.limit),
+        plan.workers, workload.workers);
+  }
   if (plan.repeated_flops_fraction() > (backend.is_host() ? free_share_on_host : 0)) {
     say("To fit {}, a step repeats up to {:.1f}% of its arithmetic. Results do not change.",
         format_bytes(plan.limit), 100 * plan.repeated_flops_fraction());

@@ -30,6 +30,14 @@ struct BatchSharding {
   }
 };
 
+/// What the work around the network takes on the host.
+struct HostMemory {
+  /// Held for the whole run, such as the loader's batches.
+  size_t held = 0;
+  /// Taken for a while by decoding or scoring, and never during a save.
+  size_t transient = 0;
+};
+
 struct Workload {
   struct Pass {
     std::set<BatchShape> shapes;
@@ -42,10 +50,9 @@ struct Workload {
   LossSettings loss;
   double weight_decay = 0;
   Optimizer optimizer = Optimizer::sgd;
-  /// What the data loader holds.
-  size_t loader_bytes = 0;
-  /// What decoding or scoring takes for a while, never during a save.
-  size_t passing_bytes = 0;
+  /// The most threads that the data loader may use, and the memory that it needs with a number of them.
+  int workers = 1;
+  std::function<HostMemory(int workers)> host_memory = [](int /*workers*/) { return HostMemory{}; };
 
   size_t largest_batch_bytes() const;
 };
@@ -78,6 +85,8 @@ struct RunPlan {
   size_t reserve_bytes = 0;
   /// The largest batch of images.
   size_t batch_bytes = 0;
+  /// The most threads that the data loader may use.
+  int workers = 1;
   size_t limit = no_limit;
   /// Plans the same work within another budget, or refuses. A GPU that runs short at start-up calls it.
   std::function<RunPlan(const Budget&)> plan_again;
@@ -91,7 +100,8 @@ struct RunPlan {
   double repeated_flops_fraction() const;
 };
 
-/// Each size recomputes as little as the budget allows, and is split only if that is not enough.
+/// Each size recomputes as little as the budget allows. If that is not enough, the loader gets fewer workers,
+/// and only then is a batch split into micro-batches, since that changes the results.
 RunPlan plan_run(const Model& model, const Workload& workload, Backend& backend, const Budget& budget);
 
 /// The largest batch size, up to `most`, whose training needs no splitting; 1 if there is none.
