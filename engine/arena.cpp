@@ -59,9 +59,9 @@ size_t pack_buffers(std::vector<Buffer>& buffers) {
     const size_t arena = pack_in_order(tried, priorities);
     if (arena < best) buffers = tried;
     best = std::min(best, arena);
-    // What stuck out goes in earlier next time.
+    // A buffer that ended beyond the lower bound is placed earlier in the next attempt.
     for (size_t i = 0; i < tried.size(); ++i) {
-      priorities[i] *= tried[i].offset + tried[i].bytes > bound ? 4 : 1;
+      if (tried[i].offset + tried[i].bytes > bound) priorities[i] *= 4;
     }
   }
   return best;

@@ -1,3 +1,12 @@
+// Reverse-mode differentiation. A gradient rule computes nothing: it emits more nodes, so it serves every
+// back end. This is the rule of y = x * w:
+//
+//     void gradient(Backward& b) const {
+//       if (b.wants(0)) b.add(0, b.output_grad() * b.input(1));
+//       if (b.wants(1)) b.add(1, b.output_grad() * b.input(0));
+//     }
+//
+// To differentiate a graph, call `grad` in ops/arithmetic/op.h.
 #pragma once
 
 #include <functional>
@@ -29,7 +38,8 @@ class Backward {
 
   /// Adds `gradient` to that of an input.
   void add(size_t input, Value gradient);
-  /// The same for an op that takes the sum so far as an optional last input, which saves a pass.
+  /// Adds the result of `op` to the gradient of an input. The op takes the gradient so far as an optional
+  /// last input and adds it itself, which saves a pass over memory.
   void accumulate(size_t input, Op op, Values inputs);
 
  private:

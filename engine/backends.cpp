@@ -53,7 +53,7 @@ class EstimatedGpu final : public Backend {
   /// The nodes with much arithmetic are those that libraries run, on packed tensors.
   Kernel prepare(const Node& node, size_t /*workspace_limit*/) override {
     const bool is_library = node.flops() > 0;
-    return {{}, is_library ? size_t{32} << 20 : 0, !is_library};
+    return {.run = {}, .workspace_bytes = is_library ? size_t{32} << 20 : 0, .accepts_slices = !is_library};
   }
 
  private:

@@ -13,7 +13,8 @@ namespace yoke {
 
 /// The instruction sets that have a back end and that this processor runs, fastest first.
 std::vector<std::string> cpu_targets();
-/// `threads` 0 means every core, and more than there are take turns; an empty `target` means the fastest.
+/// 0 `threads` means one for each core; more threads than cores are allowed. An empty `target` means the
+/// fastest.
 std::unique_ptr<Device> open_cpu(int threads = 0, const std::string& target = "");
 
 /// Throws InputError, with the reason, if the GPU cannot be used.

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "engine/format_bytes.h"
 #include "engine/graph.h"
-#include "engine/io/files.h"
 
 namespace yoke {
 
@@ -26,14 +26,14 @@ struct Operands {
 struct Kernel {
   std::function<void(const Operands&)> run;
   size_t workspace_bytes = 0;
-  /// Whether it is an equal slab for each thread. A program's kernels then share one, so that each thread
-  /// finds its slab in its own cache.
+  /// Whether the workspace is an equal slab for each CPU thread. All such kernels of a program use the same
+  /// workspace, so that each thread finds its slab in its own cache.
   bool workspace_is_slabs = false;
   /// Whether operands may be channel slices of wider tensors.
   bool accepts_slices = false;
-  /// The one that may not be even so, counting through the inputs and then the outputs.
+  /// One operand that must be packed despite `accepts_slices`, or -1. The outputs count after the inputs.
   int packed_operand = -1;
-  /// Whether a library runs it on tensor cores.
+  /// Whether a library runs the node on tensor cores.
   bool uses_tensor_cores = false;
 };
 
@@ -49,7 +49,7 @@ class Backend {
   virtual bool is_host() const = 0;
   /// The quickest type for activations that trains safely.
   virtual DType fastest_dtype() const = 0;
-  /// Of the types that users can choose.
+  /// Whether the back end has kernels for `dtype` that are quick enough to offer.
   bool computes_in(DType dtype) const {
     return dtype == DType::f32 || dtype == (is_host() ? DType::f64 : DType::f16) || dtype == fastest_dtype();
   }
@@ -61,9 +61,9 @@ constexpr size_t memory_alignment = 256;
 /// A back end with memory. Kernels, uploads and fills take effect in the order of the calls.
 class Device : public Backend {
  public:
-  /// For people to read.
+  /// The versions of the back end's libraries, for people to read.
   virtual std::string versions() const = 0;
-  /// Uninitialised. The device must outlive the memory.
+  /// The memory is uninitialised. The device must outlive the memory.
   virtual std::shared_ptr<std::byte> allocate(size_t bytes) = 0;
   virtual size_t free_bytes() const = 0;
   /// What this process holds on a GPU: its tensors, and the context, kernels and buffers of its libraries.
@@ -72,21 +72,22 @@ class Device : public Backend {
   virtual void upload(void* to, std::span<const std::byte> from) = 0;
   /// Waits for all earlier work.
   virtual void download(std::span<std::byte> to, const void* from) = 0;
-  /// For a few bytes. Only calling the result waits, and only for the work that came before this call.
+  /// Starts to download a few bytes. The function that it returns waits for them, but not for later work.
   virtual std::function<void(std::span<std::byte> to)> download_later(const void* from, size_t bytes) = 0;
   virtual void fill(void* to, std::byte value, size_t bytes) = 0;
   virtual void synchronize() = 0;
 
-  /// Lets this device's graphs sum over all ranks, each of which must call this.
+  /// Lets this device's graphs all-reduce. Every rank must call it.
   virtual std::shared_ptr<Collectives> connect(Rendezvous& ranks) = 0;
   /// Has `prepare` choose between kernels by timing them, where there is a choice.
   virtual void enable_autotuning() {}
   /// What self-checks have found on this card, driver and libraries. Null for a device that needs none.
   virtual ChoiceCache* verdicts() { return nullptr; }
-  /// Sets aside what lets this many bytes of uploads overlap earlier work. Zero releases it.
+  /// Reserves staging memory, so that this many bytes of uploads can overlap earlier work. Zero releases it.
   virtual void reserve_uploads(size_t /*bytes*/) {}
-  /// Returns a quicker way to repeat `work`, which only starts kernels, and always the same ones. `work` must
-  /// have run before, so that its kernels are loaded. Recording takes all the memory that a replay needs.
+  /// Returns a quicker way to repeat `work`: on a GPU, a CUDA graph. `work` may only start kernels, and
+  /// always the same ones. It must have run before, so that they are loaded. A replay allocates no more
+  /// memory.
   virtual std::function<void()> record(std::function<void()> work) { return work; }
 };
 

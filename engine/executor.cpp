@@ -47,8 +47,9 @@ Bindings upload_all(LazyTensors tensors, Device& device) {
   Bindings bindings;
   for (int64_t offset = 0; !tensors.empty();) {
     const auto entry = tensors.extract(tensors.begin());
-    bindings.emplace(entry.key(), block.at_byte(offset, entry.mapped().type))
-        .first->second.upload(entry.mapped().fetch());
+    const DeviceTensor tensor = block.at_byte(offset, entry.mapped().type);
+    tensor.upload(entry.mapped().fetch());
+    bindings.emplace(entry.key(), tensor);
     offset += room(entry.mapped());
   }
   return bindings;
@@ -112,7 +113,11 @@ void Program::run_nodes() const {
 
 void Program::run() const {
   if (records_second_run_ && has_run_ && !replay_) record();
-  replay_ ? replay_() : run_nodes();
+  if (replay_) {
+    replay_();
+  } else {
+    run_nodes();
+  }
   has_run_ = true;
   note_activity();
 }
@@ -145,7 +150,7 @@ void Program::run_step(size_t step) const {
 
 const Node* Program::run_to_find_non_finite() const {
   const Node* first = nullptr;
-  // Other ranks need this one to go on to the end.
+  // Every node runs, since the other ranks wait for this one's all-reduces.
   for (size_t step = 0; step < plan_.kernels.size(); ++step) {
     run_step(step);
     for (const TensorView& view : operands_[step].outputs) {

@@ -1,3 +1,11 @@
+// Runs plans. `evaluate` does all of this for a graph that runs once:
+//
+//     Executor executor(device);
+//     const Program& program = executor.add(make_plan(std::move(graph), device), state);
+//     executor.allocate();
+//     program.upload("x", tensor.bytes());
+//     program.run();
+//     const HostTensor y = program.download("y");
 #pragma once
 
 #include <deque>
@@ -12,19 +20,20 @@ namespace yoke {
 /// The tensors behind a graph's state, by name.
 using Bindings = std::map<std::string, DeviceTensor>;
 
-/// Into one block, which can have huge pages; and one at a time, so that the host never holds all of them
-/// twice.
+/// Uploads the tensors into one block, so that it can have huge pages. They are fetched one at a time, so the
+/// host never holds a second copy of them all.
 Bindings upload_all(LazyTensors tensors, Device& device);
 
 /// A plan bound to memory. Its inputs and outputs last until any program of its executor is next used.
 class Program {
  public:
-  /// `bytes` may stop short of the end of the input.
+  /// `bytes` may be fewer than the input has; the rest of the input is then unspecified.
   void upload(const std::string& input, std::span<const std::byte> bytes) const;
   /// Starts every node in order; on a GPU it returns before they finish.
   void run() const;
   void run_step(size_t step) const;
-  /// Goes on past a node that fails, so that other ranks are not left waiting, and throws the first failure.
+  /// Runs every node even if one fails, so that other ranks are not left waiting. Then throws the first
+  /// failure.
   void run_to_the_end() const;
   /// From now on, `run` replays the program as a whole where the device can. It must have run before.
   void record() const;
@@ -34,7 +43,7 @@ class Program {
   HostTensor download_rows(const std::string& output, int64_t first, int64_t count) const;
   /// Where an output lies on the device.
   const TensorView& output_view(const std::string& output) const;
-  /// For a small output: nothing waits until the result is called.
+  /// Starts to download a small output. Only calling the returned function waits for it.
   std::function<HostTensor()> download_later(const std::string& output) const;
 
   const Plan& plan() const { return plan_; }
@@ -49,7 +58,7 @@ class Program {
   Plan plan_;
   Device* device_;
   Bindings state_;
-  /// Of the inputs and the outputs.
+  /// Where the inputs and the outputs lie.
   std::map<ValueId, TensorView> views_;
   /// Empty until the program is recorded.
   mutable std::function<void()> replay_;

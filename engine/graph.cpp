@@ -43,20 +43,20 @@ Value Graph::add_value(ValueInfo info) {
 }
 
 Value Graph::input(const std::string& name, TensorType type) {
-  return add_value({std::move(type), ValueInfo::Source::input, name});
+  return add_value({.type = std::move(type), .source = ValueInfo::Source::input, .name = name});
 }
 
 Value Graph::state(const std::string& name, TensorType type) {
   const auto known = sources_.find(name);
   if (known == sources_.end() || values_[known->second].source != ValueInfo::Source::state) {
-    return add_value({std::move(type), ValueInfo::Source::state, name});
+    return add_value({.type = std::move(type), .source = ValueInfo::Source::state, .name = name});
   }
   require_type(type, values_[known->second].type);
   return {this, known->second};
 }
 
 Values Graph::add(Op op, const Values& inputs) {
-  Node node{std::move(op), {}, {}, {}, {}, label_, in_backward_};
+  Node node{.op = std::move(op), .label = label_, .is_backward = in_backward_};
   require_unique_op(node.op.name());
   try {
     for (const Value& input : inputs) {
@@ -65,9 +65,10 @@ Values Graph::add(Op op, const Values& inputs) {
       node.input_types.push_back(input.type());
     }
     node.output_types = node.op.infer(node.input_types);
-    require(!node.op.is_effect() || !node.output_types.empty() ||
-                values_[node.inputs.at(0)].source == ValueInfo::Source::state,
-            "only state can be written");
+    if (node.output_types.empty()) {
+      require(node.op.is_effect(), "an op without outputs would never run; give it the trait is_effect");
+      require(values_[node.inputs.at(0)].source == ValueInfo::Source::state, "only state can be written");
+    }
   } catch (const InputError& error) {
     refuse("{}: {}", node.op.name(), error.what());
   }

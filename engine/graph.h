@@ -1,3 +1,9 @@
+// The static dataflow graph. Building one computes nothing: it only records nodes and checks their types.
+//
+//     Graph graph;
+//     const Value x = graph.input("x", {DType::f32, {8, 64}});
+//     graph.output("y", softmax(x * 2.0, 1));
+//     const NamedTensors results = evaluate(std::move(graph), device, {{"x", tensor}});  // engine/executor.h
 #pragma once
 
 #include <deque>
@@ -36,8 +42,8 @@ struct ValueInfo {
 
 struct Node {
   Op op;
-  std::vector<ValueId> inputs, outputs;
-  Types input_types, output_types;
+  std::vector<ValueId> inputs = {}, outputs = {};
+  Types input_types = {}, output_types = {};
   /// Where the node comes from, such as "model.4.cv1".
   std::string label;
   /// Whether it was added after differentiation began.
@@ -56,7 +62,7 @@ struct Node {
 class Graph {
  public:
   Value input(const std::string& name, TensorType type);
-  /// Asking twice for one name gives the same value.
+  /// A tensor that outlives a run, such as a weight. Asking twice for one name gives the same value.
   Value state(const std::string& name, TensorType type);
   Values add(Op op, const Values& inputs);
   /// Keeps `value` readable under `name` after a run.

@@ -13,7 +13,7 @@ struct TypeList {};
 template <class S>
 constexpr DType element_dtype = dtype_of<S>();
 
-/// The type that arithmetic on elements stored as S is done in.
+/// The type that arithmetic is done in, for elements that are stored as S.
 template <class S>
 using Real = std::conditional_t<std::is_same_v<S, double>, double, float>;
 
@@ -29,6 +29,11 @@ struct NoConstants {
   }
 };
 
+/// On a GPU, a body for `map_channels` or `sum_channels` is compiled twice: for wide accesses of 16 bytes,
+/// and for single elements. A kernel that has asked `launch.is_wide<S>(channels)` can say which of them it
+/// needs.
+enum class Access { either, wide, narrow };
+
 /// Typed access to a node's operands. Each back end's `Launch` adds these ways to run code on them:
 ///
 /// - `for_each(count, body, grain)` calls `body(index)`, handing a CPU thread at least `grain` at a time.
@@ -42,7 +47,7 @@ struct NoConstants {
 /// - `map_lines<S>(rows, channels, length, body)` calls `body(row, lanes, team)`: `map_channels` with a team
 ///   for each group of channels, sized for a loop of `length`.
 ///
-/// `team.for_each(count, visit)` deals the indices out to the members. `team.reduce(value, combine)` gives
+/// `team.for_each(count, visit)` divides the indices among the members. `team.reduce(value, combine)` gives
 /// every member the combination of all members' values, in a fixed order; it is a barrier, so all must reach
 /// it. `team.is_leader()` holds for one member.
 ///
@@ -57,7 +62,7 @@ class LaunchBase {
   const TensorView& input(size_t index) const { return operands_.inputs[index]; }
   const TensorView& output(size_t index = 0) const { return operands_.outputs[index]; }
 
-  /// Null for an optional input that is absent.
+  /// The rows of an input. Their `data` is null for an optional input that is absent.
   template <class T>
   Rows<const T> in(size_t index) const {
     return index < input_count() ? rows_of<const T>(input(index)) : Rows<const T>{};

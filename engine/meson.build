@@ -20,6 +20,7 @@ engine_sources = files(
   'plan.cpp',
   'plugins.cpp',
   'process_group.cpp',
+  'read_file.cpp',
   'recompute.cpp',
   'registry.cpp',
   'session.cpp',

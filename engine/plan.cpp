@@ -9,33 +9,37 @@
 namespace yoke {
 namespace {
 
-/// Under pressure, no workspace should take more than this share of the arena.
-constexpr size_t workspace_share = 32;
+/// When memory is short, no workspace should be larger than the arena's limit divided by this.
+constexpr size_t workspace_divisor = 32;
 
 Plan unoptimized_plan(Graph graph, std::vector<Kernel> kernels) {
   Plan plan{std::move(graph), std::move(kernels), {}};
   plan.storage = assign_storage(plan.graph, plan.kernels, false);
   for (Buffer& buffer : plan.storage.buffers) {
-    buffer = {buffer.bytes, -1, static_cast<int>(plan.kernels.size()), plan.arena_bytes};
+    buffer = {.bytes = buffer.bytes,
+              .first = -1,
+              .last = static_cast<int>(plan.kernels.size()),
+              .offset = plan.arena_bytes};
     plan.arena_bytes += padded_bytes(buffer);
   }
   return plan;
 }
 
-/// Plans for ever more recomputation: rung n repeats the first n sets of nodes.
-class Ladder {
+/// Plans with more and more recomputation (gradient checkpointing). Level 0 recomputes nothing, and each
+/// level adds one set of nodes to the level below it.
+class RecomputeLevels {
  public:
-  Ladder(const Graph& graph, const std::vector<Kernel>& kernels)
-      : graph_(graph), kernels_(kernels), rungs_(cheap_groups(graph)) {}
+  RecomputeLevels(const Graph& graph, const std::vector<Kernel>& kernels)
+      : graph_(graph), kernels_(kernels), additions_(cheap_groups(graph)) {}
 
-  size_t top() const { return rungs_.size(); }
-  void add_costly_rungs(double share_of_flops) {
-    for (const int node : costly_choices(graph_, repeated(top()), share_of_flops * graph_.flops()))
-      rungs_.push_back({node});
+  size_t top() const { return additions_.size(); }
+  void add_costly_levels(double fraction_of_flops) {
+    for (const int node : costly_choices(graph_, recomputed(top()), fraction_of_flops * graph_.flops()))
+      additions_.push_back({node});
   }
 
-  Plan plan(size_t rung) const {
-    Recomputation rewritten = recompute(graph_, repeated(rung));
+  Plan plan(size_t level) const {
+    Recomputation rewritten = recompute(graph_, recomputed(level));
     Plan plan{std::move(rewritten.graph), {}, {}};
     std::vector<bool> seen(kernels_.size());
     for (const int origin : rewritten.origins) {
@@ -54,8 +58,9 @@ class Ladder {
     return plan;
   }
 
-  /// The plan of a low rung above `too_low` that fits, or that of the top rung if it does not.
-  Plan climb(size_t too_low, size_t limit) const {
+  /// Bisects the levels above `too_low` for a plan within `limit`. If even the top level is too large,
+  /// returns its plan.
+  Plan lowest_that_fits(size_t too_low, size_t limit) const {
     Plan best = plan(top());
     for (size_t fits = top(); best.arena_bytes <= limit && too_low + 1 < fits;) {
       const size_t middle = (too_low + fits) / 2;
@@ -71,18 +76,18 @@ class Ladder {
   }
 
  private:
-  NodeSet repeated(size_t rung) const {
+  NodeSet recomputed(size_t level) const {
     NodeSet nodes;
-    for (size_t i = 0; i < rung; ++i) nodes.insert(nodes.end(), rungs_[i].begin(), rungs_[i].end());
+    for (size_t i = 0; i < level; ++i) nodes.insert(nodes.end(), additions_[i].begin(), additions_[i].end());
     return nodes;
   }
 
   const Graph& graph_;
   const std::vector<Kernel>& kernels_;
-  std::vector<NodeSet> rungs_;
+  std::vector<NodeSet> additions_;
 };
 
-/// Returns whether any kernel got smaller.
+/// Asks for leaner kernels where a workspace exceeds `limit`. Returns whether any got smaller.
 bool shrink_workspaces(const Graph& graph, Backend& backend, size_t limit, std::vector<Kernel>& kernels) {
   bool shrunk = false;
   for (size_t i = 0; i < kernels.size(); ++i) {
@@ -112,22 +117,22 @@ Plan make_plan(Graph graph, Backend& backend, const PlanOptions& options) {
   }
   if (!options.optimize) return unoptimized_plan(std::move(graph), std::move(kernels));
 
-  // A CPU spends nearly all its time in convolutions, so repeating the cheap nodes is nearly free there.
-  // A GPU spends much of its time on them.
-  Ladder ladder(graph, kernels);
+  // A CPU spends nearly all its time in convolutions, so it always recomputes the cheap nodes. A GPU spends
+  // much of its time on those nodes, so it recomputes only when memory is short.
+  RecomputeLevels levels(graph, kernels);
   const bool trains = std::ranges::any_of(graph.nodes(), &Node::is_backward);
-  if (backend.is_host() && trains) ladder.add_costly_rungs(free_share_on_host);
-  const size_t cheap_rungs = ladder.top();
-  const size_t free_rung = backend.is_host() ? cheap_rungs : 0;
+  if (backend.is_host() && trains) levels.add_costly_levels(free_share_on_host);
+  const size_t cheap_level = levels.top();
+  const size_t free_level = backend.is_host() ? cheap_level : 0;
   const size_t limit = options.arena_limit;
-  Plan plan = ladder.plan(free_rung);
-  if (plan.arena_bytes > limit && shrink_workspaces(graph, backend, limit / workspace_share, kernels)) {
-    plan = ladder.plan(free_rung);
+  Plan plan = levels.plan(free_level);
+  if (plan.arena_bytes > limit && shrink_workspaces(graph, backend, limit / workspace_divisor, kernels)) {
+    plan = levels.plan(free_level);
   }
-  if (plan.arena_bytes > limit && free_rung < cheap_rungs) plan = ladder.climb(free_rung, limit);
+  if (plan.arena_bytes > limit && free_level < cheap_level) plan = levels.lowest_that_fits(free_level, limit);
   if (plan.arena_bytes > limit) {
-    ladder.add_costly_rungs(1);
-    plan = ladder.climb(cheap_rungs, limit);
+    levels.add_costly_levels(1);
+    plan = levels.lowest_that_fits(cheap_level, limit);
   }
   return plan;
 }

@@ -1,3 +1,7 @@
+// Planning: chooses a kernel for each node and a place in one arena for each value, before anything runs.
+//
+//     const Plan plan = make_plan(std::move(graph), device, {.arena_limit = budget});
+//     if (plan.arena_bytes > budget) ...  // it does not fit, even with all the recomputation that helps
 #pragma once
 
 #include <limits>
@@ -9,14 +13,14 @@ namespace yoke {
 
 constexpr size_t no_limit = std::numeric_limits<size_t>::max();
 
-/// The share of a training step's arithmetic that a CPU repeats even without a limit. The first layers give
-/// the largest maps for so little.
+/// The fraction of a training step's FLOPs that a CPU recomputes even when memory is plentiful. That is
+/// enough for the first layers, which have the largest maps and little arithmetic.
 constexpr double free_share_on_host = 0.01;
 
 struct PlanOptions {
-  /// Off, every value keeps memory of its own: the reference that the optimisations are tested against.
+  /// If false, every value has memory of its own. The optimisations are tested against such a plan.
   bool optimize = true;
-  /// The planner gives up speed only as far as this needs. Check the result: it may still not fit.
+  /// The planner trades speed for memory until the arena is within this. Check the result: it may not fit.
   size_t arena_limit = no_limit;
 };
 
@@ -26,7 +30,7 @@ struct Plan {
   std::vector<Kernel> kernels;
   Storage storage;
   size_t arena_bytes = 0;
-  /// What recomputation adds: arithmetic, and bytes of results written a second time.
+  /// The cost of recomputation: FLOPs, and bytes of results that are written a second time.
   double repeated_flops = 0;
   size_t repeated_bytes = 0;
 

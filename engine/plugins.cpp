@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 
+#include <utility>
 #include <vector>
 
 #include "engine/error.h"
@@ -12,7 +13,7 @@ namespace {
 
 constexpr size_t max_plugin_bytes = size_t{1} << 30;
 
-std::vector<fs::path> cuda_parts;
+std::vector<fs::path> pending_cuda_libraries;
 
 void load_library(const fs::path& path) {
   constexpr std::string_view prefix = YOKE_STAMP_PREFIX;
@@ -33,11 +34,11 @@ void load_library(const fs::path& path) {
 
 void load_plugin(const fs::path& path) {
   load_library(path);
-  cuda_parts.push_back(fs::absolute(path).replace_filename(path.stem().string() + "_cuda.so"));
+  pending_cuda_libraries.push_back(fs::absolute(path).replace_filename(path.stem().string() + "_cuda.so"));
 }
 
 void load_plugins_cuda_kernels() {
-  for (const fs::path& path : std::exchange(cuda_parts, {})) {
+  for (const fs::path& path : std::exchange(pending_cuda_libraries, {})) {
     if (exists(path)) load_library(path);
   }
 }

@@ -2,7 +2,7 @@
 // in a second one beside it, NAME_cuda.so, so that the first loads on machines without CUDA.
 #pragma once
 
-#include "engine/io/files.h"
+#include "engine/read_file.h"
 
 namespace yoke {
 

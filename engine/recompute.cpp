@@ -10,10 +10,10 @@ namespace {
 /// The graph's wiring as plain numbers, so that a choice can be tried in microseconds.
 class Wiring {
  public:
-  /// One node of a schedule. The value that repeats `v` is numbered `v + values()`.
+  /// One node of a schedule. The recomputed copy of the value `v` is numbered `v + values()`.
   struct Step {
     int node;
-    bool is_repeat;
+    bool is_recomputed;
   };
 
   explicit Wiring(const Graph& graph) : producers_(graph.values().size(), -1) {
@@ -29,17 +29,18 @@ class Wiring {
   int values() const { return static_cast<int>(bytes_.size()); }
   int producer(ValueId id) const { return producers_[id]; }
 
-  void choose(const NodeSet& repeated) {
+  void choose(const NodeSet& recomputed) {
     chosen_.assign(nodes_.size(), false);
-    for (const int node : repeated) chosen_[node] = true;
+    for (const int node : recomputed) chosen_[node] = true;
     pending_ = chosen_;
     steps_.clear();
     for (int node = 0; node < std::ssize(nodes_); ++node) schedule({node, false});
   }
   const std::vector<Step>& steps() const { return steps_; }
 
+  /// The value that `step` reads for its input `id`: the original, or the recomputed copy.
   ValueId reads(const Step& step, ValueId id) const {
-    const bool is_late = step.is_repeat || nodes_[step.node]->is_backward;
+    const bool is_late = step.is_recomputed || nodes_[step.node]->is_backward;
     return is_late && producers_[id] >= 0 && chosen_[producers_[id]] ? id + values() : id;
   }
 
@@ -56,7 +57,8 @@ class Wiring {
       }
       peak = std::max(peak, total);
       for (const ValueId id : node.outputs) {
-        total -= live[step->is_repeat ? id + values() : id] ? bytes_[id] : 0;
+        const ValueId written = step->is_recomputed ? id + values() : id;
+        if (live[written]) total -= bytes_[id];
       }
     }
     return peak;
@@ -79,7 +81,7 @@ class Wiring {
   std::vector<Step> steps_;
 };
 
-bool can_repeat(const Node& node) {
+bool can_recompute(const Node& node) {
   return !node.is_backward && !node.op.is_effect();
 }
 
@@ -90,11 +92,12 @@ std::vector<NodeSet> cheap_groups(const Graph& graph) {
   std::vector<bool> cheap;
   const auto is_cheap = [&](int node) { return node >= 0 && cheap[node]; };
   for (const Node& node : graph.nodes()) {
-    // An input that is kept inside a concat keeps all of it.
+    // If one input of a concat must be kept, so must the whole buffer, and recomputing the concat saves
+    // nothing.
     const bool is_pinned =
         node.op.sharing(node.input_types).gathers_inputs &&
         !std::ranges::all_of(node.inputs, [&](ValueId id) { return is_cheap(wiring.producer(id)); });
-    cheap.push_back(can_repeat(node) && node.op.is_cheap() && !is_pinned);
+    cheap.push_back(can_recompute(node) && node.op.is_cheap() && !is_pinned);
   }
   // Union-find, with each group led by its earliest node.
   std::vector<int> leaders(graph.nodes().size());
@@ -121,35 +124,36 @@ std::vector<NodeSet> cheap_groups(const Graph& graph) {
   return groups;
 }
 
-NodeSet costly_choices(const Graph& graph, NodeSet repeated, double most_flops) {
+NodeSet costly_choices(const Graph& graph, NodeSet recomputed, double most_flops) {
   std::multimap<double, int> by_cost;
   for (int index = 0; index < std::ssize(graph.nodes()); ++index) {
     const Node& node = graph.nodes()[index];
-    if (!can_repeat(node) || node.op.is_cheap() || node.flops() == 0) continue;
+    if (!can_recompute(node) || node.op.is_cheap() || node.flops() == 0) continue;
     by_cost.emplace(node.flops() / static_cast<double>(node.output_types[0].bytes()), index);
   }
   Wiring wiring(graph);
-  wiring.choose(repeated);
+  wiring.choose(recomputed);
   int64_t peak = wiring.peak_bytes();
   NodeSet choices;
   // One choice can move the peak, and so make a rejected one worth while.
-  for (size_t before = by_cost.size() + 1; by_cost.size() < before;) {
-    before = by_cost.size();
+  for (bool has_chosen = true; has_chosen;) {
+    has_chosen = false;
     for (auto candidate = by_cost.begin(); candidate != by_cost.end();) {
       const double flops = graph.nodes()[candidate->second].flops();
       if (flops > most_flops) {
         ++candidate;
         continue;
       }
-      repeated.push_back(candidate->second);
-      wiring.choose(repeated);
+      recomputed.push_back(candidate->second);
+      wiring.choose(recomputed);
       if (const int64_t lower = wiring.peak_bytes(); lower < peak) {
+        has_chosen = true;
         peak = lower;
         most_flops -= flops;
         choices.push_back(candidate->second);
         candidate = by_cost.erase(candidate);
       } else {
-        repeated.pop_back();
+        recomputed.pop_back();
         ++candidate;
       }
     }
@@ -157,19 +161,21 @@ NodeSet costly_choices(const Graph& graph, NodeSet repeated, double most_flops) 
   return choices;
 }
 
-Recomputation recompute(const Graph& graph, const NodeSet& repeated) {
+Recomputation recompute(const Graph& graph, const NodeSet& recomputed) {
   Wiring wiring(graph);
-  wiring.choose(repeated);
+  wiring.choose(recomputed);
   Recomputation result{graph.without_nodes(), {}};
-  std::vector<ValueId> repeats(wiring.values(), -1);
+  std::vector<ValueId> recomputed_values(wiring.values(), -1);
   for (const Wiring::Step& step : wiring.steps()) {
     Node node = graph.nodes()[step.node];
-    for (ValueId& id : node.inputs) id = wiring.reads(step, id) == id ? id : repeats[id];
-    if (step.is_repeat) {
+    for (ValueId& id : node.inputs) {
+      if (wiring.reads(step, id) != id) id = recomputed_values[id];
+    }
+    if (step.is_recomputed) {
       node.is_backward = true;
       for (ValueId& id : node.outputs) {
-        repeats[id] = result.graph.duplicate(id);
-        id = repeats[id];
+        recomputed_values[id] = result.graph.duplicate(id);
+        id = recomputed_values[id];
       }
     }
     result.graph.append(std::move(node));

@@ -1,5 +1,6 @@
-// Trades time for memory: the backward pass repeats some forward nodes instead of keeping their outputs.
-// Each is repeated at most once, just before it is needed, and gives the same bits. Effects never are.
+// Recomputation, or gradient checkpointing, trades time for memory: the backward pass runs some forward nodes
+// again instead of keeping their outputs. A node is recomputed at most once, just before it is needed, and
+// gives the same bits. An effect is never recomputed.
 #pragma once
 
 #include <vector>
@@ -12,13 +13,13 @@ namespace yoke {
 using NodeSet = std::vector<int>;
 
 /// The cheap forward nodes, in connected groups, earliest first. A group saves memory only as a whole:
-/// repeating a concat alone would just keep its inputs instead.
+/// recomputing a concat alone would just keep its inputs instead.
 std::vector<NodeSet> cheap_groups(const Graph& graph);
 
-/// Costly forward nodes such that, given `repeated` and those before it, each lowers the peak of memory.
-/// They are tried in order of bytes saved for each operation repeated, and together repeat at most
+/// Chooses costly forward nodes to recompute besides `recomputed`. Each one in turn lowers the peak of
+/// memory. Those that save the most bytes for each FLOP are tried first, and together they cost at most
 /// `most_flops`.
-NodeSet costly_choices(const Graph& graph, NodeSet repeated, double most_flops);
+NodeSet costly_choices(const Graph& graph, NodeSet recomputed, double most_flops);
 
 struct Recomputation {
   Graph graph;
@@ -26,6 +27,6 @@ struct Recomputation {
   std::vector<int> origins;
 };
 
-Recomputation recompute(const Graph& graph, const NodeSet& repeated);
+Recomputation recompute(const Graph& graph, const NodeSet& recomputed);
 
 }  // namespace yoke

@@ -8,14 +8,14 @@
 namespace yoke {
 namespace {
 
-struct Registry {
+struct KernelRegistry {
   std::mutex mutex;
   std::map<std::string_view, std::set<std::string_view>> op_types;
   std::multimap<std::tuple<std::string_view, std::string_view, DType>, KernelFactory> kernels;
 };
 
-Registry& registry() {
-  static Registry instance;
+KernelRegistry& registry() {
+  static KernelRegistry instance;
   return instance;
 }
 

@@ -14,7 +14,7 @@ using KernelFactory = Kernel (*)(const Node& node, void* context);
 
 /// `owner` is "cuda", an instruction set, or "cpu" for kernels that serve every CPU back end.
 void add_kernel(std::string_view owner, std::string_view op, DType dtype, KernelFactory factory);
-/// From the first of `owners` that has one. Refuses a node that has none, or two.
+/// Makes the node's kernel, from the first of `owners` that has one. Refuses a node that has none, or two.
 Kernel make_kernel(std::initializer_list<std::string_view> owners, const Node& node, void* context,
                    const Backend& backend);
 

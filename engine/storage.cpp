@@ -5,8 +5,8 @@
 namespace yoke {
 namespace {
 
-/// Groups of values that lie in one buffer. Every value starts as the root of a group of its own.
-class Groups {
+/// BufferGroups of values that lie in one buffer. Every value starts as the root of a group of its own.
+class BufferGroups {
  public:
   struct Member {
     int first = -1, last = -1;  // the steps that write it and last read it
@@ -16,7 +16,7 @@ class Groups {
     int64_t channel = 0, channels = 0;
   };
 
-  Groups(const Graph& graph, const std::vector<Kernel>& kernels) : graph_(graph) {
+  BufferGroups(const Graph& graph, const std::vector<Kernel>& kernels) : graph_(graph) {
     for (const ValueInfo& info : graph.values()) {
       const auto id = static_cast<ValueId>(values_.size());
       const bool is_input = info.source == ValueInfo::Source::input;
@@ -74,7 +74,7 @@ class Groups {
            (values_[root].channels == values_[input].channels && place(root, output, 0));
   }
 
-  /// Whether the node at `step` is the last to need the memory of `input`, under any name.
+  /// Whether the node at `step` is the last to need the memory of `input`, through any value that lies there.
   bool dies_at(ValueId input, int step) const {
     const Member& victim = values_[input];
     const std::vector<ValueId>& read = graph_.nodes()[step].inputs;
@@ -82,7 +82,9 @@ class Groups {
       const Member& other = values_[id];
       const bool overlaps =
           other.channel < victim.channel + victim.channels && victim.channel < other.channel + other.channels;
-      return overlaps && (other.last > step || std::ranges::count(read, id) > (id == input ? 1 : 0));
+      const bool is_read_later = other.last > step;
+      const bool is_another_operand = std::ranges::count(read, id) > (id == input ? 1 : 0);
+      return overlaps && (is_read_later || is_another_operand);
     });
   }
 
@@ -92,7 +94,7 @@ class Groups {
   std::vector<std::vector<ValueId>> members_;
 };
 
-void share_channels(const Node& node, const Sharing& sharing, Groups& groups) {
+void share_channels(const Node& node, const Sharing& sharing, BufferGroups& groups) {
   if (sharing.views_from_channel >= 0) {
     groups.place(node.outputs[0], node.inputs[0], sharing.views_from_channel);
   }
@@ -105,13 +107,13 @@ void share_channels(const Node& node, const Sharing& sharing, Groups& groups) {
   }
 }
 
-void share_memory(const Graph& graph, Groups& groups) {
+void share_memory(const Graph& graph, BufferGroups& groups) {
   std::vector<Sharing> offers;
   for (const Node& node : graph.nodes()) {
     offers.push_back(node.op.sharing(node.input_types));
     share_channels(node, offers.back(), groups);
   }
-  // Overwriting comes second, because whether it is safe depends on all the other names of the memory.
+  // Overwriting comes second, because whether it is safe depends on all the values that share the memory.
   for (int step = 0; step < std::ssize(offers); ++step) {
     const Node& node = graph.nodes()[step];
     for (const int input : offers[step].overwrites) {
@@ -124,9 +126,9 @@ void share_memory(const Graph& graph, Groups& groups) {
 
 }  // namespace
 
-Storage assign_storage(const Graph& graph, const std::vector<Kernel>& kernels, bool share) {
-  Groups groups(graph, kernels);
-  if (share) share_memory(graph, groups);
+Storage assign_storage(const Graph& graph, const std::vector<Kernel>& kernels, bool shares_memory) {
+  BufferGroups groups(graph, kernels);
+  if (shares_memory) share_memory(graph, groups);
 
   Storage storage;
   storage.values.resize(graph.values().size());
@@ -136,22 +138,24 @@ Storage assign_storage(const Graph& graph, const std::vector<Kernel>& kernels, b
   };
   for (ValueId root = 0; root < std::ssize(graph.values()); ++root) {
     if (!groups[root].in_arena || groups[root].root != root) continue;
-    const int index = add_buffer({graph.values()[root].type.bytes(), groups[root].first, groups[root].last});
+    const int index = add_buffer(
+        {.bytes = graph.values()[root].type.bytes(), .first = groups[root].first, .last = groups[root].last});
     Buffer& buffer = storage.buffers.back();
     for (const ValueId id : groups.members(root)) {
       buffer.first = std::min(buffer.first, groups[id].first);
       buffer.last = std::max(buffer.last, groups[id].last);
-      storage.values[id] = {index, groups[id].channel, groups[root].channels};
+      storage.values[id] = {.buffer = index, .channel = groups[id].channel, .pitch = groups[root].channels};
     }
   }
   int slabs = -1;
   for (int step = 0; step < std::ssize(kernels); ++step) {
     const size_t bytes = kernels[step].workspace_bytes;
     if (!kernels[step].workspace_is_slabs) {
-      storage.workspaces.push_back(bytes > 0 ? add_buffer({bytes, step, step}) : -1);
+      storage.workspaces.push_back(bytes > 0 ? add_buffer({.bytes = bytes, .first = step, .last = step})
+                                             : -1);
       continue;
     }
-    if (slabs < 0) slabs = add_buffer({0, step, step});
+    if (slabs < 0) slabs = add_buffer({.first = step, .last = step});
     storage.buffers[slabs].bytes = std::max(storage.buffers[slabs].bytes, bytes);
     storage.buffers[slabs].last = step;
     storage.workspaces.push_back(slabs);

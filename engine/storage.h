@@ -27,7 +27,8 @@ struct Storage {
   std::vector<int> workspaces;  ///< each node's buffer, negative if it needs none
 };
 
-/// With `share`, takes every safe offer in the ops' `Sharing`; without, gives each value its own buffer.
-Storage assign_storage(const Graph& graph, const std::vector<Kernel>& kernels, bool share);
+/// With `shares_memory`, takes every safe offer in the ops' `Sharing`. Otherwise each value has its own
+/// buffer.
+Storage assign_storage(const Graph& graph, const std::vector<Kernel>& kernels, bool shares_memory);
 
 }  // namespace yoke

@@ -118,7 +118,7 @@ struct LazyTensor {
 };
 using LazyTensors = std::map<std::string, LazyTensor>;
 
-/// They refer to `tensors`.
+/// The result refers to `tensors`, which must outlive it.
 LazyTensors lazily(const NamedTensors& tensors);
 NamedTensors fetch_all(const LazyTensors& tensors);
 

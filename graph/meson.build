@@ -17,6 +17,7 @@ graph_sources = files(
   'modules/ultralytics.cpp',
   'onnx/activations.cpp',
   'onnx/axes.cpp',
+  'onnx/elementwise.cpp',
   'onnx/export.cpp',
   'onnx/head.cpp',
   'onnx/layers.cpp',

@@ -3,7 +3,7 @@
 namespace yoke {
 namespace {
 
-std::vector<OpExample>& registry() {
+std::vector<OpExample>& example_registry() {
   static std::vector<OpExample> examples;
   return examples;
 }
@@ -11,11 +11,11 @@ std::vector<OpExample>& registry() {
 }  // namespace
 
 RegisterExamples::RegisterExamples(std::initializer_list<OpExample> examples) {
-  registry().insert(registry().end(), examples);
+  example_registry().insert(example_registry().end(), examples);
 }
 
 const std::vector<OpExample>& op_examples() {
-  return registry();
+  return example_registry();
 }
 
 Value random_operand(Value x, TensorType type) {

@@ -1,4 +1,6 @@
-// A small use of each op that has a gradient, which `yoke gradcheck` and the tests check and time.
+// A small use of each op that has a gradient. `yoke gradcheck NAME` checks and times it.
+//
+//     const RegisterExamples examples{{"cube", [](Value x) { return x * x * x; }}};
 #pragma once
 
 #include "engine/graph.h"

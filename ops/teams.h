@@ -1,4 +1,4 @@
-// What kernels that work in teams share.
+// Reductions for kernels that work in teams (engine/launch_base.h).
 #pragma once
 
 #include <array>
@@ -7,7 +7,7 @@
 
 namespace yoke {
 
-/// Of numbers or packs.
+/// Gives every member the sum of all members' values, which are numbers or packs.
 template <class V>
 YOKE_KERNEL V team_sum(const Team& team, V value) {
   return team.reduce(value, [](V a, V b) { return a + b; });
@@ -47,13 +47,14 @@ struct SumChunk {
   YOKE_KERNEL void operator()(int64_t index, const Team& team) const {
     const int first = static_cast<int>(index) * chunk;
     Totals<N> totals{};
-    team.for_each(items - first < chunk ? items - first : chunk, [&](int i) { add(first + i, totals); });
+    const int remaining = items - first;
+    team.for_each(remaining < chunk ? remaining : chunk, [&](int i) { add(first + i, totals); });
     totals = team_sum(team, totals);
     if (team.is_leader()) partials[index] = totals;
   }
 };
 
-/// The second stage, for one team.
+/// The second stage, in which one team adds up the totals of `count` chunks.
 template <int N>
 YOKE_KERNEL Totals<N> sum_partials(const Team& team, const Totals<N>* partials, int64_t count) {
   Totals<N> totals{};

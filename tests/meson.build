@@ -19,6 +19,7 @@ op_tests = executable(
   files(
     'ops/conv_test.cpp',
     'ops/detection_test.cpp',
+    'ops/elementwise_test.cpp',
     'ops/general_test.cpp',
     'ops/large_offsets_test.cpp',
     'ops/layers_test.cpp',
@@ -72,7 +73,7 @@ static_library('fuzz_readers', 'fuzz/readers.cpp', override_options: quick_to_co
 plugin = declare_dependency(compile_args: '-DYOKE_PLUGIN_FOR=' + meson.project_version(), dependencies: [yoke, highway])
 faulty_plugin = shared_module(
   'faulty',
-  'plugins/faulty.cpp',
+  files('plugins/composed.cpp', 'plugins/faulty.cpp'),
   override_options: quick_to_compile,
   gnu_symbol_visibility: 'hidden',
   dependencies: plugin,
@@ -128,6 +129,7 @@ endforeach
 foreach name : ['yolo11n', 'yolov8n']
   test('parity 8.4.190 ' + name, parity, args: meson.current_source_dir() / 'reference/steps' / name, suite: 'cpu', depends: back_ends)
 endforeach
+test('traits', python, args: [files('engine/test_traits.py'), cpp.cmd_array()], suite: 'cpu')
 test('includes', python, args: files('test_includes.py'), suite: 'cpu')
 
 # These compare with the upstream trainers. Exit status 77 reports a test as skipped.

@@ -12,6 +12,7 @@
 #include "ops/arithmetic/op.h"
 #include "ops/box_overlap/op.h"
 #include "ops/concat/op.h"
+#include "ops/elementwise/op.h"
 #include "ops/examples.h"
 #include "ops/layout/op.h"
 #include "tasks/detect/task.h"
@@ -32,7 +33,7 @@ Subject overlap_subject(size_t variant) {
   return {fmt::format("the overlap {}", iou_names()[variant]),
           [variant](Graph& graph, const TensorType& map) {
             const TensorType type{map.dtype, {map.rows(), 4}};
-            const auto boxes = [&](const char* name) { return graph.input(name, type) * 0.75 + 1; };
+            const auto boxes = [&](const char* name) { return upcast(graph.input(name, type)) * 0.75 + 1; };
             const Value moving = boxes("x");
             return Subject::Use{emit(BoxOverlap{variant}, {moving, boxes("target")}), {}, {"target"}};
           }};

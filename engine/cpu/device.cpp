@@ -5,8 +5,9 @@
 
 #include "engine/backends.h"
 #include "engine/collectives.h"
+#include "engine/cpu/launch.h"
 #include "engine/host_memory.h"
-#include "engine/kernel.h"
+#include "engine/registry.h"
 
 namespace yoke {
 namespace {

@@ -13,6 +13,7 @@ namespace yoke {
 inline namespace HWY_NAMESPACE {
 
 using ElementTypes = TypeList<float, double>;
+using RealTypes = ElementTypes;
 #ifdef YOKE_CPU_TARGET
 constexpr auto kernel_owner = YOKE_CPU_TARGET;
 #else
@@ -47,7 +48,7 @@ class Launch : public LaunchBase {
   const Context& context() const { return context_; }
   const ThreadPool& threads() const { return threads_; }
 
-  /// The workspace of a kernel with `workspace_is_slabs`, for a slab of so many bytes.
+  /// The size of the workspace of a kernel with `workspace_is_slabs`, when each thread needs `bytes`.
   static size_t slabs_bytes(size_t bytes, int threads) {
     return round_up(static_cast<int64_t>(bytes), memory_alignment) * threads;
   }
@@ -56,11 +57,22 @@ class Launch : public LaunchBase {
     return workspace<T>(operands().workspace_bytes / threads_.size() * thread);
   }
 
-  /// Declares memory that is no operand's start. The CPU reads at any alignment, so it need not know.
+  /// Declares that a body accesses `rows`, which start inside an operand. Only a GPU cares about their
+  /// alignment.
   template <class T>
   const Launch& touching(Rows<T> /*rows*/) const {
     return *this;
   }
+
+  /// Whether the operands are of the kind that speed matters for. On a CPU, float64 is only for checking.
+  template <class S>
+  static bool is_wide(int64_t /*channels*/) {
+    return can_be_wide<S>;
+  }
+  template <class S>
+  static constexpr bool can_be_wide = std::is_same_v<S, float>;
+  template <class S>
+  static constexpr bool can_be_narrow = !can_be_wide<S>;
 
   template <class Body>
   void for_each(int64_t count, const Body& body, int64_t grain = 1024) const {
@@ -84,7 +96,7 @@ class Launch : public LaunchBase {
     for_each(rows, map_row, ceil_div(task_elements, channels * length));
   }
 
-  template <class S, class Body>
+  template <class S, Access = Access::either, class Body>
   void map_channels(int64_t rows, int64_t channels, const Body& body) const {
     map_rows<S>(rows, channels, std::identity(), body);
   }
@@ -98,7 +110,7 @@ class Launch : public LaunchBase {
     for_each(rows, map_row, ceil_div(task_elements, channels));
   }
 
-  template <class S, class Prepare, class Body>
+  template <class S, Access = Access::either, class Prepare, class Body>
   void map_channels(int64_t rows, int64_t channels, const Prepare& prepare, const Body& body) const {
     const int64_t chunk =
         std::max(ceil_div(task_elements, channels), ceil_div(rows, threads_.size() * tasks_per_thread));
@@ -113,7 +125,7 @@ class Launch : public LaunchBase {
                     memory_alignment);
   }
 
-  template <class S, int N, class Prepare, class Term, class Finish>
+  template <class S, int N, Access = Access::either, class Prepare, class Term, class Finish>
   void sum_channels(int64_t rows, int64_t channels, const Prepare& prepare, const Term& term,
                     const Finish& finish) const {
     using T = Real<S>;
@@ -142,10 +154,11 @@ class Launch : public LaunchBase {
  private:
   static constexpr int64_t tasks_per_thread = 32;
   static constexpr int64_t task_elements = 1 << 15;
-  /// The constants of so many groups of channels are held at a time.
+  /// The results of `prepare` are kept for this many groups of channels at a time.
   static constexpr int64_t span_groups = 64;
 
-  /// A group's constants serve this many rows in turn. More would jump about too far for the prefetchers.
+  /// A group of channels is processed for this many rows before the next group, which reuses its constants.
+  /// With more rows, the accesses would be too scattered for the hardware's prefetchers.
   static int64_t block_rows(int64_t channels) { return std::clamp<int64_t>(256 / channels, 2, 16); }
 
   /// Calls `visit(first row, end row, lanes, prepared)`, nearly in the order of memory.
@@ -182,12 +195,13 @@ class Launch : public LaunchBase {
     return round_up(channels, Pack<Real<S>>::width);
   }
 
-  /// Depends on the shape alone, so that sums do not change with the number of threads.
+  /// The rows that one task sums. It depends on the shape alone, so that sums do not change with the number
+  /// of threads.
   static int64_t sum_chunk(int64_t rows, int64_t channels) {
     return std::max(ceil_div(2 * task_elements, channels), ceil_div(rows, 256));
   }
 
-  // Bodies come by value: a private copy cannot be changed by their stores, so it stays in registers.
+  // A body is passed by value: its stores cannot alias a private copy, so its captures stay in registers.
   template <class Body>
   [[gnu::flatten]] static void run_range(const Body body, int64_t begin, int64_t end) {
     for (int64_t index = begin; index < end; ++index) body(index);

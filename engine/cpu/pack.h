@@ -86,8 +86,8 @@ struct Pack {
   }
 
  private:
-  /// Within 2e-7, in half the instructions of Highway's, which would make activations slower than memory.
-  /// It is 2^n * exp(r), with a minimax polynomial for the small r.
+  /// exp(x) to within 2e-7, as 2^n * exp(r) with a minimax polynomial for the small r. Highway's own takes
+  /// twice the instructions, which would make activations slower than memory.
   static Pack quick_exp(Pack x) {
     // Adding this leaves n + 127 in the last bits.
     const Pack shift(0x1.8p23 + 127);
@@ -104,7 +104,8 @@ struct Pack {
 };
 
 /// A group of adjacent channels: a whole register, or the `count` left over at the end of a row.
-/// If it `Streams`, each access also fetches what lies further on, since the processor alone is too late.
+/// With `Streams`, each access also prefetches memory further on, since the hardware's prefetcher starts too
+/// late.
 template <class T, bool Whole, bool Streams = false>
 struct Lanes {
   using V = Pack<T>;
@@ -112,15 +113,15 @@ struct Lanes {
   int count = V::width;
 
   template <class S>
-  void fetch_ahead(const S* row) const {
-    // The usual pitches divide this, so that in a slice it meets the same channels.
+  void prefetch(const S* row) const {
+    // The usual pitches divide this distance, so within a channel slice the prefetch hits the same channels.
     constexpr int distance = 3 << 12;
     if constexpr (Streams) __builtin_prefetch(reinterpret_cast<const char*>(row + first) + distance, 0, 2);
   }
 
   template <class S>
   V load(const S* row) const {
-    fetch_ahead(row);
+    prefetch(row);
     if constexpr (Whole && requires { V::load(row); }) {
       return V::load(row + first);
     } else {
@@ -136,7 +137,7 @@ struct Lanes {
   }
   template <class S>
   void store(S* row, V value) const {
-    fetch_ahead(row);
+    prefetch(row);
     if constexpr (Whole && requires { value.store(row); }) {
       value.store(row + first);
     } else {

@@ -4,10 +4,11 @@
 #include <optional>
 
 #include "engine/backends.h"
+#include "engine/cuda/launch.cuh"
 #include "engine/cuda/libraries.h"
 #include "engine/cuda/nccl.h"
 #include "engine/cuda/transfers.h"
-#include "engine/kernel.h"
+#include "engine/registry.h"
 
 namespace yoke {
 namespace {

@@ -15,6 +15,7 @@ namespace yoke {
 
 constexpr auto kernel_owner = "cuda";
 using ElementTypes = TypeList<float, __half, __nv_bfloat16>;
+using RealTypes = TypeList<float>;
 template <>
 inline constexpr DType element_dtype<__half> = DType::f16;
 template <>
@@ -22,7 +23,7 @@ inline constexpr DType element_dtype<__nv_bfloat16> = DType::bf16;
 
 inline namespace on_gpu {
 
-/// Two for each multiprocessor of an H100. With fewer blocks, latency sets a kernel's time.
+/// Two blocks for each multiprocessor of an H100. With fewer blocks, latency sets a kernel's time.
 constexpr int64_t busy_blocks = 264;
 
 /// A block is `groups` of lanes across by `rows` down, so that a warp touches adjacent memory. A thread
@@ -144,14 +145,15 @@ __global__ void __launch_bounds__(block_threads)
 constexpr int finish_channels = 8;
 constexpr int finish_rows = 64;
 
+/// Adds up the partial sums of all blocks in a fixed order, and calls `finish` for each channel.
 template <int N, class Finish>
-__global__ void wait_for_all_reduces_kernel(int parts, int channels, const float* partials,
-                                            const __grid_constant__ Finish finish) {
+__global__ void finish_sums_kernel(int blocks, int channels, const float* partials,
+                                   const __grid_constant__ Finish finish) {
   __shared__ float shared[N][finish_rows][finish_channels];
   const int64_t channel = blockIdx.x * finish_channels + threadIdx.x;
   std::array<float, N> sums{};
-  for (int64_t part = threadIdx.y; part < parts && channel < channels; part += finish_rows) {
-    for (int i = 0; i < N; ++i) sums[i] += partials[(part * N + i) * channels + channel];
+  for (int64_t block = threadIdx.y; block < blocks && channel < channels; block += finish_rows) {
+    for (int i = 0; i < N; ++i) sums[i] += partials[(block * N + i) * channels + channel];
   }
   for (int i = 0; i < N; ++i) shared[i][threadIdx.y][threadIdx.x] = sums[i];
   __syncthreads();
@@ -174,13 +176,23 @@ class Launch : public LaunchBase {
 
   const Context& context() const { return context_; }
 
-  /// Declares memory that is no operand's start, so that its alignment counts too.
+  /// Declares that a body accesses `rows`, which start inside an operand, so that `is_wide` checks them too.
   template <class T>
   Launch touching(Rows<T> rows) const {
     Launch launch = *this;
     launch.note_layout(rows.data, rows.pitch);
     return launch;
   }
+
+  /// Whether every operand is aligned for 16-byte accesses, as the maps of all the usual models are.
+  template <class S>
+  bool is_wide(int64_t channels) const {
+    return address_bits_ % 16 == 0 && (pitch_bits_ | channels) % wide<S> == 0;
+  }
+  template <class S>
+  static constexpr bool can_be_wide = true;
+  template <class S>
+  static constexpr bool can_be_narrow = true;
 
   /// Bodies with a small `grain` are slow and few, so small blocks spread them over more multiprocessors.
   template <class Body>
@@ -203,16 +215,16 @@ class Launch : public LaunchBase {
     map_in_teams<1>(layout, length, body);
   }
 
-  template <class S, class Body>
+  template <class S, Access Kind = Access::either, class Body>
   void map_channels(int64_t rows, int64_t channels, const Body& body) const {
-    map_channels<S>(rows, channels, NoConstants{}, body);
+    map_channels<S, Kind>(rows, channels, NoConstants{}, body);
   }
 
-  template <class S, class Prepare, class Body>
+  template <class S, Access Kind = Access::either, class Prepare, class Body>
   void map_channels(int64_t rows, int64_t channels, const Prepare& prepare, const Body& body) const {
     const ChannelLayout layout{rows, static_cast<int>(channels)};
-    if (is_wide<S>(channels)) return map<wide<S>>(layout, prepare, body);
-    map<1>(layout, prepare, body);
+    if (is_wide<S>(channels)) return map<wide_width<S, Kind>>(layout, prepare, body);
+    map<narrow_width<S, Kind>>(layout, prepare, body);
   }
 
   template <class S, class Locate, class Body>
@@ -223,36 +235,37 @@ class Launch : public LaunchBase {
   template <class S, int N>
   static size_t sum_workspace_bytes(int64_t rows, int64_t channels) {
     const ChannelLayout layout{rows, static_cast<int>(channels)};
-    const unsigned parts =
+    const unsigned blocks =
         std::max(sum_grid<1>(layout).x, channels % wide<S> == 0 ? sum_grid<wide<S>>(layout).x : 0);
-    return parts * channels * N * sizeof(float);
+    return blocks * channels * N * sizeof(float);
   }
 
-  template <class S, int N, class Prepare, class Term, class Finish>
+  template <class S, int N, Access Kind = Access::either, class Prepare, class Term, class Finish>
   void sum_channels(int64_t rows, int64_t channels, const Prepare& prepare, const Term& term,
                     const Finish& finish) const {
     const ChannelLayout layout{rows, static_cast<int>(channels)};
-    const int parts =
-        is_wide<S>(channels) ? sum<wide<S>, N>(layout, prepare, term) : sum<1, N>(layout, prepare, term);
-    start(wait_for_all_reduces_kernel<N, Finish>, static_cast<unsigned>(ceil_div(channels, finish_channels)),
-          dim3(finish_channels, finish_rows), parts, layout.channels, workspace<const float>(), finish);
+    const int blocks = is_wide<S>(channels) ? sum<wide_width<S, Kind>, N>(layout, prepare, term)
+                                            : sum<narrow_width<S, Kind>, N>(layout, prepare, term);
+    start(finish_sums_kernel<N, Finish>, static_cast<unsigned>(ceil_div(channels, finish_channels)),
+          dim3(finish_channels, finish_rows), blocks, layout.channels, workspace<const float>(), finish);
   }
 
  private:
   /// The elements in one 16-byte access.
   template <class S>
   static constexpr int wide = 16 / sizeof(S);
+  /// The two widths that a body is compiled for. They are the same if the kernel has chosen its access.
+  template <class S, Access Kind>
+  static constexpr int wide_width = Kind == Access::narrow ? 1 : wide<S>;
+  template <class S, Access Kind>
+  static constexpr int narrow_width = Kind == Access::wide ? wide<S> : 1;
 
   void note_layout(const void* data, int64_t pitch) {
     address_bits_ |= reinterpret_cast<uintptr_t>(data);
     pitch_bits_ |= pitch;
   }
-  template <class S>
-  bool is_wide(int64_t channels) const {
-    return address_bits_ % 16 == 0 && (pitch_bits_ | channels) % wide<S> == 0;
-  }
 
-  /// Depends on the shape alone, so that sums are the same on every card.
+  /// The grid depends on the shape alone, so that sums are the same on every card.
   template <int Width>
   static dim3 sum_grid(const ChannelLayout& layout) {
     return layout.grid<Width>(8, 1024);

@@ -23,19 +23,6 @@ using File = std::unique_ptr<std::FILE, CloseFile>;
 
 }  // namespace
 
-std::string read_file(const fs::path& path, size_t max_bytes) {
-  std::error_code error;
-  const size_t size = fs::file_size(path, error);
-  require(!error, "cannot read {}: {}", path.string(), error.message());
-  require(size <= max_bytes, "{} is larger than the limit of {}", path.string(), format_bytes(max_bytes));
-  std::string text(size, '\0');
-  const File file(std::fopen(path.c_str(), "rb"));
-  if (!file || std::fread(text.data(), 1, size, file.get()) != size) {
-    refuse("cannot read {}: {}", path.string(), std::strerror(errno));
-  }
-  return text;
-}
-
 void write_file(const fs::path& path, const std::function<void(const Append&)>& produce) {
   const fs::path draft = fmt::format("{}.{}.partial", path.string(), getpid());
   const auto check = [&](bool succeeded) {
@@ -82,12 +69,6 @@ fs::path cache_folder() {
   return (cache != nullptr && *cache != 0 ? fs::path(cache)
                                           : fs::path(home != nullptr ? home : ".") / ".cache") /
          "yoke";
-}
-
-std::string format_bytes(size_t bytes) {
-  const double mebibytes = static_cast<double>(bytes) / (1 << 20);
-  return mebibytes < 1024 ? fmt::format("{:.1f} MiB", mebibytes)
-                          : fmt::format("{:.2f} GiB", mebibytes / 1024);
 }
 
 }  // namespace yoke

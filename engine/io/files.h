@@ -1,3 +1,4 @@
+// Reading, writing and digests of whole files.
 #pragma once
 
 #include <filesystem>
@@ -7,12 +8,10 @@
 #include <string>
 #include <string_view>
 
+#include "engine/format_bytes.h"
+#include "engine/read_file.h"
+
 namespace yoke {
-
-namespace fs = std::filesystem;
-
-/// Refuses a file that is missing, unreadable or larger than `max_bytes`.
-std::string read_file(const fs::path& path, size_t max_bytes);
 
 /// Adds to the end of a file or, given an offset, replaces what was written there.
 using Append = std::function<void(std::string_view piece, std::optional<size_t> offset)>;
@@ -31,8 +30,5 @@ inline uint64_t digest_of(std::string_view text, uint64_t seed = 0) {
 
 /// yoke's folder under $XDG_CACHE_HOME or ~/.cache.
 fs::path cache_folder();
-
-/// Such as "1.50 GiB".
-std::string format_bytes(size_t bytes);
 
 }  // namespace yoke

@@ -7,7 +7,7 @@
 namespace yoke {
 namespace {
 
-constexpr size_t max_file_bytes = 4 << 20;
+constexpr size_t max_yaml_bytes = 4 << 20;
 
 std::string describe(const YAML::Node& node) {
   if (node.IsScalar()) return "'" + node.Scalar() + "'";
@@ -50,7 +50,7 @@ YAML::Node parse(const NamedText& source) {
 }  // namespace
 
 NamedText NamedText::read(const fs::path& path) {
-  std::string text = read_file(path, max_file_bytes);
+  std::string text = read_file(path, max_yaml_bytes);
   // YAML ends a line at a lone carriage return, but yaml-cpp lets a comment run on over it. UTF-16 has zeros.
   const bool is_bytewise = text.find('\0') == std::string::npos;
   for (size_t i = 0; is_bytewise && i < text.size(); ++i) {
@@ -61,10 +61,10 @@ NamedText NamedText::read(const fs::path& path) {
 
 YamlFile::YamlFile(const NamedText& source) : name_(source.name), root_(parse(source)) {
   require(root_.IsMap(), "{}: expected lines of 'key: value', not {:?}", name_, source.text.substr(0, 40));
-  int64_t room = 2 * max_file_bytes;
+  int64_t room = 2 * max_yaml_bytes;
   require(fits_expanded(root_, 0, room),
           "{}: with its aliases written out, it is larger than the limit of {}", name_,
-          format_bytes(2 * max_file_bytes));
+          format_bytes(2 * max_yaml_bytes));
   std::set<std::string> keys;
   for (const auto& entry : root_) {
     require(keys.insert(text(entry.first, "a key")).second, "{}: '{}' is given twice", where(entry.first),

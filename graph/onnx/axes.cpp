@@ -5,6 +5,9 @@
 #include "graph/onnx/emitters.h"
 #include "ops/arithmetic/op.h"
 #include "ops/concat/op.h"
+#include "ops/constant/op.h"
+#include "ops/elementwise/op.h"
+#include "ops/indexing/op.h"
 #include "ops/layout/op.h"
 #include "ops/matmul/op.h"
 #include "ops/reduce/op.h"
@@ -64,11 +67,20 @@ Name transposing(const Emission& e) {
   return e.out.transpose(e.x(), reordered(order));
 }
 
-/// ONNX's arithmetic broadcasts by itself, and so for any size.
+/// Whether the ONNX form of `reader` does the work of `broadcast`, which makes one of its inputs.
+bool broadcasts_by_itself(const Node& reader, const Node& broadcast) {
+  if (reader.op.is<Gather>()) {
+    const int axis = reader.op.as<Gather>().axis;
+    return broadcast.input_types[0].shape[axis] == broadcast.output_types[0].shape[axis];
+  }
+  if (reader.op.is<Elementwise>()) return reader.inputs.size() > 1;
+  return reader.op.is<Add>() || reader.op.is<Multiply>() || reader.op.is<Divide>();
+}
+
+/// A broadcast that is left to its readers holds for any size.
 Name broadcasting(const Emission& e) {
   const bool is_implied = std::ranges::all_of(e.folded.graph.nodes(), [&](const Node& reader) {
-    return std::ranges::count(reader.inputs, e.node.outputs[0]) == 0 || reader.op.is<Add>() ||
-           reader.op.is<Multiply>() || reader.op.is<Divide>();
+    return std::ranges::count(reader.inputs, e.node.outputs[0]) == 0 || broadcasts_by_itself(reader, e.node);
   });
   if (is_implied) return e.x();
   return e.out.add("Expand", {e.x(), e.out.integers(reordered(e.node.op.as<Broadcast>().shape))});
@@ -121,13 +133,66 @@ Name normalised_exponential(const Emission& e) {
   return e.out.transpose(e.out.add("Softmax", {scaled}, {{"axis", -1}}), order);
 }
 
+Name write_fill(const Emission& e) {
+  const auto& fill = e.node.op.as<Fill>();
+  return e.out.add("Expand", {e.out.scalar(fill.value), e.out.integers(reordered(fill.type.shape))});
+}
+
+Name write_literal(const Emission& e) {
+  const auto& literal = e.node.op.as<Literal>();
+  return in_files_order(e, e.out.add("Identity", {e.out.reals(literal.type.shape, literal.values)}));
+}
+
+/// The size of one of the file's axes, read when the file runs.
+Name size_along(Writer& out, const Name& x, int64_t axis) {
+  return out.add("Gather", {out.add("Shape", {x}), out.integer(axis)});
+}
+
+Name write_arange_like(const Emission& e) {
+  const int64_t axis = places(e.rank())[e.node.op.as<ArangeLike>().axis];
+  const Name range = e.out.add("Range", {e.out.integer(0), size_along(e.out, e.x(), axis), e.out.integer(1)});
+  Shape shape(e.rank(), 1);
+  shape[axis] = -1;
+  return e.out.reshape(e.out.cast(range, e.out.real()), shape);
+}
+
+/// GatherElements neither broadcasts nor gives 0 for an index that is out of range.
+Name write_gather(const Emission& e) {
+  Writer& out = e.out;
+  const int64_t axis = places(e.rank())[e.node.op.as<Gather>().axis];
+  Shape is_axis(e.rank(), 0);
+  Shape is_other_axis(e.rank(), 1);
+  std::swap(is_axis[axis], is_other_axis[axis]);
+  const auto expand_like = [&](const Name& tensor, const Name& other) {
+    const Name other_sides = out.add("Mul", {out.add("Shape", {other}), out.integers(is_other_axis)});
+    return out.add("Expand", {tensor, out.add("Add", {other_sides, out.integers(is_axis)})});
+  };
+  const Name x = expand_like(e.x(0), e.x(1));
+  const Name indices = out.cast(out.add("Floor", {expand_like(e.x(1), e.x(0))}), DType::i64);
+  const Name is_inside = out.add("And", {out.add("Greater", {indices, out.integer(-1)}),
+                                         out.add("Less", {indices, size_along(out, x, axis)})});
+  const Name safe_indices = out.add("Where", {is_inside, indices, out.integer(0)});
+  const Name picked = out.add("GatherElements", {x, safe_indices}, {{"axis", axis}});
+  return out.add("Where", {is_inside, picked, out.scalar(0)});
+}
+
 }  // namespace
 
 Emitters axis_emitters() {
-  return {{Broadcast::name, broadcasting}, {Concat::name, join},    {Crop::name, cropping},
-          {MatMul::name, product},         {Pad::name, padding},    {Reduce::name, reduction},
-          {Reshape::name, reshaping},      {Slice::name, channels}, {Softmax::name, normalised_exponential},
-          {Transpose::name, transposing}};
+  return {{Broadcast::name, broadcasting},
+          {Concat::name, join},
+          {Crop::name, cropping},
+          {MatMul::name, product},
+          {Pad::name, padding},
+          {Reduce::name, reduction},
+          {Reshape::name, reshaping},
+          {Slice::name, channels},
+          {Softmax::name, normalised_exponential},
+          {Transpose::name, transposing},
+          {Fill::name, write_fill},
+          {Literal::name, write_literal},
+          {ArangeLike::name, write_arange_like},
+          {Gather::name, write_gather}};
 }
 
 }  // namespace yoke::onnx

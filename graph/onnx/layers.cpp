@@ -108,6 +108,7 @@ Name unchanged(const Emission& e) {
 Name emit_node(const Emission& e) {
   static const Emitters emitters = [] {
     Emitters all = axis_emitters();
+    all.merge(elementwise_emitters());
     all.insert({
         {Activate::name, activation},
         {Add::name, arithmetic},

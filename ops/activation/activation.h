@@ -9,7 +9,7 @@
 namespace yoke {
 
 struct Activation {
-  /// Of one of `ActivationFunctions`.
+  /// The name of one of `ActivationFunctions`.
   std::string_view name = "Identity";
   double argument = 0;
 
@@ -21,9 +21,9 @@ inline constexpr Activation identity{}, sigmoid{"Sigmoid"}, silu{"SiLU"}, mish{"
 }
 
 std::vector<Activation> all_activations();
-/// As a model file has it, such as nn.LeakyReLU(0.1).
+/// The text that stands for the activation in a model file, such as nn.LeakyReLU(0.1).
 std::string constructor_of(const Activation& activation);
-/// By PyTorch's class name, with the constructor's argument if it takes a number.
+/// Finds an activation by PyTorch's class name, with the constructor's argument if it takes a number.
 Activation make_activation(std::string_view name, std::optional<double> argument = {});
 
 }  // namespace yoke

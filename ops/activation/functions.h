@@ -1,4 +1,5 @@
-// The activations. V is a SIMD pack of float or double, on the CPU or the GPU.
+// The activations, each with its value and its derivative (`slope`). V is a SIMD pack of float or double, on
+// the CPU or the GPU.
 #pragma once
 
 #include <tuple>

@@ -1,6 +1,6 @@
 #include "engine/kernel.h"
 
-#include "ops/activation/functions.h"
+#include "ops/activation/dispatch.h"
 #include "ops/activation/op.h"
 
 namespace yoke {
@@ -17,7 +17,7 @@ struct ActivateKernel {
     const auto x = launch.in<S>(0);
     const Real<S>* bias = launch.in<Real<S>>(1).data;
     const auto y = launch.out<S>();
-    launch.map_channels<S>(
+    launch.map_channels<S, access_for<Function>>(
         type.rows(), type.channels(),
         [=] YOKE_KERNEL(auto lanes) {
           return bias != nullptr ? lanes.load(bias) : typename decltype(lanes)::V(0);
@@ -27,7 +27,8 @@ struct ActivateKernel {
         });
   }
   void run(const Launch& launch) const {
-    with_function(op.activation, [&](auto function) { run(launch, function); });
+    dispatch_activation<S>(launch, launch.output().type.channels(), op.activation,
+                           [&](auto function) { run(launch, function); });
   }
 };
 
@@ -50,16 +51,18 @@ struct ActivateGradKernel {
     const auto dy = launch.in<S>(0);
     const auto x = launch.in<S>(1);
     const auto dx = launch.out<S>();
-    launch.map_channels<S>(type.rows(), type.channels(), [=] YOKE_KERNEL(int64_t row, auto lanes) {
-      lanes.store(dx[row], lanes.load(dy[row]) * function.slope(lanes.load(x[row])));
-    });
+    launch.map_channels<S, access_for<Function>>(
+        type.rows(), type.channels(), [=] YOKE_KERNEL(int64_t row, auto lanes) {
+          lanes.store(dx[row], lanes.load(dy[row]) * function.slope(lanes.load(x[row])));
+        });
   }
   void run(const Launch& launch) const {
-    with_function(op.activation, [&](auto function) { run(launch, function); });
+    dispatch_activation<S>(launch, launch.output().type.channels(), op.activation,
+                           [&](auto function) { run(launch, function); });
   }
 };
 
-const RegisterKernels<ActivateKernel, BiasActivateKernel, ActivateGradKernel> registered;
+const RegisterKernels<ActivateKernel, BiasActivateKernel, ActivateGradKernel> activation_kernels;
 
 }  // namespace
 }  // namespace yoke

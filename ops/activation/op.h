@@ -16,7 +16,7 @@ struct Activate {
   Sharing sharing(const Types& /*inputs*/) const { return {.overwrites = {0}}; }
 };
 
-/// (x, a value for each channel) -> activation(x + that). For inference.
+/// (x, bias) -> activation(x + bias), with a bias for each channel. For inference.
 struct BiasActivate {
   static constexpr auto name = "bias_activate";
   Activation activation;

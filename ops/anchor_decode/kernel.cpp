@@ -30,7 +30,7 @@ struct DecodeAnchorsKernel {
   }
 };
 
-const RegisterKernels<DecodeAnchorsKernel> registered;
+const RegisterKernels<DecodeAnchorsKernel> anchor_decode_kernels;
 
 }  // namespace
 }  // namespace yoke

@@ -18,11 +18,12 @@ YOKE_HD inline void sort_matches(int& first, int* next) {
   }
 }
 
-/// For the class terms, a team goes through so many slots, and its members divide the classes of each.
+/// For the class terms, a team goes through a chunk of this many slots, and its members divide the classes of
+/// each.
 constexpr int chunk_slots = 16;
 constexpr int class_threads = 96;
 
-/// The slots after these chunks belong to no target.
+/// The number of chunks that have slots of real targets. The later ones are spare capacity.
 template <class T>
 YOKE_HD int64_t used_chunks(const Labels<T>& labels) {
   return ceil_div(labels.slot_count(), chunk_slots);
@@ -37,16 +38,17 @@ YOKE_KERNEL void for_each_slot(const Labels<T>& labels, int64_t chunk, const Vis
 
 template <class S>
 struct CountMatchesKernel {
+  using In = AnchorLossInputs;
   CountMatches op;
 
   size_t workspace_bytes(const Node& /*node*/) const { return op.grid.level_count * sizeof(int); }
   void run(const Launch& launch) const {
     const AnchorGrid grid = op.grid;
-    const Match* matches = launch.in<Match>(3).data;
+    const Match* matches = launch.in<Match>(In::matches).data;
     int* tallies = launch.workspace<int>();
     auto* counts = launch.out<Real<S>>().data;
     launch.for_each(grid.level_count, [=] YOKE_KERNEL(int64_t level) { tallies[level] = 0; });
-    launch.for_each(launch.input(3).type.rows(), [=] YOKE_KERNEL(int64_t slot) {
+    launch.for_each(launch.input(In::matches).type.rows(), [=] YOKE_KERNEL(int64_t slot) {
       if (matches[slot].cell >= 0) atomic_add(tallies[grid.locate(matches[slot].cell).level], 1);
     });
     launch.for_each(grid.level_count,
@@ -58,20 +60,22 @@ template <class S>
 struct AnchorLossKernel {
   using T = Real<S>;
   static constexpr int chunk_cells = 1024;
+  using In = AnchorLossInputs;
+  using Out = AnchorLoss::Out;
   AnchorLoss op;
 
   int64_t cell_chunks() const { return ceil_div(op.grid.cells(), chunk_cells); }
   size_t workspace_bytes(const Node& node) const {
-    return (cell_chunks() + ceil_div(node.input_types[3].rows(), chunk_slots)) * sizeof(Totals<3>);
+    return (cell_chunks() + ceil_div(node.input_types[In::matches].rows(), chunk_slots)) * sizeof(Totals<3>);
   }
 
   void link_matches(const Launch& launch) const {
-    const Match* matches = launch.in<Match>(3).data;
-    int* first = launch.out<int>(2).data;
-    int* next = launch.out<int>(3).data;
+    const Match* matches = launch.in<Match>(In::matches).data;
+    int* first = launch.out<int>(Out::first_match).data;
+    int* next = launch.out<int>(Out::next_match).data;
     launch.for_each(
         op.grid.cells(), [=] YOKE_KERNEL(int64_t cell) { first[cell] = -1; }, 1 << 16);
-    launch.for_each(launch.input(3).type.rows(), [=] YOKE_KERNEL(int64_t slot) {
+    launch.for_each(launch.input(In::matches).type.rows(), [=] YOKE_KERNEL(int64_t slot) {
       const int cell = matches[slot].cell;
       next[slot] = cell >= 0 ? atomic_exchange(first[cell], static_cast<int>(slot)) : -1;
     });
@@ -79,16 +83,16 @@ struct AnchorLossKernel {
 
   void run(const Launch& launch) const {
     link_matches(launch);
-    int* first = launch.out<int>(2).data;
-    int* next = launch.out<int>(3).data;
-    const CellLoss<S> loss{op.weights,
-                           Labels<T>(launch, op.grid),
-                           input_heads<S>(launch, op.grid),
-                           launch.in<Match>(3).data,
-                           first,
-                           next,
-                           launch.in<T>(4).data,
-                           op.images()};
+    int* first = launch.out<int>(Out::first_match).data;
+    int* next = launch.out<int>(Out::next_match).data;
+    const CellLoss<S> loss{.weights = op.weights,
+                           .labels = Labels<T>(launch, op.grid),
+                           .heads = input_heads<S>(launch, op.grid),
+                           .matches = launch.in<Match>(In::matches).data,
+                           .first_match = first,
+                           .next_match = next,
+                           .match_counts = launch.in<T>(In::match_counts).data,
+                           .images = op.images()};
     auto* partials = launch.workspace<Totals<3>>();
     const auto add_cell = [=] YOKE_KERNEL(int cell, Totals<3>& sums) {
       sort_matches(first[cell], next);
@@ -105,15 +109,16 @@ struct AnchorLossKernel {
       sum = team_sum(team, sum);
       if (team.is_leader()) partials[cell_partials + chunk] = {{0, 0, sum}};
     };
-    launch.for_each_team(ceil_div(launch.input(3).type.rows(), chunk_slots), sum_classes, class_threads);
+    launch.for_each_team(ceil_div(launch.input(In::matches).type.rows(), chunk_slots), sum_classes,
+                         class_threads);
 
-    T* total = launch.out<T>(0).data;
-    T* parts = launch.out<T>(1).data;
+    T* total = launch.out<T>(Out::total).data;
+    T* terms = launch.out<T>(Out::terms).data;
     launch.for_each_team(1, [=] YOKE_KERNEL(int64_t /*index*/, const Team& team) {
       Totals<3> sums = sum_partials(team, partials, cell_partials + used_chunks(loss.labels));
       if (!team.is_leader()) return;
-      for (int i = 0; i < 3; ++i) parts[i] = static_cast<T>(sums[i]);
-      *total = (parts[0] + parts[1] + parts[2]) * static_cast<T>(loss.images);
+      for (int i = 0; i < 3; ++i) terms[i] = static_cast<T>(sums[i]);
+      *total = (terms[0] + terms[1] + terms[2]) * static_cast<T>(loss.images);
     });
   }
 };
@@ -121,6 +126,7 @@ struct AnchorLossKernel {
 template <class S>
 struct AnchorLossGradKernel {
   using T = Real<S>;
+  using In = AnchorLossInputs;
   AnchorLossGrad op;
 
   void run(const Launch& launch) const {
@@ -130,10 +136,15 @@ struct AnchorLossGradKernel {
       gradients.levels[level] = launch.out<S>(level);
       fill_rows<S>(launch, launch.output(level).type, gradients.levels[level], 0);
     }
-    const CellLoss<S> loss{op.loss.weights,          Labels<T>(launch, grid), input_heads<S>(launch, grid),
-                           launch.in<Match>(3).data, launch.in<int>(5).data,  launch.in<int>(6).data,
-                           launch.in<T>(4).data,     op.loss.images()};
-    const T* dtotal = launch.in<T>(7).data;
+    const CellLoss<S> loss{.weights = op.loss.weights,
+                           .labels = Labels<T>(launch, grid),
+                           .heads = input_heads<S>(launch, grid),
+                           .matches = launch.in<Match>(In::matches).data,
+                           .first_match = launch.in<int>(In::first_match).data,
+                           .next_match = launch.in<int>(In::next_match).data,
+                           .match_counts = launch.in<T>(In::match_counts).data,
+                           .images = op.loss.images()};
+    const T* dtotal = launch.in<T>(In::dtotal).data;
     launch.for_each(grid.cells(), [=] YOKE_KERNEL(int64_t cell) {
       loss.write_gradient(static_cast<int>(cell), *dtotal * static_cast<T>(loss.images), gradients);
     });
@@ -142,11 +153,13 @@ struct AnchorLossGradKernel {
       for_each_slot(loss.labels, chunk,
                     [&](int slot) { loss.write_class_gradient(slot, team, scale, gradients); });
     };
-    launch.for_each_team(ceil_div(launch.input(3).type.rows(), chunk_slots), write_classes, class_threads);
+    launch.for_each_team(ceil_div(launch.input(In::matches).type.rows(), chunk_slots), write_classes,
+                         class_threads);
   }
 };
 
-const RegisterKernels<CountMatchesKernel, AnchorLossKernel, AnchorLossGradKernel> registered;
+const RegisterRealKernels<CountMatchesKernel> count_matches_kernels;
+const RegisterKernels<AnchorLossKernel, AnchorLossGradKernel> anchor_loss_kernels;
 
 }  // namespace
 }  // namespace yoke

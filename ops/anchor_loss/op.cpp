@@ -6,29 +6,31 @@ namespace yoke {
 
 Types CountMatches::infer(const Types& inputs) const {
   require_inputs(inputs, 4);
-  require_type(inputs[3], grid.require_labels(inputs));
+  require_type(inputs[AnchorLossInputs::matches], grid.require_labels(inputs));
   return {{inputs[0].dtype, {grid.level_count}}};
 }
 
 Types AnchorLoss::infer(const Types& inputs) const {
-  grid.require_heads(inputs, 5);
-  require_type(inputs[4], CountMatches{grid}.infer({inputs.begin(), inputs.begin() + 4})[0]);
-  const DType real = inputs[0].dtype;
-  return {{real, {1}}, {real, {3}}, {DType::i32, {grid.cells()}}, {DType::i32, {inputs[3].rows()}}};
+  grid.require_heads(inputs, first_head);
+  require_type(inputs[In::match_counts],
+               CountMatches{grid}.infer({inputs.begin(), inputs.begin() + In::match_counts})[0]);
+  const DType real = inputs[In::anchors].dtype;
+  return {{real, {1}}, {real, {3}}, {DType::i32, {grid.cells()}}, {DType::i32, {inputs[In::matches].rows()}}};
 }
 
 void AnchorLoss::gradient(Backward& b) const {
-  require(!b.output_grad(1), "the parts of the anchor loss have no gradient; use the total");
-  Values operands{b.input(0), b.input(1),  b.input(2),  b.input(3),
-                  b.input(4), b.output(2), b.output(3), b.output_grad(0)};
-  for (int level = 0; level < grid.level_count; ++level) operands.push_back(b.input(5 + level));
-  const Values gradients = b.input(0).graph->add(AnchorLossGrad{*this}, operands);
-  for (int level = 0; level < grid.level_count; ++level) b.add(5 + level, gradients[level]);
+  require(!b.output_grad(Out::terms), "the terms of the anchor loss have no gradient; use the total");
+  Values operands{b.input(In::anchors),      b.input(In::targets),      b.input(In::starts),
+                  b.input(In::matches),      b.input(In::match_counts), b.output(Out::first_match),
+                  b.output(Out::next_match), b.output_grad(Out::total)};
+  for (int level = 0; level < grid.level_count; ++level) operands.push_back(b.input(first_head + level));
+  const Values gradients = b.input(In::anchors).graph->add(AnchorLossGrad{*this}, operands);
+  for (int level = 0; level < grid.level_count; ++level) b.add(first_head + level, gradients[level]);
 }
 
 Types AnchorLossGrad::infer(const Types& inputs) const {
   loss.grid.require_heads(inputs, first_head);
-  require_type(inputs[3], loss.grid.require_labels(inputs));
+  require_type(inputs[AnchorLossInputs::matches], loss.grid.require_labels(inputs));
   return {inputs.begin() + first_head, inputs.end()};
 }
 

@@ -7,14 +7,19 @@
 
 namespace yoke {
 
+/// The positions of the inputs of the ops below. The last three are AnchorLossGrad's alone.
+struct AnchorLossInputs : LabelInputs {
+  enum { matches = starts + 1, match_counts, first_match, next_match, dtotal };
+};
+
 struct LossWeights {
   double box = 0.05, objectness = 1, classes = 0.5;
-  /// What a positive counts for in the two cross-entropies.
+  /// The weight of a positive in the two cross-entropies: PyTorch's `pos_weight`.
   double positive_objectness = 1, positive_class = 1;
   /// Zero for plain cross-entropy.
   double focal_gamma = 0;
   double label_smoothing = 0;
-  /// Each level's share of the objectness loss.
+  /// Each level's weight in the objectness loss.
   std::array<double, AnchorGrid::max_levels> balance{};
   IouKind overlap{};
 };
@@ -22,19 +27,24 @@ struct LossWeights {
 /// (anchors, targets, starts, matches) -> how many matches each level has.
 struct CountMatches {
   static constexpr auto name = "count_matches";
-  static constexpr bool stops_gradient = true;
+  static constexpr OpTraits traits{.stops_gradient = true};
   AnchorGrid grid;
 
   Types infer(const Types& inputs) const;
 };
 
-/// (anchors, targets, starts, matches, match_counts, heads...) -> (total, parts, first_match, next_match)
+/// (anchors, targets, starts, matches, match_counts, heads...) -> (total, terms, first_match, next_match)
 ///
-/// `parts` holds the weighted box, objectness and class losses, and `total` their sum times the number of
-/// images. Only `total` has a gradient. The rest list each cell's matches in order, for the gradient.
+/// `terms` holds the weighted box, objectness and class losses, and `total` their sum times the number of
+/// images. Only `total` has a gradient. The last two are a linked list of each cell's matches.
 /// A cell's objectness target is the IoU of its last match.
 struct AnchorLoss {
   static constexpr auto name = "anchor_loss";
+  static constexpr size_t first_head = 5;
+  using In = AnchorLossInputs;
+  struct Out {
+    enum { total, terms, first_match, next_match };
+  };
   AnchorGrid grid;
   LossWeights weights;
   /// The images that `match_counts` covers, which may include other ranks'. Zero for this graph's own.

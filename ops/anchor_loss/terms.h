@@ -41,7 +41,7 @@ template <class S>
 struct CellLoss {
   using T = Real<S>;
   using Cell = AnchorGrid::Cell;
-  /// For the box, objectness and class terms.
+  /// One each for the box, objectness and class terms.
   using Factors = std::array<T, 3>;
 
   LossWeights weights;
@@ -60,14 +60,14 @@ struct CellLoss {
   YOKE_HD CrossEntropy<T> class_loss() const {
     return {static_cast<T>(weights.positive_class), static_cast<T>(weights.focal_gamma)};
   }
-  /// One class has nothing to be told from, so it is not trained.
+  /// A model of one class has no class loss.
   YOKE_HD int trained_classes() const { return grid().classes > 1 ? grid().classes : 0; }
   YOKE_HD T class_target(int slot, int index) const {
     const auto negative = static_cast<T>(weights.label_smoothing / 2);
     return labels.class_of(matches[slot].target) == index ? 1 - negative : negative;
   }
 
-  /// What turns a level's sums into its weighted means.
+  /// The factors that turn a level's sums into its weighted means.
   YOKE_HD Factors factors(int level) const {
     const double matched = std::max(match_counts[level], T(1));
     const double cells = static_cast<double>(images) * grid().cells_per_image(level);
@@ -80,9 +80,10 @@ struct CellLoss {
   YOKE_HD V iou(const Box<V>& logits, const Cell& cell, int slot) const {
     const AnchorGrid::Level& map = grid().levels[cell.level];
     const Box<T> box = labels.box(matches[slot].target, map.width, map.height);
-    const Box<V> truth{box.x - static_cast<T>(cell.x), box.y - static_cast<T>(cell.y), box.width, box.height};
+    const Box<V> ground_truth{box.x - static_cast<T>(cell.x), box.y - static_cast<T>(cell.y), box.width,
+                              box.height};
     return measure(weights.overlap, decode_box(logits, labels.anchor(cell.level, cell.anchor), map.coding),
-                   truth);
+                   ground_truth);
   }
 
   /// Adds the weighted box and objectness terms.
@@ -100,7 +101,7 @@ struct CellLoss {
                objectness_loss().value(static_cast<T>(logits[objectness_logit]), std::max(quality, T(0)));
   }
 
-  /// A member's part of the weighted class term of one match.
+  /// The weighted class term of one match, over the classes that fall to this member of the team.
   YOKE_KERNEL T class_term(int slot, const Team& team) const {
     YOKE_COUNT_VISIT();
     if (matches[slot].cell < 0) return 0;
@@ -114,7 +115,7 @@ struct CellLoss {
     return factors(cell.level)[2] * sum;
   }
 
-  /// A cell's first match writes the gradient of all of them.
+  /// Writes the class gradient of all of a cell's matches, when called for the first of them.
   YOKE_KERNEL void write_class_gradient(int first_slot, const Team& team, T scale,
                                         const Heads<S>& gradients) const {
     YOKE_COUNT_VISIT();
@@ -133,7 +134,7 @@ struct CellLoss {
     });
   }
 
-  /// Of the objectness and, if the cell is matched, of the box.
+  /// Writes the gradient of a cell's objectness and, if the cell is matched, of its box.
   YOKE_HD void write_gradient(int index, T scale, const Heads<S>& gradients) const {
     const Cell cell = grid().locate(index);
     const S* logits = heads[cell];

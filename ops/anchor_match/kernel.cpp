@@ -5,7 +5,7 @@ namespace yoke {
 namespace {
 
 template <class T>
-YOKE_HD bool is_similar(T side, T anchor_side, T limit) {
+YOKE_HD bool is_similar_size(T side, T anchor_side, T limit) {
   const T ratio = side / anchor_side;
   return ratio < limit && 1 / ratio < limit;
 }
@@ -24,6 +24,7 @@ YOKE_HD Match match_slot(const Labels<T>& labels, int slot, T size_ratio, T reac
   const AnchorGrid& grid = labels.grid;
   const int slots = grid.slots_per_target();
   if (slot >= labels.slot_count()) return {-1, 0};
+  // An image's slots are ordered by level, offset, anchor and target.
   const auto image = labels.neighbours(slot / slots);
   const int within = slot - image.begin * slots;
   const int target = image.begin + within % (image.end - image.begin);
@@ -36,14 +37,16 @@ YOKE_HD Match match_slot(const Labels<T>& labels, int slot, T size_ratio, T reac
   const Box<T> box = labels.box(target, map.width, map.height);
   const T* size = labels.anchor(level, anchor);
   reach *= static_cast<T>(std::min(map.coding.span - 1, 1.0));
-  const int x = near_position(box.x, map.width, offset % 2 == 1 ? offset - 2 : 0, reach, repeats);
-  const int y =
-      near_position(box.y, map.height, offset > 0 && offset % 2 == 0 ? offset - 3 : 0, reach, repeats);
-  if (x < 0 || y < 0 || !is_similar(box.width, size[0], size_ratio) ||
-      !is_similar(box.height, size[1], size_ratio)) {
+  const int step_across = offset % 2 == 1 ? offset - 2 : 0;
+  const int step_down = offset > 0 && offset % 2 == 0 ? offset - 3 : 0;
+  const int x = near_position(box.x, map.width, step_across, reach, repeats);
+  const int y = near_position(box.y, map.height, step_down, reach, repeats);
+  if (x < 0 || y < 0 || !is_similar_size(box.width, size[0], size_ratio) ||
+      !is_similar_size(box.height, size[1], size_ratio)) {
     return {-1, 0};
   }
-  return {grid.index({level, static_cast<int>(labels.targets[target][0]), y, x, anchor}), target};
+  return {grid.index({.level = level, .image = labels.image_of(target), .y = y, .x = x, .anchor = anchor}),
+          target};
 }
 
 template <class S>
@@ -63,7 +66,7 @@ struct MatchAnchorsKernel {
   }
 };
 
-const RegisterKernels<MatchAnchorsKernel> registered;
+const RegisterRealKernels<MatchAnchorsKernel> anchor_match_kernels;
 
 }  // namespace
 }  // namespace yoke

@@ -8,7 +8,7 @@ namespace yoke {
 /// position and at the neighbours that its centre is near.
 struct MatchAnchors {
   static constexpr auto name = "match_anchors";
-  static constexpr bool stops_gradient = true;
+  static constexpr OpTraits traits{.stops_gradient = true};
   AnchorGrid grid;
   /// Both sides must be within this factor of the anchor's.
   double size_ratio = 4;

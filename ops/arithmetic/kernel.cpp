@@ -1,7 +1,6 @@
 #include "engine/kernel.h"
 
 #include "ops/arithmetic/op.h"
-#include "ops/rows.h"
 
 namespace yoke {
 namespace {
@@ -21,8 +20,12 @@ struct BinaryKernel {
     });
   }
   void run(const Launch& launch) const {
-    if (launch.input(1).type == launch.input(0).type) return run(launch, launch.in<S>(1));
-    run(launch, Rows<const Real<S>>{launch.in<Real<S>>(1).data, 0});
+    if constexpr (!std::is_same_v<Operation, Divide>) {
+      // With a pitch of 0, every row reads the same value for each channel.
+      const bool is_per_channel = launch.input(1).type != launch.input(0).type;
+      if (is_per_channel) return run(launch, Rows<const Real<S>>{launch.in<Real<S>>(1).data, 0});
+    }
+    run(launch, launch.in<S>(1));
   }
 };
 
@@ -95,16 +98,6 @@ struct SumRowsKernel {
 };
 
 template <class S>
-struct FillKernel {
-  Fill op;
-  bool accepts_slices = true;
-
-  void run(const Launch& launch) const {
-    fill_rows(launch, op.type, launch.out<S>(), static_cast<Real<S>>(op.value));
-  }
-};
-
-template <class S>
 struct BlendKernel {
   Blend op;
 
@@ -132,43 +125,47 @@ struct AccumulateManyKernel {
   static constexpr int chunk = 2048;
   AccumulateMany op;
 
-  struct Pair {
+  struct Accumulation {
     T* state;
-    /// One of these is null.
+    /// What is added to the state. One of the two is null.
     const T* real;
-    const S* narrow;
+    const S* half;
     int64_t elements;
     /// The chunks of this pair and of those before it.
     int64_t end_chunk;
   };
 
   void run(const Launch& launch) const {
-    std::array<Pair, AccumulateMany::max_pairs> pairs{};
+    std::array<Accumulation, AccumulateMany::max_pairs> pairs{};
     int64_t chunks = 0;
     for (size_t i = 0; i < launch.input_count(); i += 2) {
       const TensorType& type = launch.input(i + 1).type;
       const bool is_real = type.dtype == dtype_of<T>();
       chunks += ceil_div(type.elements(), chunk);
-      pairs.at(i / 2) = {launch.state<T>(i).data, is_real ? launch.in<T>(i + 1).data : nullptr,
-                         is_real ? nullptr : launch.in<S>(i + 1).data, type.elements(), chunks};
+      pairs.at(i / 2) = {.state = launch.state<T>(i).data,
+                         .real = is_real ? launch.in<T>(i + 1).data : nullptr,
+                         .half = is_real ? nullptr : launch.in<S>(i + 1).data,
+                         .elements = type.elements(),
+                         .end_chunk = chunks};
     }
     const auto gain = static_cast<T>(op.gain);
     launch.for_each_team(chunks, [=] YOKE_KERNEL(int64_t index, const Team& team) {
       int which = 0;
       while (pairs[which].end_chunk <= index) ++which;
-      const Pair pair = pairs[which];
+      const Accumulation pair = pairs[which];
       const int64_t first = (index - (which > 0 ? pairs[which - 1].end_chunk : 0)) * chunk;
-      team.for_each(pair.elements - first < chunk ? pair.elements - first : chunk, [&](int64_t i) {
+      const int64_t remaining = pair.elements - first;
+      team.for_each(remaining < chunk ? remaining : chunk, [&](int64_t i) {
         pair.state[first + i] +=
-            gain * (pair.real != nullptr ? pair.real[first + i] : static_cast<T>(pair.narrow[first + i]));
+            gain * (pair.real != nullptr ? pair.real[first + i] : static_cast<T>(pair.half[first + i]));
       });
     });
   }
 };
 
-const RegisterKernels<AddKernel, MultiplyKernel, DivideKernel, AffineKernel, SumRowsKernel, FillKernel,
-                      BlendKernel, AccumulateManyKernel>
-    registered;
+const RegisterKernels<AddKernel, MultiplyKernel, DivideKernel, AffineKernel, SumRowsKernel, BlendKernel,
+                      AccumulateManyKernel>
+    arithmetic_kernels;
 
 }  // namespace
 }  // namespace yoke

@@ -1,7 +1,5 @@
 #include "ops/arithmetic/op.h"
 
-#include <algorithm>
-
 #include "engine/autograd.h"
 #include "ops/examples.h"
 #include "ops/layout/op.h"
@@ -9,21 +7,17 @@
 namespace yoke {
 namespace {
 
-bool broadcasts(const Backward& b) {
+bool has_per_channel_operand(const Backward& b) {
   return b.input(1).type() != b.input(0).type();
 }
 
 Values broadcast_together(Value a, Value b) {
-  Shape shape = a.type().shape;
-  Shape other = b.type().shape;
-  if (shape.size() < other.size()) std::swap(shape, other);
-  std::transform(other.rbegin(), other.rend(), shape.rbegin(), shape.rbegin(),
-                 [](int64_t x, int64_t y) { return std::max(x, y); });
+  const Shape shape = broadcast_shapes(a.type().shape, b.type().shape);
   return {broadcast(a, shape), broadcast(b, shape)};
 }
 
-/// One value for each channel needs no copies.
-Value combine(Op commutative, Value a, Value b) {
+/// Add and Multiply read an operand with one value for each channel directly, with no broadcast copy.
+Value emit_commutative(Op commutative, Value a, Value b) {
   if (b.type() == a.type().per_channel()) return emit(std::move(commutative), {a, b});
   if (a.type() == b.type().per_channel()) return emit(std::move(commutative), {b, a});
   return emit(std::move(commutative), broadcast_together(a, b));
@@ -39,13 +33,13 @@ Types Add::infer(const Types& inputs) const {
 
 void Add::gradient(Backward& b) const {
   const Value dy = b.output_grad();
-  if (b.wants(1)) b.add(1, broadcasts(b) ? emit(SumRows{}, {dy}) : dy);
+  if (b.wants(1)) b.add(1, has_per_channel_operand(b) ? emit(SumRows{}, {dy}) : dy);
   b.add(0, dy);
 }
 
 void Multiply::gradient(Backward& b) const {
   const Value dy = b.output_grad();
-  if (b.wants(1)) b.add(1, broadcasts(b) ? emit(SumRows{}, {dy, b.input(0)}) : dy * b.input(0));
+  if (b.wants(1)) b.add(1, has_per_channel_operand(b) ? emit(SumRows{}, {dy, b.input(0)}) : dy * b.input(0));
   if (b.wants(0)) b.add(0, dy * b.input(1));
 }
 
@@ -56,9 +50,9 @@ Types Divide::infer(const Types& inputs) const {
 }
 
 void Divide::gradient(Backward& b) const {
-  const Value share = b.output_grad() / b.input(1);
-  if (b.wants(1)) b.add(1, share * b.output() * -1.0);
-  b.add(0, share);
+  const Value da = b.output_grad() / b.input(1);
+  if (b.wants(1)) b.add(1, da * b.output() * -1.0);
+  b.add(0, da);
 }
 
 Types Affine::infer(const Types& inputs) const {
@@ -71,7 +65,7 @@ void Affine::gradient(Backward& b) const {
 }
 
 Value operator+(Value a, Value b) {
-  return combine(Add{}, a, b);
+  return emit_commutative(Add{}, a, b);
 }
 
 Value operator-(Value a, Value b) {
@@ -79,7 +73,7 @@ Value operator-(Value a, Value b) {
 }
 
 Value operator*(Value a, Value b) {
-  return combine(Multiply{}, a, b);
+  return emit_commutative(Multiply{}, a, b);
 }
 
 Value operator/(Value a, Value b) {
@@ -92,21 +86,16 @@ Types SumRows::infer(const Types& inputs) const {
   return {inputs[0].per_channel()};
 }
 
-Types Fill::infer(const Types& inputs) const {
-  require_inputs(inputs, 0);
-  return {type};
-}
-
 Types AccumulateMany::infer(const Types& inputs) const {
   require_inputs(inputs, 2, 2 * max_pairs);
   require(inputs.size() % 2 == 0, "expected pairs of a state and what is added to it");
-  DType narrow = inputs[0].dtype;
+  DType half_type = inputs[0].dtype;
   for (size_t i = 0; i < inputs.size(); i += 2) {
     require_type(inputs[i], {inputs[0].dtype, inputs[i].shape});
     Blend{}.infer({inputs[i], inputs[i + 1]});
     if (inputs[i + 1].dtype == inputs[0].dtype) continue;
-    require(narrow == inputs[0].dtype || narrow == inputs[i + 1].dtype, "two 16-bit types are mixed");
-    narrow = inputs[i + 1].dtype;
+    require(half_type == inputs[0].dtype || half_type == inputs[i + 1].dtype, "two 16-bit types are mixed");
+    half_type = inputs[i + 1].dtype;
   }
   return {};
 }
@@ -118,7 +107,7 @@ Types Blend::infer(const Types& inputs) const {
 }
 
 Values grad(Value output, const Values& wanted, Value seed) {
-  if (!seed) seed = output.graph->add(Fill{output.type(), 1}, {})[0];
+  if (!seed) seed = full(*output.graph, output.type(), 1);
   return backpropagate(output, seed, wanted, Add{});
 }
 
@@ -131,6 +120,7 @@ const RegisterExamples arithmetic_examples{
      [](Value x) {
        return emit(Affine{2, 3}, {x});
      }},
+    {"negate", [](Value x) { return -x; }},
 };
 
 }  // namespace yoke

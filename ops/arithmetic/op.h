@@ -1,6 +1,13 @@
+// Arithmetic on values, and `grad`.
+//
+//     const Value loss = sum((x - target) * (x - target) * 0.5);
+//     const Value dx = grad(loss, {x})[0];
+//
+// ops/elementwise/op.h has the other functions of single elements, and division with a number.
 #pragma once
 
 #include "engine/graph.h"
+#include "ops/constant/op.h"
 
 namespace yoke {
 
@@ -52,20 +59,10 @@ struct SumRows {
   Types infer(const Types& inputs) const;
 };
 
-/// () -> a tensor of one value.
-struct Fill {
-  static constexpr auto name = "fill";
-  static constexpr bool is_cheap = true;
-  TensorType type;
-  double value = 0;
-
-  Types infer(const Types& inputs) const;
-};
-
-/// (state, x): state = keep * state + gain * x.
+/// (state, x): state = keep * state + gain * x, which BLAS calls axpby.
 struct Blend {
   static constexpr auto name = "blend";
-  static constexpr bool is_effect = true;
+  static constexpr OpTraits traits{.is_effect = true};
   double keep = 1, gain = 1;
 
   Types infer(const Types& inputs) const;
@@ -75,7 +72,7 @@ struct Blend {
 /// type of its state, or the node's 16-bit type.
 struct AccumulateMany {
   static constexpr auto name = "accumulate_many";
-  static constexpr bool is_effect = true;
+  static constexpr OpTraits traits{.is_effect = true};
   static constexpr size_t max_pairs = 64;
   double gain = 1;
 
@@ -93,8 +90,25 @@ inline Value operator+(Value x, double shift) {
 inline Value operator*(Value x, double scale) {
   return emit(Affine{scale, 0}, {x});
 }
+inline Value operator+(double shift, Value x) {
+  return x + shift;
+}
+inline Value operator*(double scale, Value x) {
+  return x * scale;
+}
+inline Value operator-(Value x, double shift) {
+  return x + -shift;
+}
+inline Value operator-(double shift, Value x) {
+  return emit(Affine{-1, shift}, {x});
+}
+inline Value operator-(Value x) {
+  // Adding -0 changes nothing, whereas adding +0 would turn -0 into +0.
+  return -0.0 - x;
+}
 
-/// The gradients of `output`, weighted by `seed` or else by ones, by each value in `wanted`.
+/// The gradient of `output` with respect to each value in `wanted`. `seed` is the gradient of `output`
+/// itself, and defaults to ones.
 Values grad(Value output, const Values& wanted, Value seed = {});
 
 }  // namespace yoke

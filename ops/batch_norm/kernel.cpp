@@ -1,8 +1,9 @@
 #include "engine/kernel.h"
 
 #include <cmath>
+#include <limits>
 
-#include "ops/activation/functions.h"
+#include "ops/activation/dispatch.h"
 #include "ops/batch_norm/op.h"
 
 namespace yoke {
@@ -14,21 +15,21 @@ size_t two_sums_bytes(const TensorType& map) {
 }
 
 template <class V>
-struct Coefficients {
+struct NormCoefficients {
   V mean, scale, bias;
 };
 
-/// The per-channel inputs that apply and both gradients share.
+/// The per-channel inputs of BatchNorm and of both its gradients. It is also their `prepare`.
 template <class T>
-struct Channels {
+struct NormChannels {
   const T *mean, *variance, *weight, *bias;
   T epsilon;
 
-  Channels(const Launch& launch, const BatchNorm& norm)
-      : mean(launch.in<T>(1).data),
-        variance(launch.in<T>(2).data),
-        weight(launch.in<T>(3).data),
-        bias(launch.in<T>(4).data),
+  NormChannels(const Launch& launch, const BatchNorm& norm)
+      : mean(launch.in<T>(BatchNorm::In::mean).data),
+        variance(launch.in<T>(BatchNorm::In::variance).data),
+        weight(launch.in<T>(BatchNorm::In::weight).data),
+        bias(launch.in<T>(BatchNorm::In::bias).data),
         epsilon(static_cast<T>(norm.epsilon)) {}
 
   template <class Lanes, class V = typename Lanes::V>
@@ -36,12 +37,12 @@ struct Channels {
     return sqrt(lanes.load(variance) + V(epsilon));
   }
   template <class Lanes>
-  YOKE_KERNEL Coefficients<typename Lanes::V> operator()(Lanes lanes) const {
+  YOKE_KERNEL NormCoefficients<typename Lanes::V> operator()(Lanes lanes) const {
     return {lanes.load(mean), lanes.load(weight) / deviation(lanes), lanes.load(bias)};
   }
 };
 
-/// A node's first two inputs, or null.
+/// The running moments that a node updates. By default there are none.
 template <class T>
 struct RunningMoments {
   T *mean = nullptr, *variance = nullptr;
@@ -49,20 +50,21 @@ struct RunningMoments {
 
   RunningMoments() = default;
   RunningMoments(const Launch& launch, const UpdateRunningMoments& update)
-      : mean(launch.state<T>(0).data),
-        variance(launch.state<T>(1).data),
+      : mean(launch.state<T>(UpdateRunningMoments::In::running_mean).data),
+        variance(launch.state<T>(UpdateRunningMoments::In::running_variance).data),
         keep(static_cast<T>(1 - update.momentum)),
         mean_gain(static_cast<T>(update.momentum)),
         variance_gain(static_cast<T>(update.momentum * update.unbias)) {}
 
   YOKE_HD void update(int64_t channel, T batch_mean, T batch_variance) const {
-    if (mean == nullptr || !(std::abs(batch_mean) + batch_variance <= std::numeric_limits<T>::max())) return;
+    const bool is_finite = std::abs(batch_mean) + batch_variance <= std::numeric_limits<T>::max();
+    if (mean == nullptr || !is_finite) return;
     mean[channel] = keep * mean[channel] + mean_gain * batch_mean;
     variance[channel] = keep * variance[channel] + variance_gain * batch_variance;
   }
 };
 
-/// Of the node's last input.
+/// Computes the moments of the node's last input.
 template <class S>
 void compute_moments(const Launch& launch, const RunningMoments<Real<S>> running) {
   using T = Real<S>;
@@ -71,7 +73,8 @@ void compute_moments(const Launch& launch, const RunningMoments<Real<S>> running
   const auto x = launch.in<S>(last);
   T* mean = launch.out<T>(0).data;
   T* variance = launch.out<T>(1).data;
-  // Measuring from one of the values keeps the variance exact when the mean dwarfs it.
+  // The sums are of distances from one of the values, which keeps the variance accurate when the mean is
+  // large.
   const S* origin = x[rows / 3];
   launch.sum_channels<S, 2>(
       rows, launch.input(last).type.channels(), [=] YOKE_KERNEL(auto lanes) { return lanes.load(origin); },
@@ -90,7 +93,7 @@ void compute_moments(const Launch& launch, const RunningMoments<Real<S>> running
 }
 
 template <class S>
-struct MomentsKernel {
+struct BatchMomentsKernel {
   BatchMoments op;
   bool accepts_slices = true;
 
@@ -108,28 +111,41 @@ struct TrackMomentsKernel {
 };
 
 template <class S>
-struct ApplyKernel {
+struct BatchNormKernel {
   BatchNorm op;
   bool accepts_slices = true;
 
   template <class Function>
   void run(const Launch& launch, Function function) const {
     const TensorType& type = launch.input(0).type;
-    const auto x = launch.in<S>(0);
+    const auto x = launch.in<S>(BatchNorm::In::x);
     const auto y = launch.out<S>();
-    launch.map_channels<S>(type.rows(), type.channels(), Channels<Real<S>>(launch, op),
-                           [=] YOKE_KERNEL(int64_t row, auto lanes, const auto& c) {
-                             lanes.store(y[row],
-                                         function.value((lanes.load(x[row]) - c.mean) * c.scale + c.bias));
-                           });
+    launch.map_channels<S, access_for<Function>>(
+        type.rows(), type.channels(), NormChannels<Real<S>>(launch, op),
+        [=] YOKE_KERNEL(int64_t row, auto lanes, const auto& c) {
+          lanes.store(y[row], function.value((lanes.load(x[row]) - c.mean) * c.scale + c.bias));
+        });
   }
   void run(const Launch& launch) const {
-    with_function(op.activation, [&](auto function) { run(launch, function); });
+    dispatch_activation<S>(launch, launch.input(0).type.channels(), op.activation,
+                           [&](auto function) { run(launch, function); });
+  }
+};
+
+/// A struct and no lambda, so that all activations and element types use the same compiled code.
+template <class T>
+struct WriteNormGradients {
+  NormChannels<T> channels;
+  T *dweight, *dbias;
+
+  YOKE_KERNEL void operator()(int64_t channel, const std::array<double, 2>& totals) const {
+    dweight[channel] = static_cast<T>(totals[0]) / std::sqrt(channels.variance[channel] + channels.epsilon);
+    dbias[channel] = static_cast<T>(totals[1]);
   }
 };
 
 template <class S>
-struct ParameterGradKernel {
+struct BatchNormParameterGradKernel {
   BatchNormParameterGrad op;
   bool accepts_slices = true;
 
@@ -138,12 +154,12 @@ struct ParameterGradKernel {
   void run(const Launch& launch, Function function) const {
     using T = Real<S>;
     const TensorType& type = launch.input(0).type;
-    const Channels<T> channels(launch, op.norm);
-    const auto x = launch.in<S>(0);
-    const auto dy = launch.in<S>(5);
-    T* dweight = launch.out<T>(0).data;
-    T* dbias = launch.out<T>(1).data;
-    launch.sum_channels<S, 2>(
+    const NormChannels<T> channels(launch, op.norm);
+    const auto x = launch.in<S>(BatchNorm::In::x);
+    const auto dy = launch.in<S>(BatchNorm::In::dy);
+    const WriteNormGradients<T> finish{
+        .channels = channels, .dweight = launch.out<T>(0).data, .dbias = launch.out<T>(1).data};
+    launch.sum_channels<S, 2, access_for<Function>>(
         type.rows(), type.channels(), channels,
         [=] YOKE_KERNEL(int64_t row, auto lanes, const auto& c, auto& sums) {
           const auto centred = lanes.load(x[row]) - c.mean;
@@ -151,25 +167,22 @@ struct ParameterGradKernel {
           sums[0] = sums[0] + dz * centred;
           sums[1] = sums[1] + dz;
         },
-        [=] YOKE_KERNEL(int64_t channel, const auto& totals) {
-          dweight[channel] =
-              static_cast<T>(totals[0]) / std::sqrt(channels.variance[channel] + channels.epsilon);
-          dbias[channel] = static_cast<T>(totals[1]);
-        });
+        finish);
   }
   void run(const Launch& launch) const {
-    with_function(op.norm.activation, [&](auto function) { run(launch, function); });
+    dispatch_activation<S>(launch, launch.input(0).type.channels(), op.norm.activation,
+                           [&](auto function) { run(launch, function); });
   }
 };
 
 template <class V>
-struct GradCoefficients : Coefficients<V> {
+struct NormGradCoefficients : NormCoefficients<V> {
   /// The part of the gradient that flows back through the moments is `tilt * (x - mean) + offset`.
   V tilt, offset;
 };
 
 template <class S>
-struct InputGradKernel {
+struct BatchNormInputGradKernel {
   BatchNormInputGrad op;
   bool accepts_slices = true;
 
@@ -177,21 +190,23 @@ struct InputGradKernel {
   void run(const Launch& launch, Function function) const {
     using T = Real<S>;
     const TensorType& type = launch.input(0).type;
-    const Channels<T> channels(launch, op.norm);
-    const auto x = launch.in<S>(0);
-    const auto dy = launch.in<S>(5);
-    const T* dweight = launch.in<T>(6).data;
-    const T* dbias = launch.in<T>(7).data;
+    const NormChannels<T> channels(launch, op.norm);
+    const auto x = launch.in<S>(BatchNorm::In::x);
+    const auto dy = launch.in<S>(BatchNorm::In::dy);
+    const T* dweight = launch.in<T>(BatchNorm::In::dweight).data;
+    const T* dbias = launch.in<T>(BatchNorm::In::dbias).data;
     const auto dx = launch.out<S>();
-    const double own = op.norm.share.is_synchronized ? op.norm.share.fraction() : 1;
-    const T share = op.norm.moments_of_input ? static_cast<T>(own) / static_cast<T>(type.rows()) : T(0);
-    launch.map_channels<S>(
+    // One over the number of values, on all ranks, that the moments were taken from.
+    const double own_fraction = op.norm.share.is_synchronized ? op.norm.share.fraction() : 1;
+    const T per_value =
+        op.norm.moments_of_input ? static_cast<T>(own_fraction) / static_cast<T>(type.rows()) : T(0);
+    launch.map_channels<S, access_for<Function>>(
         type.rows(), type.channels(),
         [=] YOKE_KERNEL(auto lanes) {
           using V = typename decltype(lanes)::V;
-          return GradCoefficients<V>{channels(lanes),
-                                     lanes.load(dweight) * V(share) / channels.deviation(lanes),
-                                     lanes.load(dbias) * V(share)};
+          return NormGradCoefficients<V>{channels(lanes),
+                                         lanes.load(dweight) * V(per_value) / channels.deviation(lanes),
+                                         lanes.load(dbias) * V(per_value)};
         },
         [=] YOKE_KERNEL(int64_t row, auto lanes, const auto& c) {
           const auto centred = lanes.load(x[row]) - c.mean;
@@ -200,7 +215,8 @@ struct InputGradKernel {
         });
   }
   void run(const Launch& launch) const {
-    with_function(op.norm.activation, [&](auto function) { run(launch, function); });
+    dispatch_activation<S>(launch, launch.input(0).type.channels(), op.norm.activation,
+                           [&](auto function) { run(launch, function); });
   }
 };
 
@@ -211,16 +227,17 @@ struct RunningMomentsKernel {
   void run(const Launch& launch) const {
     using T = Real<S>;
     const RunningMoments<T> running(launch, op);
-    const T* mean = launch.in<T>(2).data;
-    const T* variance = launch.in<T>(3).data;
+    const T* mean = launch.in<T>(UpdateRunningMoments::In::mean).data;
+    const T* variance = launch.in<T>(UpdateRunningMoments::In::variance).data;
     launch.for_each(launch.input(0).type.elements(),
                     [=] YOKE_KERNEL(int64_t i) { running.update(i, mean[i], variance[i]); });
   }
 };
 
-const RegisterKernels<MomentsKernel, TrackMomentsKernel, ApplyKernel, ParameterGradKernel, InputGradKernel,
-                      RunningMomentsKernel>
-    registered;
+const RegisterKernels<BatchMomentsKernel, TrackMomentsKernel, BatchNormKernel, BatchNormParameterGradKernel,
+                      BatchNormInputGradKernel>
+    batch_norm_kernels;
+const RegisterRealKernels<RunningMomentsKernel> running_moments_kernels;
 
 }  // namespace
 }  // namespace yoke

@@ -8,12 +8,11 @@
 namespace yoke {
 namespace {
 
-constexpr size_t output_grad_index = 5;
-
-void require_operands(const Types& inputs, size_t count) {
+/// Every operand but x and dy has one value for each channel.
+void require_norm_operands(const Types& inputs, size_t count) {
   require_inputs(inputs, count);
   for (size_t i = 1; i < count; ++i) {
-    require_type(inputs[i], i == output_grad_index ? inputs[0] : inputs[0].per_channel());
+    require_type(inputs[i], i == BatchNorm::In::dy ? inputs[0] : inputs[0].per_channel());
   }
 }
 
@@ -21,7 +20,7 @@ Values moments_of_batch(Value x, const BatchNormState& state, const BatchShare& 
   const int64_t rows =
       share.is_synchronized ? x.type().rows() / x.type().shape[0] * share.all_images : x.type().rows();
   const auto count = static_cast<double>(rows);
-  const UpdateRunningMoments update{momentum, count / std::max(count - 1, 1.0)};
+  const UpdateRunningMoments update{.momentum = momentum, .unbias = count / std::max(count - 1, 1.0)};
   if (!share.is_synchronized) {
     return share.is_blank()
                ? x.graph->add(BatchMoments{}, {x})
@@ -40,33 +39,35 @@ Types BatchMoments::infer(const Types& inputs) const {
 }
 
 Types BatchNorm::infer(const Types& inputs) const {
-  require_operands(inputs, 5);
+  require_norm_operands(inputs, 5);
   return {inputs[0]};
 }
 
 void BatchNorm::gradient(Backward& b) const {
-  Values operands{b.input(0), b.input(1), b.input(2), b.input(3), b.input(4), b.output_grad()};
-  Values sums = b.input(0).graph->add(BatchNormParameterGrad{*this}, operands);
-  b.add(3, sums[0]);
-  b.add(4, sums[1]);
-  if (!b.wants(0)) return;
-  if (share.is_synchronized) sums = b.input(0).graph->add(AllReduce{}, sums);
+  Values operands{b.input(In::x),      b.input(In::mean), b.input(In::variance),
+                  b.input(In::weight), b.input(In::bias), b.output_grad()};
+  Graph& graph = *b.input(In::x).graph;
+  Values sums = graph.add(BatchNormParameterGrad{*this}, operands);
+  b.add(In::weight, sums[0]);
+  b.add(In::bias, sums[1]);
+  if (!b.wants(In::x)) return;
+  if (share.is_synchronized) sums = graph.add(AllReduce{}, sums);
   operands.insert(operands.end(), sums.begin(), sums.end());
-  b.add(0, emit(BatchNormInputGrad{*this}, operands));
+  b.add(In::x, emit(BatchNormInputGrad{*this}, operands));
 }
 
 Types BatchNormParameterGrad::infer(const Types& inputs) const {
-  require_operands(inputs, 6);
+  require_norm_operands(inputs, 6);
   return {inputs[1], inputs[1]};
 }
 
 Types BatchNormInputGrad::infer(const Types& inputs) const {
-  require_operands(inputs, 8);
+  require_norm_operands(inputs, 8);
   return {inputs[0]};
 }
 
 Types UpdateRunningMoments::infer(const Types& inputs) const {
-  require_operands(inputs, 4);
+  require_norm_operands(inputs, 4);
   return {};
 }
 

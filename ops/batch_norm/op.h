@@ -1,5 +1,6 @@
-// Batch norm in separate steps: moments, their merge over the ranks, running update, and apply (fused with
-// the activation). Only apply is ever repeated.
+// Batch norm is four separate steps: the batch's moments, their merge over the ranks, the update of the
+// running moments, and the normalisation itself, which is fused with the activation. Only the last is ever
+// recomputed.
 #pragma once
 
 #include "engine/graph.h"
@@ -11,7 +12,7 @@ namespace yoke {
 /// (x) -> (mean, biased variance) of each channel. Their gradient is part of BatchNorm's.
 struct BatchMoments {
   static constexpr auto name = "batch_moments";
-  static constexpr bool stops_gradient = true;
+  static constexpr OpTraits traits{.stops_gradient = true};
 
   Types infer(const Types& inputs) const;
 };
@@ -20,6 +21,10 @@ struct BatchMoments {
 struct BatchNorm {
   static constexpr auto name = "batch_norm";
   static constexpr bool is_cheap = true;
+  /// The gradient ops have the same first inputs, and then the last three.
+  struct In {
+    enum { x, mean, variance, weight, bias, dy, dweight, dbias };
+  };
   Activation activation;
   double epsilon = 1e-3;
   /// Whether the moments are those of `x` itself, as in training, or constants.
@@ -28,7 +33,7 @@ struct BatchNorm {
 
   Types infer(const Types& inputs) const;
   void gradient(Backward& b) const;
-  Sharing sharing(const Types& /*inputs*/) const { return {.overwrites = {0}}; }
+  Sharing sharing(const Types& /*inputs*/) const { return {.overwrites = {In::x}}; }
 };
 
 /// (x, mean, variance, weight, bias, dy) -> (dweight, dbias)
@@ -46,16 +51,21 @@ struct BatchNormInputGrad {
   BatchNorm norm;
 
   Types infer(const Types& inputs) const;
-  Sharing sharing(const Types& /*inputs*/) const { return {.overwrites = {0, 5}}; }
+  Sharing sharing(const Types& /*inputs*/) const {
+    return {.overwrites = {BatchNorm::In::x, BatchNorm::In::dy}};
+  }
 };
 
 /// (running mean, running variance, mean, variance): moves the first two towards the last two. A moment that
 /// is not finite is left out, since one bad batch would spoil them for good.
 struct UpdateRunningMoments {
   static constexpr auto name = "update_running_moments";
-  static constexpr bool is_effect = true;
+  static constexpr OpTraits traits{.is_effect = true};
+  struct In {
+    enum { running_mean, running_variance, mean, variance };
+  };
   double momentum = 0.03;
-  /// What the batch's variance is multiplied by.
+  /// Bessel's correction, which the batch's variance is multiplied by.
   double unbias = 1;
 
   Types infer(const Types& inputs) const;
@@ -65,8 +75,7 @@ struct UpdateRunningMoments {
 /// saves a launch where no other rank's moments come in between.
 struct TrackMoments {
   static constexpr auto name = "track_moments";
-  static constexpr bool is_effect = true;
-  static constexpr bool stops_gradient = true;
+  static constexpr OpTraits traits{.is_effect = true, .stops_gradient = true};
   UpdateRunningMoments update;
 
   Types infer(const Types& inputs) const;

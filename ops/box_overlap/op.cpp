@@ -6,7 +6,8 @@ namespace yoke {
 
 Types BoxOverlap::infer(const Types& inputs) const {
   require_inputs(inputs, 2);
-  for (const TensorType& boxes : inputs) require_type(boxes, inputs[0].with_channels(4));
+  const TensorType expected{real_of(inputs[0].dtype), inputs[0].with_channels(4).shape};
+  for (const TensorType& boxes : inputs) require_type(boxes, expected);
   return {inputs[0].with_channels(1)};
 }
 

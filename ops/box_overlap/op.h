@@ -4,8 +4,8 @@
 
 namespace yoke {
 
-/// (a, b) -> for each row of centre and size, the overlap of the two boxes. `b` is a constant. Unlike the
-/// losses, it differentiates through `detached` too.
+/// (a, b) -> for each row of centre and size, the IoU variant of the two boxes, in float32 or float64.
+/// `b` is a constant. It is for `yoke gradcheck`, so unlike the losses it differentiates through `detached`.
 struct BoxOverlap {
   static constexpr auto name = "box_overlap";
   /// A position in `IouVariants`.

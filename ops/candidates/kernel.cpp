@@ -60,7 +60,7 @@ struct KeepCandidatesKernel {
   }
 };
 
-const RegisterKernels<KeepCandidatesKernel> registered;
+const RegisterKernels<KeepCandidatesKernel> candidates_kernels;
 
 }  // namespace
 }  // namespace yoke

@@ -28,6 +28,7 @@ struct AllReduceWaitKernel {
   void run(const Launch& launch) const { collectives_of(launch).wait_for_all_reduces(); }
 };
 
+/// Room for two doubles for each element.
 size_t pairs_bytes(const Node& node) {
   return 2 * sizeof(double) * node.input_types[0].elements();
 }
@@ -46,10 +47,14 @@ struct AllReduceKernel {
     const T* b = launch.in<T>(last).data;
     T* sum_a = launch.out<T>(0).data;
     T* sum_b = launch.out<T>(last).data;
+    // Both vectors travel in one buffer.
     T* sums = launch.workspace<T>();
     launch.for_each(count, [=] YOKE_KERNEL(int64_t i) { sums[i] = i < size ? a[i] : b[i - size]; });
     collectives_of(launch).all_reduce(sums, dtype_of<T>(), count);
-    launch.for_each(count, [=] YOKE_KERNEL(int64_t i) { (i < size ? sum_a[i] : sum_b[i - size]) = sums[i]; });
+    launch.for_each(count, [=] YOKE_KERNEL(int64_t i) {
+      T& result = i < size ? sum_a[i] : sum_b[i - size];
+      result = sums[i];
+    });
   }
 };
 
@@ -82,8 +87,8 @@ struct MergeMomentsKernel {
   }
 };
 
-const RegisterKernels<AllReduceStartKernel, AllReduceWaitKernel, AllReduceKernel, MergeMomentsKernel>
-    registered;
+const RegisterRealKernels<AllReduceStartKernel, AllReduceWaitKernel, AllReduceKernel, MergeMomentsKernel>
+    collective_kernels;
 
 }  // namespace
 }  // namespace yoke

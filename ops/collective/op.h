@@ -5,7 +5,7 @@
 
 namespace yoke {
 
-/// One rank's part of a batch that several ranks share. By default, a graph has the batch to itself.
+/// One rank's share of a batch that is divided among several. By default, a graph has the whole batch.
 struct BatchShare {
   /// A rank that is left without an image runs a blank one, which counts for nothing.
   int own_images = 0, all_images = 0;
@@ -19,15 +19,15 @@ struct BatchShare {
 /// (state): starts to replace it by its sum over the ranks, while later nodes run.
 struct AllReduceStart {
   static constexpr auto name = "all_reduce_start";
-  static constexpr bool is_effect = true;
+  static constexpr OpTraits traits{.is_effect = true};
 
   Types infer(const Types& inputs) const;
 };
 
-/// (state): waits for every sum that was started.
+/// (state): waits for every all-reduce that was started.
 struct AllReduceWait {
   static constexpr auto name = "all_reduce_wait";
-  static constexpr bool is_effect = true;
+  static constexpr OpTraits traits{.is_effect = true};
 
   Types infer(const Types& inputs) const { return AllReduceStart{}.infer(inputs); }
 };
@@ -35,8 +35,7 @@ struct AllReduceWait {
 /// (a[, b]) -> each small vector summed over the ranks, in one exchange.
 struct AllReduce {
   static constexpr auto name = "all_reduce";
-  static constexpr bool is_effect = true;
-  static constexpr bool stops_gradient = true;
+  static constexpr OpTraits traits{.is_effect = true, .stops_gradient = true};
 
   Types infer(const Types& inputs) const;
 };
@@ -44,9 +43,8 @@ struct AllReduce {
 /// (mean, biased variance) -> those of all ranks' values together.
 struct MergeMoments {
   static constexpr auto name = "merge_moments";
-  static constexpr bool is_effect = true;
-  static constexpr bool stops_gradient = true;
-  /// This rank's share of the values.
+  static constexpr OpTraits traits{.is_effect = true, .stops_gradient = true};
+  /// This rank's fraction of the values.
   double fraction = 1;
 
   Types infer(const Types& inputs) const;

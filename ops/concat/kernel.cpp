@@ -10,10 +10,10 @@ struct ConcatKernel {
   bool accepts_slices = true;
 
   void run(const Launch& launch) const {
-    Rows<S> part = launch.out<S>();
+    Rows<S> to = launch.out<S>();
     for (size_t i = 0; i < launch.input_count(); ++i) {
-      copy_rows(launch, launch.input(i).type, launch.in<S>(i), part);
-      part.data += launch.input(i).type.channels();
+      copy_rows(launch, launch.input(i).type, launch.in<S>(i), to);
+      to.data += launch.input(i).type.channels();
     }
   }
 };
@@ -29,7 +29,7 @@ struct SliceKernel {
   }
 };
 
-const RegisterKernels<ConcatKernel, SliceKernel> registered;
+const RegisterKernels<ConcatKernel, SliceKernel> concat_kernels;
 
 }  // namespace
 }  // namespace yoke

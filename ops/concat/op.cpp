@@ -1,7 +1,7 @@
 #include "ops/concat/op.h"
 
 #include "engine/autograd.h"
-#include "ops/arithmetic/op.h"
+#include "ops/constant/op.h"
 #include "ops/examples.h"
 
 namespace yoke {
@@ -22,8 +22,9 @@ void Concat::gradient(Backward& b) const {
   // All slices are taken before any is added to, so that the sums can overwrite them.
   Values slices;
   int64_t first = 0;
-  for (size_t i = 0; i < b.input_count(); first += b.input(i++).channels()) {
+  for (size_t i = 0; i < b.input_count(); ++i) {
     slices.push_back(emit(Slice{first, b.input(i).channels()}, {b.output_grad()}));
+    first += b.input(i).channels();
   }
   for (size_t i = 0; i < slices.size(); ++i) b.add(i, slices[i]);
 }
@@ -37,14 +38,14 @@ Types Slice::infer(const Types& inputs) const {
 
 void Slice::gradient(Backward& b) const {
   const Value x = b.input(0);
-  Values parts;
+  Values pieces;
   const auto pad = [&](int64_t channels) {
-    if (channels > 0) parts.push_back(x.graph->add(Fill{x.type().with_channels(channels)}, {})[0]);
+    if (channels > 0) pieces.push_back(full(*x.graph, x.type().with_channels(channels), 0));
   };
   pad(first);
-  parts.push_back(b.output_grad());
+  pieces.push_back(b.output_grad());
   pad(x.channels() - first - count);
-  b.add(0, concat(parts));
+  b.add(0, concat(pieces));
 }
 
 const RegisterExamples concat_examples{

@@ -25,8 +25,8 @@ struct Slice {
   Sharing sharing(const Types& /*inputs*/) const { return {.views_from_channel = first}; }
 };
 
-inline Value concat(const Values& parts) {
-  return emit(Concat{}, parts);
+inline Value concat(const Values& pieces) {
+  return emit(Concat{}, pieces);
 }
 
 }  // namespace yoke

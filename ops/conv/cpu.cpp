@@ -65,8 +65,8 @@ AnyCorrelation<T, winograd::Strided> plan_forward(const ConvShape& s, bool is_pa
 template <class T>
 struct ConvKernel {
   Conv op;
-  bool accepts_slices = true, workspace_is_slabs = true;
-  int packed_operand = 1;
+  static constexpr KernelTraits traits{.packed_operand = 1, .workspace_is_slabs = true};
+  bool accepts_slices = true;
   AnyCorrelation<T, winograd::Strided> correlation;
 
   ConvKernel(const Node& node, const Context& context)
@@ -98,8 +98,8 @@ struct PackFilterKernel {
 template <class T>
 struct FusedConvKernel {
   FusedConv op;
-  bool accepts_slices = true, workspace_is_slabs = true;
-  int packed_operand = 1;
+  static constexpr KernelTraits traits{.packed_operand = 1, .workspace_is_slabs = true};
+  bool accepts_slices = true;
   AnyCorrelation<T, winograd::Strided> correlation;
   ActivatePixels<T> activate;
 
@@ -134,8 +134,8 @@ struct Phase {
 template <class T>
 struct ConvInputGradKernel {
   ConvInputGrad op;
-  bool accepts_slices = true, workspace_is_slabs = true;
-  int packed_operand = 1;
+  static constexpr KernelTraits traits{.packed_operand = 1, .workspace_is_slabs = true};
+  bool accepts_slices = true;
   std::vector<AnyCorrelation<T, winograd::Spreading>> phases;
   /// A kernel smaller than the stride skips some of the input.
   bool leaves_gaps = false;
@@ -203,8 +203,8 @@ struct ConvFilterGradKernel {
   using Strided = FilterGradient<T, WinogradSums<T, winograd::Strided>>;
   using Method = std::conditional_t<has_winograd<T>, OneOf<Direct, Dense, Strided>, OneOf<Direct>>;
   ConvFilterGrad op;
-  bool accepts_slices = true, workspace_is_slabs = true;
-  int packed_operand = 2;
+  static constexpr KernelTraits traits{.packed_operand = 2, .workspace_is_slabs = true};
+  bool accepts_slices = true;
   Method gradient;
 
   ConvFilterGradKernel(const Node& node, const Context& context)
@@ -226,7 +226,7 @@ struct ConvFilterGradKernel {
 
 const RegisterKernels<ConvKernel, PackFilterKernel, FusedConvKernel, ConvInputGradKernel,
                       ConvFilterGradKernel>
-    registered;
+    conv_cpu_kernels;
 
 }  // namespace
 }  // namespace yoke

@@ -86,7 +86,7 @@ using ConvInputGradKernel = PassKernel<S, ConvInputGrad>;
 template <class S>
 using ConvFilterGradKernel = PassKernel<S, ConvFilterGrad>;
 
-const RegisterKernels<ConvKernel, ConvInputGradKernel, ConvFilterGradKernel> registered;
+const RegisterKernels<ConvKernel, ConvInputGradKernel, ConvFilterGradKernel> conv_cuda_kernels;
 
 }  // namespace
 }  // namespace yoke

@@ -5,19 +5,18 @@
 namespace yoke {
 namespace {
 
-/// A thread takes this many adjacent pixels of a line, which share their position arithmetic and filter
-/// loads.
-constexpr int run_length = 4;
+/// A thread takes a run of this many adjacent pixels, so that it loads each weight once for all of them.
+constexpr int pixels_per_run = 4;
 
-struct Runs {
+struct PixelRuns {
   PixelGrid pixels;
 
-  YOKE_HD int per_line() const { return static_cast<int>(ceil_div(pixels.width, run_length)); }
+  YOKE_HD int per_line() const { return static_cast<int>(ceil_div(pixels.width, pixels_per_run)); }
   int64_t count(int64_t images) const { return images * pixels.height * per_line(); }
-  /// The first pixel.
+  /// A run's first pixel.
   YOKE_HD PixelGrid::Pixel locate(int64_t run) const {
     PixelGrid::Pixel pixel = PixelGrid{pixels.height, per_line()}.locate(run);
-    pixel.x *= run_length;
+    pixel.x *= pixels_per_run;
     return pixel;
   }
 };
@@ -26,12 +25,12 @@ YOKE_HD inline bool is_within(int position, int size) {
   return static_cast<unsigned>(position) < static_cast<unsigned>(size);
 }
 
-/// Both the forward pass and, with `Backward`, the input's gradient: each result gathers from its taps.
-template <class S, bool Backward>
+/// Both the forward pass and, with `IsInputGrad`, the input's gradient: each result gathers from its taps.
+template <class S, bool IsInputGrad>
 void gather_taps(const Launch& launch, const Depthwise conv) {
   const TensorType& type = launch.output().type;
   const PixelGrid from = pixels_of(launch.input(0).type);
-  const Runs runs{pixels_of(type)};
+  const PixelRuns runs{pixels_of(type)};
   const auto x = launch.in<S>(0);
   const auto filter = launch.in<S>(1);
   const auto addend = launch.in<S>(2);
@@ -40,13 +39,14 @@ void gather_taps(const Launch& launch, const Depthwise conv) {
       runs.count(type.shape[0]), type.channels(), [=] YOKE_KERNEL(int64_t run) { return runs.locate(run); },
       [=] YOKE_KERNEL(const PixelGrid::Pixel& first, auto lanes) {
         using V = typename decltype(lanes)::V;
-        // Negative where a stride passes the position by.
+        // The source position that a tap reads. It is negative where the stride skips this position.
         const auto source = [&](int position, int tap) {
-          if (!Backward) return position * conv.stride - conv.padding + tap * conv.dilation;
+          if (!IsInputGrad) return position * conv.stride - conv.padding + tap * conv.dilation;
           const int scaled = position + conv.padding - tap * conv.dilation;
-          return conv.stride == 1 ? scaled : scaled % conv.stride == 0 ? scaled / conv.stride : -1;
+          if (conv.stride == 1) return scaled;
+          return scaled % conv.stride == 0 ? scaled / conv.stride : -1;
         };
-        std::array<V, run_length> sums{V(0), V(0), V(0), V(0)};
+        std::array<V, pixels_per_run> sums{V(0), V(0), V(0), V(0)};
         for (int i = 0; i < conv.size; ++i) {
           const int line = source(first.y, i);
           if (!is_within(line, from.height)) continue;
@@ -54,7 +54,7 @@ void gather_taps(const Launch& launch, const Depthwise conv) {
           for (int j = 0; j < conv.size; ++j) {
             const V weight = lanes.load(filter[i * conv.size + j]);
             YOKE_UNROLL
-            for (int k = 0; k < run_length; ++k) {
+            for (int k = 0; k < pixels_per_run; ++k) {
               const int column = source(first.x + k, j);
               if (is_within(column, from.width)) sums[k] = sums[k] + weight * lanes.load(x[start + column]);
             }
@@ -62,7 +62,7 @@ void gather_taps(const Launch& launch, const Depthwise conv) {
         }
         const int64_t row = runs.pixels.row(first.image, first.y, first.x);
         YOKE_UNROLL
-        for (int k = 0; k < run_length; ++k) {
+        for (int k = 0; k < pixels_per_run; ++k) {
           if (first.x + k >= runs.pixels.width) continue;
           lanes.store(y[row + k], addend.data != nullptr ? sums[k] + lanes.load(addend[row + k]) : sums[k]);
         }
@@ -78,7 +78,7 @@ struct DepthwiseKernel {
 };
 
 template <class S>
-struct InputGradKernel {
+struct DepthwiseInputGradKernel {
   DepthwiseInputGrad op;
   bool accepts_slices = true;
 
@@ -87,18 +87,18 @@ struct InputGradKernel {
 
 /// Each pass over the pixels sums up to `taps` of one line of the filter.
 template <class S>
-struct FilterGradKernel {
+struct DepthwiseFilterGradKernel {
   static constexpr int taps = 5;
   DepthwiseFilterGrad op;
   bool accepts_slices = true;
 
   size_t workspace_bytes(const Node& node) const {
     const TensorType& dy = node.input_types[0];
-    return Launch::sum_workspace_bytes<S, taps>(Runs{pixels_of(dy)}.count(dy.shape[0]), dy.channels());
+    return Launch::sum_workspace_bytes<S, taps>(PixelRuns{pixels_of(dy)}.count(dy.shape[0]), dy.channels());
   }
   void sum_taps(const Launch& launch, int i, int first_tap) const {
     const TensorType& type = launch.input(0).type;
-    const Runs runs{pixels_of(type)};
+    const PixelRuns runs{pixels_of(type)};
     const PixelGrid from = pixels_of(launch.input(1).type);
     const auto dy = launch.in<S>(0);
     const auto x = launch.in<S>(1);
@@ -112,7 +112,7 @@ struct FilterGradKernel {
           const int line = first.y * conv.stride - conv.padding + i * conv.dilation;
           if (!is_within(line, from.height)) return;
           const int64_t start = from.row(first.image, line, 0);
-          for (int pixel = first.x; pixel < std::min(first.x + run_length, runs.pixels.width); ++pixel) {
+          for (int pixel = first.x; pixel < std::min(first.x + pixels_per_run, runs.pixels.width); ++pixel) {
             const auto slope = lanes.load(dy[runs.pixels.row(first.image, first.y, pixel)]);
             YOKE_UNROLL
             for (int j = 0; j < taps; ++j) {
@@ -135,7 +135,7 @@ struct FilterGradKernel {
   }
 };
 
-const RegisterKernels<DepthwiseKernel, InputGradKernel, FilterGradKernel> registered;
+const RegisterKernels<DepthwiseKernel, DepthwiseInputGradKernel, DepthwiseFilterGradKernel> depthwise_kernels;
 
 }  // namespace
 }  // namespace yoke

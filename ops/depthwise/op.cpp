@@ -49,7 +49,10 @@ Value convolve(Value x, Value filter, const GroupedConv& conv) {
   const int64_t inputs = filter.channels();
   if (conv.groups == 1 && (conv.dilation == 1 || size == 1)) return emit(dense, {x, filter});
   if (inputs == 1 && outputs == conv.groups) {
-    return emit(Depthwise{static_cast<int>(size), conv.stride, conv.padding, conv.dilation},
+    return emit(Depthwise{.size = static_cast<int>(size),
+                          .stride = conv.stride,
+                          .padding = conv.padding,
+                          .dilation = conv.dilation},
                 {x, transpose(reshape(filter, {outputs, size, size}), {1, 2, 0})});
   }
 
@@ -60,27 +63,29 @@ Value convolve(Value x, Value filter, const GroupedConv& conv) {
   const int64_t blocks = conv.groups / joined;
   const int64_t span = (size - 1) * conv.dilation + 1;
   const int64_t width = joined * inputs;
-  const int64_t row = span * span * width;
-  const int64_t each = outputs / conv.groups;
+  const int64_t filter_size = span * span * width;
+  const int64_t outputs_per_group = outputs / conv.groups;
   require(static_cast<double>(span * span) * static_cast<double>(width * outputs) <= 1 << 30,
           "the dilation {} is too large", conv.dilation);
-  const Window taps{{blocks, joined, each, size, size, inputs},
-                    {joined * each * row, each * row + inputs, row, conv.dilation * span * width,
-                     conv.dilation * width, 1}};
+  const Window taps{
+      .shape = {blocks, joined, outputs_per_group, size, size, inputs},
+      .strides = {joined * outputs_per_group * filter_size, outputs_per_group * filter_size + inputs,
+                  filter_size, conv.dilation * span * width, conv.dilation * width, 1}};
   const Value spread = emit(ScatterStrided{taps, {outputs, span, span, width}}, {filter});
-  Values parts;
+  Values results;
   for (int64_t block = 0; block < blocks; ++block) {
-    parts.push_back(emit(
-        dense, {slice(x, 3, block * width, width), slice(spread, 0, block * joined * each, joined * each)}));
+    results.push_back(
+        emit(dense, {slice(x, 3, block * width, width),
+                     slice(spread, 0, block * joined * outputs_per_group, joined * outputs_per_group)}));
   }
-  return blocks == 1 ? parts[0] : concat(parts);
+  return blocks == 1 ? results[0] : concat(results);
 }
 
 const RegisterExamples depthwise_examples{
     {Depthwise::name,
      [](Value x) {
        return convolve(x, random_operand(x, {x.type().dtype, {x.channels(), 3, 3, 1}}),
-                       {1, 1, 1, static_cast<int>(x.channels())});
+                       {.padding = 1, .groups = static_cast<int>(x.channels())});
      }},
 };
 

@@ -1,4 +1,4 @@
-// What decoding shares between models with anchors and without.
+// The step of decoding that is the same with anchors and without.
 #pragma once
 
 #include "ops/activation/logistic.h"

@@ -8,8 +8,10 @@
 
 namespace yoke {
 
-/// A value with its derivatives by the four coordinates of a box. Finite differences cannot hold a part of a
-/// formula constant, so for checking against them, one that is `Whole` is never detached.
+/// A dual number: a value with its derivatives by the four coordinates of a box.
+///
+/// With `Whole`, `detached` does nothing. That is for checking against finite differences, which cannot hold
+/// a factor of a formula constant.
 template <class T, bool Whole = false>
 struct Dual {
   T value;

@@ -11,11 +11,11 @@ TensorType AnchorGrid::head_type(DType dtype, int level) const {
 
 TensorType AnchorGrid::require_labels(const Types& inputs) const {
   require(inputs.size() >= 3, "expected anchors, targets and starts");
-  const DType real = real_of(inputs[0].dtype);
-  const int64_t capacity = inputs[1].rows();
-  require_type(inputs[0], {real, {level_count, anchors, 2}});
-  require_type(inputs[1], {real, {capacity, target_columns}});
-  require_type(inputs[2], {DType::i32, {images + 1}});
+  const DType real = real_of(inputs[LabelInputs::anchors].dtype);
+  const int64_t capacity = inputs[LabelInputs::targets].rows();
+  require_type(inputs[LabelInputs::anchors], {real, {level_count, anchors, 2}});
+  require_type(inputs[LabelInputs::targets], {real, {capacity, target_columns}});
+  require_type(inputs[LabelInputs::starts], {DType::i32, {images + 1}});
   require(capacity * slots_per_target() <= std::numeric_limits<int>::max(),
           "{} boxes in a batch are too many", capacity);
   return {DType::i32, {capacity * slots_per_target(), 2}};

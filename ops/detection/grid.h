@@ -1,12 +1,12 @@
-// The geometry that the anchor ops share.
+// The geometry of the detection ops.
 //
 // A head is [image, y, x, anchor * (5 + classes)] raw logits: x, y, w, h, objectness, classes. It may
 // have unused channels after those.
 // A cell is one anchor at one position of one image, numbered through all levels in that memory order.
 //
 // Labels come in two tensors: `targets` [capacity, 6] holds (image, class, cx, cy, w, h), normalised and
-// grouped by image, and `starts` [images + 1] the row at which each image's begin. So the number of
-// boxes is data, and no part of a plan.
+// grouped by image, and `starts` [images + 1] the row at which each image's begin. The number of
+// boxes is data, so one plan serves any number.
 #pragma once
 
 #include <array>
@@ -28,6 +28,12 @@ struct BoxCoding {
   double span = 2;
   /// A side is the anchor's times exp(logit) instead, as in Darknet without `new_coords`.
   bool is_exponential = false;
+};
+
+/// The positions of the first inputs of every assigner and loss. An anchor-free one has the predicted
+/// distances in place of the anchors.
+struct LabelInputs {
+  enum { anchors = 0, distances = 0, targets, starts };
 };
 
 struct AnchorGrid {
@@ -68,8 +74,10 @@ struct AnchorGrid {
   /// Predictions are ordered by image, level, anchor, y and x.
   YOKE_HD int64_t prediction_row(const Cell& c) const {
     int64_t before = 0;
-    for (int i = 0; i < level_count; ++i)
-      before += int64_t{c.image + (i < c.level ? 1 : 0)} * cells_per_image(i);
+    for (int level = 0; level < level_count; ++level) {
+      const int earlier_images = level < c.level ? c.image + 1 : c.image;
+      before += int64_t{earlier_images} * cells_per_image(level);
+    }
     return before + (int64_t{c.anchor} * levels[c.level].height + c.y) * levels[c.level].width + c.x;
   }
   YOKE_HD int slots_per_target() const { return level_count * match_offsets * anchors; }

@@ -1,5 +1,5 @@
+// The variants of IoU that a box loss can use. V is float, double or a Dual, which differentiates them.
 #pragma once
-// The measures of overlap that a box loss can use. V is float, double or a Dual, which differentiates them.
 
 #include <numbers>
 #include <tuple>
@@ -9,11 +9,12 @@
 
 namespace yoke {
 
-/// What most measures are made of.
+/// The quantities that most variants are built from.
 template <class V>
 struct BoxPair {
+  /// The area of the union, and the plain IoU.
   V united, iou;
-  /// Of the smallest box around both.
+  /// The sides of the smallest box that encloses both.
   V width, height;
   V epsilon;
 
@@ -31,7 +32,7 @@ YOKE_HD V square(const V& v) {
   return v * v;
 }
 
-/// arXiv:1902.09630
+/// GIoU (arXiv:1902.09630)
 struct GeneralizedIou {
   static constexpr auto name = "giou";
   template <class V>
@@ -42,7 +43,7 @@ struct GeneralizedIou {
   }
 };
 
-/// arXiv:1911.08287
+/// DIoU (arXiv:1911.08287)
 struct DistanceIou {
   static constexpr auto name = "diou";
   template <class V>
@@ -53,7 +54,7 @@ struct DistanceIou {
   }
 };
 
-/// From the same paper.
+/// CIoU (arXiv:1911.08287)
 struct CompleteIou {
   static constexpr auto name = "ciou";
   template <class V>
@@ -68,7 +69,7 @@ struct CompleteIou {
   }
 };
 
-/// arXiv:2101.08158
+/// EIoU (arXiv:2101.08158)
 struct EfficientIou {
   static constexpr auto name = "eiou";
   template <class V>
@@ -79,7 +80,7 @@ struct EfficientIou {
   }
 };
 
-/// arXiv:2205.12740
+/// SIoU (arXiv:2205.12740)
 struct ScyllaIou {
   static constexpr auto name = "siou";
   template <class V>
@@ -99,15 +100,17 @@ struct ScyllaIou {
   }
 };
 
-/// This list gives each its name for the hyperparameter `iou_loss`, its kernels and its gradient check.
+/// This list gives each variant its name for the hyperparameter `iou_loss`, its kernels and its gradient
+/// check.
 using IouVariants = std::tuple<CompleteIou, GeneralizedIou, DistanceIou, EfficientIou, ScyllaIou>;
 
+/// The IoU of the variant that `kind` names.
 template <size_t Position = 0, class V>
-YOKE_HD V measure(const IouKind& overlap, const Box<V>& a, const Box<V>& b) {
+YOKE_HD V measure(const IouKind& kind, const Box<V>& a, const Box<V>& b) {
   if constexpr (Position + 1 < std::tuple_size_v<IouVariants>) {
-    if (overlap.variant != Position) return measure<Position + 1>(overlap, a, b);
+    if (kind.variant != Position) return measure<Position + 1>(kind, a, b);
   }
-  return std::tuple_element_t<Position, IouVariants>::of(a, b, overlap.epsilons);
+  return std::tuple_element_t<Position, IouVariants>::of(a, b, kind.epsilons);
 }
 
 }  // namespace yoke

@@ -1,4 +1,4 @@
-// Names a measure of overlap without its formula, so that editing one rebuilds only the kernels.
+// Names a variant of IoU without its formula, so that editing one rebuilds only the kernels.
 #pragma once
 
 #include <string_view>
@@ -14,7 +14,7 @@ struct IouKind {
   IouEpsilons epsilons{};
 };
 
-/// In the same order.
+/// The names of `IouVariants`, in their order.
 std::vector<std::string_view> iou_names();
 
 }  // namespace yoke

@@ -17,10 +17,10 @@ void require_point_heads(const AnchorGrid& grid, const Types& inputs, size_t fir
 
 void require_point_labels(const AnchorGrid& grid, const Types& inputs) {
   require(inputs.size() >= 3, "expected distances, targets and starts");
-  const DType real = real_of(inputs[0].dtype);
-  require_type(inputs[0], {real, {grid.cells(), 4}});
-  require_type(inputs[1], {real, {inputs[1].rows(), target_columns}});
-  require_type(inputs[2], {DType::i32, {grid.images + 1}});
+  const DType real = real_of(inputs[LabelInputs::distances].dtype);
+  require_type(inputs[LabelInputs::distances], {real, {grid.cells(), 4}});
+  require_type(inputs[LabelInputs::targets], {real, {inputs[LabelInputs::targets].rows(), target_columns}});
+  require_type(inputs[LabelInputs::starts], {DType::i32, {grid.images + 1}});
 }
 
 }  // namespace yoke

@@ -1,9 +1,9 @@
-#pragma once
-// What the ops of anchor-free heads share.
+// The geometry of anchor-free heads.
 //
 // Their grid has one anchor, so a cell is a point. Each level has two heads: `reg_max` logits for the
 // distance to each of a box's left, top, right and bottom, and one logit for each class, which may be
 // followed by unused ones.
+#pragma once
 
 #include "engine/op.h"
 #include "ops/detection/box.h"
@@ -17,7 +17,7 @@ void require_point_heads(const AnchorGrid& grid, const Types& inputs, size_t fir
 /// Checks that `inputs` starts with distances [cell, 4], targets and starts.
 void require_point_labels(const AnchorGrid& grid, const Types& inputs);
 
-/// In cells of the point's level, from its distances to the four sides.
+/// The box whose four sides are at these distances from a point. The unit is a cell of the point's level.
 template <class V>
 YOKE_HD Box<V> box_around(const AnchorGrid::Cell& cell, const V& left, const V& top, const V& right,
                           const V& bottom) {

@@ -26,13 +26,14 @@ class LowestK {
 
   YOKE_HD int size() const { return size_; }
   YOKE_HD const Entry& operator[](int index) const { return entries_[index]; }
-  /// No higher key can be taken.
+  /// An offer with a higher key than this would be rejected.
   YOKE_HD T bound() const { return size_ < k_ ? T(INFINITY) : entries_[size_ - 1].key; }
 
   YOKE_HD void offer(T key, int id) {
     const Entry entry{key, id};
     if (!entry.precedes(size_ < k_ ? none() : entries_[size_ - 1])) return;
-    int at = size_ < k_ ? size_++ : size_ - 1;
+    if (size_ < k_) ++size_;
+    int at = size_ - 1;
     for (; at > 0 && entry.precedes(entries_[at - 1]); --at) entries_[at] = entries_[at - 1];
     entries_[at] = entry;
   }

@@ -1,4 +1,4 @@
-// What the anchor kernels read their operands through.
+// Typed views of the heads and labels that the detection kernels read.
 #pragma once
 
 #include "engine/kernel.h"
@@ -32,7 +32,7 @@ YOKE_HD Box<T> read_box(const S* values) {
           static_cast<T>(values[3])};
 }
 
-/// A node's first three inputs: anchors, where its model has any, targets and starts.
+/// The ground truth of a batch, from a node's `LabelInputs`.
 template <class T>
 struct Labels {
   struct Range {
@@ -45,9 +45,9 @@ struct Labels {
 
   Labels(const Launch& launch, const AnchorGrid& anchor_grid)
       : grid(anchor_grid),
-        anchors(launch.in<T>(0).data),
-        targets(launch.in<T>(1)),
-        starts(launch.in<int>(2).data) {}
+        anchors(launch.in<T>(LabelInputs::anchors).data),
+        targets(launch.in<T>(LabelInputs::targets)),
+        starts(launch.in<int>(LabelInputs::starts).data) {}
 
   YOKE_HD int count() const { return starts[grid.images]; }
   YOKE_HD int slot_count() const { return count() * grid.slots_per_target(); }
@@ -58,6 +58,7 @@ struct Labels {
     const int image = image_of(target);
     return {starts[image], starts[image + 1]};
   }
+  /// The target in units of which the image is `width` by `height`.
   YOKE_HD Box<T> box(int target, int width, int height) const {
     const Box<T> unit = read_box(targets[target] + 2);
     const auto across = static_cast<T>(width);

@@ -11,26 +11,28 @@
 namespace yoke {
 namespace {
 
-/// The terms of a point that has an owner.
+/// The loss terms of a foreground point: one that is assigned to a target.
 template <class S>
-struct PointTerms {
+struct ForegroundTerms {
   using T = Real<S>;
   using Cell = AnchorGrid::Cell;
+  using In = DflDetectionLoss::In;
+  enum { box_term, dfl_term, class_term };
 
   Labels<T> labels;
   Rows<const T> distances;
-  const int* owners;
+  const int* assigned_gt;
   const T *weights, *weight_sum;
   std::array<Rows<const S>, AnchorGrid::max_levels> boxes{}, classes{};
   IouKind overlap;
   std::array<T, 3> gains;
 
-  PointTerms(const Launch& launch, const DflDetectionLoss& loss)
+  ForegroundTerms(const Launch& launch, const DflDetectionLoss& loss)
       : labels(launch, loss.grid),
-        distances(launch.in<T>(0)),
-        owners(launch.in<int>(3).data),
-        weights(launch.in<T>(4).data),
-        weight_sum(launch.in<T>(5).data),
+        distances(launch.in<T>(In::distances)),
+        assigned_gt(launch.in<int>(In::assigned_gt).data),
+        weights(launch.in<T>(In::weights).data),
+        weight_sum(launch.in<T>(In::weight_sum).data),
         overlap(loss.overlap),
         gains{static_cast<T>(loss.box), static_cast<T>(loss.distribution), static_cast<T>(loss.classes)} {
     for (int level = 0; level < loss.grid.level_count; ++level) {
@@ -40,10 +42,10 @@ struct PointTerms {
   }
 
   YOKE_HD const AnchorGrid& grid() const { return labels.grid; }
-  YOKE_HD T factor(int part) const { return gains[part] / std::max(*weight_sum, T(1)); }
-  YOKE_HD Box<T> truth(const Cell& cell) const {
+  YOKE_HD T factor(int term) const { return gains[term] / std::max(*weight_sum, T(1)); }
+  YOKE_HD Box<T> ground_truth(const Cell& cell) const {
     const AnchorGrid::Level& map = grid().levels[cell.level];
-    return labels.box(owners[grid().index(cell)], map.width, map.height);
+    return labels.box(assigned_gt[grid().index(cell)], map.width, map.height);
   }
 
   /// One side's logits, and the two bins around its true distance.
@@ -51,15 +53,16 @@ struct PointTerms {
     const S* logits;
     T log_total;
     int lower;
-    T upper_share;
+    T upper_weight;
 
     YOKE_HD T log_probability(int bin) const { return static_cast<T>(logits[bin]) - log_total; }
     YOKE_HD T target(int bin) const {
-      return bin == lower ? 1 - upper_share : bin == lower + 1 ? upper_share : 0;
+      if (bin == lower) return 1 - upper_weight;
+      return bin == lower + 1 ? upper_weight : 0;
     }
   };
   YOKE_HD Side side(const Cell& cell, int index) const {
-    const Box<T> box = truth(cell);
+    const Box<T> box = ground_truth(cell);
     const T x = static_cast<T>(cell.x) + T(0.5);
     const T y = static_cast<T>(cell.y) + T(0.5);
     const T reach = index == 0   ? x - box.left()
@@ -72,33 +75,38 @@ struct PointTerms {
     for (int bin = 1; bin < reg_max; ++bin) top = std::max(top, static_cast<T>(logits[bin]));
     T total = 0;
     for (int bin = 0; bin < reg_max; ++bin) total += std::exp(static_cast<T>(logits[bin]) - top);
-    return {logits, top + std::log(total), static_cast<int>(distance), distance - std::floor(distance)};
+    return {.logits = logits,
+            .log_total = top + std::log(total),
+            .lower = static_cast<int>(distance),
+            .upper_weight = distance - std::floor(distance)};
   }
 
-  /// Adds a point's terms. Of the class loss, that is only what the target adds to that of a background
-  /// point.
+  /// Adds a point's terms. The class loss is first summed as if every point were background, so only the
+  /// difference from that is added here.
   YOKE_HD void operator()(int index, Totals<3>& sums) const {
     YOKE_COUNT_VISIT();
-    if (owners[index] < 0) return;
+    if (assigned_gt[index] < 0) return;
     const Cell cell = grid().locate(index);
     const T* d = distances[index];
-    sums[0] += weights[index] * (1 - measure(overlap, box_around(cell, d[0], d[1], d[2], d[3]), truth(cell)));
+    sums[box_term] +=
+        weights[index] * (1 - measure(overlap, box_around(cell, d[0], d[1], d[2], d[3]), ground_truth(cell)));
     for (int i = 0; i < 4; ++i) {
       const Side s = side(cell, i);
-      sums[1] -= weights[index] *
-                 (s.log_probability(s.lower) * (1 - s.upper_share) +
-                  s.log_probability(s.lower + 1) * s.upper_share) /
-                 4;
+      sums[dfl_term] -= weights[index] *
+                        (s.log_probability(s.lower) * (1 - s.upper_weight) +
+                         s.log_probability(s.lower + 1) * s.upper_weight) /
+                        4;
     }
-    sums[2] -= weights[index] *
-               static_cast<T>(classes[cell.level][grid().pixel(cell)][labels.class_of(owners[index])]);
+    sums[class_term] -=
+        weights[index] *
+        static_cast<T>(classes[cell.level][grid().pixel(cell)][labels.class_of(assigned_gt[index])]);
   }
 
   YOKE_HD void write_gradient(const Cell& cell, T scale, S* box_slopes, S* class_slopes) const {
     using D = Dual<T>;
     const int index = grid().index(cell);
     const T* d = distances[index];
-    const Box<T> box = truth(cell);
+    const Box<T> box = ground_truth(cell);
     const D iou = measure(overlap,
                           box_around(cell, D::variable(d[0], 0), D::variable(d[1], 1), D::variable(d[2], 2),
                                      D::variable(d[3], 3)),
@@ -107,14 +115,14 @@ struct PointTerms {
       const Side s = side(cell, i);
       for (int bin = 0; bin < reg_max; ++bin) {
         const T p = std::exp(s.log_probability(bin));
-        const T slope = factor(1) * (p - s.target(bin)) / 4 -
-                        factor(0) * iou.slopes[i] * p * (static_cast<T>(bin) - d[i]);
+        const T slope = factor(dfl_term) * (p - s.target(bin)) / 4 -
+                        factor(box_term) * iou.slopes[i] * p * (static_cast<T>(bin) - d[i]);
         box_slopes[i * reg_max + bin] = static_cast<S>(scale * weights[index] * slope);
       }
     }
-    const int id = labels.class_of(owners[index]);
+    const int id = labels.class_of(assigned_gt[index]);
     const T probability = sigmoid(static_cast<T>(classes[cell.level][grid().pixel(cell)][id]));
-    class_slopes[id] = static_cast<S>(scale * factor(2) * (probability - weights[index]));
+    class_slopes[id] = static_cast<S>(scale * factor(class_term) * (probability - weights[index]));
   }
 };
 
@@ -153,23 +161,24 @@ struct DflDetectionLossKernel {
   }
 
   void run(const Launch& launch) const {
-    const PointTerms<S> terms(launch, op);
+    const ForegroundTerms<S> terms(launch, op);
     auto* partials = launch.workspace<Totals<3>>(summing_bytes());
     launch.for_each_team(chunks(),
-                         SumChunk<3, PointTerms<S>>{op.grid.cells(), chunk_points, partials, terms});
+                         SumChunk<3, ForegroundTerms<S>>{op.grid.cells(), chunk_points, partials, terms});
     for (int level = 0; level < op.grid.level_count; ++level) {
       sum_background(launch, terms.classes[level], level, partials + chunks() + level * op.grid.classes);
     }
 
-    T* total = launch.out<T>(0).data;
-    T* parts = launch.out<T>(1).data;
+    T* total = launch.out<T>(DflDetectionLoss::Out::total).data;
+    T* term_values = launch.out<T>(DflDetectionLoss::Out::terms).data;
     const auto images = static_cast<T>(op.images);
     const int64_t count = chunks() + backgrounds();
     launch.for_each_team(1, [=] YOKE_KERNEL(int64_t /*index*/, const Team& team) {
       Totals<3> sums = sum_partials(team, partials, count);
       if (!team.is_leader()) return;
-      for (int part = 0; part < 3; ++part) parts[part] = static_cast<T>(sums[part]) * terms.factor(part);
-      *total = (parts[0] + parts[1] + parts[2]) * images;
+      for (int term = 0; term < 3; ++term)
+        term_values[term] = static_cast<T>(sums[term]) * terms.factor(term);
+      *total = (term_values[0] + term_values[1] + term_values[2]) * images;
     });
   }
 };
@@ -180,7 +189,7 @@ struct DflDetectionLossGradKernel {
   DflDetectionLossGrad op;
 
   void run(const Launch& launch) const {
-    const PointTerms<S> terms(launch, op.loss);
+    const ForegroundTerms<S> terms(launch, op.loss);
     const AnchorGrid& grid = op.loss.grid;
     const T* dtotal = launch.in<T>(launch.input_count() - 1).data;
     const auto images = static_cast<T>(op.loss.images);
@@ -192,12 +201,12 @@ struct DflDetectionLossGradKernel {
       if (type.channels() > grid.classes) fill_rows<S>(launch, type, class_slopes, 0);
       launch.map_channels<S>(type.rows(), grid.classes, [=] YOKE_KERNEL(int64_t row, auto lanes) {
         using V = typename decltype(lanes)::V;
-        lanes.store(class_slopes[row],
-                    V(*dtotal * images * terms.factor(2)) * logistic(lanes.load(terms.classes[level][row])));
+        lanes.store(class_slopes[row], V(*dtotal * images * terms.factor(ForegroundTerms<S>::class_term)) *
+                                           logistic(lanes.load(terms.classes[level][row])));
       });
       const int first = grid.first_cell(level);
       launch.for_each(type.rows(), [=] YOKE_KERNEL(int64_t row) {
-        if (terms.owners[first + row] < 0) return;
+        if (terms.assigned_gt[first + row] < 0) return;
         terms.write_gradient(terms.grid().locate(first + static_cast<int>(row)), *dtotal * images,
                              box_slopes[row], class_slopes[row]);
       });
@@ -205,7 +214,7 @@ struct DflDetectionLossGradKernel {
   }
 };
 
-const RegisterKernels<DflDetectionLossKernel, DflDetectionLossGradKernel> registered;
+const RegisterKernels<DflDetectionLossKernel, DflDetectionLossGradKernel> dfl_loss_kernels;
 
 }  // namespace
 }  // namespace yoke

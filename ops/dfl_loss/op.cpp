@@ -10,19 +10,19 @@ Types DflDetectionLoss::infer(const Types& inputs) const {
   require_point_heads(grid, inputs, first_head, 4 * reg_max);
   require_point_heads(grid, inputs, first_head + grid.level_count, grid.classes);
   require_point_labels(grid, inputs);
-  const DType real = inputs[0].dtype;
-  require_type(inputs[3], {DType::i32, {grid.cells()}});
-  require_type(inputs[4], {real, {grid.cells()}});
-  require_type(inputs[5], {real, {1}});
+  const DType real = inputs[In::distances].dtype;
+  require_type(inputs[In::assigned_gt], {DType::i32, {grid.cells()}});
+  require_type(inputs[In::weights], {real, {grid.cells()}});
+  require_type(inputs[In::weight_sum], {real, {1}});
   return {{real, {1}}, {real, {3}}};
 }
 
 void DflDetectionLoss::gradient(Backward& b) const {
-  require(!b.output_grad(1), "the parts of the point loss have no gradient; use the total");
+  require(!b.output_grad(Out::terms), "the terms of the DFL loss have no gradient; use the total");
   Values operands;
   for (size_t i = 0; i < b.input_count(); ++i) operands.push_back(b.input(i));
-  operands.push_back(b.output_grad(0));
-  const Values gradients = b.input(0).graph->add(DflDetectionLossGrad{*this}, operands);
+  operands.push_back(b.output_grad(Out::total));
+  const Values gradients = b.input(In::distances).graph->add(DflDetectionLossGrad{*this}, operands);
   for (size_t i = 0; i < gradients.size(); ++i) b.add(first_head + i, gradients[i]);
 }
 

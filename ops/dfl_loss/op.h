@@ -5,17 +5,24 @@
 
 namespace yoke {
 
-/// (distances, targets, starts, owners, weights, weight sum, box heads..., class heads...) -> (total, parts)
+/// (distances, targets, starts, assigned_gt, weights, weight_sum, box heads..., class heads...) -> (total,
+/// terms)
 ///
-/// `parts` holds the weighted box, distribution focal (arXiv:2006.04388) and class losses, each over the
+/// `terms` holds the weighted box, distribution focal (arXiv:2006.04388) and class losses, each over the
 /// weight sum, and `total` their sum times the number of images. Only `total` has a gradient.
 struct DflDetectionLoss {
   static constexpr auto name = "dfl_detection_loss";
   static constexpr size_t first_head = 6;
+  struct In : LabelInputs {
+    enum { assigned_gt = starts + 1, weights, weight_sum };
+  };
+  struct Out {
+    enum { total, terms };
+  };
   AnchorGrid grid;
   double box = 7.5, distribution = 1.5, classes = 0.5;
   IouKind overlap{};
-  /// Those that the weight sum covers, which may include other ranks'.
+  /// The images that the weight sum covers, which may include other ranks'.
   int images = 1;
 
   Types infer(const Types& inputs) const;

@@ -11,7 +11,7 @@ struct WindowRows {
   int outer_axes;
   std::array<int64_t, Window::max_rank> sides{}, strides{};
   int64_t rows, length, step, offset;
-  /// Has every bit that a row's start can have.
+  /// The bitwise OR of the strides, which tells how well the rows are aligned.
   int64_t stride_bits = 0;
 
   explicit WindowRows(const Window& window)
@@ -22,19 +22,22 @@ struct WindowRows {
         offset(window.offset) {
     for (int axis = 0; axis < outer_axes; ++axis) {
       sides[axis] = window.shape[axis];
-      stride_bits |= strides[axis] = window.strides[axis];
+      strides[axis] = window.strides[axis];
+      stride_bits |= strides[axis];
     }
   }
   YOKE_HD int64_t start(int64_t row) const {
     int64_t place = offset;
-    for (int axis = outer_axes - 1; axis > 0; row /= sides[axis--])
+    for (int axis = outer_axes - 1; axis > 0; --axis) {
       place += row % sides[axis] * strides[axis];
+      row /= sides[axis];
+    }
     return place + row * strides[0];
   }
 };
 
 template <class S>
-void gather(const Launch& launch, const WindowRows window) {
+void copy_from_window(const Launch& launch, const WindowRows window) {
   const S* x = launch.in<S>(0).data;
   const Rows<S> y{launch.out<S>().data, window.length};
   launch.touching(Rows<const S>{x + window.offset, window.step == 1 ? window.stride_bits : 0})
@@ -46,7 +49,7 @@ void gather(const Launch& launch, const WindowRows window) {
 }
 
 template <class S>
-void scatter(const Launch& launch, const WindowRows window) {
+void copy_into_window(const Launch& launch, const WindowRows window) {
   fill_rows<S>(launch, launch.output().type, launch.out<S>(), 0);
   const Rows<const S> x{launch.in<S>(0).data, window.length};
   S* y = launch.out<S>().data;
@@ -57,7 +60,7 @@ void scatter(const Launch& launch, const WindowRows window) {
 }
 
 template <class Operation, bool Scatters = false>
-struct Moving {
+struct LayoutOp {
   template <class S>
   struct Kernel {
     Operation op;
@@ -66,15 +69,19 @@ struct Moving {
     Kernel(const Node& node, const Context& /*context*/)
         : op(node.op.as<Operation>()), window(op.window(node.input_types)) {}
     void run(const Launch& launch) const {
-      Scatters ? scatter<S>(launch, window) : gather<S>(launch, window);
+      if constexpr (Scatters) {
+        copy_into_window<S>(launch, window);
+      } else {
+        copy_from_window<S>(launch, window);
+      }
     }
   };
 };
 
-const RegisterKernels<Moving<Reshape>::Kernel, Moving<Transpose>::Kernel, Moving<Broadcast>::Kernel,
-                      Moving<Crop>::Kernel, Moving<GatherStrided>::Kernel, Moving<Pad, true>::Kernel,
-                      Moving<ScatterStrided, true>::Kernel>
-    registered;
+const RegisterKernels<LayoutOp<Reshape>::Kernel, LayoutOp<Transpose>::Kernel, LayoutOp<Broadcast>::Kernel,
+                      LayoutOp<Crop>::Kernel, LayoutOp<GatherStrided>::Kernel, LayoutOp<Pad, true>::Kernel,
+                      LayoutOp<ScatterStrided, true>::Kernel>
+    layout_kernels;
 
 }  // namespace
 }  // namespace yoke

@@ -4,10 +4,8 @@
 #include <numeric>
 
 #include "engine/autograd.h"
-#include "ops/arithmetic/op.h"
 #include "ops/concat/op.h"
 #include "ops/examples.h"
-#include "ops/reduce/op.h"
 
 namespace yoke {
 namespace {
@@ -27,7 +25,7 @@ const Shape& only_input(const Types& inputs, size_t rank) {
   return inputs[0].shape;
 }
 
-/// `shape` with `sign` times the margins.
+/// `shape` with the margins added, if `sign` is 1, or removed, if it is -1.
 Shape with_margins(Shape shape, const Shape& before, const Shape& after, int sign) {
   require(after.size() == before.size(), "expected a margin at each end of each axis");
   for (size_t axis = 0; axis < shape.size(); ++axis) {
@@ -74,6 +72,7 @@ void Reshape::gradient(Backward& b) const {
 }
 
 Window Reshape::window(const Types& inputs) const {
+  // The kernel copies rows of any length, so choose long ones.
   const int64_t run = std::gcd(inputs[0].elements(), 1024);
   return {{inputs[0].elements() / run, run}, {run, 1}};
 }
@@ -109,18 +108,11 @@ Types Broadcast::infer(const Types& inputs) const {
   return {{inputs[0].dtype, shape}};
 }
 
-void Broadcast::gradient(Backward& b) const {
-  Value total = b.output_grad();
-  for (int axis = 0; axis < std::ssize(shape); ++axis) {
-    if (b.input(0).type().shape[axis] != shape[axis]) total = sum(total, {axis});
-  }
-  b.add(0, total);
-}
-
 Window Broadcast::window(const Types& inputs) const {
   Window result{shape, packed_strides(inputs[0].shape)};
-  for (size_t axis = 0; axis < shape.size(); ++axis)
-    result.strides[axis] *= inputs[0].shape[axis] == 1 ? 0 : 1;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (inputs[0].shape[axis] == 1) result.strides[axis] = 0;
+  }
   return result;
 }
 
@@ -184,6 +176,14 @@ Value slice(Value x, int axis, int64_t first, int64_t count) {
   return emit(crop, {x});
 }
 
+Shape broadcast_shapes(const Shape& a, const Shape& b) {
+  if (a.size() < b.size()) return broadcast_shapes(b, a);
+  Shape shape = a;
+  const size_t first = a.size() - b.size();
+  for (size_t axis = 0; axis < b.size(); ++axis) shape[first + axis] = std::max(a[first + axis], b[axis]);
+  return shape;
+}
+
 Value broadcast(Value x, const Shape& shape) {
   Shape sides = x.type().shape;
   if (sides == shape) return x;
@@ -203,10 +203,7 @@ const RegisterExamples layout_examples{
      [](Value x) {
        return transpose(x, {0, 3, 1, 2});
      }},
-    {Broadcast::name,
-     [](Value x) {
-       return x * random_operand(x, {x.type().dtype, {x.type().shape[0], 1, 1, x.channels()}});
-     }},
+    {Broadcast::name, [](Value x) { return broadcast(slice(x, 1, 0, 1), x.type().shape); }},
     {Crop::name, [](Value x) { return slice(x, 1, 1, x.type().shape[1] - 2); }},
     {Pad::name,
      [](Value x) {

@@ -35,7 +35,8 @@ struct Transpose {
   Window window(const Types& inputs) const;
 };
 
-/// (x) -> x repeated along its axes of size 1, up to `shape`.
+/// (x) -> x repeated along its axes of size 1, up to `shape`. Broadcasts and sums are each other's
+/// gradients, so both rules are in ops/reduce/op.cpp.
 struct Broadcast {
   static constexpr auto name = "broadcast";
   static constexpr bool is_cheap = true;
@@ -46,7 +47,7 @@ struct Broadcast {
   Window window(const Types& inputs) const;
 };
 
-/// (x) -> x without so many elements at the start and the end of each axis.
+/// (x) -> x without `before` elements at the start and `after` at the end of each axis.
 struct Crop {
   static constexpr auto name = "crop";
   static constexpr bool is_cheap = true;
@@ -57,7 +58,7 @@ struct Crop {
   Window window(const Types& inputs) const;
 };
 
-/// (x) -> x with so many zeros at the start and the end of each axis.
+/// (x) -> x with `before` zeros at the start and `after` at the end of each axis.
 struct Pad {
   static constexpr auto name = "pad";
   static constexpr bool is_cheap = true;
@@ -100,7 +101,9 @@ inline Value transpose(Value x, std::vector<int> order) {
 Value transpose(Value x);
 /// `count` positions of one axis, from `first` on.
 Value slice(Value x, int axis, int64_t first, int64_t count);
-/// By NumPy's rules.
+/// The shape that both broadcast to, by NumPy's rules. `broadcast` refuses those that do not fit it.
+Shape broadcast_shapes(const Shape& a, const Shape& b);
+/// Repeats x up to `shape`, by NumPy's rules.
 Value broadcast(Value x, const Shape& shape);
 
 }  // namespace yoke

@@ -71,7 +71,7 @@ struct MatMulKernel {
   }
 };
 
-const RegisterKernels<MatMulKernel> registered;
+const RegisterKernels<MatMulKernel> matmul_cpu_kernels;
 
 }  // namespace
 }  // namespace yoke

@@ -20,7 +20,7 @@ struct MatMulKernel {
   }
 };
 
-const RegisterKernels<MatMulKernel> registered;
+const RegisterKernels<MatMulKernel> matmul_cuda_kernels;
 
 }  // namespace
 }  // namespace yoke

@@ -7,28 +7,28 @@
 namespace yoke {
 namespace {
 
-struct Span {
+struct PoolRange {
   int begin, end;
 };
 
 /// The taps of the window at `position` that lie inside an input of `size`.
-YOKE_HD inline Span taps_inside(const PoolAxis& axis, int position, int size) {
+YOKE_HD inline PoolRange taps_inside(const PoolAxis& axis, int position, int size) {
   const int start = position * axis.stride - axis.padding;
   return {std::max(0, -start), std::min(axis.size, size - start)};
 }
 
 /// The windows, of `count` in all, that cover the input at `position`.
-YOKE_HD inline Span windows_covering(const PoolAxis& axis, int position, int count) {
+YOKE_HD inline PoolRange windows_covering(const PoolAxis& axis, int position, int count) {
   const int padded = position + axis.padding;
   return {std::max(0, padded - axis.size + axis.stride) / axis.stride,
           std::min(count, padded / axis.stride + 1)};
 }
 
 /// A pixel of the result, and what it gathers from.
-struct Reach {
+struct PoolReach {
   int64_t row;
   PixelGrid::Pixel pixel;
-  Span down, across;
+  PoolRange down, across;
 };
 
 template <class S>
@@ -46,29 +46,30 @@ struct MaxPoolKernel {
     const MaxPool pool = op;
     const auto locate = [=] YOKE_KERNEL(int64_t row) {
       const auto pixel = to.locate(row);
-      return Reach{row, pixel, taps_inside(pool.down, pixel.y, from.height),
-                   taps_inside(pool.across, pixel.x, from.width)};
+      return PoolReach{row, pixel, taps_inside(pool.down, pixel.y, from.height),
+                       taps_inside(pool.across, pixel.x, from.width)};
     };
-    launch.map_rows<S>(type.rows(), type.channels(), locate, [=] YOKE_KERNEL(const Reach& reach, auto lanes) {
-      using V = typename decltype(lanes)::V;
-      const auto [row, pixel, down, across] = reach;
-      const int64_t corner = from.row(pixel.image, pixel.y * pool.down.stride - pool.down.padding,
-                                      pixel.x * pool.across.stride - pool.across.padding);
-      V best = lanes.load(x[corner + down.begin * from.width + across.begin]);
-      V winner(down.begin * pool.across.size + across.begin);
-      for (int i = down.begin; i < down.end; ++i) {
-        V number(i * pool.across.size + across.begin);
-        const S* tap = x[corner + i * from.width + across.begin];
-        for (int j = across.begin; j < across.end; ++j, tap += x.pitch, number = number + V(1)) {
-          const V value = lanes.load(tap);
-          const auto wins = value > best;
-          best = select(wins, value, best);
-          winner = select(wins, number, winner);
-        }
-      }
-      lanes.store(y[row], best);
-      lanes.store(winners[row], winner);
-    });
+    launch.map_rows<S>(
+        type.rows(), type.channels(), locate, [=] YOKE_KERNEL(const PoolReach& reach, auto lanes) {
+          using V = typename decltype(lanes)::V;
+          const auto [row, pixel, down, across] = reach;
+          const int64_t corner = from.row(pixel.image, pixel.y * pool.down.stride - pool.down.padding,
+                                          pixel.x * pool.across.stride - pool.across.padding);
+          V best = lanes.load(x[corner + down.begin * from.width + across.begin]);
+          V winner(down.begin * pool.across.size + across.begin);
+          for (int i = down.begin; i < down.end; ++i) {
+            V number(i * pool.across.size + across.begin);
+            const S* tap = x[corner + i * from.width + across.begin];
+            for (int j = across.begin; j < across.end; ++j, tap += x.pitch, number = number + V(1)) {
+              const V value = lanes.load(tap);
+              const auto wins = value > best;
+              best = select(wins, value, best);
+              winner = select(wins, number, winner);
+            }
+          }
+          lanes.store(y[row], best);
+          lanes.store(winners[row], winner);
+        });
   }
 };
 
@@ -88,28 +89,29 @@ struct MaxPoolGradKernel {
     const MaxPool pool = op.pool;
     const auto locate = [=] YOKE_KERNEL(int64_t row) {
       const auto pixel = inputs.locate(row);
-      return Reach{row, pixel, windows_covering(pool.down, pixel.y, windows.height),
-                   windows_covering(pool.across, pixel.x, windows.width)};
+      return PoolReach{row, pixel, windows_covering(pool.down, pixel.y, windows.height),
+                       windows_covering(pool.across, pixel.x, windows.width)};
     };
     const TensorType& type = op.input;
-    launch.map_rows<S>(type.rows(), type.channels(), locate, [=] YOKE_KERNEL(const Reach& reach, auto lanes) {
-      using V = typename decltype(lanes)::V;
-      const auto [row, pixel, down, across] = reach;
-      V sum = addend.data != nullptr ? lanes.load(addend[row]) : V(0);
-      for (int i = down.begin; i < down.end; ++i) {
-        for (int j = across.begin; j < across.end; ++j) {
-          const int tap = (pixel.y + pool.down.padding - i * pool.down.stride) * pool.across.size +
-                          (pixel.x + pool.across.padding - j * pool.across.stride);
-          const int64_t window = windows.row(pixel.image, i, j);
-          sum = sum + select(lanes.load(winners[window]) == V(tap), lanes.load(dy[window]), V(0));
-        }
-      }
-      lanes.store(dx[row], sum);
-    });
+    launch.map_rows<S>(
+        type.rows(), type.channels(), locate, [=] YOKE_KERNEL(const PoolReach& reach, auto lanes) {
+          using V = typename decltype(lanes)::V;
+          const auto [row, pixel, down, across] = reach;
+          V sum = addend.data != nullptr ? lanes.load(addend[row]) : V(0);
+          for (int i = down.begin; i < down.end; ++i) {
+            for (int j = across.begin; j < across.end; ++j) {
+              const int tap = (pixel.y + pool.down.padding - i * pool.down.stride) * pool.across.size +
+                              (pixel.x + pool.across.padding - j * pool.across.stride);
+              const int64_t window = windows.row(pixel.image, i, j);
+              sum = sum + select(lanes.load(winners[window]) == V(tap), lanes.load(dy[window]), V(0));
+            }
+          }
+          lanes.store(dx[row], sum);
+        });
   }
 };
 
-const RegisterKernels<MaxPoolKernel, MaxPoolGradKernel> registered;
+const RegisterKernels<MaxPoolKernel, MaxPoolGradKernel> max_pool_kernels;
 
 }  // namespace
 }  // namespace yoke

@@ -47,10 +47,7 @@ Value max_pool(Value x, const PoolAxis& axis) {
 }
 
 const RegisterExamples max_pool_examples{
-    {MaxPool::name,
-     [](Value x) {
-       return max_pool(x, {3, 2, 1});
-     }},
+    {MaxPool::name, [](Value x) { return max_pool(x, {.size = 3, .stride = 2, .padding = 1}); }},
 };
 
 }  // namespace yoke

@@ -6,7 +6,7 @@ namespace yoke {
 
 struct PoolAxis {
   int size = 1, stride = 1, padding = 0;
-  /// More padding at the end alone.
+  /// Extra padding at the end of the axis only.
   int trailing = 0;
 };
 
@@ -29,7 +29,7 @@ struct MaxPoolGrad {
   Sharing sharing(const Types& /*inputs*/) const { return {.overwrites = {2}}; }
 };
 
-/// A square window.
+/// Pools over a square window.
 Value max_pool(Value x, const PoolAxis& axis);
 
 }  // namespace yoke

@@ -8,26 +8,29 @@
 namespace yoke {
 namespace {
 
-constexpr double adam_keep = 0.999;
-constexpr double rmsprop_keep = 0.99;
+constexpr double adam_beta2 = 0.999;
+constexpr double rmsprop_alpha = 0.99;
 constexpr double adaptive_epsilon = 1e-8;
 
 /// What is the same for every weight in one step.
 template <class T>
-struct Factors {
+struct StepFactors {
   /// What the gradient is multiplied by; zero if it overflowed.
   T gradient;
   /// Adam's corrections for moments that started at zero.
   T first_moment, second_moment;
 };
 
-/// Updates the moments, and returns what the weight moves against.
+/// Updates the two moments, `v` and `square`, and returns the direction that is subtracted from the weight.
 template <class V, class T>
-YOKE_KERNEL V adaptive_direction(Optimizer method, const Factors<T>& factors, V g, V momentum, V& v,
+YOKE_KERNEL V adaptive_direction(Optimizer method, const StepFactors<T>& factors, V g, V momentum, V& v,
                                  V& square) {
-  const double keep = method == Optimizer::rmsprop ? rmsprop_keep : adam_keep;
-  square = V(keep) * square + V(1 - keep) * g * g;
-  if (method == Optimizer::rmsprop) return v = momentum * v + g / (sqrt(square) + V(adaptive_epsilon));
+  const double square_decay = method == Optimizer::rmsprop ? rmsprop_alpha : adam_beta2;
+  square = V(square_decay) * square + V(1 - square_decay) * g * g;
+  if (method == Optimizer::rmsprop) {
+    v = momentum * v + g / (sqrt(square) + V(adaptive_epsilon));
+    return v;
+  }
   v = momentum * v + (V(1) - momentum) * g;
   return V(factors.first_moment) * v / (sqrt(square * V(factors.second_moment)) + V(adaptive_epsilon));
 }
@@ -35,16 +38,17 @@ YOKE_KERNEL V adaptive_direction(Optimizer method, const Factors<T>& factors, V 
 template <class S>
 struct OptimizerStepKernel {
   using T = Real<S>;
+  using In = OptimizerStep::In;
   OptimizerStep op;
 
-  size_t workspace_bytes(const Node& /*node*/) const { return sizeof(Factors<T>); }
+  size_t workspace_bytes(const Node& /*node*/) const { return sizeof(StepFactors<T>); }
 
-  /// Also moves the loss scale.
-  void find_factors(const Launch& launch, Factors<T>* factors) const {
-    const T* settings = launch.in<T>(4).data;
-    const T* squares = launch.in<T>(5).data;
-    const int64_t count = launch.input(5).type.elements();
-    T* scaler = launch.state<T>(6).data;
+  /// One thread computes the factors, counts the step and adjusts the loss scale.
+  void find_factors(const Launch& launch, StepFactors<T>* factors) const {
+    const T* settings = launch.in<T>(In::settings).data;
+    const T* squares = launch.in<T>(In::squares).data;
+    const int64_t count = launch.input(In::squares).type.elements();
+    T* scaler = launch.state<T>(In::scaler).data;
     const OptimizerStep step = op;
     launch.for_each(1, [=] YOKE_KERNEL(int64_t /*index*/) {
       double total = 0;
@@ -53,13 +57,14 @@ struct OptimizerStepKernel {
       T& good_steps = scaler[OptimizerStep::steps_since_overflow];
       const bool is_finite = total <= std::numeric_limits<double>::max();
       const double clip = step.max_norm / (std::sqrt(total) / scale + 1e-6);
-      factors->gradient = is_finite ? static_cast<T>((step.max_norm > 0 && clip < 1 ? clip : 1) / scale) : 0;
+      const bool clips = step.max_norm > 0 && clip < 1;
+      factors->gradient = is_finite ? static_cast<T>((clips ? clip : 1) / scale) : 0;
       good_steps = is_finite ? good_steps + 1 : 0;
       scaler[is_finite ? OptimizerStep::taken_steps : OptimizerStep::dropped_steps] += 1;
       const double taken = std::max<double>(scaler[OptimizerStep::taken_steps], 1);
       factors->first_moment =
           static_cast<T>(1 / (1 - std::pow(double{settings[OptimizerStep::momentum]}, taken)));
-      factors->second_moment = static_cast<T>(1 / (1 - std::pow(adam_keep, taken)));
+      factors->second_moment = static_cast<T>(1 / (1 - std::pow(adam_beta2, taken)));
       if (step.scale_growth_steps == 0) return;
       if (!is_finite) scale /= 2;
       if (is_finite && static_cast<int>(good_steps) % step.scale_growth_steps == 0) scale *= 2;
@@ -67,16 +72,17 @@ struct OptimizerStepKernel {
   }
 
   void run(const Launch& launch) const {
-    auto* factors = launch.workspace<Factors<T>>();
+    auto* factors = launch.workspace<StepFactors<T>>();
     find_factors(launch, factors);
-    const TensorType& type = launch.input(0).type;
-    const auto weights = launch.state<T>(0);
-    const auto average = launch.state<T>(1);
-    const auto gradient = launch.state<T>(2);
-    const auto velocity = launch.state<T>(3);
-    const T* settings = launch.in<T>(4).data;
-    const int64_t narrow_rows = launch.input_count() > 7 ? launch.input(7).type.rows() : 0;
-    const auto narrow = narrow_rows > 0 ? launch.state<S>(7) : Rows<S>{};
+    const TensorType& type = launch.input(In::weights).type;
+    const auto weights = launch.state<T>(In::weights);
+    const auto ema = launch.state<T>(In::ema);
+    const auto gradient = launch.state<T>(In::gradient);
+    const auto velocity = launch.state<T>(In::velocity);
+    const T* settings = launch.in<T>(In::settings).data;
+    const int64_t half_rows =
+        launch.input_count() > In::half_weights ? launch.input(In::half_weights).type.rows() : 0;
+    const auto half_weights = half_rows > 0 ? launch.state<S>(In::half_weights) : Rows<S>{};
     const OptimizerStep step = op;
     launch.map_channels<S>(type.rows(), type.channels(), [=] YOKE_KERNEL(int64_t row, auto lanes) {
       using V = typename decltype(lanes)::V;
@@ -104,9 +110,9 @@ struct OptimizerStepKernel {
         lanes.store(velocity[row], v);
       }
       if (group < OptimizerStep::groups) lanes.store(gradient[row], V(0));
-      if (row < narrow_rows) lanes.store(narrow[row], w);
-      // Written as a correction, which leaves a constant entry exactly as it is.
-      lanes.store(average[row], w + V(settings[OptimizerStep::ema_decay]) * (lanes.load(average[row]) - w));
+      if (row < half_rows) lanes.store(half_weights[row], w);
+      // In this form, the EMA of a weight that never changes stays exactly equal to it.
+      lanes.store(ema[row], w + V(settings[OptimizerStep::ema_decay]) * (lanes.load(ema[row]) - w));
     });
   }
 };
@@ -117,15 +123,15 @@ struct CastWeightsKernel {
 
   void run(const Launch& launch) const {
     const TensorType& type = launch.input(0).type;
-    const auto narrow = launch.state<S>(0);
+    const auto half_weights = launch.state<S>(0);
     const auto weights = launch.in<Real<S>>(1);
     launch.map_channels<S>(type.rows(), type.channels(), [=] YOKE_KERNEL(int64_t row, auto lanes) {
-      lanes.store(narrow[row], lanes.load(weights[row]));
+      lanes.store(half_weights[row], lanes.load(weights[row]));
     });
   }
 };
 
-const RegisterKernels<OptimizerStepKernel, CastWeightsKernel> registered;
+const RegisterKernels<OptimizerStepKernel, CastWeightsKernel> optimizer_kernels;
 
 }  // namespace
 }  // namespace yoke

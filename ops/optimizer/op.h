@@ -16,16 +16,26 @@ constexpr const char* name_of(Optimizer method) {
 /// SGD's is:
 ///
 ///     g = clip(gradient / loss_scale) + decay * w;  v = momentum * v + g;  w -= rate * (g + momentum * v)
-///     average = keep * average + (1 - keep) * w;  gradient = 0;  narrow = w
+///     ema = ema_decay * ema + (1 - ema_decay) * w;  gradient = 0;  half_weights = w
 ///
-/// (weights, average, gradient, velocity, settings, squares, scaler[, narrow]), where `squares` sums to
-/// the gradient's squared norm and `narrow` is a 16-bit copy of the first rows. Except for SGD, `velocity`
-/// has twice the rows, and the second half is the mean squared gradient. Rows of the weights beyond those of
-/// the gradient are only averaged. If the gradient is not finite, it is dropped.
+/// If the gradient is not finite, the step is skipped. Rows of the weights beyond those of the gradient, such
+/// as batch norm's running moments, only go into the EMA.
 struct OptimizerStep {
   static constexpr auto name = "optimizer_step";
-  static constexpr bool is_effect = true;
+  static constexpr OpTraits traits{.is_effect = true};
   static constexpr int groups = 3;
+  struct In {
+    enum {
+      weights,
+      ema,
+      gradient,
+      velocity,      ///< except for SGD, followed by as many rows of the mean squared gradient
+      settings,      ///< by `Setting`
+      squares,       ///< values whose sum is the gradient's squared norm
+      scaler,        ///< by `Scaler`
+      half_weights,  ///< optional: a 16-bit copy of the first rows of the weights
+    };
+  };
   /// Positions in `settings`. They come from a device buffer, so one plan serves the whole schedule.
   enum Setting { first_rate = 0, momentum = groups, ema_decay, setting_count };
   /// Positions in `scaler`.
@@ -43,15 +53,15 @@ struct OptimizerStep {
   Types infer(const Types& inputs) const;
 };
 
-/// How many buffers of the gradient's size it keeps.
+/// How many buffers of the gradient's size the optimiser keeps.
 constexpr int moments_of(Optimizer method) {
   return method == Optimizer::sgd ? 1 : 2;
 }
 
-/// (narrow, weights): rounds the first rows of the weights into their 16-bit copy.
+/// (half_weights, weights): rounds the first rows of the weights into their 16-bit copy.
 struct CastWeights {
   static constexpr auto name = "cast_weights";
-  static constexpr bool is_effect = true;
+  static constexpr OpTraits traits{.is_effect = true};
 
   Types infer(const Types& inputs) const;
 };

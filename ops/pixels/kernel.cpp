@@ -13,8 +13,8 @@ struct ScalePixelsKernel {
     const auto rgb = launch.in<uint8_t>(0);
     S* grey = launch.out<S>().data;
     launch.for_each(launch.output().type.rows(), [=] YOKE_KERNEL(int64_t i) {
-      grey[i] =
-          static_cast<S>(static_cast<Real<S>>(299 * rgb[i][0] + 587 * rgb[i][1] + 114 * rgb[i][2]) / 255000);
+      const int thousandths = 299 * rgb[i][0] + 587 * rgb[i][1] + 114 * rgb[i][2];
+      grey[i] = static_cast<S>(static_cast<Real<S>>(thousandths) / 255000);
     });
   }
   void run(const Launch& launch) const {
@@ -72,7 +72,7 @@ struct SpaceToDepthKernel {
   }
 };
 
-const RegisterKernels<ScalePixelsKernel, PadChannelsKernel, SpaceToDepthKernel> registered;
+const RegisterKernels<ScalePixelsKernel, PadChannelsKernel, SpaceToDepthKernel> pixels_kernels;
 
 }  // namespace
 }  // namespace yoke

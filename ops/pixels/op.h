@@ -5,12 +5,12 @@
 
 namespace yoke {
 
-/// (NHWC bytes) -> the same in [0, 1]. Images travel to the device as bytes and are widened there.
+/// (NHWC bytes) -> the bytes divided by 255. Images travel to the device as bytes and are widened there.
 struct ScalePixels {
   static constexpr auto name = "scale_pixels";
   static constexpr bool is_cheap = true;
   DType dtype = DType::f32;
-  /// Makes RGB one channel, with the weights of ITU-R BT.601.
+  /// Converts RGB to one grey channel, with the weights of ITU-R BT.601.
   bool to_grey = false;
 
   Types infer(const Types& inputs) const;
@@ -26,7 +26,8 @@ struct PadChannels {
   void gradient(Backward& b) const;
 };
 
-/// (x) -> each 2x2 square as one pixel: top left, bottom left, top right, bottom right. Or the reverse.
+/// (x) -> each 2x2 square as one pixel: top left, bottom left, top right, bottom right. With
+/// `unfold`, the reverse.
 struct SpaceToDepth {
   static constexpr auto name = "space_to_depth";
   static constexpr bool is_cheap = true;

@@ -65,7 +65,7 @@ struct DecodePointsKernel {
   }
 };
 
-const RegisterKernels<DflDecodeKernel, DecodePointsKernel> registered;
+const RegisterKernels<DflDecodeKernel, DecodePointsKernel> point_decode_kernels;
 
 }  // namespace
 }  // namespace yoke

@@ -9,7 +9,7 @@ namespace yoke {
 /// is part of DflDetectionLoss's.
 struct DflDecode {
   static constexpr auto name = "dfl_decode";
-  static constexpr bool stops_gradient = true;
+  static constexpr OpTraits traits{.stops_gradient = true};
   AnchorGrid grid;
 
   Types infer(const Types& inputs) const;

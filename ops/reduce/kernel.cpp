@@ -2,26 +2,12 @@
 
 #include <cmath>
 
+#include "ops/axis_split.h"
 #include "ops/reduce/op.h"
 #include "ops/teams.h"
 
 namespace yoke {
 namespace {
-
-/// A packed tensor as [outer, count, inner], where `count` is the axis.
-struct Split {
-  int64_t outer, count, inner;
-
-  Split(const Shape& shape, int axis)
-      : outer(elements_of({shape.begin(), shape.begin() + axis})),
-        count(shape[axis]),
-        inner(elements_of({shape.begin() + axis + 1, shape.end()})) {}
-  /// One row for each position along the axis.
-  template <class T>
-  YOKE_HD Rows<T> line(T* data, int64_t index) const {
-    return {data + index * count * inner, inner};
-  }
-};
 
 template <class S, class Lanes, class V = typename Lanes::V>
 YOKE_KERNEL V max_of_line(const Team& team, Rows<const S> line, int64_t count, Lanes lanes) {
@@ -45,7 +31,7 @@ struct ReduceKernel {
   Reduce op;
 
   void run(const Launch& launch) const {
-    const Split split(launch.input(0).type.shape, op.axis);
+    const AxisSplit split(launch.input(0).type.shape, op.axis);
     const S* x = launch.in<S>(0).data;
     const Rows<S> y{launch.out<S>().data, split.inner};
     const bool is_max = op.kind == Reduce::Kind::max;
@@ -67,7 +53,7 @@ struct ReduceMaxGradKernel {
   ReduceMaxGrad op;
 
   void run(const Launch& launch) const {
-    const Split split(launch.input(1).type.shape, op.axis);
+    const AxisSplit split(launch.input(1).type.shape, op.axis);
     const Rows<const S> dy{launch.in<S>(0).data, split.inner};
     const S* x = launch.in<S>(1).data;
     const Rows<const S> y{launch.in<S>(2).data, split.inner};
@@ -96,7 +82,7 @@ struct SoftmaxKernel {
   Softmax op;
 
   void run(const Launch& launch) const {
-    const Split split(launch.input(0).type.shape, op.axis);
+    const AxisSplit split(launch.input(0).type.shape, op.axis);
     const S* x = launch.in<S>(0).data;
     S* y = launch.out<S>().data;
     const auto scale = static_cast<Real<S>>(op.scale);
@@ -105,8 +91,9 @@ struct SoftmaxKernel {
       const auto line = split.line(x, index);
       const V top = max_of_line(team, line, split.count, lanes);
       const auto weight = [&](int64_t i) { return exp((lanes.load(line[i]) - top) * V(scale)); };
-      const V share = V(1) / sum_of_line<V>(team, split.count, weight);
-      team.for_each(split.count, [&](int64_t i) { lanes.store(split.line(y, index)[i], weight(i) * share); });
+      const V reciprocal = V(1) / sum_of_line<V>(team, split.count, weight);
+      team.for_each(split.count,
+                    [&](int64_t i) { lanes.store(split.line(y, index)[i], weight(i) * reciprocal); });
     };
     launch.map_lines<S>(split.outer, split.inner, split.count, normalize);
   }
@@ -117,7 +104,7 @@ struct SoftmaxGradKernel {
   SoftmaxGrad op;
 
   void run(const Launch& launch) const {
-    const Split split(launch.input(0).type.shape, op.softmax.axis);
+    const AxisSplit split(launch.input(0).type.shape, op.softmax.axis);
     const S* dy = launch.in<S>(0).data;
     const S* y = launch.in<S>(1).data;
     S* dx = launch.out<S>().data;
@@ -125,19 +112,19 @@ struct SoftmaxGradKernel {
     const auto differentiate = [=] YOKE_KERNEL(int64_t index, auto lanes, const Team& team) {
       using V = typename decltype(lanes)::V;
       const auto slopes = split.line(dy, index);
-      const auto shares = split.line(y, index);
-      const V mean = sum_of_line<V>(team, split.count,
-                                    [&](int64_t i) { return lanes.load(slopes[i]) * lanes.load(shares[i]); });
+      const auto probabilities = split.line(y, index);
+      const V mean = sum_of_line<V>(
+          team, split.count, [&](int64_t i) { return lanes.load(slopes[i]) * lanes.load(probabilities[i]); });
       team.for_each(split.count, [&](int64_t i) {
         lanes.store(split.line(dx, index)[i],
-                    (lanes.load(slopes[i]) - mean) * lanes.load(shares[i]) * V(scale));
+                    (lanes.load(slopes[i]) - mean) * lanes.load(probabilities[i]) * V(scale));
       });
     };
     launch.map_lines<S>(split.outer, split.inner, split.count, differentiate);
   }
 };
 
-const RegisterKernels<ReduceKernel, ReduceMaxGradKernel, SoftmaxKernel, SoftmaxGradKernel> registered;
+const RegisterKernels<ReduceKernel, ReduceMaxGradKernel, SoftmaxKernel, SoftmaxGradKernel> reduce_kernels;
 
 }  // namespace
 }  // namespace yoke

@@ -1,5 +1,9 @@
+// Reductions and softmax. A reduced axis keeps a size of 1, so the result broadcasts against the input.
+//
+//     const Value centred = x - mean(x, {1, 2});
+//
+// These ops are quickest on an axis before the last, where they work on many channels at once.
 #pragma once
-// Ops along one axis. They are quickest on an axis before the last, where they work on many channels at once.
 
 #include "engine/graph.h"
 
@@ -46,7 +50,18 @@ struct SoftmaxGrad {
 
 Value sum(Value x, const std::vector<int>& axes);
 Value mean(Value x, const std::vector<int>& axes);
+/// The gradient of `max` and `min` goes to the first of equal values, as that of torch.max(x, dim) does.
 Value max(Value x, const std::vector<int>& axes);
+Value min(Value x, const std::vector<int>& axes);
+/// Over all elements. The result has the shape {1}.
+Value sum(Value x);
+Value mean(Value x);
+
+/// The position of the first maximum or minimum, as a whole number in float32, or in float64 if x is.
+Value argmax(Value x, int axis);
+Value argmin(Value x, int axis);
+
+Value log_softmax(Value x, int axis);
 inline Value softmax(Value x, int axis, double scale = 1) {
   return emit(Softmax{axis, scale}, {x});
 }

@@ -9,7 +9,7 @@
 namespace yoke {
 
 /// Numbers the tiles of one image by level, row, column and anchor.
-struct Tiling {
+struct CandidateTiling {
   static constexpr int side = 8;
 
   YOKE_HD static int columns(const AnchorGrid::Level& map) { return (map.width + side - 1) / side; }
@@ -38,12 +38,12 @@ struct Tiling {
 };
 
 template <class T>
-struct Tile {
+struct CandidateTile {
   /// Bit 8y + x is set if that cell has a candidate.
   uint64_t occupied;
-  /// The number of the top left cell, and how much that of the cell below it is higher.
+  /// The index of the top left cell, and the difference in index between a cell and the one below it.
   int first_cell, row_step;
-  /// Of the smallest box around all predictions, in pixels.
+  /// The edges of the smallest box around all predictions, in pixels.
   T left, top, right, bottom;
   T least_area, most_area, least_class_cost;
 
@@ -51,7 +51,7 @@ struct Tile {
     const bool is_first = occupied == 0;
     const auto lower = [&](T& bound, T value) { bound = is_first ? value : std::min(bound, value); };
     const auto raise = [&](T& bound, T value) { bound = is_first ? value : std::max(bound, value); };
-    occupied |= uint64_t{1} << (y * Tiling::side + x);
+    occupied |= uint64_t{1} << (y * CandidateTiling::side + x);
     lower(left, box.left());
     lower(top, box.top());
     raise(right, box.right());
@@ -74,7 +74,7 @@ struct Tile {
   YOKE_HD void for_each_cell(int anchors, const Visit& visit) const {
     for (uint64_t rest = occupied; rest != 0; rest &= rest - 1) {
       const int bit = lowest_bit(rest);
-      visit(first_cell + bit / Tiling::side * row_step + bit % Tiling::side * anchors);
+      visit(first_cell + bit / CandidateTiling::side * row_step + bit % CandidateTiling::side * anchors);
     }
   }
 };

@@ -57,8 +57,8 @@ template <class T>
 class StrassenConvKernel {
  public:
   StrassenConv op;
-  bool accepts_slices = true, workspace_is_slabs = true;
-  int packed_operand = 1;
+  static constexpr KernelTraits traits{.packed_operand = 1, .workspace_is_slabs = true};
+  bool accepts_slices = true;
 
   StrassenConvKernel(const Node& node, const Context& context)
       : op(node.op.as<StrassenConv>()),
@@ -179,7 +179,7 @@ class StrassenConvKernel {
   FilterGroups groups_;
 };
 
-const RegisterKernels<PackStrassenKernel, StrassenConvKernel> registered;
+const RegisterKernels<PackStrassenKernel, StrassenConvKernel> strassen_cpu_kernels;
 
 }  // namespace
 }  // namespace yoke

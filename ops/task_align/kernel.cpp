@@ -1,4 +1,4 @@
-// A large target holds thousands of points, so each target has a team.
+// A large target holds thousands of points, so a team of GPU threads works on each target.
 #include "engine/kernel.h"
 
 #include "ops/detection/iou.h"
@@ -11,11 +11,11 @@
 namespace yoke {
 namespace {
 
-using Cell = AnchorGrid::Cell;
-
 /// The part of the image whose points can be assigned to a target.
 template <class T>
 struct CandidateRegion {
+  using Cell = AnchorGrid::Cell;
+
   /// In pixels.
   Box<T> area;
 
@@ -28,7 +28,7 @@ struct CandidateRegion {
                     std::min(y - area.top(), area.bottom() - y)) > T(1e-9);
   }
 
-  /// Deals the points out to the team, to each member the same ones every time.
+  /// Divides the points among the team. A member gets the same ones in every call.
   template <class Visit>
   YOKE_KERNEL void for_each(const Team& team, const AnchorGrid& grid, int image, const Visit& visit) const {
     for (int level = 0; level < grid.level_count; ++level) {
@@ -51,15 +51,16 @@ struct CandidateRegion {
 template <class S>
 struct TaskAlignedAssigner {
   using T = Real<S>;
+  using Cell = AnchorGrid::Cell;
 
   Labels<T> labels;
   Rows<const T> distances;
   Heads<const S> classes;
   IouEpsilons epsilons;
-  /// A side under the first counts as the second.
+  /// A side that is shorter than `min_side` counts as `widened_side`.
   T min_side, widened_side;
-  /// For each point.
-  int *claim_counts, *owners;
+  /// For each point: how many targets have it in their top k, which one it is assigned to, and its weight.
+  int *topk_counts, *assigned_gt;
   T* weights;
 
   YOKE_HD const AnchorGrid& grid() const { return labels.grid; }
@@ -76,57 +77,57 @@ struct TaskAlignedAssigner {
     const Box<T> predicted{box.x * stride, box.y * stride, box.width * stride, box.height * stride};
     return std::max(CompleteIou::of(labels.in_pixels(target), predicted, epsilons), T(0));
   }
-  YOKE_HD T metric(int target, const Cell& cell, T iou) const {
+  YOKE_HD T alignment(int target, const Cell& cell, T iou) const {
     const T cube = iou * iou * iou;
     return std::sqrt(sigmoid(static_cast<T>(classes[cell][labels.class_of(target)]))) * cube * cube;
   }
 
-  YOKE_KERNEL void claim(int target, const Team& team) const {
+  YOKE_KERNEL void select_topk(int target, const Team& team) const {
     LowestK<T, TaskAlign::top_k> best(TaskAlign::top_k);
     region(target).for_each(team, grid(), labels.image_of(target), [&](const Cell& cell) {
-      const T value = metric(target, cell, overlap(target, cell));
+      const T value = alignment(target, cell, overlap(target, cell));
       if (value > 0) best.offer(-value, grid().index(cell));
     });
     best.merge(team);
     team.for_each(best.size(), [&](int i) {
-      if (atomic_add(claim_counts[best[i].id], 1) == 0) owners[best[i].id] = target;
+      if (atomic_add(topk_counts[best[i].id], 1) == 0) assigned_gt[best[i].id] = target;
     });
   }
 
-  /// The owner of a point that was claimed twice. Even a target that did not claim it can win it.
-  YOKE_HD int settle(const Cell& cell) const {
-    int owner = -1;
+  /// The target for a point that is in the top k of several. Any target that holds the point can win it.
+  YOKE_HD int resolve_conflict(const Cell& cell) const {
+    int winner = -1;
     T most = 0;
     for (int target = labels.starts[cell.image]; target < labels.starts[cell.image + 1]; ++target) {
       if (!region(target).holds(grid(), cell)) continue;
       if (const T iou = overlap(target, cell); iou > most) {
         most = iou;
-        owner = target;
+        winner = target;
       }
     }
-    return owner;
+    return winner;
   }
 
-  /// Returns the sum of the weights of the target's points.
-  YOKE_KERNEL T weigh(int target, const Team& team) const {
-    const auto for_each_owned = [&](const auto& visit) {
+  /// Writes the weights of the target's points, and returns their sum.
+  YOKE_KERNEL T write_weights(int target, const Team& team) const {
+    const auto for_each_assigned = [&](const auto& visit) {
       region(target).for_each(team, grid(), labels.image_of(target), [&](const Cell& cell) {
-        if (owners[grid().index(cell)] == target) visit(cell, weights[grid().index(cell)]);
+        if (assigned_gt[grid().index(cell)] == target) visit(cell, weights[grid().index(cell)]);
       });
     };
     T best_iou = 0;
-    T best_metric = 0;
-    for_each_owned([&](const Cell& cell, T& weight) {
+    T best_alignment = 0;
+    for_each_assigned([&](const Cell& cell, T& weight) {
       const T iou = overlap(target, cell);
-      weight = metric(target, cell, iou);
+      weight = alignment(target, cell, iou);
       best_iou = std::max(best_iou, iou);
-      best_metric = std::max(best_metric, weight);
+      best_alignment = std::max(best_alignment, weight);
     });
     best_iou = team_max(team, best_iou);
-    best_metric = team_max(team, best_metric);
+    best_alignment = team_max(team, best_alignment);
     T total = 0;
-    for_each_owned([&](const Cell& /*cell*/, T& weight) {
-      weight *= best_iou / (best_metric + T(1e-9));
+    for_each_assigned([&](const Cell& /*cell*/, T& weight) {
+      weight *= best_iou / (best_alignment + T(1e-9));
       total += weight;
     });
     return team_sum(team, total);
@@ -139,40 +140,41 @@ struct TaskAlignKernel {
   TaskAlign op;
 
   size_t workspace_bytes(const Node& node) const {
-    return node.input_types[1].rows() * sizeof(Totals<1>) + op.grid.cells() * sizeof(int);
+    return node.input_types[LabelInputs::targets].rows() * sizeof(Totals<1>) + op.grid.cells() * sizeof(int);
   }
   T stride(int level) const {
     return static_cast<T>(op.grid.levels[std::min(level, op.grid.level_count - 1)].stride);
   }
   void run(const Launch& launch) const {
-    const int64_t capacity = launch.input(1).type.rows();
+    const int64_t capacity = launch.input(LabelInputs::targets).type.rows();
     auto* sums = launch.workspace<Totals<1>>();
     const TaskAlignedAssigner<S> assigner{.labels = Labels<T>(launch, op.grid),
-                                          .distances = launch.in<T>(0),
+                                          .distances = launch.in<T>(LabelInputs::distances),
                                           .classes = input_heads<S>(launch, op.grid),
                                           .epsilons = op.epsilons,
                                           .min_side = stride(op.min_side_level),
                                           .widened_side = stride(1),
-                                          .claim_counts = launch.workspace<int>(capacity * sizeof(Totals<1>)),
-                                          .owners = launch.out<int>(0).data,
-                                          .weights = launch.out<T>(1).data};
-    T* weight_sum = launch.out<T>(2).data;
+                                          .topk_counts = launch.workspace<int>(capacity * sizeof(Totals<1>)),
+                                          .assigned_gt = launch.out<int>(TaskAlign::Out::assigned_gt).data,
+                                          .weights = launch.out<T>(TaskAlign::Out::weights).data};
+    T* weight_sum = launch.out<T>(TaskAlign::Out::weight_sum).data;
     launch.for_each(op.grid.cells(), [=] YOKE_KERNEL(int64_t cell) {
-      assigner.claim_counts[cell] = 0;
-      assigner.owners[cell] = -1;
+      assigner.topk_counts[cell] = 0;
+      assigner.assigned_gt[cell] = -1;
       assigner.weights[cell] = 0;
     });
     launch.for_each_team(capacity, [=] YOKE_KERNEL(int64_t target, const Team& team) {
-      if (target < assigner.labels.count()) assigner.claim(static_cast<int>(target), team);
+      if (target < assigner.labels.count()) assigner.select_topk(static_cast<int>(target), team);
     });
     launch.for_each(op.grid.cells(), [=] YOKE_KERNEL(int64_t cell) {
-      if (assigner.claim_counts[cell] > 1) {
-        assigner.owners[cell] = assigner.settle(assigner.grid().locate(static_cast<int>(cell)));
+      if (assigner.topk_counts[cell] > 1) {
+        assigner.assigned_gt[cell] =
+            assigner.resolve_conflict(assigner.grid().locate(static_cast<int>(cell)));
       }
     });
     launch.for_each_team(capacity, [=] YOKE_KERNEL(int64_t target, const Team& team) {
       if (target >= assigner.labels.count()) return;
-      const T sum = assigner.weigh(static_cast<int>(target), team);
+      const T sum = assigner.write_weights(static_cast<int>(target), team);
       if (team.is_leader()) sums[target][0] = sum;
     });
     launch.for_each_team(1, [=] YOKE_KERNEL(int64_t /*index*/, const Team& team) {
@@ -182,7 +184,7 @@ struct TaskAlignKernel {
   }
 };
 
-const RegisterKernels<TaskAlignKernel> registered;
+const RegisterKernels<TaskAlignKernel> task_align_kernels;
 
 }  // namespace
 }  // namespace yoke

@@ -5,20 +5,24 @@
 
 namespace yoke {
 
-/// (distances, targets, starts, class heads...) -> (owners, weights, their sum): task-aligned assignment
-/// (arXiv:2108.07755).
+/// (distances, targets, starts, class heads...) -> (assigned_gt, weights, weight_sum): task-aligned
+/// assignment, or TAL (arXiv:2108.07755).
 ///
-/// Each target claims the ten points inside it with the highest sqrt(score) * IoU^6. A point that is claimed
-/// twice goes to the target that it overlaps most. A target's best point weighs as much as its best IoU, and
-/// its others in proportion. Ties go to the lowest index, and a point without an owner has -1.
+/// Each target picks the top k points inside it by sqrt(score) * IoU^6. A point that several pick is assigned
+/// to the target that it overlaps most. The weight of a target's best point is the target's best IoU, and its
+/// other points' weights are in proportion. Ties go to the lowest index. A background point's `assigned_gt`
+/// is -1.
 struct TaskAlign {
   static constexpr auto name = "task_align";
-  static constexpr bool stops_gradient = true;
+  static constexpr OpTraits traits{.stops_gradient = true};
   static constexpr int top_k = 10;
+  struct Out {
+    enum { assigned_gt, weights, weight_sum };
+  };
   AnchorGrid grid;
   IouEpsilons epsilons{};
-  /// When points are chosen, a side that is shorter than the stride of this level counts as the second
-  /// stride.
+  /// A tiny target may hold no point. So when points are picked, a side that is shorter than the stride of
+  /// this level is widened to the stride of level 1.
   int min_side_level = 0;
 
   Types infer(const Types& inputs) const;

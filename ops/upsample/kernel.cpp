@@ -6,7 +6,7 @@ namespace yoke {
 namespace {
 
 /// The rows of the large map that one pixel of the small map covers.
-struct Block {
+struct UpsampledSquare {
   PixelGrid small;
   int factor;
 
@@ -27,12 +27,12 @@ struct UpsampleKernel {
 
   void run(const Launch& launch) const {
     const TensorType& type = launch.input(0).type;
-    const Block block{pixels_of(type), op.factor};
+    const UpsampledSquare square{pixels_of(type), op.factor};
     const auto x = launch.in<S>(0);
     const auto y = launch.out<S>();
     launch.map_channels<S>(type.rows(), type.channels(), [=] YOKE_KERNEL(int64_t row, auto lanes) {
       const auto value = lanes.load(x[row]);
-      block.for_each(row, [&](int64_t large_row) { lanes.store(y[large_row], value); });
+      square.for_each(row, [&](int64_t large_row) { lanes.store(y[large_row], value); });
     });
   }
 };
@@ -44,20 +44,20 @@ struct UpsampleGradKernel {
 
   void run(const Launch& launch) const {
     const TensorType& type = launch.output().type;
-    const Block block{pixels_of(type), op.factor};
+    const UpsampledSquare square{pixels_of(type), op.factor};
     const auto dy = launch.in<S>(0);
     const auto addend = launch.in<S>(1);
     const auto dx = launch.out<S>();
     launch.map_channels<S>(type.rows(), type.channels(), [=] YOKE_KERNEL(int64_t row, auto lanes) {
       using V = typename decltype(lanes)::V;
       V sum = addend.data != nullptr ? lanes.load(addend[row]) : V(0);
-      block.for_each(row, [&](int64_t large_row) { sum = sum + lanes.load(dy[large_row]); });
+      square.for_each(row, [&](int64_t large_row) { sum = sum + lanes.load(dy[large_row]); });
       lanes.store(dx[row], sum);
     });
   }
 };
 
-const RegisterKernels<UpsampleKernel, UpsampleGradKernel> registered;
+const RegisterKernels<UpsampleKernel, UpsampleGradKernel> upsample_kernels;
 
 }  // namespace
 }  // namespace yoke

@@ -145,6 +145,12 @@ class OnnxRuntime(CommandTest):
         self.assert_same_predictions(weights, "--img 40 64 --dynamic-batch", [(1, 40, 64), (4, 40, 64)])
         self.assert_same_predictions(weights, "--img 40 64 --batch-size 3", [(3, 40, 64)])
 
+    def test_the_ops_for_composing_at_any_shape(self):
+        plugin = f"--plugin {os.environ['FAULTY_PLUGIN']}"
+        weights = self.random_weights(SMALL_MODEL.replace("SP, [5]", "Composed, []"), plugin)
+        self.assert_same_predictions(weights)
+        self.assert_same_predictions(weights, "--opset 20", [(2, 32, 56)])
+
 
 if __name__ == "__main__":
     unittest.main()

@@ -2,6 +2,7 @@
 #include "engine/backends.h"
 #include "ops/activation/op.h"
 #include "ops/arithmetic/op.h"
+#include "ops/concat/op.h"
 #include "tests/support/check_op.h"
 
 namespace yoke {
@@ -12,6 +13,11 @@ const TensorType row{DType::f64, {1, 4}};
 struct Unfinished {
   static constexpr auto name = "unfinished";
   Types infer(const Types& inputs) const { return inputs; }
+};
+
+struct Forgetful {
+  static constexpr auto name = "forgetful";
+  Types infer(const Types& /*inputs*/) const { return {}; }
 };
 
 TEST_CASE("a value read several times gets the sum of its gradients") {
@@ -37,6 +43,14 @@ TEST_CASE("nodes that nothing needs are dropped, and effects are kept") {
   CHECK(graph.nodes()[0].op.is<Add>());
 }
 
+TEST_CASE("a GPU that is only estimated reads channel slices in place, as the real one does") {
+  Graph graph;
+  const Value x = graph.input("x", row);
+  graph.output("y", concat({x * 2, x * 3}));
+  const Plan plan = make_plan(std::move(graph), *estimate_gpu(gpu_cards()[0]));
+  CHECK(plan.storage.buffers.size() == 2);
+}
+
 TEST_CASE("mistakes in a graph are refused by name") {
   Graph graph;
   Graph other;
@@ -44,6 +58,7 @@ TEST_CASE("mistakes in a graph are refused by name") {
   check_refused([&] { x + other.input("y", row); }, {"add", "another graph"});
   check_refused([&] { graph.input("x", row); }, {"already", "x"});
   check_refused([&] { graph.add(Blend{}, {x, x}); }, {"blend", "only state"});
+  check_refused([&] { graph.add(Forgetful{}, {graph.state("total", row)}); }, {"forgetful", "is_effect"});
 
   const Value y = emit(Unfinished{}, {x});
   check_refused([&] { grad(y, {x}); }, {"unfinished", "no gradient rule"});
