@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 
+#include <mutex>
 #include <utility>
 #include <vector>
 
@@ -13,6 +14,8 @@ namespace {
 
 constexpr size_t max_plugin_bytes = size_t{1} << 30;
 
+/// Sessions may open their GPUs at once, and none may go on before the kernels are loaded.
+std::mutex pending_cuda_mutex;
 std::vector<fs::path> pending_cuda_libraries;
 
 void load_library(const fs::path& path) {
@@ -34,10 +37,12 @@ void load_library(const fs::path& path) {
 
 void load_plugin(const fs::path& path) {
   load_library(path);
+  const std::lock_guard lock(pending_cuda_mutex);
   pending_cuda_libraries.push_back(fs::absolute(path).replace_filename(path.stem().string() + "_cuda.so"));
 }
 
 void load_plugins_cuda_kernels() {
+  const std::lock_guard lock(pending_cuda_mutex);
   for (const fs::path& path : std::exchange(pending_cuda_libraries, {})) {
     if (exists(path)) load_library(path);
   }

@@ -45,6 +45,7 @@ unit_tests = executable(
     'tasks/review_test.cpp',
     'tasks/task_test.cpp',
     'train/checkpoint_test.cpp',
+    'train/ranks_test.cpp',
     'train/feeding_test.cpp',
     'train/runner_test.cpp',
   ),

@@ -1,6 +1,7 @@
 train_sources = files(
   'data_identity.cpp',
   'distributed/distributed_group.cpp',
+  'distributed/endpoint.cpp',
   'distributed/job_key.cpp',
   'distributed/joining.cpp',
   'distributed/link.cpp',

@@ -24,7 +24,8 @@ using File = std::unique_ptr<std::FILE, CloseFile>;
 }  // namespace
 
 void write_file(const fs::path& path, const std::function<void(const Append&)>& produce) {
-  const fs::path draft = fmt::format("{}.{}.partial", path.string(), getpid());
+  // The thread's id keeps two sessions of one process from writing into the same draft.
+  const fs::path draft = fmt::format("{}.{}.partial", path.string(), gettid());
   const auto check = [&](bool succeeded) {
     ensure(succeeded, "cannot write {}: {}", path.string(), std::strerror(errno));
   };
