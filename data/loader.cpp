@@ -14,8 +14,6 @@ namespace yoke {
 
 Loader::Loader(const ThreadPool& workers, size_t batch_bytes, int prefetch)
     : workers_(workers), batches_(prefetch + 1) {
-  // The work is already parallel by sample.
-  cv::setNumThreads(0);
   for (Batch& batch : batches_) batch.pixels.resize(batch_bytes);
 }
 

@@ -10,11 +10,12 @@ namespace yoke {
 ExitStatus ExitStatus::of(const std::exception& error) {
   if (dynamic_cast<const InputError*>(&error) != nullptr) return {bad_input, error.what()};
   if (dynamic_cast<const std::bad_alloc*>(&error) != nullptr) return {failure, "out of memory"};
-  return {failure, error.what()};
+  return {.message = error.what(), .was_stopped = dynamic_cast<const Stopped*>(&error) != nullptr};
 }
 
 void ExitStatus::raise() const {
   if (status == bad_input) throw InputError(message);
+  if (was_stopped) throw Stopped(message);
   throw std::runtime_error(message);
 }
 

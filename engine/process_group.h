@@ -7,12 +7,18 @@
 // These calls exchange small values between the hosts. Tensors go through Collectives.
 #pragma once
 
-#include <exception>
 #include <map>
+#include <stdexcept>
 #include <string>
 #include <vector>
 
 namespace yoke {
+
+/// Work has ended early because the session's stop token asked it to.
+class Stopped : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
 
 /// Why a job ended early.
 struct ExitStatus {
@@ -23,9 +29,11 @@ struct ExitStatus {
   std::string message;
   /// A rank that died or stopped answering, and so cannot report anything itself; otherwise -1.
   int lost_rank = -1;
+  /// Whether the job ended because a session's stop token asked it to.
+  bool was_stopped = false;
 
   static ExitStatus of(const std::exception& error);
-  /// Throws InputError or std::runtime_error, which `of` turns back into this status.
+  /// Throws InputError, Stopped or std::runtime_error, which `of` turns back into this status.
   [[noreturn]] void raise() const;
 };
 

@@ -1,7 +1,5 @@
 #include "infer/detection.h"
 
-#include <opencv2/core/utility.hpp>
-
 #include <algorithm>
 #include <future>
 #include <map>
@@ -106,8 +104,6 @@ void run_frames(FrameReader& reader, Predictor& predictor, Finisher& finisher, i
 
 DetectSummary detect(const DetectOptions& options, Session& session,
                      const std::function<void(const FrameResult&)>& use, FrameWriter* writer) {
-  // The work is already parallel by frame.
-  cv::setNumThreads(0);
   const std::vector<Source> sources = find_sources(options.sources);
   Predictor predictor(options.predictor, session.device());
   const std::vector<std::string> names = class_names(options, predictor);

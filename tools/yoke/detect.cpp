@@ -1,7 +1,5 @@
+#include "api/detection.h"
 #include "data/read/text_lines.h"
-#include "engine/io/console.h"
-#include "infer/detection.h"
-#include "report/result_files.h"
 #include "tools/yoke/commands.h"
 #include "tools/yoke/inference_flags.h"
 #include "tools/yoke/terminal.h"
@@ -34,21 +32,14 @@ Json frame_entry(const FrameResult& result) {
 }
 
 Json run(DetectFlags& flags, const CLI::App& command) {
-  const Stopwatch stopwatch;
   Session session(flags.device.opener(), terminal_hooks());
-  Device* device = &session.device();
-  settle_precision(command, *device, flags.options.predictor);
-  const bool keeps_results = command.count("--json") > 0;
+  apply_half_flag(command, session.device(), flags.options.predictor);
+  const bool prints_json = command.count("--json") > 0;
   Json images = Json::array();
-  const auto use = [&](const FrameResult& result) {
-    if (keeps_results) images.push_back(frame_entry(result));
-  };
-  const DetectSummary summary = detect(flags.options, session, use, ResultFiles::if_any(flags.files).get());
-  say("{} image{} in {:.2f} s on {}{}{}.{}", summary.frames, summary.frames == 1 ? "" : "s",
-      stopwatch.seconds(), device->name(),
-      summary.skipped.empty() ? "" : fmt::format("; {} could not be read", summary.skipped.size()),
-      summary.cut_off.empty() ? "" : fmt::format("; {} of the videos ended early", summary.cut_off.size()),
-      summary.folder.empty() ? "" : " Results: " + summary.folder.string());
+  const DetectSummary summary =
+      run_detection(flags.options, flags.files, session, [&](const FrameResult& frame) {
+        if (prints_json) images.push_back(frame_entry(frame));
+      });
   Json result{{"images", std::move(images)}, {"skipped", Json::array()}, {"cut_off", Json::array()}};
   for (const std::string& path : summary.skipped) result["skipped"].push_back(as_utf8(path));
   for (const auto& [path, frames] : summary.cut_off)

@@ -1,6 +1,4 @@
-#include "graph/weights/export.h"
-
-#include "engine/io/console.h"
+#include "api/exporting.h"
 #include "tools/yoke/commands.h"
 #include "tools/yoke/inference_flags.h"
 
@@ -11,6 +9,7 @@ struct ExportFlags {
   ExportOptions options;
   OnnxNms nms;
   std::string format = "onnx";
+  /// --max-wh: how far YOLOv7 moves the classes apart before NMS.
   std::optional<int> class_distance;
 };
 
@@ -29,10 +28,7 @@ Json run(ExportFlags& flags, const CLI::App& command) {
   for (const char* name : {"--conf-thres", "--iou-thres", "--max-det", "--agnostic-nms", "--max-wh"}) {
     require(options.onnx.nms || !given(name), "{} is a setting of NMS; add --nms", name);
   }
-  export_weights(options);
-  const size_t bytes = file_size(options.output);
-  say("Wrote {} ({}).{}", options.output.string(), format_bytes(bytes),
-      flags.nms.for_tensorrt ? " Its NMS is TensorRT's plugin; for other runtimes, use --nms." : "");
+  const size_t bytes = run_export(options);
   return {{"output", options.output.string()}, {"bytes", bytes}};
 }
 

@@ -1,5 +1,6 @@
 #include "tools/yoke/inference_flags.h"
 
+#include "api/detection.h"
 #include "tools/yoke/usage.h"
 
 namespace yoke {
@@ -13,7 +14,7 @@ void add_threshold_flags(CLI::App& command, float& confidence, float& iou, int& 
       ->check(CLI::Range(0.0, 1.0));
   command.add_option("--max-det,--topk-all", max_detections, "The most detections in an image")
       ->capture_default_str()
-      ->check(CLI::Range(1, 30000));
+      ->check(CLI::Range(1, highest_max_detections));
 }
 
 void add_shape_flag(CLI::App& command, std::optional<ImageSize>& size, const std::string& meaning) {
@@ -51,7 +52,7 @@ void add_predictor_flags(CLI::App& command, PredictorOptions& options, DeviceFla
   refuse_flag(command, "--dnn", "yoke runs .safetensors and .pt weights itself, and does not run ONNX files");
 }
 
-void settle_precision(const CLI::App& command, const Device& device, PredictorOptions& options) {
+void apply_half_flag(const CLI::App& command, const Device& device, PredictorOptions& options) {
   if (command.count("--half") > 0 && !device.is_host() && !options.precision) options.precision = DType::f16;
 }
 

@@ -9,7 +9,7 @@ namespace yoke {
 /// The weights, NMS, the device and its memory.
 void add_predictor_flags(CLI::App& command, PredictorOptions& options, DeviceFlags& device);
 /// After parsing: applies --half, which a CPU ignores as upstream's does.
-void settle_precision(const CLI::App& command, const Device& device, PredictorOptions& options);
+void apply_half_flag(const CLI::App& command, const Device& device, PredictorOptions& options);
 
 /// --cfg and --dialect.
 void add_model_flags(CLI::App& command, ModelChoice& model);

@@ -2,6 +2,7 @@
 #include <CLI/Formatter.hpp>
 #include <fcntl.h>
 #include <malloc.h>
+#include <opencv2/core/utility.hpp>
 
 #include <cstdio>
 #include <cstring>
@@ -13,8 +14,8 @@
 
 namespace {
 
-/// The first file opened would otherwise take a closed stream's number, and receive its text. Writing to such
-/// a stream still fails, since it is opened only for reading.
+/// The first file opened would otherwise take a closed stream's number, and receive its text. Writing to
+/// such a stream still fails, since it is opened only for reading.
 void reserve_closed_streams() {
   for (int stream = 0; stream <= 2; ++stream) {
     if (fcntl(stream, F_GETFD) < 0) open("/dev/null", O_RDONLY);
@@ -70,6 +71,9 @@ int main(int argc, char** argv) {
   mallopt(M_TRIM_THRESHOLD, 16 << 20);
   reserve_closed_streams();
   yoke::ignore_write_signals();
+  // yoke's own threads already work on an image each. This setting is the whole process's, so the library
+  // leaves it.
+  cv::setNumThreads(0);
   try {
     // A rank repeats its launcher's work on the command line, whose messages have been printed already.
     yoke::SessionContext context(yoke::LaunchedRank::of_this_process() ? yoke::Logger()

@@ -1,0 +1,23 @@
+#include "api/detection.h"
+
+#include "engine/io/console.h"
+
+namespace yoke {
+
+DetectSummary run_detection(const DetectOptions& options, const ResultFiles::Options& files, Session& session,
+                            const std::function<void(const FrameResult&)>& use) {
+  const SessionScope scope(session.context());
+  const Stopwatch stopwatch;
+  DetectSummary summary = detect(options, session, use, ResultFiles::if_any(files).get());
+  std::string line =
+      fmt::format("{} image{} in {:.2f} s on {}", summary.frames, summary.frames == 1 ? "" : "s",
+                  stopwatch.seconds(), session.device().name());
+  if (!summary.skipped.empty()) line += fmt::format("; {} could not be read", summary.skipped.size());
+  if (!summary.cut_off.empty()) line += fmt::format("; {} of the videos ended early", summary.cut_off.size());
+  line += ".";
+  if (!summary.folder.empty()) line += " Results: " + summary.folder.string();
+  say_line(line);
+  return summary;
+}
+
+}  // namespace yoke

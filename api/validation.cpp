@@ -1,0 +1,106 @@
+#include "api/validation.h"
+
+#include <algorithm>
+
+#include "engine/io/console.h"
+#include "report/scoring_report.h"
+
+namespace yoke {
+namespace {
+
+constexpr int smallest_study_size = 256, largest_study_size = 1536, study_size_step = 128;
+
+void say_score_row(const std::string& name, const Score& score) {
+  say("{:>8} {:>9.3f} {:>7.3f} {:>7.3f} {:>9.3f}  {}", score.boxes, score.precision, score.recall, score.ap50,
+      score.ap, name);
+}
+
+void say_score_table(const ScoringSummary& summary) {
+  const Metrics& metrics = summary.metrics;
+  if (metrics.overall.boxes == 0)
+    return say("The {} images have no labels, so there are no scores.", metrics.images);
+  say("{:>8} {:>9} {:>7} {:>7} {:>9}  {}", "boxes", "precision", "recall", "mAP50", "mAP50-95", "class");
+  say_score_row(fmt::format("all, in {} images", metrics.images), metrics.overall);
+  for (size_t id = 0; id < summary.names.size(); ++id) {
+    if (metrics.classes[id].boxes > 0) say_score_row(summary.names[id], metrics.classes[id]);
+  }
+}
+
+/// Those that the table has no column for, such as a plugin's.
+void say_other_scores(const Metrics& metrics) {
+  const auto columns = named_scores(metrics.overall);
+  for (const MetricValue& metric : metrics.values) {
+    if (std::ranges::none_of(columns, [&](const auto& column) { return metric.name == column.first; }))
+      say("{} {:.3f}", metric.label, metric.value);
+  }
+}
+
+void say_coco_metrics(const CocoMetrics& values) {
+  say("COCO's metrics:");
+  for (size_t i = 0; i < coco_metric_names.size(); ++i) {
+    const double value = values.at(i);
+    say("{:>12} {}", coco_metric_names.at(i), value < 0 ? "no objects" : fmt::format("{:.3f}", value));
+  }
+}
+
+std::vector<std::optional<int>> study_sizes(int largest) {
+  require(largest >= smallest_study_size,
+          "--task study goes from {} pixels to --img-size, which is below that", smallest_study_size);
+  std::vector<std::optional<int>> sizes;
+  for (int size = smallest_study_size; size <= largest; size += study_size_step) sizes.emplace_back(size);
+  return sizes;
+}
+
+}  // namespace
+
+ScoringSummary run_validation(const ScoringOptions& options, Session& session) {
+  const SessionScope scope(session.context());
+  ScoringSummary summary = score_weights(options, session.device(), scoring_report(options));
+  say_score_table(summary);
+  say_other_scores(summary.metrics);
+  if (summary.coco) say_coco_metrics(*summary.coco);
+  say("{:.1f} ms an image, {:.1f} of them in the network.", milliseconds_per_image(summary),
+      1000 * summary.network_seconds / static_cast<double>(summary.metrics.images));
+  if (!summary.folder.empty()) say("Results: {}", summary.folder.string());
+  return summary;
+}
+
+std::vector<ComparedWeights> compare_weights(const ScoringOptions& options, Comparison comparison,
+                                             Session& session) {
+  const SessionScope scope(session.context());
+  ScoringOptions one = options;
+  one.location.project.clear();
+  std::vector<std::optional<int>> sizes{options.image_size};
+  if (comparison == Comparison::speed) {
+    one.predictor.nms.confidence = detect_defaults.confidence;
+    one.predictor.nms.iou = detect_defaults.iou;
+  } else {
+    sizes = study_sizes(options.image_size.value_or(largest_study_size));
+  }
+  std::vector<ComparedWeights> runs;
+  for (const fs::path& weights : options.predictor.weights) {
+    for (const std::optional<int>& size : sizes) {
+      one.predictor.weights = {weights};
+      one.image_size = size;
+      runs.push_back({weights, score_weights(one, session.device())});
+    }
+  }
+  say("{:>6} {:>7} {:>9} {:>9}  {}", "pixels", "mAP50", "mAP50-95", "ms/image", "weights");
+  for (const auto& [weights, summary] : runs) {
+    const Score& score = summary.metrics.overall;
+    say("{:>6} {:>7.3f} {:>9.3f} {:>9.1f}  {}", summary.image_size, score.ap50, score.ap,
+        milliseconds_per_image(summary), weights.string());
+  }
+  return runs;
+}
+
+double milliseconds_per_image(const ScoringSummary& summary) {
+  return 1000 * summary.seconds / static_cast<double>(summary.metrics.images);
+}
+
+std::array<std::pair<const char*, double>, 4> named_scores(const Score& score) {
+  return {
+      {{"precision", score.precision}, {"recall", score.recall}, {"map50", score.ap50}, {"map", score.ap}}};
+}
+
+}  // namespace yoke
