@@ -34,8 +34,9 @@ glib = dependency('glib-2.0', include_type: 'system')
 pango = dependency('pangoft2', include_type: 'system')
 cpp.has_header('protozero/pbf_writer.hpp', required: true)
 # Debian ships OpenCV's pkg-config file only with all of OpenCV, so the three modules are named here.
+opencv_headers = '/usr/include/opencv4'
 opencv = declare_dependency(
-  include_directories: include_directories('/usr/include/opencv4', is_system: true),
+  include_directories: include_directories(opencv_headers, is_system: true),
   dependencies: [
     cpp.find_library('opencv_core'),
     cpp.find_library('opencv_imgproc'),
@@ -153,10 +154,10 @@ pkgconfig.generate(
 )
 pkgconfig.generate(
   name: 'yoke-plugin',
-  description: 'Ops, kernels and modules for yoke --plugin',
+  description: 'Ops, kernels, modules, heads and tasks for yoke --plugin',
   libraries: library_flags + ['-lyoke'],
   requires: ['yoke', 'libhwy', 'yaml-cpp'],
-  extra_cflags: ['-DYOKE_PLUGIN_FOR=' + meson.project_version()],
+  extra_cflags: ['-DYOKE_PLUGIN_FOR=' + meson.project_version(), '-isystem' + opencv_headers],
   unescaped_variables: {'cuda_flags': ' '.join(plugin_nvcc_flags)},
 )
 
