@@ -6,38 +6,50 @@ namespace yoke {
 
 /// The augmentation keys of a hyperparameter file, and the model family's constants.
 struct Augmentation {
-  /// Probabilities.
+  /// The probability that a sample gets each of these.
   double mosaic = 0, mixup = 0, fliplr = 0, flipud = 0;
-  /// The largest change either way.
+  /// The limits of the random warp. Each value is drawn uniformly between minus and plus its limit.
   double degrees = 0, translate = 0, scale = 0, shear = 0, perspective = 0;
+  /// Hue, saturation and value are each multiplied by a factor within this distance of 1.
   double hsv_h = 0, hsv_s = 0, hsv_v = 0;
-  /// The share of a mosaic's polygons that are mirrored, and the probability of pasting others' into a
-  /// sample.
-  double copy_paste = 0, paste_in = 0;
+  /// The fraction of a mosaic's polygons that are copied to their mirrored places.
+  double copy_paste = 0;
+  /// The probability that a sample gets objects from other images pasted into it, as in YOLOv7.
+  double paste_in = 0;
 
+  /// Added to the upper limit of the warp's zoom.
   double extra_zoom = 0;
+  /// A warped box is dropped if its longer side is this many times its shorter.
   double max_box_aspect = 100;
+  /// Both parameters of the beta distribution that mixup's weight is drawn from.
   int mixup_shape = 32;
-  /// The share of mosaics with nine images instead of four.
+  /// The fraction of mosaics with nine images instead of four.
   double mosaic_of_9 = 0;
 
   /// Whether a sample's labels have polygons as well as boxes. Cutting those to the frame takes time.
   bool keeps_polygons = true;
 
+  /// The most objects that `paste_in` adds to one sample.
   static constexpr int most_pasted = 20;
 
   /// The most images that one sample is made of, apart from pasted objects.
-  int sources() const { return (mosaic == 0 ? 1 : mosaic_of_9 == 0 ? 4 : 9) * (mixup == 0 ? 1 : 2); }
-  /// For the last epochs, which end on whole images.
+  int sources() const {
+    const int per_mosaic = mosaic_of_9 > 0 ? 9 : 4;
+    const int per_picture = mosaic > 0 ? per_mosaic : 1;
+    return mixup > 0 ? 2 * per_picture : per_picture;
+  }
+  /// For the last epochs of --close-mosaic, which train on whole images.
   Augmentation without_mosaic() const {
     Augmentation closed = *this;
     closed.mosaic = closed.mixup = closed.paste_in = 0;
     return closed;
   }
-  /// A bound on the boxes in `samples` different slots, if no such slots' own examples have over `own_boxes`.
+  /// The most boxes that so many samples can have together, if no equal number of images has more than
+  /// `own_boxes`. The loss's memory is planned for this.
   int64_t most_boxes(int64_t own_boxes, int samples) const {
-    return own_boxes * sources() * (mosaic > 0 && copy_paste > 0 ? 2 : 1) +
-           (paste_in > 0 ? int64_t{most_pasted} * samples : 0);
+    const int copies = mosaic > 0 && copy_paste > 0 ? 2 : 1;
+    const int64_t pasted = paste_in > 0 ? int64_t{most_pasted} * samples : 0;
+    return own_boxes * sources() * copies + pasted;
   }
 };
 

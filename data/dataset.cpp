@@ -25,7 +25,7 @@ constexpr size_t large_split = 100;
 enum class Labelled { upright, as_shown, as_stored, either_way };
 
 /// An image on its way into a split.
-struct Candidate {
+struct ScannedImage {
   std::string image;
   /// Its labels are either in these files or in an entry of a COCO file.
   std::vector<std::string> label_files{};
@@ -42,7 +42,7 @@ LabelFile read_label_file(const std::string& path, const LabelScheme& scheme, Im
   return extension_of(path) == ".xml" ? read_voc_labels(path, scheme, image) : read_yolo_labels(path, scheme);
 }
 
-/// Tells label files from notes and lists.
+/// Whether a file holds labels, as opposed to notes or a list.
 bool has_boxes(const std::string& path) {
   try {
     const LabelFile file = read_label_file(path, {.is_merged = true}, {1 << 16, 1 << 16});
@@ -62,8 +62,9 @@ Labelled frame_of_labels(ImageSize stated, const ImageFacts& image) {
                                                                         : Labelled::as_stored;
 }
 
-/// Labels are scaled to a resized image. If its pixels have been turned, nothing tells which way.
-void check_stated_size(ImageSize stated, Candidate& candidate, ImageSize actual) {
+/// Warns if the image was resized after it was labelled. Refuses it if it was rotated, since nothing tells
+/// which way.
+void check_stated_size(ImageSize stated, ScannedImage& candidate, ImageSize actual) {
   const std::string sizes = fmt::format("its labels are for {}x{} pixels, and it is shown as {}x{}",
                                         stated.width, stated.height, actual.width, actual.height);
   if (candidate.labelled == Labelled::as_stored) std::swap(stated.width, stated.height);
@@ -82,18 +83,26 @@ void turn_labels(Example& example) {
   }
 }
 
-void read_candidate(Candidate& candidate, const ImageFacts& facts, const LabelScheme& scheme,
-                    Example& example) {
+void read_example(ScannedImage& candidate, const ImageFacts& facts, const LabelScheme& scheme,
+                  Example& example) {
   const ImageSize size{facts.width, facts.height};
   const std::vector<std::string>& files = candidate.label_files;
-  LabelFile file = candidate.coco != nullptr ? candidate.coco->take_labels(candidate.coco_image, scheme, size)
-                   : files.empty()           ? LabelFile()
-                                             : read_label_file(files[0], scheme, size);
-  example = {
-      candidate.image, size.width, size.height,       {}, {}, facts.fingerprint, std::move(file.is_difficult),
-      facts,           {},         {file.stated_size}};
+  LabelFile file;
+  if (candidate.coco != nullptr) {
+    file = candidate.coco->take_labels(candidate.coco_image, scheme, size);
+  } else if (!files.empty()) {
+    file = read_label_file(files[0], scheme, size);
+  }
+  example = {.image = candidate.image,
+             .width = size.width,
+             .height = size.height,
+             .labels = {},
+             .fingerprint = facts.fingerprint,
+             .is_difficult = std::move(file.is_difficult),
+             .facts = facts,
+             .label_frame = {file.stated_size}};
   candidate.warnings = std::move(file.warnings);
-  // Training on it as a background would teach the model to miss its objects.
+  // Training on such an image as a background would teach the model to miss its objects.
   require(!file.labels.empty() || candidate.warnings.empty(), "none of its labels is usable");
   candidate.labelled = frame_of_labels(file.stated_size, facts);
   if (!file.labels.empty() && file.stated_size.width > 0)
@@ -102,7 +111,7 @@ void read_candidate(Candidate& candidate, const ImageFacts& facts, const LabelSc
     candidate.warnings.push_back(candidate.image +
                                  ": it may be damaged: its data goes on after its last pixel");
   for (size_t i = 1; i < files.size(); ++i) {
-    // XML beside text is what the text was converted from.
+    // An XML file beside a text file is usually what the text was converted from, and so no rival.
     const bool is_rival = extension_of(files[i]) == extension_of(files[0]) || file.labels.empty();
     if (is_rival && has_boxes(files[i]) && read_text(files[i]) != read_text(files[0])) {
       candidate.warnings.push_back(
@@ -111,7 +120,9 @@ void read_candidate(Candidate& candidate, const ImageFacts& facts, const LabelSc
   }
   example.labels.assign(file.labels.begin(), file.labels.end());
   example.polygons = std::move(file.polygons);
-  for (size_t i = 0; scheme.is_merged && i < example.labels.size(); ++i) example.labels[i].class_id = 0;
+  if (scheme.is_merged) {
+    for (Label& label : example.labels) label.class_id = 0;
+  }
   candidate.is_usable = true;
 }
 
@@ -125,19 +136,23 @@ class Scan {
     cocos_.reserve(sources.size());
     for (const DatasetFile::Source& source : sources) {
       if (source.is_repeated) warn_of_repeat(source.images);
-      source.json.empty() ? add_images(source.images) : add_coco(source);
+      if (source.json.empty()) {
+        add_images(source.images);
+      } else {
+        add_coco(source);
+      }
     }
     require(!candidates_.empty(), "{} holds no images", dataset_.where(split_));
     check_relocations(dataset_, split_, relocations_, threads_);
     LabelFinder finder(image_folders_, dataset_.root(), threads_);
-    for (Candidate& candidate : candidates_) {
-      if (candidate.coco == nullptr) candidate.label_files = finder.claim(candidate.image);
+    for (ScannedImage& candidate : candidates_) {
+      if (candidate.coco == nullptr) candidate.label_files = finder.take_files_of(candidate.image);
     }
-    read_candidates();
+    read_examples();
     report_strays(finder.strays(threads_));
     for (const std::string& list : finder.class_lists()) compare_names(list);
     if (count_boxes(examples_) == 0 && split_ != "test") refuse_empty();
-    check_skipped_share();
+    require_few_skipped();
     use_pixel_range(find_pixel_range(examples_), examples_);
     return std::move(examples_);
   }
@@ -183,14 +198,14 @@ class Scan {
           fmt::format("{}: {} annotations are not trained on: they mark crowds", coco.name, crowds));
   }
 
-  void read_candidates() {
+  void read_examples() {
     ScanCache cache(fmt::format("{} {}", fs::absolute(dataset_.path()).lexically_normal().string(), split_),
                     candidates_.size());
     examples_.resize(candidates_.size());
     threads_.run(std::ssize(candidates_), [&](int64_t index, int /*thread*/) {
-      Candidate& candidate = candidates_[index];
+      ScannedImage& candidate = candidates_[index];
       try {
-        read_candidate(candidate, cache.inspect(index, candidate.image), dataset_.scheme(), examples_[index]);
+        read_example(candidate, cache.inspect(index, candidate.image), dataset_.scheme(), examples_[index]);
       } catch (const UnknownClass& error) {
         candidate.refusal = error.what();
       } catch (const InputError& error) {
@@ -214,10 +229,11 @@ class Scan {
     std::erase_if(examples_, [](const Example& example) { return example.image.empty(); });
   }
 
-  /// A size tells nothing about a photo that is square or upside down, so those follow the split's others.
+  /// Turns the labels that were made before their image's EXIF rotation. The stated size does not reveal that
+  /// for a photo that is square or upside down, so those are turned if all the telling photos are.
   void turn_stored_labels() {
     const auto count = [&](Labelled way) {
-      return std::ranges::count(candidates_, way, &Candidate::labelled);
+      return std::ranges::count(candidates_, way, &ScannedImage::labelled);
     };
     if (count(Labelled::as_stored) == 0) return;
     const bool is_tools_habit = count(Labelled::as_shown) == 0;
@@ -232,15 +248,16 @@ class Scan {
         split_);
   }
 
-  /// What is left of a split that has lost this much is not what its owner means to train or score on.
-  void check_skipped_share() const {
+  /// Refuses a split with many unusable images: the rest is not what its owner means to train or score on.
+  void require_few_skipped() const {
     const size_t all = candidates_.size();
     const size_t skipped = all - examples_.size();
-    if (all >= large_split ? 10 * skipped < all : 2 * skipped <= all) return;
+    const bool are_few = all >= large_split ? 10 * skipped < all : 2 * skipped <= all;
+    if (are_few) return;
     say_warnings(warnings_);
     refuse("{}: {} of its {} images are unusable, such as {}; mend them, or take them out of the split",
            dataset_.where(split_), skipped, all,
-           std::ranges::find(candidates_, false, &Candidate::is_usable)->image);
+           std::ranges::find(candidates_, false, &ScannedImage::is_usable)->image);
   }
 
   void report_strays(std::vector<std::string> strays) {
@@ -252,7 +269,8 @@ class Scan {
     }
   }
 
-  /// The labelling tool numbered the classes in the order of its own list.
+  /// Warns if a labelling tool's classes.txt, by which it numbered the classes, has another order than
+  /// data.yaml.
   void compare_names(const std::string& list) {
     std::vector<std::string> names;
     try {
@@ -271,12 +289,12 @@ class Scan {
   }
 
   [[noreturn]] void refuse_empty() const {
-    const Candidate& first = candidates_.front();
+    const ScannedImage& first = candidates_.front();
     std::string cause = first.coco != nullptr
                             ? first.coco->name + " has no annotations"
                             : "labels were looked for in " + LabelFinder::usual_folder(first.image) +
                                   ", in Annotations and beside the images";
-    const bool found_labels = std::ranges::any_of(candidates_, [](const Candidate& candidate) {
+    const bool found_labels = std::ranges::any_of(candidates_, [](const ScannedImage& candidate) {
       return candidate.coco != nullptr || !candidate.label_files.empty();
     });
     if (!warnings_.empty())
@@ -288,7 +306,7 @@ class Scan {
   const std::string& split_;
   const ThreadPool& threads_;
   std::vector<CocoFile> cocos_;
-  std::vector<Candidate> candidates_;
+  std::vector<ScannedImage> candidates_;
   std::unordered_map<std::string, int> listed_;
   std::vector<Relocation> relocations_;
   std::vector<std::string> image_folders_, warnings_;

@@ -13,6 +13,7 @@
 
 namespace yoke {
 
+/// One image of a dataset, and its labels.
 struct Example {
   fs::path image;
   int width = 0, height = 0;
@@ -24,9 +25,10 @@ struct Example {
   /// Empty, or for each label whether Pascal VOC calls it difficult. It is then trained on but not scored.
   std::vector<bool> is_difficult{};
   ImageFacts facts{};
-  /// How it is read if it has 16 bits. All examples of a split have the same.
+  /// How a 16-bit image is scaled to eight bits. All examples of a split have the same range.
   std::optional<PixelRange> pixel_range{};
-  /// What its label file measures in. `labels` and `polygons` are always those of the image as it is shown.
+  /// The picture that its label file was measured on. `labels` and `polygons` are always those of the image
+  /// as it is shown.
   LabelFrame label_frame{};
   /// Its place among the split's `coco_files` and among that file's images, or -1.
   int coco_file = -1, coco_image = -1;

@@ -75,7 +75,7 @@ DatasetFile::DatasetFile(const fs::path& path, bool single_class)
   if (single_class && names_.size() > 1) names_ = {"item"};
 }
 
-/// Where exports keep the names, for a data.yaml without them.
+/// For a data.yaml without names: looks in the files where labelling tools export them.
 std::vector<std::string> DatasetFile::find_names() const {
   std::vector<std::string> names;
   const bool is_split_there = file_.has("train_json") || file_.has("train");
@@ -141,19 +141,20 @@ std::vector<fs::path> DatasetFile::locate(const std::string& key) const {
 
 std::vector<DatasetFile::Source> DatasetFile::sources(const std::string& split) const {
   const std::string json_key = split + "_json";
-  const std::vector<fs::path> parts = locate(split);
+  const std::vector<fs::path> entries = locate(split);
   const std::vector<fs::path> jsons = file_.has(json_key) ? locate(json_key) : std::vector<fs::path>();
-  require(jsons.empty() || (jsons.size() == parts.size() && std::ranges::all_of(parts, is_folder)),
+  require(jsons.empty() || (jsons.size() == entries.size() && std::ranges::all_of(entries, is_folder)),
           "{} must name one folder of images for each file in {}", where(split), json_key);
   std::vector<Source> sources;
   std::map<std::pair<fs::path, fs::path>, size_t> seen;
-  for (size_t i = 0; i < parts.size(); ++i) {
-    require(parts[i].extension() != ".json", "{} must name the images; give their COCO annotations as '{}'",
+  for (size_t i = 0; i < entries.size(); ++i) {
+    require(entries[i].extension() != ".json", "{} must name the images; give their COCO annotations as '{}'",
             where(split), json_key);
-    const fs::path roboflow = parts[i] / "_annotations.coco.json";
-    const fs::path json = !jsons.empty() ? jsons[i] : is_present(roboflow) ? roboflow : fs::path();
-    const auto [earlier, is_new] = seen.try_emplace({parts[i], json}, sources.size());
-    if (is_new) sources.push_back({parts[i], json});
+    const fs::path roboflow = entries[i] / "_annotations.coco.json";
+    fs::path json = jsons.empty() ? fs::path() : jsons[i];
+    if (json.empty() && is_present(roboflow)) json = roboflow;
+    const auto [earlier, is_new] = seen.try_emplace({entries[i], json}, sources.size());
+    if (is_new) sources.push_back({entries[i], json});
     sources[earlier->second].is_repeated = !is_new;
   }
   return sources;

@@ -11,7 +11,7 @@ namespace yoke {
 /// A data.yaml. Its paths are relative to the file, or to its `path:`, and never to the working folder.
 class DatasetFile {
  public:
-  /// A part of a split.
+  /// One of the entries that a split lists.
   struct Source {
     /// A folder or a list file.
     fs::path images;
@@ -28,9 +28,9 @@ class DatasetFile {
   const fs::path& root() const { return root_; }
   const std::vector<std::string>& names() const { return names_; }
   const LabelScheme& scheme() const { return scheme_; }
-  /// Of "train", "val" or "test".
+  /// `split` is "train", "val" or "test".
   std::vector<Source> sources(const std::string& split) const;
-  /// Such as "data.yaml:2: val".
+  /// The place of a split for messages, such as "data.yaml:2: val".
   std::string where(const std::string& split) const;
 
  private:

@@ -14,7 +14,7 @@ namespace {
 
 enum CacheState : uint8_t { absent, being_written, ready };
 
-/// Enough for a row and eight bytes, however narrow the image.
+/// The rows after an image that let a row and eight bytes past its end be read, however narrow it is.
 int spare_rows(int width) {
   return width < 3 ? 4 : 2;
 }
@@ -61,8 +61,9 @@ Letterbox ImageStore::letterbox(int index, cv::Size input) const {
   return {{examples_[index].width, examples_[index].height}, stored_size(index), input};
 }
 
-// Validation keeps to the pixels that other trainers score on. A large image that is averaged down in two
-// steps gives nearly the same ones.
+// Validation must score the same pixels as other trainers, so it decodes images at their full size. Only a
+// very large image shrinks while it is decoded, since averaging it down in two steps gives nearly the same
+// pixels.
 cv::Size ImageStore::least_size(const Example& example, cv::Size whole) const {
   if (!validates_) return whole;
   return int64_t{example.width} * example.height > large_image_pixels ? whole * 2 : cv::Size();
@@ -100,7 +101,9 @@ void ImageStore::decode(int index, cv::Size whole, cv::Rect part, cv::Mat& pixel
                             least_size(example, whole), needed);
   } catch (const InputError& error) {
     const bool is_new = std::atomic_ref(is_lost_[index]).exchange(1) == 0;
-    require_few_lost(std::atomic_ref(lost_) += is_new ? 1 : 0, index);
+    const std::atomic_ref lost_count(lost_);
+    if (is_new) ++lost_count;
+    require_few_lost(lost_count, index);
     if (is_new) say("Warning: an image that was there at the start is left out: {}", error.what());
     throw ImageLost(index, error.what());
   }
@@ -121,7 +124,8 @@ ImagePatch ImageStore::patch(int index, bool halved, const cv::Rect2d& needed) c
     if (found == absent && state.compare_exchange_strong(found, being_written)) {
       // If this throws, the entry is never ready, and each later use fails as this one did.
       decode(index, whole, {{}, whole}, pixels);
-      state = found = ready;
+      found = ready;
+      state = ready;
     }
     // Rather than wait for another thread or process, this one decodes its own copy.
     if (found == ready) return {pixels, {}, whole};

@@ -18,10 +18,11 @@ class SharedMemory;
 /// The size of an image whose longer side is scaled to `side`.
 cv::Size fitted_size(const Example& example, int side);
 
-/// A part of an image in RGB. A row and eight bytes past its end can be read too.
+/// A rectangle of an image, in RGB. A row and eight bytes past its end may be read too, as `sample_row` does.
 struct ImagePatch {
-  /// They may be shared; do not write to them.
+  /// They may lie in the cache, so do not write to them.
   cv::Mat pixels;
+  /// Where the rectangle starts in the image, and the size of the whole image.
   cv::Point origin;
   cv::Size whole;
 };
@@ -33,7 +34,7 @@ struct ImageLost : std::runtime_error {
   ImageLost(int index, const std::string& message) : std::runtime_error(message), example(index) {}
 };
 
-/// Too many have been lost to go on without them.
+/// Too many images have been lost to go on without them.
 struct DatasetLost : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
@@ -50,14 +51,15 @@ class ImageStore {
   cv::Size stored_size(int index, bool halved = false) const;
   /// Where the image lies in an input of this size, if the store is for validation.
   Letterbox letterbox(int index, cv::Size input) const;
-  /// At least `needed`, which is in fractions of the image. If the file can no longer be read, it warns once
-  /// and throws ImageLost from then on, or DatasetLost.
+  /// Returns at least the rectangle `needed`, which is in fractions of the image. If the file can no longer
+  /// be read, it warns once and throws ImageLost from then on, or DatasetLost.
   ImagePatch patch(int index, bool halved = false, const cv::Rect2d& needed = {0, 0, 1, 1}) const;
   bool is_lost(int index) const { return std::atomic_ref(is_lost_[index]) != 0; }
-  /// Throws DatasetLost if that many are too many. `example` is one of them.
+  /// Throws DatasetLost if `count` lost images are too many. `example` is one of them, for the message.
   void require_few_lost(size_t count, int example) const;
 
-  /// The most that `workers` threads hold at once while they decode, beside the patches that they return.
+  /// The most bytes that `workers` threads hold at once while they decode, beside the patches that they
+  /// return.
   size_t decoding_bytes(int workers) const;
   size_t cache_bytes() const { return offsets_.back(); }
   /// Keeps each image from its first use on, in memory of `cache_bytes()` that other processes with the same

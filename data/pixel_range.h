@@ -6,11 +6,11 @@
 
 namespace yoke {
 
-/// The values that the split's 16-bit images take. Nothing if it has none, or they fill most of their bits.
+/// The range of values in the split's 16-bit images. There is none if they span half of the 16 bits or more.
 std::optional<PixelRange> find_pixel_range(const Split& examples);
 /// A scan gives each split its own range. This replaces it with that of the training data or the weights.
 void use_pixel_range(const std::optional<PixelRange>& range, Split& examples);
-/// Says nothing without one.
+/// Tells the user the range, if there is one.
 void say_pixel_range(const std::optional<PixelRange>& range);
 
 }  // namespace yoke

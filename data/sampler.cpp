@@ -124,9 +124,9 @@ std::vector<BatchRequest> validation_batches(const Split& examples, int batch_si
   }
   std::vector<BatchRequest> requests;
   for (const auto& [sides, group] : by_shape) {
-    // Even batches need one plan for each shape, and hardly any blanks.
-    const auto images =
-        static_cast<int>(ceil_div(std::ssize(group), ceil_div(std::ssize(group), batch_size)));
+    // Batches of equal size need only one plan for each shape, and hardly any blank images.
+    const int64_t batches = ceil_div(std::ssize(group), batch_size);
+    const auto images = static_cast<int>(ceil_div(std::ssize(group), batches));
     for (int first = 0; first < std::ssize(group); first += images) {
       requests.push_back({run_of(group, first, images), {images, sides.first, sides.second}});
     }

@@ -35,26 +35,28 @@ class Sampler {
   int batches_per_epoch() const { return static_cast<int>(batches_.size()); }
   /// With `quad`, a request names only the first slot of each image.
   std::vector<BatchRequest> epoch(int index) const;
-  /// With `quad`, all the slots of the image that each slot is the first of.
+  /// With `quad`: for the first slot of each image, all the slots of that image.
   std::vector<std::vector<int>> quads(int index) const;
   /// Every shape that any epoch can ask for.
   std::set<BatchShape> shapes() const;
 
  private:
-  /// With all their slots.
+  /// An epoch's batches with all their slots, even with `quad`.
   std::vector<BatchRequest> whole_batches(int index) const;
   BatchShape shape_at(const BatchRequest& batch, int size) const;
 
   Sampling sampling_;
   int count_;
-  /// At `image_size`, before shuffling.
+  /// The batches at `image_size`, before shuffling.
   std::vector<BatchRequest> batches_;
 };
 
-/// The input that validation gives an image of this size: at least half a step of padding each way.
+/// The side of the input that validation puts an image's side in. It has at least half a step of padding in
+/// all.
 int padded_side(int side, int step);
 
-/// Each image gets a shape from its own proportions, so that scores do not depend on the batch size.
+/// The batches of a validation pass. Each image gets a shape from its own proportions, so that scores do not
+/// depend on the batch size.
 std::vector<BatchRequest> validation_batches(const Split& examples, int batch_size, int image_size,
                                              int size_step);
 

@@ -16,14 +16,14 @@
 namespace yoke {
 namespace {
 
-/// Passing the limit would raise a signal.
+/// A file that grows past `ulimit -f` raises SIGXFSZ, and shared memory counts as a file.
 void check_file_size_limit(size_t bytes) {
   rlimit limit{};
   require(getrlimit(RLIMIT_FSIZE, &limit) != 0 || bytes <= limit.rlim_cur, "'ulimit -f' allows only {}",
           format_bytes(limit.rlim_cur));
 }
 
-/// Tells the file from whatever has its path in another container.
+/// In another container, the same path in /proc can be a different file. This tells them apart.
 std::string identity_of(const struct stat& file) {
   return fmt::format("{}:{}:{}", file.st_dev, file.st_ino, file.st_size);
 }
@@ -41,7 +41,7 @@ SharedMemory::SharedMemory(int descriptor, size_t bytes)
 }
 
 SharedMemory::~SharedMemory() {
-  taker_ = {};
+  page_allocator_ = {};
   munmap(data_, bytes_);
   close(descriptor_);
 }
@@ -53,7 +53,7 @@ std::unique_ptr<SharedMemory> SharedMemory::in_ram(size_t bytes) {
   std::unique_ptr<SharedMemory> memory(new SharedMemory(descriptor, bytes));
   if (ftruncate(descriptor, static_cast<off_t>(bytes)) != 0)
     refuse("cannot share memory: {}", std::strerror(errno));
-  memory->taker_ = std::jthread([descriptor, bytes](const std::stop_token& stop) {
+  memory->page_allocator_ = std::jthread([descriptor, bytes](const std::stop_token& stop) {
     constexpr size_t piece = size_t{16} << 20;
     for (size_t at = 0; at < bytes && !stop.stop_requested(); at += piece) {
       posix_fallocate(descriptor, static_cast<off_t>(at), static_cast<off_t>(std::min(piece, bytes - at)));

@@ -25,7 +25,7 @@ class SharedMemory {
   ~SharedMemory();
 
   uint8_t* data() const { return data_; }
-  /// For `open`, while this object lives.
+  /// What another process passes to `open`. It is valid while this object lives.
   std::string address() const;
 
  private:
@@ -34,7 +34,7 @@ class SharedMemory {
   int descriptor_;
   size_t bytes_;
   uint8_t* data_;
-  std::jthread taker_;
+  std::jthread page_allocator_;
 };
 
 }  // namespace yoke

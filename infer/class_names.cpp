@@ -11,7 +11,7 @@
 namespace yoke {
 namespace {
 
-/// What weights and datasets without names are given.
+/// Whether the names are "0", "1", ..., as weights and datasets without names are given.
 bool are_numbers(const std::vector<std::string>& names) {
   for (size_t id = 0; id < names.size(); ++id) {
     if (names[id] != std::to_string(id)) return false;
@@ -32,7 +32,8 @@ std::vector<int> match_names(const std::vector<std::string>& from, const std::ve
     for (size_t id = 0; id < from.size(); ++id) {
       const auto found = free.lower_bound(key(from[id]));
       if (ids[id] >= 0 || found == free.end() || found->first != key(from[id])) continue;
-      is_taken[ids[id] = found->second] = true;
+      ids[id] = found->second;
+      is_taken[found->second] = true;
       free.erase(found);
     }
   }
@@ -50,7 +51,9 @@ ClassMatch::ClassMatch(const std::vector<std::string>& from, const std::vector<s
   const auto unmatched = std::ranges::find(ids, -1) - ids.begin();
   bool has_moved = false;
   for (int id = 0; id < std::ssize(ids); ++id) has_moved |= ids[id] >= 0 && ids[id] != id;
-  if (unmatched == std::ssize(ids) || (has_moved && !are_numbers(from) && !are_numbers(to))) return;
+  const bool all_match = unmatched == std::ssize(ids);
+  const bool both_have_names = !are_numbers(from) && !are_numbers(to);
+  if (all_match || (has_moved && both_have_names)) return;
   renaming = fmt::format("class {} is '{}' in one and '{}' in the other, so classes are matched by number",
                          unmatched, from[unmatched], to[unmatched]);
   std::iota(ids.begin(), ids.end(), 0);

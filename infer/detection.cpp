@@ -33,8 +33,8 @@ std::vector<std::string> class_names(const DetectOptions& options, const Predict
   return names;
 }
 
-/// What becomes of frames after the network.
-struct Finisher {
+/// Takes frames from the network: postprocesses them, saves them, and reports them in order.
+struct FrameConsumer {
   const Predictor& predictor;
   const std::function<void(const FrameResult&)>& use;
   const std::vector<std::string>& names;
@@ -74,8 +74,9 @@ struct Finisher {
   }
 };
 
-/// One group of frames is read and another is finished while a third runs, if `most_frames` allows three.
-void run_frames(FrameReader& reader, Predictor& predictor, Finisher& finisher, int most_frames,
+/// A pipeline of three stages: one group of frames is read and another is postprocessed while the network
+/// runs a third. If `most_frames` is below three, the stages take turns.
+void run_frames(FrameReader& reader, Predictor& predictor, FrameConsumer& consumer, int most_frames,
                 const ThreadPool& workers, const Session& session) {
   const bool overlaps = most_frames >= 3;
   const auto read = [&] {
@@ -93,7 +94,7 @@ void run_frames(FrameReader& reader, Predictor& predictor, Finisher& finisher, i
     }
     if (finishing.valid()) finishing.get();
     finishing =
-        async_in_session(policy, [&, done = std::move(frames)]() mutable { finisher.finish(done, workers); });
+        async_in_session(policy, [&, done = std::move(frames)]() mutable { consumer.finish(done, workers); });
     if (!overlaps) finishing.get();
     frames = reading.get();
   }
@@ -118,17 +119,17 @@ DetectSummary detect(const DetectOptions& options, Session& session,
   if (predictor.limits_host())
     most_frames = frames_that_fit(sources, {1, limit.height, limit.width}, writer, most_frames, predictor);
   if (writer != nullptr) writer->start(sources, predictor.task(), names);
-  Finisher finisher{predictor, use, names, writer, options.video_stride};
+  FrameConsumer consumer{predictor, use, names, writer, options.video_stride};
 
   session.begin_stoppable_work();
-  run_frames(reader, predictor, finisher, most_frames, workers, session);
-  if (writer != nullptr) finisher.summary.folder = writer->finish();
-  require(finisher.summary.frames > 0 || session.stop_requested(), "--source: {} could not be read",
+  run_frames(reader, predictor, consumer, most_frames, workers, session);
+  if (writer != nullptr) consumer.summary.folder = writer->finish();
+  require(consumer.summary.frames > 0 || session.stop_requested(), "--source: {} could not be read",
           sources.size() == 1 ? sources[0].name() : "every one of its files");
-  // A stream has no other end.
+  // An interrupt is the normal end of a stream, and an error only for files.
   ensure(!session.stop_requested() || !sources.back().is_file(), "interrupted after {} frames",
-         finisher.summary.frames);
-  return finisher.summary;
+         consumer.summary.frames);
+  return consumer.summary;
 }
 
 }  // namespace yoke

@@ -16,7 +16,9 @@ SourceBytes image_bytes(const Source& source, bool is_saved) {
   const ImageFacts facts = inspect_image(source.path);
   const size_t pixels = size_t{3} * facts.width * facts.height;
   // Noise takes two fifths of its size as a JPEG. WebP's lossless encoder holds several copies.
-  const size_t encoded = facts.is_jpeg ? pixels / 2 : facts.is_png ? pixels + pixels / 16 : 8 * pixels;
+  size_t encoded = 8 * pixels;
+  if (facts.is_jpeg) encoded = pixels / 2;
+  if (facts.is_png) encoded = pixels + pixels / 16;
   return {std::max(decoding_bytes(facts, {}), pixels + (is_saved ? encoded : 0))};
 }
 
@@ -43,7 +45,7 @@ int frames_that_fit(const std::vector<Source>& sources, const BatchShape& input,
       if (bytes.each_frame > largest.each_frame) culprit = &source;
       largest = {std::max(largest.each_frame, bytes.each_frame), std::max(largest.codecs, bytes.codecs)};
     } catch (const InputError&) {
-      // It is named when its turn comes.
+      // An unreadable source is reported when its turn comes.
       continue;
     }
   }

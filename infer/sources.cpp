@@ -62,8 +62,8 @@ bool is_address(const std::string& pattern) {
   return pattern.find("://") != std::string::npos;
 }
 
-/// Of what follows "://". People do not escape their passwords, so one may hold '/' or '@', and lie before
-/// the host or after it. Where that leaves a doubt which part is the host, this is empty.
+/// The host and port in what follows "://". People do not escape their passwords, so one may hold '/' or '@',
+/// and lie before the host or after it. Where that leaves a doubt which part is the host, this is empty.
 std::string_view host_of(std::string_view address) {
   constexpr std::string_view digits = "0123456789";
   const auto authority_of = [](std::string_view text) { return text.substr(0, text.find_first_of("/?#")); };
@@ -85,6 +85,11 @@ std::string_view host_of(std::string_view address) {
     end = authority.size();
   }
   return authority.substr(0, end);
+}
+
+std::string plain_stem(const Source& source) {
+  if (source.is_file()) return fs::path(source.path).stem();
+  return source.kind == camera ? "camera" + source.path : "stream";
 }
 
 void add_sources(const std::string& pattern, std::vector<Source>& sources);
@@ -150,13 +155,9 @@ std::vector<Source> find_sources(const std::vector<std::string>& patterns) {
   for (const std::string& pattern : patterns) add_sources(pattern, sources);
   std::vector<std::string> stems;
   stems.reserve(sources.size());
-  for (const Source& source : sources) {
-    stems.push_back(source.is_file()        ? fs::path(source.path).stem().string()
-                    : source.kind == camera ? "camera" + source.path
-                                            : "stream");
-  }
+  for (const Source& source : sources) stems.push_back(plain_stem(source));
   stems = made_distinct(std::move(stems));
-  // The files of a video's frames are named STEM_NUMBER.
+  // The files of a video's frames are named STEM_NUMBER, so no other source may have such a stem.
   std::set<std::string> videos;
   for (size_t i = 0; i < sources.size(); ++i) {
     if (sources[i].kind != image) videos.insert(stems[i] + "_");

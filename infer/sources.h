@@ -14,7 +14,8 @@ struct Source {
   std::string stem = {};
 
   bool is_file() const { return kind == Kind::image || kind == Kind::video; }
-  /// For people and logs, so only the scheme and host of an address: any other part may hold a password.
+  /// The name for messages. Of an address it has only the scheme and host, since the rest may hold a
+  /// password.
   std::string name() const;
 };
 

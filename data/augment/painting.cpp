@@ -23,7 +23,7 @@ class WarpedSource {
         4 * area_of(seen) <= area_of(view.visible()) * images.stored_size(layer.example).area();
     patch_ = images.patch(layer.example, shrinks_to_half, bounds_of(view.visible()));
 
-    // Rows count from pixels' centres, and everything else from their corners.
+    // Sampling puts whole coordinates at the centres of pixels. Layers put them at the corners.
     const cv::Matx33d to_image = layer.to_frame.inv() * cv::Matx33d(1, 0, 0.5, 0, 1, 0.5, 0, 0, 1);
     to_source_ = cv::Matx33d(patch_.whole.width, 0, -0.5, 0, patch_.whole.height, -0.5, 0, 0, 1) * to_image;
     const cv::Rect2d& window = layer.window;
@@ -55,7 +55,7 @@ class WarpedSource {
   }
 
  private:
-  /// The pixels whose centres lie in the window.
+  /// The pixels of row `y` whose centres lie in the layer's window.
   cv::Range span_at(int y) const {
     if (y < area_.y || y >= area_.br().y) return {0, 0};
     double first = area_.x;
@@ -103,7 +103,9 @@ void Painting::paint(const ImageStore& images, cv::Mat& image) const {
     }
     return sources;
   };
-  const std::array sources{sources_of(layers), sources_of(mixed), sources_of(pasted)};
+  const std::vector<WarpedSource> main_sources = sources_of(layers);
+  const std::vector<WarpedSource> mixed_sources = sources_of(mixed);
+  const std::vector<WarpedSource> pasted_sources = sources_of(pasted);
 
   const Row grey(image.cols + row_slack, padding_grey * 0x010101);
   Row row = grey;
@@ -111,14 +113,14 @@ void Painting::paint(const ImageStore& images, cv::Mat& image) const {
   Row scratch = grey;
   for (int y = 0; y < image.rows; ++y) {
     row = grey;
-    for (const WarpedSource& source : sources[0]) source.draw(y, row, scratch);
+    for (const WarpedSource& source : main_sources) source.draw(y, row, scratch);
     if (!mixed.empty()) {
       other = grey;
-      for (const WarpedSource& source : sources[1]) source.draw(y, other, scratch);
+      for (const WarpedSource& source : mixed_sources) source.draw(y, other, scratch);
       blend_rows(row.data(), other.data(), image.cols, cvRound(256 * mixed_weight));
     }
     if (gains) shift_colours(row.data(), image.cols, *gains);
-    for (const WarpedSource& source : sources[2]) source.draw(y, row, scratch);
+    for (const WarpedSource& source : pasted_sources) source.draw(y, row, scratch);
     pack_row(row.data(), image.cols, image.ptr(y));
   }
 }

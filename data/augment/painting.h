@@ -9,15 +9,15 @@
 
 namespace yoke {
 
-/// A sample's pixels, as the steps that make them.
+/// The steps that make a sample's pixels, in order.
 struct Painting {
-  /// On grey.
+  /// These are drawn on grey.
   std::vector<ImageLayer> layers;
-  /// A second picture, which is blended with the first.
+  /// The second picture of mixup, and its weight in the blend.
   std::vector<ImageLayer> mixed;
   double mixed_weight = 0;
   std::optional<ColourGains> gains;
-  /// These come after the change of colours.
+  /// The objects of `paste_in`. They keep their own colours.
   std::vector<ImageLayer> pasted;
 
   /// Takes each row through all the steps while it is in cache, and decodes only what shows.

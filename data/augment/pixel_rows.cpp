@@ -27,7 +27,7 @@ HWY_INLINE Floats all(float value) {
   return hn::Set(FloatTag(), value);
 }
 
-/// Adding this leaves the nearest integer, if it is below 2^22, in a float's low bits.
+/// Adding this to a float below 2^22 rounds it to an integer, which is then in the low bits of the sum.
 constexpr float rounder = 0x1.8p23F;
 
 HWY_INLINE hn::Vec<IntTag> rounded_product(Floats a, Floats b) {
@@ -44,18 +44,23 @@ HWY_INLINE Pixels odd_bytes(Pixels pixels) {
   return even_bytes(hn::ShiftRight<8>(pixels));
 }
 
-/// Of two bytes in each lane at once, by a share in 256ths. What the difference borrows comes back in the
-/// sum.
-HWY_INLINE Pixels mix(Pixels from, Pixels to, Pixels share) {
+/// Interpolates linearly between two pairs of bytes at once, which lie in bits 0-7 and 16-23 of each lane.
+/// The weight of `to` is in 256ths. A negative difference borrows from the upper byte, and the sum gives that
+/// back.
+HWY_INLINE Pixels mix(Pixels from, Pixels to, Pixels weight) {
   const Pixels rounded = hn::Add(hn::ShiftLeft<8>(from), hn::Set(PixelTag(), 0x00800080));
-  return odd_bytes(hn::Add(rounded, hn::Mul(hn::Sub(to, from), share)));
+  return odd_bytes(hn::Add(rounded, hn::Mul(hn::Sub(to, from), weight)));
 }
 
-/// Gather instructions are slower than plain loads on most CPUs, so a run of pixels goes in three passes.
+/// Gather instructions are slower than plain loads on most CPUs. So a run of pixels is sampled in three
+/// passes: vectors compute where each pixel is, scalar loads fetch its neighbours, and vectors interpolate
+/// them.
 struct Run {
   static constexpr int length = 128;
 
+  /// Of each pixel's upper left neighbour in the source, in bytes.
   HWY_ALIGN int32_t offsets[length];
+  /// The weights of its right and of its lower neighbours, in 256ths.
   HWY_ALIGN uint32_t across[length];
   HWY_ALIGN uint32_t down[length];
   /// Eight bytes for each pixel, which begin with its two neighbours in the row above or below.
@@ -88,13 +93,13 @@ HWY_INLINE void locate(const RowSource& source, const RowPath& path, int first, 
   }
 }
 
-HWY_INLINE void mix_neighbours(const uint32_t* pairs, Pixels share, Pixels& red_blue, Pixels& green) {
+HWY_INLINE void mix_neighbours(const uint32_t* pairs, Pixels weight, Pixels& red_blue, Pixels& green) {
   Pixels left;
   Pixels rest;
   hn::LoadInterleaved2(PixelTag(), pairs, left, rest);
   const Pixels right = hn::Or(hn::ShiftRight<24>(left), hn::ShiftLeft<8>(rest));
-  red_blue = mix(even_bytes(left), even_bytes(right), share);
-  green = mix(odd_bytes(left), odd_bytes(right), share);
+  red_blue = mix(even_bytes(left), even_bytes(right), weight);
+  green = mix(odd_bytes(left), odd_bytes(right), weight);
 }
 
 void sample(const RowSource& given_source, const RowPath& given_path, int begin, int end, uint32_t* row) {
@@ -137,12 +142,12 @@ void sample(const RowSource& given_source, const RowPath& given_path, int begin,
 
 void blend(uint32_t* row, const uint32_t* other, int count, int other_weight) {
   const PixelTag tag;
-  const Pixels share = hn::Set(tag, other_weight);
+  const Pixels weight = hn::Set(tag, other_weight);
   for (int i = 0; i < count; i += static_cast<int>(hn::Lanes(tag))) {
     const Pixels from = hn::LoadU(tag, row + i);
     const Pixels to = hn::LoadU(tag, other + i);
-    const Pixels green = hn::ShiftLeft<8>(mix(odd_bytes(from), odd_bytes(to), share));
-    hn::StoreU(hn::Or(mix(even_bytes(from), even_bytes(to), share), green), tag, row + i);
+    const Pixels green = hn::ShiftLeft<8>(mix(odd_bytes(from), odd_bytes(to), weight));
+    hn::StoreU(hn::Or(mix(even_bytes(from), even_bytes(to), weight), green), tag, row + i);
   }
 }
 
@@ -150,7 +155,7 @@ HWY_INLINE Floats low_byte(Pixels pixels) {
   return hn::ConvertTo(FloatTag(), hn::BitCast(IntTag(), hn::And(pixels, hn::Set(PixelTag(), 255))));
 }
 
-/// In OpenCV's 180 steps, from -30 on.
+/// The hue in OpenCV's units of two degrees, from -30 to 150.
 HWY_INLINE Floats hue_of(Floats red, Floats green, Floats blue, Floats value, Floats chroma) {
   const Floats off_red = hn::IfThenElse(hn::Eq(value, green), hn::MulAdd(all(2), chroma, hn::Sub(blue, red)),
                                         hn::MulAdd(all(4), chroma, hn::Sub(red, green)));
@@ -158,13 +163,15 @@ HWY_INLINE Floats hue_of(Floats red, Floats green, Floats blue, Floats value, Fl
   return hn::Div(hn::Mul(turn, all(30)), hn::Max(chroma, all(1)));
 }
 
-/// `lack` is 0 or less where the hue has all of a primary, and 30 or more where it has none.
+/// Red, green or blue from HSV, in the low byte. `lack` is 0 or less where the hue has all of this primary,
+/// and 30 or more where it has none. `raised_value` is the value plus `rounder`.
 HWY_INLINE Pixels primary(Floats raised_value, Floats loss_per_step, Floats lack) {
   return hn::BitCast(PixelTag(),
                      hn::NegMulAdd(loss_per_step, hn::Clamp(lack, all(0), all(30)), raised_value));
 }
 
-/// One loop for all of it would be a chain too long for the CPU to overlap its rounds.
+/// Converts to HSV, applies the gains and converts back, in three loops. In one loop, the chain of dependent
+/// instructions would be too long for the CPU to overlap the iterations.
 void shift(uint32_t* row, int count, const ColourGains& given_gains) {
   const ColourGains gains = given_gains;
   const PixelTag tag;
@@ -172,9 +179,12 @@ void shift(uint32_t* row, int count, const ColourGains& given_gains) {
   HWY_ALIGN float hues[Run::length];
   HWY_ALIGN float saturations[Run::length];
   HWY_ALIGN float values[Run::length];
-  for (; count > 0; count -= Run::length, row += count > 0 ? Run::length : 0) {
-    for (int i = 0; i < std::min(count, Run::length); i += static_cast<int>(hn::Lanes(tag))) {
-      const Pixels pixels = hn::LoadU(tag, row + i);
+  const auto lanes = static_cast<int>(hn::Lanes(tag));
+  for (int first = 0; first < count; first += Run::length) {
+    uint32_t* run = row + first;
+    const int length = std::min(count - first, Run::length);
+    for (int i = 0; i < length; i += lanes) {
+      const Pixels pixels = hn::LoadU(tag, run + i);
       const Floats red = low_byte(pixels);
       const Floats green = low_byte(hn::ShiftRight<8>(pixels));
       const Floats blue = low_byte(hn::ShiftRight<16>(pixels));
@@ -184,7 +194,7 @@ void shift(uint32_t* row, int count, const ColourGains& given_gains) {
       hn::Store(hn::Div(hn::Mul(chroma, all(255)), hn::Max(value, all(1))), floats, saturations + i);
       hn::Store(value, floats, values + i);
     }
-    for (int i = 0; i < std::min(count, Run::length); i += static_cast<int>(hn::Lanes(tag))) {
+    for (int i = 0; i < length; i += lanes) {
       Floats hue = hn::Round(hn::Load(floats, hues + i));
       hue =
           hn::Floor(hn::Mul(hn::IfThenElse(hn::Lt(hue, all(0)), hn::Add(hue, all(180)), hue), all(gains[0])));
@@ -194,7 +204,7 @@ void shift(uint32_t* row, int count, const ColourGains& given_gains) {
       hn::Store(hn::Min(hn::Floor(hn::Mul(hn::Load(floats, values + i), all(gains[2]))), all(255)), floats,
                 values + i);
     }
-    for (int i = 0; i < std::min(count, Run::length); i += static_cast<int>(hn::Lanes(tag))) {
+    for (int i = 0; i < length; i += lanes) {
       const Floats hue = hn::Load(floats, hues + i);
       const Floats value = hn::Load(floats, values + i);
       const Floats loss = hn::Mul(hn::Mul(value, hn::Load(floats, saturations + i)), all(1.0F / (255 * 30)));
@@ -204,7 +214,7 @@ void shift(uint32_t* row, int count, const ColourGains& given_gains) {
       const Pixels blue = primary(raised, loss, hn::Sub(hn::Abs(hn::Sub(hue, all(120))), all(30)));
       const Pixels green_blue =
           hn::Or(hn::ShiftLeft<8>(hn::And(green, hn::Set(tag, 255))), hn::ShiftLeft<16>(blue));
-      hn::StoreU(hn::Or(hn::And(red, hn::Set(tag, 255)), green_blue), tag, row + i);
+      hn::StoreU(hn::Or(hn::And(red, hn::Set(tag, 255)), green_blue), tag, run + i);
     }
   }
 }

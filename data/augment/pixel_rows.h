@@ -1,4 +1,5 @@
-// The loops over pixels, in the widest vectors that the CPU has. A row holds R | G << 8 | B << 16.
+// The loops over pixels, in the widest vectors that the CPU has. A row holds each pixel as R | G << 8 | B
+// << 16.
 #pragma once
 
 #include <array>
@@ -27,10 +28,11 @@ using ColourGains = std::array<float, 3>;
 
 /// Interpolates bilinearly, and repeats the source's edges.
 void sample_row(const RowSource& source, const RowPath& path, int begin, int end, uint32_t* row);
-/// `other_weight` is in 256ths.
+/// Mixup: replaces `row` by a weighted mean of the two. `other_weight` is in 256ths.
 void blend_rows(uint32_t* row, const uint32_t* other, int count, int other_weight);
-/// As lookup tables on OpenCV's 8-bit HSV do.
+/// Multiplies hue, saturation and value by the gains, and rounds as OpenCV's 8-bit HSV does.
 void shift_colours(uint32_t* row, int count, const ColourGains& gains);
+/// Writes three bytes for each pixel.
 void pack_row(const uint32_t* row, int count, uint8_t* rgb);
 
 }  // namespace yoke

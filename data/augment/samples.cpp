@@ -68,8 +68,11 @@ std::vector<ImageLayer> TrainingSamples::mosaic(std::span<const int> sources, cv
 
 std::vector<ImageLayer> TrainingSamples::paste_in(std::span<const int> lost, cv::Size frame, Random& random,
                                                   Instances& labels) const {
+  // The largest gap, as a fraction of the frame's sides, and the number of tries with it.
   static constexpr std::array<std::pair<double, int>, 5> tries_by_size{
       {{0.75, 2}, {0.5, 4}, {0.25, 4}, {0.125, 4}, {0.0625, Augmentation::most_pasted - 14}}};
+  // The limits below are in the pixels of a sample at the store's size, so that multi-scale does not move
+  // them.
   const double pixel = static_cast<double>(std::max(frame.width, frame.height)) / images_.side();
   std::vector<ImageLayer> layers;
   const auto try_one = [&](double fraction) {
@@ -106,7 +109,8 @@ std::vector<ImageLayer> TrainingSamples::paste_in(std::span<const int> lost, cv:
   return layers;
 }
 
-// The loss has room for the boxes of the lost image, so this is the one that comes closest without more.
+// The loss has room for as many boxes as the lost image had. So its stand-in is a readable image with a
+// number of boxes as close to that as possible, and not above it.
 int TrainingSamples::stand_in_for(int example, std::span<const int> lost) const {
   const Split& examples = images_.examples();
   const auto distance = [&](int other) {
@@ -119,7 +123,7 @@ int TrainingSamples::stand_in_for(int example, std::span<const int> lost) const 
 }
 
 Instances TrainingSamples::render_one(int slot, cv::Mat& image) const {
-  // The store ends this, by giving up on a dataset that has lost several images.
+  // The loop ends, since the store throws DatasetLost once several images are lost.
   for (std::vector<int> lost;;) {
     try {
       return render_without(lost, slot, image);
@@ -171,14 +175,14 @@ Instances TrainingSamples::render_without(std::span<const int> lost, int slot, c
 
   labels.normalize(frame.width, frame.height);
   labels.transform([&](double x, double y) { return Position{fliplr ? 1 - x : x, flipud ? 1 - y : y}; });
-  // This only rounds the mirrored boxes.
+  // Rounds the mirrored boxes, so that a sample's labels are the same in a quad image as alone.
   labels.normalize(1, 1);
   return labels;
 }
 
 Instances TrainingSamples::render(int slot, cv::Mat& image) const {
   if (quads_.empty()) return render_one(slot, image);
-  // Four samples in the quarters, or as often only the first, at twice its size.
+  // Half of the quad images have a sample in each quarter. The others have only the first, at twice its size.
   const std::vector<int>& slots = quads_[slot];
   if (slots.size() == 1 || Random(seed_, "quad", epoch_, slot).chance(0.5)) return render_one(slot, image);
   if (slots.size() < 4) image.setTo(cv::Scalar::all(padding_grey));

@@ -1,4 +1,10 @@
-// Draws the image and the labels that the network sees.
+// Makes the image and the labels that the network sees.
+//
+//   const TrainingSamples samples(images, augmentation, seed, epoch);
+//   cv::Mat image(640, 640, CV_8UC3);
+//   const Instances labels = samples.render(slot, image);
+//
+// An epoch has one sample for each example of the split. A sample's number is called its slot.
 #pragma once
 
 #include <opencv2/core/mat.hpp>
@@ -18,7 +24,7 @@ struct ImageLayer;
 class TrainingSamples {
  public:
   /// `draws` is the example in each slot. By default, each example has the slot of its own number.
-  /// `quads` is the sampler's.
+  /// `quads` comes from `Sampler::quads`.
   TrainingSamples(const ImageStore& images, const Augmentation& augmentation, uint64_t seed, int epoch,
                   std::vector<int> draws = {}, std::vector<std::vector<int>> quads = {});
 
@@ -27,6 +33,7 @@ class TrainingSamples {
   Instances render(int slot, cv::Mat& image) const;
 
  private:
+  /// One sample, of the four that a quad image may have.
   Instances render_one(int slot, cv::Mat& image) const;
   /// `lost` are the examples that earlier tries could not read.
   Instances render_without(std::span<const int> lost, int slot, cv::Mat& image) const;

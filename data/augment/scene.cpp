@@ -19,7 +19,7 @@ struct Warp {
   double zoom;
 };
 
-/// About the canvas's centre, which it moves near the frame's.
+/// A random perspective transform about the centre of the canvas, which lands near the centre of the frame.
 Warp random_warp(cv::Size2d canvas, cv::Size frame, double frame_scale, const Augmentation& a,
                  Random& random) {
   const auto within = [&](double limit) { return random.uniform(-limit, limit); };
@@ -82,7 +82,7 @@ void Scene::place_one(int example) {
 void Scene::place_mosaic_of_4(std::span<const int> examples, Random& random) {
   const double x = std::floor(random.uniform(0.25, 0.75) * canvas_.width);
   const double y = std::floor(random.uniform(0.25, 0.75) * canvas_.height);
-  // The first is the slot's own example, so it takes a random corner.
+  // The first image is the slot's own example, which must not always get the same corner.
   const int first_corner = random.below(4);
   for (int corner = 0; corner < 4; ++corner) {
     const int example = examples[corner ^ first_corner];

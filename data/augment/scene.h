@@ -23,9 +23,9 @@ class Scene {
  public:
   Scene(const Split& examples, int side, cv::Size frame);
 
-  /// As large as it fits.
+  /// Places one image, at the largest size that fits the frame.
   void place_one(int example);
-  /// These two use a canvas of twice the frame's sides.
+  /// The mosaics use a canvas of twice the frame's sides.
   void place_mosaic_of_4(std::span<const int> examples, Random& random);
   void place_mosaic_of_9(std::span<const int> examples, Random& random);
   /// Copies a fraction of the objects that have polygons to their mirrored places.
@@ -39,8 +39,9 @@ class Scene {
   struct Object {
     size_t layer;
     Label label;
+    /// Null if the label is only a box.
     const Polygon* polygon;
-    /// What lies on the canvas.
+    /// The part of its box that lies on the canvas.
     cv::Rect2d area;
   };
 
@@ -49,7 +50,7 @@ class Scene {
   const Split& examples_;
   int side_;
   cv::Size frame_;
-  /// The frame's pixels in one of the canvas's.
+  /// How many pixels of the frame one pixel of the canvas is long.
   double frame_scale_;
   cv::Size2d canvas_;
   bool is_mosaic_ = true;

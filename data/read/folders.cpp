@@ -27,7 +27,8 @@ bool leads_back(const fs::path& folder) {
   return false;
 }
 
-/// The Python trainers and older versions of yoke keep no record of what they wrote.
+/// Recognises a folder of results by its usual files. The Python trainers and older versions of yoke keep no
+/// record of what they wrote.
 bool holds_only_results(const std::string& folder, const FolderContents& contents) {
   static constexpr std::array<std::array<std::string_view, 2>, 6> signs{
       {{"opt.yaml", "hyp.yaml"},
@@ -46,8 +47,10 @@ bool holds_only_results(const std::string& folder, const FolderContents& content
 class ImageWalk {
  public:
   ImageWalk(const std::string& root, const ThreadPool& threads) : root_(root), folders_{root} {
-    while (!folders_.empty() || !links_.empty())
-      read_level(std::exchange(folders_.empty() ? links_ : folders_, {}), threads);
+    while (!folders_.empty() || !links_.empty()) {
+      std::vector<std::string>& next_level = folders_.empty() ? links_ : folders_;
+      read_level(std::exchange(next_level, {}), threads);
+    }
     std::erase_if(images, [&](const std::string& image) { return results_.contains(image); });
     std::ranges::sort(images);
   }
@@ -142,11 +145,11 @@ FileId id_of_file(const std::string& path) {
 fs::path without_dots(const fs::path& path) {
   fs::path plain;
   std::error_code unreachable;
-  for (const fs::path& part : path) {
-    if (part == "..") {
+  for (const fs::path& component : path) {
+    if (component == "..") {
       plain = (is_symlink(plain, unreachable) ? weakly_canonical(plain, unreachable) : plain).parent_path();
-    } else if (part != "." && !part.empty()) {
-      plain /= part;
+    } else if (component != "." && !component.empty()) {
+      plain /= component;
     }
   }
   return plain;
@@ -194,14 +197,14 @@ std::vector<std::string> images_under(const std::string& folder, const ThreadPoo
   return ImageWalk(folder, threads).images;
 }
 
-/// The existing folders that `written` can mean with the fewest leading parts dropped.
+/// The existing folders that `written` can mean with the fewest leading folders dropped.
 ImageLocator::Choices ImageLocator::choices_for(const fs::path& written) const {
   Choices choices;
   std::vector<std::string>& folders = choices.folders;
   for (auto first = written.begin(); folders.empty(); ++first) {
-    choices.drops_parts = first != written.begin();
+    choices.drops_folders = first != written.begin();
     fs::path rest;
-    for (auto part = first; part != written.end(); ++part) rest /= *part;
+    for (auto component = first; component != written.end(); ++component) rest /= *component;
     for (const fs::path& base : bases_) {
       const std::string folder = without_dots(base / rest);
       if (is_folder(folder) && std::ranges::count(folders, folder) == 0) folders.push_back(folder);
@@ -214,14 +217,14 @@ ImageLocator::Choices ImageLocator::choices_for(const fs::path& written) const {
 void ImageLocator::add(std::string written, FoundImages& found) {
   std::ranges::replace(written, '\\', '/');
   const auto [known, is_new] = choices_.try_emplace(std::string(folder_of(written)));
-  // No real path is that long, and the search takes time with the cube of the parts.
+  // No real path is that long, and the search takes time with the cube of its depth.
   if (is_new && written.size() < PATH_MAX) known->second = choices_for(known->first);
-  const auto& [folders, drops_parts] = known->second;
+  const auto& [folders, drops_folders] = known->second;
   for (const std::string& folder : folders) {
     std::string path = fmt::format("{}/{}", folder, name_of_file(written));
-    const bool is_only_reading = folders.size() == 1 && !drops_parts;
+    const bool is_only_reading = folders.size() == 1 && !drops_folders;
     if (!is_only_reading && !is_present(path)) continue;
-    if (drops_parts || folder != folders.front()) found.relocations.push_back({std::move(written), path});
+    if (drops_folders || folder != folders.front()) found.relocations.push_back({std::move(written), path});
     return found.paths.push_back(std::move(path));
   }
   found.paths.push_back(without_dots(bases_.front() / written));
@@ -240,7 +243,11 @@ FoundImages images_in(const fs::path& source, const fs::path& root, const Thread
     if (line.empty() || name_of_file(line).starts_with("._")) continue;
     if (!is_image_name(line) && !ids) ids.emplace(source, root, threads);
     const std::optional<std::string> by_id = ids ? ids->find(std::string(line)) : std::nullopt;
-    by_id ? found.paths.push_back(*by_id) : locator.add(std::string(line), found);
+    if (by_id) {
+      found.paths.push_back(*by_id);
+    } else {
+      locator.add(std::string(line), found);
+    }
   }
   return found;
 }

@@ -10,7 +10,7 @@
 
 namespace yoke {
 
-/// These are false for what cannot be reached.
+/// Unlike their standard counterparts, these are false for a path that cannot be reached, and do not throw.
 bool is_present(const fs::path& path);
 bool is_folder(const fs::path& path);
 /// The device and the inode, which all names of a file share; zeros if it cannot be reached.
@@ -19,14 +19,15 @@ FileId id_of_file(const std::string& path);
 /// Without "." and "..". Other links are not followed, since labels lie beside a linked folder of images.
 fs::path without_dots(const fs::path& path);
 
-/// The parts of "folder/stem.extension". The extension is in lower case, with its dot.
+/// The pieces of "folder/stem.extension". The extension is in lower case, with its dot.
 std::string_view folder_of(std::string_view path);
 std::string_view name_of_file(std::string_view path);
 std::string_view without_extension(std::string_view path);
 std::string extension_of(std::string_view path);
 bool is_image_name(std::string_view path);
 
-/// Names, without the hidden ones that editors and macOS leave behind. A missing folder is empty.
+/// The names in a folder, without the hidden ones that editors and macOS leave behind. A missing folder is
+/// empty.
 struct FolderContents {
   std::vector<std::string> files, folders;
 
@@ -34,8 +35,8 @@ struct FolderContents {
   FolderContents() = default;
 };
 
-/// At any depth, in a fixed order. A folder that links lead to is read once. The results of yoke and of the
-/// Python trainers are left out, unless `folder` is the one that they were written to.
+/// The images at any depth, in a fixed order. A folder that links lead to is read once. The results of yoke
+/// and of the Python trainers are left out, unless `folder` is the one that they were written to.
 std::vector<std::string> images_under(const std::string& folder, const ThreadPool& threads);
 
 /// An image that is not where its list says, and the one of that name which stands for it.
@@ -61,7 +62,7 @@ class ImageLocator {
  private:
   struct Choices {
     std::vector<std::string> folders;
-    bool drops_parts = false;
+    bool drops_folders = false;
   };
 
   Choices choices_for(const fs::path& written) const;

@@ -12,9 +12,9 @@ namespace {
 
 /// How far past the image's edge a coordinate may lie and still be taken as a fraction of it.
 constexpr double overshoot = 0.1;
-/// A million boxes.
+/// Room for a million boxes.
 constexpr size_t max_file_bytes = 64 << 20;
-/// Of one image's labels.
+/// The limits on the bad labels of one image.
 constexpr size_t most_warnings = 20, most_skipped = 10000;
 
 /// Spreadsheets quote fields, and in many languages write "0,5" between semicolons or tabs.

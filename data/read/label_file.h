@@ -23,12 +23,12 @@ class UnknownClass : public InputError {
 struct LabelScheme {
   int classes = 0;
   std::map<std::string, int, std::less<>> ids{};
-  /// Whether all objects are to be one class, so that any id or name will do.
+  /// Whether all objects are one class (--single-cls), so that any id or name will do.
   bool is_merged = false;
   /// Whether keypoints follow the box on a line.
   bool has_keypoints = false;
 
-  /// -1 if it has none.
+  /// The class with this name, or -1.
   int id_of(std::string_view name) const;
   [[noreturn]] static void refuse_name(const std::string& place, std::string_view name);
 };
@@ -50,12 +50,12 @@ class LabelFile {
   /// The size of the image that pixel coordinates were measured on; zero unless the file tells.
   ImageSize stated_size;
 
-  /// Refuses a repeat.
+  /// Refuses a label that the file already has.
   void add(const Label& label, Polygon polygon = {});
-  /// Notes a label of the file `name` that is dropped. So many that the file must be something else are
-  /// refused.
+  /// Notes that a label of the file `name` is dropped. Refuses the file after thousands of those, since it
+  /// must be something other than labels.
   void skip(const std::string& name, std::string warning);
-  /// The first of those, and then one that counts the rest.
+  /// The warnings about the first few dropped labels, and then one that counts the rest.
   std::vector<std::string> warnings;
 
  private:

@@ -43,15 +43,15 @@ void LabelFinder::add_places(const std::string& images, const fs::path& root) {
     if (std::ranges::count(places, place) == 0) places.push_back(place);
     return true;
   };
-  const auto parts = around_images(images);
+  const auto around = around_images(images);
   bool has_own_annotations = false;
   for (const std::string name : {"labels", "Labels", "Annotations", "annotations"}) {
-    const bool is_there = parts && add(parts->first + name + parts->second, Relation::mirror);
+    const bool is_there = around && add(around->first + name + around->second, Relation::mirror);
     has_own_annotations |= is_there && name.ends_with("nnotations");
   }
   for (const char* inside : {"", "/labels"}) add(images + inside, Relation::own);
   for (const std::string& above :
-       {images, parts ? parts->first : std::string(folder_of(images)), root.string()}) {
+       {images, around ? around->first : std::string(folder_of(images)), root.string()}) {
     for (const char* name : {"Annotations", "annotations"}) {
       has_own_annotations = has_own_annotations || add(fs::path(above) / name, Relation::shared);
     }
@@ -69,14 +69,14 @@ LabelFinder::LabelFinder(const std::vector<std::string>& folders, const fs::path
               [&](int64_t index, int /*thread*/) { all[index]->second.list(all[index]->first); });
 }
 
-std::vector<std::string> LabelFinder::claim(std::string_view image) {
+std::vector<std::string> LabelFinder::take_files_of(std::string_view image) {
   std::vector<std::string> found;
   const std::string_view name = name_of_file(image);
   for (const Folders::iterator place : places_.find(folder_of(image))->second) {
     // Some tools write a.jpg.txt.
     for (const std::string_view stem : {without_extension(name), name}) {
       for (auto [file, end] = place->second.files.equal_range(std::string(stem)); file != end; ++file) {
-        file->second.is_claimed = true;
+        file->second.is_taken = true;
         found.push_back(place->first + '/' + file->second.name);
       }
     }
@@ -96,7 +96,7 @@ std::vector<std::string> LabelFinder::strays(const ThreadPool& threads) {
           folders_.emplace(path + inner, Folder{Relation::mirror, folder.images + inner});
       if (is_new) added->second.list(added->first);
     }
-    if (std::ranges::all_of(folder.files, [](const auto& file) { return file.second.is_claimed; })) continue;
+    if (std::ranges::all_of(folder.files, [](const auto& file) { return file.second.is_taken; })) continue;
     // Images in folders below count only for XML, which is often kept in one folder for all of them.
     std::unordered_set<std::string> beside, below;
     const auto add = [](std::string_view name, std::unordered_set<std::string>& stems) {
@@ -111,7 +111,7 @@ std::vector<std::string> LabelFinder::strays(const ThreadPool& threads) {
       for (const std::string& image : images_under(folder.images, threads)) add(name_of_file(image), below);
     }
     for (const auto& file : folder.files) {
-      if (!file.second.is_claimed && !(is_xml(file) ? below : beside).contains(file.first)) {
+      if (!file.second.is_taken && !(is_xml(file) ? below : beside).contains(file.first)) {
         strays.push_back(path + '/' + file.second.name);
       }
     }
@@ -124,7 +124,7 @@ std::vector<std::string> LabelFinder::class_lists() const {
   std::vector<std::string> lists;
   for (const auto& [path, folder] : folders_) {
     const auto found = folder.files.find("classes");
-    if (found != folder.files.end() && !found->second.is_claimed && found->second.name == "classes.txt") {
+    if (found != folder.files.end() && !found->second.is_taken && found->second.name == "classes.txt") {
       lists.push_back(path + "/classes.txt");
     }
   }
@@ -133,8 +133,8 @@ std::vector<std::string> LabelFinder::class_lists() const {
 
 std::string LabelFinder::usual_folder(std::string_view image) {
   const std::string folder(folder_of(image));
-  const auto parts = around_images(folder);
-  return parts ? parts->first + "labels" + parts->second : folder;
+  const auto around = around_images(folder);
+  return around ? around->first + "labels" + around->second : folder;
 }
 
 }  // namespace yoke

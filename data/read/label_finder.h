@@ -16,8 +16,8 @@ class LabelFinder {
   LabelFinder(const std::vector<std::string>& folders, const fs::path& root, const ThreadPool& threads);
 
   /// The image's label files, with the one to use first.
-  std::vector<std::string> claim(std::string_view image);
-  /// The unclaimed files that belong to no image on the disk, not even one that the split leaves out.
+  std::vector<std::string> take_files_of(std::string_view image);
+  /// The label files that belong to no image on the disk, not even one that the split leaves out.
   std::vector<std::string> strays(const ThreadPool& threads);
   /// Every classes.txt among the label files.
   std::vector<std::string> class_lists() const;
@@ -25,6 +25,7 @@ class LabelFinder {
   static std::string usual_folder(std::string_view image);
 
  private:
+  /// How a folder of labels relates to a folder of images.
   enum class Relation {
     /// It has the images' path with "labels" for "images", and so do the folders in it.
     mirror,
@@ -35,7 +36,7 @@ class LabelFinder {
   };
   struct File {
     std::string name;
-    bool is_claimed = false;
+    bool is_taken = false;
   };
   struct Folder {
     Relation relation;

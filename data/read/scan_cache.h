@@ -13,7 +13,8 @@ class ScanCache {
   /// `name` tells the splits of all datasets apart.
   ScanCache(const std::string& name, size_t images);
 
-  /// As `inspect_image`. Threads may call it at once, each with its own `index`.
+  /// `inspect_image`, unless the file is unchanged since an earlier scan. Threads may call it at once, each
+  /// with its own `index`.
   ImageFacts inspect(size_t index, const std::string& path);
   void save();
 

@@ -8,24 +8,25 @@
 namespace yoke {
 namespace {
 
-constexpr int thresholds = 10;
+constexpr int coco_thresholds = 10;
 constexpr int recall_steps = 101;
 constexpr std::array detection_limits{1, 10, 100};
 
-struct Sizes {
+struct AreaRange {
   double least, most;
 
   bool contain(double area) const { return area >= least && area <= most; }
 };
 /// All, small, medium and large.
-constexpr std::array<Sizes, 4> size_ranges{{{0, 1e10}, {0, 32 * 32}, {32 * 32, 96 * 96}, {96 * 96, 1e10}}};
+constexpr std::array<AreaRange, 4> size_ranges{
+    {{0, 1e10}, {0, 32 * 32}, {32 * 32, 96 * 96}, {96 * 96, 1e10}}};
 
 /// NumPy's linspace, to the bit, since recalls often land exactly on a step.
 double step_between(double first, double last, int steps, int index) {
   return index == steps - 1 ? last : index * ((last - first) / (steps - 1)) + first;
 }
 
-double overlap(const CocoBox& found, const CocoGroundTruth& truth) {
+double coco_iou(const CocoBox& found, const CocoGroundTruth& truth) {
   const CocoBox& real = truth.box;
   const double across =
       std::min(found.left + found.width, real.left + real.width) - std::max(found.left, real.left);
@@ -36,22 +37,22 @@ double overlap(const CocoBox& found, const CocoGroundTruth& truth) {
   return across * down / (truth.is_crowd ? area : area + real.width * real.height - across * down);
 }
 
-/// One class in one image.
-struct Group {
+/// The objects and the detections of one class in one image.
+struct CocoGroup {
   std::vector<const CocoGroundTruth*> ground_truths;
   std::vector<const CocoDetection*> detections;
 };
 
-struct Outcome {
+struct CocoOutcome {
   double score;
-  /// Among its group's detections.
+  /// The detection's place by score within its group.
   int rank;
   /// A bit for each threshold.
   unsigned right = 0, ignored = 0;
 };
 
-/// Adds an outcome for each detection, and returns how many truths count.
-int64_t match(Group& group, const Sizes& sizes, std::vector<Outcome>& outcomes) {
+/// Adds an outcome for each detection, and returns how many labelled objects count.
+int64_t match(CocoGroup& group, const AreaRange& sizes, std::vector<CocoOutcome>& outcomes) {
   std::vector<const CocoGroundTruth*> ground_truths = group.ground_truths;
   const auto counts = [&](const CocoGroundTruth* truth) {
     return !truth->is_crowd && !truth->is_difficult && sizes.contain(truth->area);
@@ -63,13 +64,13 @@ int64_t match(Group& group, const Sizes& sizes, std::vector<Outcome>& outcomes) 
   for (int rank = 0; rank < std::ssize(group.detections); ++rank) {
     const CocoDetection& detection = *group.detections[rank];
     std::ranges::transform(ground_truths, overlaps.begin(),
-                           [&](auto* truth) { return overlap(detection.box, *truth); });
-    Outcome& outcome = outcomes.emplace_back(Outcome{detection.score, rank});
-    for (int threshold = 0; threshold < thresholds; ++threshold) {
+                           [&](auto* truth) { return coco_iou(detection.box, *truth); });
+    CocoOutcome& outcome = outcomes.emplace_back(CocoOutcome{detection.score, rank});
+    for (int threshold = 0; threshold < coco_thresholds; ++threshold) {
       const unsigned bit = 1U << threshold;
-      double best = step_between(0.5, 0.95, thresholds, threshold);
+      double best = step_between(0.5, 0.95, coco_thresholds, threshold);
       int64_t chosen = -1;
-      // A truth that is ignored is taken only if none that counts is.
+      // A detection matches an ignored object only if it matches none that counts.
       for (int64_t i = 0; i < std::ssize(ground_truths) && !(i == counted && chosen >= 0); ++i) {
         if (overlaps[i] < best || ((taken[i] & bit) != 0 && !ground_truths[i]->is_crowd)) continue;
         best = overlaps[i];
@@ -87,11 +88,11 @@ int64_t match(Group& group, const Sizes& sizes, std::vector<Outcome>& outcomes) 
 }
 
 /// The precision's upper envelope, averaged over the steps of recall.
-double average_precision(const std::vector<Outcome>& outcomes, unsigned bit, int64_t ground_truths) {
+double average_precision(const std::vector<CocoOutcome>& outcomes, unsigned bit, int64_t ground_truths) {
   std::vector<double> recall;
   std::vector<double> precision;
   double seen = 0;
-  for (const Outcome& outcome : outcomes) {
+  for (const CocoOutcome& outcome : outcomes) {
     if ((outcome.ignored & bit) == 0) ++seen;
     if ((outcome.right & bit) == 0) continue;
     const auto right = static_cast<double>(recall.size() + 1);
@@ -108,41 +109,42 @@ double average_precision(const std::vector<Outcome>& outcomes, unsigned bit, int
   return sum / recall_steps;
 }
 
-struct Result {
-  std::array<double, thresholds> precision{};
+struct CocoClassResult {
+  std::array<double, coco_thresholds> precision{};
   std::array<double, detection_limits.size()> recall{};
 
   double mean_precision() const {
     double sum = 0;
     for (const double value : precision) sum += value;
-    return sum / thresholds;
+    return sum / coco_thresholds;
   }
 };
 
-std::optional<Result> evaluate(std::vector<Group>& groups, const Sizes& sizes) {
-  std::vector<Outcome> outcomes;
+std::optional<CocoClassResult> evaluate(std::vector<CocoGroup>& groups, const AreaRange& sizes) {
+  std::vector<CocoOutcome> outcomes;
   int64_t ground_truths = 0;
-  for (Group& group : groups) ground_truths += match(group, sizes, outcomes);
+  for (CocoGroup& group : groups) ground_truths += match(group, sizes, outcomes);
   if (ground_truths == 0) return {};
-  std::ranges::stable_sort(outcomes, std::greater<>(), &Outcome::score);
-  Result result;
-  for (int threshold = 0; threshold < thresholds; ++threshold) {
+  std::ranges::stable_sort(outcomes, std::greater<>(), &CocoOutcome::score);
+  CocoClassResult result;
+  for (int threshold = 0; threshold < coco_thresholds; ++threshold) {
     const unsigned bit = 1U << threshold;
     result.precision.at(threshold) = average_precision(outcomes, bit, ground_truths);
     for (size_t i = 0; i < detection_limits.size(); ++i) {
-      const auto found = std::ranges::count_if(outcomes, [&](const Outcome& outcome) {
+      const auto found = std::ranges::count_if(outcomes, [&](const CocoOutcome& outcome) {
         return (outcome.right & bit) != 0 && outcome.rank < detection_limits.at(i);
       });
-      result.recall.at(i) += static_cast<double>(found) / static_cast<double>(ground_truths * thresholds);
+      result.recall.at(i) +=
+          static_cast<double>(found) / static_cast<double>(ground_truths * coco_thresholds);
     }
   }
   return result;
 }
 
-std::vector<std::vector<Group>> group_by_class(std::span<const CocoImage> images, int classes) {
-  std::vector<std::vector<Group>> by_class(classes);
+std::vector<std::vector<CocoGroup>> group_by_class(std::span<const CocoImage> images, int classes) {
+  std::vector<std::vector<CocoGroup>> by_class(classes);
   for (const CocoImage& image : images) {
-    std::map<int, Group> groups;
+    std::map<int, CocoGroup> groups;
     for (const CocoGroundTruth& truth : image.ground_truths)
       groups[truth.class_id].ground_truths.push_back(&truth);
     for (const CocoDetection& found : image.detections) groups[found.class_id].detections.push_back(&found);
@@ -158,14 +160,14 @@ std::vector<std::vector<Group>> group_by_class(std::span<const CocoImage> images
 }  // namespace
 
 CocoMetrics coco_metrics(std::span<const CocoImage> images, int classes, const ThreadPool& threads) {
-  std::vector<std::vector<Group>> groups = group_by_class(images, classes);
-  std::vector<std::array<std::optional<Result>, size_ranges.size()>> results(classes);
+  std::vector<std::vector<CocoGroup>> groups = group_by_class(images, classes);
+  std::vector<std::array<std::optional<CocoClassResult>, size_ranges.size()>> results(classes);
   threads.run(classes, [&](int64_t id, int /*thread*/) {
     for (size_t size = 0; size < size_ranges.size(); ++size) {
       results[id].at(size) = evaluate(groups[id], size_ranges.at(size));
     }
   });
-  const auto mean = [&](size_t size, const std::function<double(const Result&)>& value) {
+  const auto mean = [&](size_t size, const std::function<double(const CocoClassResult&)>& value) {
     double sum = 0;
     int count = 0;
     for (const auto& one : results) {
@@ -175,9 +177,11 @@ CocoMetrics coco_metrics(std::span<const CocoImage> images, int classes, const T
     }
     return count == 0 ? -1 : sum / count;
   };
-  const auto ap = &Result::mean_precision;
-  const auto ap_at = [](int threshold) { return [=](const Result& r) { return r.precision.at(threshold); }; };
-  const auto ar = [](int limit) { return [=](const Result& r) { return r.recall.at(limit); }; };
+  const auto ap = &CocoClassResult::mean_precision;
+  const auto ap_at = [](int threshold) {
+    return [=](const CocoClassResult& r) { return r.precision.at(threshold); };
+  };
+  const auto ar = [](int limit) { return [=](const CocoClassResult& r) { return r.recall.at(limit); }; };
   return {mean(0, ap),    mean(0, ap_at(0)), mean(0, ap_at(5)), mean(1, ap),
           mean(2, ap),    mean(3, ap),       mean(0, ar(0)),    mean(0, ar(1)),
           mean(0, ar(2)), mean(1, ar(2)),    mean(2, ar(2)),    mean(3, ar(2))};

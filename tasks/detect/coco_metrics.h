@@ -17,11 +17,11 @@ struct CocoBox {
 struct CocoGroundTruth {
   CocoBox box;
   int class_id;
-  /// Of its mask, where it has one. It decides whether the object is small, medium or large.
+  /// The area of its mask, if it has one. It decides whether the object is small, medium or large.
   double area;
   /// A region of many objects: detections in it count neither as right nor as wrong.
   bool is_crowd = false;
-  /// Nor does the one detection of this object.
+  /// The one detection of a difficult object counts neither as right nor as wrong.
   bool is_difficult = false;
 };
 
@@ -38,10 +38,10 @@ struct CocoImage {
 
 constexpr std::array coco_metric_names{"AP",  "AP50", "AP75",  "AP_small", "AP_medium", "AP_large",
                                        "AR1", "AR10", "AR100", "AR_small", "AR_medium", "AR_large"};
-/// -1 where there is no object of that size.
+/// A value is -1 where there is no object of that size.
 using CocoMetrics = std::array<double, coco_metric_names.size()>;
 
-/// Of equal scores the earlier image's comes first, so give the images in the order of their ids.
+/// Among equal scores, the earlier image comes first, so give the images in the order of their ids.
 CocoMetrics coco_metrics(std::span<const CocoImage> images, int classes, const ThreadPool& threads);
 
 }  // namespace yoke
