@@ -325,6 +325,15 @@ Instances labels_of(const Example& example) {
 Instances ground_truth_of(const Example& example) {
   Instances objects = labels_of(example);
   objects.transform([&](double x, double y) { return Position{x * example.width, y * example.height}; });
+  // Boxes are scaled in float, as predictions are, so that their corners round alike.
+  const auto width = static_cast<float>(example.width);
+  const auto height = static_cast<float>(example.height);
+  for (size_t i = 0; i < objects.size(); ++i) {
+    const Label& label = example.labels[i];
+    objects.boxes[i] =
+        FloatBox::around(label.x * width, label.y * height, label.width * width, label.height * height)
+            .as<double>();
+  }
   return objects;
 }
 
