@@ -1,5 +1,6 @@
 #include "api/detection.h"
 
+#include "api/precision.h"
 #include "engine/io/console.h"
 
 namespace yoke {
@@ -8,7 +9,9 @@ DetectSummary run_detection(const DetectOptions& options, const ResultFiles::Opt
                             const std::function<void(const FrameResult&)>& use) {
   const SessionScope scope(session.context());
   const Stopwatch stopwatch;
-  DetectSummary summary = detect(options, session, use, ResultFiles::if_any(files).get());
+  DetectOptions checked = options;
+  checked.predictor = with_checked_precision(options.predictor, session.device());
+  DetectSummary summary = detect(checked, session, use, ResultFiles::if_any(files).get());
   std::string line =
       fmt::format("{} image{} in {:.2f} s on {}", summary.frames, summary.frames == 1 ? "" : "s",
                   stopwatch.seconds(), session.device().name());

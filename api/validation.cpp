@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "api/precision.h"
 #include "engine/io/console.h"
 #include "report/scoring_report.h"
 
@@ -55,7 +56,9 @@ std::vector<std::optional<int>> study_sizes(int largest) {
 
 ScoringSummary run_validation(const ScoringOptions& options, Session& session) {
   const SessionScope scope(session.context());
-  ScoringSummary summary = score_weights(options, session.device(), scoring_report(options));
+  ScoringOptions checked = options;
+  checked.predictor = with_checked_precision(options.predictor, session.device());
+  ScoringSummary summary = score_weights(checked, session.device(), scoring_report(options));
   say_score_table(summary);
   say_other_scores(summary.metrics);
   if (summary.coco) say_coco_metrics(*summary.coco);
@@ -69,6 +72,7 @@ std::vector<ComparedWeights> compare_weights(const ScoringOptions& options, Comp
                                              Session& session) {
   const SessionScope scope(session.context());
   ScoringOptions one = options;
+  one.predictor = with_checked_precision(options.predictor, session.device());
   one.location.project.clear();
   std::vector<std::optional<int>> sizes{options.image_size};
   if (comparison == Comparison::speed) {

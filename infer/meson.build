@@ -1,4 +1,5 @@
 infer_sources = files(
+  'budget.cpp',
   'class_names.cpp',
   'containers.cpp',
   'detection.cpp',

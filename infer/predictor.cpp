@@ -9,10 +9,9 @@
 #include "engine/host_memory.h"
 #include "engine/io/console.h"
 #include "graph/fusing.h"
+#include "infer/budget.h"
 #include "infer/class_names.h"
 #include "ops/candidates/op.h"
-#include "train/step/budget.h"
-#include "train/step/self_check.h"
 
 namespace yoke {
 
@@ -83,7 +82,8 @@ struct Predictor::View {
 
 Predictor::Predictor(PredictorOptions options, Device& device)
     : options_(std::move(options)), executor_(device) {
-  const DType dtype = choose_precision(options_.precision, device);
+  const DType dtype = options_.precision.value_or(DType::f32);
+  require(device.computes_in(dtype), "{} cannot compute in {}", device.name(), name_of(dtype));
   require(dtype != DType::f64, "--precision: fp64 is for checking training; use fp32");
   const Budget budget = Budget::of(device, options_.memory_limit, 1);
   size_t fixed = budget.base;

@@ -23,6 +23,7 @@ struct PredictorOptions {
   ModelChoice model = {};
   /// Also predicts at two smaller scales, one of them mirrored.
   bool augment = false;
+  /// Without one, the predictor uses float32. api/precision.h chooses the fastest that a device gets right.
   std::optional<DType> precision = {};
   std::optional<size_t> memory_limit = {};
 };

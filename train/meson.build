@@ -20,7 +20,6 @@ train_sources = files(
   'run_start.cpp',
   'settings.cpp',
   'step/buckets.cpp',
-  'step/budget.cpp',
   'step/graphs.cpp',
   'step/run_plan.cpp',
   'step/runner.cpp',

@@ -10,8 +10,8 @@
 #include "engine/plan.h"
 #include "graph/loss.h"
 #include "graph/model.h"
+#include "infer/budget.h"
 #include "ops/optimizer/op.h"
-#include "train/step/budget.h"
 
 namespace yoke {
 

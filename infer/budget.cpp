@@ -1,4 +1,4 @@
-#include "train/step/budget.h"
+#include "infer/budget.h"
 
 #include "engine/executor.h"
 #include "engine/host_memory.h"
