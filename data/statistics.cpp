@@ -43,25 +43,6 @@ std::array<float, size_percentiles.size()> size_spread(std::span<const BoxSize> 
   return spread;
 }
 
-AnchorFit::AnchorFit(std::span<const BoxSize> sizes, const std::vector<std::vector<double>>& anchors,
-                     double ratio) {
-  const auto is_near = [&](double side, double anchor) {
-    return side < ratio * anchor && anchor < ratio * side;
-  };
-  for (const BoxSize& size : sizes) {
-    int matches = 0;
-    for (const std::vector<double>& level : anchors) {
-      for (size_t i = 0; i + 1 < level.size(); i += 2) {
-        matches += is_near(size[0], level[i]) && is_near(size[1], level[i + 1]) ? 1 : 0;
-      }
-    }
-    matched_share += matches > 0 ? 1 : 0;
-    anchors_per_box += matches;
-  }
-  matched_share /= static_cast<double>(sizes.size());
-  anchors_per_box /= static_cast<double>(sizes.size());
-}
-
 std::vector<std::string> find_leaks(const Split& training, const Split& validation) {
   std::unordered_map<uint64_t, const Example*> trained;
   for (const Example& example : training) trained.emplace(example.fingerprint, &example);

@@ -24,14 +24,6 @@ constexpr std::array size_percentiles{5, 25, 50, 75, 95};
 /// Those percentiles of the square root of the area; zeros if there are no boxes.
 std::array<float, size_percentiles.size()> size_spread(std::span<const BoxSize> sizes);
 
-/// A box matches an anchor if neither side differs from the anchor's by a factor of `ratio` or more.
-struct AnchorFit {
-  double matched_share = 0, anchors_per_box = 0;
-
-  /// `anchors` has widths and heights in turn.
-  AnchorFit(std::span<const BoxSize> sizes, const std::vector<std::vector<double>>& anchors, double ratio);
-};
-
 /// A warning for each image of `validation` whose file has the same bytes as one of `training`.
 std::vector<std::string> find_leaks(const Split& training, const Split& validation);
 

@@ -5,7 +5,6 @@
 #include <optional>
 
 #include "engine/backends.h"
-#include "graph/loss.h"
 #include "ops/activation/op.h"
 #include "ops/arithmetic/op.h"
 #include "ops/batch_norm/op.h"
@@ -130,9 +129,9 @@ HostTensor run_on_host(const Op& op, const std::vector<Constant>& operands) {
   return evaluate(std::move(graph), *cpu, tensors).at("result");
 }
 
-class Folder {
+class FoldingPass {
  public:
-  Folder(const Graph& graph, const LazyTensors& state)
+  FoldingPass(const Graph& graph, const LazyTensors& state)
       : graph_(graph), readers_(graph.values().size()), copies_(graph.values().size()) {
     for (const Node& node : graph.nodes()) {
       for (const ValueId id : node.inputs) ++readers_[id];
@@ -353,13 +352,13 @@ class Folder {
 
 FoldedGraph fold_model(const Model& model, const StateDict& weights, const BatchShape& shape) {
   Graph graph;
-  graph.output("predictions", decode_predictions(model.build(graph, shape, false)));
+  graph.output("predictions", model.head().decode(model.build(graph, shape, false)).rows);
   LazyTensors state;
   for (const StateEntry& entry : model.layout().entries()) {
     state[entry.name] = {{DType::f32, entry.device_shape},
                          [&entry, &weights] { return in_device_layout(entry, weights, DType::f32); }};
   }
-  return Folder(graph, state).rebuild();
+  return FoldingPass(graph, state).rebuild();
 }
 
 }  // namespace yoke

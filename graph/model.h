@@ -1,6 +1,7 @@
 #pragma once
 
 #include "engine/batch_shape.h"
+#include "graph/head.h"
 #include "graph/scope.h"
 
 namespace yoke {
@@ -13,6 +14,8 @@ class Model {
 
   const ModelFile& file() const { return file_; }
   const Dialect& dialect() const { return *file_.dialect; }
+  const Head& head() const { return *file_.head; }
+  const PredictionLayout& prediction_layout() const { return prediction_layout_; }
   DType dtype() const { return dtype_; }
   const StateLayout& layout() const { return layout_; }
   const std::vector<int>& strides() const { return strides_; }
@@ -29,6 +32,7 @@ class Model {
   ModelFile file_;
   DType dtype_;
   StateLayout layout_{{}};
+  PredictionLayout prediction_layout_;
   std::vector<int> strides_;
   int size_step_ = 1;
   std::vector<std::string> notes_;

@@ -4,13 +4,11 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "graph/darknet_file.h"
 #include "graph/modules.h"
 #include "graph/shipped.h"
 #include "ops/activation/op.h"
-#include "ops/detection/grid.h"
 #include "ops/detection/points.h"
 
 namespace yoke {
@@ -21,14 +19,6 @@ constexpr size_t max_list_length = 64;
 constexpr size_t max_argument_length = 16;
 constexpr size_t max_word_length = 200;
 constexpr int max_repeats = 200;
-constexpr int max_width = 65536;
-
-YAML::Node checked_list(const YamlFile& file, const YAML::Node& node, const std::string& what, size_t fewest,
-                        size_t most) {
-  require(node.IsSequence() && node.size() >= fewest && node.size() <= most,
-          "{}: {} must be a list of {} to {} items", file.where(node), what, fewest, most);
-  return node;
-}
 
 /// Aliases can repeat a long text thousands of times.
 std::string short_text(const YamlFile& file, const YAML::Node& node, const char* what) {
@@ -90,20 +80,6 @@ LayerSpec read_layer(const YamlFile& file, const YAML::Node& node, int index, do
   }
   layer.arguments = Arguments(std::move(arguments));
   return layer;
-}
-
-std::vector<std::vector<double>> read_anchors(const YamlFile& file) {
-  const YAML::Node node = file.at("anchors");
-  std::vector<std::vector<double>> anchors;
-  for (const YAML::Node& level : checked_list(file, node, "'anchors'", 1, AnchorGrid::max_levels)) {
-    std::vector<double>& sides = anchors.emplace_back();
-    for (const YAML::Node& side : checked_list(file, level, "a level's anchors", 2, max_list_length)) {
-      sides.push_back(file.number(side, "an anchor's side", 0.001, 100000));
-    }
-    require(sides.size() % 2 == 0 && sides.size() == anchors.front().size(),
-            "{}: every level needs the same number of width, height pairs", file.where(level));
-  }
-  return anchors;
 }
 
 /// Scaled-YOLOv4 comes first, since it shares some of YOLOv7's modules.
@@ -181,10 +157,18 @@ Activation read_activation(const YamlFile& file, const YAML::Node& node) {
 
 }  // namespace
 
+YAML::Node checked_list(const YamlFile& file, const YAML::Node& node, const std::string& what, size_t fewest,
+                        size_t most) {
+  require(node.IsSequence() && node.size() >= fewest && node.size() <= most,
+          "{}: {} must be a list of {} to {} items", file.where(node), what, fewest, most);
+  return node;
+}
+
 ModelFile::ModelFile(NamedText text, std::optional<int> class_count, const Dialect* chosen)
     : source(std::move(text)), dialect(chosen), classes(class_count.value_or(0)) {
   if (is_darknet_file(source.text)) {
     read_darknet_file(*this);
+    head = &family_head(*dialect);
     return;
   }
   const YamlFile file(source);
@@ -192,10 +176,9 @@ ModelFile::ModelFile(NamedText text, std::optional<int> class_count, const Diale
   refuse_other_tasks(file);
   refuse_empty_sizes(file);
   const double depth_multiple = read_scale(file, *this);
-  for (const auto& [key, value] : {std::pair{"channel_multiple", &channel_multiple},
-                                   {"unscaled_width", &unscaled_width},
-                                   {"class_branch_width", &class_branch_width}}) {
-    if (file.has(key)) *value = file.integer(file.at(key), key, 1, max_width);
+  for (const auto& [key, value] :
+       {std::pair{"channel_multiple", &channel_multiple}, {"unscaled_width", &unscaled_width}}) {
+    if (file.has(key)) *value = file.integer(file.at(key), key, 1, max_layer_width);
   }
   for (const char* section : {"backbone", "head"}) {
     for (const YAML::Node& node : checked_list(file, file.at(section), section, 1, max_layers)) {
@@ -209,15 +192,9 @@ ModelFile::ModelFile(NamedText text, std::optional<int> class_count, const Diale
     const bool has_anchors = file.has("anchors") || layers.back().arguments.word(1, "") == "anchors";
     dialect = has_anchors ? tell_dialect(layers) : &ultralytics_dialect;
   }
-  if (!dialect->is_anchor_free && file.at("anchors").IsScalar()) {
-    set_anchor_count(
-        static_cast<int>(std::lrint(file.number(file.at("anchors"), "'anchors'", 1, max_list_length / 2.0))));
-  } else if (!dialect->is_anchor_free) {
-    anchors = read_anchors(file);
-  }
-  require(dialect->stores_anchors, "{}: the dialect {} is for .cfg files", source.name, dialect->name);
-  require(class_branch_width == 0 || dialect->is_anchor_free,
-          "{}: only an anchor-free head has a class_branch_width", source.name);
+  head = &head_of(layers.back().module, *dialect);
+  head->read_model_keys(file, *this);
+  require(!dialect->is_cfg, "{}: the dialect {} is for .cfg files", source.name, dialect->name);
   norm_epsilon = dialect->norm_epsilon;
   for (const char* key : {"ch", "channels"}) {
     if (file.has(key)) input_channels = file.integer(file.at(key), key, 1, max_input_channels);
@@ -232,18 +209,6 @@ ModelFile::ModelFile(NamedText text, std::optional<int> class_count, const Diale
   }
 }
 
-void ModelFile::set_anchor_count(int count) {
-  const LayerSpec& head = layers.back();
-  const size_t levels = head.from.size() / (head.module == "IAuxDetect" ? 2 : 1);
-  require(levels >= 1 && levels <= AnchorGrid::max_levels, "{}: a head has from 1 to {} levels", head.where,
-          AnchorGrid::max_levels);
-  // As upstream's are.
-  std::vector<double> sides(size_t{2} * count);
-  std::iota(sides.begin(), sides.end(), 0);
-  anchors.assign(levels, sides);
-  has_placeholder_anchors = true;
-}
-
 int64_t ModelFile::scaled_width(int channels) const {
   if (channels == unscaled_width) return channels;
   const double multiples = std::ceil(std::min(channels, widest) * width_multiple / channel_multiple);
@@ -256,8 +221,8 @@ bool ModelFile::has_layer_of_width(int channels) const {
   });
 }
 
-int ModelFile::head_outputs(int class_count) const {
-  return dialect->is_anchor_free ? class_count : anchors_per_level() * (first_class_logit + class_count);
+std::string ModelFile::head_prefix() const {
+  return fmt::format("{}.{}.", dialect->root, layers.size() - 1);
 }
 
 NamedText ModelFile::portable_source() const {

@@ -5,12 +5,15 @@
 
 #include "engine/io/yaml_file.h"
 #include "graph/arguments.h"
-#include "graph/dialect.h"
+#include "graph/families/dialect.h"
 
 namespace yoke {
 
 constexpr int max_classes = 20000;
 constexpr int max_input_channels = 1024;
+constexpr int max_layer_width = 65536;
+
+class Head;
 
 struct LayerSpec {
   /// The file and line.
@@ -30,10 +33,12 @@ struct LayerSpec {
 struct ModelFile {
   NamedText source;
   const Dialect* dialect = nullptr;
+  /// Follows from the last layer and the dialect. Never null.
+  const Head* head = nullptr;
   int classes = 0, input_channels = 3;
   double width_multiple = 1;
   /// Widths are cut to this before they are scaled.
-  int widest = 65536;
+  int widest = max_layer_width;
   /// Scaled widths are rounded up to a multiple of this.
   int channel_multiple = 8;
   /// If not zero, layers of this width are not scaled. Most trainers do that, by mistake, to the width that
@@ -62,8 +67,6 @@ struct ModelFile {
 
   /// `class_count` and `chosen`, if given, replace the file's `nc` and its dialect.
   explicit ModelFile(NamedText text, std::optional<int> class_count = {}, const Dialect* chosen = nullptr);
-  /// Replaces the anchors by so many placeholders on each level.
-  void set_anchor_count(int count);
 
   /// The same model in UTF-8 and without comments, however its file was saved, and with its dialect named.
   NamedText portable_source() const;
@@ -71,9 +74,13 @@ struct ModelFile {
   int64_t scaled_width(int channels) const;
   /// Whether a layer before the head has that number as its first argument.
   bool has_layer_of_width(int channels) const;
-  /// The channels that the head gives at each level, if it is for so many classes.
-  int head_outputs(int class_count) const;
+  /// What the names of the last layer's weights start with, such as "model.24.".
+  std::string head_prefix() const;
   int anchors_per_level() const { return anchors.empty() ? 1 : static_cast<int>(anchors.front().size()) / 2; }
 };
+
+/// Refuses a node that is not a list of that many items, calling it `what`.
+YAML::Node checked_list(const YamlFile& file, const YAML::Node& node, const std::string& what, size_t fewest,
+                        size_t most);
 
 }  // namespace yoke

@@ -1,6 +1,7 @@
 #pragma once
 // The modules that model files name. Each is one builder function and one line that registers it.
 
+#include "graph/head.h"
 #include "graph/scope.h"
 
 namespace yoke {
@@ -31,7 +32,24 @@ struct Module {
   Kind kind = Kind::stacked;
   /// The dialect that this module gives a file away as.
   const Dialect* only_in = nullptr;
+  /// For a module of the kind `head`: its loss and decoding. Null for those of the family's `Detect`.
+  const Head& (*head)(const Dialect&) = nullptr;
 };
+
+/// A last layer whose loss and decoding are those of the class `H`.
+template <class H>
+Module head_module(std::string_view name, Value (*build)(const Layer&), size_t max_arguments) {
+  const auto head = [](const Dialect& /*dialect*/) -> const Head& {
+    static const H instance{};
+    return instance;
+  };
+  return {name, build, max_arguments, Module::Kind::head, nullptr, head};
+}
+
+/// For a head's builder. Enters the size and stride of `map` into the model's grid, as one of `levels`.
+AnchorGrid::Level& measure_level(const Scope& scope, Value map, int level, int levels);
+/// For a head's builder. Makes `map` the output of the model's next level.
+void add_level(const Scope& scope, Value map);
 
 /// Adds modules when the library that holds it is loaded.
 struct RegisterModules {
@@ -40,7 +58,14 @@ struct RegisterModules {
 
 /// Null if there is none. Refuses a name that was registered twice.
 const Module* find_module(std::string_view name);
-/// Those of YAML files, in order.
+/// The modules that YAML files can name, in alphabetical order.
 std::vector<std::string_view> module_names();
+
+/// The head of a model whose last layer is that module.
+const Head& head_of(std::string_view module, const Dialect& dialect);
+/// The head that `Detect` stands for in that family.
+const Head& family_head(const Dialect& dialect);
+/// Every head that a model file can have, each once: the families' own, and then any others.
+std::vector<const Head*> registered_heads();
 
 }  // namespace yoke

@@ -11,8 +11,10 @@ namespace yoke {
 struct Forward {
   /// The output of each layer before the head.
   Values layers;
-  /// For each level. In an anchor-free model they hold the classes, and the boxes have heads of their own.
+  /// The head's output map for each level. If it has a separate branch for boxes, `box_heads` has those.
   Values heads, box_heads;
+  /// How many channels of each of `heads` are in use, if 16-bit types may pad them; otherwise 0.
+  int64_t head_channels = 0;
   /// Only in training, and only for models that have them.
   Values auxiliary_heads;
   /// [level, anchor, 2], in cells; null if there are none.

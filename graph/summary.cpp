@@ -10,8 +10,12 @@ std::vector<LayerSummary> summarize(const Model& model, int size) {
     const Shape& nhwc = output.type().shape;
     layers.push_back({{nhwc[1], nhwc[2], nhwc[3]}});
   }
-  if (layers.size() < model.file().layers.size())
-    layers.push_back({{forward.grid.cells(), forward.grid.logits() - (forward.anchors ? 0 : 1)}});
+  if (layers.size() < model.file().layers.size()) {
+    const PredictionLayout& layout = model.prediction_layout();
+    // With direct scores, the confidence only repeats the best of them.
+    const int repeated = layout.scoring == PredictionLayout::Scoring::direct ? 1 : 0;
+    layers.push_back({{forward.grid.cells(), layout.width() - repeated}});
+  }
 
   const auto layer_of = [&](const std::string& name) -> LayerSummary& {
     return layers.at(std::stoi(name.substr(name.find('.') + 1)));

@@ -1,6 +1,7 @@
 #include "graph/upgrade.h"
 
 #include "graph/darknet_file.h"
+#include "graph/head.h"
 #include "graph/model_file.h"
 
 namespace yoke {
@@ -52,7 +53,8 @@ std::string upgraded_model_text(const NamedText& stored, int classes) {
     }
   }
   ModelFile file({stored.name, YAML::Dump(root)}, classes);
-  if (file.has_layer_of_width(file.head_outputs(classes))) file.unscaled_width = file.head_outputs(classes);
+  const int head_outputs = file.head->output_channels(file, classes);
+  if (file.has_layer_of_width(head_outputs)) file.unscaled_width = head_outputs;
   if (file.dialect == &ultralytics_dialect) keep_linear_sppf(file);
   return file.portable_source().text;
 }

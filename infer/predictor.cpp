@@ -130,7 +130,6 @@ void Predictor::set_nms(NmsSettings nms) {
   // On a GPU, the confidence threshold is part of each program.
   if (!device().is_host() && nms.confidence != options_.nms.confidence) drop_programs();
   options_.nms = std::move(nms);
-  options_.nms.one_class_scores_objectness = networks_.at(0)->model.dialect().one_class_scores_objectness;
   for (const auto& network : networks_) network->ids = network->ensemble_ids;
   renumber(kept_ids(static_cast<int>(names_.size()), options_.nms));
 }
@@ -198,8 +197,9 @@ Plan Predictor::plan_for(const Network& network, const BatchShape& shape, size_t
   Graph graph = network.graph_for(shape, executor_.device()).graph;
   // A CPU reads the predictions where they lie.
   if (!device().is_host()) {
-    const Values kept = graph.add(KeepCandidates{objectness_logit, options_.nms.confidence},
-                                  {{&graph, graph.outputs().at("predictions")}});
+    const Values kept =
+        graph.add(KeepCandidates{PredictionLayout::confidence_column, options_.nms.confidence},
+                  {{&graph, graph.outputs().at("predictions")}});
     graph.output("candidates", kept[0]);
     graph.output("counts", kept[1]);
   }
@@ -267,7 +267,8 @@ void Predictor::add_view(Network& network, const View& view, const BatchShape& s
   const Graph& graph = planned->plan().graph;
   const int64_t rows = graph.values()[graph.outputs().at("predictions")].type.shape[1];
   const size_t levels = network.model.strides().size();
-  const bool drops = levels > 1 && network.model.dialect().views_drop_levels;
+  const PredictionLayout& layout = network.model.prediction_layout();
+  const bool drops = levels > 1 && layout.augment_drops_levels;
   const int64_t first = drops && view.drops_first_level ? network.rows_before(1, rows) : 0;
   const int64_t end = drops && view.drops_last_level ? network.rows_before(levels - 1, rows) : rows;
   const TensorView& predictions = planned->output_view("predictions");
@@ -275,8 +276,8 @@ void Predictor::add_view(Network& network, const View& view, const BatchShape& s
   const auto add_rows = [&](const float* values, int64_t count, int64_t pitch, Candidates& candidates) {
     for (int64_t i = 0; i < count; ++i) {
       const std::span<const float> row(values + i * pitch, width);
-      if (row[objectness_logit] > options_.nms.confidence)
-        candidates.add(row, view.box_of(row, shape.width), network.ids, options_.nms);
+      if (row[PredictionLayout::confidence_column] > options_.nms.confidence)
+        candidates.add(row, layout, view.box_of(row, shape.width), network.ids, options_.nms);
     }
   };
   if (device().is_host()) {

@@ -18,6 +18,7 @@ portable_ops = [
   'layout',
   'max_pool',
   'optimizer',
+  'pad_targets',
   'pixels',
   'point_decode',
   'reduce',

@@ -4,13 +4,13 @@
 #include <numeric>
 #include <tuple>
 
-#include "ops/detection/grid.h"
+#include "engine/error.h"
 
 namespace yoke {
 
 bool Candidates::Candidate::operator<(const Candidate& other) const {
-  return std::tie(other.detection.score, row, detection.class_id) <
-         std::tie(detection.score, other.row, other.detection.class_id);
+  return std::tie(other.detection.score, detection.row, detection.class_id) <
+         std::tie(detection.score, other.detection.row, other.detection.class_id);
 }
 
 void Candidates::keep_best(std::vector<Candidate>& candidates) {
@@ -19,18 +19,23 @@ void Candidates::keep_best(std::vector<Candidate>& candidates) {
   candidates.resize(most);
 }
 
-void Candidates::add(std::span<const float> row, const FloatBox& box, std::span<const int> ids,
-                     const NmsSettings& settings) {
-  const float objectness = row[objectness_logit];
-  if (!(objectness > settings.confidence)) return;
-  const std::span<const float> probabilities = row.subspan(first_class_logit);
-  const bool by_objectness = probabilities.size() == 1 && settings.one_class_scores_objectness;
-  const size_t best = std::ranges::max_element(probabilities) - probabilities.begin();
-  const size_t end = settings.multi_label ? probabilities.size() : best + 1;
+void Candidates::add(std::span<const float> row, const PredictionLayout& layout, const FloatBox& box,
+                     std::span<const int> ids, const NmsSettings& settings) {
+  const float confidence = row[PredictionLayout::confidence_column];
+  if (!(confidence > settings.confidence)) return;
+  const std::span<const float> extras = row.subspan(layout.first_extra_column());
+  require(rows_ == 0 || extras.size() == extra_width_,
+          "the models of an ensemble must predict the same extras");
+  extra_width_ = extras.size();
+  extras_.insert(extras_.end(), extras.begin(), extras.end());
+
+  const std::span<const float> values = row.subspan(PredictionLayout::first_class_column, layout.classes);
+  const size_t best = std::ranges::max_element(values) - values.begin();
+  const size_t end = settings.multi_label ? values.size() : best + 1;
   for (size_t id = settings.multi_label ? 0 : best; id < end; ++id) {
-    const float score = by_objectness ? objectness : objectness * probabilities[id];
+    const float score = layout.score(confidence, values[id]);
     if (!(score > settings.confidence) || score < floor_ || ids[id] < 0) continue;
-    candidates_.push_back({{box, score, ids[id]}, rows_, id == best});
+    candidates_.push_back({{box, score, ids[id], rows_}, id == best});
     if (candidates_.size() < 2 * most) continue;
     keep_best(candidates_);
     floor_ = candidates_.back().detection.score;
@@ -66,6 +71,10 @@ std::vector<Detection> Candidates::suppress(const NmsSettings& settings) const {
   return kept;
 }
 
+std::span<const float> Candidates::extras(const Detection& detection) const {
+  return std::span(extras_).subspan(detection.row * extra_width_, extra_width_);
+}
+
 std::vector<int> kept_ids(int classes, const NmsSettings& settings) {
   std::vector<int> ids(classes, -1);
   if (settings.classes.empty()) std::iota(ids.begin(), ids.end(), 0);
@@ -73,13 +82,14 @@ std::vector<int> kept_ids(int classes, const NmsSettings& settings) {
   return ids;
 }
 
-Candidates find_candidates(std::span<const float> rows, int classes, const NmsSettings& settings) {
-  const std::vector<int> ids = kept_ids(classes, settings);
-  const size_t width = first_class_logit + classes;
+Candidates find_candidates(std::span<const float> rows, const PredictionLayout& layout,
+                           const NmsSettings& settings) {
+  const std::vector<int> ids = kept_ids(layout.classes, settings);
+  const size_t width = layout.width();
   Candidates candidates;
   for (size_t at = 0; at < rows.size(); at += width) {
     const std::span<const float> row = rows.subspan(at, width);
-    candidates.add(row, FloatBox::around(row[0], row[1], row[2], row[3]), ids, settings);
+    candidates.add(row, layout, FloatBox::around(row[0], row[1], row[2], row[3]), ids, settings);
   }
   return candidates;
 }

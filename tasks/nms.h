@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "data/bounding_box.h"
+#include "graph/predictions.h"
 
 namespace yoke {
 
@@ -11,6 +12,8 @@ struct Detection {
   FloatBox box;
   float score;
   int class_id;
+  /// Which of the rows that its `Candidates` kept it comes from; see `Candidates::extras`.
+  int row = 0;
 };
 
 /// Both thresholds are strict: a score equal to its threshold is dropped, and an IoU equal to its own
@@ -20,8 +23,6 @@ struct NmsSettings {
   int max_detections = 300;
   /// Whether a box may stand for every class that passes, or only for its best.
   bool multi_label = true;
-  /// Whether a one-class model's score is its objectness alone.
-  bool one_class_scores_objectness = false;
   /// Whether boxes of different classes suppress each other too.
   bool agnostic = false;
   /// If not empty, the only classes kept.
@@ -39,18 +40,19 @@ class Candidates {
   /// With the copy that `suppress` sorts.
   static constexpr size_t memory_needed = 4 * most * 32;
 
-  /// `row` is a centre, a size, the objectness and the class probabilities, and `box` is where it belongs.
-  /// `ids` gives each of its classes the number to report, or -1 to drop it.
-  void add(std::span<const float> row, const FloatBox& box, std::span<const int> ids,
-           const NmsSettings& settings);
+  /// Adds one prediction, whose box in the image is `box`. `ids` gives each of its classes the number to
+  /// report, or -1 to drop that class.
+  void add(std::span<const float> row, const PredictionLayout& layout, const FloatBox& box,
+           std::span<const int> ids, const NmsSettings& settings);
   /// Non-maximum suppression, with the settings of `add` or stricter ones. The result is in order of falling
   /// score.
   std::vector<Detection> suppress(const NmsSettings& settings) const;
+  /// The extra columns of the row that `detection` comes from, in the order of the layout's `extras`.
+  std::span<const float> extras(const Detection& detection) const;
 
  private:
   struct Candidate {
     Detection detection;
-    int row;
     bool is_best_class;
 
     /// The better one comes first.
@@ -61,6 +63,9 @@ class Candidates {
 
   std::vector<Candidate> candidates_;
   int rows_ = 0;
+  /// Those of every row, one after another.
+  std::vector<float> extras_;
+  size_t extra_width_ = 0;
   /// No lower score is among the best.
   float floor_ = 0;
 };
@@ -69,10 +74,11 @@ class Candidates {
 std::vector<int> kept_ids(int classes, const NmsSettings& settings);
 
 /// Of all of a network's rows for one image.
-Candidates find_candidates(std::span<const float> rows, int classes, const NmsSettings& settings);
-inline std::vector<Detection> suppress(std::span<const float> rows, int classes,
+Candidates find_candidates(std::span<const float> rows, const PredictionLayout& layout,
+                           const NmsSettings& settings);
+inline std::vector<Detection> suppress(std::span<const float> rows, const PredictionLayout& layout,
                                        const NmsSettings& settings) {
-  return find_candidates(rows, classes, settings).suppress(settings);
+  return find_candidates(rows, layout, settings).suppress(settings);
 }
 
 }  // namespace yoke

@@ -27,8 +27,8 @@ const Task& task_named(std::string_view name) {
   return *registered_tasks().find(name)->second;
 }
 
-const Task& task_of(const Model& /*model*/) {
-  return task_named("detect");
+const Task& task_of(const Model& model) {
+  return task_named(model.head().task());
 }
 
 }  // namespace yoke

@@ -21,20 +21,16 @@ struct Gene {
   double reach = 1;
 };
 
-std::vector<Gene> genes_of(const Dialect& dialect) {
+std::vector<Gene> genes_of(const Head& head) {
   std::vector<Gene> genes{{"lr0", 1e-5, 0.1},         {"lrf", 0.01, 1},        {"momentum", 0.6, 0.98, 0.3},
                           {"weight_decay", 0, 0.001}, {"warmup_epochs", 0, 5}, {"warmup_momentum", 0, 0.95},
-                          {"warmup_bias_lr", 0, 0.2}, {"cls", 0.2, 4},         {"hsv_h", 0, 0.1},
-                          {"hsv_s", 0, 0.9},          {"hsv_v", 0, 0.9},       {"degrees", 0, 45},
-                          {"translate", 0, 0.9},      {"scale", 0, 0.9},       {"shear", 0, 10},
-                          {"flipud", 0, 1},           {"mosaic", 0, 1},        {"mixup", 0, 1},
-                          {"copy_paste", 0, 1},       {"paste_in", 0, 1}};
-  if (dialect.is_anchor_free) {
-    genes.insert(genes.end(), {{"box", 1, 20}, {"dfl", 0.4, 6}});
-  } else {
-    genes.insert(
-        genes.end(),
-        {{"box", 0.02, 0.2}, {"cls_pw", 0.5, 2}, {"obj", 0.2, 4}, {"obj_pw", 0.5, 2}, {"anchor_t", 2, 8}});
+                          {"warmup_bias_lr", 0, 0.2}, {"hsv_h", 0, 0.1},       {"hsv_s", 0, 0.9},
+                          {"hsv_v", 0, 0.9},          {"degrees", 0, 45},      {"translate", 0, 0.9},
+                          {"scale", 0, 0.9},          {"shear", 0, 10},        {"flipud", 0, 1},
+                          {"mosaic", 0, 1},           {"mixup", 0, 1},         {"copy_paste", 0, 1},
+                          {"paste_in", 0, 1}};
+  for (const HeadHyperparameter& key : head.hyperparameters()) {
+    if (key.evolution) genes.push_back({key.name, key.evolution->lowest, key.evolution->highest});
   }
   return genes;
 }
@@ -50,7 +46,7 @@ using Genome = std::vector<std::pair<std::string, double>>;
 /// The generations so far, which is the text of evolve.csv.
 class Population {
  public:
-  explicit Population(const Job& job) : genes_(genes_of(job.model().dialect())), csv_(score_columns) {
+  explicit Population(const Job& job) : genes_(genes_of(job.model().head())), csv_(score_columns) {
     for (const auto& entry : YAML::Load(job.hyperparameters().to_yaml())) {
       if (double number = 0; !YAML::convert<double>::decode(entry.second, number)) {
         choices_ += fmt::format("{}: {}\n", entry.first.Scalar(), entry.second.Scalar());

@@ -6,8 +6,8 @@
 #include "data/image_weights.h"
 #include "engine/io/console.h"
 #include "engine/portable.h"
-#include "graph/weights/start.h"
 #include "report/reporter.h"
+#include "train/start.h"
 #include "train/step/self_check.h"
 #include "train/validation.h"
 
@@ -35,16 +35,8 @@ Job::Job(JobOptions options, std::optional<int> classes, Backend& backend)
     : options_(std::move(options)),
       checkpoint_(read_start(options_)),
       model_(choose_model(options_, checkpoint_, classes), choose_precision(options_.precision, backend)),
-      hyperparameters_(default_hyperparameters(model_.file())) {
-  if (options_.hyperparameters) hyperparameters_.read(*options_.hyperparameters);
-  if (options_.optimizer) hyperparameters_.optimizer = options_.optimizer;
+      hyperparameters_(chosen_hyperparameters(options_, model_.file())) {
   require(model_.layout().rows_through(Role::bias) > 0, "--freeze leaves nothing to train");
-  hyperparameters_.label_smoothing = options_.label_smoothing.value_or(hyperparameters_.label_smoothing);
-  require(!model_.dialect().is_anchor_free ||
-              (hyperparameters_.label_smoothing == 0 && hyperparameters_.fl_gamma == 0 &&
-               (hyperparameters_.cls_pw == 0 || hyperparameters_.cls_pw == 1)),
-          "the loss of {} has no label smoothing, fl_gamma or cls_pw; leave them out",
-          model_.file().source.name);
   if (options_.validation_size == options_.image_size) options_.validation_size.reset();
   if (options_.validation_size) options_.validation_size = usable_size(*options_.validation_size, model_);
   if (auto& [width, height] = options_.image_shape; width > 0) {
@@ -70,7 +62,7 @@ Job::Job(JobOptions options, std::optional<int> classes, Backend& backend)
 }
 
 Augmentation Job::augmentation() const {
-  Augmentation augmentation = hyperparameters_.augmentation(model_.dialect());
+  Augmentation augmentation = hyperparameters_.augmentation(recipe_of(model_.dialect()));
   // A mosaic has no proportions of its own to batch by.
   if (options_.rectangular) augmentation.mosaic = augmentation.mixup = 0;
   return task_of(model_).augmentation(augmentation);
@@ -101,16 +93,15 @@ std::vector<int> Job::draws(const Split& training, const std::vector<double>& cl
 }
 
 Optimizer Job::optimizer() const {
-  return hyperparameters_.optimizer.value_or(model_.dialect().picks_optimizer ? Optimizer::adamw
-                                                                              : Optimizer::sgd);
+  return hyperparameters_.optimizer.value_or(recipe_of(model_.dialect()).picks_optimizer ? Optimizer::adamw
+                                                                                         : Optimizer::sgd);
 }
 
 void Job::settle_recipe(int64_t images, int epochs) {
-  const Dialect& dialect = model_.dialect();
-  if (!options_.close_mosaic)
-    options_.close_mosaic = epochs >= dialect.close_mosaic ? dialect.close_mosaic : 0;
+  const Recipe& recipe = recipe_of(model_.dialect());
+  if (!options_.close_mosaic) options_.close_mosaic = epochs >= recipe.close_mosaic ? recipe.close_mosaic : 0;
   Hyperparameters& h = hyperparameters_;
-  if (!h.optimizer && dialect.picks_optimizer) {
+  if (!h.optimizer && recipe.picks_optimizer) {
     const bool is_short = ceil_div(images, std::max(options_.batch_size, 64)) * epochs <= longest_adamw_run;
     h.optimizer = is_short ? Optimizer::adamw : Optimizer::sgd;
     if (h.automatic.contains("lr0") && is_short) h.lr0 = 0.01 / (4 + model_.file().classes);
@@ -128,7 +119,7 @@ std::string Job::describe_optimizer() const {
 Schedule Job::schedule(int epochs, int batches_per_epoch, int batch_size) const {
   const bool is_adam = optimizer() == Optimizer::adam || optimizer() == Optimizer::adamw;
   return {hyperparameters_,
-          model_.dialect(),
+          recipe_of(model_.dialect()),
           {.epochs = epochs,
            .batches_per_epoch = batches_per_epoch,
            .batch_size = batch_size,
@@ -157,9 +148,9 @@ Workload Job::workload(const Split& training, const Split& validation, int batch
   const Validator validator(model_, validation, validation_size(), batch_size, options_.sharding);
   workload.validation = validator.pass();
   const auto [width, height] = options_.image_shape;
-  workload.loss = hyperparameters_.loss(
-      model_, width > 0 ? static_cast<int>(std::sqrt(width * height)) : options_.image_size);
-  workload.loss.gain = samples_in(1);
+  workload.loss = {hyperparameters_.head,
+                   width > 0 ? static_cast<int>(std::sqrt(width * height)) : options_.image_size};
+  workload.loss.gradient_gain = samples_in(1);
   workload.weight_decay = schedule(1, 1, batch_size).weight_decay();
   workload.optimizer = optimizer();
   workload.workers = options_.workers;

@@ -22,7 +22,7 @@ struct JobOptions {
   /// By default the hyperparameter file's; else SGD, or what the dialect picks.
   std::optional<Optimizer> optimizer;
   std::optional<bool> cosine_schedule;
-  bool keeps_anchors = false;
+  bool keeps_priors = false;
   /// Whether `weights` is taken whole, with its optimiser's state, instead of as a start for fine-tuning.
   bool continues = false;
   std::optional<NamedText> hyperparameters;

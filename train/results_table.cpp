@@ -5,16 +5,21 @@
 
 namespace yoke {
 
-std::string results_header(bool is_anchor_free) {
+std::string results_header(const Head& head) {
+  std::string training;
+  std::string validation;
+  for (const LossTerm& term : head.loss_terms()) {
+    training += fmt::format("train/{}_loss,", term.name);
+    validation += fmt::format("val/{}_loss,", term.name);
+  }
   return fmt::format(
-      "epoch,train/box_loss,train/{0}_loss,train/cls_loss,metrics/precision,metrics/recall,metrics/mAP_0.5,"
-      "metrics/mAP_0.5:0.95,val/box_loss,val/{0}_loss,val/cls_loss,x/lr0,x/lr1,x/lr2\n",
-      is_anchor_free ? "dfl" : "obj");
+      "epoch,{}metrics/precision,metrics/recall,metrics/mAP_0.5,metrics/mAP_0.5:0.95,{}x/lr0,x/lr1,x/lr2\n",
+      training, validation);
 }
 
-std::string results_row(int epoch, const LossParts& loss, const std::optional<ValidationResult>& validation,
+std::string results_row(int epoch, const LossTerms& loss, const std::optional<ValidationResult>& validation,
                         const StepSettings& settings) {
-  std::string scores = ",,,,,,";
+  std::string scores(3 + loss.size(), ',');
   if (validation) {
     const Score& score = validation->metrics.overall;
     scores = fmt::format("{:.5g},{:.5g},{:.5g},{:.5g},{:.5g}", score.precision, score.recall, score.ap50,

@@ -5,10 +5,9 @@
 namespace yoke {
 
 /// The first line of results.csv, with YOLOv5's columns.
-/// An anchor-free model has dfl_loss in place of obj_loss.
-std::string results_header(bool is_anchor_free);
+std::string results_header(const Head& head);
 /// An epoch that was not validated has those cells empty.
-std::string results_row(int epoch, const LossParts& loss, const std::optional<ValidationResult>& validation,
+std::string results_row(int epoch, const LossTerms& loss, const std::optional<ValidationResult>& validation,
                         const StepSettings& settings);
 
 }  // namespace yoke

@@ -64,8 +64,8 @@ bool is_plausible(const TrainOptions& options, const Progress& progress) {
   return job.batch_size > 0 && std::ranges::all_of(job.frozen, [](int layer) { return layer >= 0; }) &&
          job.image_size > 0 && job.validation_size > 0 && job.close_mosaic &&
          options.hardware.processes >= 0 && options.hardware.processes <= max_processes &&
-         options.hardware.hang_timeout > 0 && progress.batches_done >= 0 && progress.loss_sums.size() == 4 &&
-         progress.epochs_done >= 0 && progress.epochs_done < options.epochs;
+         options.hardware.hang_timeout > 0 && progress.batches_done >= 0 && progress.epochs_done >= 0 &&
+         progress.epochs_done < options.epochs;
 }
 
 }  // namespace

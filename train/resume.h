@@ -26,7 +26,7 @@ struct Progress {
   int epochs_done = 0;
   /// Of the epoch after those, with their losses as LossMeter sums them.
   int batches_done = 0;
-  std::vector<double> loss_sums = std::vector<double>(4);
+  std::vector<double> loss_sums;
   int64_t training_images = 0;
   DataIdentity data = {};
   StoredPlan plan = {};

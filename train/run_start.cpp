@@ -6,6 +6,7 @@
 #include "engine/io/console.h"
 #include "engine/io/packing.h"
 #include "infer/scoring.h"
+#include "train/loss_meter.h"
 #include "train/results_table.h"
 #include "train/settings.h"
 
@@ -81,7 +82,12 @@ RunStart::RunStart(const TrainOptions& options, const Job& job, const RunData& d
   }
   progress.data = identity;
   progress.training_images = std::ssize(data.training);
-  if (progress.results.empty()) progress.results = results_header(job.model().dialect().is_anchor_free);
+  if (progress.results.empty()) progress.results = results_header(job.model().head());
+  const LossMeter::Sums zero_sums = LossMeter::zero_sums(job.model().head());
+  if (progress.loss_sums.empty()) progress.loss_sums = zero_sums;
+  require(progress.loss_sums.size() == zero_sums.size(),
+          "--resume: the run's loss had {} terms, and the model's has {}", progress.loss_sums.size() - 1,
+          zero_sums.size() - 1);
 }
 
 RunPlan RunStart::plan(const TrainOptions& options, Job& job, const RunData& data, Device& device,

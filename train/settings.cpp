@@ -141,7 +141,7 @@ const std::vector<Setting>& settings_table() {
       {"freeze", {"--freeze"}, fixed, same, FIELD(job.frozen)},
       {"optimizer", {"--optimizer", "--adam"}, fixed, same, FIELD(job.optimizer)},
       {"cos_lr", {"--cos-lr", "--linear-lr"}, fixed, same, FIELD(job.cosine_schedule)},
-      {"noautoanchor", {"--noautoanchor"}, fixed, same, FIELD(job.keeps_anchors)},
+      {keep_priors_setting.key, {keep_priors_setting.flag}, fixed, same, FIELD(job.keeps_priors)},
       {"sync_bn", {"--sync-bn"}, fixed, same, FIELD(job.sharding.synchronizes)},
       {"seed", {"--seed"}, fixed, same, FIELD(job.seed)},
 
@@ -173,7 +173,7 @@ const std::vector<Setting>& settings_table() {
 /// With every default that decides the result filled in, so that a later yoke's defaults cannot change the
 /// run.
 TrainOptions settled(TrainOptions options, const Job& job) {
-  const Dialect& dialect = job.model().dialect();
+  const Recipe& recipe = recipe_of(job.model().dialect());
   const std::vector<int> sizes = job.sampling().sizes;
   // The job's count is capped by the cores of this machine.
   const int workers = options.job.workers;
@@ -183,8 +183,8 @@ TrainOptions settled(TrainOptions options, const Job& job) {
   used.optimizer = job.optimizer();
   used.validation_size = job.validation_size();
   used.multi_scale = {sizes.front(), sizes.back()};
-  used.cosine_schedule = used.cosine_schedule.value_or(dialect.cosine_schedule);
-  used.close_mosaic = used.close_mosaic.value_or(dialect.close_mosaic);
+  used.cosine_schedule = used.cosine_schedule.value_or(recipe.cosine_schedule);
+  used.close_mosaic = used.close_mosaic.value_or(recipe.close_mosaic);
   options.data = fs::absolute(options.data);
   return options;
 }

@@ -200,15 +200,14 @@ class Trainer {
     // ones.
     if (is_last && !is_sound) stop_if_bad(!is_finite || (epoch > 0 && !options_.save_last_only));
 
-    const LossParts loss =
-        LossMeter::mean(std::exchange(progress_.loss_sums, LossMeter::Sums(4)), group_.size());
+    const LossTerms loss = LossMeter::mean(
+        std::exchange(progress_.loss_sums, LossMeter::zero_sums(job_.model().head())), group_.size());
     progress_.epochs_done = epoch + 1;
     progress_.batches_done = 0;
     if (group_.rank() > 0) return is_last;
     const std::string row = results_row(epoch, loss, validation, last_settings_);
     progress_.results += row;
-    if (output_.reporter)
-      output_.reporter->log_epoch(results_header(job_.model().dialect().is_anchor_free) + row);
+    if (output_.reporter) output_.reporter->log_epoch(results_header(job_.model().head()) + row);
     save_epoch(validation, is_sound, is_last);
     report(loss, validation, static_cast<double>(trained_images_ - images_before) / std::max(seconds, 1e-9),
            waiting);
@@ -226,7 +225,7 @@ class Trainer {
     std::vector<BatchRequest> own;
     for (size_t index = progress_.batches_done; index < batches.size(); ++index)
       own.push_back(runner_.own_part(batches[index]));
-    LossMeter meter(group_.rank() == 0 ? progress_.loss_sums : LossMeter::Sums(4));
+    LossMeter meter(group_.rank() == 0 ? progress_.loss_sums : LossMeter::zero_sums(job_.model().head()));
     const std::string title = fmt::format("Epoch {}/{}", progress_.epochs_done + 1, options_.epochs);
     const int64_t images_before = trained_images_;
     const Stopwatch clock;
@@ -252,10 +251,10 @@ class Trainer {
         is_interrupted = votes[0] > 0;
         bad_losses_ = votes[1] > 0 ? bad_losses_ + 1 : 0;
       }
-      if (meter.sums()[3] > 0) {
-        const LossParts mean = LossMeter::mean(meter.sums(), group_.size());
+      if (meter.has_batches()) {
+        const LossTerms mean = LossMeter::mean(meter.sums(), group_.size());
         bar.show(title, progress_.batches_done, sampler_.batches_per_epoch(),
-                 fmt::format("loss {:.4f}  {:.1f} img/s{}  {}  {}", mean[0] + mean[1] + mean[2],
+                 fmt::format("loss {:.4f}  {:.1f} img/s{}  {}  {}", total_of(mean),
                              static_cast<double>(trained_images_ - images_before) / clock.seconds(),
                              waiting_note(clock.seconds()), format_bytes(planned_bytes_), time_left()));
       }
@@ -358,7 +357,7 @@ class Trainer {
     const std::string shared =
         group_.broadcast(Packer().put(result.loss).put(metrics.overall).put(metrics.classes).bytes);
     Unpacker unpacker{shared};
-    result.loss = unpacker.take<LossParts>();
+    result.loss = unpacker.take_list<double>();
     metrics.overall = unpacker.take<Score>();
     progress_.class_aps.clear();
     for (const Score& score : unpacker.take_list<Score>()) {
@@ -425,7 +424,7 @@ class Trainer {
     since_saved_ = {};
   }
 
-  void report(const LossParts& loss, const std::optional<ValidationResult>& validation, double speed,
+  void report(const LossTerms& loss, const std::optional<ValidationResult>& validation, double speed,
               const std::string& waiting) const {
     std::string scores;
     if (validation) {
@@ -433,9 +432,11 @@ class Trainer {
       scores = fmt::format("P {:.3f}  R {:.3f}  mAP50 {:.3f}  mAP50-95 {:.3f}  ", score.precision,
                            score.recall, score.ap50, score.ap);
     }
-    say("Epoch {:>{}}/{}  box {:.4f}  {} {:.4f}  cls {:.4f}  {}{:.1f} img/s{}  {}  {}", progress_.epochs_done,
-        std::to_string(options_.epochs).size(), options_.epochs, loss[0],
-        job_.model().dialect().is_anchor_free ? "dfl" : "obj", loss[1], loss[2], scores, speed, waiting,
+    std::string losses;
+    for (size_t i = 0; const LossTerm& term : job_.model().head().loss_terms())
+      losses += fmt::format("{} {:.4f}  ", term.name, loss.at(i++));
+    say("Epoch {:>{}}/{}  {}{}{:.1f} img/s{}  {}  {}", progress_.epochs_done,
+        std::to_string(options_.epochs).size(), options_.epochs, losses, scores, speed, waiting,
         format_bytes(planned_bytes_), time_left());
   }
 

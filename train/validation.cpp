@@ -9,7 +9,6 @@ namespace yoke {
 Validator::Validator(const Model& model, const Split& examples, int image_size, int batch_size,
                      const BatchSharding& sharding)
     : model_(model),
-      nms_{.one_class_scores_objectness = model.dialect().one_class_scores_objectness},
       evaluator_(task_of(model), examples,
                  {.classes = model.file().classes,
                   .image_size = image_size,
@@ -38,12 +37,12 @@ size_t Validator::memory_needed(int workers) const {
 
 ValidationResult Validator::run(Runner& runner, Loader& loader, ProcessGroup* group) const {
   const auto all_images = static_cast<double>(evaluator_.images().examples().size());
-  LossParts mean_loss{};
+  LossTerms mean_loss(model_.head().loss_terms().size());
   const auto network = [&](const BatchRequest& request, const Batch& batch, const Evaluator::UseOutput& use) {
-    const LossParts loss = runner.predict(batch, [&](int first_image, std::vector<CandidateRows> rows) {
+    const LossTerms loss = runner.predict(batch, [&](int first_image, std::vector<CandidateRows> rows) {
       NetworkOutput output{first_image, static_cast<int>(rows.size()), {}, rows.front().owner != nullptr};
       output.take_candidates = [this, own = std::move(rows)](int image) {
-        return find_candidates(own[image].values, model_.file().classes, nms_);
+        return find_candidates(own[image].values, model_.prediction_layout(), nms_);
       };
       use(std::move(output));
     });

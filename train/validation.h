@@ -6,7 +6,7 @@
 namespace yoke {
 
 struct ValidationResult : EvalResult {
-  LossParts loss{};
+  LossTerms loss{};
 };
 
 /// Runs the `Evaluator` on a model that is being trained, and adds the loss on the validation images. Each

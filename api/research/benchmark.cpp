@@ -65,7 +65,7 @@ struct Bench {
     const Batch batch = random_batch(own, model.file().classes, boxes_per_image, job.options().seed);
 
     // As in training, each loss is read one step late; the time between two readings is one step.
-    std::function<LossParts()> previous = [] { return LossParts{}; };
+    std::function<LossTerms()> previous = [] { return LossTerms{}; };
     const auto step = [&] {
       auto loss = runner.add_gradient(batch, shape, true);
       runner.step({{1e-4, 1e-4, 1e-4}, 0.9, 0.99});

@@ -116,7 +116,7 @@ NamedTensors dump_tensors(const DumpOptions& options, Device& device) {
     entries[entry.name] = entries[state_names::gradient_of + entry.name] = &entry;
   }
   const LossSettings loss = job.synthetic_workload(0, false, batch.shape.images).loss;
-  add_outputs(options.patterns, forward.named, detection_loss(forward, model.dialect(), loss, boxes).total);
+  add_outputs(options.patterns, forward.named, model.head().add_loss(forward, {boxes}, loss).total);
 
   HostTensor& images = inputs["images"] = HostTensor({DType::u8, {batch.shape.images, height, width, 3}});
   std::ranges::copy(batch.pixels, images.as<uint8_t>().begin());

@@ -101,7 +101,7 @@ Figure draw_graphs(const Model& model, int size, Backend& backend, std::optional
   figure.marks.emplace_back(Figure::Text{
       {arc_room, 14},
       "Nodes run from the top down. Blue: forward. Orange: backward. Green: repeated, to save memory."});
-  const Graph built = gradient_graph(model, {}, shape, 1);
+  const Graph built = gradient_graph(model, {}, shape, {});
   Column(figure, 0, label).draw("A training step as built", built);
   const Plan plan = make_plan(built, backend);
   Column(figure, 1, label, static_cast<ValueId>(built.values().size()))

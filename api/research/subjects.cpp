@@ -12,6 +12,7 @@
 #include "ops/arithmetic/op.h"
 #include "ops/box_overlap/op.h"
 #include "ops/concat/op.h"
+#include "ops/detection/iou_kind.h"
 #include "ops/elementwise/op.h"
 #include "ops/examples.h"
 #include "ops/layout/op.h"
@@ -63,9 +64,7 @@ struct ModuleUse {
       use.given[input] = tensor;
       use.constants.push_back(input);
     }
-    return detection_loss(forward, *file.dialect, loss.value_or(LossSettings{}),
-                          int64_t{boxes} * forward.grid.images)
-        .total;
+    return file.head->add_loss(forward, {int64_t{boxes} * forward.grid.images, boxes}, *loss).total;
   }
 
   Subject::Use operator()(Graph& graph, const TensorType& map) const {
@@ -98,7 +97,7 @@ struct ModuleUse {
   static Value joined_heads(const Forward& forward) {
     Values heads = forward.box_heads;
     const int64_t channels =
-        forward.anchors ? forward.grid.anchors * forward.grid.logits() : forward.grid.classes;
+        forward.head_channels > 0 ? forward.head_channels : forward.heads.at(0).channels();
     for (const Values* some : {&forward.heads, &forward.auxiliary_heads}) {
       for (const Value& head : *some) heads.push_back(emit(Slice{0, channels}, {head}));
     }
@@ -129,7 +128,7 @@ std::vector<Subject> loss_subjects() {
   return {
       {"the anchor loss", ModuleUse{"Detect", "[nc, anchors]", 1, &yolov5_dialect, LossSettings{}}, false},
       {"the anchor loss with SimOTA",
-       ModuleUse{"Detect", "[nc, anchors]", 1, &yolov7_dialect, LossSettings{.sim_ota = true}}, false},
+       ModuleUse{"Detect", "[nc, anchors]", 1, &yolov7_dialect, LossSettings{}}, false},
       {"the anchor-free loss", ModuleUse{"Detect", "[nc]", 1, &ultralytics_dialect, LossSettings{}}, false}};
 }
 

@@ -29,4 +29,7 @@ Value transformer(const Scope& scope, Value x, int heads, int layers);
 /// Scaled dot-product attention between all pixels of NHWC maps, whose channels are divided among `heads`.
 Value attend(Value queries, Value keys, Value values, int heads);
 
+/// From the arguments of a .cfg file's convolution: [filters, size, stride, padding, groups, dilation, ...]
+ConvSettings darknet_conv_settings(const Arguments& arguments);
+
 }  // namespace yoke

@@ -1,6 +1,7 @@
 // The sections of a .cfg file. `read_darknet_file` checks their keys, and gives them as these arguments.
+// The convolution before a [yolo] belongs to the head, in tasks/detect/anchor_modules.cpp.
 
-#include "graph/modules/heads.h"
+#include "graph/modules/blocks.h"
 #include "ops/activation/op.h"
 #include "ops/arithmetic/op.h"
 #include "ops/concat/op.h"
@@ -12,33 +13,15 @@
 namespace yoke {
 namespace {
 
-ConvSettings settings_of(const Arguments& a) {
-  return {a.integer(1), a.integer(2), a.integer(3, {}, 0), {}, a.integer(4), a.integer(5)};
-}
-
 /// [filters, size, stride, padding, groups, dilation, activation, batch norm]
 Value convolutional(const Layer& layer) {
   const Arguments& a = layer.arguments;
   const Scope filter = layer.scope / "Conv2d";
   const Activation activation = a.activation(6, {});
   if (!a.flag(7, false))
-    return activate(filter.biased_convolution(layer.x(), a.integer(0), settings_of(a)), activation);
+    return activate(filter.biased_convolution(layer.x(), a.integer(0), darknet_conv_settings(a)), activation);
   return (layer.scope / "BatchNorm2d")
-      .batch_norm(filter.convolution(layer.x(), a.integer(0), settings_of(a)), activation);
-}
-
-/// The convolution before a [yolo]: [filters, size, stride, padding, groups, dilation, span, is exponential]
-Value prediction(const Layer& layer) {
-  const Arguments& a = layer.arguments;
-  Forward& forward = layer.scope.forward();
-  const auto level = static_cast<int>(forward.heads.size());
-  require(a.integer(2) == 1 && 2 * a.integer(3, {}, 0) + 1 == a.integer(1),
-          "it must keep the size of its map");
-  measure_level(layer.scope, layer.x(), level, static_cast<int>(layer.scope.file().anchors.size())).coding = {
-      a.number(6), a.flag(7, false)};
-  forward.heads.push_back(predict(layer.scope / "Conv2d", layer.x(), level, settings_of(a)));
-  if (level + 1 == forward.grid.level_count) declare_anchors(layer.scope, layer.scope.file().anchors);
-  return forward.heads.back();
+      .batch_norm(filter.convolution(layer.x(), a.integer(0), darknet_conv_settings(a)), activation);
 }
 
 Value yolo(const Layer& layer) {
@@ -101,17 +84,21 @@ constexpr Module section(std::string_view name, Value (*build)(const Layer&)) {
 }
 
 const RegisterModules registered{
-    section("[avgpool]", average),
-    section("[convolutional]", convolutional),
-    section("[maxpool]", pool),
-    section("[prediction]", prediction),
-    section("[route]", route),
-    section("[sam]", product),
-    section("[scale_channels]", product),
-    section("[shortcut]", shortcut),
-    section("[upsample]", upsample),
+    section("[avgpool]", average),   section("[convolutional]", convolutional),
+    section("[maxpool]", pool),      section("[route]", route),
+    section("[sam]", product),       section("[scale_channels]", product),
+    section("[shortcut]", shortcut), section("[upsample]", upsample),
     section("[yolo]", yolo),
 };
 
 }  // namespace
+
+ConvSettings darknet_conv_settings(const Arguments& a) {
+  return {.kernel = a.integer(1),
+          .stride = a.integer(2),
+          .padding = a.integer(3, {}, 0),
+          .groups = a.integer(4),
+          .dilation = a.integer(5)};
+}
+
 }  // namespace yoke

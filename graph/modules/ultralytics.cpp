@@ -1,12 +1,10 @@
 // The modules of YOLOv8 and YOLO11.
 
-#include <cmath>
+#include <algorithm>
 
 #include "graph/modules/blocks.h"
-#include "graph/modules/heads.h"
 #include "ops/arithmetic/op.h"
 #include "ops/concat/op.h"
-#include "ops/detection/points.h"
 #include "ops/layout/op.h"
 
 namespace yoke {
@@ -112,16 +110,6 @@ Value c2psa(const Layer& layer) {
   return (layer.scope / "cv2").conv(concat(parts), layer.width());
 }
 
-Value logits(const Scope& scope, Value x, int64_t channels, double first_bias, const ClassRows& rows) {
-  std::vector<StateEntry>& entries = scope.forward().entries;
-  const Value y = scope.convolution(x, channels, {}, true);
-  entries.back().class_rows = rows;
-  const Value bias =
-      scope.per_channel("bias", Role::bias, y, {channels}, [=](Random&, int64_t) { return first_bias; });
-  entries.back().class_rows = rows;
-  return scope.named(y + bias);
-}
-
 using enum Module::Kind;
 const RegisterModules registered{
     {"C2", c2, 4, repeats_inside},
@@ -131,40 +119,4 @@ const RegisterModules registered{
 };
 
 }  // namespace
-
-Value point_head(const Layer& layer) {
-  const ModelFile& file = layer.scope.file();
-  const auto levels = static_cast<int>(layer.inputs.size());
-  require(levels <= AnchorGrid::max_levels, "a head has at most {} levels", AnchorGrid::max_levels);
-  Forward& forward = layer.scope.forward();
-  const int64_t box_width = std::max<int64_t>(layer.inputs[0].channels() / 4, 4 * reg_max);
-  const int64_t class_width = file.class_branch_width > 0 ? file.class_branch_width
-                                                          : std::max<int64_t>(layer.inputs[0].channels(),
-                                                                              std::min(file.classes, 100));
-  const bool is_separable = std::ranges::count(file.layers, "C3k2", &LayerSpec::module) > 0;
-  for (int level = 0; level < levels; ++level) {
-    const int stride = measure_level(layer.scope, layer.inputs[level], level, levels).stride;
-    const Scope box = layer.scope / "cv2" / level;
-    const Value features =
-        (box / 1).conv((box / 0).conv(layer.inputs[level], box_width, {3}), box_width, {3});
-    forward.box_heads.push_back(logits(box / 2, features, 4 * reg_max, 2, {}));
-
-    const Scope classes = layer.scope / "cv3" / level;
-    Value x = layer.inputs[level];
-    for (int i = 0; i < 2; ++i) {
-      x = is_separable
-              ? (classes / i / 1).conv(depthwise_conv(classes / i / 0, x, x.channels(), {3}), class_width)
-              : (classes / i).conv(x, class_width, {3});
-    }
-    // Five objects in a 640-pixel image, spread evenly over the classes.
-    forward.heads.push_back(logits(classes / 2, x, file.classes,
-                                   std::log(5.0 / file.classes / std::pow(640.0 / stride, 2)), {1, 0}));
-  }
-  // The bins' values, which upstream holds as a convolution. It counts as a parameter there.
-  (layer.scope / "dfl" / "conv")
-      .state("weight", Role::constant, {1, reg_max, 1, 1}, {reg_max},
-             [](Random&, int64_t bin) { return static_cast<double>(bin); });
-  return {};
-}
-
 }  // namespace yoke

@@ -58,11 +58,16 @@ Name decode_level(const Emission& e, const AnchorGrid& grid, int level) {
 
 /// [image, prediction, class]
 Name class_scores(Writer& out, const Name& predictions, const Model& model) {
-  const int classes = model.file().classes;
-  if (model.dialect().is_anchor_free) return out.slice(predictions, 2, 4, classes);
-  Name objectness = out.slice(predictions, 2, objectness_logit, 1);
-  if (classes == 1 && model.dialect().one_class_scores_objectness) return objectness;
-  return out.add("Mul", {out.slice(predictions, 2, first_class_logit, classes), objectness});
+  using enum PredictionLayout::Scoring;
+  const PredictionLayout& layout = model.prediction_layout();
+  if (model.head().onnx_layout().is_ultralytics) return out.slice(predictions, 2, 4, layout.classes);
+  const auto class_values = [&] {
+    return out.slice(predictions, 2, PredictionLayout::first_class_column, layout.classes);
+  };
+  if (layout.scoring == direct) return class_values();
+  Name confidence = out.slice(predictions, 2, PredictionLayout::confidence_column, 1);
+  if (layout.scoring == confidence_only) return confidence;
+  return out.add("Mul", {class_values(), confidence});
 }
 
 /// Rows of image, corners, class and score.
@@ -148,18 +153,18 @@ Name decode_points(const Emission& e) {
 
 void add_outputs(Writer& out, const Name& predictions, const TensorType& type, const Model& model,
                  const OnnxOptions& options) {
-  const bool is_anchor_free = model.dialect().is_anchor_free;
-  const Name name(model.dialect().onnx_output);
+  const OnnxLayout layout = model.head().onnx_layout();
+  const Name& name = layout.output_name;
   if (!options.nms) {
     const Dimension rows = options.dynamic_size ? Dimension("anchors") : Dimension(type.shape[1]);
-    if (is_anchor_free)
+    if (layout.is_ultralytics)
       return out.output(name, predictions, out.real(), {batch_dimension(options), type.channels() - 1, rows});
     return out.output(name, predictions, out.real(), {batch_dimension(options), rows, type.channels()});
   }
   out.set_label("nms");
   // ONNX's NMS takes only float32.
   Name rows = options.half && !options.nms->for_tensorrt ? out.cast(predictions, DType::f32) : predictions;
-  if (is_anchor_free) rows = out.transpose(rows, {0, 2, 1});
+  if (layout.is_ultralytics) rows = out.transpose(rows, {0, 2, 1});
   const Name boxes = out.slice(rows, 2, 0, 4);
   const Name scores = class_scores(out, rows, model);
   if (options.nms->for_tensorrt) return add_tensorrt_outputs(out, boxes, scores, options);

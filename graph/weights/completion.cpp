@@ -93,11 +93,9 @@ void complete_state(const Model& model, StateDict& state, bool has_unfused_head)
 std::string first_unused_weights(const Model& model, const StateDict& state) {
   std::set<std::string> used;
   for (const StateEntry& entry : model.layout().entries()) used.insert(entry.name);
-  const std::string head = fmt::format("{}.{}.", model.dialect().root, model.file().layers.size() - 1);
-  // Keypoints, angles and masks have branches of their own, and auxiliary heads serve only training.
-  const std::vector<std::string> side_branches = model.dialect().is_anchor_free
-                                                     ? std::vector{head + "cv4.", head + "proto."}
-                                                     : std::vector{head + "m2."};
+  std::vector<std::string> side_branches;
+  for (const std::string& branch : model.head().optional_branches())
+    side_branches.push_back(model.file().head_prefix() + branch + ".");
   for (const auto& entry : state) {
     const std::string& name = entry.first;
     const bool is_aside = std::ranges::any_of(

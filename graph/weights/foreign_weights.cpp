@@ -82,7 +82,7 @@ Checkpoint read_darknet(const fs::path& path, const ModelChoice& choice) {
   require(!choice.file.empty() || exists(beside),
           "{}: Darknet's weights do not hold their model; name its .cfg file with --cfg", path.string());
   ModelFile file(find_model_file(choice.file.empty() ? beside.string() : choice.file));
-  require(!file.dialect->stores_anchors, "{}: Darknet's weights need a .cfg file, not {}", path.string(),
+  require(file.dialect->is_cfg, "{}: Darknet's weights need a .cfg file, not {}", path.string(),
           file.source.name);
   file = ModelFile(file.source, {}, choice.dialect != nullptr ? choice.dialect : &native_darknet_dialect);
   const Model model(file);

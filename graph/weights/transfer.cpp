@@ -87,9 +87,10 @@ std::optional<int> count_classes(const Model& model, const StateDict& state) {
 }
 
 ModelFile fit_widths(ModelFile file, const StateDict& state, int classes) {
-  if (!file.dialect->stores_anchors) return file;
-  if (ModelFile wide = file; file.has_layer_of_width(file.head_outputs(classes))) {
-    wide.unscaled_width = file.head_outputs(classes);
+  if (file.dialect->is_cfg) return file;
+  const int head_outputs = file.head->output_channels(file, classes);
+  if (ModelFile wide = file; file.has_layer_of_width(head_outputs)) {
+    wide.unscaled_width = head_outputs;
     try {
       if (count_misfits(wide, state, "") < count_misfits(file, state, "")) file = std::move(wide);
     } catch (const InputError&) {
@@ -97,14 +98,10 @@ ModelFile fit_widths(ModelFile file, const StateDict& state, int classes) {
       return file;
     }
   }
-  const std::string head = fmt::format("{}.{}.", file.dialect->root, file.layers.size() - 1);
-  const auto logits = state.find(head + "cv3.0.2.weight");
-  if (!file.dialect->is_anchor_free || logits == state.end() || logits->second.shape().size() != 4 ||
-      count_misfits(file, state, head) == 0)
-    return file;
-  ModelFile kept = file;
-  kept.class_branch_width = static_cast<int>(logits->second.shape()[1]);
-  return count_misfits(kept, state, head) == 0 ? kept : file;
+  const std::optional<ModelFile> fitted = file.head->with_widths_of(file, state);
+  const std::string head = file.head_prefix();
+  if (!fitted || count_misfits(file, state, head) == 0) return file;
+  return count_misfits(*fitted, state, head) == 0 ? *fitted : file;
 }
 
 Transfer transfer_weights(const NamedState& source, const Model& model, const std::vector<std::string>& names,

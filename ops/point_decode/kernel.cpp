@@ -59,8 +59,7 @@ struct DecodePointsKernel {
       row[3] = box.height * stride;
       T best = std::numeric_limits<T>::min();
       for (int i = first_class_logit; i < grid.logits(); ++i) best = std::max(best, row[i]);
-      row[objectness_logit] = best;
-      for (int i = first_class_logit; i < grid.logits(); ++i) row[i] /= best;
+      row[first_class_logit - 1] = best;
     });
   }
 };

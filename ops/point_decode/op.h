@@ -15,8 +15,8 @@ struct DflDecode {
   Types infer(const Types& inputs) const;
 };
 
-/// (distances, class heads...) -> predictions as DecodeAnchors gives them. The best class's probability
-/// stands in for objectness, and the classes' are relative to it, so that their products are the scores.
+/// (distances, class heads...) -> [image, prediction, 5 + classes]: centre and size in pixels, the best class
+/// score, and each class's score. Predictions are ordered by level, y, x.
 struct DecodePoints {
   static constexpr auto name = "decode_points";
   AnchorGrid grid;

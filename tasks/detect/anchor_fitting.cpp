@@ -6,9 +6,9 @@
 #include <cmath>
 #include <numeric>
 
-#include "data/statistics.h"
 #include "engine/activity.h"
 #include "engine/io/console.h"
+#include "graph/model.h"
 
 namespace yoke {
 namespace {
@@ -88,8 +88,7 @@ const StateEntry* anchor_entry(const Model& model) {
   return entry == entries.end() ? nullptr : &*entry;
 }
 
-}  // namespace
-
+/// Widths and heights in turn; empty if state dicts hold no anchors.
 std::vector<double> anchors_in_pixels(const Model& model, const StateDict& state) {
   const StateEntry* entry = anchor_entry(model);
   if (entry == nullptr) return {};
@@ -98,27 +97,26 @@ std::vector<double> anchors_in_pixels(const Model& model, const StateDict& state
   return sides;
 }
 
-void review_kept_anchors(const Model& model, const Split& examples, int image_size, double ratio,
+/// Tells the user if the anchors in `state`, which stay since a head was trained with them, match badly.
+void review_kept_anchors(const Model& model, std::span<const BoxSize> sizes, double ratio,
                          const StateDict& state) {
   const StateEntry* entry = anchor_entry(model);
   if (entry == nullptr) return;
-  const double matched =
-      AnchorFit(box_sizes(examples, image_size), {anchors_in_pixels(model, state)}, ratio).matched_share;
+  const double matched = AnchorFit(sizes, {anchors_in_pixels(model, state)}, ratio).recall;
   if (matched > good_recall) return;
   say("The anchors match {:.1f}% of the boxes. They stay, since the classes that the head keeps were trained "
       "with them; the hyperparameter `anchors: {}` fits new ones.",
       100 * matched, entry->shape[1]);
 }
 
-void fit_anchors(const Model& model, const Split& examples, int image_size, double ratio, uint64_t seed,
+void fit_anchors(const Model& model, std::span<const BoxSize> sizes, double ratio, uint64_t seed,
                  StateDict& state) {
   const StateEntry* entry = anchor_entry(model);
   if (entry == nullptr) return;
   const std::vector<int>& strides = model.strides();
   const size_t per_level = 2 * entry->shape[1];
   std::vector<double> sides = anchors_in_pixels(model, state);
-  const std::vector<BoxSize> sizes = box_sizes(examples, image_size);
-  const double before = AnchorFit(sizes, {sides}, ratio).matched_share;
+  const double before = AnchorFit(sizes, {sides}, ratio).recall;
   const bool are_placeholders = std::ranges::min(sides) == 0;
   if (before > good_recall && !are_placeholders) return;
 
@@ -140,7 +138,7 @@ void fit_anchors(const Model& model, const Split& examples, int image_size, doub
         std::count(strides.begin(), strides.begin() + static_cast<ptrdiff_t>(level), strides[level]);
     sides[i] = anchors[(finer * per_level + i % per_level) / 2][i % 2];
   }
-  const double after = AnchorFit(sizes, {sides}, ratio).matched_share;
+  const double after = AnchorFit(sizes, {sides}, ratio).recall;
   if (after <= before && !are_placeholders)
     return say("The anchors match {:.1f}% of the boxes, and no better ones were found.", 100 * before);
   say("New anchors match {:.1f}% of the boxes instead of {:.1f}%: {:.0f}", 100 * after, 100 * before,
@@ -150,6 +148,81 @@ void fit_anchors(const Model& model, const Split& examples, int image_size, doub
   if (state.contains(grid)) state[grid] = HostTensor(state[grid].type(), sides);
   for (size_t i = 0; i < sides.size(); ++i) sides[i] /= strides[i / per_level];
   state[entry->name] = HostTensor({DType::f32, entry->shape}, sides);
+}
+
+/// Copies the anchors of `source`, and returns whether they are real ones for this model.
+bool load_anchors(const StateDict& source, const Model& model, StateDict& state) {
+  bool has_anchors = false;
+  for (const StateEntry& entry : model.layout().entries()) {
+    const auto found = source.find(entry.name);
+    if (entry.role != Role::constant || found == source.end() || found->second.shape() != entry.shape)
+      continue;
+    state[entry.name] = found->second;
+    // Placeholders start at zero.
+    has_anchors |= entry.name.ends_with(".anchors") && std::ranges::min(found->second.to_doubles()) > 0;
+  }
+  return has_anchors;
+}
+
+/// A head's boxes are multiples of its anchors, so the classes that it keeps need the source's anchors. Only
+/// a user who asks for others, by the hyperparameter or by other numbers in --cfg, gets them.
+bool wants_source_anchors(const FitRequest& request) {
+  if (!request.source || request.hyperparameters.at("anchors") != 0) return false;
+  const ModelFile& file = request.model.file();
+  const bool names_others = !file.has_placeholder_anchors && request.source->file.anchors != file.anchors;
+  return request.source->gives_model || (request.source->kept_classes > 0 && !names_others);
+}
+
+}  // namespace
+
+AnchorFit::AnchorFit(std::span<const BoxSize> sizes, const std::vector<std::vector<double>>& anchors,
+                     double ratio) {
+  const auto is_near = [&](double side, double anchor) {
+    return side < ratio * anchor && anchor < ratio * side;
+  };
+  for (const BoxSize& size : sizes) {
+    int matches = 0;
+    for (const std::vector<double>& level : anchors) {
+      for (size_t i = 0; i + 1 < level.size(); i += 2) {
+        matches += is_near(size[0], level[i]) && is_near(size[1], level[i + 1]) ? 1 : 0;
+      }
+    }
+    recall += matches > 0 ? 1 : 0;
+    anchors_per_box += matches;
+  }
+  recall /= static_cast<double>(sizes.size());
+  anchors_per_box /= static_cast<double>(sizes.size());
+}
+
+void choose_anchors(const FitRequest& request, StateDict& state) {
+  const Model& model = request.model;
+  const bool inherits = wants_source_anchors(request) && load_anchors(request.source->state, model, state);
+  if (!request.box_sizes) return;
+  if (request.keeps_priors) {
+    require(inherits || !model.file().has_placeholder_anchors,
+            "--noautoanchor: only the number of anchors is given, so they must be fitted");
+    return;
+  }
+  const double ratio = request.hyperparameters.at("anchor_t");
+  if (inherits && request.source->kept_classes > 0) {
+    review_kept_anchors(model, *request.box_sizes, ratio, state);
+  } else {
+    fit_anchors(model, *request.box_sizes, ratio, request.seed, state);
+  }
+}
+
+std::map<std::string, double> review_anchors(const Model& model, double ratio, std::span<const BoxSize> sizes,
+                                             const StateDict* weights) {
+  const ModelFile& file = model.file();
+  const std::vector<double> stored = weights ? anchors_in_pixels(model, *weights) : std::vector<double>();
+  if (stored.empty() ? file.has_placeholder_anchors : std::ranges::min(stored) == 0) {
+    say("The anchors of {} are fitted when training starts.", file.source.name);
+    return {};
+  }
+  const AnchorFit fit(sizes, stored.empty() ? file.anchors : std::vector<std::vector<double>>{stored}, ratio);
+  say("The anchors of {} match {:.1f}% of the training boxes, with {:.1f} anchors a box.", file.source.name,
+      100 * fit.recall, fit.anchors_per_box);
+  return {{"anchor_recall", fit.recall}, {"anchors_per_box", fit.anchors_per_box}};
 }
 
 }  // namespace yoke

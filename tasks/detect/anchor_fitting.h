@@ -1,20 +1,26 @@
+// Automatic anchors: whether a model's anchors suit a dataset's boxes, and finding better ones.
 #pragma once
 
-#include "data/dataset.h"
-#include "graph/model.h"
+#include "graph/head.h"
 
 namespace yoke {
 
-/// Widths and heights in turn; empty if state dicts hold none.
-std::vector<double> anchors_in_pixels(const Model& model, const StateDict& state);
+/// How well anchors cover boxes. A box matches an anchor if neither side differs from the anchor's by a
+/// factor of `ratio` or more.
+struct AnchorFit {
+  /// The fraction of the boxes that match an anchor, and the mean number of anchors that a box matches.
+  double recall = 0, anchors_per_box = 0;
 
-/// Tells the user if the anchors in `state`, which stay since a head was trained with them, match badly.
-void review_kept_anchors(const Model& model, const Split& examples, int image_size, double ratio,
-                         const StateDict& state);
+  /// `anchors` has widths and heights in turn.
+  AnchorFit(std::span<const BoxSize> sizes, const std::vector<std::vector<double>>& anchors, double ratio);
+};
 
-/// If the anchors in `state` match no more than 98% of the boxes, and better ones can be found, replaces
-/// them. A box matches an anchor if neither side differs by a factor of `ratio` or more.
-void fit_anchors(const Model& model, const Split& examples, int image_size, double ratio, uint64_t seed,
-                 StateDict& state);
+/// Puts a run's anchors into `state`: those of its starting weights if it keeps their classes, and otherwise
+/// the model file's, or new ones if those match no more than 98% of the boxes and better ones can be found.
+void choose_anchors(const FitRequest& request, StateDict& state);
+
+/// Tells the user how well the anchors of `weights`, or else of the model file, match the boxes.
+std::map<std::string, double> review_anchors(const Model& model, double ratio, std::span<const BoxSize> sizes,
+                                             const StateDict* weights);
 
 }  // namespace yoke

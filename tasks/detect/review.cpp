@@ -13,7 +13,6 @@ constexpr double pairing_overlap = 0.45;
 
 NmsSettings review_settings(const NmsSettings& scoring) {
   NmsSettings settings = detect_defaults;
-  settings.one_class_scores_objectness = scoring.one_class_scores_objectness;
   settings.agnostic = scoring.agnostic;
   return settings;
 }

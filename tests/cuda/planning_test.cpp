@@ -19,7 +19,7 @@ std::unique_ptr<Backend> card(std::string_view key) {
 }
 
 Plan plan_step(const Model& model, const BatchShape& shape, Backend& backend, size_t limit = no_limit) {
-  return make_plan(gradient_graph(model, {.sim_ota = true}, shape, int64_t{256} * shape.images), backend,
+  return make_plan(gradient_graph(model, {}, shape, {int64_t{256} * shape.images}), backend,
                    {.arena_limit = limit});
 }
 

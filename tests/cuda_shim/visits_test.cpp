@@ -8,7 +8,6 @@
 #include "engine/backends.h"
 #include "engine/random.h"
 #include "engine/threads.h"
-#include "graph/loss.h"
 #include "graph/shipped.h"
 #include "ops/arithmetic/op.h"
 #include "tasks/detect/task.h"
@@ -23,12 +22,12 @@ namespace {
 constexpr int side = 640;
 
 /// Of an epoch of coco128's mosaics, the one with the largest box and the one with the most.
-std::vector<Instances> hardest_mosaics(const Dialect& dialect) {
+std::vector<Instances> hardest_mosaics(const ModelFile& file) {
   std::vector<std::string> warnings;
   const Split examples =
       scan_split(DatasetFile(shared_folder() / "data/coco128/data.yaml"), "train", ThreadPool(1), warnings);
   const ImageStore images(examples, side, false);
-  const TrainingSamples samples(images, Hyperparameters(dialect).augmentation(dialect), 0, 0);
+  const TrainingSamples samples(images, Hyperparameters(file).augmentation(recipe_of(*file.dialect)), 0, 0);
   std::vector<Instances> all(examples.size());
   cv::Mat image(side, side, CV_8UC3);
   for (int slot = 0; slot < std::ssize(examples); ++slot) all[slot] = samples.render(slot, image);
@@ -49,7 +48,7 @@ std::vector<Instances> hardest_mosaics(const Dialect& dialect) {
 /// Runs the model's assignment, loss and gradient on heads of noise, with the low scores of early training.
 int64_t most_visits(const std::string& name) {
   const Model model(ModelFile(shipped_file(name)), DType::bf16);
-  const std::vector<Instances> labels = hardest_mosaics(model.dialect());
+  const std::vector<Instances> labels = hardest_mosaics(model.file());
   NamedTensors inputs = DetectionTask().encode_targets(labels, DType::f32);
 
   Graph network;
@@ -76,8 +75,7 @@ int64_t most_visits(const std::string& name) {
     inputs["anchors"] = start.at(network.values()[forward.anchors.id].name).cast(DType::f32);
     forward.anchors = graph.input("anchors", forward.anchors.type());
   }
-  const DetectionLoss loss =
-      detection_loss(forward, model.dialect(), {.sim_ota = true}, inputs["targets"].type().rows());
+  const Loss loss = model.head().add_loss(forward, {inputs["targets"].type().rows()}, {});
   graph.output("loss", loss.total);
   graph.output("gradient", grad(loss.total, heads)[0]);
 

@@ -8,6 +8,7 @@
 #include "data/statistics.h"
 #include "data/warnings.h"
 #include "engine/io/choice_cache.h"
+#include "tasks/detect/anchor_fitting.h"
 #include "tests/support/testing.h"
 
 namespace yoke {
@@ -278,7 +279,7 @@ TEST_CASE("statistics count classes, match anchors and find leaks") {
   const std::vector<BoxSize> sizes = box_sizes(training, 400);
   CHECK(sizes == std::vector<BoxSize>{{200, 50}, {100, 100}, {100, 200}, {100, 200}});
   const AnchorFit fit(sizes, {{100, 150, 60, 190}}, 2);
-  CHECK((fit.matched_share == 0.75 && fit.anchors_per_box == 1.5));
+  CHECK((fit.recall == 0.75 && fit.anchors_per_box == 1.5));
   const std::vector<std::string> leaks =
       find_leaks(training, {{"c.jpg", 1, 1, {}, {}, 3}, {"d.jpg", 1, 1, {}, {}, 2}});
   REQUIRE(leaks.size() == 1);

@@ -2,7 +2,6 @@
 
 #include "engine/backends.h"
 #include "graph/fusing.h"
-#include "graph/loss.h"
 #include "graph/shipped.h"
 #include "tests/support/testing.h"
 
@@ -57,7 +56,7 @@ NamedTensors noise_images(const BatchShape& shape) {
 
 Doubles unfolded_predictions(const Model& model, const StateDict& state, const BatchShape& shape) {
   Graph graph;
-  graph.output("predictions", decode_predictions(model.build(graph, shape, false)));
+  graph.output("predictions", model.head().decode(model.build(graph, shape, false)).rows);
   const DeviceTensor flat(cpu(), model.layout().state_type(DType::f32));
   model.layout().load(state, flat);
   Bindings bindings;

@@ -1,7 +1,6 @@
 #include <bit>
 
 #include "engine/io/safetensors.h"
-#include "graph/loss.h"
 #include "graph/shipped.h"
 #include "graph/weights/checkpoint.h"
 #include "graph/weights/import.h"
@@ -17,7 +16,7 @@ Doubles predict(const Checkpoint& checkpoint, const Model& model) {
       Safetensors::read(shared_folder() / "reference/checkpoints/input.safetensors").tensors;
   const Batch batch = batch_of(input.at("images"), HostTensor({DType::f32, {0, target_columns}}));
   Graph graph;
-  graph.output("eval", decode_predictions(model.build(graph, batch.shape, false)));
+  graph.output("eval", model.head().decode(model.build(graph, batch.shape, false)).rows);
   return upstream_predictions(run_model(std::move(graph), model, checkpoint.state, cpu(), batch).at("eval"),
                               model);
 }

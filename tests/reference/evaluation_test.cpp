@@ -11,7 +11,7 @@ namespace {
 
 Doubles flatten(const std::vector<Detection>& detections) {
   Doubles rows;
-  for (const auto& [box, score, class_id] : detections) {
+  for (const auto& [box, score, class_id, row] : detections) {
     rows.insert(rows.end(), {box.left, box.top, box.right, box.bottom, score, static_cast<double>(class_id)});
   }
   return rows;
@@ -27,14 +27,16 @@ TEST_CASE("NMS matches upstream's") {
         test["iou_thres"],
         test["max_det"],
         test["multi_label"],
-        name.ends_with("yolov7"),
         test["agnostic"],
         test["classes"].is_null() ? std::vector<int>() : test["classes"].get<std::vector<int>>()};
+    using enum PredictionLayout::Scoring;
+    const int classes = static_cast<int>(input.shape()[2]) - PredictionLayout::first_class_column;
+    const PredictionLayout layout{classes,
+                                  classes == 1 && name.ends_with("yolov7") ? confidence_only : conditional};
     const size_t per_image = input.shape()[1] * input.shape()[2];
     std::vector<Detection> all;
     for (int64_t image = 0; image < input.shape()[0]; ++image) {
-      const auto kept = suppress(input.as<float>().subspan(image * per_image, per_image),
-                                 static_cast<int>(input.shape()[2]) - 5, settings);
+      const auto kept = suppress(input.as<float>().subspan(image * per_image, per_image), layout, settings);
       all.insert(all.end(), kept.begin(), kept.end());
     }
     CHECK(relative_error(flatten(all), stored.at("out." + name).to_doubles()) < 1e-7);

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "ops/detection/points.h"
+#include "tasks/detect/dfl_head.h"
 
 namespace yoke {
 namespace {
@@ -62,7 +63,7 @@ StateDict formula_weights(const Model& model, int seed) {
     for (float& value : state[entry.name].as<float>()) {
       const uint64_t logit = formula.is_head_bias ? index % (5 + model.file().classes) : 0;
       double centre = logit < 4 ? formula.centre : logit == 4 ? -4 : -1;
-      if (model.dialect().is_anchor_free && entry.role == Role::bias && entry.name.ends_with(".2.bias")) {
+      if (model.file().anchors.empty() && entry.role == Role::bias && entry.name.ends_with(".2.bias")) {
         centre = formula.is_head_bias ? -4 : -0.5 * static_cast<double>(index % reg_max);
       }
       value = static_cast<float>(centre + stream_value(hash, index++) * formula.spread);
@@ -121,13 +122,18 @@ Batch batch_of(const HostTensor& images, const HostTensor& targets) {
           labels_of(targets, side(0))};
 }
 
-LossSettings loss_settings_of(const Json& hyp, const std::string& kind) {
-  if (kind == "v8_tal")
-    return {.weights = {.box = hyp["box"], .classes = hyp["cls"]}, .distribution = hyp["dfl"]};
-  return {{hyp[hyp.contains("giou") ? "giou" : "box"], hyp["obj"], hyp["cls"], hyp["obj_pw"], hyp["cls_pw"],
-           hyp["fl_gamma"], hyp.value("label_smoothing", 0.0)},
-          hyp["anchor_t"],
-          kind == "v7_ota"};
+LossSettings loss_settings_of(const Json& hyp, const std::string& kind, int levels, int classes) {
+  if (kind == "v8_tal") return {{{"box", hyp["box"]}, {"cls", hyp["cls"]}, {"dfl", hyp["dfl"]}}};
+  const double per_level = kind == "scaled_v4" || kind == "darknet" ? 1 : 3.0 / levels;
+  return {{{"box", hyp[hyp.contains("giou") ? "giou" : "box"].get<double>() / per_level},
+           {"obj", hyp["obj"].get<double>() / per_level},
+           {"cls", hyp["cls"].get<double>() / per_level * 80 / classes},
+           {"obj_pw", hyp["obj_pw"]},
+           {"cls_pw", hyp["cls_pw"]},
+           {"fl_gamma", hyp["fl_gamma"]},
+           {"label_smoothing", hyp.value("label_smoothing", 0.0)},
+           {"anchor_t", hyp["anchor_t"]},
+           {"loss_ota", kind == "v7_ota" ? 1 : 0}}};
 }
 
 NamedTensors run_model(Graph graph, const Model& model, const StateDict& weights, Device& device,
@@ -183,14 +189,11 @@ std::vector<Doubles> upstream_heads(const NamedTensors& outputs, const std::stri
 }
 
 Doubles upstream_predictions(const HostTensor& decoded, const Model& model) {
-  if (!model.dialect().is_anchor_free) return decoded.to_doubles();
+  if (!model.head().onnx_layout().is_ultralytics) return decoded.to_doubles();
   Doubles rows;
   int64_t column = 0;
-  double objectness = 0;
   for (const double value : decoded.to_doubles()) {
-    const int64_t at = column++ % decoded.type().channels();
-    if (at == objectness_logit) objectness = value;
-    if (at != objectness_logit) rows.push_back(at < objectness_logit ? value : value * objectness);
+    if (column++ % decoded.type().channels() != PredictionLayout::confidence_column) rows.push_back(value);
   }
   return HostTensor({DType::f64, decoded.type().with_channels(decoded.type().channels() - 1).shape}, rows)
       .permuted({0, 2, 1})
@@ -237,12 +240,8 @@ std::vector<std::vector<int>> sorted_owners(const HostTensor& owners, const Anch
   return sorted;
 }
 
-const Dialect& older_ultralytics_dialect() {
-  static const Dialect older = [] {
-    Dialect dialect = ultralytics_dialect;
-    dialect.min_side_level = 0;
-    return dialect;
-  }();
+const Head& older_dfl_head() {
+  static const DflHead older(0);
   return older;
 }
 
@@ -254,7 +253,7 @@ ModelFile model_file_of(const Json& settings, const fs::path& path, bool tells_d
   ModelFile file(text, settings["nc"].get<int>(),
                  is_named ? &find_dialect(settings["dialect"].get<std::string>(), path) : nullptr);
   if (file.dialect == &ultralytics_dialect && !settings.contains("version")) {
-    file.dialect = &older_ultralytics_dialect();
+    file.head = &older_dfl_head();
     file.activations["model.9.cv1"] = activations::identity;
   }
   return file;

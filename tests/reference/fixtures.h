@@ -5,7 +5,6 @@
 
 #include "data/batch.h"
 #include "engine/io/safetensors.h"
-#include "graph/loss.h"
 #include "graph/model.h"
 
 namespace yoke {
@@ -29,7 +28,8 @@ double median(Doubles values);
 /// From NCHW bytes and rows of (image, class, box).
 Batch batch_of(const HostTensor& images, const HostTensor& targets);
 std::vector<Instances> labels_of(const HostTensor& targets, int images);
-LossSettings loss_settings_of(const Json& hyp, const std::string& kind);
+/// A fixture's gains are already scaled to its levels and classes. This undoes that, since the head does it.
+LossSettings loss_settings_of(const Json& hyp, const std::string& kind, int levels, int classes);
 
 /// Runs a graph that was built from `model`.
 NamedTensors run_model(Graph graph, const Model& model, const StateDict& weights, Device& device,
@@ -48,9 +48,9 @@ std::vector<std::vector<int>> sorted_matches(const HostTensor& slots, const Anch
 /// The same as (image, point, target) for an anchor-free model, whose `weights` it puts in that order.
 std::vector<std::vector<int>> sorted_owners(const HostTensor& owners, const AnchorGrid& grid,
                                             Doubles& weights);
-/// The ultralytics dialect with the settings of release 8.4.25, which the fixtures without a `version` are
+/// The DFL head with the settings of release 8.4.25, which the fixtures without a `version` are
 /// from.
-const Dialect& older_ultralytics_dialect();
+const Head& older_dfl_head();
 /// The model of a case or an entry of models.json, at its scale and in its dialect.
 ModelFile model_file_of(const Json& settings, const fs::path& path, bool tells_dialect = false);
 

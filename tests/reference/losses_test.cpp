@@ -1,3 +1,4 @@
+#include "graph/modules.h"
 #include "ops/arithmetic/op.h"
 #include "ops/layout/op.h"
 #include "tasks/detect/task.h"
@@ -55,25 +56,23 @@ struct LossCase {
     NamedTensors inputs;
     const Forward model = forward(graph, dtype, inputs);
     inputs.merge(DetectionTask().encode_targets(labels_of(targets, model.grid.images), dtype));
-    const DetectionLoss loss =
-        detection_loss(model,
-                       kind == "v5"          ? yolov5_dialect
-                       : kind == "scaled_v4" ? scaled_yolov4_dialect
-                       : kind == "darknet"   ? darknet_dialect
-                                             : yolov7_dialect,
-                       loss_settings_of(settings["hyp"], kind), targets.shape()[0] + 2);
+    const std::map<std::string, const Dialect*> families{
+        {"v5", &yolov5_dialect}, {"scaled_v4", &scaled_yolov4_dialect}, {"darknet", &darknet_dialect}};
+    const Head& head = family_head(families.contains(kind) ? *families.at(kind) : yolov7_dialect);
+    const Loss loss =
+        head.add_loss(model, {targets.shape()[0] + 2},
+                      loss_settings_of(settings["hyp"], kind, model.grid.level_count, model.grid.classes));
     Values heads = model.heads;
     heads.insert(heads.end(), model.auxiliary_heads.begin(), model.auxiliary_heads.end());
     const Values gradients = grad(loss.total, heads);
     for (size_t i = 0; i < heads.size(); ++i) graph.output(fmt::format("grad.{}", i), gradients[i]);
-    graph.output("parts", loss.parts);
+    graph.output("parts", loss.terms);
     graph.output("total", loss.total);
-    graph.output("matches", loss.matches);
-    if (loss.auxiliary_matches) graph.output("aux_matches", loss.auxiliary_matches);
+    for (const auto& [output, value] : loss.assignment) graph.output(output, value);
     const NamedTensors outputs = run_guarded(make_plan(std::move(graph), device), device, inputs);
 
     check_matches(outputs, "matches", model.grid);
-    if (loss.auxiliary_matches) check_matches(outputs, "aux_matches", model.grid);
+    if (!model.auxiliary_heads.empty()) check_matches(outputs, "aux_matches", model.grid);
     const bool is_double = dtype == DType::f64;
     const Json& expected = settings["loss"];
     CHECK(relative_error(outputs.at("parts").to_doubles(),
@@ -117,15 +116,15 @@ void check_dfl_detection_loss(const LossCase& test, Device& device, DType dtype)
                   {0, map.height, map.width, -1}));
     }
   }
-  const DetectionLoss loss =
-      detection_loss(forward, older_ultralytics_dialect(), loss_settings_of(settings["hyp"], test.kind),
-                     targets.shape()[0] + 2);
+  const Loss loss =
+      older_dfl_head().add_loss(forward, {targets.shape()[0] + 2},
+                                loss_settings_of(settings["hyp"], test.kind, grid.level_count, grid.classes));
   const Values gradients = grad(loss.total, all_heads(forward));
   for (size_t i = 0; i < gradients.size(); ++i) graph.output(fmt::format("grad.{}", i), gradients[i]);
-  for (const auto& [name, value] : {std::pair{"parts", loss.parts},
+  for (const auto& [name, value] : {std::pair{"parts", loss.terms},
                                     {"total", loss.total},
-                                    {"owners", loss.matches},
-                                    {"weights", loss.weights}}) {
+                                    {"owners", loss.assignment.at("matches")},
+                                    {"weights", loss.assignment.at("weights")}}) {
     graph.output(name, value);
   }
   const NamedTensors outputs = run_guarded(make_plan(std::move(graph), device), device, inputs);

@@ -1,6 +1,7 @@
 #include <set>
 
 #include "engine/io/safetensors.h"
+#include "graph/modules.h"
 #include "graph/shipped.h"
 #include "tests/reference/fixtures.h"
 #include "tests/support/testing.h"
@@ -66,7 +67,7 @@ TEST_CASE("every upstream model file is built as upstream builds it") {
       const Shape& s = head.type().shape;
       shapes.push_back({s[0], forward.grid.anchors, s[1], s[2], s[3] / forward.grid.anchors});
     }
-    if (dialect.is_anchor_free) {
+    if (!forward.box_heads.empty()) {
       shapes = {{1, forward.box_heads[0].channels(), forward.grid.cells()},
                 {1, forward.heads[0].channels(), forward.grid.cells()}};
     }
@@ -94,8 +95,8 @@ TEST_CASE("the shipped files say what upstream's do") {
     const NamedText theirs = NamedText::read(upstream_file(file));
     if (file.is_hyperparameters()) {
       const auto values = [&](const NamedText& text) {
-        Hyperparameters hyperparameters(file.name == "hyp.scratch.scaled" ? scaled_yolov4_dialect
-                                                                          : yolov5_dialect);
+        const Dialect& dialect = file.name == "hyp.scratch.scaled" ? scaled_yolov4_dialect : yolov5_dialect;
+        Hyperparameters hyperparameters(dialect, family_head(dialect));
         hyperparameters.read(text);
         return hyperparameters.to_yaml();
       };
@@ -105,7 +106,7 @@ TEST_CASE("the shipped files say what upstream's do") {
     const auto meaning = [&](const NamedText& text) {
       const ModelFile model(text, {}, file.extension == ".cfg" ? &native_darknet_dialect : nullptr);
       Json all{model.classes, model.width_multiple, model.anchors};
-      if (model.dialect->is_anchor_free)
+      if (model.dialect == &ultralytics_dialect)
         all.push_back(YamlFile(text).at("scales").as<std::map<std::string, Doubles>>());
       for (const LayerSpec& layer : model.layers) {
         all.push_back({layer.from, layer.repeats, layer.module, layer.arguments.str()});
@@ -119,10 +120,10 @@ TEST_CASE("the shipped files say what upstream's do") {
 TEST_CASE("every upstream hyperparameter file is read") {
   for (const fs::path& path : fs::recursive_directory_iterator(shared_folder() / "formats")) {
     if (!path.filename().string().starts_with("hyp.")) continue;
-    Hyperparameters hyperparameters(yolov5_dialect);
-    hyperparameters.box = 0;
+    Hyperparameters hyperparameters(yolov5_dialect, family_head(yolov5_dialect));
+    hyperparameters.head.at("box") = 0;
     hyperparameters.read(NamedText::read(path));
-    CHECK(hyperparameters.box > 0);
+    CHECK(hyperparameters.head.at("box") > 0);
   }
 }
 

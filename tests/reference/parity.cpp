@@ -51,7 +51,8 @@ class Parity {
         model_(model_file_of(case_, locate(case_["model"])), dtype),
         bounds_(bounds_for(dtype, model_)),
         weights_(formula_weights(model_, case_["seed"])),
-        loss_(loss_settings_of(case_["hyp"], case_["loss_kind"])) {
+        loss_(loss_settings_of(case_["hyp"], case_["loss_kind"], static_cast<int>(model_.strides().size()),
+                               model_.file().classes)) {
     const NamedTensors input = Safetensors::read(locate(case_["input"])).tensors;
     batch_ =
         batch_of(input.at("images"), input.at(input.contains("targets_coco") ? "targets_coco" : "targets"));
@@ -113,7 +114,7 @@ class Parity {
 
   void check_prediction() {
     Graph graph;
-    graph.output("eval", decode_predictions(model_.build(graph, batch_.shape, false)));
+    graph.output("eval", model_.head().decode(model_.build(graph, batch_.shape, false)).rows);
     const Doubles values = upstream_predictions(run_graph(std::move(graph), {}).at("eval"), model_);
     Errors errors;
     errors.add("samples", sample_error("eval", values, case_["eval"]["step"], 1));
@@ -125,7 +126,7 @@ class Parity {
   void check_layers() {
     Graph graph;
     const Forward forward = model_.build(graph, batch_.shape, true);
-    const DetectionLoss loss = detection_loss(forward, model_.dialect(), loss_, boxes_);
+    const Loss loss = model_.head().add_loss(forward, {boxes_}, loss_);
     const Values heads = all_heads(forward);
     const Values gradients = grad(loss.total, forward.layers);
     for (size_t i = 0; i < forward.layers.size(); ++i) {
@@ -133,9 +134,7 @@ class Parity {
       if (gradients[i]) graph.output(fmt::format("grad.{}", i), gradients[i]);
     }
     for (size_t i = 0; i < heads.size(); ++i) graph.output(fmt::format("head.{}", i), heads[i]);
-    graph.output("matches", loss.matches);
-    if (loss.auxiliary_matches) graph.output("aux_matches", loss.auxiliary_matches);
-    if (loss.weights) graph.output("weights", loss.weights);
+    for (const auto& [name, value] : loss.assignment) graph.output(name, value);
     const NamedTensors outputs =
         run_graph(std::move(graph), DetectionTask().encode_targets(batch_.labels, model_.dtype()));
 
@@ -188,7 +187,7 @@ class Parity {
     if (!tight) return plan;
     const size_t roomy = plan.arena_bytes();
     const size_t least =
-        make_plan(gradient_graph(model_, loss_, batch_.shape, boxes_), device_, {.arena_limit = 0})
+        make_plan(gradient_graph(model_, loss_, batch_.shape, {boxes_}), device_, {.arena_limit = 0})
             .arena_bytes;
     plan = plan_run(model_, workload, device_, {plan.fixed_bytes() + least});
     fmt::print("  the arena is {} instead of {}, repeating {:.1f}% of the arithmetic\n",
@@ -201,13 +200,11 @@ class Parity {
   /// The programs that training runs.
   void check_training_step(bool tight) {
     Runner runner(model_, device_, plan_step(tight), weights_);
-    const LossParts parts = runner.add_gradient(batch_)();
+    const LossTerms terms = runner.add_gradient(batch_)();
+    std::map<std::string, double> losses{{"total", total_of(terms) * batch_.shape.images}};
+    for (size_t i = 0; const LossTerm& term : model_.head().loss_terms()) losses[term.name] = terms.at(i++);
     Errors loss_errors;
-    const double total = (parts[0] + parts[1] + parts[2]) * batch_.shape.images;
-    for (const auto& [name, value] : {std::pair{"box", parts[0]},
-                                      {model_.dialect().is_anchor_free ? "dfl" : "obj", parts[1]},
-                                      {"cls", parts[2]},
-                                      {"total", total}}) {
+    for (const auto& [name, value] : losses) {
       const double expected = case_["loss"][name];
       loss_errors.add(name, std::abs(value - expected) / std::max(expected, 1e-300));
     }

@@ -16,7 +16,7 @@ Doubles minus(const HostTensor& a, const HostTensor& b) {
 }
 
 Hyperparameters hyperparameters_of(const Json& fixture, const Model& model) {
-  Hyperparameters hyperparameters(model.dialect());
+  Hyperparameters hyperparameters(model.dialect(), model.head());
   hyperparameters.read(NamedText::read(shared_folder() / fixture["hyp_file"]));
   hyperparameters.read({"overrides", fixture["hyp_overrides"].dump()});
   return hyperparameters;
@@ -97,16 +97,16 @@ void check_trajectory(const std::string& name, Device& device, DType dtype, Shar
   check_groups(fixture["groups"], model);
 
   const Hyperparameters hyperparameters = hyperparameters_of(fixture, model);
-  Dialect dialect = model.dialect();
-  if (name.ends_with("short")) dialect.shortest_warmup = 0;
-  Schedule schedule(hyperparameters, dialect,
+  Recipe recipe = recipe_of(model.dialect());
+  if (name.ends_with("short")) recipe.shortest_warmup = 0;
+  Schedule schedule(hyperparameters, recipe,
                     {fixture["epochs"], fixture["batches_per_epoch"], fixture["batch_size"],
                      fixture["nominal_batch_size"]});
   CHECK(schedule.warmup_iterations() == fixture["warmup_iterations"].get<int>());
 
   Workload workload;
   workload.training = {{{3, 128, 128}}, [](int /*images*/) { return 8; }};
-  workload.loss = hyperparameters.loss(model, 128);
+  workload.loss = {hyperparameters.head, 128};
   workload.weight_decay = schedule.weight_decay();
   const StateDict start = formula_weights(model, fixture["seed"]);
   RunPlan plan = plan_run(model, workload, device, {});
@@ -119,9 +119,9 @@ void check_trajectory(const std::string& name, Device& device, DType dtype, Shar
     if (batch == "0") runner.discard_gradient();
     const Iteration iteration = schedule.next();
     check_iteration(iteration, expected);
-    const LossParts loss =
+    const LossTerms loss =
         runner.add_gradient(batch_of(input.at("images." + batch), input.at("targets." + batch)))();
-    CHECK(std::abs(3 * (loss[0] + loss[1] + loss[2]) / expected["total"].get<double>() - 1) < loss_bound);
+    CHECK(std::abs(3 * total_of(loss) / expected["total"].get<double>() - 1) < loss_bound);
     if (iteration.steps) runner.step(iteration.settings);
   }
 

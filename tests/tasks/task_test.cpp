@@ -98,14 +98,14 @@ TEST_CASE("the evaluator gives the same scores at any batch size, whenever it ta
       const auto network = [&](const BatchRequest&, const Batch& batch, const Evaluator::UseOutput& use) {
         const auto candidates = [labels = batch.labels,
                                  side = static_cast<float>(batch.shape.width)](int image) {
-          std::vector<float> rows{16, 16, 8, 8, 0.1F, 1, 0, 0};
+          std::vector<float> rows{16, 16, 8, 8, 0.1F, 0.1F, 0, 0};
           for (size_t i = 0; i < labels[image].size(); ++i) {
             const Label label = labels[image].label(i);
             rows.insert(rows.end(),
                         {label.x * side, label.y * side, label.width * side, label.height * side, 1});
             for (int id = 0; id < 3; ++id) rows.push_back(id == label.class_id ? 1 : 0);
           }
-          return find_candidates(rows, 3, {});
+          return find_candidates(rows, {3}, {});
         };
         use({0, batch.shape.images, candidates, is_lasting});
       };

@@ -1,6 +1,7 @@
 #include "graph/weights/checkpoint.h"
 
 #include "engine/io/safetensors.h"
+#include "graph/modules.h"
 #include "graph/shipped.h"
 #include "graph/weights/transfer.h"
 #include "tests/support/testing.h"
@@ -66,9 +67,9 @@ TEST_CASE("fine-tuning keeps the head's rows of classes with the same name") {
 
 TEST_CASE(
     "Ultralytics' warm-up has no least length, spares the last epoch, and aims at a whole accumulation") {
-  const Hyperparameters hyperparameters(ultralytics_dialect);
+  const Hyperparameters hyperparameters(ultralytics_dialect, family_head(ultralytics_dialect));
   const auto schedule = [&](int epochs, int batches, int batch_size) {
-    return Schedule(hyperparameters, ultralytics_dialect, {epochs, batches, batch_size});
+    return Schedule(hyperparameters, recipe_of(ultralytics_dialect), {epochs, batches, batch_size});
   };
   CHECK(schedule(100, 5, 16).warmup_iterations() == 15);
   CHECK(schedule(3, 5, 16).warmup_iterations() == 10);
@@ -85,10 +86,10 @@ TEST_CASE(
 }
 
 TEST_CASE("hyperparameters override the dialect's, and faults are refused by line") {
-  Hyperparameters hyperparameters(yolov7_dialect);
+  Hyperparameters hyperparameters(yolov7_dialect, family_head(yolov7_dialect));
   hyperparameters.read({"hyp.yaml", "lr0: 1e-3\npaste_in: 0.1\nanchors: 3"});
   CHECK(hyperparameters.lr0 == 1e-3);
-  CHECK(hyperparameters.obj == 0.7);
+  CHECK(hyperparameters.head.at("obj") == 0.7);
   check_refused(
       [&] {
         hyperparameters.read({"hyp.yaml", "lr0: 0.1\nmosiac: 1"});

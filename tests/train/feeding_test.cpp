@@ -1,8 +1,8 @@
 #include "data/random_batch.h"
+#include "tasks/detect/check_models.h"
 #include "tests/support/testing.h"
 #include "train/job.h"
 #include "train/step/runner.h"
-#include "train/step/self_check.h"
 
 namespace yoke {
 namespace {
@@ -21,11 +21,11 @@ TEST_CASE("a quad batch is planned for four samples an image, and has four times
   examples[0].polygons.resize(1);
   CHECK(job.workload(examples, {}, 8).training.max_boxes(2) == 8 * (18 + 20));
 
-  const Model model(self_check_model());
+  const Model model(check_models()[0].file);
   const auto gradient = [&](const Workload& workload, double factor) {
     Runner runner(model, cpu(), plan_run(model, workload, cpu(), {}),
                   initial_state(model.layout().entries(), 0));
-    const LossParts loss = runner.add_gradient(random_batch({2, 64, 64}, 2, 3, 0))();
+    const LossTerms loss = runner.add_gradient(random_batch({2, 64, 64}, 2, 3, 0))();
     Doubles values(loss.begin(), loss.end());
     for (const auto& entry : runner.gradient()) {
       for (const double value : entry.second.to_doubles()) values.push_back(factor * value);
@@ -33,7 +33,7 @@ TEST_CASE("a quad batch is planned for four samples an image, and has four times
     return values;
   };
   Workload plain = quad;
-  plain.loss.gain = 1;
+  plain.loss.gradient_gain = 1;
   CHECK((gradient(quad, 1) == gradient(plain, 4)));
 }
 

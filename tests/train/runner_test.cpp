@@ -5,6 +5,7 @@
 #include "engine/backends.h"
 #include "engine/host_memory.h"
 #include "graph/shipped.h"
+#include "tasks/detect/check_models.h"
 #include "tests/support/testing.h"
 #include "train/step/graphs.h"
 #include "train/step/self_check.h"
@@ -15,7 +16,6 @@ namespace {
 Workload training_on(const std::set<BatchShape>& shapes, int boxes_per_image) {
   Workload workload;
   workload.training = {shapes, [=](int images) { return images * boxes_per_image; }};
-  workload.loss.sim_ota = true;
   return workload;
 }
 
@@ -62,12 +62,12 @@ TEST_CASE("device: a small step matches float64 on every device and in every pre
 
 TEST_CASE("device: replayed steps give the same bits as launched ones, with their losses read late") {
   Device& device = test_device();
-  const Model model(self_check_model(), device.fastest_dtype());
+  const Model model(check_models()[0].file, device.fastest_dtype());
   const std::set<BatchShape> shapes{{2, 32, 32}, {2, 48, 32}};
   const auto train = [&](bool replay, bool late) {
     Runner runner(model, device, plan_run(model, training_on(shapes, 6), device, {}),
                   initial_state(model.layout().entries(), 0), replay);
-    std::vector<std::function<LossParts()>> pending;
+    std::vector<std::function<LossTerms()>> pending;
     for (int step = 0; step < 7; ++step) {
       pending.push_back(runner.add_gradient(
           random_batch(step % 3 == 0 ? *shapes.begin() : *shapes.rbegin(), 2, step, step)));
@@ -99,12 +99,12 @@ TEST_CASE("the loader gives up workers before a batch is split") {
 }
 
 TEST_CASE("micro-batches add up to the gradients of their parts") {
-  const Model model(self_check_model());
+  const Model model(check_models()[0].file);
   const Batch whole = random_batch({5, 256, 256}, 2, 3, 0);
   const StateDict start = initial_state(model.layout().entries(), 0);
   const Workload workload = training_on({whole.shape}, 3);
   const size_t three =
-      make_plan(gradient_graph(model, workload.loss, {3, 256, 256}, 9), cpu(), {.arena_limit = 0})
+      make_plan(gradient_graph(model, workload.loss, {3, 256, 256}, {9}), cpu(), {.arena_limit = 0})
           .arena_bytes;
   RunPlan plan = plan_run(model, workload, cpu(),
                           {plan_run(model, workload, cpu(), {}).fixed_bytes() + three * 11 / 10});
@@ -127,7 +127,7 @@ TEST_CASE("micro-batches add up to the gradients of their parts") {
 
 TEST_CASE("300 steps over every size allocate nothing, and resident memory stays flat") {
   CountingDevice device;
-  const Model model(self_check_model());
+  const Model model(check_models()[0].file);
   std::set<BatchShape> shapes;
   for (int size = 32; size <= 96; size += 8) shapes.insert({2, size, size});
   Runner runner(model, device, plan_run(model, training_on(shapes, 4), device, {}),
@@ -144,7 +144,7 @@ TEST_CASE("300 steps over every size allocate nothing, and resident memory stays
 }
 
 TEST_CASE("2000 boxes in each image all count, in bounded memory") {
-  const Model model(self_check_model());
+  const Model model(check_models()[0].file);
   Batch batch = random_batch({2, 64, 64}, 2, 2000, 0);
   batch.labels[1].boxes.back() = {0, 0, 0.12, 0.12};
   // Each thread adds scratch memory of its own.
@@ -152,7 +152,7 @@ TEST_CASE("2000 boxes in each image all count, in bounded memory") {
   RunPlan plan = plan_run(model, training_on({batch.shape}, 2000), *device, {});
   CHECK(plan.arena_bytes() < 16 << 20);
   Runner runner(model, *device, std::move(plan), initial_state(model.layout().entries(), 0));
-  const LossParts before = runner.add_gradient(batch)();
+  const LossTerms before = runner.add_gradient(batch)();
   batch.labels[1].classes.back() ^= 1;
   CHECK(runner.add_gradient(batch)()[2] != before[2]);
 }
@@ -162,7 +162,7 @@ TEST_CASE("each family's arena is within 5% of the lower bound") {
                            "yolov7-w6", "yolov8", "yolo11"}) {
     const Model model{ModelFile(shipped_file(name))};
     for (const BatchShape shape : {BatchShape{8, 640, 640}, {16, 320, 320}, {2, 1280, 768}}) {
-      const Plan plan = make_plan(gradient_graph(model, {.sim_ota = true}, shape, 1000), cpu());
+      const Plan plan = make_plan(gradient_graph(model, {}, shape, {1000}), cpu());
       const auto bound = static_cast<double>(std::ranges::max(live_bytes(plan.storage.buffers)));
       CHECK_MESSAGE(static_cast<double>(plan.arena_bytes) / bound < 1.05, std::string(name), " at ",
                     shape.height);

@@ -14,7 +14,6 @@
 #include "engine/backends.h"
 #include "engine/io/console.h"
 #include "report/pictures.h"
-#include "tasks/detect/anchor_fitting.h"
 #include "tools/yoke/commands.h"
 
 namespace yoke {
@@ -82,19 +81,12 @@ void report_boxes(const CheckedDataset& data, Job& job, Json& result) {
       fmt::join(spread, ", "));
   if (tiny > 0) say("{} boxes are at most 2 pixels across there, so training mostly drops them.", tiny);
   result["box_sizes"] = spread;
-  const ModelFile& model = job.model().file();
-  if (model.dialect->is_anchor_free) return;
-  std::vector<double> stored;
-  if (!job.options().weights.empty()) stored = anchors_in_pixels(job.model(), job.take_start(data.names));
-  if (stored.empty() ? model.has_placeholder_anchors : std::ranges::min(stored) == 0) {
-    return say("The anchors of {} are fitted when training starts.", model.source.name);
-  }
-  const AnchorFit fit(sizes, stored.empty() ? model.anchors : std::vector<std::vector<double>>{stored},
-                      job.hyperparameters().anchor_t);
-  say("The anchors of {} match {:.1f}% of the training boxes, with {:.1f} anchors a box.", model.source.name,
-      100 * fit.matched_share, fit.anchors_per_box);
-  result["anchor_recall"] = fit.matched_share;
-  result["anchors_per_box"] = fit.anchors_per_box;
+  const Model& model = job.model();
+  std::optional<StateDict> weights;
+  if (!job.options().weights.empty()) weights = job.take_start(data.names);
+  const auto figures =
+      model.head().review_data(model, job.hyperparameters().head, sizes, weights ? &*weights : nullptr);
+  for (const auto& [key, figure] : figures) result[key] = figure;
 }
 
 /// Augmented batches, as training loads them.

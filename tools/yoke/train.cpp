@@ -98,8 +98,7 @@ void add_recipe_flags(CLI::App& command, JobOptions& job) {
       .add_flag_callback(
           "--linear-lr", [&job] { job.cosine_schedule = false; }, "Lower the rate along a line")
       ->excludes(cosine);
-  command.add_flag("--noautoanchor", job.keeps_anchors,
-                   "Keep the anchors even if they match the boxes badly");
+  command.add_flag(keep_priors_setting.flag, job.keeps_priors, keep_priors_setting.help);
   command
       .add_option("--close-mosaic", job.close_mosaic,
                   "Turn mosaic, mixup and pasting off for the last N epochs")

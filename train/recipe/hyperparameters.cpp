@@ -30,17 +30,6 @@ constexpr std::array keys{
     Key{"warmup_epochs", &H::warmup_epochs, 10000},
     Key{"warmup_momentum", &H::warmup_momentum, 1},
     Key{"warmup_bias_lr", &H::warmup_bias_lr, 100, 0.1},
-    Key{"box", &H::box, 1000},
-    Key{"obj", &H::obj, 1000},
-    Key{"cls", &H::cls, 1000},
-    Key{"dfl", &H::dfl, 1000},
-    Key{"obj_pw", &H::obj_pw, 1000},
-    Key{"cls_pw", &H::cls_pw, 1000},
-    Key{"fl_gamma", &H::fl_gamma, 100},
-    Key{"anchor_t", &H::anchor_t, 1000},
-    Key{"anchors", &H::anchors, 32},
-    Key{"label_smoothing", &H::label_smoothing, 1},
-    Key{"loss_ota", &H::loss_ota, 1},
     Key{"mosaic", &H::mosaic, 1},
     Key{"mixup", &H::mixup, 1},
     Key{"scale", &H::scale, 1},
@@ -67,72 +56,90 @@ std::optional<Optimizer> read_optimizer(const YamlFile& file, const YAML::Node& 
   return static_cast<Optimizer>(found - optimizer_names.begin());
 }
 
+double read_head_value(const YamlFile& file, const YAML::Node& value, const std::string& name,
+                       const HeadHyperparameter& key) {
+  if (key.choices.empty()) return file.number(value, name, 0, key.highest);
+  const std::string text = lower_case(file.text(value, name).substr(0, 80));
+  const auto found = std::ranges::find(key.choices, text);
+  require(found != key.choices.end(), "{}: {} must be one of {}, not {:?}", file.where(value), name,
+          fmt::join(key.choices, ", "), text);
+  return static_cast<double>(found - key.choices.begin());
+}
+
 }  // namespace
 
-Hyperparameters::Hyperparameters(const Dialect& dialect) {
-  read(shipped_file(dialect.default_hyperparameters));
+Hyperparameters::Hyperparameters(const Dialect& dialect, const Head& model_head)
+    : head(model_head.default_settings()), head_keys_(model_head.hyperparameters()) {
+  // The file's loss keys are for the family's own head, which reads its defaults there itself.
+  const YamlFile file(shipped_file(dialect.default_hyperparameters));
+  for (const auto& entry : file.root()) {
+    const std::string& name = entry.first.Scalar();
+    if (name == "optimizer" || std::ranges::count(keys, name, &Key::name) > 0)
+      read_key(file, entry.first, entry.second);
+  }
+}
+
+Hyperparameters::Hyperparameters(const ModelFile& file) : Hyperparameters(*file.dialect, *file.head) {
+  if (!file.hyperparameters.empty()) read({file.source.name, file.hyperparameters});
 }
 
 void Hyperparameters::read(const NamedText& source) {
   const YamlFile file(source);
-  for (const auto& entry : file.root()) {
-    const std::string name = entry.first.Scalar();
-    // Upstream does not use this either.
-    if (name == "iou_t") continue;
-    if (name == "optimizer") {
-      optimizer = read_optimizer(file, entry.second);
-      continue;
-    }
-    if (name == "iou_loss") {
-      const std::string text = lower_case(file.text(entry.second, name).substr(0, 80));
-      const std::vector<std::string_view> names = iou_names();
-      iou_loss = std::ranges::find(names, text) - names.begin();
-      require(iou_loss < names.size(), "{}: iou_loss must be one of {}, not {:?}", file.where(entry.first),
-              fmt::join(names, ", "), text);
-      continue;
-    }
-    // Scaled-YOLOv4 has its own name for the box gain.
-    const auto* key = std::ranges::find(keys, name == "giou" ? "box" : name, &Key::name);
-    if (key == keys.end()) {
-      const auto distance = [&](const Key& known) { return edit_distance(name.substr(0, 80), known.name); };
-      refuse("{}: unknown hyperparameter {:?}; the nearest is '{}'", file.where(entry.first),
-             name.substr(0, 80), std::ranges::min(keys, {}, distance).name);
-    }
-    if (key->usual && entry.second.IsScalar() && entry.second.Scalar() == "auto") {
-      this->*key->value = *key->usual;
-      automatic.insert(name);
-      continue;
-    }
-    this->*key->value = file.number(entry.second, name, 0, key->highest);
-    automatic.erase(name);
+  for (const auto& entry : file.root()) read_key(file, entry.first, entry.second);
+}
+
+void Hyperparameters::read_key(const YamlFile& file, const YAML::Node& name_node, const YAML::Node& value) {
+  const std::string& name = name_node.Scalar();
+  // Upstream does not use this either.
+  if (name == "iou_t") return;
+  if (name == "optimizer") {
+    optimizer = read_optimizer(file, value);
+    return;
   }
+  std::vector<std::string_view> known;
+  for (const HeadHyperparameter& key : head_keys_) {
+    known.emplace_back(key.name);
+    if (name != key.name && (name != key.alias || name.empty())) continue;
+    head[key.name] = read_head_value(file, value, name, key);
+    return;
+  }
+  const auto* key = std::ranges::find(keys, name, &Key::name);
+  if (key == keys.end()) {
+    for (const Key& other : keys) known.push_back(other.name);
+    const auto distance = [&](std::string_view other) { return edit_distance(name.substr(0, 80), other); };
+    refuse("{}: unknown hyperparameter {:?}; the nearest is '{}'", file.where(name_node), name.substr(0, 80),
+           std::ranges::min(known, {}, distance));
+  }
+  if (key->usual && value.IsScalar() && value.Scalar() == "auto") {
+    this->*key->value = *key->usual;
+    automatic.insert(name);
+    return;
+  }
+  this->*key->value = file.number(value, name, 0, key->highest);
+  automatic.erase(name);
 }
 
 std::string Hyperparameters::to_yaml() const {
+  std::string head_numbers;
+  std::string head_choices;
+  for (const HeadHyperparameter& key : head_keys_) {
+    const double value = head.at(key.name);
+    if (key.choices.empty()) {
+      head_numbers += fmt::format("{}: {}\n", key.name, value);
+    } else {
+      head_choices += fmt::format("{}: {}\n", key.name, key.choices.at(static_cast<size_t>(value)));
+    }
+  }
   std::string text = fmt::format("optimizer: {}\n", optimizer ? name_of(*optimizer) : "auto");
-  for (const Key& key : keys) text += fmt::format("{}: {}\n", key.name, this->*key.value);
-  return text + fmt::format("iou_loss: {}\n", iou_names().at(iou_loss));
+  for (const Key& key : keys) {
+    // The head's numbers stand between the optimiser's and the augmentation's.
+    if (key.name == "mosaic") text += head_numbers;
+    text += fmt::format("{}: {}\n", key.name, this->*key.value);
+  }
+  return text + head_choices;
 }
 
-LossSettings Hyperparameters::loss(const Model& model, int image_size) const {
-  if (model.dialect().is_anchor_free)
-    return {.weights = {.box = box, .classes = cls, .overlap = {iou_loss}}, .distribution = dfl};
-  const bool is_scaled = !model.dialect().has_yolov4_gains;
-  const double per_level = is_scaled ? 3.0 / static_cast<double>(model.strides().size()) : 1;
-  const double area = is_scaled ? (image_size / 640.0) * (image_size / 640.0) : 1;
-  return {{.box = box * per_level,
-           .objectness = obj * area * per_level,
-           .classes = cls * model.file().classes / 80 * per_level,
-           .positive_objectness = obj_pw,
-           .positive_class = cls_pw,
-           .focal_gamma = fl_gamma,
-           .label_smoothing = label_smoothing,
-           .overlap = {iou_loss}},
-          anchor_t,
-          model.dialect().offers_sim_ota && loss_ota != 0};
-}
-
-Augmentation Hyperparameters::augmentation(const Dialect& dialect) const {
+Augmentation Hyperparameters::augmentation(const Recipe& recipe) const {
   return {.mosaic = mosaic,
           .mixup = mixup,
           .fliplr = fliplr,
@@ -147,10 +154,10 @@ Augmentation Hyperparameters::augmentation(const Dialect& dialect) const {
           .hsv_v = hsv_v,
           .copy_paste = copy_paste,
           .paste_in = paste_in,
-          .extra_zoom = dialect.extra_zoom,
-          .max_box_aspect = dialect.max_box_aspect,
-          .mixup_shape = dialect.mixup_shape,
-          .mosaic_of_9 = dialect.mosaic_of_9};
+          .extra_zoom = recipe.extra_zoom,
+          .max_box_aspect = recipe.max_box_aspect,
+          .mixup_shape = recipe.mixup_shape,
+          .mosaic_of_9 = recipe.mosaic_of_9};
 }
 
 }  // namespace yoke

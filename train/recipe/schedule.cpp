@@ -8,9 +8,9 @@ namespace yoke {
 namespace {
 
 // lrint and llrint round halves to even, as Python does.
-int64_t warmup_length(double epochs, const Dialect& dialect, const Schedule::Run& run) {
-  if (dialect.fits_warmup_to_run) epochs = std::min(epochs, run.epochs - 1.0);
-  return std::max<int64_t>(std::llrint(epochs * run.batches_per_epoch), dialect.shortest_warmup);
+int64_t warmup_length(double epochs, const Recipe& recipe, const Schedule::Run& run) {
+  if (recipe.fits_warmup_to_run) epochs = std::min(epochs, run.epochs - 1.0);
+  return std::max<int64_t>(std::llrint(epochs * run.batches_per_epoch), recipe.shortest_warmup);
 }
 
 int at_least_one(double count) {
@@ -19,11 +19,11 @@ int at_least_one(double count) {
 
 }  // namespace
 
-Schedule::Schedule(const Hyperparameters& hyperparameters, const Dialect& dialect, const Run& run)
+Schedule::Schedule(const Hyperparameters& hyperparameters, const Recipe& recipe, const Run& run)
     : hyperparameters_(hyperparameters),
-      dialect_(dialect),
+      recipe_(recipe),
       run_(run),
-      warmup_(warmup_length(hyperparameters.warmup_epochs, dialect, run)) {}
+      warmup_(warmup_length(hyperparameters.warmup_epochs, recipe, run)) {}
 
 double Schedule::nominal_batches() const {
   return static_cast<double>(run_.nominal_batch_size) / run_.batch_size;
@@ -31,7 +31,7 @@ double Schedule::nominal_batches() const {
 
 int Schedule::accumulation(double progress) const {
   const double iterations = static_cast<double>(run_.epochs) * run_.batches_per_epoch;
-  const double full = dialect_.fits_warmup_to_run
+  const double full = recipe_.fits_warmup_to_run
                           ? std::min<double>(at_least_one(nominal_batches()), iterations)
                           : nominal_batches();
   return at_least_one(std::lerp(1.0, full, progress));
@@ -43,8 +43,8 @@ double Schedule::weight_decay() const {
 }
 
 double Schedule::rate(int64_t epoch) const {
-  const bool is_cosine = run_.is_cosine.value_or(dialect_.cosine_schedule);
-  const int span = !is_cosine && dialect_.line_ends_early ? std::max(run_.epochs - 1, 1) : run_.epochs;
+  const bool is_cosine = run_.is_cosine.value_or(recipe_.cosine_schedule);
+  const int span = !is_cosine && recipe_.line_ends_early ? std::max(run_.epochs - 1, 1) : run_.epochs;
   const double elapsed = static_cast<double>(epoch) / span;
   const double fallen = is_cosine ? (1 - std::cos(elapsed * std::numbers::pi)) / 2 : elapsed;
   return hyperparameters_.lr0 * std::lerp(1.0, hyperparameters_.lrf, fallen);
@@ -57,16 +57,16 @@ Iteration Schedule::next() {
       iteration_ < warmup_ ? static_cast<double>(iteration_) / static_cast<double>(warmup_) : 1;
   // After the warm-up, upstream's scheduler runs one epoch late, and its recipes were tuned so.
   const double target =
-      rate(!dialect_.closes_epochs && epoch * run_.batches_per_epoch > warmup_ ? epoch - 1 : epoch);
+      rate(!recipe_.closes_epochs && epoch * run_.batches_per_epoch > warmup_ ? epoch - 1 : epoch);
 
   Iteration result;
   result.settings.rates = {progress * target, progress * target,
                            std::lerp(h.warmup_bias_lr, target, progress)};
   result.settings.momentum = std::lerp(h.warmup_momentum, h.momentum, run_.warms_momentum ? progress : 1);
   result.accumulate = accumulation(progress);
-  result.steps = dialect_.steps_on_multiples ? iteration_ % result.accumulate == 0
-                                             : iteration_ - last_step_ >= result.accumulate;
-  result.steps |= dialect_.closes_epochs && (iteration_ + 1) % run_.batches_per_epoch == 0;
+  result.steps = recipe_.steps_on_multiples ? iteration_ % result.accumulate == 0
+                                            : iteration_ - last_step_ >= result.accumulate;
+  result.steps |= recipe_.closes_epochs && (iteration_ + 1) % run_.batches_per_epoch == 0;
   if (result.steps) {
     last_step_ = iteration_;
     ++steps_;

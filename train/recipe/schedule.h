@@ -28,13 +28,13 @@ class Schedule {
     int epochs, batches_per_epoch, batch_size;
     /// Gradients accumulate until they cover about this many images.
     int nominal_batch_size = 64;
-    /// By default, the dialect's.
+    /// By default, the recipe's.
     std::optional<bool> is_cosine = {};
     /// Adam's stays as it is.
     bool warms_momentum = true;
   };
 
-  Schedule(const Hyperparameters& hyperparameters, const Dialect& dialect, const Run& run);
+  Schedule(const Hyperparameters& hyperparameters, const Recipe& recipe, const Run& run);
 
   /// Scaled to the images that a step really covers.
   double weight_decay() const;
@@ -50,7 +50,7 @@ class Schedule {
   int accumulation(double progress) const;
 
   Hyperparameters hyperparameters_;
-  Dialect dialect_;
+  Recipe recipe_;
   Run run_;
   int64_t warmup_;
   int64_t iteration_ = 0, last_step_ = -1, steps_ = 0;

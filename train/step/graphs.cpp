@@ -4,6 +4,7 @@
 #include "ops/arithmetic/op.h"
 #include "ops/candidates/op.h"
 #include "ops/optimizer/op.h"
+#include "train/recipe/recipe.h"
 #include "train/step/buckets.h"
 
 namespace yoke {
@@ -87,12 +88,12 @@ class GradientTotals {
 
 }  // namespace
 
-Graph gradient_graph(const Model& model, const LossSettings& loss, const BatchShape& shape, int64_t max_boxes,
-                     const BatchShare& share) {
+Graph gradient_graph(const Model& model, const LossSettings& loss, const BatchShape& shape,
+                     const TargetCapacity& capacity, const BatchShare& share) {
   Graph graph;
   const Forward forward = model.build(graph, shape, true, share);
-  const DetectionLoss result = detection_loss(forward, model.dialect(), loss, max_boxes);
-  graph.output("loss", result.parts);
+  const Loss result = model.head().add_loss(forward, capacity, loss);
+  graph.output("loss", result.terms);
 
   const bool is_shared = share.all_images > 0;
   BucketSums sums(graph, model);
@@ -104,7 +105,7 @@ Graph gradient_graph(const Model& model, const LossSettings& loss, const BatchSh
     entries.push_back(entry);
     sums.expect(entry);
   }
-  GradientTotals totals(graph, loss.gain, [&](size_t entry) {
+  GradientTotals totals(graph, loss.gradient_gain, [&](size_t entry) {
     if (is_shared) sums.complete(entry);
   });
   const auto add_to_total = [&](size_t index, Value gradient) {
@@ -122,15 +123,14 @@ Graph gradient_graph(const Model& model, const LossSettings& loss, const BatchSh
   return graph;
 }
 
-Graph prediction_graph(const Model& model, LossSettings loss, const BatchShape& shape, int64_t max_boxes,
-                       double min_confidence) {
+Graph prediction_graph(const Model& model, LossSettings loss, const BatchShape& shape,
+                       const TargetCapacity& capacity, double min_confidence) {
   Graph graph;
   const Forward forward = model.build(graph, shape, false);
-  // Plain matching does not depend on the predictions, so the loss can be compared between epochs.
-  loss.sim_ota = false;
-  graph.output("loss", detection_loss(forward, model.dialect(), loss, max_boxes).parts);
-  const Values kept =
-      graph.add(KeepCandidates{objectness_logit, min_confidence}, {decode_predictions(forward)});
+  loss.is_validation = true;
+  graph.output("loss", model.head().add_loss(forward, capacity, loss).terms);
+  const Values kept = graph.add(KeepCandidates{PredictionLayout::confidence_column, min_confidence},
+                                {model.head().decode(forward).rows});
   graph.output("candidates", kept[0]);
   graph.output("counts", kept[1]);
   return graph;
@@ -159,7 +159,7 @@ Graph update_graph(const Model& model, double weight_decay, Optimizer method) {
   graph.add(OptimizerStep{{layout.rows_through(Role::weight), layout.rows_through(Role::gain),
                            layout.rows_through(Role::bias)},
                           {weight_decay, 0, 0},
-                          model.dialect().max_gradient_norm,
+                          recipe_of(model.dialect()).max_gradient_norm,
                           model.dtype() == DType::f16 ? scale_growth_steps : 0,
                           method},
             operands);

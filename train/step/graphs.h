@@ -1,7 +1,6 @@
 // The graphs that a run executes. Their state is the model's entries by name, and the names here.
 #pragma once
 
-#include "graph/loss.h"
 #include "graph/model.h"
 #include "ops/optimizer/op.h"
 
@@ -19,14 +18,14 @@ inline const std::string statistics = "statistics";
 inline const std::string scaler = "scaler", loss_scale = "loss scale";
 }  // namespace state_names
 
-/// Forward, loss and backward: adds to the gradients, and outputs the parts of the "loss". If the batch
+/// Forward, loss and backward: adds to the gradients, and outputs the terms of the "loss". If the batch
 /// is shared, each bucket of the gradient is summed over the ranks as soon as it is complete.
-Graph gradient_graph(const Model& model, const LossSettings& loss, const BatchShape& shape, int64_t max_boxes,
-                     const BatchShare& share = {});
+Graph gradient_graph(const Model& model, const LossSettings& loss, const BatchShape& shape,
+                     const TargetCapacity& capacity, const BatchShare& share = {});
 
-/// Outputs the "candidates" with an objectness above `min_confidence`, their "counts", and the "loss".
-Graph prediction_graph(const Model& model, LossSettings loss, const BatchShape& shape, int64_t max_boxes,
-                       double min_confidence);
+/// Outputs the "candidates" with a confidence above `min_confidence`, their "counts", and the "loss".
+Graph prediction_graph(const Model& model, LossSettings loss, const BatchShape& shape,
+                       const TargetCapacity& capacity, double min_confidence);
 
 /// One optimiser step, by the input "settings".
 Graph update_graph(const Model& model, double weight_decay, Optimizer method);

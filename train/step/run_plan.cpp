@@ -27,9 +27,9 @@ struct Planner {
     const BatchSharding& sharding = workload.sharding;
     const BatchShape own{std::max(1, sharding.own(shape.images)), shape.height, shape.width};
     Graph graph =
-        training ? gradient_graph(model, workload.loss, own, workload.training.max_boxes(own.images),
+        training ? gradient_graph(model, workload.loss, own, workload.training.capacity(own.images),
                                   sharding.share(shape.images))
-                 : prediction_graph(model, workload.loss, shape, workload.validation.max_boxes(shape.images),
+                 : prediction_graph(model, workload.loss, shape, workload.validation.capacity(shape.images),
                                     NmsSettings().confidence);
     return make_plan(std::move(graph), backend, {.arena_limit = arena_limit});
   }

@@ -8,7 +8,6 @@
 #include <string>
 
 #include "engine/plan.h"
-#include "graph/loss.h"
 #include "graph/model.h"
 #include "infer/budget.h"
 #include "ops/optimizer/op.h"
@@ -43,6 +42,8 @@ struct Workload {
     std::set<BatchShape> shapes;
     /// The most boxes that so many images can have.
     std::function<int64_t(int images)> max_boxes;
+
+    TargetCapacity capacity(int images) const { return {max_boxes(images), max_boxes(1)}; }
   };
   /// Without training shapes there is no optimiser. They are of all ranks together, unlike validation's.
   Pass training, validation;

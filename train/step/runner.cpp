@@ -1,6 +1,7 @@
 #include "train/step/runner.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstring>
 
@@ -33,8 +34,9 @@ constexpr const char* saved_weights = "training/weights/";
 constexpr std::array saved_moments{"training/velocity/", "training/square/"};
 constexpr const char* saved_scaler = "training/scaler";
 
-void add_share(const HostTensor& parts, double share, LossParts& total) {
+void add_share(const HostTensor& parts, double share, LossTerms& total) {
   const std::vector<double> values = parts.to_doubles();
+  total.resize(values.size());
   for (size_t i = 0; i < total.size(); ++i) total.at(i) += share * values[i];
 }
 
@@ -359,7 +361,7 @@ std::string Runner::find_non_finite(const Batch& batch, const BatchShape& whole)
                      first->is_backward ? "backward" : "forward");
 }
 
-std::function<LossParts()> Runner::add_gradient(const Batch& batch, const BatchShape& whole, bool sums) {
+std::function<LossTerms()> Runner::add_gradient(const Batch& batch, const BatchShape& whole, bool sums) {
   choose_weights(true);
   std::vector<std::pair<std::function<HostTensor()>, double>> losses;
   const std::vector<Part>& split = parts(whole, true);
@@ -370,7 +372,7 @@ std::function<LossParts()> Runner::add_gradient(const Batch& batch, const BatchS
     losses.emplace_back(program.download_later("loss"), part.share);
   }
   return [losses] {
-    LossParts total{};
+    LossTerms total{};
     for (const auto& [loss, share] : losses) add_share(loss(), share, total);
     return total;
   };
@@ -420,10 +422,10 @@ double Runner::loss_scale() const {
   return training().scaler.download().to_doubles()[OptimizerStep::loss_scale];
 }
 
-LossParts Runner::predict(
+LossTerms Runner::predict(
     const Batch& batch, const std::function<void(int first_image, std::vector<CandidateRows> images)>& use) {
   choose_weights(false);
-  LossParts loss{};
+  LossTerms loss{};
   for (const Part& part : parts(batch.shape, false)) {
     upload(*part.program, part, batch);
     start_(*part.program);

@@ -1,8 +1,8 @@
 #pragma once
 
-#include <array>
 #include <functional>
 #include <map>
+#include <numeric>
 #include <optional>
 
 #include "data/batch.h"
@@ -12,10 +12,14 @@
 
 namespace yoke {
 
-/// Box, objectness and class.
-using LossParts = std::array<double, 3>;
+/// In the order of `Head::loss_terms`.
+using LossTerms = std::vector<double>;
 
-/// One image's rows of centre, size, objectness and class probabilities.
+inline double total_of(const LossTerms& terms) {
+  return std::accumulate(terms.begin(), terms.end(), 0.0);
+}
+
+/// One image's predictions that pass the confidence threshold, as `Model::prediction_layout` lays them out.
 struct CandidateRows {
   std::span<const float> values;
   /// Null where the values lie in a CPU's arena, and so last only until its next program runs.
@@ -36,12 +40,12 @@ class Runner {
   /// What this rank must load of a training batch that all ranks share.
   BatchRequest own_part(const BatchRequest& whole) const;
   /// Adds the batch's gradient to the total. Calling the result waits for its loss.
-  std::function<LossParts()> add_gradient(const Batch& batch) {
+  std::function<LossTerms()> add_gradient(const Batch& batch) {
     return add_gradient(batch, batch.shape, true);
   }
   /// The same for this rank's part of a batch of shape `whole`, and its part of the loss. Before a step, the
   /// total must be summed over the ranks, once: `sums` has that done during the backward pass.
-  std::function<LossParts()> add_gradient(const Batch& batch, const BatchShape& whole, bool sums);
+  std::function<LossTerms()> add_gradient(const Batch& batch, const BatchShape& whole, bool sums);
   /// Runs a batch likewise, and names the first node with a result that is not finite; empty if none has.
   std::string find_non_finite(const Batch& batch, const BatchShape& whole);
   /// Makes all ranks' running moments the same. `step` does so too.
@@ -55,7 +59,7 @@ class Runner {
   double loss_scale() const;
 
   /// Runs the averaged weights. `use` gets the candidates of each micro-batch's images.
-  LossParts predict(const Batch& batch,
+  LossTerms predict(const Batch& batch,
                     const std::function<void(int first_image, std::vector<CandidateRows> images)>& use);
 
   struct Inspection {

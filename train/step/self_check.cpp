@@ -6,37 +6,11 @@
 #include "engine/backends.h"
 #include "engine/io/choice_cache.h"
 #include "engine/io/console.h"
+#include "tasks/detect/check_models.h"
 #include "train/step/runner.h"
 
 namespace yoke {
 namespace {
-
-constexpr const char* anchor_based_model = R"(
-nc: 2
-anchors: [[8, 8, 16, 12, 12, 20], [24, 24, 40, 30, 30, 44]]
-backbone:
-  - [-1, 1, Conv, [16, 3, 2]]
-  - [-1, 1, C3, [16]]
-  - [-1, 1, MP, []]
-  - [-1, 1, Conv, [32, 3, 2]]
-head:
-  - [-1, 1, nn.Upsample, [None, 2, nearest]]
-  - [[-1, 2], 1, Concat, [1]]
-  - [-1, 1, RepConv, [32]]
-  - [[-1, 3], 1, IDetect, [nc, anchors]]
-)";
-
-constexpr const char* anchor_free_model = R"(
-nc: 2
-backbone:
-  - [-1, 1, Conv, [16, 3, 2]]
-  - [-1, 1, Conv, [16, 3, 2]]
-  - [-1, 1, DWConv, [16, 3, 2]]
-  - [-1, 1, Conv, [128, 3, 2]]
-  - [-1, 1, C2PSA, [128]]
-head:
-  - [[2, 4], 1, Detect, [nc]]
-)";
 
 /// The boxes lie apart and hold fewer than ten points each, so rounding cannot change their assignment.
 Batch check_batch() {
@@ -52,12 +26,12 @@ struct Step {
   std::vector<double> gradient;
 };
 
-Step run_step(const ModelFile& file, Device& device, DType dtype) {
-  const Model model(file, dtype);
+Step run_step(const CheckModel& subject, Device& device, DType dtype) {
+  const Model model(subject.file, dtype);
   const Batch batch = check_batch();
   Workload workload;
   workload.training = {{batch.shape}, [&](int images) { return images * std::ssize(batch.labels[0]); }};
-  if (model.dialect().is_anchor_free) workload.loss.weights.box = 7.5;
+  workload.loss = subject.loss;
   Runner runner(model, device, plan_run(model, workload, device, {}),
                 initial_state(model.layout().entries(), 0));
   // In float16, steps that change nothing bring the loss scale down until the gradient is finite.
@@ -66,8 +40,8 @@ Step run_step(const ModelFile& file, Device& device, DType dtype) {
     runner.add_gradient(batch);
     runner.step({});
   }
-  const LossParts loss = runner.add_gradient(batch)();
-  Step step{loss[0] + loss[1] + loss[2], {}};
+  const LossTerms loss = runner.add_gradient(batch)();
+  Step step{total_of(loss), {}};
   const double scale = runner.loss_scale();
   for (const auto& [name, tensor] : runner.gradient()) {
     for (const double value : tensor.to_doubles()) step.gradient.push_back(value / scale);
@@ -101,10 +75,6 @@ CheckResult known_or_new_verdict(Device& device, DType dtype) {
 
 }  // namespace
 
-ModelFile self_check_model() {
-  return ModelFile({"the self-check's model", anchor_based_model});
-}
-
 bool StepErrors::are_within_rounding(DType dtype) const {
   // The gradient's bounds are wider, because rounding can change a pooling winner.
   if (dtype == DType::bf16) return loss < 5e-3 && gradient < 0.15;
@@ -115,10 +85,9 @@ bool StepErrors::are_within_rounding(DType dtype) const {
 StepErrors compare_step(Device& device, DType dtype) {
   const std::unique_ptr<Device> cpu = open_cpu(1);
   StepErrors worst;
-  for (const ModelFile& file :
-       {self_check_model(), ModelFile({"the self-check's anchor-free model", anchor_free_model})}) {
-    const Step expected = run_step(file, *cpu, DType::f64);
-    const Step actual = run_step(file, device, dtype);
+  for (const CheckModel& subject : check_models()) {
+    const Step expected = run_step(subject, *cpu, DType::f64);
+    const Step actual = run_step(subject, device, dtype);
     worst.loss = std::max(worst.loss, relative_distance({actual.loss}, {expected.loss}));
     worst.gradient = std::max(worst.gradient, relative_distance(actual.gradient, expected.gradient));
   }

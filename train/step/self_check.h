@@ -2,10 +2,10 @@
 #pragma once
 
 #include <optional>
+#include <string>
 
 #include "engine/check_result.h"
 #include "engine/device.h"
-#include "graph/model_file.h"
 
 namespace yoke {
 
@@ -17,10 +17,7 @@ struct StepErrors {
   bool are_within_rounding(DType dtype) const;
 };
 
-/// An anchor-based model. It is shallow, so that rounding is not amplified, but has every kind of layer.
-ModelFile self_check_model();
-
-/// The larger errors of that model and an anchor-free one with attention.
+/// The largest errors among the models of `check_models`.
 StepErrors compare_step(Device& device, DType dtype);
 
 struct PrecisionCheck {

@@ -1,4 +1,4 @@
-#include "graph/dialect.h"
+#include "graph/families/dialect.h"
 
 #include "engine/error.h"
 

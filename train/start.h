@@ -12,8 +12,8 @@ std::optional<Checkpoint> read_start(const JobOptions& options);
 ModelFile choose_model(const JobOptions& options, const std::optional<Checkpoint>& start,
                        std::optional<int> classes);
 
-/// The dialect's, with what the model file says of them.
-Hyperparameters default_hyperparameters(const ModelFile& file);
+/// The model's defaults, with what the options say of them.
+Hyperparameters chosen_hyperparameters(const JobOptions& options, const ModelFile& file);
 
 /// Fresh weights, with those of `start` where it has them, fitted to the classes `names` and the boxes of
 /// `training` if those are given.

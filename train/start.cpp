@@ -1,13 +1,12 @@
-#include "graph/weights/start.h"
+#include "train/start.h"
 
 #include <algorithm>
-#include <cmath>
 #include <numeric>
 
+#include "data/statistics.h"
 #include "engine/io/console.h"
 #include "graph/shipped.h"
 #include "graph/weights/transfer.h"
-#include "tasks/detect/anchor_fitting.h"
 
 namespace yoke {
 namespace {
@@ -21,7 +20,7 @@ void freeze(std::vector<int> layers, ModelFile& file) {
   for (const int layer : layers) {
     require(layer < count, "--freeze: {} has only the layers 0 to {}", file.source.name, count - 1);
     file.layers[layer].is_frozen = true;
-    file.layers[layer].freezes_norms |= file.dialect->freezes_norms;
+    file.layers[layer].freezes_norms |= recipe_of(*file.dialect).freezes_norms;
   }
 }
 
@@ -42,20 +41,6 @@ int load_weights(const Checkpoint& source, const Model& model, const std::vector
         names.size(), std::ssize(names) - transfer.kept_classes);
   }
   return transfer.kept_classes;
-}
-
-/// Returns whether the source has anchors for this model.
-bool load_anchors(const Checkpoint& source, const Model& model, StateDict& state) {
-  bool has_anchors = false;
-  for (const StateEntry& entry : model.layout().entries()) {
-    const auto found = source.state.find(entry.name);
-    if (entry.role != Role::constant || found == source.state.end() || found->second.shape() != entry.shape)
-      continue;
-    state[entry.name] = found->second;
-    // Placeholders start at zero.
-    has_anchors |= entry.name.ends_with(".anchors") && std::ranges::min(found->second.to_doubles()) > 0;
-  }
-  return has_anchors;
 }
 
 }  // namespace
@@ -80,19 +65,20 @@ ModelFile choose_model(const JobOptions& options, const std::optional<Checkpoint
   require(file.why_untrainable.empty(), "{}", file.why_untrainable);
   if (start && !options.continues)
     file = fit_widths(file, start->state, static_cast<int>(start->names.size()));
-  Hyperparameters hyperparameters(*file.dialect);
-  if (options.hyperparameters) hyperparameters.read(*options.hyperparameters);
-  if (const long count = std::lrint(hyperparameters.anchors);
-      count > 0 && file.dialect->stores_anchors && !file.dialect->is_anchor_free) {
-    file.set_anchor_count(static_cast<int>(count));
-  }
+  file.head->configure(file, chosen_hyperparameters(options, file).head);
   freeze(options.frozen, file);
   return file;
 }
 
-Hyperparameters default_hyperparameters(const ModelFile& file) {
-  Hyperparameters hyperparameters(*file.dialect);
-  if (!file.hyperparameters.empty()) hyperparameters.read({file.source.name, file.hyperparameters});
+Hyperparameters chosen_hyperparameters(const JobOptions& options, const ModelFile& file) {
+  Hyperparameters hyperparameters(file);
+  if (options.hyperparameters) hyperparameters.read(*options.hyperparameters);
+  if (options.optimizer) hyperparameters.optimizer = options.optimizer;
+  if (options.label_smoothing) {
+    require(hyperparameters.head.contains("label_smoothing"),
+            "--label-smoothing: the loss of {} has none; leave the flag out", file.source.name);
+    hyperparameters.head["label_smoothing"] = *options.label_smoothing;
+  }
   return hyperparameters;
 }
 
@@ -101,31 +87,17 @@ StateDict starting_state(const JobOptions& options, const Model& model,
                          const std::vector<std::string>& names, const Split* training) {
   model.say_notes();
   StateDict state = initial_state(model.layout().entries(), options.seed);
-  const ModelFile& file = model.file();
-  bool has_anchors = !file.has_placeholder_anchors;
-  bool keeps_head = false;
+  std::optional<ModelFile> source_file;
+  std::optional<FitRequest::Source> source;
   if (start) {
     const int kept_classes = load_weights(*start, model, names.empty() ? start->names : names, state);
-    // A head's boxes are multiples of its anchors, so the classes that it keeps need theirs. Only a user who
-    // asks for others, by the hyperparameter or by other numbers in --cfg, gets them.
-    const bool has_others = !file.has_placeholder_anchors && start->model_file().anchors != file.anchors;
-    const bool takes_anchors =
-        hyperparameters.anchors == 0 && (options.model.empty() || (kept_classes > 0 && !has_others));
-    if (takes_anchors && load_anchors(*start, model, state)) {
-      has_anchors = true;
-      keeps_head = kept_classes > 0;
-    }
-    start.reset();
+    source_file = start->model_file();
+    source.emplace(FitRequest::Source{*source_file, start->state, kept_classes, options.model.empty()});
   }
-  if (training == nullptr) return state;
-  require(has_anchors || !options.keeps_anchors,
-          "--noautoanchor: only the number of anchors is given, so they must be fitted");
-  if (options.keeps_anchors) return state;
-  if (keeps_head) {
-    review_kept_anchors(model, *training, options.image_size, hyperparameters.anchor_t, state);
-  } else {
-    fit_anchors(model, *training, options.image_size, hyperparameters.anchor_t, options.seed, state);
-  }
+  std::optional<std::vector<BoxSize>> sizes;
+  if (training != nullptr) sizes = box_sizes(*training, options.image_size);
+  model.head().fit_to_data({model, hyperparameters.head, source, sizes, options.keeps_priors, options.seed},
+                           state);
   return state;
 }
 

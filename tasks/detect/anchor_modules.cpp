@@ -1,23 +1,23 @@
+#include "tasks/detect/anchor_modules.h"
+
 #include <algorithm>
 #include <cmath>
 
-#include "graph/modules/heads.h"
+#include "graph/modules/blocks.h"
 #include "ops/arithmetic/op.h"
+#include "tasks/detect/anchor_head.h"
 
 namespace yoke {
 
-AnchorGrid::Level& measure_level(const Scope& scope, Value x, int level, int levels) {
-  const ModelFile& file = scope.file();
-  Forward& forward = scope.forward();
-  const Shape& map = x.type().shape;
-  const auto height = static_cast<int>(map[1]);
-  require(forward.image_height % height == 0, "its input has {} rows, which do not divide the image's {}",
-          height, forward.image_height);
-  forward.grid = {static_cast<int>(map[0]), file.anchors_per_level(), file.classes, levels,
-                  forward.grid.levels};
-  return forward.grid.levels.at(level) = {height, static_cast<int>(map[2]), forward.image_height / height};
+namespace {
+
+/// Only a model with an anchor head has anchors, and every builder here checks that there are some.
+const AnchorStyle& style_of(const Scope& scope) {
+  return dynamic_cast<const AnchorHead&>(*scope.file().head).style();
 }
 
+/// Runs after every level has been measured. For each level, `anchors` has widths and heights in turn, in
+/// pixels.
 void declare_anchors(const Scope& scope, const std::vector<std::vector<double>>& anchors) {
   Forward& forward = scope.forward();
   const AnchorGrid grid = forward.grid;
@@ -29,36 +29,36 @@ void declare_anchors(const Scope& scope, const std::vector<std::vector<double>>&
   };
   const Shape shape{grid.level_count, grid.anchors, 2};
   forward.anchors = scope.state("anchors", Role::constant, shape, shape, cells);
-  forward.entries.back().is_stored = scope.file().dialect->stores_anchors;
-  if (scope.file().dialect->has_anchor_grid) {
+  forward.entries.back().is_stored = style_of(scope).stores_anchors;
+  if (style_of(scope).stores_anchor_grid) {
     const Shape grid_shape{grid.level_count, 1, grid.anchors, 1, 1, 2};
     scope.state("anchor_grid", Role::constant, grid_shape, grid_shape, pixels);
   }
 }
 
-// Biases start at the odds of about 8 objects in a 640-pixel image, spread evenly over the classes.
-Value predict(const Scope& scope, Value x, int level, const ConvSettings& settings) {
+/// The convolution that gives a level's logits.
+/// Its biases start at the odds of about 8 objects in a 640-pixel image, spread evenly over the classes.
+Value predict(const Scope& scope, Value x, int level, const ConvSettings& settings = {}) {
   Forward& forward = scope.forward();
   const AnchorGrid& grid = forward.grid;
   const int logits = grid.logits();
   const double objectness = std::log(8 / std::pow(640.0 / grid.levels.at(level).stride, 2));
-  const double classes = std::log(0.6 / (grid.classes - scope.file().dialect->class_prior_offset));
+  const double classes = std::log(0.6 / (grid.classes - style_of(scope).class_prior_offset));
   const auto initial = [=, noise = uniform_by_fan_in(x.channels() * settings.kernel * settings.kernel)](
                            Random& random, int64_t i) {
     const int64_t logit = i % logits;
-    return noise(random, i) + (logit < objectness_logit    ? 0
-                               : logit == objectness_logit ? objectness
-                                                           : classes);
+    double prior = 0;
+    if (logit == objectness_logit) prior = objectness;
+    if (logit >= first_class_logit) prior = classes;
+    return noise(random, i) + prior;
   };
-  const int64_t channels = int64_t{grid.anchors} * logits;
+  const int64_t channels = forward.head_channels = int64_t{grid.anchors} * logits;
   const Value y = scope.convolution(x, channels, settings, true);
   forward.entries.back().class_rows = {grid.anchors, first_class_logit};
   const Value bias = scope.per_channel("bias", Role::bias, y, {channels}, initial);
   forward.entries.back().class_rows = {grid.anchors, first_class_logit};
   return scope.named(y + bias);
 }
-
-namespace {
 
 /// The file's anchors, reversed if they run from large to small while the levels run the other way.
 std::vector<std::vector<double>> ordered_anchors(const ModelFile& file, const AnchorGrid& grid) {
@@ -108,24 +108,14 @@ void add_implicit_heads(const Layer& layer) {
   }
 }
 
-/// One 1x1 convolution for each level.
-Value detect(const Layer& layer) {
-  if (layer.scope.file().dialect->is_anchor_free) return point_head(layer);
-  begin_head(layer, 1);
-  for (int level = 0; level < std::ssize(layer.inputs); ++level) {
-    layer.scope.forward().heads.push_back(predict(layer.scope / "m" / level, layer.inputs[level], level));
-  }
-  return {};
-}
-
-/// The same, with a learned shift before it and a learned scale after it (arXiv:2105.04206).
+/// Like Detect, with a learned shift before each convolution and a learned scale after it (arXiv:2105.04206).
 Value implicit_detect(const Layer& layer) {
   begin_head(layer, 1);
   add_implicit_heads(layer);
   return {};
 }
 
-/// The same on the first half of its inputs, and plain heads, used only in training, on the second.
+/// IDetect on the first half of its inputs, and plain heads, used only in training, on the second half.
 Value auxiliary_detect(const Layer& layer) {
   begin_head(layer, 2);
   add_implicit_heads(layer);
@@ -138,11 +128,34 @@ Value auxiliary_detect(const Layer& layer) {
   return {};
 }
 
-const RegisterModules registered{
-    {"Detect", detect, 2, Module::Kind::head},
+/// The convolution before a [yolo]: [filters, size, stride, padding, groups, dilation, span, is exponential]
+Value darknet_prediction(const Layer& layer) {
+  const Arguments& a = layer.arguments;
+  Forward& forward = layer.scope.forward();
+  const auto level = static_cast<int>(forward.heads.size());
+  require(a.integer(2) == 1 && 2 * a.integer(3, {}, 0) + 1 == a.integer(1),
+          "it must keep the size of its map");
+  const auto levels = static_cast<int>(layer.scope.file().anchors.size());
+  AnchorGrid::Level& measured = measure_level(layer.scope, layer.x(), level, levels);
+  measured.coding = {.span = a.number(6), .is_exponential = a.flag(7, false)};
+  forward.heads.push_back(predict(layer.scope / "Conv2d", layer.x(), level, darknet_conv_settings(a)));
+  if (level + 1 == forward.grid.level_count) declare_anchors(layer.scope, layer.scope.file().anchors);
+  return forward.heads.back();
+}
+
+const RegisterModules anchor_modules{
+    {"[prediction]", darknet_prediction, 8, Module::Kind::stacked, &darknet_dialect},
     {"IAuxDetect", auxiliary_detect, 2, Module::Kind::head, &yolov7_dialect},
     {"IDetect", implicit_detect, 2, Module::Kind::head, &yolov7_dialect},
 };
 
 }  // namespace
+
+void build_anchor_head(const Layer& layer) {
+  begin_head(layer, 1);
+  for (int level = 0; level < std::ssize(layer.inputs); ++level) {
+    layer.scope.forward().heads.push_back(predict(layer.scope / "m" / level, layer.inputs[level], level));
+  }
+}
+
 }  // namespace yoke

@@ -1,0 +1,203 @@
+// What a model's last layer gives to the rest of yoke: a loss, predictions, and its own hyperparameters.
+//
+//   Value build(const Layer& layer) {           // the layers; their outputs go into scope.forward()
+//     add_level(layer.scope, layer.scope.biased_convolution(layer.x(), channels, {}));
+//     return {};
+//   }
+//   struct MyHead : Head {
+//     std::vector<LossTerm> loss_terms() const override { return {{"box"}, {"cls"}}; }
+//     Loss loss(const Forward& forward, const Targets& targets, const LossSettings&) const override {
+//       return Loss::of(forward, {box_term, class_term});
+//     }
+//     Predictions decode(const Forward& forward) const override { return Predictions::of(boxes, scores); }
+//   };
+//   const RegisterModules registered{head_module<MyHead>("MyDetect", build, 1)};
+//
+// A head holds no tensors, so one object serves every graph. examples/center_head is a whole one.
+#pragma once
+
+#include <array>
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "graph/predictions.h"
+#include "graph/state.h"
+
+namespace yoke {
+
+struct Forward;
+struct ModelFile;
+class Model;
+class YamlFile;
+
+/// A key of the hyperparameter file that belongs to a head.
+struct HeadHyperparameter {
+  /// Where --evolve searches.
+  struct Range {
+    double lowest, highest;
+  };
+
+  std::string name;
+  double default_value = 0;
+  /// The lowest value is 0.
+  double highest = 1000;
+  std::string help = {};
+  /// Without a range, --evolve leaves the value alone.
+  std::optional<Range> evolution = {};
+  /// If not empty, a file gives one of these words, and the value is that word's position.
+  std::vector<std::string_view> choices = {};
+  /// Another name that files may use.
+  std::string alias = {};
+};
+
+/// The values of a head's hyperparameters, by name.
+using HeadSettings = std::map<std::string, double>;
+
+struct LossSettings {
+  /// `Head::add_loss` gives the missing ones their defaults, so a head finds all of its own.
+  HeadSettings hyperparameters = {};
+  /// The side of the training images. Some heads scale their gains by it.
+  int image_size = 640;
+  /// Multiplies the gradient, but not the loss that is reported. The training step applies it.
+  double gradient_gain = 1;
+  /// Whether the loss only reports on validation images, and is not differentiated.
+  bool is_validation = false;
+};
+
+/// The most boxes that a graph's labels have room for.
+struct TargetCapacity {
+  int64_t per_batch = 1;
+  int64_t per_image = per_batch;
+};
+
+/// Each image's boxes, padded to one count, so that ordinary ops can work on them.
+struct PaddedTargets {
+  /// [image, box, 4]: centre and size in pixels.
+  Value boxes;
+  /// [image, box, class]: one-hot.
+  Value classes;
+  /// [image, box, 1]: 1 for a real box. Padding is 0 in all three tensors.
+  Value mask;
+};
+
+/// A batch's ground truth: the graph's inputs "targets" and "starts", which ops/detection/grid.h describes.
+struct Targets {
+  Value rows, starts;
+  int64_t most_per_image = 1;
+
+  PaddedTargets padded(const Forward& forward) const;
+};
+
+struct LossTerm {
+  /// Such as "box". The log shows it, and results.csv has "train/box_loss" and "val/box_loss".
+  std::string name;
+  /// Of its chart.
+  std::string title = name + " loss";
+};
+
+struct Loss {
+  /// What is differentiated: the sum of the terms, times the number of images.
+  Value total;
+  /// [term], in the order of `Head::loss_terms`.
+  Value terms;
+  /// What the assigner decided, by name, for tests to compare.
+  std::map<std::string, Value> assignment = {};
+
+  /// From one value for each term, each a mean over the images of `forward`.
+  static Loss of(const Forward& forward, const Values& terms);
+};
+
+/// How the predictions lie in an ONNX file. The default is the rows as `decode` gives them.
+struct OnnxLayout {
+  std::string output_name = "output0";
+  /// [image, value, prediction] without the confidence, as Ultralytics has it. The ONNX emitter of the
+  /// head's last op writes that form.
+  bool is_ultralytics = false;
+};
+
+/// A width and a height in pixels.
+using BoxSize = std::array<float, 2>;
+
+/// What a head may adapt its starting state to.
+struct FitRequest {
+  /// The weights that a run is fine-tuned from.
+  struct Source {
+    const ModelFile& file;
+    const StateDict& state;
+    /// How many classes continue one of the source's.
+    int kept_classes;
+    /// Whether the model is the source's own, since the user named no other.
+    bool gives_model;
+  };
+
+  const Model& model;
+  const HeadSettings& hyperparameters;
+  std::optional<Source> source;
+  /// Of the training boxes, at the training size. Commands that have no dataset give none.
+  std::optional<std::span<const BoxSize>> box_sizes;
+  /// Whether the user asked, by `keep_priors_setting`, that nothing be fitted to those boxes.
+  bool keeps_priors = false;
+  uint64_t seed = 0;
+};
+
+struct SettingNames {
+  const char *key, *flag, *help;
+};
+/// The training setting behind `FitRequest::keeps_priors`. It has YOLOv5's name, whatever the head.
+inline constexpr SettingNames keep_priors_setting{"noautoanchor", "--noautoanchor",
+                                                  "Keep the anchors even if they match the boxes badly"};
+
+class Head {
+ public:
+  virtual ~Head() = default;
+
+  /// Adds the inputs "targets" and "starts" to the graph, and the head's loss on them.
+  Loss add_loss(const Forward& forward, const TargetCapacity& capacity, LossSettings settings) const;
+  /// Each of the head's hyperparameters at its default.
+  HeadSettings default_settings() const;
+
+  /// The name of the task that reads its labels and scores its predictions; see tasks/task.h.
+  virtual std::string_view task() const { return "detect"; }
+
+  virtual std::vector<LossTerm> loss_terms() const = 0;
+  virtual Loss loss(const Forward& forward, const Targets& targets, const LossSettings& settings) const = 0;
+  virtual Predictions decode(const Forward& forward) const = 0;
+
+  /// In the order of hyp.yaml.
+  virtual std::vector<HeadHyperparameter> hyperparameters() const { return {}; }
+  /// Runs before the model is built. Applies the hyperparameters that change its layers, and refuses values
+  /// that the head cannot honour.
+  virtual void configure(ModelFile& /*file*/, const HeadSettings& /*hyperparameters*/) const {}
+  /// Adapts the starting `state`, whose weights are already loaded, to the data: automatic anchors, say.
+  virtual void fit_to_data(const FitRequest& /*request*/, StateDict& /*state*/) const {}
+  /// For `yoke check`: tells the user how well the head suits the boxes, and returns the figures for --json.
+  /// `weights` is null if the user gave none.
+  virtual std::map<std::string, double> review_data(const Model& /*model*/,
+                                                    const HeadSettings& /*hyperparameters*/,
+                                                    std::span<const BoxSize> /*box_sizes*/,
+                                                    const StateDict* /*weights*/) const {
+    return {};
+  }
+  virtual OnnxLayout onnx_layout() const { return {}; }
+
+  // Only heads whose model files or weights come from other trainers need the rest.
+
+  /// Reads the head's own keys at the top of a YAML model file, such as `anchors`.
+  virtual void read_model_keys(const YamlFile& /*yaml*/, ModelFile& /*file*/) const {}
+  /// The channels that upstream counts as the head's outputs, for so many classes; see
+  /// `ModelFile::unscaled_width`.
+  virtual int output_channels(const ModelFile& /*file*/, int classes) const { return classes; }
+  /// `file` with the head's inner widths as `weights` has them, if weights can differ in those. The caller
+  /// keeps it if it fits them.
+  virtual std::optional<ModelFile> with_widths_of(const ModelFile& file, const StateDict& weights) const;
+  /// The head's submodules, such as "m2", that weights may hold although the model has no use for them.
+  virtual std::vector<std::string> optional_branches() const { return {}; }
+};
+
+/// The lists one after another, for an op that takes several lists of operands.
+Values joined(std::initializer_list<Values> lists);
+
+}  // namespace yoke

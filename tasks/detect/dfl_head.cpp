@@ -1,0 +1,125 @@
+#include "tasks/detect/dfl_head.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "graph/modules/blocks.h"
+#include "ops/arithmetic/op.h"
+#include "ops/detection/points.h"
+#include "ops/dfl_loss/op.h"
+#include "ops/point_decode/op.h"
+#include "ops/task_align/op.h"
+#include "tasks/detect/head_hyperparameters.h"
+
+namespace yoke {
+namespace {
+
+constexpr IouEpsilons dfl_epsilons{.general = 1e-7, .height = 1e-7, .aspect = 1e-7};
+
+/// A branch's last convolution, whose biases all start at `first_bias`.
+Value logit_convolution(const Scope& scope, Value x, int64_t channels, double first_bias,
+                        const ClassRows& rows) {
+  std::vector<StateEntry>& entries = scope.forward().entries;
+  const Value y = scope.convolution(x, channels, {}, true);
+  entries.back().class_rows = rows;
+  const Value bias =
+      scope.per_channel("bias", Role::bias, y, {channels}, [=](Random&, int64_t) { return first_bias; });
+  entries.back().class_rows = rows;
+  return scope.named(y + bias);
+}
+
+}  // namespace
+
+void build_dfl_head(const Layer& layer) {
+  const ModelFile& file = layer.scope.file();
+  const auto levels = static_cast<int>(layer.inputs.size());
+  Forward& forward = layer.scope.forward();
+  forward.head_channels = file.classes;
+  const int64_t box_width = std::max<int64_t>(layer.inputs[0].channels() / 4, 4 * reg_max);
+  const int64_t usual_class_width =
+      std::max<int64_t>(layer.inputs[0].channels(), std::min(file.classes, 100));
+  const int64_t class_width = file.class_branch_width > 0 ? file.class_branch_width : usual_class_width;
+  // YOLO11's class branches are depthwise separable, and only its C3k2 blocks tell it from YOLOv8.
+  const bool is_separable = std::ranges::count(file.layers, "C3k2", &LayerSpec::module) > 0;
+  for (int level = 0; level < levels; ++level) {
+    const int stride = measure_level(layer.scope, layer.inputs[level], level, levels).stride;
+    const Scope box = layer.scope / "cv2" / level;
+    const Value features =
+        (box / 1).conv((box / 0).conv(layer.inputs[level], box_width, {3}), box_width, {3});
+    forward.box_heads.push_back(logit_convolution(box / 2, features, 4 * reg_max, 2, {}));
+
+    const Scope classes = layer.scope / "cv3" / level;
+    Value x = layer.inputs[level];
+    for (int i = 0; i < 2; ++i) {
+      x = is_separable
+              ? (classes / i / 1).conv(depthwise_conv(classes / i / 0, x, x.channels(), {3}), class_width)
+              : (classes / i).conv(x, class_width, {3});
+    }
+    // Five objects in a 640-pixel image, spread evenly over the classes.
+    forward.heads.push_back(logit_convolution(
+        classes / 2, x, file.classes, std::log(5.0 / file.classes / std::pow(640.0 / stride, 2)), {1, 0}));
+  }
+  // The bins' values, which upstream holds as a convolution. It counts as a parameter there.
+  (layer.scope / "dfl" / "conv")
+      .state("weight", Role::constant, {1, reg_max, 1, 1}, {reg_max},
+             [](Random&, int64_t bin) { return static_cast<double>(bin); });
+}
+
+DflHead::DflHead(int min_side_level)
+    : min_side_level_(min_side_level),
+      hyperparameters_(detection_hyperparameters(ultralytics_dialect,
+                                                 {{"box", {1, 20}}, {"cls", {0.2, 4}}, {"dfl", {0.4, 6}}})) {}
+
+std::vector<LossTerm> DflHead::loss_terms() const {
+  return {{"box", "Box loss"}, {"dfl", "Distribution loss"}, {"cls", "Class loss"}};
+}
+
+Loss DflHead::loss(const Forward& forward, const Targets& targets, const LossSettings& settings) const {
+  Graph& graph = *targets.rows.graph;
+  const AnchorGrid& grid = forward.grid;
+  const HeadSettings& hyp = settings.hyperparameters;
+  const Values labels{emit(DflDecode{grid}, forward.box_heads), targets.rows, targets.starts};
+  const Values assignment =
+      graph.add(TaskAlign{grid, dfl_epsilons, min_side_level_}, joined({labels, forward.heads}));
+  const Value assigned_gt = assignment[0];
+  const Value weights = assignment[1];
+  Value weight_sum = assignment[2];
+  const IouKind iou{static_cast<size_t>(hyp.at("iou_loss")), dfl_epsilons};
+  DflDetectionLoss op{grid, hyp.at("box"), hyp.at("dfl"), hyp.at("cls"), iou, grid.images};
+  if (forward.share.is_synchronized) {
+    weight_sum = emit(AllReduce{}, {weight_sum});
+    op.images = forward.share.all_images;
+  }
+  const Values outputs =
+      graph.add(op, joined({labels, {assigned_gt, weights, weight_sum}, forward.box_heads, forward.heads}));
+  return {outputs[0], outputs[1], {{"matches", assigned_gt}, {"weights", weights}}};
+}
+
+Predictions DflHead::decode(const Forward& forward) const {
+  const Value distances = emit(DflDecode{forward.grid}, forward.box_heads);
+  return {emit(DecodePoints{forward.grid}, joined({{distances}, forward.heads})), {forward.grid.classes}};
+}
+
+void DflHead::configure(ModelFile& file, const HeadSettings& hyperparameters) const {
+  const double positive_weight = hyperparameters.at("cls_pw");
+  require(hyperparameters.at("label_smoothing") == 0 && hyperparameters.at("fl_gamma") == 0 &&
+              (positive_weight == 0 || positive_weight == 1),
+          "the loss of {} has no label smoothing, fl_gamma or cls_pw; leave them out", file.source.name);
+}
+
+void DflHead::read_model_keys(const YamlFile& yaml, ModelFile& file) const {
+  constexpr auto key = "class_branch_width";
+  if (yaml.has(key)) file.class_branch_width = yaml.integer(yaml.at(key), key, 1, max_layer_width);
+}
+
+// The class branches' width follows from the number of classes, so weights for other classes may have
+// another.
+std::optional<ModelFile> DflHead::with_widths_of(const ModelFile& file, const StateDict& weights) const {
+  const auto filter = weights.find(file.head_prefix() + "cv3.0.2.weight");
+  if (filter == weights.end() || filter->second.shape().size() != 4) return std::nullopt;
+  ModelFile fitted = file;
+  fitted.class_branch_width = static_cast<int>(filter->second.shape()[1]);
+  return fitted;
+}
+
+}  // namespace yoke
