@@ -14,10 +14,10 @@ constexpr size_t max_sections = 4000;
 constexpr int largest = 65536;
 constexpr int largest_side = 8192;
 
-/// What any layer may have, and only training heeds.
+/// Keys that any layer may have, and that matter only in training.
 const std::set<std::string> layer_training_keys{"burnin_update", "dont_update",  "learning_rate",
                                                 "onlyforward",   "stopbackward", "train_only_bn"};
-/// Those of [net] and [yolo] that tune Darknet's own trainer, for which yoke's flags and hyperparameters
+/// Keys of [net] and [yolo] that tune Darknet's own trainer, for which yoke's flags and hyperparameters
 /// stand. docs/models.md lists them.
 const std::set<std::string> recipe_keys{"batch",
                                         "subdivisions",
@@ -131,7 +131,7 @@ class Section {
     return std::from_chars(text.data(), text.data() + text.size(), given).ptr == text.data() + text.size() &&
            given == value;
   }
-  /// The same, but then it counts as read.
+  /// Whether the key has that value. If so, the key counts as read.
   bool takes(const std::string& key, double value) const {
     if (has(key, value)) read_.insert(key);
     return has(key, value);
@@ -188,13 +188,14 @@ void add(std::vector<Argument>& arguments, const Each&... values) {
   (arguments.push_back({fmt::format("{}", values)}), ...);
 }
 
-/// An unread key might change the network, and is refused. One that can change only training is refused then.
+/// Refuses a key that nothing has read, since it might change the network. A key that can change only
+/// training is refused when the model is trained.
 void check_unread_keys(const Section& section, ModelFile& file) {
   const bool is_layer = section.name != "[net]" && section.name != "[yolo]";
   for (const std::string& key : section.unread_keys()) {
     require(!is_layer || layer_training_keys.contains(key), "{}: yoke's {} has no {:?}", section.place(key),
             section.name, key.substr(0, 80));
-    // A layer's rate is a factor, and all else is off at zero.
+    // A layer's learning rate is a factor, so 1 changes nothing. Every other key is off at zero.
     const bool is_rate = key == "learning_rate" && section.name != "[net]";
     const bool is_idle = is_rate ? section.has(key, 1) : section.has(key, 0) || recipe_keys.contains(key);
     if (is_idle || !file.why_untrainable.empty()) continue;

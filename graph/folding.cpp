@@ -63,7 +63,8 @@ Weights preceded_by(Weights weights, const ScaleShift& affine) {
   return weights;
 }
 
-/// The smaller filter goes in the middle of the larger.
+/// The weights of the sum of two convolutions of one input. The smaller filter goes in the larger one's
+/// middle.
 Weights sum_of(Weights large, Weights small) {
   const int64_t margin = (large.side() - small.side()) / 2;
   for (int64_t output = 0; output < large.outputs(); ++output) {
@@ -109,7 +110,7 @@ struct Convolution {
   const Conv* dense() const { return op.is<Conv>() ? &op.as<Conv>() : nullptr; }
 };
 
-/// State, or what depends on nothing else, in float32.
+/// A value that does not depend on the images: state, or a function of state. It is fetched in float32.
 struct Constant {
   std::string name;
   Lazy<HostTensor> fetch;
@@ -129,6 +130,8 @@ HostTensor run_on_host(const Op& op, const std::vector<Constant>& operands) {
   return evaluate(std::move(graph), *cpu, tensors).at("result");
 }
 
+/// Goes through the nodes in order, and notes each value that can be written as a `Constant`, a `Channelwise`
+/// or a `Convolution` of an earlier value. `rebuild` then emits only what the outputs still need.
 class FoldingPass {
  public:
   FoldingPass(const Graph& graph, const LazyTensors& state)
@@ -172,7 +175,8 @@ class FoldingPass {
     return c.dense() != nullptr && side(c) == 2 * c.dense()->padding + 1;
   }
 
-  /// Such as the rearranging of a grouped filter. A broadcast depends on the input's shape.
+  /// Notes the result of a node that reads only constants, such as the rearranging of a grouped filter. A
+  /// broadcast is left alone, since it depends on the shape of the images.
   bool note_constant(const Node& node) {
     if (node.inputs.empty() || node.outputs.size() != 1 || node.op.is<Broadcast>() ||
         !std::ranges::all_of(node.inputs, [&](ValueId id) { return is_constant(id); })) {
@@ -180,7 +184,8 @@ class FoldingPass {
     }
     std::vector<Constant> operands(node.inputs.size());
     std::ranges::transform(node.inputs, operands.begin(), [&](ValueId id) { return constants_.at(id); });
-    constants_[node.outputs[0]] = {fmt::format("{}.{}", operands[0].name, ++derivations_[operands[0].name]),
+    const int number = ++derivations_[operands[0].name];
+    constants_[node.outputs[0]] = {fmt::format("{}.{}", operands[0].name, number),
                                    [op = node.op, operands] { return run_on_host(op, operands); }};
     return true;
   }
@@ -189,9 +194,9 @@ class FoldingPass {
   template <class Form>
   const Form* absorbable(const std::map<ValueId, Form>& forms, ValueId id) const {
     const auto found = forms.find(id);
-    const bool can =
+    const bool is_absorbable =
         found != forms.end() && readers_[id] == 1 && found->second.activation == activations::identity;
-    return can ? &found->second : nullptr;
+    return is_absorbable ? &found->second : nullptr;
   }
 
   Channelwise normalization(const Node& node) const {
@@ -224,6 +229,7 @@ class FoldingPass {
                        }};
   }
 
+  /// The convolution of `node` itself, with any per-channel affine map before it folded in.
   Convolution first_form(const Node& node) const {
     const auto weights = [filter = tensor(node.inputs[1]), is_dense = node.op.is<Conv>(),
                           outputs = node.output_types[0].channels()] {
@@ -232,7 +238,7 @@ class FoldingPass {
       return Weights{std::move(own), Doubles(outputs)};
     };
     Convolution result{node.inputs[0], node.op, node.inputs[1], weights};
-    // Padding would not be shifted.
+    // An affine map before a padded convolution cannot be folded, since it does not shift the padding.
     if (result.dense() == nullptr || result.dense()->padding != 0) return result;
     const Channelwise* before = absorbable(channelwise_, result.x);
     if (before != nullptr && !convolutions_.contains(result.x)) {
@@ -245,6 +251,7 @@ class FoldingPass {
     return result;
   }
 
+  /// A convolution plus a smaller convolution or an affine map of the same input, as in RepConv.
   std::optional<Convolution> as_sum(ValueId larger, ValueId smaller) const {
     const Convolution* first = absorbable(convolutions_, larger);
     if (first == nullptr || !is_centred(*first)) return {};

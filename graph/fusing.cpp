@@ -11,9 +11,9 @@
 namespace yoke {
 namespace {
 
-class Fuser {
+class FusionPass {
  public:
-  Fuser(const FoldedGraph& folded, Device& cpu)
+  FusionPass(const FoldedGraph& folded, Device& cpu)
       : source_(folded), cpu_(cpu), fused_{folded.graph.without_nodes(), folded.state} {}
 
   FoldedGraph run() {
@@ -46,14 +46,14 @@ class Fuser {
     Value filter;
   };
 
-  /// The quickest way to run some of a convolution's input channels.
+  /// Picks the fastest op for a range of the convolution's input channels, and packs their filter for it.
   Packed pack(const Node& node, const Slice& channels, const Activation& activation) {
     const Conv& conv = node.op.as<Conv>();
     const std::string& name = source_.graph.values()[node.inputs[1]].name;
     const LazyTensor& whole = source_.state.at(name);
-    const Types part = channels.infer({whole.type});
+    const Types filter = channels.infer({whole.type});
     const bool is_strassen =
-        conv.shape(node.input_types).is_pointwise() && PackStrassen::suits(part[0].shape);
+        conv.shape(node.input_types).is_pointwise() && PackStrassen::suits(filter[0].shape);
     const Op packing = is_strassen ? Op(PackStrassen{}) : Op(PackFilter{});
     const auto fetch = [whole, channels, packing, &cpu = cpu_] {
       Graph graph;
@@ -63,20 +63,21 @@ class Fuser {
       return std::move(evaluate(std::move(graph), cpu, inputs).at("packed"));
     };
     return {is_strassen ? Op(StrassenConv{activation}) : Op(FusedConv{conv, activation}),
-            add_state(fmt::format("{}.packed.{}", name, channels.first), {packing.infer(part)[0], fetch})};
+            add_state(fmt::format("{}.packed.{}", name, channels.first), {packing.infer(filter)[0], fetch})};
   }
 
-  /// Some of a convolution's input channels, and what the others have given, if there are any.
-  struct Work {
+  /// The input channels that a convolution still has to read, and the sum over its other channels, if those
+  /// have been convolved already.
+  struct Remainder {
     ValueId x;
     Slice channels;
     Value addend = {};
   };
 
   /// A pointwise convolution can take the upsampled part of a concat before it is upsampled, at a fraction of
-  /// the arithmetic. Returns what is left to do.
-  Work convolve_upsampled(const Node& conv) {
-    const Work whole{conv.inputs[0], {0, conv.input_types[0].channels()}};
+  /// the arithmetic. Returns the other channels.
+  Remainder convolve_upsampled(const Node& conv) {
+    const Remainder whole{conv.inputs[0], {0, conv.input_types[0].channels()}};
     const Node* join = producer<Concat>(conv.inputs[0]);
     if (join == nullptr || join->inputs.size() != 2 ||
         !conv.op.as<Conv>().shape(conv.input_types).is_pointwise()) {
@@ -85,8 +86,8 @@ class Fuser {
     const int side = producer<Upsample>(join->inputs[0]) != nullptr ? 0 : 1;
     const Node* upsample = producer<Upsample>(join->inputs[side]);
     if (upsample == nullptr) return whole;
-    const auto channels = [&](int part) {
-      return Slice{part * join->input_types[0].channels(), join->input_types[part].channels()};
+    const auto channels = [&](int input) {
+      return Slice{input * join->input_types[0].channels(), join->input_types[input].channels()};
     };
     const TensorType type = conv.output_types[0].per_channel();
     const Value zeros =
@@ -98,10 +99,10 @@ class Fuser {
 
   Node fuse(const Node& conv, const Node& bias) {
     fused_.graph.set_label(bias.label);
-    const Work work = convolve_upsampled(conv);
-    const Packed packed = pack(conv, work.channels, bias.op.as<BiasActivate>().activation);
+    const Remainder rest = convolve_upsampled(conv);
+    const Packed packed = pack(conv, rest.channels, bias.op.as<BiasActivate>().activation);
     Node node{packed.op, {}, bias.outputs, {}, bias.output_types, bias.label};
-    for (const Value& input : {value(work.x), packed.filter, value(bias.inputs[1]), work.addend}) {
+    for (const Value& input : {value(rest.x), packed.filter, value(bias.inputs[1]), rest.addend}) {
       if (!input) continue;
       node.inputs.push_back(input.id);
       node.input_types.push_back(input.type());
@@ -118,7 +119,7 @@ class Fuser {
 }  // namespace
 
 FoldedGraph fuse_for(Device& device, FoldedGraph folded) {
-  return device.is_host() ? Fuser(folded, device).run() : std::move(folded);
+  return device.is_host() ? FusionPass(folded, device).run() : std::move(folded);
 }
 
 }  // namespace yoke

@@ -5,7 +5,7 @@
 namespace yoke {
 
 /// Rewrites a folded graph for `device` alone, which must outlive the result. On a CPU, each convolution
-/// takes in its bias and activation, and has its filter packed beforehand.
+/// is fused with its bias and activation, and its filter is packed ahead of time.
 FoldedGraph fuse_for(Device& device, FoldedGraph folded);
 
 }  // namespace yoke

@@ -9,7 +9,7 @@
 namespace yoke {
 namespace {
 
-/// A multiple of every stride in use.
+/// The image size at which a new model is built to find its strides: a multiple of every stride in use.
 constexpr int probe_size = 768;
 constexpr int64_t max_parameters = int64_t{1} << 31;
 constexpr size_t max_nodes = 100000;

@@ -1,3 +1,9 @@
+// A network that can be added to any graph, for any batch shape.
+//
+//   const Model model(ModelFile(shipped_file("yolov5n")));
+//   Graph graph;
+//   const Forward forward = model.build(graph, {1, 640, 640}, false);
+//   graph.output("predictions", model.head().decode(forward).rows);
 #pragma once
 
 #include "engine/batch_shape.h"
@@ -6,7 +12,7 @@
 
 namespace yoke {
 
-/// A model file made buildable. It holds no weights.
+/// A model file that is known to build. It holds no weights.
 class Model {
  public:
   /// Builds the model once, to find its faults, state and strides. `dtype` is that of the activations.

@@ -44,15 +44,15 @@ struct ModelFile {
   /// If not zero, layers of this width are not scaled. Most trainers do that, by mistake, to the width that
   /// equals their head's outputs, and their weights show it.
   int unscaled_width = 0;
-  /// If not zero, that of an anchor-free head's class branches, which otherwise follows from the classes.
+  /// If not zero, the width of a DFL head's class branches. Otherwise that follows from the classes.
   int class_branch_width = 0;
   double norm_epsilon = 0;
   /// The key in `scales`, if the file has those.
   std::string scale;
   Activation activation = activations::silu;
-  /// Exceptions, by the path of their module.
+  /// The modules that have another activation, by their path.
   std::map<std::string, Activation> activations;
-  /// For each level, widths and heights in turn, in pixels.
+  /// An anchor head's anchors: for each level, widths and heights in turn, in pixels.
   std::vector<std::vector<double>> anchors;
   /// Whether only their number is known, so that they must be fitted to the data.
   bool has_placeholder_anchors = false;
@@ -70,7 +70,7 @@ struct ModelFile {
 
   /// The same model in UTF-8 and without comments, however its file was saved, and with its dialect named.
   NamedText portable_source() const;
-  /// A layer's channels, from those that the file gives it.
+  /// A layer's channels after `width_multiple`, from the number in the file.
   int64_t scaled_width(int channels) const;
   /// Whether a layer before the head has that number as its first argument.
   bool has_layer_of_width(int channels) const;

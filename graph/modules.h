@@ -1,5 +1,10 @@
 #pragma once
 // The modules that model files name. Each is one builder function and one line that registers it.
+//
+//   Value gate(const Layer& layer) {
+//     return layer.x() * (layer.scope / "cv").conv(layer.x(), layer.x().channels());
+//   }
+//   const RegisterModules registered{{"Gate", gate, 0}};
 
 #include "graph/head.h"
 #include "graph/scope.h"
@@ -30,7 +35,7 @@ struct Module {
   Value (*build)(const Layer&);
   size_t max_arguments;
   Kind kind = Kind::stacked;
-  /// The dialect that this module gives a file away as.
+  /// The only family that has this module. A file that names no dialect is then read in that one.
   const Dialect* only_in = nullptr;
   /// For a module of the kind `head`: its loss and decoding. Null for those of the family's `Detect`.
   const Head& (*head)(const Dialect&) = nullptr;

@@ -15,10 +15,11 @@ struct Forward {
   Values heads, box_heads;
   /// How many channels of each of `heads` are in use, if 16-bit types may pad them; otherwise 0.
   int64_t head_channels = 0;
-  /// Only in training, and only for models that have them.
+  /// The maps of auxiliary heads. Only some models have them, and only in training.
   Values auxiliary_heads;
-  /// [level, anchor, 2], in cells; null if there are none.
+  /// An anchor head's anchors, [level, anchor, 2] in cells; otherwise null.
   Value anchors;
+  /// The size and stride of each level, and the number of images and classes.
   AnchorGrid grid;
   int image_height = 0, image_width = 0;
   BatchShare share;
@@ -27,7 +28,7 @@ struct Forward {
   Values state;
   /// What `yoke dump` can write, by the path of the module that gives it.
   std::map<std::string, Value> named;
-  /// By the path of the module that applies it.
+  /// Each activation, by the path of the module that applies it.
   std::map<std::string, Activation> activations;
   /// How arguments that people write in several ways were read, for the user.
   std::vector<std::string> notes;

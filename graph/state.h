@@ -17,13 +17,13 @@ enum class Role {
   gain,       ///< trained
   bias,       ///< trained, with its own warm-up
   frozen,     ///< a parameter that is not trained
-  statistic,  ///< running moments
+  statistic,  ///< batch norms' running statistics
   constant,   ///< anchors
   counter,    ///< batches seen; only in state dicts
 };
 
-/// Where the classes lie in a head's entry: its rows are `groups` runs of `first` others and then one for
-/// each class.
+/// Where the classes lie in a head's filter or bias, so that fine-tuning can keep a class's rows. There are
+/// `groups` runs of rows, one for each anchor. Each has `first` other rows, and then one row for each class.
 struct ClassRows {
   int64_t groups = 0, first = 0;
 };
@@ -59,7 +59,8 @@ HostTensor in_device_layout(const StateEntry& entry, const StateDict& state, DTy
 HostTensor in_pytorch_layout(const StateEntry& entry, HostTensor tensor);
 
 /// Places entries in a buffer of [rows, row_width], each starting a row and grouped by role, so that one
-/// kernel can update them all. Gradients and velocities are the first `trained_rows` of the same layout.
+/// kernel can update them all. Gradients and velocities have the same layout, but end after the trained
+/// entries.
 class StateLayout {
  public:
   static constexpr int64_t row_width = 128;
@@ -71,9 +72,10 @@ class StateLayout {
   TensorType state_type(DType dtype) const { return {dtype, {rows_through(Role::constant), row_width}}; }
   TensorType trained_type(DType dtype) const { return {dtype, {rows_through(Role::bias), row_width}}; }
 
-  /// Those that hold every filter.
+  /// How many rows from the start hold all filters, frozen ones included.
   int64_t filter_rows() const {
-    return rows_through(rows_through(Role::frozen) > rows_through(Role::bias) ? Role::frozen : Role::weight);
+    const bool has_frozen = rows_through(Role::frozen) > rows_through(Role::bias);
+    return rows_through(has_frozen ? Role::frozen : Role::weight);
   }
   /// Where the entry at that position starts; negative for a counter.
   int64_t first_row(size_t entry) const { return first_rows_[entry]; }

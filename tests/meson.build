@@ -41,6 +41,7 @@ unit_tests = executable(
     'engine/io_test.cpp',
     'engine/plan_test.cpp',
     'graph/folding_test.cpp',
+    'graph/head_test.cpp',
     'graph/model_test.cpp',
     'tasks/review_test.cpp',
     'tasks/task_test.cpp',

@@ -25,6 +25,8 @@ train_sources = files(
   'step/graphs.cpp',
   'step/run_plan.cpp',
   'step/runner.cpp',
+  'step/runner_setup.cpp',
+  'step/runner_state.cpp',
   'step/self_check.cpp',
   'trainer.cpp',
   'training_folder.cpp',

@@ -377,9 +377,7 @@ class Trainer {
             .epochs = progress_.epochs_done,
             .pixel_range = data_.pixel_range()};
   }
-  LazyTensors weights() const {
-    return with_counters(runner_.averaged_weights(), job_.model(), batches_done());
-  }
+  LazyTensors weights() const { return with_counters(runner_.ema_weights(), job_.model(), batches_done()); }
 
   void save_weights(const fs::path& name, const std::string& note = "") const {
     output_.folder->save(

@@ -75,7 +75,7 @@ struct Bench {
     if (!options.profile) return;
     Profiler profiler(device);
     runner.intercept([&](const Program& program) { profiler.run(program); });
-    result.profile = profiler.average(step);
+    result.profile = profiler.median_costs(step);
   }
 
   void time_inference() {
@@ -102,7 +102,7 @@ struct Bench {
     });
     if (!options.profile) return;
     Profiler profiler(device);
-    result.profile = profiler.average([&] {
+    result.profile = profiler.median_costs([&] {
       upload();
       profiler.run(program);
     });

@@ -86,7 +86,7 @@ class Trial {
 };
 
 /// Errors in a gradient that should vanish, such as that of a bias before a batch norm, are measured against
-/// a share of the largest.
+/// a fraction of the largest.
 double largest_gradient(const std::map<std::string, Doubles>& outputs) {
   double largest = 1e-30;
   for (const auto& [name, values] : outputs) {
@@ -161,7 +161,7 @@ std::vector<Discrepancy> check_back_end(const Subject& subject, Device& device, 
 std::vector<NodeCost> time_subject(const Subject& subject, Device& device, const TensorType& map) {
   const Trial trial(subject, device, map);
   Profiler profiler(device);
-  return profiler.average([&] {
+  return profiler.median_costs([&] {
     trial.upload();
     profiler.run(trial.program());
   });

@@ -20,7 +20,7 @@ std::vector<Discrepancy> check_finite_differences(const Subject& subject);
 /// The result and the gradients on `device` against those in float64 on the CPU.
 std::vector<Discrepancy> check_back_end(const Subject& subject, Device& device, DType dtype);
 
-/// The nodes of its forward and backward passes, on maps of this type.
+/// Times each node of the subject's forward and backward passes, on maps of this type.
 std::vector<NodeCost> time_subject(const Subject& subject, Device& device, const TensorType& map);
 
 }  // namespace yoke

@@ -46,7 +46,7 @@ NodeCost quickest_run(Device& device, const Op& op, const Types& operands) {
   device.fill(executor.arena(), std::byte{0}, executor.arena_bytes());
   Profiler profiler(device);
   std::vector<NodeCost> runs(repeats);
-  for (NodeCost& run : runs) run = profiler.average([&] { profiler.run(program); }).at(0);
+  for (NodeCost& run : runs) run = profiler.median_costs([&] { profiler.run(program); }).at(0);
   return std::ranges::min(runs, {}, &NodeCost::seconds);
 }
 
@@ -73,7 +73,7 @@ void Profiler::run(const Program& program) {
   costs_.insert(costs_.end(), costs.begin(), costs.end());
 }
 
-std::vector<NodeCost> Profiler::average(const std::function<void()>& work) {
+std::vector<NodeCost> Profiler::median_costs(const std::function<void()>& work) {
   std::array<std::vector<NodeCost>, repeats> runs;
   for (std::vector<NodeCost>& costs : runs) {
     work();

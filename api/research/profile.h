@@ -16,7 +16,7 @@ struct NodeCost {
   double flops = 0, bytes = 0, seconds = 0;
 };
 
-/// In order, and without times.
+/// Each node's cost, in the plan's order and without times.
 std::vector<NodeCost> planned_costs(const Plan& plan);
 
 /// Times programs node by node, waiting for each.
@@ -26,7 +26,7 @@ class Profiler {
 
   void run(const Program& program);
   /// Repeats `work`, which calls `run`, and gives each node's median time.
-  std::vector<NodeCost> average(const std::function<void()>& work);
+  std::vector<NodeCost> median_costs(const std::function<void()>& work);
 
  private:
   Device& device_;
@@ -47,11 +47,11 @@ struct CostTotal {
   std::string name;
   int nodes = 0;
   double flops = 0, bytes = 0, seconds = 0;
-  /// At the machine's limits.
+  /// The time that these nodes would take at the machine's limits.
   double least_seconds = 0;
 };
 
-/// By `name_of` each, in order of first appearance.
+/// Adds up the nodes for which `name_of` gives the same name, in order of first appearance.
 std::vector<CostTotal> total_costs(const std::vector<NodeCost>& costs, const MachineLimits& limits,
                                    const std::function<std::string(const NodeCost&)>& name_of);
 

@@ -14,7 +14,7 @@ struct Subject {
     Value result;
     /// Values for those of the graph's sources that cannot be plain noise.
     NamedTensors given = {};
-    /// Those of them that are not differentiated.
+    /// The sources that are not differentiated.
     std::vector<std::string> constants = {};
   };
 
@@ -22,7 +22,7 @@ struct Subject {
   std::string title;
   /// Builds it on maps of this type.
   std::function<Use(Graph& graph, const TensorType& map)> build;
-  /// A loss holds its targets and some weights constant, which finite differences cannot.
+  /// False for a loss that detaches its targets or weights. Finite differences cannot check such a gradient.
   bool has_whole_gradient = true;
 };
 

@@ -106,7 +106,7 @@ Value block_attention(const Layer& layer) {
                     a.str(), x.channels(), reduction, kernel));
   }
   const int64_t hidden = std::max<int64_t>(1, x.channels() / reduction);
-  // As two pixels, both poolings go through the same weights.
+  // The average and the maximum go through the same MLP, so they are laid out as two pixels of one map.
   const Value pooled = reshape(concat({mean(x, {2, 1}), max(x, {2, 1})}), {0, 1, 2, x.channels()});
   const Value squeezed = activate((scope / "fc1").linear(pooled, hidden, false), activations::relu);
   x = x * activate(sum((scope / "fc2").linear(squeezed, x.channels(), false), {2}), activations::sigmoid);
@@ -118,7 +118,8 @@ const RegisterModules registered{{"CBAM", block_attention, 3}, {"SE", squeeze_ex
 
 }  // namespace
 
-// Without layer norms, and with a learned function of each pixel in place of a position's code.
+// YOLOv5's transformer has no layer norms, and a linear layer of each pixel in place of a positional
+// embedding.
 Value transformer(const Scope& scope, Value x, int heads, int layers) {
   const int64_t width = x.channels();
   x = x + (scope / "linear").linear(x, width);

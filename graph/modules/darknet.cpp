@@ -70,7 +70,7 @@ Value pool(const Layer& layer) {
   return max_pool(layer.x(), axis);
 }
 
-Value average(const Layer& layer) {
+Value global_average_pool(const Layer& layer) {
   return mean(layer.x(), {2, 1});
 }
 
@@ -84,10 +84,14 @@ constexpr Module section(std::string_view name, Value (*build)(const Layer&)) {
 }
 
 const RegisterModules registered{
-    section("[avgpool]", average),   section("[convolutional]", convolutional),
-    section("[maxpool]", pool),      section("[route]", route),
-    section("[sam]", product),       section("[scale_channels]", product),
-    section("[shortcut]", shortcut), section("[upsample]", upsample),
+    section("[avgpool]", global_average_pool),
+    section("[convolutional]", convolutional),
+    section("[maxpool]", pool),
+    section("[route]", route),
+    section("[sam]", product),
+    section("[scale_channels]", product),
+    section("[shortcut]", shortcut),
+    section("[upsample]", upsample),
     section("[yolo]", yolo),
 };
 

@@ -50,10 +50,10 @@ Value ghost_block(const Scope& scope, Value x, const Inner& inner) {
   return ghost_bottleneck(scope, x, inner.channels);
 }
 
-/// An inner block, with what it takes unless the arguments say otherwise.
+/// A kind of residual block, with its defaults.
 struct Block {
   Value (*build)(const Scope&, Value, const Inner&);
-  /// In a CSP module.
+  /// The expansion that it has inside a CSP module.
   double expansion = 1;
   int groups = 1;
 };
@@ -76,51 +76,51 @@ Value ghost_alone(const Layer& layer) {
                           layer.arguments.side(2, 1));
 }
 
-Value chain(const Layer& layer, const Block& block, Value x, bool shortcut = true) {
+Value block_chain(const Layer& layer, const Block& block, Value x, bool shortcut = true) {
   const Inner inner{x.channels(), block.expansion, layer.arguments.flag(1, shortcut),
                     layer.arguments.integer(2, block.groups)};
   for (int i = 0; i < layer.repeats; ++i) x = block.build(layer.scope / "m" / i, x, inner);
   return x;
 }
 
-/// The way into either branch.
-Value narrow(const Layer& layer, const char* name) {
+/// The 1x1 convolution that starts either branch of a CSP module, at the hidden width.
+Value branch_input(const Layer& layer, const char* name) {
   return (layer.scope / name).conv(layer.x(), hidden_width(layer.width(), layer.arguments.number(3, 0.5)));
 }
 
 Value rejoin(const Layer& layer, Value deep, const char* name) {
-  return (layer.scope / name).conv(concat({deep, narrow(layer, "cv2")}), layer.width());
+  return (layer.scope / name).conv(concat({deep, branch_input(layer, "cv2")}), layer.width());
 }
 
 template <const Block& B>
 Value csp_a(const Layer& layer) {
-  return rejoin(layer, chain(layer, B, narrow(layer, "cv1")), "cv3");
+  return rejoin(layer, block_chain(layer, B, branch_input(layer, "cv1")), "cv3");
 }
 
-/// At full width, with both branches after the first convolution.
+/// CSP type B: at full width, with both branches after the first convolution.
 template <const Block& B>
 Value csp_b(const Layer& layer) {
   const Value first = (layer.scope / "cv1").conv(layer.x(), layer.width());
-  const Value deep = chain(layer, B, first, &B != &plain);
+  const Value deep = block_chain(layer, B, first, &B != &plain);
   return (layer.scope / "cv3")
       .conv(concat({deep, (layer.scope / "cv2").conv(first, layer.width())}), layer.width());
 }
 
-/// With a transition after the chain.
+/// CSP type C: with a transition convolution after the chain.
 template <const Block& B>
 Value csp_c(const Layer& layer) {
-  const Value deep = chain(layer, B, narrow(layer, "cv1"));
+  const Value deep = block_chain(layer, B, branch_input(layer, "cv1"));
   return rejoin(layer, (layer.scope / "cv3").conv(deep, deep.channels()), "cv4");
 }
 
 Value csp_transformer(const Layer& layer) {
-  return rejoin(layer, transformer(layer.scope / "m", narrow(layer, "cv1"), 4, layer.repeats), "cv3");
+  return rejoin(layer, transformer(layer.scope / "m", branch_input(layer, "cv1"), 4, layer.repeats), "cv3");
 }
 
-/// The first form, whose branches share a batch norm.
+/// BottleneckCSP, the original form, whose two branches go through one batch norm.
 Value csp_original(const Layer& layer) {
   const Scope& scope = layer.scope;
-  Value deep = chain(layer, plain, narrow(layer, "cv1"));
+  Value deep = block_chain(layer, plain, branch_input(layer, "cv1"));
   deep = (scope / "cv3").convolution(deep, deep.channels(), {});
   const Value both = concat({deep, (scope / "cv2").convolution(layer.x(), deep.channels(), {})});
   return (scope / "cv4")
@@ -131,7 +131,7 @@ Value csp_original(const Layer& layer) {
 Value csp_neck(const Layer& layer) {
   const Scope& scope = layer.scope;
   const Value first = (scope / "cv1").conv(layer.x(), layer.width());
-  const Value deep = chain(layer, plain, first, false);
+  const Value deep = block_chain(layer, plain, first, false);
   const Value both = concat({deep, (scope / "cv2").convolution(first, layer.width(), {})});
   return (scope / "cv3")
       .conv((scope / "bn").batch_norm(both, scope.activation(activations::mish)), layer.width());

@@ -26,10 +26,13 @@ Values halves(const Layer& layer, double expansion) {
 /// Runs blocks on the second half, and keeps the output of each.
 Value keep_every_block(const Layer& layer, double expansion,
                        const std::function<Value(const Scope&, Value)>& block) {
-  // Left whole, the halves can be produced in place.
+  // The two halves stay one tensor, so that the convolution can write them straight into the concat.
   Values parts{both_halves(layer, expansion)};
   Value last = half_of(parts[0], 1);
-  for (int i = 0; i < layer.repeats; ++i) parts.push_back(last = block(layer.scope / "m" / i, last));
+  for (int i = 0; i < layer.repeats; ++i) {
+    last = block(layer.scope / "m" / i, last);
+    parts.push_back(last);
+  }
   return (layer.scope / "cv2").conv(concat(parts), layer.width());
 }
 
@@ -69,8 +72,8 @@ Value c3k2(const Layer& layer) {
   });
 }
 
-/// Each head of 64 channels has queries and keys of half that, and a convolution of the values tells
-/// positions.
+/// YOLO11's attention. Each head has 64 value channels, and half as many for queries and for keys. A
+/// depthwise convolution of the values serves as the positional encoding.
 Value position_attention(const Scope& scope, Value x) {
   const ConvSettings linear{.activation = activations::identity};
   const auto heads = static_cast<int>(std::max<int64_t>(x.channels() / 64, 1));
@@ -79,14 +82,14 @@ Value position_attention(const Scope& scope, Value x) {
   const int64_t key = x.channels() / heads / 2;
   const int64_t each = 2 * key + x.channels() / heads;
   const Value all = (scope / "qkv").conv(x, heads * each, linear);
-  const auto gather = [&](int64_t first, int64_t count) {
+  const auto of_each_head = [&](int64_t first, int64_t count) {
     Values parts;
     for (int head = 0; head < heads; ++head) parts.push_back(slice(all, 3, head * each + first, count));
     return concat(parts);
   };
-  const Value queries = gather(0, key);
-  const Value keys = gather(key, key);
-  const Value values = gather(2 * key, each - 2 * key);
+  const Value queries = of_each_head(0, key);
+  const Value keys = of_each_head(key, key);
+  const Value values = of_each_head(2 * key, each - 2 * key);
   const Value mixed = attend(queries, keys, values, heads);
   return (scope / "proj")
       .conv(mixed + depthwise_conv(scope / "pe", values, x.channels(),

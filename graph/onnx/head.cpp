@@ -121,11 +121,11 @@ Name dfl_decode(const Emission& e) {
   Names levels;
   for (size_t level = 0; level < e.node.inputs.size(); ++level)
     levels.push_back(out.reshape(e.x(level), {0, 4, reg_max, -1}));
-  const Name shares =
+  const Name probabilities =
       out.add("Softmax", {out.transpose(out.concat(levels, 3), {0, 1, 3, 2})}, {{"axis", -1}});
   std::vector<double> bins(reg_max);
   std::iota(bins.begin(), bins.end(), 0);
-  return out.reshape(out.add("MatMul", {shares, out.reals({reg_max, 1}, bins)}), {0, 4, -1});
+  return out.reshape(out.add("MatMul", {probabilities, out.reals({reg_max, 1}, bins)}), {0, 4, -1});
 }
 
 // In Ultralytics' layout: [image, 4 + classes, point].

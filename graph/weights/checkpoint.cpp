@@ -35,7 +35,8 @@ Checkpoint Checkpoint::read(const fs::path& path, const ModelChoice& choice) {
       const auto [low, high] = checkpoint.pixel_range.emplace(field("pixel_range").get<std::array<int, 2>>());
       require(low >= INT16_MIN && low < high && high <= UINT16_MAX, "{} has damaged metadata", path.string());
     }
-    // The format cannot tell, since an edited file is marked as format 1.
+    // A file without a version is from yoke 0.2.0 or earlier. Its format number cannot show that, since an
+    // edited file is marked as format 1.
     if (!file.metadata.contains("yoke_version")) {
       checkpoint.definition.text =
           upgraded_model_text(checkpoint.definition, static_cast<int>(checkpoint.names.size()));

@@ -7,7 +7,7 @@
 namespace yoke {
 namespace {
 
-/// Exactly upstream's entries, and so nothing of an unfinished run's.
+/// Writes exactly the entries of upstream's state dict, and so no optimiser state.
 void write_state_dict(Checkpoint& checkpoint, const Model& model, const ExportOptions& options) {
   LazyTensors tensors = with_counters({}, model, 0);
   for (const StateEntry& entry : model.layout().entries()) {

@@ -12,13 +12,14 @@ struct ImportedWeights {
   StateDict state = {};
   /// The longer side that it was trained at, if the file says.
   std::optional<int> image_size = {};
-  /// By the path of the module that applies it. Each refuses, when called, one that yoke does not have.
+  /// Each module's activation, by the module's path. Calling one refuses an activation that yoke does not
+  /// have.
   std::map<std::string, std::function<Activation()>> activations = {};
   /// Whether the file shows that its head was left alone when its convolutions were fused.
   bool has_unfused_head = false;
 };
 
-/// A whole pickled model, a checkpoint that holds one or its average, or a state dict. Nothing is executed.
+/// A whole pickled model, a checkpoint that holds one or its EMA, or a state dict. Nothing is executed.
 ImportedWeights read_pytorch_weights(std::string_view bytes);
 
 bool starts_like_darknet_weights(std::string_view bytes);

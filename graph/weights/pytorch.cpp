@@ -24,7 +24,7 @@ bool is_module(const Pickled& object) {
   return object.attribute("_modules").is_mapping();
 }
 
-/// The average if there is one, as upstream's own loaders choose.
+/// The EMA weights if there are any, as upstream's own loaders choose.
 const Pickled& choose_model(const Pickled& root) {
   for (const char* key : {"ema", "model", "state_dict", "model_state_dict"}) {
     if (root[key].is_mapping() && !TorchFile::is_tensor(root[key])) return root[key];

@@ -7,7 +7,7 @@ namespace yoke {
 namespace {
 
 /// In lower case, and without blanks at its ends.
-std::string folded(const std::string& name) {
+std::string normalized_name(const std::string& name) {
   const size_t first = name.find_first_not_of(" \t");
   std::string text =
       first == std::string::npos ? "" : name.substr(first, name.find_last_not_of(" \t") + 1 - first);
@@ -20,13 +20,13 @@ std::string folded(const std::string& name) {
 /// has probably been renamed.
 std::vector<int> match_classes(const std::vector<std::string>& theirs, const std::vector<std::string>& ours) {
   std::map<std::string, int> ids;
-  std::map<std::string, int> folded_ids;
+  std::map<std::string, int> normalized_ids;
   for (int id = 0; id < std::ssize(theirs); ++id) {
     ids.emplace(theirs[id], id);
-    folded_ids.emplace(folded(theirs[id]), id);
+    normalized_ids.emplace(normalized_name(theirs[id]), id);
   }
   std::set<std::string> wanted;
-  for (const std::string& name : ours) wanted.insert(folded(name));
+  for (const std::string& name : ours) wanted.insert(normalized_name(name));
   std::vector<int> matches;
   for (int id = 0; id < std::ssize(ours); ++id) {
     const bool has_counterpart = ours.size() == theirs.size();
@@ -34,16 +34,18 @@ std::vector<int> match_classes(const std::vector<std::string>& theirs, const std
       matches.push_back(id);
     } else if (ids.contains(ours[id])) {
       matches.push_back(ids.at(ours[id]));
-    } else if (const auto alike = folded_ids.find(folded(ours[id])); alike != folded_ids.end()) {
+    } else if (const auto alike = normalized_ids.find(normalized_name(ours[id]));
+               alike != normalized_ids.end()) {
       matches.push_back(alike->second);
     } else {
-      matches.push_back(has_counterpart && !wanted.contains(folded(theirs[id])) ? id : -1);
+      matches.push_back(has_counterpart && !wanted.contains(normalized_name(theirs[id])) ? id : -1);
     }
   }
   return matches;
 }
 
-/// Returns whether `source` is the same head for `source_classes`.
+/// Copies the box rows of `source`, and the rows of each matched class. Returns false, and copies nothing, if
+/// `source` is not the same tensor for `source_classes` classes.
 bool copy_class_rows(const HostTensor& source, int64_t source_classes, const ClassRows& layout,
                      const std::vector<int>& matches, HostTensor& tensor) {
   const int64_t period = layout.first + std::ssize(matches);
@@ -62,7 +64,7 @@ bool copy_class_rows(const HostTensor& source, int64_t source_classes, const Cla
   return true;
 }
 
-/// How many of the parameters whose names start with `prefix` `state` has in another shape. The head's rows
+/// Counts the parameters under `prefix` that `state` has in another shape. The head's rows
 /// are left out, since they may be for other classes.
 int count_misfits(const ModelFile& file, const StateDict& state, const std::string& prefix) {
   const Model model(file);

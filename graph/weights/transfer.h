@@ -13,7 +13,7 @@ std::optional<int> count_classes(const Model& model, const StateDict& state);
 ModelFile fit_widths(ModelFile file, const StateDict& state, int classes);
 
 struct Transfer {
-  /// The entries that nothing was taken for.
+  /// The entries that the source lacks, which keep their initial values.
   std::vector<std::string> fresh = {};
   /// Whether the head was rebuilt for other classes, and how many of them kept their rows.
   bool changes_classes = false;

@@ -126,7 +126,7 @@ void check_trajectory(const std::string& name, Device& device, DType dtype, Shar
   }
 
   for (const auto& [which, state] :
-       {std::pair{"model", runner.weights()}, {"ema", fetch_all(runner.averaged_weights())}}) {
+       {std::pair{"model", runner.weights()}, {"ema", fetch_all(runner.ema_weights())}}) {
     Doubles errors;
     for (const auto& [key, digests] : fixture["final"].items()) {
       errors.push_back(digest_error(key, minus(state.at(key), start.at(key)), digests[which], 1e-9));

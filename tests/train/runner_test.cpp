@@ -74,7 +74,7 @@ TEST_CASE("device: replayed steps give the same bits as launched ones, with thei
       runner.step({{0.01 * step, 0.01, 0.1}, 0.9, 0.5});
       if (!late) device.synchronize();
     }
-    Doubles results = flat(fetch_all(runner.averaged_weights()));
+    Doubles results = flat(fetch_all(runner.ema_weights()));
     for (const auto& loss : pending) results.push_back(loss()[1]);
     return results;
   };
@@ -82,7 +82,7 @@ TEST_CASE("device: replayed steps give the same bits as launched ones, with thei
 }
 
 TEST_CASE("the loader gives up workers before a batch is split") {
-  const Model model(self_check_model());
+  const Model model(check_models()[0].file);
   constexpr size_t per_worker = 50 << 20;
   Workload workload = training_on({{5, 256, 256}}, 3);
   workload.host_memory = [](int workers) { return HostMemory{.transient = workers * per_worker}; };

@@ -16,8 +16,11 @@ std::vector<Bucket> gradient_buckets(const StateLayout& layout) {
   for (size_t entry = layout.entries().size(); entry-- > 0;) {
     const int64_t first = layout.first_row(entry);
     if (layout.entries()[entry].role != Role::weight) continue;
-    // Nothing hides the last bucket, so they shrink towards the first layers.
-    if (end - first >= std::clamp<int64_t>(first, 512, least_rows)) add(first, std::exchange(end, first));
+    // No computation is left to overlap the last bucket's all-reduce, so buckets shrink towards the first
+    // layers.
+    if (end - first < std::clamp<int64_t>(first, 512, least_rows)) continue;
+    add(first, end);
+    end = first;
   }
   add(0, end);
   add(filter_rows, layout.rows_through(Role::bias));

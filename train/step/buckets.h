@@ -4,7 +4,7 @@
 
 namespace yoke {
 
-/// Rows of the flat gradient that are summed over the ranks in one go.
+/// Rows of the flat gradient that are all-reduced in one call.
 struct Bucket {
   std::string name;
   int64_t first_row, rows;
@@ -13,7 +13,7 @@ struct Bucket {
   bool holds(int64_t row) const { return row >= first_row && row < first_row + rows; }
 };
 
-/// Covers the gradient, in about the order in which the backward pass completes it.
+/// Buckets that cover the whole gradient, in about the order in which the backward pass completes them.
 std::vector<Bucket> gradient_buckets(const StateLayout& layout);
 
 }  // namespace yoke

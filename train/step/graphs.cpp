@@ -11,10 +11,11 @@ namespace yoke {
 
 namespace {
 
-/// Emits the sum of each bucket after the last of its gradients.
-class BucketSums {
+/// Starts each bucket's all-reduce right after the last of its gradients, so that it overlaps the rest of the
+/// backward pass.
+class BucketAllReduce {
  public:
-  BucketSums(Graph& graph, const Model& model)
+  BucketAllReduce(Graph& graph, const Model& model)
       : graph_(graph),
         layout_(model.layout()),
         real_(real_of(model.dtype())),
@@ -23,10 +24,12 @@ class BucketSums {
 
   void expect(size_t entry) { ++waiting_[bucket_of(entry)]; }
   void complete(size_t entry) {
-    if (const size_t bucket = bucket_of(entry); --waiting_[bucket] == 0)
-      graph_.add(AllReduceStart{}, {state(bucket)});
+    const size_t bucket = bucket_of(entry);
+    --waiting_[bucket];
+    if (waiting_[bucket] == 0) graph_.add(AllReduceStart{}, {state(bucket)});
   }
-  /// A parameter that the loss does not depend on never completes.
+  /// Starts the buckets that are left, and waits for all. A parameter that the loss does not depend on never
+  /// completes, and so holds back its bucket until here.
   void finish() {
     for (size_t bucket = 0; bucket < buckets_.size(); ++bucket) {
       if (waiting_[bucket] > 0) graph_.add(AllReduceStart{}, {state(bucket)});
@@ -47,14 +50,15 @@ class BucketSums {
   const StateLayout& layout_;
   DType real_;
   std::vector<Bucket> buckets_;
+  /// For each bucket, how many of its gradients are still to come.
   std::vector<int> waiting_;
 };
 
 /// Adds each gradient to its total soon after it is complete, which frees its memory. Most are tiny, such as
 /// a batch norm's, so the small ones wait to share a launch.
-class GradientTotals {
+class GradientAccumulator {
  public:
-  GradientTotals(Graph& graph, double gain, std::function<void(size_t entry)> on_added)
+  GradientAccumulator(Graph& graph, double gain, std::function<void(size_t entry)> on_added)
       : graph_(graph), gain_(gain), on_added_(std::move(on_added)) {}
 
   void add(size_t entry, Value total, Value gradient) {
@@ -75,7 +79,7 @@ class GradientTotals {
   }
 
  private:
-  /// So many keep a GPU busy, and are worth a launch.
+  /// This many elements keep a GPU busy, and so are worth a kernel launch of their own.
   static constexpr int64_t launch_elements = 300'000;
 
   Graph& graph_;
@@ -95,31 +99,32 @@ Graph gradient_graph(const Model& model, const LossSettings& loss, const BatchSh
   const Loss result = model.head().add_loss(forward, capacity, loss);
   graph.output("loss", result.terms);
 
-  const bool is_shared = share.all_images > 0;
-  BucketSums sums(graph, model);
+  const bool is_distributed = share.all_images > 0;
+  BucketAllReduce all_reduce(graph, model);
   Values parameters;
   std::vector<size_t> entries;
   for (size_t entry = 0; entry < forward.entries.size(); ++entry) {
     if (!forward.entries[entry].is_trained()) continue;
     parameters.push_back(forward.state[entry]);
     entries.push_back(entry);
-    sums.expect(entry);
+    all_reduce.expect(entry);
   }
-  GradientTotals totals(graph, loss.gradient_gain, [&](size_t entry) {
-    if (is_shared) sums.complete(entry);
+  GradientAccumulator accumulator(graph, loss.gradient_gain, [&](size_t entry) {
+    if (is_distributed) all_reduce.complete(entry);
   });
   const auto add_to_total = [&](size_t index, Value gradient) {
     const ValueInfo& parameter = graph.values()[parameters[index].id];
     const TensorType type{real_of(model.dtype()), parameter.type.shape};
-    totals.add(entries[index], graph.state(state_names::gradient_of + parameter.name, type), gradient);
+    accumulator.add(entries[index], graph.state(state_names::gradient_of + parameter.name, type), gradient);
   };
+  // A rank that has no image of the batch runs a blank one, whose gradient must be zero.
   const TensorType seed_type = result.total.type();
   const Value seed = share.is_blank() ? graph.add(Fill{seed_type, 0}, {})[0]
                                       : graph.state(state_names::loss_scale, seed_type);
   backpropagate(result.total, seed, parameters, Add{}, add_to_total);
   graph.set_label("optimiser");
-  totals.flush();
-  if (is_shared) sums.finish();
+  accumulator.flush();
+  if (is_distributed) all_reduce.finish();
   return graph;
 }
 
@@ -149,13 +154,15 @@ Graph update_graph(const Model& model, double weight_decay, Optimizer method) {
   graph.set_label("optimiser");
   const Value gradient = graph.state(state_names::gradient, layout.trained_type(real));
   Values operands{graph.state(state_names::weights, layout.state_type(real)),
-                  graph.state(state_names::average, layout.state_type(real)),
+                  graph.state(state_names::ema, layout.state_type(real)),
                   gradient,
                   graph.state(state_names::velocity, velocity_type(model, method)),
                   graph.input("settings", {real, {OptimizerStep::setting_count}}),
                   emit(SumRows{}, {gradient, gradient}),
                   graph.state(state_names::scaler, {real, {OptimizerStep::scaler_count}})};
-  if (model.dtype() != real) operands.push_back(graph.state(state_names::narrow, narrow_type(model)));
+  if (model.dtype() != real)
+    operands.push_back(graph.state(state_names::half_weights, half_weights_type(model)));
+  // The parameter groups are filters, gains and biases, and only the first decays.
   graph.add(OptimizerStep{{layout.rows_through(Role::weight), layout.rows_through(Role::gain),
                            layout.rows_through(Role::bias)},
                           {weight_decay, 0, 0},
@@ -166,14 +173,14 @@ Graph update_graph(const Model& model, double weight_decay, Optimizer method) {
   return graph;
 }
 
-Graph narrowing_graph(const Model& model) {
+Graph cast_weights_graph(const Model& model) {
   Graph graph;
-  graph.add(CastWeights{}, {graph.state(state_names::narrow, narrow_type(model)),
+  graph.add(CastWeights{}, {graph.state(state_names::half_weights, half_weights_type(model)),
                             graph.state(state_names::weights, model.layout().state_type(DType::f32))});
   return graph;
 }
 
-Graph averaging_graph(const Model& model, int ranks) {
+Graph average_statistics_graph(const Model& model, int ranks) {
   Graph graph;
   const Value statistics = graph.state(state_names::statistics, statistics_type(model));
   graph.add(AllReduceStart{}, {statistics});
@@ -188,7 +195,7 @@ TensorType statistics_type(const Model& model) {
           {layout.rows_through(Role::statistic) - layout.rows_through(Role::frozen), StateLayout::row_width}};
 }
 
-TensorType narrow_type(const Model& model) {
+TensorType half_weights_type(const Model& model) {
   return {model.dtype(), {model.layout().filter_rows(), StateLayout::row_width}};
 }
 

@@ -1,4 +1,5 @@
-// The graphs that a run executes. Their state is the model's entries by name, and the names here.
+// The graphs that a training run executes. They find their state by name: each of the model's entries under
+// its own, and the rest under those of `state_names`.
 #pragma once
 
 #include "graph/model.h"
@@ -7,37 +8,40 @@
 namespace yoke {
 
 namespace state_names {
-/// Before an entry's name: its gradient.
+/// Put before an entry's name, this names the entry's gradient.
 inline const std::string gradient_of = "gradient/";
-/// The whole flat buffers.
-inline const std::string weights = "weights", average = "average", gradient = "gradient",
-                         velocity = "velocity", narrow = "narrow";
-/// The running moments in the "weights".
+/// The flat buffers, each laid out by `StateLayout`. `ema` is the exponential moving average of `weights`.
+inline const std::string weights = "weights", ema = "ema", gradient = "gradient", velocity = "velocity";
+/// The 16-bit copy of the filters, which mixed precision computes with.
+inline const std::string half_weights = "half weights";
+/// The rows of `weights` that hold the batch norms' running statistics.
 inline const std::string statistics = "statistics";
-/// OptimizerStep's, and its first element.
+/// The state of dynamic loss scaling (see OptimizerStep), and the scale within it.
 inline const std::string scaler = "scaler", loss_scale = "loss scale";
 }  // namespace state_names
 
-/// Forward, loss and backward: adds to the gradients, and outputs the terms of the "loss". If the batch
-/// is shared, each bucket of the gradient is summed over the ranks as soon as it is complete.
+/// Forward pass, loss and backward pass. It adds to the gradient, and outputs the terms of the "loss". If
+/// ranks share the batch, it all-reduces each bucket of the gradient as soon as that bucket is complete.
 Graph gradient_graph(const Model& model, const LossSettings& loss, const BatchShape& shape,
                      const TargetCapacity& capacity, const BatchShare& share = {});
 
-/// Outputs the "candidates" with a confidence above `min_confidence`, their "counts", and the "loss".
+/// For validation. It outputs the "loss", each image's "candidates" with a confidence above `min_confidence`,
+/// and their "counts".
 Graph prediction_graph(const Model& model, LossSettings loss, const BatchShape& shape,
                        const TargetCapacity& capacity, double min_confidence);
 
-/// One optimiser step, by the input "settings".
+/// One optimiser step, with the learning rates and momentum of the input "settings". It also updates the EMA
+/// and the half weights, and clears the gradient.
 Graph update_graph(const Model& model, double weight_decay, Optimizer method);
+
+/// Refreshes the half weights from the buffer that is bound as "weights".
+Graph cast_weights_graph(const Model& model);
+
+/// Replaces the running statistics by their mean over the ranks.
+Graph average_statistics_graph(const Model& model, int ranks);
+
 TensorType velocity_type(const Model& model, Optimizer method);
-
-/// Refreshes the 16-bit copy of the filters from the "weights".
-Graph narrowing_graph(const Model& model);
-
-/// Replaces the running moments by their mean over the ranks.
-Graph averaging_graph(const Model& model, int ranks);
 TensorType statistics_type(const Model& model);
-
-TensorType narrow_type(const Model& model);
+TensorType half_weights_type(const Model& model);
 
 }  // namespace yoke

@@ -74,7 +74,7 @@ RunPlan plan_state(const Model& model, const Workload& workload, const Backend& 
   plan.optimizer = workload.optimizer;
   plan.workers = workload.workers;
   plan.limit = budget.limit;
-  plan.weight_bytes = state + (model.dtype() != real ? narrow_type(model).bytes() : 0);
+  plan.weight_bytes = state + (model.dtype() != real ? half_weights_type(model).bytes() : 0);
   if (!workload.training.shapes.empty()) {
     plan.optimizer_bytes =
         state + (1 + moments_of(workload.optimizer)) * model.layout().trained_type(real).bytes();
@@ -139,7 +139,7 @@ RunPlan plan_with_workers(const Model& model, Workload workload, int workers, Ba
     plan.update = make_plan(update_graph(model, workload.weight_decay, workload.optimizer), backend);
     const BatchSharding& sharding = workload.sharding;
     if (sharding.ranks > 1 && !sharding.synchronizes && statistics_type(model).elements() > 0) {
-      plan.averaging = make_plan(averaging_graph(model, sharding.ranks), backend);
+      plan.averaging = make_plan(average_statistics_graph(model, sharding.ranks), backend);
     }
   }
   return plan;

@@ -1,3 +1,12 @@
+// Runs the planned programs of a training run on one device.
+//
+//   Runner runner(model, device, plan_run(model, workload, device, budget), initial_weights);
+//   for (const Batch& batch : batches) {
+//     const auto loss = runner.add_gradient(batch);  // returns at once on a GPU; loss() waits
+//     runner.step(schedule.next().settings);
+//   }
+//
+// runner_setup.cpp has the start-up, runner_state.cpp the loading and saving, and runner.cpp the steps.
 #pragma once
 
 #include <functional>
@@ -26,31 +35,33 @@ struct CandidateRows {
   std::shared_ptr<const HostTensor> owner;
 };
 
-/// A model's state on a device, with a program for every shape of a plan. All its memory is taken when it
-/// is made. On a GPU, only `predict`, the late results and the reading of state wait for the device.
+/// Holds a model's state on a device, and a program for every input shape of a plan. It takes all its memory
+/// in the constructor. On a GPU, only `predict`, the losses' getters and the reading of state wait for the
+/// device.
 class Runner {
  public:
   /// `plan` must have been made for `device`. With `replay`, a GPU runs each program as one CUDA graph. If a
-  /// GPU runs short while it loads the programs, all ranks plan again with less.
+  /// GPU runs out of memory while it loads the programs, all ranks plan again with a smaller budget.
   Runner(const Model& model, Device& device, RunPlan plan, StateDict start, bool replay = true);
 
-  /// Of the plan that is in use.
+  /// The total of the plan that is in use, which may not be the one given.
   size_t planned_bytes() const { return planned_bytes_; }
 
-  /// What this rank must load of a training batch that all ranks share.
+  /// The images that this rank must load, of a training batch that all ranks share.
   BatchRequest own_part(const BatchRequest& whole) const;
-  /// Adds the batch's gradient to the total. Calling the result waits for its loss.
+  /// Adds the batch's gradient to the accumulated gradient. Calling the result waits for the batch's loss.
   std::function<LossTerms()> add_gradient(const Batch& batch) {
     return add_gradient(batch, batch.shape, true);
   }
-  /// The same for this rank's part of a batch of shape `whole`, and its part of the loss. Before a step, the
-  /// total must be summed over the ranks, once: `sums` has that done during the backward pass.
-  std::function<LossTerms()> add_gradient(const Batch& batch, const BatchShape& whole, bool sums);
-  /// Runs a batch likewise, and names the first node with a result that is not finite; empty if none has.
+  /// Does the same for this rank's images of a batch of shape `whole`; the ranks' losses add up to the
+  /// batch's. Set `all_reduces` for the last batch before a step, and only for that one.
+  std::function<LossTerms()> add_gradient(const Batch& batch, const BatchShape& whole, bool all_reduces);
+  /// Runs a batch as `add_gradient` does, and names the first node whose result is not finite. The name is
+  /// empty if all results are finite.
   std::string find_non_finite(const Batch& batch, const BatchShape& whole);
-  /// Makes all ranks' running moments the same. `step` does so too.
+  /// Gives every rank the mean of all ranks' running statistics. `step` does so too.
   void average_statistics();
-  /// Applies the total gradient and clears it.
+  /// One optimiser step. It applies the accumulated gradient, clears it, and updates the EMA.
   void step(const StepSettings& settings);
   void discard_gradient();
   /// How many steps were dropped because their gradient was not finite.
@@ -58,7 +69,7 @@ class Runner {
   /// What the gradient is multiplied by; 1 except in float16.
   double loss_scale() const;
 
-  /// Runs the averaged weights. `use` gets the candidates of each micro-batch's images.
+  /// Runs the EMA weights, and returns the loss. `use` gets the candidates of each micro-batch's images.
   LossTerms predict(const Batch& batch,
                     const std::function<void(int first_image, std::vector<CandidateRows> images)>& use);
 
@@ -69,63 +80,73 @@ class Runner {
   Inspection inspect_weights() const;
   StateDict weights() const { return fetch_all(model_.layout().save(training().weights)); }
   StateDict gradient() const { return fetch_all(model_.layout().save(training().gradient)); }
-  LazyTensors averaged_weights() const { return model_.layout().save(average_); }
-  /// With the averaged weights, all that a runner needs as its `start` to go on from here.
+  LazyTensors ema_weights() const { return model_.layout().save(ema_); }
+  /// The trained weights and the optimiser's state. A runner that gets these and the EMA weights as its
+  /// `start` goes on from here.
   LazyTensors training_state() const;
-  /// Takes that state later instead, one tensor at a time, so that it is never in memory twice.
+  /// Loads a `training_state` after the constructor, one tensor at a time, so that it is never in memory
+  /// twice.
   void restore(const LazyTensors& saved);
 
-  /// Has `run` start the programs from now on, so that a profiler can go through them node by node.
-  void intercept(std::function<void(const Program&)> run) { start_ = std::move(run); }
+  /// Has `run` launch the programs from now on, so that a profiler can go through them node by node.
+  void intercept(std::function<void(const Program&)> run) { launch_ = std::move(run); }
 
  private:
+  /// The buffers that a run needs only if it trains.
   struct Training {
     DeviceTensor weights, gradient, velocity, scaler;
-    /// The velocity's buffers, each laid out as the gradient is.
+    /// The velocity's one or two buffers, each laid out as the gradient is.
     std::vector<DeviceTensor> moments() const;
   };
-  struct Part {
-    /// The second leaves the gradient on this rank.
-    const Program *program, *unsummed;
-    /// This rank's images, a blank one included.
+  struct MicroBatch {
+    const Program* program;
+    /// The same program, but it leaves the gradient on this rank.
+    const Program* without_all_reduce;
+    /// Its range among this rank's images. A rank that gets no image of it runs one blank image.
     int first, images;
+    /// Its images on all ranks together.
     int all_images;
-    /// What its loss counts for in the batch's.
-    double share;
+    /// What its loss counts for in the batch's loss.
+    double loss_weight;
   };
+  /// A batch's shape, and whether it is for training.
   using Key = std::pair<BatchShape, bool>;
 
   const Training& training() const;
   /// Replaces all programs by those of `plan`, from which it moves them.
   void add_programs(RunPlan& plan);
-  void add_parts(SizePlan& size, const Bindings& bound);
+  void add_micro_batches(SizePlan& size, const Bindings& bound);
   void start_on_gpu(RunPlan plan, bool replay);
-  /// A GPU takes memory for kernels and graphs at their first use. This makes that use now.
+  /// Runs every program once, since a GPU takes memory for kernels and CUDA graphs at their first use.
   void warm_up(bool replay);
-  /// Every rank calls this at the same point. If `work` runs short on any of them, all throw RanShort.
-  void together(const std::function<void()>& work) const;
+  /// Every rank calls this at the same point. If `work` runs out of memory on any of them, all of them throw.
+  void on_all_ranks(const std::function<void()>& work) const;
   void load(const StateDict& start);
-  /// Afresh, unless `start` holds the state of an unfinished run.
+  /// Clears the optimiser's state, or loads it if `start` is from an unfinished run.
   void start_optimizer(const StateDict& start);
   void load_scaler(std::vector<double> scaler) const;
+  /// The state that graphs find by name. Training reads the trained weights, and validation the EMA.
   Bindings bindings(bool for_training) const;
-  /// Makes the 16-bit filters those of the trained or of the averaged weights.
-  void choose_weights(bool for_training);
-  const std::vector<Part>& parts(const BatchShape& shape, bool for_training) const;
-  void upload(const Program& program, const Part& part, const Batch& batch) const;
+  /// Training and validation use one buffer of half weights. This refills it if it holds the other's.
+  void prepare_half_weights(bool for_training);
+  const std::vector<MicroBatch>& micro_batches(const BatchShape& shape, bool for_training) const;
+  void upload(const Program& program, const MicroBatch& micro, const Batch& batch) const;
   void upload_settings(const StepSettings& settings) const;
 
   const Model& model_;
   BatchSharding sharding_;
-  DeviceTensor average_;
-  std::optional<DeviceTensor> narrow_;
+  /// A run that does not train has only these weights.
+  DeviceTensor ema_;
+  std::optional<DeviceTensor> half_weights_;
   std::optional<Training> training_;
   Executor executor_;
-  const Program *update_ = nullptr, *averaging_ = nullptr;
-  std::map<Key, std::vector<Part>> parts_;
-  std::map<bool, const Program*> narrowings_;
-  std::function<void(const Program&)> start_ = &Program::run;
-  std::optional<bool> narrowed_for_training_;
+  const Program *update_ = nullptr, *average_statistics_ = nullptr;
+  std::map<Key, std::vector<MicroBatch>> micro_batches_;
+  /// The programs that fill the half weights: from the trained weights (true), or from the EMA.
+  std::map<bool, const Program*> casts_;
+  std::function<void(const Program&)> launch_ = &Program::run;
+  /// Which of the two the half weights hold now; nothing if they are stale.
+  std::optional<bool> half_weights_are_trained_;
   size_t planned_bytes_ = 0;
 };
 
