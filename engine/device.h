@@ -63,6 +63,9 @@ class Device : public Backend {
  public:
   /// The versions of the back end's libraries, for people to read.
   virtual std::string versions() const = 0;
+  /// A thread must call this before it uses a device that another thread opened, and after it has used
+  /// another device.
+  virtual void make_current() {}
   /// The memory is uninitialised. The device must outlive the memory.
   virtual std::shared_ptr<std::byte> allocate(size_t bytes) = 0;
   virtual size_t free_bytes() const = 0;

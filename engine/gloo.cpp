@@ -66,7 +66,7 @@ std::shared_ptr<gloo::transport::Device> open_transport(const std::string& addre
 class GlooCollectives final : public Collectives {
  public:
   explicit GlooCollectives(std::shared_ptr<gloo::Context> context) : context_(std::move(context)) {
-    // Hangs are for the ranks' watchdog, which can tell whose they are.
+    // Hangs are left to the ranks' watchdog, which can tell which rank is stuck.
     context_->setTimeout(24h * 365);
   }
   void start_all_reduce(void* data, DType dtype, int64_t count) override {
@@ -89,7 +89,7 @@ class GlooCollectives final : public Collectives {
       if (dtype == DType::f64) return gloo_all_reduce(context_, static_cast<double*>(data), count);
       gloo_all_reduce(context_, static_cast<float*>(data), count);
     } catch (const std::exception&) {
-      // This is nearly always the echo of another rank's end, whose own cause should be reported first.
+      // Nearly always, another rank has failed first, and its error is the one to report.
       std::this_thread::sleep_for(3s);
       throw;
     }

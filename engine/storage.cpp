@@ -5,7 +5,7 @@
 namespace yoke {
 namespace {
 
-/// BufferGroups of values that lie in one buffer. Every value starts as the root of a group of its own.
+/// Groups of values that lie in one buffer. Every value starts as the root of a group of its own.
 class BufferGroups {
  public:
   struct Member {

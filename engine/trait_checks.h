@@ -1,9 +1,8 @@
 // Makes a misspelt optional member of an op or a kernel a compile error. engine/traits.h says why.
 //
 // The checks refuse:
-// - any name that is one typo away from `is_cheap` or `traits`;
-// - `is_effect`, `stops_gradient` and a kernel's traits as members of their own, and their usual
-// misspellings;
+// - an op's member that is one letter, or one swap of letters, away from `is_cheap` or `traits`;
+// - a field of `traits` that is written as a member of its own, also with the usual misspellings;
 // - the usual misspellings of the optional functions;
 // - any unknown data member of a kernel that has no constructor.
 //
@@ -51,11 +50,12 @@ struct CheckOpMembers {
   YOKE_TYPOS(, i, s, _cheap) YOKE_TYPOS(i, s, _, cheap) YOKE_TYPOS(is, _, c, heap)
   YOKE_TYPOS(is_, c, h, eap) YOKE_TYPOS(is_c, h, e, ap) YOKE_TYPOS(is_ch, e, a, p)
   YOKE_TYPOS(is_che, a, p, ) YOKE_TYPOS(is_chea, p, , )
+  YOKE_ANY_LETTER(, is_cheap)
   YOKE_REFUSE(cheap) YOKE_REFUSE(isCheap) YOKE_REFUSE(IsCheap) YOKE_REFUSE(Is_cheap) YOKE_REFUSE(is_Cheap)
 
   YOKE_TYPOS(, t, r, aits) YOKE_TYPOS(t, r, a, its) YOKE_TYPOS(tr, a, i, ts) YOKE_TYPOS(tra, i, t, s)
   YOKE_TYPOS(trai, t, s, ) YOKE_TYPOS(trait, s, , )
-  YOKE_REFUSE(Traits) YOKE_REFUSE(op_traits)
+  YOKE_ANY_LETTER(, traits) YOKE_REFUSE(Traits) YOKE_REFUSE(op_traits)
 
   YOKE_SLIPS(, i, s, _effect) YOKE_SLIPS(i, s, _, effect) YOKE_SLIPS(is, _, e, ffect)
   YOKE_SLIPS(is_, e, f, fect) YOKE_SLIPS(is_e, f, f, ect) YOKE_SLIPS(is_ef, f, e, ct)

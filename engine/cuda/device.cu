@@ -88,7 +88,7 @@ cudaDeviceProp usable_gpu(int index) {
   return properties;
 }
 
-/// NCCL would fail with "invalid usage", or with older releases, hang.
+/// Refuses two ranks on one GPU. NCCL would fail with "invalid usage" or, in older releases, hang.
 void require_own_gpus(Rendezvous& ranks, const cudaUUID_t& gpu) {
   // Ranks with different values of this variable count as different machines, which may share a GPU.
   const char* host = std::getenv("NCCL_HOSTID");
@@ -103,7 +103,7 @@ void require_own_gpus(Rendezvous& ranks, const cudaUUID_t& gpu) {
   }
 }
 
-/// Of the whole card, by all processes.
+/// The memory that all processes together use on the card.
 size_t occupied_bytes() {
   size_t free = 0;
   size_t total = 0;
@@ -115,8 +115,10 @@ class CudaDevice final : public Device {
  public:
   /// Creates every library handle now, while memory is still plentiful.
   explicit CudaDevice(int index)
-      : properties_(usable_gpu(index)), name_(fmt::format("GPU {} ({})", index, properties_.name)) {
-    YOKE_CHECK(cudaSetDevice, index);
+      : index_(index),
+        properties_(usable_gpu(index)),
+        name_(fmt::format("GPU {} ({})", index, properties_.name)) {
+    make_current();
     const size_t occupied = occupied_bytes();
     others_bytes_ = occupied > largest_context ? occupied - largest_context : 0;
     context_.stream = make_stream();
@@ -140,6 +142,7 @@ class CudaDevice final : public Device {
                        properties_.minor, properties_.multiProcessorCount,
                        format_bytes(properties_.totalGlobalMem), driver_version());
   }
+  void make_current() override { YOKE_CHECK(cudaSetDevice, index_); }
   ChoiceCache* verdicts() override { return context_.verdicts ? &*context_.verdicts : nullptr; }
   bool is_host() const override { return false; }
   Kernel prepare(const Node& node, size_t workspace_limit) override {
@@ -216,7 +219,7 @@ class CudaDevice final : public Device {
 
   std::function<void()> record(std::function<void()> work) override {
     const Owned<cudaGraphExec_t> graph = capture(work);
-    // Otherwise its first launch would take memory.
+    // Without this upload, the graph's first launch would allocate memory.
     YOKE_CHECK(cudaGraphUpload, graph.get(), stream());
     return [this, graph] { YOKE_CHECK(cudaGraphLaunch, graph.get(), stream()); };
   }
@@ -249,6 +252,7 @@ class CudaDevice final : public Device {
 
   cudaStream_t stream() const { return context_.stream.get(); }
 
+  int index_;
   cudaDeviceProp properties_;
   std::string name_;
   size_t others_bytes_ = 0, tensor_bytes_ = 0;

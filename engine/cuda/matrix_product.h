@@ -5,7 +5,7 @@
 
 namespace yoke {
 
-/// c = a * b, or c += a * b, through cuBLASLt, summed in float32. Matrices are row-major.
+/// A GEMM: c = a * b, or c += a * b, through cuBLASLt, summed in float32. Matrices are row-major.
 struct MatrixProduct {
   /// What cuBLAS asks for on Hopper; it splits long sums there.
   static constexpr size_t workspace_bytes = 32 << 20;
@@ -18,7 +18,7 @@ struct MatrixProduct {
 
   DType dtype;
   int64_t rows, columns, depth;
-  /// How many there are, with the matrices of each following those of the last.
+  /// The batch size. Each product's matrices follow those of the product before.
   int64_t products = 1;
 
   void run(const Context& context, const Factor& a, const Factor& b, void* c, int64_t c_pitch, bool add,

@@ -24,7 +24,7 @@ void check_nccl(ncclResult_t status, const char* call) {
                                        NCCL(ncclGetLastError)(nullptr)));
 }
 
-/// Without that library, NCCL falls back to sockets and says nothing.
+/// Without the InfiniBand verbs library, NCCL silently falls back to sockets.
 void warn_of_unusable_infiniband() {
   std::error_code absent;
   if (fs::is_empty("/sys/class/infiniband", absent) || absent) return;
@@ -40,7 +40,7 @@ class NcclCollectives final : public Collectives {
   NcclCollectives(Rendezvous& ranks, cudaStream_t compute) : compute_(compute) {
     // Left to itself, NCCL listens on an outside interface even on one machine.
     if (ranks.address() == "127.0.0.1") setenv("NCCL_SOCKET_IFNAME", "lo", 0);
-    // It would otherwise take the memory for each algorithm at its first use.
+    // NCCL would otherwise allocate the memory for each algorithm at its first use.
     setenv("NCCL_RUNTIME_CONNECT", "0", 0);
     // At the highest priority, its kernels need not wait for all the blocks of a large convolution.
     int least = 0;

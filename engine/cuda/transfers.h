@@ -39,6 +39,7 @@ class UploadRing {
   std::deque<Transfer> in_flight_;
 };
 
+/// Small downloads into pinned slots, which the host waits for only when it reads them.
 class LateDownloads {
  public:
   explicit LateDownloads(cudaStream_t compute);
@@ -54,7 +55,7 @@ class LateDownloads {
   void add_slots();
 
   cudaStream_t compute_;
-  /// One is free when nothing else holds it.
+  /// A slot is free when nothing else holds it.
   std::vector<std::shared_ptr<Slot>> slots_;
 };
 

@@ -14,7 +14,7 @@ class ChoiceCache {
   explicit ChoiceCache(fs::path path);
 
   const fs::path& path() const { return path_; }
-  /// If not, choices last as long as this object.
+  /// If the file is not writable, choices last only as long as this object.
   bool is_writable() const { return is_writable_; }
   const std::map<std::string, size_t>& all() const { return choices_; }
   std::optional<size_t> find(const std::string& key) const;

@@ -28,9 +28,9 @@ class OutputRecord {
   explicit OutputRecord(fs::path folder);
 
   const fs::path& path() const { return folder_; }
-  /// Of the last run that began here; empty if none has.
+  /// The id of the last run that began here; empty if none has.
   std::string run_id() const;
-  /// Relative to the folder. The files may have been changed or removed since.
+  /// The listed names, relative to the folder. The files may have been changed or removed since.
   std::vector<fs::path> names() const;
   /// The note that the file was written with, often empty; nothing if the file is not as yoke wrote it.
   std::optional<std::string> note_of(const fs::path& name) const;

@@ -23,7 +23,7 @@ constexpr size_t max_header_bytes = 100'000'000;
 /// In the order of DType.
 constexpr std::array<std::string_view, 8> type_names{"U8", "I16", "I32", "I64", "F16", "BF16", "F32", "F64"};
 
-/// Reads by offset, so that threads and forked ranks can share it.
+/// Reads by offset, so that threads can share it.
 class OpenFile {
  public:
   explicit OpenFile(const fs::path& path) : path_(path) {
@@ -79,7 +79,8 @@ std::string dump(const Json& json) {
   return json.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
-/// Of the contents and not of their layout, so it survives another program's saving the file again.
+/// The checksum covers the contents and not their layout, so it stays valid if another program saves the file
+/// again.
 class Checksum {
  public:
   explicit Checksum(const Safetensors::Metadata& metadata) {
@@ -161,7 +162,8 @@ void Safetensors::write(const fs::path& path, const LazyTensors& tensors, const 
                            [](auto* entry) { return size_of(entry->second.type.dtype); });
 
   Json header{{"__metadata__", metadata}};
-  // Of the metadata as it will be read, with bad UTF-8 replaced. Its value is final only at the end.
+  // The checksum covers the metadata as it will be read, with bad UTF-8 replaced. It is final only at the
+  // end.
   Checksum checksum(Json::parse(dump(metadata)).get<Metadata>());
   header["__metadata__"][checksum_key] = checksum.text();
   size_t offset = 0;

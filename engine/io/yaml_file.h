@@ -24,7 +24,7 @@ class YamlFile {
   const YAML::Node& root() const { return root_; }
   /// Whether the key is there with a value.
   bool has(const std::string& key) const { return root_[key] && !root_[key].IsNull(); }
-  /// Refuses if it is not.
+  /// Refuses a key that is absent or has no value.
   YAML::Node at(const std::string& key) const;
 
   /// Such as "model.yaml:12".

@@ -1,10 +1,19 @@
+// Convolution on the CPU. This file chooses a method for each pass, and the headers hold the methods:
+//
+//     pass              3x3, enough channels and pixels    any other
+//     forward           cpu_winograd.h                     cpu_implicit_gemm.h
+//     input gradient    cpu_winograd.h                     cpu_implicit_gemm.h
+//     filter gradient   cpu_winograd_sums.h                cpu_direct_sums.h
+//
+// All of them are matrix products (GEMMs) on the register block in cpu_micro_kernel.h, so read that first,
+// and then cpu_implicit_gemm.h. tests/ops/conv_test.cpp compares every method with plain loops.
 #include <optional>
 #include <variant>
 #include <vector>
 
 #include "engine/kernel.h"
-#include "ops/conv/cpu_correlation.h"
 #include "ops/conv/cpu_direct_sums.h"
+#include "ops/conv/cpu_implicit_gemm.h"
 #include "ops/conv/cpu_winograd.h"
 #include "ops/conv/cpu_winograd_sums.h"
 #include "ops/rows.h"
@@ -12,12 +21,12 @@
 namespace yoke {
 namespace {
 
-/// Winograd rounds equal patches differently, which breaks ties in pooling. Float64 is for checking, so it
-/// keeps them.
+/// Winograd rounds equal patches of the input differently, which changes who wins a tie in a later max pool.
+/// Float64 is the reference for checks, so it does without Winograd.
 template <class T>
 constexpr bool has_winograd = std::is_same_v<T, float>;
 
-/// One of the ways to run a pass, which all have the same members.
+/// Holds the method that was chosen for a pass. All methods have the same two member functions.
 template <class... Methods>
 struct OneOf {
   std::variant<Methods...> method;
@@ -32,34 +41,34 @@ struct OneOf {
 };
 
 template <class T, class StridedScheme>
-using AnyCorrelation = std::conditional_t<
-    has_winograd<T>,
-    OneOf<Correlation<T>, WinogradCorrelation<T, winograd::Dense>, WinogradCorrelation<T, StridedScheme>>,
-    OneOf<Correlation<T>>>;
+using ConvMethod = std::conditional_t<
+    has_winograd<T>, OneOf<ImplicitGemm<T>, WinogradConv<T, winograd::Dense>, WinogradConv<T, StridedScheme>>,
+    OneOf<ImplicitGemm<T>>>;
 
-/// Empty where Winograd does not suit.
+/// Empty where Winograd would not be quicker. `StridedScheme` is the scheme to use at stride 2.
 template <class T, class StridedScheme>
-std::optional<AnyCorrelation<T, StridedScheme>> by_winograd(const ConvShape& s, const FilterLayout& filter,
-                                                            int threads) {
+std::optional<ConvMethod<T, StridedScheme>> by_winograd(const ConvShape& s, const FilterLayout& filter,
+                                                        int threads) {
   if constexpr (has_winograd<T>) {
-    if (!winograd::Tiles::suit(s)) return {};
+    if (!winograd::Tiles::are_worthwhile(s)) return {};
     WinogradSide from{input_grid(s), s.in_channels};
     WinogradSide to{output_grid(s), s.out_channels};
-    if (std::is_same_v<StridedScheme, winograd::Spreading>) std::swap(from, to);
+    if (std::is_same_v<StridedScheme, winograd::StridedInputGrad>) std::swap(from, to);
     if (s.stride == 1)
-      return {{WinogradCorrelation<T, winograd::Dense>(winograd::Tiles(s), from, to, filter, threads)}};
-    return {{WinogradCorrelation<T, StridedScheme>(winograd::Tiles(s), from, to, filter, threads)}};
+      return {{WinogradConv<T, winograd::Dense>(winograd::Tiles(s), from, to, filter, threads)}};
+    return {{WinogradConv<T, StridedScheme>(winograd::Tiles(s), from, to, filter, threads)}};
   }
   return {};
 }
 
 template <class T>
-AnyCorrelation<T, winograd::Strided> plan_forward(const ConvShape& s, bool is_packed, int threads) {
+ConvMethod<T, winograd::Strided> plan_forward(const ConvShape& s, bool is_packed, int threads) {
   const FilterLayout filter = FilterLayout::of(s.filter(), is_packed);
-  if (const auto quick = by_winograd<T, winograd::Strided>(s, filter, threads)) return *quick;
+  if (const auto winograd_method = by_winograd<T, winograd::Strided>(s, filter, threads))
+    return *winograd_method;
   const Sweep sweep = Sweep::of(s);
-  return {Correlation<T>(sweep, s.in_channels, s.out_channels, filter, {sweep.out_height, sweep.out_width},
-                         threads)};
+  return {ImplicitGemm<T>(sweep, s.in_channels, s.out_channels, filter,
+                          {.height = sweep.out_height, .width = sweep.out_width}, threads)};
 }
 
 template <class T>
@@ -67,15 +76,15 @@ struct ConvKernel {
   Conv op;
   static constexpr KernelTraits traits{.packed_operand = 1, .workspace_is_slabs = true};
   bool accepts_slices = true;
-  AnyCorrelation<T, winograd::Strided> correlation;
+  ConvMethod<T, winograd::Strided> method;
 
   ConvKernel(const Node& node, const Context& context)
       : op(node.op.as<Conv>()),
-        correlation(plan_forward<T>(op.shape(node.input_types), false, context.threads.size())) {}
+        method(plan_forward<T>(op.shape(node.input_types), false, context.threads.size())) {}
 
-  size_t workspace_bytes(const Node& /*node*/) const { return correlation.workspace_bytes(); }
+  size_t workspace_bytes(const Node& /*node*/) const { return method.workspace_bytes(); }
   void run(const Launch& launch) const {
-    correlation.run(launch, launch.in<T>(0), launch.in<T>(1).data, Results<T>{launch.out<T>()});
+    method.run(launch, launch.in<T>(0), launch.in<T>(1).data, Epilogue<T>{.output = launch.out<T>()});
   }
 };
 
@@ -97,31 +106,37 @@ struct PackFilterKernel {
 
 template <class T>
 struct FusedConvKernel {
+  using In = FusedConv::In;
   FusedConv op;
   static constexpr KernelTraits traits{.packed_operand = 1, .workspace_is_slabs = true};
   bool accepts_slices = true;
-  AnyCorrelation<T, winograd::Strided> correlation;
+  ConvMethod<T, winograd::Strided> method;
   ActivatePixels<T> activate;
 
   FusedConvKernel(const Node& node, const Context& context)
       : op(node.op.as<FusedConv>()),
-        correlation(plan_forward<T>(op.shape(node.input_types), true, context.threads.size())),
+        method(plan_forward<T>(op.shape(node.input_types), true, context.threads.size())),
         activate(pixel_activation<T>(op.activation)) {}
 
-  size_t workspace_bytes(const Node& /*node*/) const { return correlation.workspace_bytes(); }
+  size_t workspace_bytes(const Node& /*node*/) const { return method.workspace_bytes(); }
   void run(const Launch& launch) const {
-    const auto addend = launch.in<T>(3);
+    const auto addend = launch.in<T>(In::addend);
     if (addend.data != nullptr) copy_rows(launch, launch.output().type, addend, launch.out<T>());
-    correlation.run(launch, launch.in<T>(0), launch.in<T>(1).data,
-                    Results<T>{launch.out<T>(), addend.data != nullptr, &activate, launch.in<T>(2).data});
+    method.run(launch, launch.in<T>(In::x), launch.in<T>(In::filter).data,
+               Epilogue<T>{.output = launch.out<T>(),
+                           .add = addend.data != nullptr,
+                           .activate = &activate,
+                           .bias = launch.in<T>(In::bias).data});
   }
 };
 
-/// Along one axis, the input positions `phase`, `phase + stride`, ... are all reached by the same taps.
-struct Phase {
+/// Along one axis, the input positions `phase`, `phase + stride`, ... are all reached by the same taps
+/// of the filter. With stride 2, a 3-tap filter and padding 1, even positions get tap 1, and odd ones 2 and
+/// 0.
+struct StridePhase {
   int64_t phase, positions, taps, last_tap, padding;
 
-  Phase(int64_t first, int64_t size, int64_t kernel, const ConvShape& s) : phase(first) {
+  StridePhase(int64_t first, int64_t size, int64_t kernel, const ConvShape& s) : phase(first) {
     const int64_t first_tap = (phase + s.padding) % s.stride;
     positions = ceil_div(size - phase, s.stride);
     taps = ceil_div(kernel - first_tap, s.stride);
@@ -130,29 +145,33 @@ struct Phase {
   }
 };
 
-/// One dense correlation of dy with the flipped filter for each phase, so a stride wastes no arithmetic.
+/// The input gradient is a convolution of dy with the flipped filter, with input and output channels swapped.
+/// At a stride above 1, each phase is a dense convolution of its own, so no zeros are multiplied.
 template <class T>
 struct ConvInputGradKernel {
   ConvInputGrad op;
   static constexpr KernelTraits traits{.packed_operand = 1, .workspace_is_slabs = true};
   bool accepts_slices = true;
-  std::vector<AnyCorrelation<T, winograd::Spreading>> phases;
+  std::vector<ConvMethod<T, winograd::StridedInputGrad>> phases;
   /// A kernel smaller than the stride skips some of the input.
   bool leaves_gaps = false;
 
   ConvInputGradKernel(const Node& node, const Context& context) : op(node.op.as<ConvInputGrad>()) {
     const ConvShape& s = op.shape;
     const int64_t in = s.in_channels;
-    const FilterLayout flipped{8 * in, -3 * in, -in, 9 * in, 1};
-    if (const auto quick = by_winograd<T, winograd::Spreading>(s, flipped, context.threads.size())) {
-      phases.push_back(*quick);
+    // A 3x3 OHWI filter, read backwards from its last tap, and with the two kinds of channel swapped.
+    const FilterLayout flipped{
+        .first = 8 * in, .row_step = -3 * in, .column_step = -in, .in_step = 9 * in, .out_step = 1};
+    if (const auto winograd_method =
+            by_winograd<T, winograd::StridedInputGrad>(s, flipped, context.threads.size())) {
+      phases.push_back(*winograd_method);
       return;
     }
     const Sweep forward = Sweep::of(s);
     for (int64_t top = 0; top < std::min(s.stride, forward.height); ++top) {
       for (int64_t left = 0; left < std::min(s.stride, forward.width); ++left) {
-        const Phase down(top, forward.height, s.kernel_height, s);
-        const Phase across(left, forward.width, s.kernel_width, s);
+        const StridePhase down(top, forward.height, s.kernel_height, s);
+        const StridePhase across(left, forward.width, s.kernel_width, s);
         if (down.taps > 0 && across.taps > 0) {
           phases.push_back(plan(s, down, across, context.threads.size()));
         } else {
@@ -162,17 +181,31 @@ struct ConvInputGradKernel {
     }
   }
 
-  static AnyCorrelation<T, winograd::Spreading> plan(const ConvShape& s, const Phase& down,
-                                                     const Phase& across, int threads) {
+  static ConvMethod<T, winograd::StridedInputGrad> plan(const ConvShape& s, const StridePhase& down,
+                                                        const StridePhase& across, int threads) {
     const int64_t row = s.kernel_width * s.in_channels;
-    const FilterLayout filter{down.last_tap * row + across.last_tap * s.in_channels, -s.stride * row,
-                              -s.stride * s.in_channels, s.kernel_height * row, 1};
+    const FilterLayout filter{.first = down.last_tap * row + across.last_tap * s.in_channels,
+                              .row_step = -s.stride * row,
+                              .column_step = -s.stride * s.in_channels,
+                              .in_step = s.kernel_height * row,
+                              .out_step = 1};
     const Sweep forward = Sweep::of(s);
-    const Sweep sweep{forward.images,   forward.out_height, forward.out_width, down.positions,
-                      across.positions, down.taps,          across.taps,       1,
-                      down.padding,     across.padding};
-    const OutputLayout output{forward.height, forward.width, down.phase, across.phase, s.stride};
-    return {Correlation<T>(sweep, s.out_channels, s.in_channels, filter, output, threads)};
+    const Sweep sweep{.images = forward.images,
+                      .height = forward.out_height,
+                      .width = forward.out_width,
+                      .out_height = down.positions,
+                      .out_width = across.positions,
+                      .kernel_height = down.taps,
+                      .kernel_width = across.taps,
+                      .stride = 1,
+                      .pad_top = down.padding,
+                      .pad_left = across.padding};
+    const OutputLayout output{.height = forward.height,
+                              .width = forward.width,
+                              .top = down.phase,
+                              .left = across.phase,
+                              .step = s.stride};
+    return {ImplicitGemm<T>(sweep, s.out_channels, s.in_channels, filter, output, threads)};
   }
 
   size_t workspace_bytes(const Node& /*node*/) const {
@@ -184,6 +217,8 @@ struct ConvInputGradKernel {
   void run(const Launch& launch) const {
     const TensorType& type = launch.output().type;
     const auto addend = launch.in<T>(2);
+    const auto dy = launch.in<T>(0);
+    const T* filter = launch.in<T>(1).data;
     const auto dx = launch.out<T>();
     if (addend.data != nullptr) {
       copy_rows(launch, type, addend, dx);
@@ -191,7 +226,7 @@ struct ConvInputGradKernel {
       fill_rows<T>(launch, type, dx, 0);
     }
     for (const auto& phase : phases) {
-      phase.run(launch, launch.in<T>(0), launch.in<T>(1).data, Results<T>{dx, addend.data != nullptr});
+      phase.run(launch, dy, filter, Epilogue<T>{.output = dx, .add = addend.data != nullptr});
     }
   }
 };
@@ -205,22 +240,24 @@ struct ConvFilterGradKernel {
   ConvFilterGrad op;
   static constexpr KernelTraits traits{.packed_operand = 2, .workspace_is_slabs = true};
   bool accepts_slices = true;
-  Method gradient;
+  Method method;
 
   ConvFilterGradKernel(const Node& node, const Context& context)
-      : op(node.op.as<ConvFilterGrad>()), gradient(plan(op.shape, context.threads.size())) {}
+      : op(node.op.as<ConvFilterGrad>()), method(plan(op.shape, context.threads.size())) {}
 
   static Method plan(const ConvShape& s, int threads) {
     if constexpr (has_winograd<T>) {
-      if (winograd::Tiles::suit(s))
+      if (winograd::Tiles::are_worthwhile(s))
         return s.stride == 1 ? Method{Dense(s, threads)} : Method{Strided(s, threads)};
     }
     return {Direct(s, threads)};
   }
 
-  size_t workspace_bytes(const Node& /*node*/) const { return gradient.workspace_bytes(); }
+  size_t workspace_bytes(const Node& /*node*/) const { return method.workspace_bytes(); }
   void run(const Launch& launch) const {
-    gradient.run(launch, launch.in<T>(1), launch.in<T>(0), launch.out<T>().data);
+    const auto dy = launch.in<T>(0);
+    const auto x = launch.in<T>(1);
+    method.run(launch, x, dy, launch.out<T>().data);
   }
 };
 

@@ -1,3 +1,8 @@
+// The filter gradient of any convolution; cpu_filter_grad.h has the overview.
+//
+// A chunk is a tile of output pixels, staged as a band (cpu_tiles.h). In the micro-kernel, k runs over the
+// tile's pixels. The rows of a block are adjacent values of one run of a pixel's window, and the vectors are
+// its dy. The scratch memory is [one panel of dy, as pixel x channel][band].
 #pragma once
 
 #include "ops/conv/cpu_filter_grad.h"
@@ -35,11 +40,11 @@ class DirectSums {
       } else {
         stage_band(sweep, tile, x, patch.ins, scratch + dy_size(), windows);
       }
-      Lookahead ahead;
-      if (index + 1 < end) plan_lookahead(patch, tiling_[index + 1], x, dy, ahead);
+      Prefetcher prefetcher;
+      if (index + 1 < end) queue_prefetch_of_tile(patch, tiling_[index + 1], x, dy, prefetcher);
       for (int64_t column = 0; column < patch.outs; column += panel_width<T>) {
         with_block_vectors<T>(patch.outs - column, [&](auto vectors) {
-          using B = Block<T, vectors>;
+          using B = RegisterBlock<T, vectors>;
           const T* panel = dy_panel(tile, {dy.data + column, dy.pitch},
                                     std::min(B::width, patch.outs - column), {scratch, B::width});
           const int64_t length = sweep.kernel_width * patch.ins;
@@ -47,9 +52,9 @@ class DirectSums {
             for (int64_t run = 0; run < sweep.kernel_height; ++run) {
               const Rows<T> run_sums = patches.tap_sums(sums, patch, column, run, 0);
               for (int64_t k = 0; k < length; k += BlockRows) {
-                multiply_block<Block<T, vectors, BlockRows>>(windows.data + run * windows.row_step + k,
-                                                             windows.offsets.data(), tile.pixels(), panel,
-                                                             run_sums[k], index > first, ahead);
+                multiply_block<RegisterBlock<T, vectors, BlockRows>>(
+                    windows.data + run * windows.row_step + k, windows.offsets.data(), tile.pixels(), panel,
+                    run_sums[k], index > first, prefetcher);
               }
             }
           };
@@ -66,16 +71,16 @@ class DirectSums {
  private:
   int64_t dy_size() const { return tiling_.tile_pixels() * panel_width<T>; }
 
-  void plan_lookahead(const Patch& patch, const Tile& tile, Rows<const T> x, Rows<const T> dy,
-                      Lookahead& ahead) const {
+  void queue_prefetch_of_tile(const Patch& patch, const Tile& tile, Rows<const T> x, Rows<const T> dy,
+                              Prefetcher& prefetcher) const {
     const Sweep& sweep = tiling_.sweep();
-    look_ahead({sweep, tile}, x, patch.ins, ahead);
+    queue_prefetch({sweep, tile}, x, patch.ins, prefetcher);
     for (int64_t row = tile.row; row < tile.row + tile.rows; ++row) {
-      ahead.add<T>({dy[row * sweep.out_width + tile.column], dy.pitch}, tile.columns, patch.outs);
+      prefetcher.add<T>({dy[row * sweep.out_width + tile.column], dy.pitch}, tile.columns, patch.outs);
     }
   }
 
-  /// The tile's `columns` of dy, packed: in `panel`, unless they lie so already.
+  /// The tile's `columns` of dy, packed: in `panel`, unless dy already has that layout.
   const T* dy_panel(const Tile& tile, Rows<const T> dy, int64_t columns, Rows<T> panel) const {
     if (columns == panel.pitch && dy.pitch == columns && tile.rows == 1)
       return dy[tile.row * tiling_.sweep().out_width + tile.column];
@@ -90,9 +95,9 @@ class DirectSums {
   template <class B>
   [[gnu::noinline, gnu::flatten]] static void multiply_block(const T* band, const int64_t* offsets,
                                                              int64_t pixels, const T* panel, T* sums,
-                                                             bool add, Lookahead& ahead) {
+                                                             bool add, Prefetcher& prefetcher) {
     B block;
-    ahead.during(pixels, [&](auto prefetch) {
+    prefetcher.during(pixels, [&](auto prefetch) {
       for (int64_t pixel = 0; pixel < pixels; ++pixel, panel += B::width) {
         prefetch(pixel);
         const T* values = band + offsets[pixel];

@@ -1,4 +1,21 @@
-// The filter gradient as matrix products summed over pixels: (taps, channels in) x channels out.
+// The filter gradient as a GEMM whose depth is the pixels of the whole batch:
+//
+//                          pixels                channels out          channels out
+//     taps x          +--------------+           +--------+            +--------+
+//     channels in     | windows of x |    x      |   dy   |  pixels =  |  sums  |
+//                     +--------------+           +--------+            +--------+
+//
+// The result is small and the depth is huge, so the work is divided in two ways:
+//
+// - The filter is cut into patches of input and output channels, whose sums stay in cache.
+// - If that leaves too few tasks for the threads, the pixels are cut into splits too ("split-K").
+//
+// A `Method`, DirectSums or WinogradSums, sums one patch over a range of chunks of pixels. Each thread's slab
+// of the workspace is [the method's scratch][the sums of its tasks]. At the end, the sums are transposed to
+// OHWI.
+//
+// When you change it: the number of splits depends on the number of threads, and so does the rounding of the
+// result. Nothing else in training does.
 #pragma once
 
 #include "engine/cpu/launch.h"
@@ -7,7 +24,8 @@
 
 namespace yoke {
 
-/// Some input and output channels of a filter, with all its taps.
+/// Some input and output channels of a filter, with all its taps: `ins` channels from `in` on, and `outs`
+/// from `out` on.
 struct Patch {
   int64_t in, ins, out, outs;
 };
@@ -19,11 +37,11 @@ class Patches {
  public:
   Patches(const ConvShape& shape, int64_t most_ins, int64_t most_outs)
       : shape_(shape),
-        ins_(std::min(shape.in_channels, even_part(shape.in_channels, most_ins, 16))),
+        ins_(std::min(shape.in_channels, even_piece(shape.in_channels, most_ins, 16))),
         outs_(std::min(round_up(shape.out_channels, Pack<T>::width),
-                       even_part(shape.out_channels, most_outs, panel_width<T>))) {}
+                       even_piece(shape.out_channels, most_outs, panel_width<T>))) {}
 
-  /// With the longer side halved, as far as that leaves enough for a register block to work on.
+  /// Patches with the longer side halved, unless that would leave too little for a register block.
   Patches halved() const {
     if (outs_ > panel_width<T> && (outs_ >= ins_ || ins_ <= 32)) return {shape_, ins_, ceil_div(outs_, 2)};
     return {shape_, ins_ > 32 ? ceil_div(ins_, 2) : ins_, outs_};
@@ -35,7 +53,10 @@ class Patches {
   Patch operator[](int64_t index) const {
     const int64_t in = index / across() * ins_;
     const int64_t out = index % across() * outs_;
-    return {in, std::min(ins_, shape_.in_channels - in), out, std::min(outs_, shape_.out_channels - out)};
+    return {.in = in,
+            .ins = std::min(ins_, shape_.in_channels - in),
+            .out = out,
+            .outs = std::min(outs_, shape_.out_channels - out)};
   }
 
   int64_t sums_size() const { return shape_.kernel_height * run_rows() * outs_; }
@@ -62,7 +83,7 @@ class Patches {
   }
 
  private:
-  static int64_t even_part(int64_t total, int64_t most, int64_t multiple) {
+  static int64_t even_piece(int64_t total, int64_t most, int64_t multiple) {
     return round_up(ceil_div(total, ceil_div(total, most)), multiple);
   }
   int64_t across() const { return ceil_div(shape_.out_channels, outs_); }
@@ -72,17 +93,17 @@ class Patches {
   int64_t ins_, outs_;
 };
 
-/// A task has `Method` sum one patch over one share of the pixels. The shares are added in order at the
+/// In each task, `Method` sums one patch over one split of the pixels. The splits are added in order at the
 /// end, so the result does not depend on which thread ran what.
 template <class T, class Method>
 class FilterGradient {
  public:
   FilterGradient(const ConvShape& shape, int threads) : method_(shape), threads_(threads) {
-    // A share that is much shorter costs more to add up than to sum.
-    const int64_t long_shares = std::max<int64_t>(1, method_.chunks() / 4);
-    while (patches().count() * long_shares < threads && patches().halved().count() > patches().count())
+    // A split that is much shorter costs more to add up than to sum.
+    const int64_t long_splits = std::max<int64_t>(1, method_.chunks() / 4);
+    while (patches().count() * long_splits < threads && patches().halved().count() > patches().count())
       method_.patches = patches().halved();
-    shares_ = std::min(method_.chunks(), ceil_div(threads * tasks_per_thread, patches().count()));
+    splits_ = std::min(method_.chunks(), ceil_div(threads * tasks_per_thread, patches().count()));
   }
 
   size_t workspace_bytes() const {
@@ -98,23 +119,24 @@ class FilterGradient {
              index % sums_per_slab() * patches().sums_size();
     };
     // Neighbouring tasks read the same pixels, which then come from cache.
-    launch.threads().run(shares_ * count, [&](int64_t task, int thread) {
+    launch.threads().run(splits_ * count, [&](int64_t task, int thread) {
       const Patch patch = patches()[task % count];
-      const int64_t share = task / count;
-      T* own = sums(shares_ == 1 ? thread : task);
-      method_.sum(patch, share * method_.chunks() / shares_, (share + 1) * method_.chunks() / shares_,
+      const int64_t split = task / count;
+      T* own = sums(splits_ == 1 ? thread : task);
+      method_.sum(patch, split * method_.chunks() / splits_, (split + 1) * method_.chunks() / splits_,
                   {x.data + patch.in, x.pitch}, {dy.data + patch.out, dy.pitch}, launch.slab<T>(thread), own);
-      if (shares_ == 1) patches().write(patch, own, dfilter);
+      if (splits_ == 1) patches().write(patch, own, dfilter);
     });
-    if (shares_ == 1) return;
+    if (splits_ == 1) return;
+    // Add each patch's splits into its first. Large sums are cut into pieces, so that every thread has work.
     const int64_t size = patches().sums_size();
-    const int64_t pieces = std::min(ceil_div(threads_, count), ceil_div(size * shares_, piece_values));
+    const int64_t pieces = std::min(ceil_div(threads_, count), ceil_div(size * splits_, piece_values));
     const int64_t piece = round_up(ceil_div(size, pieces), panel_width<T>);
     launch.threads().run(count * pieces, [&](int64_t task, int /*thread*/) {
       const int64_t first = task % pieces * piece;
       T* total = sums(task / pieces);
-      for (int64_t share = 1; share < shares_; ++share) {
-        const T* more = sums(share * count + task / pieces);
+      for (int64_t split = 1; split < splits_; ++split) {
+        const T* more = sums(split * count + task / pieces);
         for_each_lanes<T>(first, std::min(size, first + piece),
                           [&](auto lanes) { lanes.store(total, lanes.load(total) + lanes.load(more)); });
       }
@@ -129,11 +151,11 @@ class FilterGradient {
   static constexpr int64_t tasks_per_thread = 2, piece_values = 32 << 10;
 
   const Patches<T>& patches() const { return method_.patches; }
-  int64_t sums_per_slab() const { return shares_ == 1 ? 1 : ceil_div(shares_ * patches().count(), threads_); }
+  int64_t sums_per_slab() const { return splits_ == 1 ? 1 : ceil_div(splits_ * patches().count(), threads_); }
 
   Method method_;
   int threads_;
-  int64_t shares_;
+  int64_t splits_;
 };
 
 }  // namespace yoke

@@ -9,19 +9,19 @@
 
 namespace yoke {
 
-/// Divides a correlation into tasks of one block of pixels and one group of filter panels. Each thread packs
+/// Divides a convolution into tasks of one block of pixels and one group of filter panels. Each thread packs
 /// the groups that it uses for itself, since reading what another core has just written can cost more.
 class FilterGroups {
  public:
   struct Sizes {
     int64_t blocks, panels, panel_bytes;
-    /// What staging all blocks writes.
+    /// The bytes that staging all blocks writes.
     int64_t input_bytes;
   };
   struct Task {
     int64_t block, first_panel, end_panel;
     int thread;
-    /// Whether the thread's last task, if any, had another group; and another block.
+    /// Whether the thread's slab lacks this task's group of panels, and whether it lacks its block of pixels.
     bool must_pack, must_stage;
   };
 
@@ -29,18 +29,22 @@ class FilterGroups {
   /// Fewer groups stage the input less often, and more leave each thread less to pack.
   FilterGroups(const Sizes& sizes, int threads) : sizes_(sizes) {
     const int64_t budget = std::min(most_group_bytes, most_bytes / threads);
+    // One thread's time, in units of bytes copied, with `each` panels in a group.
     const auto cost = [&](int64_t each) {
       const int64_t groups = ceil_div(sizes.panels, each);
       const int64_t tasks = ceil_div(groups * sizes.blocks, threads);
       const int64_t staging = tasks * (sizes.input_bytes / sizes.blocks);
-      return ceil_div(groups, threads) * each * sizes.panel_bytes + staging + tasks * each * task_weight();
+      const int64_t packing = ceil_div(groups, threads) * each * sizes.panel_bytes;
+      const int64_t multiplying = tasks * each * task_weight();
+      return packing + staging + multiplying;
     };
     for (int64_t each = 2; each <= sizes.panels && each * sizes.panel_bytes <= budget; ++each) {
       if (cost(each) < cost(group_panels_)) group_panels_ = each;
     }
   }
 
-  /// For a correlation that keeps a block and no panel: a thread goes through the panels first.
+  /// For a method that keeps a staged block between tasks, but no panel. A thread then does all the panels of
+  /// one block before the next block.
   static FilterGroups keeping_blocks(const Sizes& sizes) {
     FilterGroups groups;
     groups.sizes_ = sizes;

@@ -1,3 +1,9 @@
+// Packs filters for the micro-kernel, which needs the output channels to be adjacent.
+//
+//     stored:  [out][tap row][tap column][in]                       (OHWI)
+//     packed:  [panel][tap row][tap column][in][out within panel]
+//
+// A panel has `panel_width` outputs. The last may have fewer, and is padded with zeros to a whole vector.
 #pragma once
 
 #include "ops/conv/cpu_micro_kernel.h"
@@ -5,11 +11,11 @@
 
 namespace yoke {
 
-/// Where a correlation finds its weights: element (tap row, tap column, in, out) is at `first` plus
-/// each index times its step. It multiplies them as panels, each of which is [tap][in][out].
+/// Where a convolution finds its weights: element (tap row, tap column, in, out) is at `first` plus
+/// each index times its step. With other steps, the input gradient reads the same filter flipped.
 struct FilterLayout {
   /// Some of the input channels of one tap, in the panel of `outs` channels from `out` on.
-  struct Part {
+  struct TapBlock {
     int64_t row, column, in, ins, out, outs;
   };
   int64_t first, row_step, column_step, in_step, out_step;
@@ -17,31 +23,36 @@ struct FilterLayout {
   bool is_packed = false;
 
   static FilterLayout of(const Shape& ohwi, bool is_packed) {
-    return {0, ohwi[2] * ohwi[3], ohwi[3], 1, ohwi[1] * ohwi[2] * ohwi[3], is_packed};
+    return {.first = 0,
+            .row_step = ohwi[2] * ohwi[3],
+            .column_step = ohwi[3],
+            .in_step = 1,
+            .out_step = ohwi[1] * ohwi[2] * ohwi[3],
+            .is_packed = is_packed};
   }
 
-  /// The part as [in][out], with zeros after the last output up to a whole vector: where it lies, or else in
-  /// `room`.
+  /// Returns the block as [in][out], with zeros after the last output up to a whole vector. Unless the filter
+  /// is already packed, that is a copy in `buffer`.
   template <class T>
-  const T* panel(const T* filter, const Part& part, T* room) const {
-    const T* from = locate(filter, part);
+  const T* panel(const T* filter, const TapBlock& block, T* buffer) const {
+    const T* from = locate(filter, block);
     if (is_packed) return from;
-    const Rows<T> to{room, width<T>(part)};
-    if (part.outs < to.pitch) std::fill(to[0], to[part.ins], T{0});
+    const Rows<T> to{buffer, width<T>(block)};
+    if (block.outs < to.pitch) std::fill(to[0], to[block.ins], T{0});
     if (out_step == 1) {
-      copy_pixels<T>({from, in_step}, to, part.ins, part.outs);
+      copy_pixels<T>({from, in_step}, to, block.ins, block.outs);
     } else {
-      transpose<T>({from, out_step}, to, part.outs, part.ins);
+      transpose<T>({from, out_step}, to, block.outs, block.ins);
     }
-    return room;
+    return buffer;
   }
 
   template <class T>
-  void look_ahead(const T* filter, const Part& part, Lookahead& ahead) const {
-    const T* from = locate(filter, part);
-    if (is_packed) return ahead.add<T>({from, width<T>(part)}, part.ins, width<T>(part));
-    if (out_step == 1) return ahead.add<T>({from, in_step}, part.ins, part.outs);
-    ahead.add<T>({from, out_step}, part.outs, part.ins);
+  void queue_prefetch(const T* filter, const TapBlock& block, Prefetcher& prefetcher) const {
+    const T* from = locate(filter, block);
+    if (is_packed) return prefetcher.add<T>({from, width<T>(block)}, block.ins, width<T>(block));
+    if (out_step == 1) return prefetcher.add<T>({from, in_step}, block.ins, block.outs);
+    prefetcher.add<T>({from, out_step}, block.outs, block.ins);
   }
 
   /// Writes the whole panel from output `column` on. `sides` are in OHWI order.
@@ -49,20 +60,25 @@ struct FilterLayout {
   void pack(const T* filter, const std::array<int64_t, 4>& sides, int64_t column, T* to) const {
     const auto [outs, height, across, ins] = sides;
     for (int64_t tap = 0; tap < height * across; ++tap) {
-      const Part part{tap / across, tap % across, 0, ins, column, std::min(panel_width<T>, outs - column)};
-      panel(filter, part, to + tap * ins * width<T>(part));
+      const TapBlock block{.row = tap / across,
+                           .column = tap % across,
+                           .in = 0,
+                           .ins = ins,
+                           .out = column,
+                           .outs = std::min(panel_width<T>, outs - column)};
+      panel(filter, block, to + tap * ins * width<T>(block));
     }
   }
 
  private:
   template <class T>
-  static int64_t width(const Part& part) {
-    return round_up(part.outs, Pack<T>::width);
+  static int64_t width(const TapBlock& block) {
+    return round_up(block.outs, Pack<T>::width);
   }
   template <class T>
-  const T* locate(const T* filter, const Part& part) const {
-    const int64_t within = part.row * row_step + part.column * column_step + part.in * in_step;
-    return filter + first + part.out * out_step + within * (is_packed ? width<T>(part) : 1);
+  const T* locate(const T* filter, const TapBlock& block) const {
+    const int64_t within = block.row * row_step + block.column * column_step + block.in * in_step;
+    return filter + first + block.out * out_step + within * (is_packed ? width<T>(block) : 1);
   }
 };
 

@@ -1,4 +1,28 @@
-// The one register-blocked kernel under all three convolution passes.
+// The GEMM micro-kernel, which does the multiplying in all three passes of every convolution.
+//
+// It computes one small block of C = A * B, and keeps that block in vector registers throughout:
+//
+//                         B, packed as a panel
+//                         +--------+--------+
+//                      k  | vector | vector |   loaded once for each k
+//                         +--------+--------+
+//       A      k
+//       +-----+-+--+      +--------+--------+
+//       |     |a|  |      |  sum   |  sum   |   each a is broadcast to all lanes,
+//       |     |a|  |      |  sum   |  sum   |   and sum += a * vector
+//       |     |.|  |      |  ...   |  ...   |
+//       +-----+-+--+      +--------+--------+
+//                          `rows` x `Vectors`
+//
+// A step of k makes rows + Vectors loads and rows * Vectors fused multiply-adds, so the block is as large as
+// the registers allow: 6 x 2 vectors with 16 registers, and 6 x 4 with 32. A is read one number at a time, so
+// it may have any layout. B must have whole vectors of adjacent columns, which is why filters are packed.
+//
+// When you change it:
+// - A sum that does not fit the registers goes to the stack, which costs much of the speed. So does a loop
+//   over the sums that is not unrolled, or a call that is not inlined.
+// - Callers always compute whole blocks. They allow for the rows and columns that overhang, and ignore
+//   those results.
 #pragma once
 
 #include <type_traits>
@@ -7,7 +31,7 @@
 
 namespace yoke {
 
-// A block takes rows x vectors registers for its sums, `vectors` for one operand and one for the other.
+// A block takes rows x vectors registers for its sums, `vectors` for B and one for A.
 constexpr bool has_32_registers = HWY_TARGET <= HWY_AVX3 || HWY_ARCH_ARM_A64;
 constexpr int max_block_vectors = has_32_registers ? 4 : 2;
 constexpr int max_block_rows = 8;
@@ -15,7 +39,7 @@ constexpr int block_rows(int vectors) {
   return vectors == max_block_vectors ? 6 : max_block_rows;
 }
 
-/// The columns of a product are cut into panels this wide, and a last one of whole vectors.
+/// The columns of B and C are cut into panels this wide. The last panel may have fewer vectors.
 template <class T>
 constexpr int64_t panel_width = int64_t{max_block_vectors} * Pack<T>::width;
 
@@ -30,7 +54,8 @@ void with_block_vectors(int64_t columns, const Use& use) {
   use(std::integral_constant<int, Vectors>{});
 }
 
-/// Calls `use` with the height of a block for up to `rows`. Only wide layers have so few that it matters.
+/// Calls `use` with the height of the block for the next of `rows` rows, as a compile-time constant. Shorter
+/// blocks are compiled only at full width, since only wide layers have few enough rows to gain from them.
 template <int Vectors, class Use>
 void with_block_rows(int64_t rows, const Use& use) {
   if constexpr (Vectors == max_block_vectors) {
@@ -42,17 +67,17 @@ void with_block_rows(int64_t rows, const Use& use) {
 
 /// A block of a matrix product, held in registers. Every loop is unrolled so that it stays there.
 template <class T, int Vectors, int BlockRows = block_rows(Vectors)>
-class Block {
+class RegisterBlock {
  public:
   using V = Pack<T>;
   static constexpr int rows = BlockRows;
   static constexpr int64_t width = int64_t{Vectors} * V::width;
 
-  [[gnu::always_inline]] Block() {
+  [[gnu::always_inline]] RegisterBlock() {
     for_each([&](int row, int vector) { sums_[row][vector] = V(0); });
   }
 
-  /// Goes on from the sums that `store` has written, which rounds as if they had never left.
+  /// Resumes from sums that `store` has written. That rounds as if they had stayed in registers.
   template <class Source>
   [[gnu::always_inline]] void load(const Source& source, int64_t step) {
     for_each([&](int row, int vector) { sums_[row][vector] = V::load(source(row) + vector * step); });

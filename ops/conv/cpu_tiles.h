@@ -2,6 +2,13 @@
 //
 // A tile's band is the input under it, with the padding written out. In a band every window is
 // `kernel_height` contiguous runs at fixed distances, so the inner loops have no edge cases.
+//
+// This is the band of 2 x 4 outputs at the top left of a map, for a 3x3 filter:
+//
+//     0 0 0 0 0 0      Each symbol is one pixel with all its channels, and 0 is padding.
+//     0 a a a . .      a, b and c are the three runs of the window of output (1, 1).
+//     0 b b b . .      They lie `row_step` apart, and Windows::offsets gives the start of a.
+//     0 c c c . .
 #pragma once
 
 #include <algorithm>
@@ -9,7 +16,7 @@
 
 #include "engine/cpu/pack.h"
 #include "engine/portable.h"
-#include "ops/conv/cpu_lookahead.h"
+#include "ops/conv/cpu_prefetcher.h"
 #include "ops/conv/op.h"
 
 namespace yoke {
@@ -23,15 +30,34 @@ struct Sweep {
   int64_t pad_top, pad_left;
 
   static Sweep of(const ConvShape& s) {
+    // A 1x1 convolution has no geometry, so the whole batch is one long row.
     if (s.is_pointwise()) {
       const int64_t pixels = s.images * s.height * s.width;
-      return {1, 1, pixels, 1, pixels, 1, 1, 1, 0, 0};
+      return {.images = 1,
+              .height = 1,
+              .width = pixels,
+              .out_height = 1,
+              .out_width = pixels,
+              .kernel_height = 1,
+              .kernel_width = 1,
+              .stride = 1,
+              .pad_top = 0,
+              .pad_left = 0};
     }
-    return {s.images,        s.height,       s.width,  s.out_height(), s.out_width(),
-            s.kernel_height, s.kernel_width, s.stride, s.padding,      s.padding};
+    return {.images = s.images,
+            .height = s.height,
+            .width = s.width,
+            .out_height = s.out_height(),
+            .out_width = s.out_width(),
+            .kernel_height = s.kernel_height,
+            .kernel_width = s.kernel_width,
+            .stride = s.stride,
+            .pad_top = s.padding,
+            .pad_left = s.padding};
   }
 
   int64_t out_rows() const { return images * out_height; }
+  /// The padded input pixels under this many adjacent outputs.
   int64_t span_down(int64_t outputs) const { return (outputs - 1) * stride + kernel_height; }
   int64_t span_across(int64_t outputs) const { return (outputs - 1) * stride + kernel_width; }
   /// Where the windows of an output row begin, in the stack of padded images.
@@ -40,6 +66,7 @@ struct Sweep {
   }
 };
 
+/// A rectangle of output pixels.
 struct Tile {
   int64_t row, rows, column, columns;
 
@@ -56,8 +83,8 @@ class Tiling {
     // Squarer tiles stage fewer pixels twice, but short runs are slow to fetch from memory.
     const int64_t widest =
         sweep.kernel_height > 1 ? std::min(pixels, std::max<int64_t>(48, pixels / 6)) : pixels;
-    columns_ = even_part(sweep.out_width, widest);
-    rows_ = even_part(sweep.out_rows(), pixels / columns_);
+    columns_ = even_piece(sweep.out_width, widest);
+    rows_ = even_piece(sweep.out_rows(), pixels / columns_);
   }
 
   const Sweep& sweep() const { return sweep_; }
@@ -66,8 +93,10 @@ class Tiling {
   Tile operator[](int64_t index) const {
     const int64_t row = index / across() * rows_;
     const int64_t column = index % across() * columns_;
-    return {row, std::min(rows_, sweep_.out_rows() - row), column,
-            std::min(columns_, sweep_.out_width - column)};
+    return {.row = row,
+            .rows = std::min(rows_, sweep_.out_rows() - row),
+            .column = column,
+            .columns = std::min(columns_, sweep_.out_width - column)};
   }
 
   /// The most pixels in any tile's band.
@@ -78,7 +107,7 @@ class Tiling {
   }
 
  private:
-  static int64_t even_part(int64_t total, int64_t most) { return ceil_div(total, ceil_div(total, most)); }
+  static int64_t even_piece(int64_t total, int64_t most) { return ceil_div(total, ceil_div(total, most)); }
   int64_t across() const { return ceil_div(sweep_.out_width, columns_); }
 
   Sweep sweep_{};
@@ -160,10 +189,10 @@ struct Band {
 };
 
 template <class T>
-void look_ahead(const Band& band, Rows<const T> input, int64_t channels, Lookahead& ahead) {
+void queue_prefetch(const Band& band, Rows<const T> input, int64_t channels, Prefetcher& prefetcher) {
   for (int64_t row = band.top; row < band.bottom; ++row) {
     const int64_t pixel = band.first_pixel(row);
-    if (pixel >= 0) ahead.add<T>({input[pixel], input.pitch}, band.end - band.begin, channels);
+    if (pixel >= 0) prefetcher.add<T>({input[pixel], input.pitch}, band.end - band.begin, channels);
   }
 }
 
@@ -173,7 +202,7 @@ inline int64_t staged_pitch(const Sweep& sweep, int64_t channels) {
   return sweep.kernel_width == 1 && channels > 32 ? round_up(channels, 32) + 16 : channels;
 }
 
-/// For one-pixel windows over a single row.
+/// Locates one-pixel windows over a single row in the input itself, with no copy.
 template <class T>
 void locate_in_place(const Tile& tile, Rows<const T> input, Windows<T>& windows) {
   windows.data = input[tile.column];

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "engine/portable.h"
-#include "ops/conv/cpu_lookahead.h"
+#include "ops/conv/cpu_prefetcher.h"
 #include "ops/conv/cpu_winograd_transforms.h"
 #include "ops/conv/op.h"
 
@@ -17,7 +17,7 @@ inline PixelGrid output_grid(const ConvShape& s) {
 
 namespace winograd {
 
-/// Each is 4x4 pixels of the convolution's output.
+/// A tile is 4x4 pixels of the convolution's output.
 struct Tiles {
   int64_t images, down, across;
 
@@ -26,7 +26,7 @@ struct Tiles {
   int64_t count() const { return images * down * across; }
 
   /// Whether the transforms pay for themselves.
-  static bool suit(const ConvShape& s) {
+  static bool are_worthwhile(const ConvShape& s) {
     if (s.kernel_height != 3 || s.kernel_width != 3 || s.padding != 1 || s.stride > 2) return false;
     const int64_t tiles = Tiles(s).count();
     const int64_t pixels = s.images * s.out_height() * s.out_width();
@@ -36,16 +36,21 @@ struct Tiles {
   }
 };
 
-/// Transformed tiles lie as cells, each with every slot of one vector of channels. So the transforms, which
-/// would wait for scattered memory, run through it in order, and the products, which have time to spare,
-/// jump. The odd length spreads a slot's vectors over the cache's sets.
+/// A cell holds one transformed tile for one vector of channels, as [slot][lane]:
+///
+///     | slot 0: channels 0-7 | slot 1: channels 0-7 | ... | slot 35: channels 0-7 | padding |
+///
+/// The transforms are limited by memory, and this layout lets them write and read in order. The products jump
+/// from cell to cell, but they are limited by arithmetic. A cell has an odd number of vectors, so that one
+/// slot of successive cells falls into different cache sets.
 template <class Scheme, class T>
 constexpr int64_t cell_size = (Slots<Scheme>::count | 1) * Pack<T>::width;
 
+/// An array of cells, by tile and by vector of channels.
 template <class T>
 struct Cells {
   T* data;
-  /// In elements, to the next tile and to the next vector of channels.
+  /// The distances, in elements, to the next tile and to the next vector of channels.
   int64_t tile_step, vector_step;
 
   T* at(int64_t tile, int64_t channel) const {
@@ -54,7 +59,7 @@ struct Cells {
   }
 };
 
-/// A map as the tiles see it.
+/// Finds the pixels of a map that each tile covers.
 template <Footprint F, class T>
 class TiledMap {
  public:
@@ -65,7 +70,7 @@ class TiledMap {
       offsets_[i] = (int64_t{i / F.size} * grid.width + i % F.size) * rows.pitch;
   }
 
-  /// From `channel` on. Those beyond the map are `outside`.
+  /// A pointer to `channel` of each of the tile's pixels, row by row. Pixels beyond the map get `outside`.
   Pixels pixels(int64_t tile, int64_t channel, T* outside) const {
     const auto [image, top, left] = corner(tile);
     const int64_t start = grid_.row(image, top, left) * rows_.pitch + channel;
@@ -84,15 +89,16 @@ class TiledMap {
     return result;
   }
 
-  /// Up to `most` tiles from `first` on, and `channels` from `channel` on.
-  void look_ahead(int64_t first, int64_t most, int64_t channel, int64_t channels, Lookahead& ahead) const {
+  /// Queues the pixels of up to `most` tiles from `first` on, and `channels` from `channel` on.
+  void queue_prefetch(int64_t first, int64_t most, int64_t channel, int64_t channels,
+                      Prefetcher& prefetcher) const {
     const int64_t end = std::min(first + most, tiles_.count());
     for (int64_t tile = first; tile < end; tile += tiles_.across - tile % tiles_.across) {
       const auto [image, top, left] = corner(tile);
       const int64_t columns = std::min<int64_t>(F.step * (end - tile), grid_.width - left - F.lead);
       for (int y = std::max(top, 0); y < std::min(top + F.size, grid_.height); ++y) {
-        ahead.add<std::remove_const_t<T>>({rows_[grid_.row(image, y, left + F.lead)] + channel, rows_.pitch},
-                                          columns, channels);
+        prefetcher.add<std::remove_const_t<T>>(
+            {rows_[grid_.row(image, y, left + F.lead)] + channel, rows_.pitch}, columns, channels);
       }
     }
   }
@@ -106,7 +112,7 @@ class TiledMap {
       const Pixels from = pixels(first + tile, channel, zeros);
       for_each_lanes<U>(channels, [&](auto lanes) {
         U* to = cells.at(tile, lanes.first);
-        // No prefetcher follows so many pixels at once.
+        // The hardware's prefetcher cannot follow this many pixels at once.
         const int64_t next = lanes.first + Pack<U>::width;
         for (const T* pixel : from)
           __builtin_prefetch(pixel + (next < channels ? next : F.step * rows_.pitch));

@@ -3,7 +3,21 @@
 //     outputs = to_outputs(from_filter(filter) * from_inputs(inputs))
 //     dfilter = to_filter(sum over tiles of from_outputs(doutputs) * from_inputs(inputs))
 //
-// Each transform is written for one axis, and applied to both.
+// where * is element by element. In the paper's letters, from_inputs is B^T, from_filter is G and to_outputs
+// is A^T. The gradient's two transforms are the transposes of to_outputs and from_filter.
+//
+// Each transform is written for one axis, and `transform` applies it to both. A transformed value is at a
+// "position", which stands for a point where the polynomials are evaluated:
+//
+//     position             0    1    2    3    4      5     6     7     8
+//     Dense                a   -a    b   -b   inf     0
+//     Strided              a   -a    b   -b   inf    the middle tap's four pixels
+//     filter's position    0    1    2    3    4      5     5     5     5
+//
+// So a tile has 6 x 6 or 9 x 9 positions, but a transformed filter always has 6 x 6.
+//
+// When you change it: a scheme's transforms must agree on the order of the positions. Other values of a and b
+// are valid if they are distinct and positive, but they change the rounding of every 3x3 layer.
 #pragma once
 
 #include <array>
@@ -24,11 +38,11 @@ struct Footprint {
   int size, step, lead = 0;
 };
 
-/// The filter has this many transformed values along an axis. Any further positions share the last.
+/// The filter has this many transformed values along an axis. A tile's further positions all use the last.
 constexpr int filter_side = 6;
 constexpr int filter_positions = filter_side * filter_side;
 
-/// A cubic at a, -a, b, -b and infinity.
+/// Evaluates the cubic with the coefficients `y` at a, -a, b, -b and infinity.
 template <class V>
 std::array<V, 5> evaluate_cubic(const std::array<V, 4>& y) {
   const V even_a = y[0] + V(aa) * y[2];
@@ -38,7 +52,7 @@ std::array<V, 5> evaluate_cubic(const std::array<V, 4>& y) {
   return {even_a + odd_a, even_a - odd_a, even_b + odd_b, even_b - odd_b, y[3]};
 }
 
-/// Its transpose, on the first five of `m`.
+/// The transpose of `evaluate_cubic`, applied to the first five of `m`.
 template <class V, size_t N>
 std::array<V, 4> weigh_powers(const std::array<V, N>& m) {
   const V even_a = m[0] + m[1];
@@ -49,7 +63,7 @@ std::array<V, 4> weigh_powers(const std::array<V, N>& m) {
           V(aa * a) * odd_a + V(bb * b) * odd_b + m[4]};
 }
 
-/// Five inputs by the numerators of the Lagrange polynomials of those points.
+/// Weighs five inputs by the coefficients of the numerators of the Lagrange polynomials of the five points.
 template <class V>
 std::array<V, 5> weigh_inputs(V d0, V d1, V d2, V d3, V d4) {
   const V even_a = V(a) * (d2 - V(bb) * d0);
@@ -63,7 +77,7 @@ std::array<V, 5> weigh_inputs(V d0, V d1, V d2, V d3, V d4) {
 /// Stride 1, by F(4, 3): 36 products for a tile in place of 144.
 struct Dense {
   static constexpr int side = 6;
-  static constexpr Footprint reads{6, 4, 1}, writes{4, 4};
+  static constexpr Footprint reads{.size = 6, .step = 4, .lead = 1}, writes{.size = 4, .step = 4};
   /// The Lagrange denominators of 0, +-a and +-b, inverted.
   static constexpr double weight_0 = 1 / (aa * bb), weight_a = 1 / (2 * aa * (aa - bb)),
                           weight_b = 1 / (2 * bb * (bb - aa));
@@ -105,8 +119,8 @@ struct Dense {
 /// five positions. The middle tap meets the rest, at four more.
 struct Strided {
   static constexpr int side = 9;
-  static constexpr Footprint reads{9, 8, 1}, writes{4, 4};
-  /// Those of a and b; -a and -b have the opposite sign.
+  static constexpr Footprint reads{.size = 9, .step = 8, .lead = 1}, writes{.size = 4, .step = 4};
+  /// The Lagrange denominators of a and b, inverted. Those of -a and -b have the opposite sign.
   static constexpr double weight_a = 1 / (2 * a * (aa - bb)), weight_b = 1 / (2 * b * (bb - aa));
 
   template <class V>
@@ -139,11 +153,11 @@ struct Strided {
   }
 };
 
-/// The input gradient of that, with the filter flipped: the middle tap makes even pixels, and the outer ones
-/// odd.
-struct Spreading {
+/// The input gradient at stride 2, with the filter flipped. The middle tap makes the even pixels, and the
+/// outer taps make the odd ones.
+struct StridedInputGrad {
   static constexpr int side = 9;
-  static constexpr Footprint reads{5, 4}, writes{8, 8};
+  static constexpr Footprint reads{.size = 5, .step = 4}, writes{.size = 8, .step = 8};
 
   template <class V>
   static std::array<V, 9> from_inputs(const std::array<V, 5>& d) {
@@ -161,21 +175,24 @@ struct Spreading {
   }
 };
 
-/// Positions are stored in the order of their filter's, so that those that share one are adjacent.
+/// A slot is where a tile's position is stored. Slots are ordered by the filter's position, so all the slots
+/// that are multiplied by the same weights are adjacent. In the Dense scheme, slot and position are the same.
 template <class Scheme>
 struct Slots {
   static constexpr int count = Scheme::side * Scheme::side;
   std::array<int, count> of_position{};
-  /// For each of the filter's positions, and then the end.
+  /// The first slot for each of the filter's positions, followed by `count`.
   std::array<int, filter_positions + 1> first{};
 
   constexpr Slots() {
-    const auto shared = [](int along) { return std::min(along, filter_side - 1); };
-    for (int filter = 0, slot = 0; filter < filter_positions; first[++filter] = slot) {
+    const auto in_filter = [](int along) { return std::min(along, filter_side - 1); };
+    int slot = 0;
+    for (int filter = 0; filter < filter_positions; ++filter) {
       for (int i = 0; i < count; ++i) {
-        if (shared(i / Scheme::side) * filter_side + shared(i % Scheme::side) == filter)
-          of_position[i] = slot++;
+        const int used = in_filter(i / Scheme::side) * filter_side + in_filter(i % Scheme::side);
+        if (used == filter) of_position[i] = slot++;
       }
+      first[filter + 1] = slot;
     }
   }
 };

@@ -14,13 +14,14 @@ constexpr int fewest_samples = 32;
 /// A stem's filter gradient has millions of terms in each output, so it gets fewer samples.
 constexpr int64_t term_budget = int64_t{1} << 26;
 
-/// Of an output's error, over its size plus the size that its terms lead one to expect. Rounding, also by
-/// Winograd's method or split sums, stays far below this, and a missing row, tap or addend is far above it.
+/// The tolerance for an output's error, over its size plus the size that its terms lead one to expect.
+/// Rounding, also by Winograd's method or split sums, stays far below this, and a missing row, tap or addend
+/// is far above it.
 double tolerance_of(DType dtype) {
   return dtype == DType::bf16 ? 0.03 : dtype == DType::f16 ? 0.01 : 0.002;
 }
 
-/// From -1 to 1. Neighbouring indices are unrelated, so no error of layout can cancel out.
+/// A test value from -1 to 1. Neighbouring indices are unrelated, so no error of layout can cancel out.
 __device__ float noise(int64_t index, uint64_t seed) {
   uint64_t bits = (static_cast<uint64_t>(index) + (seed << 48)) * 0x9E3779B97F4A7C15U;
   bits = (bits ^ (bits >> 32)) * 0xD6E8FEB86659FD93U;
@@ -28,7 +29,7 @@ __device__ float noise(int64_t index, uint64_t seed) {
 }
 
 struct Sample {
-  /// In the result, and its four coordinates.
+  /// The sample's index in the result, and its four coordinates.
   int64_t index;
   std::array<int, 4> at;
   double expected, actual;
@@ -114,7 +115,7 @@ void fill_with_noise(const Launch& launch, void* memory, const Shape& shape, uin
                   [=] YOKE_KERNEL(int64_t i) { data[i] = static_cast<S>(scale * noise(i, seed)); });
 }
 
-/// Before the engine runs, since it may add to the result.
+/// This runs before the engine, since the engine may add to the result.
 template <class S>
 void compute_expected(const Launch& launch, const PlainConv<S> conv, const S* addend, Report* report,
                       int samples) {

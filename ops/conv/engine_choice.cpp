@@ -68,7 +68,7 @@ class EngineChoice {
   }
 
  private:
-  /// If none is within the limit on the workspace, the leanest.
+  /// If no engine's workspace is within the limit, the choice is the one with the smallest.
   std::optional<ConvEngine> choose_from_cudnn(bool with_tensor_cores) {
     std::vector<ConvEngine> candidates;
     std::vector<ConvEngine> too_large;

@@ -14,7 +14,15 @@ double ConvShape::flops() const {
 ConvShape Conv::shape(const Types& inputs) const {
   const Shape& x = inputs[0].shape;
   const Shape& filter = inputs[1].shape;
-  return {x[0], x[1], x[2], x[3], filter[0], filter[1], filter[2], stride, padding};
+  return {.images = x[0],
+          .height = x[1],
+          .width = x[2],
+          .in_channels = x[3],
+          .out_channels = filter[0],
+          .kernel_height = filter[1],
+          .kernel_width = filter[2],
+          .stride = stride,
+          .padding = padding};
 }
 
 Types Conv::infer(const Types& inputs) const {
@@ -31,7 +39,7 @@ Types Conv::infer(const Types& inputs) const {
 
 void Conv::gradient(Backward& b) const {
   const ConvShape s = shape({b.input(0).type(), b.input(1).type()});
-  // The filter's comes first: it is the last reader of x, whose memory dx can then take.
+  // The filter's gradient comes first: it is the last reader of x, whose memory dx can then take.
   if (b.wants(1)) b.add(1, emit(ConvFilterGrad{s}, {b.output_grad(), b.input(0)}));
   b.accumulate(0, ConvInputGrad{s}, {b.output_grad(), b.input(1)});
 }
@@ -47,16 +55,17 @@ Types PackFilter::infer(const Types& inputs) const {
 
 ConvShape FusedConv::shape(const Types& inputs) const {
   ConvShape s = conv.shape(inputs);
-  s.out_channels = inputs[2].channels();
+  s.out_channels = inputs[In::bias].channels();
   return s;
 }
 
 Types FusedConv::infer(const Types& inputs) const {
   require_inputs(inputs, 3, 4);
-  const TensorType y = conv.infer({inputs[0], inputs[1]})[0].with_channels(inputs[2].channels());
-  require_type(inputs[1], PackFilter{}.infer({{y.dtype, shape(inputs).filter()}})[0]);
-  require_type(inputs[2], y.per_channel());
-  if (inputs.size() == 4) require_type(inputs[3], y);
+  const TensorType y =
+      conv.infer({inputs[In::x], inputs[In::filter]})[0].with_channels(inputs[In::bias].channels());
+  require_type(inputs[In::filter], PackFilter{}.infer({{y.dtype, shape(inputs).filter()}})[0]);
+  require_type(inputs[In::bias], y.per_channel());
+  if (inputs.size() == 4) require_type(inputs[In::addend], y);
   return {y};
 }
 

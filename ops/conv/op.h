@@ -42,13 +42,16 @@ struct PackFilter {
 /// cache. For inference on a CPU.
 struct FusedConv {
   static constexpr auto name = "fused_conv";
+  struct In {
+    enum { x, filter, bias, addend };
+  };
   Conv conv;
   Activation activation;
 
   ConvShape shape(const Types& inputs) const;
   Types infer(const Types& inputs) const;
   double flops(const Types& inputs, const Types& /*outputs*/) const { return shape(inputs).flops(); }
-  Sharing sharing(const Types& /*inputs*/) const { return {.overwrites = {3}}; }
+  Sharing sharing(const Types& /*inputs*/) const { return {.overwrites = {In::addend}}; }
 };
 
 /// (dy, filter[, addend]) -> dx + addend

@@ -5,8 +5,8 @@
 
 namespace yoke {
 
-/// (distances, targets, starts, assigned_gt, weights, weight_sum, box heads..., class heads...) -> (total,
-/// terms)
+/// (distances, targets, starts, assigned_gt, weights, weight_sum, box heads..., class heads...)
+///     -> (total, terms)
 ///
 /// `terms` holds the weighted box, distribution focal (arXiv:2006.04388) and class losses, each over the
 /// weight sum, and `total` their sum times the number of images. Only `total` has a gradient.

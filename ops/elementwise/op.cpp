@@ -237,11 +237,11 @@ Value where(Value mask, Operand a, Operand b) {
 }
 
 Value clamp_min(Value x, Operand low) {
-  return where(x < low, low, x);
+  return low.number ? where(x <= low, low, x) : maximum(x, low);
 }
 
 Value clamp_max(Value x, Operand high) {
-  return where(x > high, high, x);
+  return high.number ? where(x >= high, high, x) : minimum(x, high);
 }
 
 Value clamp(Value x, Operand low, Operand high) {
@@ -270,6 +270,7 @@ Value upcast(Value x) {
 }
 
 const RegisterExamples elementwise_examples{
+    {Elementwise::name, [](Value x) { return atan(exp(x)) + pow(softplus(x), x); }},
     {"exp", exp},
     {"log", [](Value x) { return log(x + 2); }},
     {"log1p", [](Value x) { return log1p(x * 0.5); }},

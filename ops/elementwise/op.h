@@ -104,7 +104,8 @@ Value pow(Operand base, Operand exponent);
 /// Equal operands each get half of the gradient. A NaN in either gives NaN.
 Value minimum(Operand a, Operand b);
 Value maximum(Operand a, Operand b);
-/// Where x equals a bound, x gets all of the gradient.
+/// Where x equals a bound, its gradient is 0 if the bound is a number, and half if it is a tensor. That is
+/// the rule of PyTorch 2.16.
 Value clamp(Value x, Operand low, Operand high);
 Value clamp_min(Value x, Operand low);
 Value clamp_max(Value x, Operand high);

@@ -1,3 +1,6 @@
+// A batched GEMM for the small matrices of attention. Nothing is packed: a tile of 6 rows by 2 vectors of the
+// result stays in registers, while elements of the first factor are broadcast against rows of the second.
+// ops/conv/cpu_micro_kernel.h has a diagram of the same scheme.
 #include "engine/kernel.h"
 #include "ops/matmul/op.h"
 
@@ -13,14 +16,14 @@ struct MatMulKernel {
 
   MatMul op;
 
-  struct First {
+  struct FirstFactor {
     const T* data;
     int64_t row_step, depth_step;
   };
 
   /// Rows and columns past the end repeat the last one or are masked, and are not stored.
   template <bool Whole>
-  static void multiply_tile(First a, Rows<const T> b, Rows<T> c, int64_t rows, int64_t columns,
+  static void multiply_tile(FirstFactor a, Rows<const T> b, Rows<T> c, int64_t rows, int64_t columns,
                             int64_t depth) {
     std::array<const T*, tile_rows> starts;
     std::array<int, tile_packs> counts;
@@ -62,8 +65,9 @@ struct MatMulKernel {
         const auto multiply =
             s.columns - column >= tile_packs * V::width ? multiply_tile<true> : multiply_tile<false>;
         for (int64_t row = task % bands * task_rows; row < end; row += tile_rows) {
-          multiply(op.transposes_first ? First{a + row, 1, s.rows} : First{a + row * s.depth, s.depth, 1}, b,
-                   {launch.out<T>()[product * s.rows + row] + column, s.columns}, end - row,
+          multiply(op.transposes_first ? FirstFactor{a + row, 1, s.rows}
+                                       : FirstFactor{a + row * s.depth, s.depth, 1},
+                   b, {launch.out<T>()[product * s.rows + row] + column, s.columns}, end - row,
                    s.columns - column, s.depth);
         }
       }

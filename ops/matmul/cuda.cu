@@ -14,9 +14,13 @@ struct MatMulKernel {
     const TensorView& a = launch.input(0);
     const TensorView& b = launch.input(1);
     const MatMul::Sizes s = op.sizes({a.type, b.type});
-    MatrixProduct{a.type.dtype, s.rows, s.columns, s.depth, s.products}.run(
-        launch.context(), {a.data, a.pitch, op.transposes_first}, {b.data, b.pitch}, launch.output().data,
-        s.columns, false, launch.workspace<void>());
+    const MatrixProduct gemm{.dtype = a.type.dtype,
+                             .rows = s.rows,
+                             .columns = s.columns,
+                             .depth = s.depth,
+                             .products = s.products};
+    gemm.run(launch.context(), {a.data, a.pitch, op.transposes_first}, {b.data, b.pitch},
+             launch.output().data, s.columns, false, launch.workspace<void>());
   }
 };
 

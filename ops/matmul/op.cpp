@@ -9,8 +9,10 @@ namespace yoke {
 MatMul::Sizes MatMul::sizes(const Types& inputs) const {
   const Shape& a = inputs[0].shape;
   const int64_t down = a[a.size() - 2];
-  return {elements_of({a.begin(), a.end() - 2}), transposes_first ? a.back() : down, inputs[1].channels(),
-          transposes_first ? down : a.back()};
+  return {.products = elements_of({a.begin(), a.end() - 2}),
+          .rows = transposes_first ? a.back() : down,
+          .columns = inputs[1].channels(),
+          .depth = transposes_first ? down : a.back()};
 }
 
 Types MatMul::infer(const Types& inputs) const {

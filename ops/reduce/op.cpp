@@ -117,8 +117,8 @@ const RegisterExamples reduce_examples{
     {Softmax::name, [](Value x) { return softmax(x, 2, 2); }},
     {"log_softmax", [](Value x) { return log_softmax(upcast(x), 3); }},
     {"min", [](Value x) { return min(x, {1}); }},
-    {"argmax", [](Value x) { return upcast(x) * argmax(arange_like(x, 3) * 2 + upcast(x), 3); }},
-    {"argmin", [](Value x) { return upcast(x) + argmin(upcast(x) - arange_like(x, 3) * 2, 3); }},
+    {"argmax", [](Value x) { return upcast(x) * argmax(arange_like(x, 3) * 3 + upcast(x), 3); }},
+    {"argmin", [](Value x) { return upcast(x) + argmin(upcast(x) - arange_like(x, 3) * 3, 3); }},
 };
 
 }  // namespace yoke

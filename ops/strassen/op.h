@@ -4,6 +4,7 @@
 
 #include "engine/graph.h"
 #include "ops/activation/activation.h"
+#include "ops/conv/op.h"
 
 namespace yoke {
 
@@ -18,16 +19,17 @@ struct PackStrassen {
   Types infer(const Types& inputs) const;
 };
 
-/// As FusedConv, with that packing.
+/// FusedConv, for a filter that PackStrassen has packed.
 struct StrassenConv {
   static constexpr auto name = "strassen_conv";
+  using In = FusedConv::In;
   Activation activation;
 
   Types infer(const Types& inputs) const;
   double flops(const Types& inputs, const Types& outputs) const {
     return 2 * static_cast<double>(outputs[0].elements() * inputs[0].channels());
   }
-  Sharing sharing(const Types& /*inputs*/) const { return {.overwrites = {3}}; }
+  Sharing sharing(const Types& /*inputs*/) const { return {.overwrites = {In::addend}}; }
 };
 
 }  // namespace yoke

@@ -123,7 +123,7 @@ void check_exactly(const std::string& title, const std::function<Value(const Val
   }
 }
 
-// Finite differences cannot check these points. The expected values are PyTorch's.
+// Finite differences cannot check these points. The expected values are those of PyTorch 2.16.
 TEST_CASE("ties, zeros and branches that are not taken") {
   constexpr double inf = INFINITY;
   constexpr double nan = NAN;
@@ -137,8 +137,11 @@ TEST_CASE("ties, zeros and branches that are not taken") {
                 {{2, 2, 3, nan, nan}, {0, 0.5, 1, 1, 1}, {1, 0.5, 0, 1, 1}});
   check_exactly("minimum", [](const Values& v) { return minimum(v[0], 2); }, {{1, 2, 3}},
                 {{1, 2, 2}, {1, 0.5, 0}});
-  check_exactly("clamp", [](const Values& v) { return clamp(v[0], 0, v[1]); }, {{-1, 0, 1, 2}, {1, 1, 1, 1}},
-                {{0, 0, 1, 1}, {0, 1, 1, 0}, {0, 0, 0, 1}});
+  check_exactly("clamp by numbers", [](const Values& v) { return clamp(v[0], 0, 1); }, {{-1, 0, 0.5, 1, 2}},
+                {{0, 0, 0.5, 1, 1}, {0, 0, 1, 0, 0}});
+  check_exactly("clamp by tensors", [](const Values& v) { return clamp(v[0], v[1], v[2]); },
+                {{-1, 0, 0.5, 1, 2}, Doubles(5, 0), Doubles(5, 1)},
+                {{0, 0, 0.5, 1, 1}, {0, 0.5, 1, 0.5, 0}, {1, 0.5, 0, 0, 0}, {0, 0, 0, 0.5, 1}});
   check_exactly("pow", [](const Values& v) { return pow(v[0], v[1]); }, {{0, 0, 0, -2}, {0, 2, 0.5, 2}},
                 {{1, 0, 0, 4}, {0, 0, inf, -4}, {0, 0, 0, nan}});
   check_exactly("pow by 0", [](const Values& v) { return pow(v[0], 0); }, {{0, 2}}, {{1, 1}, {0, 0}});
