@@ -33,15 +33,12 @@ zip = dependency('libzip', include_type: 'system')
 glib = dependency('glib-2.0', include_type: 'system')
 pango = dependency('pangoft2', include_type: 'system')
 cpp.has_header('protozero/pbf_writer.hpp', required: true)
-# Debian ships OpenCV's pkg-config file only with all of OpenCV, so the three modules are named here.
+# Debian ships OpenCV's pkg-config file only with all of OpenCV, so the two modules are named here.
+# Its imgcodecs would load a hundred more libraries, so data/codecs/ calls the codec libraries directly.
 opencv_headers = '/usr/include/opencv4'
 opencv = declare_dependency(
   include_directories: include_directories(opencv_headers, is_system: true),
-  dependencies: [
-    cpp.find_library('opencv_core'),
-    cpp.find_library('opencv_imgproc'),
-    cpp.find_library('opencv_imgcodecs'),
-  ],
+  dependencies: [cpp.find_library('opencv_core'), cpp.find_library('opencv_imgproc')],
 )
 
 videoio = cpp.find_library('opencv_videoio', required: get_option('video'))

@@ -4,6 +4,15 @@ data_sources = files(
   'augment/pixel_rows.cpp',
   'augment/samples.cpp',
   'augment/scene.cpp',
+  'codecs/bmp_codec.cpp',
+  'codecs/encoding.cpp',
+  'codecs/image_structure.cpp',
+  'codecs/jpeg2000_codec.cpp',
+  'codecs/jpeg_codec.cpp',
+  'codecs/png_codec.cpp',
+  'codecs/pnm_codec.cpp',
+  'codecs/tiff_codec.cpp',
+  'codecs/webp_codec.cpp',
   'contour.cpp',
   'dataset.cpp',
   'dataset_file.cpp',
@@ -18,11 +27,8 @@ data_sources = files(
   'read/coco_file.cpp',
   'read/folders.cpp',
   'read/image_file.cpp',
-  'read/image_structure.cpp',
-  'read/jpeg_decoder.cpp',
   'read/label_file.cpp',
   'read/label_finder.cpp',
-  'read/png_decoder.cpp',
   'read/scan_cache.cpp',
   'read/text_lines.cpp',
   'relocations.cpp',
@@ -33,6 +39,7 @@ data_sources = files(
   'warnings.cpp',
 )
 data_dependencies = [highway]
-foreach name : ['libjpeg', 'libpng', 'pugixml', 'RapidJSON', 'zlib']
+foreach name : ['libjpeg', 'libopenjp2', 'libpng', 'libtiff-4', 'libwebp', 'pugixml', 'RapidJSON', 'zlib']
   data_dependencies += dependency(name, include_type: 'system')
 endforeach
+cpp.has_header('stb/stb_image.h', required: true)

@@ -1,11 +1,11 @@
 #include "data/shapes_dataset.h"
 
-#include <opencv2/imgcodecs.hpp>
 #include <opencv2/imgproc.hpp>
 
 #include <algorithm>
 #include <fstream>
 
+#include "data/codecs/encoding.h"
 #include "engine/error.h"
 #include "engine/random.h"
 
@@ -71,9 +71,8 @@ fs::path ShapesDataset::write(const fs::path& folder) const {
       Random random(seed, split, 0, index);
       cv::Mat image(side, side, CV_8UC3);
       save(folder / "labels" / split / fmt::format("{:05}.txt", index), draw_scene(image, random));
-      std::vector<uint8_t> png;
-      cv::imencode(".png", image, png);
-      save(folder / "images" / split / fmt::format("{:05}.png", index), std::string(png.begin(), png.end()));
+      const std::string name = fmt::format("{:05}.png", index);
+      save(folder / "images" / split / name, encode_image(name, image));
     }
   }
   write_file(folder / "data.yaml",

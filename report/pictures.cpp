@@ -1,11 +1,11 @@
 #include "report/pictures.h"
 
-#include <opencv2/imgcodecs.hpp>
 #include <opencv2/imgproc.hpp>
 
 #include <algorithm>
 #include <cmath>
 
+#include "data/codecs/encoding.h"
 #include "data/images.h"
 #include "engine/io/console.h"
 #include "engine/portable.h"
@@ -193,11 +193,7 @@ cv::Mat rasterize(const Figure& figure, double scale) {
 }
 
 std::string encode_picture(const fs::path& name, const cv::Mat& image) {
-  require(cv::haveImageWriter(name), "{}: a picture's name must end in .png or .jpg", name.string());
-  std::vector<uint8_t> bytes;
-  ensure(cv::imencode(name.extension(), image, bytes, {cv::IMWRITE_JPEG_QUALITY, 85}), "cannot encode {}",
-         name.string());
-  return {bytes.begin(), bytes.end()};
+  return encode_image(name, image, /*jpeg_quality=*/85);
 }
 
 void save_picture(const fs::path& path, const cv::Mat& image) {

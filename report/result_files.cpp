@@ -1,10 +1,9 @@
 #include "report/result_files.h"
 
-#include <opencv2/imgcodecs.hpp>
-
 #include <algorithm>
 #include <map>
 
+#include "data/codecs/encoding.h"
 #include "engine/session_context.h"
 #include "infer/containers.h"
 #include "infer/frames.h"
@@ -27,7 +26,7 @@ std::string folder_name(const std::string& name) {
 std::string picture_name(const Source& source) {
   if (source.kind != Source::Kind::image) return source.stem + ".mp4";
   const std::string name = source.stem + fs::path(source.path).extension().string();
-  return cv::haveImageWriter(name) && !name.ends_with(".pgm") ? name : source.stem + ".jpg";
+  return can_encode_image(name) ? name : source.stem + ".jpg";
 }
 
 }  // namespace
@@ -60,13 +59,8 @@ void ResultFiles::start(const std::vector<Source>& sources, const Task& task,
   }
 }
 
-// OpenCV does not check the writes of most formats, so it only encodes.
 void ResultFiles::save_image(const fs::path& name, const cv::Mat& image) const {
-  std::vector<uint8_t> bytes;
-  // Growing would hold the bytes twice. Room that is never used costs nothing.
-  bytes.reserve(image.total() * 4 + 4096);
-  ensure(cv::imencode(name.extension(), image, bytes), "cannot encode {}", (folder() / name).string());
-  folder_->write(name, {reinterpret_cast<const char*>(bytes.data()), bytes.size()});
+  folder_->write(name, encode_image(name, image));
 }
 
 void ResultFiles::save_crops(const Frame& frame, const std::string& stem) const {
@@ -115,8 +109,8 @@ fs::path ResultFiles::finish() {
 void ResultFiles::finish_video() {
   if (!video_draft_) return;
   video_.reset();
-  ensure(!is_cut_off(video_draft_->path()), "cannot write all of {}; the disk may be full",
-         (folder() / video_name_).string());
+  ensure(!is_cut_off(video_draft_->path()),
+         "cannot write all of {}; the disk may be full", (folder() / video_name_).string());
   video_draft_->commit();
   video_draft_.reset();
 }

@@ -53,6 +53,13 @@ unit_tests = executable(
   override_options: quick_to_compile + ['unity=on', 'unity_size=100'],
   dependencies: [testing, highway],
 )
+# OpenCV's codecs are the reference here. No other program links them, which keeps them out of the bundle.
+codec_tests = executable(
+  'codec_tests',
+  'data/codecs_test.cpp',
+  override_options: quick_to_compile,
+  dependencies: [testing, cpp.find_library('opencv_imgcodecs'), dependency('libtiff-4', include_type: 'system')],
+)
 reference_tests = executable(
   'reference_tests',
   files(
@@ -98,11 +105,13 @@ add_test_setup('default', is_default: true, timeout_multiplier: 20)
 
 test('ops', op_tests, suite: 'cpu', depends: back_ends)
 test('units', unit_tests, suite: 'cpu', depends: back_ends)
+test('codecs', codec_tests, suite: 'cpu')
 command_tests = {}
 foreach name : [
   'command_cases',
   'commands',
   'datasets',
+  'dependencies',
   'flags',
   'inference',
   'joining',

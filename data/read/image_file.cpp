@@ -1,27 +1,28 @@
 #include "data/read/image_file.h"
 
-#include <opencv2/imgcodecs.hpp>
 #include <opencv2/imgproc.hpp>
 
+#include <array>
 #include <cerrno>
 #include <climits>
 
-#include "data/read/image_structure.h"
-#include "data/read/jpeg_decoder.h"
-#include "data/read/png_decoder.h"
+#include "data/codecs/image_structure.h"
+#include "data/codecs/jpeg_codec.h"
+#include "data/codecs/png_codec.h"
+#include "data/codecs/whole_images.h"
 #include "engine/error.h"
 #include "engine/portable.h"
 
 namespace yoke {
 namespace {
 
-using Format = ImageStructure::Format;
+const cv::Rect2d whole_image_region(0, 0, 1, 1);
 
-const cv::Rect2d everything(0, 0, 1, 1);
-
-/// The most that an image shrinks while it is decoded. Its sides round up, by at most half a pixel here.
-int reduction_for(Format format, cv::Size size, cv::Size least) {
-  const bool shrinks = format == Format::jpeg || (format == Format::png && size.area() > large_image_pixels);
+/// By what factor an image may shrink while it is decoded, and still be of size `least`. A reduced side is
+/// rounded up, so a factor is ruled out if that would stretch the image by over half a pixel.
+int reduction_for(ImageFormat format, cv::Size size, cv::Size least) {
+  const bool shrinks =
+      format == ImageFormat::jpeg || (format == ImageFormat::png && size.area() > large_image_pixels);
   if (!shrinks || least.empty()) return 1;
   const auto allows = [](int side, int least_side, int factor) {
     return ceil_div(side, factor) >= least_side && 2 * (round_up(side, factor) - side) <= factor;
@@ -46,8 +47,9 @@ cv::Mat in_eight_bits(const cv::Mat& pixels, const std::optional<PixelRange>& ra
   return bytes;
 }
 
-/// The median drops a sensor's dead and hot pixels, and keeps even a small object.
-void widen_to(const cv::Mat& band, PixelRange& values) {
+/// Widens `values` to those of the band. The median filter drops a sensor's dead and hot pixels, and keeps
+/// even a small object.
+void widen_range(const cv::Mat& band, PixelRange& values) {
   cv::Mat smooth;
   cv::medianBlur(band, smooth, 3);
   double low = 0;
@@ -56,7 +58,7 @@ void widen_to(const cv::Mat& band, PixelRange& values) {
   values = {std::min(values[0], static_cast<int>(low)), std::max(values[1], static_cast<int>(high))};
 }
 
-/// OpenCV would copy the whole image first.
+/// Works by bands, since converting in place makes OpenCV copy its input first.
 void swap_red_and_blue(cv::Mat& image) {
   for (int top = 0; top < image.rows; top += band_rows) {
     cv::Mat band = image.rowRange(top, std::min(top + band_rows, image.rows));
@@ -68,25 +70,22 @@ class ImageFile {
  public:
   explicit ImageFile(std::string bytes) : bytes_(std::move(bytes)), structure_(bytes_) {
     require(!bytes_.empty(), "the file is empty");
-    check_size(structure_.width, structure_.height);
+    require_plausible_size(structure_.width, structure_.height);
     // A download that stopped often leaves zeros, which decode as pixels.
-    require(
-        structure_.format != Format::jpeg || structure_.is_sound || !bytes_.ends_with(std::string(16, '\0')),
-        "the file is cut off or damaged");
+    if (structure_.format == ImageFormat::jpeg && !structure_.is_intact)
+      require_undamaged(!bytes_.ends_with(std::string(16, '\0')));
   }
 
-  ImageFacts facts() const {
+  ImageFacts facts() {
     ImageFacts facts{.fingerprint = digest_of(bytes_),
                      .decoder_bytes = bytes_.size(),
                      .values = {INT_MAX, INT_MIN},
-                     .orientation = structure_.orientation,
-                     .is_jpeg = structure_.format == Format::jpeg,
-                     .is_png = structure_.format == Format::png};
+                     .is_jpeg = structure_.format == ImageFormat::jpeg,
+                     .is_png = structure_.format == ImageFormat::png};
     const cv::Size stored = facts.is_jpeg  ? inspect_jpeg(facts)
                             : facts.is_png ? inspect_png(facts)
-                                           : inspect_other(facts);
-    // A band in 16 bits, its copies on the way to the result, and the codec's own rows and tables.
-    facts.decoder_bytes += size_t{16} * band_rows * stored.width + (256 << 10);
+                                           : inspect_whole(facts);
+    facts.orientation = structure_.orientation;
     facts.width = shown(stored).width;
     facts.height = shown(stored).height;
     return facts;
@@ -94,21 +93,23 @@ class ImageFile {
 
   /// In RGB. Sets `size` to that of the whole image.
   cv::Mat decode(const std::optional<PixelRange>& range, cv::Size least, const cv::Rect2d& needed,
-                 cv::Size& size) const {
+                 cv::Size& size) {
     cv::Mat image;
-    if (structure_.format == Format::jpeg) {
+    if (structure_.format == ImageFormat::jpeg) {
       image = decode_jpeg(least, needed, size);
-    } else if (structure_.format == Format::png) {
+    } else if (structure_.format == ImageFormat::png) {
       size = shown(stated_size());
-      image = decode_png(range, reduction_for(Format::png, size, least));
+      image = decode_png(range, reduction_for(ImageFormat::png, size, least));
     } else {
-      image = in_eight_bits(decode_other(range.has_value()), range);
-      swap_red_and_blue(image);
+      image = in_eight_bits(decode_whole(range.has_value()).pixels, range);
       if (is_transposed()) image = image.t();
       size = image.size();
     }
-    if (const int turn = (structure_.orientation - 1) % 4; turn > 0)
-      cv::flip(image, image, turn == 1 ? 1 : turn == 2 ? -1 : 0);
+    // Orientations 2 to 4 are flips: left to right, both ways, and top to bottom. 5 to 8 repeat 1 to 4, after
+    // the transposition that is already done.
+    constexpr std::array flip_codes{1, -1, 0};
+    const int flip = (structure_.orientation - 1) % 4;
+    if (flip > 0) cv::flip(image, image, flip_codes.at(flip - 1));
     return image;
   }
 
@@ -121,15 +122,16 @@ class ImageFile {
     return {static_cast<int>(structure_.width), static_cast<int>(structure_.height)};
   }
 
-  void check_size(int64_t width, int64_t height) const {
-    require(std::max(width, height) <= 1000000 && width * height <= 1 << 30,
-            "it claims {}x{} pixels, and the limit is 2^30, or a million on a side", width, height);
-    // PNG needs a bit for a pixel before it compresses by at most 1032, and JPEG a bit for 64 pixels after.
-    const int64_t pixels_in_a_byte = structure_.format == Format::png ? 8 * 1032 : 8 * 64;
+  void require_plausible_size(int64_t width, int64_t height) const {
+    require_within_size_limit(width, height);
+    // A PNG has at least a bit for each pixel, which deflate compresses at most 1032 times. A JPEG has at
+    // least a bit for each block of 64 pixels.
+    const int64_t pixels_in_a_byte = structure_.format == ImageFormat::png ? 8 * 1032 : 8 * 64;
     require(width * height <= std::max<int64_t>(1 << 24, std::ssize(bytes_) * pixels_in_a_byte),
             "the file is too short for the {}x{} pixels that it claims", width, height);
   }
 
+  /// Copies decoded rows to their place in the image, transposed if the orientation says so.
   void place(const cv::Mat& band, int top, cv::Mat& image) const {
     if (is_transposed()) return cv::transpose(band, image.colRange(top, top + band.rows));
     band.copyTo(image.rowRange(top, top + band.rows));
@@ -139,37 +141,45 @@ class ImageFile {
   cv::Size inspect_jpeg(ImageFacts& facts) const {
     JpegDecoder decoder(bytes_);
     const cv::Size size = decoder.read_header();
-    check_size(size.width, size.height);
+    require_plausible_size(size.width, size.height);
     facts.decoder_bytes += decoder.buffer_bytes();
+    // CMYK passes through a band of its own and three in RGB.
+    const size_t band_pixel_bytes = decoder.is_cmyk() ? 4 + 3 * 3 : is_transposed() ? 3 : 0;
+    facts.decoder_bytes += band_pixel_bytes * band_rows * size.width;
     decoder.start(8);
     decoder.read_bands([](const cv::Mat& /*band*/, int /*top*/) {});
-    facts.has_leftovers = structure_.is_sound && decoder.has_leftovers();
+    facts.has_leftovers = structure_.is_intact && decoder.has_trailing_data();
     return size;
   }
 
   cv::Mat decode_jpeg(cv::Size least, const cv::Rect2d& needed, cv::Size& size) const {
     JpegDecoder decoder(bytes_);
     size = shown(decoder.read_header());
-    check_size(size.width, size.height);
-    cv::Mat image(shown(decoder.start(reduction_for(Format::jpeg, size, least))), CV_8UC3);
+    require_plausible_size(size.width, size.height);
+    cv::Mat image(shown(decoder.start(reduction_for(ImageFormat::jpeg, size, least))), CV_8UC3);
     if (is_transposed() || decoder.is_cmyk()) {
       decoder.read_bands([&](const cv::Mat& band, int top) { place(band, top, image); });
     } else {
-      decoder.read_part(structure_.is_sound && structure_.orientation == 1 ? needed : everything, image);
+      decoder.read_region(structure_.is_intact && structure_.orientation == 1 ? needed : whole_image_region,
+                          image);
     }
     return image;
   }
 
   cv::Size inspect_png(ImageFacts& facts) const {
-    facts.is_deep = structure_.is_deep;
-    if (structure_.is_interlaced) facts.decoder_bytes += (facts.is_deep ? 6ULL : 3ULL) * stated_size().area();
-    if (facts.is_deep || !structure_.is_sound)
-      read_png_bands(bytes_, true, [&](const cv::Mat& band, int /*top*/) { widen_to(band, facts.values); });
+    facts.is_deep = structure_.is_16_bit;
+    facts.decoder_bytes += png_buffer_bytes(structure_);
+    // A 16-bit band has a filtered copy while it is inspected. Any band may have a reduced one.
+    const size_t copy_pixel_bytes = facts.is_deep ? 6 : 1;
+    facts.decoder_bytes += copy_pixel_bytes * band_rows * stated_size().width;
+    if (facts.is_deep || !structure_.is_intact)
+      read_png_bands(bytes_, true,
+                     [&](const cv::Mat& band, int /*top*/) { widen_range(band, facts.values); });
     return stated_size();
   }
 
   cv::Mat decode_png(const std::optional<PixelRange>& range, int reduction) const {
-    require(!stated_size().empty(), "the file is cut off or damaged");
+    require_undamaged(!stated_size().empty());
     cv::Mat image(shown(reduced(stated_size(), reduction)), CV_8UC3);
     read_png_bands(bytes_, range.has_value(), [&](const cv::Mat& decoded, int top) {
       cv::Mat band = in_eight_bits(decoded, range);
@@ -180,31 +190,29 @@ class ImageFile {
     return image;
   }
 
-  cv::Size inspect_other(ImageFacts& facts) const {
-    const cv::Mat image = decode_other(true);
-    facts.is_deep = image.depth() != CV_8U;
-    for (int top = 0; facts.is_deep && top < image.rows; top += band_rows)
-      widen_to(image.rowRange(top, std::min(top + band_rows, image.rows)), facts.values);
-    // A codec may hold the whole image with four channels, beside OpenCV's copy of it.
-    facts.decoder_bytes += 7 * image.elemSize1() * image.total();
-    return image.size();
+  cv::Size inspect_whole(ImageFacts& facts) {
+    const WholeImage image = decode_whole(true);
+    const cv::Mat& pixels = image.pixels;
+    facts.is_deep = pixels.depth() != CV_8U;
+    for (int top = 0; facts.is_deep && top < pixels.rows; top += band_rows)
+      widen_range(pixels.rowRange(top, std::min(top + band_rows, pixels.rows)), facts.values);
+    // Beside its buffers, a codec has tables and a few rows, and a 16-bit band has a filtered copy.
+    facts.decoder_bytes += image.buffer_bytes + (256 << 10) + size_t{6} * band_rows * pixels.cols;
+    // Scaling to 8 bits and transposing each make the result from another image.
+    if (facts.is_deep || is_transposed()) facts.decoder_bytes += pixels.elemSize() * pixels.total();
+    return pixels.size();
   }
 
-  /// In BGR.
-  cv::Mat decode_other(bool keeps_depth) const {
-    cv::Mat image;
-    try {
-      // The decoder of TIFF applies the orientation itself.
-      image = cv::imdecode(
-          {reinterpret_cast<const uint8_t*>(bytes_.data()), static_cast<int>(bytes_.size())},
-          cv::IMREAD_COLOR | cv::IMREAD_IGNORE_ORIENTATION | (keeps_depth ? cv::IMREAD_ANYDEPTH : 0));
-    } catch (const cv::Exception& error) {
-      if (error.code == cv::Error::StsNoMem) throw;
-      refuse("the file is damaged, or has over 2^30 pixels");
-    }
-    require(!image.empty(), "the file is damaged, or not a JPEG, PNG, BMP, TIFF or WebP image");
-    require(image.depth() == CV_8U || image.elemSize1() == 2,
-            "its samples are not whole numbers of 8 or 16 bits; convert it");
+  /// Also learns a TIFF file's orientation.
+  WholeImage decode_whole(bool keeps_depth) {
+    const ImageFormat format = structure_.format;
+    if (format == ImageFormat::bmp) return decode_bmp(bytes_);
+    if (format == ImageFormat::webp) return decode_webp(bytes_);
+    if (format == ImageFormat::jpeg2000) return decode_jpeg2000(bytes_, keeps_depth);
+    if (format == ImageFormat::pnm) return decode_pnm(bytes_, keeps_depth);
+    require(format == ImageFormat::tiff, "it is not a JPEG, PNG, BMP, TIFF, WebP, JPEG 2000 or PNM image");
+    WholeImage image = decode_tiff(bytes_, keeps_depth);
+    structure_.orientation = image.orientation;
     return image;
   }
 
@@ -212,6 +220,7 @@ class ImageFile {
   ImageStructure structure_;
 };
 
+/// Puts the path into any refusal, and keeps a lack of memory from passing for a bad file.
 template <class Use>
 auto with_image_file(const fs::path& path, const Use& use) {
   const auto out_of_memory = [&] {
@@ -222,7 +231,8 @@ auto with_image_file(const fs::path& path, const Use& use) {
   try {
     std::string bytes = read_file(path, size_t{1} << 30);
     is_read = true;
-    return use(ImageFile(std::move(bytes)));
+    ImageFile file(std::move(bytes));
+    return use(file);
   } catch (const InputError& error) {
     // Codecs report a failed allocation as they report damage, and only errno tells the two apart.
     if (errno == ENOMEM) throw out_of_memory();
@@ -239,13 +249,13 @@ auto with_image_file(const fs::path& path, const Use& use) {
 }  // namespace
 
 ImageFacts inspect_image(const fs::path& path) {
-  return with_image_file(path, [](const ImageFile& file) { return file.facts(); });
+  return with_image_file(path, [](ImageFile& file) { return file.facts(); });
 }
 
 cv::Mat read_image(const fs::path& path, const std::optional<PixelRange>& range) {
-  return with_image_file(path, [&](const ImageFile& file) {
+  return with_image_file(path, [&](ImageFile& file) {
     cv::Size size;
-    cv::Mat image = file.decode(range, {}, everything, size);
+    cv::Mat image = file.decode(range, {}, whole_image_region, size);
     swap_red_and_blue(image);
     return image;
   });
@@ -253,7 +263,7 @@ cv::Mat read_image(const fs::path& path, const std::optional<PixelRange>& range)
 
 cv::Mat read_image_part(const fs::path& path, const std::optional<PixelRange>& range, cv::Size size,
                         cv::Size least, const cv::Rect2d& needed) {
-  return with_image_file(path, [&](const ImageFile& file) {
+  return with_image_file(path, [&](ImageFile& file) {
     cv::Size found;
     cv::Mat image = file.decode(range, least, needed, found);
     require(found == size, "its size has changed");
@@ -262,9 +272,13 @@ cv::Mat read_image_part(const fs::path& path, const std::optional<PixelRange>& r
 }
 
 size_t decoding_bytes(const ImageFacts& facts, cv::Size least) {
-  const Format format = facts.is_jpeg ? Format::jpeg : facts.is_png ? Format::png : Format::other;
+  const ImageFormat format = facts.is_jpeg  ? ImageFormat::jpeg
+                             : facts.is_png ? ImageFormat::png
+                                            : ImageFormat::unknown;
   const cv::Size size(facts.width, facts.height);
-  return facts.decoder_bytes + size_t{3} * reduced(size, reduction_for(format, size, least)).area();
+  const size_t result_bytes = size_t{3} * reduced(size, reduction_for(format, size, least)).area();
+  const size_t swapped_band_bytes = least.empty() ? size_t{3} * band_rows * size.width : 0;
+  return facts.decoder_bytes + result_bytes + swapped_band_bytes;
 }
 
 }  // namespace yoke

@@ -39,7 +39,7 @@ void remove_old_files(const fs::path& folder) {
 
 // The first entry of a file holds the hash of the others.
 ScanCache::ScanCache(const std::string& name, size_t images)
-    : path_(cache_folder() / "scans" / fmt::format("{:016x}.v2", digest_of(name))), found_(images) {
+    : path_(cache_folder() / "scans" / fmt::format("{:016x}.v3", digest_of(name))), found_(images) {
   std::string bytes;
   try {
     bytes = read_file(path_, size_t{1} << 32);

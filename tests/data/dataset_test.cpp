@@ -1,10 +1,9 @@
 #include "data/dataset.h"
 
-#include <opencv2/imgcodecs.hpp>
-
 #include <cstdlib>
 #include <thread>
 
+#include "data/codecs/encoding.h"
 #include "data/statistics.h"
 #include "data/warnings.h"
 #include "engine/io/choice_cache.h"
@@ -74,7 +73,7 @@ struct SmallDataset : Scratch {
   ~SmallDataset() { unsetenv("XDG_CACHE_HOME"); }
 
   void add_image(const std::string& name, cv::Size size = {16, 8}) const {
-    cv::imwrite(write(name, ""), cv::Mat(size, CV_8UC3, cv::Scalar::all(9)));
+    write(name, encode_image(name, cv::Mat(size, CV_8UC3, cv::Scalar::all(9))));
   }
   Split scan(const std::string& yaml, bool single_class = false) {
     warnings.clear();
@@ -251,7 +250,7 @@ TEST_CASE("the scan's cache notices an edit that keeps the size and the time") {
   CHECK(scan_later().width == 16);
   const fs::path cache = fs::directory_iterator(cache_folder() / "scans")->path();
   const auto time = last_write_time(dataset / "images/a.bmp");
-  cv::imwrite(dataset / "images/a.bmp", cv::Mat::zeros(16, 8, CV_8UC3));
+  write_file(dataset / "images/a.bmp", encode_image("a.bmp", cv::Mat::zeros(16, 8, CV_8UC3)));
   last_write_time(dataset / "images/a.bmp", time);
   CHECK(scan_later().width == 8);
 

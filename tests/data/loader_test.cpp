@@ -1,9 +1,9 @@
 #include "data/loader.h"
 
-#include <opencv2/imgcodecs.hpp>
 #include <opencv2/imgproc.hpp>
 
 #include "data/augment/samples.h"
+#include "data/codecs/encoding.h"
 #include "data/sampler.h"
 #include "data/shared_memory.h"
 #include "engine/random.h"
@@ -44,7 +44,7 @@ struct Rectangles {
                              at(gap.br().x, box.br().y), at(gap.br().x, gap.y), at(gap.x, gap.y),
                              at(gap.x, box.br().y), at(box.x, box.br().y)}};
       }
-      cv::imwrite(example.image, image);
+      write_file(example.image, encode_image(example.image, image));
     }
   }
 };
