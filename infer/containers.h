@@ -1,14 +1,19 @@
+// Checks a video file's container. OpenCV does not tell when it has read, or written, only a part of one.
 #pragma once
 
 #include "engine/io/files.h"
 
 namespace yoke {
 
-/// Whether an MP4, QuickTime, AVI or Matroska file is shorter than its own headers say. OpenCV tells neither
-/// that it has read such a file nor that it has written one.
-bool is_cut_off(const fs::path& video);
-/// How long an MP4 or QuickTime file plays; zero if it does not say. One that was trimmed without being
-/// encoded again holds more frames than it plays.
-double playing_seconds(const fs::path& video);
+enum class ContainerState {
+  whole,
+  /// It ends within a piece whose length it states.
+  cut_off,
+  /// It has bytes that make no sense, or ends in zeros as an unfinished download does. Frames may be lost.
+  suspicious
+};
+
+/// Knows MP4, QuickTime, AVI, Matroska, WebM, FLV, WMV and MPEG-TS. Other formats state no lengths to check.
+ContainerState inspect_container(const fs::path& video);
 
 }  // namespace yoke

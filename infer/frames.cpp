@@ -12,17 +12,19 @@
 namespace yoke {
 namespace {
 
-/// At the end of a file. Many formats only estimate their number of frames, so a few may be missing.
-void require_whole(const Source& source, const Video& video) {
+/// Call it when a file gives no more frames. The stated number of frames proves nothing alone: a whole file
+/// has fewer if it was trimmed, if its frame rate varies, or if its sound is longer than its picture.
+void require_whole(const Source& source, Video& video) {
   if (!fs::is_regular_file(source.path)) return;
   const int64_t read = video.frames_read();
-  int64_t stated = video.frames_stated();
-  if (const double played = playing_seconds(source.path) * video.frames_per_second();
-      played > 0 && played < stated)
-    stated = std::llround(played);
-  const bool is_short = 10 * (read + 1) < 9 * stated;
-  require(!is_short && !is_cut_off(source.path), "{} is cut off or damaged: it ends after {} frames{}",
-          source.name(), read, stated > read ? fmt::format(" of the {} that it states", stated) : "");
+  const int64_t stated = video.frames_stated();
+  const bool lacks_many = 10 * (read + 1) < 9 * stated;
+  const ContainerState container = inspect_container(source.path);
+  const bool ends_early = container == ContainerState::cut_off ||
+                          (container == ContainerState::suspicious && lacks_many) ||
+                          video.has_frames_after_failure();
+  require(!ends_early, "{} is cut off or damaged: it ends after {} frames{}", source.name(), read,
+          stated > read ? fmt::format(" of the {} that it states", stated) : "");
 }
 
 }  // namespace
@@ -40,8 +42,10 @@ std::shared_ptr<Video> open_video(const Source& source) {
 
 FrameReader::FrameReader(const std::vector<Source>& sources, const Settings& settings)
     : sources_(sources), settings_(settings) {
-  // FFmpeg's own messages quote addresses, and parts of their passwords. -8 is its AV_LOG_QUIET.
-  if (!std::ranges::all_of(sources, &Source::is_file)) setenv("OPENCV_FFMPEG_LOGLEVEL", "-8", 0);
+  // FFmpeg would print its own messages, which quote addresses and parts of their passwords. -8 is its
+  // AV_LOG_QUIET.
+  const auto is_image = [](const Source& source) { return source.kind == Source::Kind::image; };
+  if (!std::ranges::all_of(sources, is_image)) setenv("OPENCV_FFMPEG_LOGLEVEL", "-8", 0);
 }
 
 void FrameReader::letterbox(Frame& frame) const {

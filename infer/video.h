@@ -24,7 +24,8 @@ class Video {
   virtual int64_t frames_read() const = 0;
   /// Zero if unknown. For some formats it is only estimated from the duration.
   virtual int64_t frames_stated() const = 0;
-  virtual double frames_per_second() const = 0;
+  /// After `read` gave nothing: whether that was at damage, which more frames follow, rather than at the end.
+  virtual bool has_frames_after_failure() = 0;
   /// For frames of this size, that plays `slowdown` times fewer a second than the source. Null if it cannot
   /// be written. May run beside `read`.
   virtual std::unique_ptr<VideoCopy> start_copy(const std::string& path, cv::Size size,

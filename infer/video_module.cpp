@@ -42,7 +42,15 @@ class OpenCvVideo final : public Video {
   bool is_open() const { return capture_.isOpened(); }
   int64_t frames_read() const override { return frames_read_; }
   int64_t frames_stated() const override { return frames_stated_; }
-  double frames_per_second() const override { return rate_; }
+
+  bool has_frames_after_failure() override {
+    // Each attempt passes over one damaged frame.
+    const int64_t attempts = std::clamp<int64_t>(frames_stated_ - frames_read_, 0, 10000);
+    for (int64_t attempt = 0; attempt < attempts; ++attempt) {
+      if (capture_.grab()) return true;
+    }
+    return false;
+  }
 
   cv::Mat read(int skipped) override {
     cv::Mat frame;

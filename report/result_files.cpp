@@ -109,7 +109,7 @@ fs::path ResultFiles::finish() {
 void ResultFiles::finish_video() {
   if (!video_draft_) return;
   video_.reset();
-  ensure(!is_cut_off(video_draft_->path()),
+  ensure(inspect_container(video_draft_->path()) != ContainerState::cut_off,
          "cannot write all of {}; the disk may be full", (folder() / video_name_).string());
   video_draft_->commit();
   video_draft_.reset();

@@ -43,6 +43,7 @@ unit_tests = executable(
     'graph/folding_test.cpp',
     'graph/head_test.cpp',
     'graph/model_test.cpp',
+    'infer/containers_test.cpp',
     'tasks/review_test.cpp',
     'tasks/task_test.cpp',
     'train/checkpoint_test.cpp',

@@ -303,16 +303,28 @@ class Sources(Inference):
             result = self.result(f"{DETECT} --source clip.mov --nosave")
             self.assertEqual(self.boxes(result), expected, quarters)
 
-    def test_a_video_that_is_cut_off_is_named(self):
+    def test_a_video_that_is_cut_off_keeps_its_results_and_fails(self):
         self.require_video()
         frames = [path.read_bytes() for path in self.images]
         for name, whole in (("clip.avi", avi(frames)), ("clip.mov", mov(frames))):
             (self.folder / name).write_bytes(whole)
             self.assertEqual(self.result(f"{DETECT} --source {name} --nosave --vid-stride 4")["cut_off"], [])
             (self.folder / name).write_bytes(whole[: whole.index(frames[5])])
-            result = self.result(f"{DETECT} --source {name}")
+            process = self.start(f"{DETECT} --source {name} --json")
+            output, said = process.communicate()
+            result = json.loads(output)
+            self.assertEqual(process.returncode, 2, said)
+            self.assertTrue((self.folder / result["save_dir"] / "clip.mp4").exists())
             self.assertEqual((len(result["images"]), result["cut_off"]), (5, [{"path": name, "frames": 5}]))
-            self.assertRegex(self.said, f"{name} is cut off.* 5 frames of the 6")
+            self.assertRegex(said, f"{name} is cut off.* 5 frames of the 6")
+            self.assertNotIn(" @ 0x", said, "FFmpeg prints nothing")
+
+    def test_a_whole_video_may_state_more_frames_than_it_has(self):
+        self.require_video()
+        # An empty chunk repeats the frame before it.
+        (self.folder / "clip.avi").write_bytes(avi([one for path in self.images for one in (path.read_bytes(), b"")]))
+        result = self.result(f"{DETECT} --source clip.avi --nosave")
+        self.assertEqual((len(result["images"]), result["cut_off"]), (6, []))
 
     def test_only_the_host_of_a_stream_is_shown(self):
         self.require_video()

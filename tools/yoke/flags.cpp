@@ -232,6 +232,8 @@ void set_action(CLI::App& command, std::function<Json()> run) {
     if (result.is_null()) return;
     if (*json) std::puts(result.dump(-1, ' ', false, Json::error_handler_t::replace).c_str());
     ensure(result.value("passed", true), "a check failed");
+    require(!result.contains("cut_off") || result["cut_off"].empty(),
+            "a video is cut off or damaged, so its results are incomplete");
   });
 }
 

@@ -41,7 +41,7 @@ void add_location_flags(CLI::App& command, RunLocation& location);
 void add_gpu_flags(CLI::App& command, DeviceFlags& device, bool& replay);
 
 /// Adds --plugin and --json, and has the command call `run`, whose result, unless null, that flag prints. One
-/// with "passed": false exits with 1.
+/// with "passed": false exits with 1, and one with videos in "cut_off" with 2.
 void set_action(CLI::App& command, std::function<Json()> run);
 
 }  // namespace yoke
