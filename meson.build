@@ -9,6 +9,9 @@ project(
     'debug=false',
     'warning_level=2',
     'b_ndebug=true',
+    # Most of a file's compile time goes to templates that every file uses, so files are compiled in groups.
+    'unity=on',
+    'unity_size=16',
     'pkgconfig.relocatable=true',
   ],
 )
@@ -19,6 +22,8 @@ cpp = meson.get_compiler('cpp')
 root = include_directories('.')
 # Without errno, square roots and exponentials can be vectorised.
 add_project_arguments('-fno-math-errno', '-DYOKE_VERSION="@0@"'.format(meson.project_version()), language: 'cpp')
+# In a unity group, GCC takes a source file's anonymous namespace for that of a header.
+add_project_arguments(cpp.get_supported_arguments('-Wno-subobject-linkage'), language: 'cpp')
 
 fmt = dependency('fmt', include_type: 'system')
 eigen = dependency('eigen3', include_type: 'system')
@@ -86,13 +91,27 @@ foreach target : get_option('cpu_targets')
 endforeach
 
 if with_cuda
+  # In two parts, which the tests link against stand-ins for NVIDIA's libraries.
+  cuda_part = {
+    'cpp_args': cuda_build_facts,
+    'gnu_symbol_visibility': 'hidden',
+    'dependencies': [engine, cuda_headers],
+  }
+  cuda_host_part = static_library('cuda_host', cuda_host_sources, kwargs: cuda_part)
+  cuda_kernel_part = static_library(
+    'cuda_kernels',
+    cuda_sources + cuda_host_kernels + cuda_kernels + portable_kernels_as_cuda,
+    cuda_args: kernel_nvcc_flags + architecture_flags + cuda_build_facts,
+    override_options: ['cuda_std=c++20'],
+    kwargs: cuda_part,
+  )
+  cuda_host_objects = cuda_host_part.extract_all_objects(recursive: false)
+  cuda_kernel_objects = cuda_kernel_part.extract_all_objects(recursive: false)
   cuda_module = shared_module(
     'yoke_cuda',
-    cuda_host_sources + nccl_loader + cuda_sources + cuda_host_kernels + cuda_kernels + portable_kernels_as_cuda,
-    cuda_args: kernel_nvcc_flags + architecture_flags + cuda_build_facts,
-    cpp_args: cuda_build_facts,
+    nccl_loader,
+    objects: [cuda_host_objects, cuda_kernel_objects],
     gnu_symbol_visibility: 'hidden',
-    override_options: ['cuda_std=c++20'],
     # nvcc would link a static runtime, and cannot take libraries by their versioned names.
     link_language: 'cpp',
     dependencies: [engine, cuda, dependency('dl')],

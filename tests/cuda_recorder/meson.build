@@ -1,7 +1,7 @@
 recorder_module = shared_module(
   'yoke_cuda',
   'runtime.cpp',
-  objects: cuda_module.extract_objects(cuda_sources + cuda_host_kernels + cuda_kernels + portable_kernels_as_cuda),
+  objects: cuda_kernel_objects,
   gnu_symbol_visibility: 'hidden',
   override_options: ['optimization=1'],
   link_with: stand_in_libraries,

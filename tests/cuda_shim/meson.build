@@ -4,7 +4,7 @@ sanitizers = ['-fsanitize=address,undefined', '-fno-sanitize-recover=all', '-fno
 stand_in_libraries = static_library(
   'stand_in_libraries',
   files('card.cpp', 'cublas.cpp', 'cudnn.cpp', 'nccl.cpp', 'strided.cpp'),
-  objects: cuda_module.extract_objects(cuda_host_sources),
+  objects: cuda_host_objects,
   gnu_symbol_visibility: 'hidden',
   override_options: ['optimization=1'],
   build_by_default: false,
