@@ -76,19 +76,27 @@ engine_library = shared_library(
 engine = declare_dependency(link_with: engine_library, include_directories: root, dependencies: fmt)
 
 back_ends = []
-foreach target : get_option('cpu_targets')
-  if target not in cpu_target_flags
+# The best CPU back end that this processor can run.
+native_cpu_module = []
+foreach target, flags : cpu_target_flags
+  if target not in get_option('cpu_targets')
     continue
   endif
-  back_ends += shared_module(
+  cpu_module = shared_module(
     'yoke_cpu_' + target,
     cpu_sources + portable_kernels + cpu_kernels,
-    cpp_args: cpu_target_flags[target] + ['-DYOKE_CPU_TARGET="@0@"'.format(target)],
+    cpp_args: flags + ['-DYOKE_CPU_TARGET="@0@"'.format(target)],
     gnu_symbol_visibility: 'hidden',
     dependencies: [engine, highway],
     kwargs: privately_installed,
   )
+  back_ends += cpu_module
+  feature = cpu_target_features.get(target, '')
+  if native_cpu_module.length() == 0 and (feature == '' or cpp.get_define(feature, args: '-march=native') != '')
+    native_cpu_module = [cpu_module]
+  endif
 endforeach
+native_modules = native_cpu_module
 
 if with_cuda
   # In two parts, which the tests link against stand-ins for NVIDIA's libraries.
@@ -119,10 +127,13 @@ if with_cuda
     kwargs: privately_installed + {'install_rpath': '$ORIGIN:' + cuda_found['rpath']},
   )
   back_ends += cuda_module
+  if cuda_found['has_driver'] == 'True'
+    native_modules += cuda_module
+  endif
 endif
 
 if videoio.found()
-  back_ends += shared_module(
+  video_module = shared_module(
     'yoke_video',
     video_sources,
     include_directories: root,
@@ -130,6 +141,8 @@ if videoio.found()
     dependencies: [opencv, videoio],
     kwargs: privately_installed,
   )
+  back_ends += video_module
+  native_modules += video_module
 endif
 
 yoke_library = shared_library(
@@ -178,6 +191,7 @@ pkgconfig.generate(
 )
 
 alias_target('product', command, back_ends)
+alias_target('this-machine', command, native_modules)
 
 if get_option('tests')
   subdir('tests')

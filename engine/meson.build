@@ -31,6 +31,9 @@ engine_sources = files(
 )
 
 cpu_sources = files('cpu/device.cpp')
+# The compiler's macro that shows that a processor can run a target.
+cpu_target_features = {'avx512': '__AVX512VL__', 'avx2': '__AVX2__'}
+# From the fastest down.
 cpu_target_flags = {'baseline': []}
 if host_machine.cpu_family() == 'x86_64'
   cpu_target_flags = {

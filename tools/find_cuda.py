@@ -12,6 +12,7 @@ import os
 import re
 import shlex
 import shutil
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -58,6 +59,16 @@ def folders_in(*variables: str) -> list[Path]:
 
 def files_in(folders: Iterable[Path], name: str) -> list[Path]:
     return list(dict.fromkeys(folder.resolve() / name for folder in folders if (folder / name).exists()))
+
+
+def native_architectures(known: set[int]) -> list[int]:
+    """For each of this machine's cards, the latest architecture that nvcc knows and the card can run."""
+    if not shutil.which("nvidia-smi"):
+        return []
+    command = ["nvidia-smi", "--query-gpu=compute_cap", "--format=csv,noheader"]
+    answer = subprocess.run(command, capture_output=True, text=True, check=False).stdout
+    cards = [int(major + minor) for major, minor in re.findall(r"^(\d+)\.(\d)$", answer, re.MULTILINE)]
+    return sorted({max(each for each in known if each <= card) for card in cards if card >= min(known)})
 
 
 def has_driver() -> bool:
@@ -178,6 +189,8 @@ def find_all(header_folder: Path, cudnn_root: str, nvcc: str) -> dict[str, objec
         "cuda_version": f"{release[1]}.{release[2]}",
         "cudnn_version": f"9.{cudnn_version // 100 % 100}",
         "architectures": ",".join(map(str, sorted(known.intersection(wanted)))),
+        "native_architectures": ",".join(map(str, native_architectures(known))),
+        "has_driver": has_driver(),
         "includes": os.pathsep.join(
             dict.fromkeys(str(h) for h in [header_folder, *headers] if h not in system_places().headers)
         ),

@@ -2,9 +2,11 @@
 
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -17,39 +19,46 @@ QUICKER = ["-fdelayed-template-parsing", "-Wno-delayed-template-parsing-in-cxx20
 QUIETER = "-Wno-deprecated-declarations"
 
 
-def commands(build: Path) -> dict[str, list[str]]:
-    """The compiler's flags for each source. One that is built for several back ends is checked for the first."""
-    flags: dict[str, list[str]] = {}
+def members(source: Path) -> list[str]:
+    """The sources of a unity group, or else the source itself."""
+    is_group = re.search(r"-unity\d+$", source.stem)
+    return re.findall(r"#include *<(.+)>", source.read_text()) if is_group else [str(source)]
+
+
+def groups(build: Path) -> list[tuple[list[str], list[str]]]:
+    """Sources that are compiled together, with their flags. Each source is checked for its first back end only."""
+    found = []
+    seen: set[str] = set()
     for entry in json.loads((build / "compile_commands.json").read_text()):
-        if entry["file"].endswith(".cpp"):
-            words = [word for word in shlex.split(entry["command"]) if Path(word).name != "ccache"]
-            kept = [word for word in words[1 : words.index("-MD")] if not word.startswith(DROPPED_FLAGS)]
-            flags.setdefault(entry["file"], kept)
-    return flags
+        if not entry["file"].endswith(".cpp"):
+            continue
+        sources = [source for source in members(build / entry["file"]) if source not in seen]
+        seen.update(sources)
+        words = [word for word in shlex.split(entry["command"]) if Path(word).name != "ccache"]
+        flags = [word for word in words[1 : words.index("-MD")] if not word.startswith(DROPPED_FLAGS)]
+        if sources:
+            found.append((sources, flags))
+    # With the large groups first, no core is left with one at the end.
+    return sorted(found, key=lambda group: -len(group[0]))
 
 
-def check(build: Path, source: str, flags: list[str]) -> bool:
-    command = [
-        os.environ["CLANG_TIDY"],
-        "--quiet",
-        f"--config-file={ROOT / '.clang-tidy'}",
-        source,
-        "--",
-        *flags,
-        *QUICKER,
-        QUIETER,
-    ]
-    result = subprocess.run(command, cwd=build, capture_output=True, text=True, check=False)
+def check(build: Path, sources: list[str], flags: list[str]) -> bool:
+    with tempfile.NamedTemporaryFile("w", suffix=".cpp") as group:
+        group.writelines(f'#include "{source}"\n' for source in sources)
+        group.flush()
+        command = [os.environ["CLANG_TIDY"], "--quiet", f"--config-file={ROOT / '.clang-tidy'}", group.name]
+        command += ["--", *flags, *QUICKER, QUIETER]
+        result = subprocess.run(command, cwd=build, capture_output=True, text=True, check=False)
     if result.returncode != 0:
         print(result.stdout or result.stderr, flush=True)
     return result.returncode == 0
 
 
 def main() -> int:
-    build = Path(sys.argv[1])
+    build = Path(sys.argv[1]).resolve()
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        passed = list(pool.map(lambda item: check(build, *item), commands(build).items()))
-    print(f"clang-tidy: {sum(passed)} of {len(passed)} files are clean")
+        passed = list(pool.map(lambda group: check(build, *group), groups(build)))
+    print(f"clang-tidy: {sum(passed)} of {len(passed)} groups of files are clean")
     return 0 if all(passed) else 1
 
 

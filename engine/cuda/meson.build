@@ -42,6 +42,9 @@ if not with_cuda
 endif
 
 architectures = get_option('gpu_architectures')
+if architectures == ['native']
+  architectures = cuda_found['native_architectures'].replace(',', ' ').split()
+endif
 if architectures.length() == 0
   architectures = cuda_found['architectures'].split(',')
 endif

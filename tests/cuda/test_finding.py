@@ -82,6 +82,14 @@ class Finding(unittest.TestCase):
         self.assertRegex(said, "GPU architectures *: (70, )?75, 80, 90")
         self.assertIn(f"{prefix}/lib/libcudnn.so.9", (self.folder / "with/build.ninja").read_text())
 
+    def test_native_means_the_cards_that_are_there(self):
+        smi = self.folder / "driver/nvidia-smi"
+        smi.parent.mkdir()
+        smi.write_text("#!/bin/sh\nprintf '8.9\\n3.5\\n7.5\\n8.9\\n'\n")
+        smi.chmod(0o755)
+        found = self.find(CUDNN_PATH=self.install_cudnn("native"), PATH=f"{smi.parent}:{self.environment['PATH']}")
+        self.assertEqual(found["native_architectures"], "75,89")
+
     def test_the_build_says_what_is_missing(self):
         self.skip_if_the_system_has_cudnn()
         said = self.configure("without")
