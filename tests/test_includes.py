@@ -31,6 +31,11 @@ def lines_with(pattern, files):
     ]
 
 
+def subfolder(path):
+    """engine/kernel.h picks a back end for the ops' kernels, so it stands above the rest of the engine."""
+    return path if path == Path("engine/kernel.h") else path.parent
+
+
 class Layers(unittest.TestCase):
     maxDiff = None
 
@@ -49,8 +54,8 @@ class Layers(unittest.TestCase):
             reasons = {}
             for path, text in sources(layer).items():
                 for header in includes(text):
-                    if header.parts[0] == layer and header.parent != path.parent:
-                        reasons[header.parent, path.parent] = f"{path} includes {header}"
+                    if header.parts[0] == layer and subfolder(header) != subfolder(path):
+                        reasons[subfolder(header), subfolder(path)] = f"{path} includes {header}"
             order = graphlib.TopologicalSorter()
             for used, user in reasons:
                 order.add(user, used)

@@ -12,7 +12,6 @@ import os
 import re
 import shlex
 import shutil
-import shutil
 import subprocess
 import sys
 import sysconfig
