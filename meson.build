@@ -145,9 +145,16 @@ if videoio.found()
   native_modules += video_module
 endif
 
+pixel_rows = static_library(
+  'pixel_rows',
+  pixel_rows_source,
+  override_options: ['unity=off'],
+  dependencies: [engine, highway, opencv],
+)
 yoke_library = shared_library(
   'yoke',
   graph_sources + data_sources + tasks_sources + infer_sources + train_sources + report_sources + api_sources + shipped_source,
+  link_whole: pixel_rows,
   dependencies: [engine, yaml, json, opencv, glib, pango, zip, dependency('threads')] + data_dependencies,
   kwargs: privately_installed,
 )

@@ -1,7 +1,6 @@
 data_sources = files(
   'augment/layer.cpp',
   'augment/painting.cpp',
-  'augment/pixel_rows.cpp',
   'augment/samples.cpp',
   'augment/scene.cpp',
   'codecs/bmp_codec.cpp',
@@ -38,6 +37,8 @@ data_sources = files(
   'statistics.cpp',
   'warnings.cpp',
 )
+# Highway includes this file again for each instruction set, so it cannot be in a unity group.
+pixel_rows_source = files('augment/pixel_rows.cpp')
 data_dependencies = [highway]
 foreach name : ['libjpeg', 'libopenjp2', 'libpng', 'libtiff-4', 'libwebp', 'pugixml', 'RapidJSON', 'zlib']
   data_dependencies += dependency(name, include_type: 'system')

@@ -17,7 +17,7 @@ namespace {
 
 using enum Source::Kind;
 
-std::optional<Source::Kind> kind_of(const fs::path& path) {
+std::optional<Source::Kind> source_kind(const fs::path& path) {
   static const std::set<std::string> videos{".asf", ".avi",  ".flv", ".gif", ".m4v",  ".mkv", ".mov",
                                             ".mp4", ".mpeg", ".mpg", ".ts",  ".webm", ".wmv"};
   if (videos.contains(extension_of(path.native()))) return video;
@@ -108,7 +108,7 @@ void add_listed(const fs::path& list, std::vector<Source>& sources) {
     if (is_address(path) || fs::is_directory(path, error)) {
       add_sources(path, sources);
     } else {
-      sources.push_back({path, kind_of(path).value_or(image)});
+      sources.push_back({path, source_kind(path).value_or(image)});
     }
   }
   require(sources.size() > before, "--source: {} lists nothing", list.string());
@@ -119,7 +119,7 @@ void add_sources(const std::string& pattern, std::vector<Source>& sources) {
   const fs::file_status status = fs::status(pattern, error);
   if (exists(status) && !is_directory(status)) {
     if (extension_of(pattern) == ".txt") return add_listed(pattern, sources);
-    return sources.push_back({pattern, kind_of(pattern).value_or(image)});
+    return sources.push_back({pattern, source_kind(pattern).value_or(image)});
   }
   if (is_address(pattern)) return sources.push_back({pattern, stream});
   if (!exists(status) && !pattern.empty() && pattern.size() < 4 &&
@@ -132,7 +132,7 @@ void add_sources(const std::string& pattern, std::vector<Source>& sources) {
   std::ranges::sort(paths);
   const size_t before = sources.size();
   for (const fs::path& path : paths) {
-    const auto kind = kind_of(path);
+    const auto kind = source_kind(path);
     if (kind && !path.filename().string().starts_with('.') && !is_directory(path, error)) {
       sources.push_back({path, *kind});
     }

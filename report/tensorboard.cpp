@@ -11,7 +11,7 @@
 namespace yoke {
 namespace {
 
-using Message = protozero::pbf_writer;
+using EventMessage = protozero::pbf_writer;
 
 enum EventField { wall_time = 1, step_field = 2, file_version = 3, summary_field = 5, session_log = 7 };
 enum ValueField { tag_field = 1, simple_value = 2, image_field = 4 };
@@ -21,7 +21,7 @@ double seconds_since_1970() {
 }
 
 template <class T>
-std::string bytes_of(T value) {
+std::string raw_bytes(T value) {
   return {reinterpret_cast<const char*>(&value), sizeof value};
 }
 
@@ -37,7 +37,7 @@ std::string with_checksum(const std::string& bytes) {
   }();
   uint32_t crc = ~0U;
   for (const char byte : bytes) crc = table[(crc ^ static_cast<uint8_t>(byte)) & 255] ^ crc >> 8;
-  return bytes + bytes_of<uint32_t>((~crc >> 15 | ~crc << 17) + 0xA282EAD8);
+  return bytes + raw_bytes<uint32_t>((~crc >> 15 | ~crc << 17) + 0xA282EAD8);
 }
 
 }  // namespace
@@ -49,30 +49,30 @@ EventFile::EventFile(const fs::path& folder, int64_t first_step)
   constexpr int status = 1, started = 1;
   add_event(0, file_version, "brain.Event:2");
   std::string session;
-  Message(session).add_enum(status, started);
+  EventMessage(session).add_enum(status, started);
   add_event(first_step, session_log, session);
 }
 
 void EventFile::add_event(int64_t step, int field, const std::string& contents) {
   std::string bytes;
-  Message event(bytes);
+  EventMessage event(bytes);
   event.add_double(wall_time, seconds_since_1970());
   event.add_int64(step_field, step);
   event.add_bytes(field, contents);
-  file_ << with_checksum(bytes_of<uint64_t>(bytes.size())) << with_checksum(bytes) << std::flush;
+  file_ << with_checksum(raw_bytes<uint64_t>(bytes.size())) << with_checksum(bytes) << std::flush;
   ensure(file_.good(), "cannot write {}", path_.string());
 }
 
 void EventFile::add_summary(int64_t step, const std::string& value) {
   constexpr int value_field = 1;
   std::string summary;
-  Message(summary).add_message(value_field, value);
+  EventMessage(summary).add_message(value_field, value);
   add_event(step, summary_field, summary);
 }
 
 void EventFile::add_scalar(const std::string& tag, int64_t step, double value) {
   std::string bytes;
-  Message message(bytes);
+  EventMessage message(bytes);
   message.add_string(tag_field, tag);
   message.add_float(simple_value, static_cast<float>(value));
   add_summary(step, bytes);
@@ -82,13 +82,13 @@ void EventFile::add_image(const std::string& tag, int64_t step, int width, int h
                           const std::string& encoded) {
   enum { height_field = 1, width_field = 2, colorspace = 3, encoded_image = 4, rgb = 3 };
   std::string image;
-  Message picture(image);
+  EventMessage picture(image);
   picture.add_int32(height_field, height);
   picture.add_int32(width_field, width);
   picture.add_int32(colorspace, rgb);
   picture.add_bytes(encoded_image, encoded);
   std::string bytes;
-  Message message(bytes);
+  EventMessage message(bytes);
   message.add_string(tag_field, tag);
   message.add_message(image_field, image);
   add_summary(step, bytes);

@@ -13,7 +13,7 @@ namespace {
 /// How far past the image's edge a coordinate may lie and still be taken as a fraction of it.
 constexpr double overshoot = 0.1;
 /// Room for a million boxes.
-constexpr size_t max_file_bytes = 64 << 20;
+constexpr size_t max_label_file_bytes = 64 << 20;
 /// The limits on the bad labels of one image.
 constexpr size_t most_warnings = 20, most_skipped = 10000;
 
@@ -120,7 +120,7 @@ void LabelFile::skip(const std::string& name, std::string warning) {
 }
 
 LabelFile read_yolo_labels(const fs::path& path, const LabelScheme& scheme) {
-  const std::string text = read_text(path, max_file_bytes);
+  const std::string text = read_text(path, max_label_file_bytes);
   LabelFile file;
   std::vector<double> numbers;
   int number = 0;
@@ -144,7 +144,7 @@ LabelFile read_yolo_labels(const fs::path& path, const LabelScheme& scheme) {
 }
 
 LabelFile read_voc_labels(const fs::path& path, const LabelScheme& scheme, ImageSize image) {
-  const std::string text = read_text(path, max_file_bytes);
+  const std::string text = read_text(path, max_label_file_bytes);
   // Places are asked for in order, so the text is walked once.
   size_t counted = 0;
   int line = 1;

@@ -114,7 +114,7 @@ Value block_attention(const Layer& layer) {
   return x * activate(map, activations::sigmoid);
 }
 
-const RegisterModules registered{{"CBAM", block_attention, 3}, {"SE", squeeze_excite, 2}};
+const RegisterModules attention_modules{{"CBAM", block_attention, 3}, {"SE", squeeze_excite, 2}};
 
 }  // namespace
 

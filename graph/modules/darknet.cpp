@@ -41,7 +41,7 @@ Value route(const Layer& layer) {
 }
 
 /// [activation]. Channels that only one side has are not added to.
-Value shortcut(const Layer& layer) {
+Value darknet_shortcut(const Layer& layer) {
   Value total = layer.inputs[0];
   for (size_t i = 1; i < layer.inputs.size(); ++i) {
     Value term = slice(layer.inputs[i], 3, 0, std::min(total.channels(), layer.inputs[i].channels()));
@@ -75,7 +75,7 @@ Value global_average_pool(const Layer& layer) {
 }
 
 /// [factor]
-Value upsample(const Layer& layer) {
+Value darknet_upsample(const Layer& layer) {
   return emit(Upsample{layer.arguments.integer(0)}, {layer.x()});
 }
 
@@ -83,7 +83,7 @@ constexpr Module section(std::string_view name, Value (*build)(const Layer&)) {
   return {name, build, 8, Module::Kind::stacked, &darknet_dialect};
 }
 
-const RegisterModules registered{
+const RegisterModules darknet_modules{
     section("[avgpool]", global_average_pool),
     section("[convolutional]", convolutional),
     section("[maxpool]", pool),

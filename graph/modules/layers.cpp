@@ -59,7 +59,7 @@ Value depthwise(const Layer& layer) {
 }
 
 /// [channels, kernel, stride, groups, activation]
-Value ghost(const Layer& layer) {
+Value ghost_layer(const Layer& layer) {
   const Arguments& a = layer.arguments;
   return ghost_conv(
       layer.scope, layer.x(), layer.width(),
@@ -159,12 +159,12 @@ Value identity(const Layer& layer) {
 }
 
 using enum Module::Kind;
-const RegisterModules registered{
+const RegisterModules layer_modules{
     {"Concat", join, 1},
     {"Conv", conv, 7},
     {"DWConv", depthwise, 5},
     {"Focus", focus, 6},
-    {"GhostConv", ghost, 5},
+    {"GhostConv", ghost_layer, 5},
     {"MP", shrinking_pool, 1, stacked, &yolov7_dialect},
     {"ReOrg", reorg, 0, stacked, &yolov7_dialect},
     {"RepConv", rep_conv, 6, stacked, &yolov7_dialect},

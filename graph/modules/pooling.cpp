@@ -87,7 +87,7 @@ Value down(const Layer& layer) {
 }
 
 using enum Module::Kind;
-const RegisterModules registered{
+const RegisterModules pooling_modules{
     {"DownC", down, 2, repeats_inside, &yolov7_dialect},
     {"GhostSPPCSPC", sppcspc<ghost_conv>, 5, repeats_inside, &yolov7_dialect},
     {"GhostStem", stem<ghost_conv>, 6, stacked, &yolov7_dialect},

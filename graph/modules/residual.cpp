@@ -139,7 +139,7 @@ Value csp_neck(const Layer& layer) {
 
 using enum Module::Kind;
 constexpr const Dialect* v7 = &yolov7_dialect;
-const RegisterModules registered{
+const RegisterModules residual_modules{
     {"Bottleneck", alone<plain>, 4},
     {"BottleneckCSP", csp_original, 4, repeats_inside},
     {"BottleneckCSP2", csp_neck, 4, repeats_inside, &scaled_yolov4_dialect},

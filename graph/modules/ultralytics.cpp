@@ -114,7 +114,7 @@ Value c2psa(const Layer& layer) {
 }
 
 using enum Module::Kind;
-const RegisterModules registered{
+const RegisterModules ultralytics_modules{
     {"C2", c2, 4, repeats_inside},
     {"C2PSA", c2psa, 2, repeats_inside},
     {"C2f", c2f, 4, repeats_inside},

@@ -11,7 +11,7 @@
 namespace yoke::onnx {
 namespace {
 
-using Message = protozero::pbf_writer;
+using OnnxMessage = protozero::pbf_writer;
 
 /// Protocol buffers end at 2 GiB.
 constexpr size_t max_weight_bytes = size_t{2000} << 20;
@@ -22,7 +22,7 @@ int code_of(DType dtype) {
   return codes.at(dtype);
 }
 
-void encode_attribute(Message attribute, const std::string& name, const Attributes::mapped_type& value) {
+void encode_attribute(OnnxMessage attribute, const std::string& name, const Attributes::mapped_type& value) {
   enum { name_field = 1, f = 2, i = 3, s = 4, ints = 8, type = 20 };
   enum { float_type = 1, int_type = 2, string_type = 3, ints_type = 7 };
   attribute.add_string(name_field, name);
@@ -41,7 +41,7 @@ void encode_attribute(Message attribute, const std::string& name, const Attribut
   }
 }
 
-void encode_tensor(Message message, const Name& name, const HostTensor& tensor) {
+void encode_tensor(OnnxMessage message, const Name& name, const HostTensor& tensor) {
   enum { dims = 1, data_type = 2, name_field = 8, raw_data = 9 };
   for (const int64_t size : tensor.shape()) message.add_int64(dims, size);
   message.add_int32(data_type, code_of(tensor.type().dtype));
@@ -50,16 +50,16 @@ void encode_tensor(Message message, const Name& name, const HostTensor& tensor) 
                     std::string(reinterpret_cast<const char*>(tensor.bytes().data()), tensor.bytes().size()));
 }
 
-void encode_port(Message port, const Name& name, DType dtype, const std::vector<Dimension>& dimensions) {
+void encode_port(OnnxMessage port, const Name& name, DType dtype, const std::vector<Dimension>& dimensions) {
   enum { name_field = 1, type_field = 2, tensor_type = 1, elem_type = 1, shape_field = 2 };
   enum { dim = 1, dim_value = 1, dim_param = 2 };
   port.add_string(name_field, name);
-  Message type(port, type_field);
-  Message tensor(type, tensor_type);
+  OnnxMessage type(port, type_field);
+  OnnxMessage tensor(type, tensor_type);
   tensor.add_int32(elem_type, code_of(dtype));
-  Message shape(tensor, shape_field);
+  OnnxMessage shape(tensor, shape_field);
   for (const Dimension& dimension : dimensions) {
-    Message entry(shape, dim);
+    OnnxMessage entry(shape, dim);
     if (const auto* size = std::get_if<int64_t>(&dimension)) {
       entry.add_int64(dim_value, *size);
     } else {
@@ -136,7 +136,7 @@ std::vector<std::pair<Name, uint64_t>> Writer::digests() const {
                                             : digest_of(constant->second.bytes(), digest);
     }
     std::string attributes;
-    for (const auto& [name, value] : node.attributes) encode_attribute(Message(attributes), name, value);
+    for (const auto& [name, value] : node.attributes) encode_attribute(OnnxMessage(attributes), name, value);
     all.emplace_back(node.outputs[0], digest_of(attributes, digest));
   }
   return all;
@@ -146,9 +146,9 @@ std::string Writer::encode_graph() const {
   enum { node_field = 1, graph_name = 2, initializer = 5, input_field = 11, output_field = 12 };
   enum { node_input = 1, node_output = 2, node_name = 3, op_type = 4, attribute = 5, node_domain = 7 };
   std::string bytes;
-  Message graph(bytes);
+  OnnxMessage graph(bytes);
   for (const Node& node : nodes_) {
-    Message message(graph, node_field);
+    OnnxMessage message(graph, node_field);
     for (const Name& name : node.inputs) message.add_string(node_input, name);
     for (const Name& name : node.outputs) message.add_string(node_output, name);
     message.add_string(node_name, node.outputs[0]);
@@ -171,7 +171,7 @@ std::string Writer::finish(int opset, const std::map<std::string, std::string>& 
   require(weight_bytes <= max_weight_bytes, "the weights take {} MiB, and an ONNX file holds {}; try --half",
           weight_bytes >> 20, max_weight_bytes >> 20);
   std::string bytes;
-  Message model(bytes);
+  OnnxMessage model(bytes);
   // The oldest that has this opset, since runtimes refuse versions that they do not know.
   model.add_int64(ir_version, opset <= 14 ? 7 : opset <= 18 ? 8 : 9);
   model.add_string(producer_name, "yoke");
@@ -179,12 +179,12 @@ std::string Writer::finish(int opset, const std::map<std::string, std::string>& 
   std::set<std::string> domains;
   for (const Node& node : nodes_) domains.insert(node.domain);
   for (const std::string& name : domains) {
-    Message entry(model, opset_import);
+    OnnxMessage entry(model, opset_import);
     entry.add_string(domain, name);
     entry.add_int64(version, name.empty() ? opset : 1);
   }
   for (const auto& [name, text] : metadata) {
-    Message entry(model, metadata_props);
+    OnnxMessage entry(model, metadata_props);
     entry.add_string(key, name);
     entry.add_string(value, text);
   }
