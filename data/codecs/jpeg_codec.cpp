@@ -36,7 +36,7 @@ struct JpegDestination : jpeg_destination_mgr {
 
   explicit JpegDestination(MemoryFile& to) : jpeg_destination_mgr{}, file(to) {
     init_destination = [](j_compress_ptr state) { of(state).pass_on(0); };
-    empty_output_buffer = [](j_compress_ptr state) -> boolean {
+    empty_output_buffer = [](j_compress_ptr state) -> ::boolean {
       of(state).pass_on(of(state).piece.size());
       return TRUE;
     };

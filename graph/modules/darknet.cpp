@@ -90,8 +90,8 @@ const RegisterModules darknet_modules{
     section("[route]", route),
     section("[sam]", product),
     section("[scale_channels]", product),
-    section("[shortcut]", shortcut),
-    section("[upsample]", upsample),
+    section("[shortcut]", darknet_shortcut),
+    section("[upsample]", darknet_upsample),
     section("[yolo]", yolo),
 };
 
