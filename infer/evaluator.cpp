@@ -8,7 +8,6 @@
 #include "engine/io/packing.h"
 #include "engine/process_group.h"
 #include "engine/session_context.h"
-#include "tasks/detect/review.h"
 
 namespace yoke {
 namespace {

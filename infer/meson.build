@@ -1,4 +1,5 @@
 infer_sources = files(
+  'augmented_view.cpp',
   'budget.cpp',
   'class_names.cpp',
   'containers.cpp',

@@ -1,14 +1,12 @@
 #include "infer/predictor.h"
 
-#include <opencv2/imgproc.hpp>
-
 #include <algorithm>
-#include <array>
 #include <cmath>
 
 #include "engine/host_memory.h"
 #include "engine/io/console.h"
 #include "graph/fusing.h"
+#include "infer/augmented_view.h"
 #include "infer/budget.h"
 #include "infer/class_names.h"
 #include "ops/candidates/op.h"
@@ -23,6 +21,7 @@ struct Predictor::Network {
   std::vector<int> ensemble_ids = {};
   /// The number that each is reported under, or -1.
   std::vector<int> ids = {};
+  /// Null for a batch that is too large for the budget.
   std::map<BatchShape, const Program*> programs = {};
 
   Network(const fs::path& path, const ModelChoice& choice, DType dtype)
@@ -45,81 +44,54 @@ struct Predictor::Network {
   }
 };
 
-/// One of the ways in which an augmented prediction looks at an image.
-struct Predictor::View {
-  double scale = 1;
-  bool mirrored = false;
-  /// YOLOv5 leaves large objects to the small views, and small ones to the large.
-  bool drops_first_level = false, drops_last_level = false;
-
-  BatchShape shape_of(const BatchShape& shape, int step) const {
-    const auto side = [&](int length) { return static_cast<int>(std::ceil(length * scale / step)) * step; };
-    return {shape.images, side(shape.height), side(shape.width)};
-  }
-
-  /// Each image in the top left corner of one of `seen`.
-  std::vector<uint8_t> render(const BatchShape& shape, std::span<const uint8_t> pixels,
-                              const BatchShape& seen) const {
-    std::vector<uint8_t> result(seen.bytes(), padding_grey);
-    const cv::Rect area(0, 0, static_cast<int>(shape.width * scale), static_cast<int>(shape.height * scale));
-    for (int image = 0; image < shape.images; ++image) {
-      const cv::Mat from(shape.height, shape.width, CV_8UC3,
-                         const_cast<uint8_t*>(&pixels[image * shape.image_bytes()]));
-      cv::Mat to = cv::Mat(seen.height, seen.width, CV_8UC3, &result[image * seen.image_bytes()])(area);
-      cv::resize(from, to, area.size());
-      if (mirrored) cv::flip(to, to, 1);
-    }
-    return result;
-  }
-
-  /// A row's box in the image, which is `width` wide.
-  FloatBox box_of(std::span<const float> row, int width) const {
-    const auto back = [&](int column) { return row[column] / static_cast<float>(scale); };
-    return FloatBox::around(mirrored ? static_cast<float>(width) - back(0) : back(0), back(1), back(2),
-                            back(3));
-  }
-};
-
 Predictor::Predictor(PredictorOptions options, Device& device)
     : options_(std::move(options)), executor_(device) {
+  require(!options_.weights.empty(), "a predictor needs weights");
   const DType dtype = options_.precision.value_or(DType::f32);
   require(device.computes_in(dtype), "{} cannot compute in {}", device.name(), name_of(dtype));
   require(dtype != DType::f64, "--precision: fp64 is for checking training; use fp32");
   const Budget budget = Budget::of(device, options_.memory_limit, 1);
-  size_t fixed = budget.base;
-  const auto require_room = [&](const fs::path& path, size_t bytes) {
+  size_t fixed_bytes = budget.base;
+  std::vector<const Checkpoint*> checkpoints;
+  for (const fs::path& path : options_.weights) {
+    const Network& network = load_network(path, dtype);
+    checkpoints.push_back(&network.checkpoint);
+    for (const auto& [name, tensor] : network.state) fixed_bytes += tensor.type().bytes();
+  }
+  require_exact_models(checkpoints, options_.model);
+  arena_limit_ = budget.limit - std::min(fixed_bytes, budget.limit);
+  set_nms(options_.nms);
+}
+
+Predictor::Network& Predictor::load_network(const fs::path& path, DType dtype) {
+  const auto require_room = [&](size_t bytes) {
     if (!limits_host()) return;
     release_freed_memory();
     require(resident_bytes() + bytes <= *options_.memory_limit,
             "loading {} takes at least {}; raise --memory-limit", path.string(),
             format_bytes(resident_bytes() + bytes));
   };
-  std::vector<const Checkpoint*> checkpoints;
-  for (const fs::path& path : options_.weights) {
-    std::error_code absent;
-    const size_t file_bytes = file_size(path, absent);
-    require_room(path, absent ? 0 : file_bytes);
-    Network& network = *networks_.emplace_back(std::make_unique<Network>(path, options_.model, dtype));
-    checkpoints.push_back(&network.checkpoint);
-    require_feedable(network.model);
-    join_ensemble(network, path);
-    const int side = network.model.size_step();
-    FoldedGraph smallest = network.graph_for({1, side, side}, device);
-    size_t folded_bytes = 0;
-    size_t largest_bytes = 0;
-    for (const auto& [name, tensor] : smallest.state) {
-      folded_bytes += tensor.type.bytes();
-      largest_bytes = std::max(largest_bytes, tensor.type.bytes());
-    }
-    // A filter is copied as it is laid out, folded and packed, and the allocator keeps some of the copies.
-    require_room(path, folded_bytes + folded_bytes / 4 + 3 * largest_bytes);
-    network.state = upload_all(std::move(smallest.state), device);
-    for (const auto& [name, tensor] : network.state) fixed += tensor.type().bytes();
-    network.checkpoint.state.clear();
+  std::error_code absent;
+  const size_t file_bytes = file_size(path, absent);
+  require_room(absent ? 0 : file_bytes);
+  Network& network = *networks_.emplace_back(std::make_unique<Network>(path, options_.model, dtype));
+  require_feedable(network.model);
+  join_ensemble(network, path);
+
+  // The folded weights are the same for every input shape.
+  const int side = network.model.size_step();
+  FoldedGraph smallest = network.graph_for({1, side, side}, executor_.device());
+  size_t folded_bytes = 0;
+  size_t largest_bytes = 0;
+  for (const auto& [name, tensor] : smallest.state) {
+    folded_bytes += tensor.type.bytes();
+    largest_bytes = std::max(largest_bytes, tensor.type.bytes());
   }
-  require_exact_models(checkpoints, options_.model);
-  arena_limit_ = budget.limit - std::min(fixed, budget.limit);
-  set_nms(options_.nms);
+  // A filter is copied as it is laid out, folded and packed, and the allocator keeps some of the copies.
+  require_room(folded_bytes + folded_bytes / 4 + 3 * largest_bytes);
+  network.state = upload_all(std::move(smallest.state), executor_.device());
+  network.checkpoint.state.clear();
+  return network;
 }
 
 void Predictor::set_nms(NmsSettings nms) {
@@ -195,7 +167,7 @@ cv::Size Predictor::input_limit(std::optional<ImageSize> wanted) const {
 
 Plan Predictor::plan_for(const Network& network, const BatchShape& shape, size_t room) const {
   Graph graph = network.graph_for(shape, executor_.device()).graph;
-  // A CPU reads the predictions where they lie.
+  // A GPU drops the rows below the threshold before they are downloaded. A CPU reads all rows in place.
   if (!device().is_host()) {
     const Values kept =
         graph.add(KeepCandidates{PredictionLayout::confidence_column, options_.nms.confidence},
@@ -217,7 +189,7 @@ size_t Predictor::host_room(const BatchShape& largest) {
   require(peak_resident_bytes() <= limit, "reading the weights and the images takes {}; raise --memory-limit",
           format_bytes(peak_resident_bytes()));
   release_freed_memory();
-  // The code that has not run yet, the threads' stacks, and a plan for each shape.
+  // Room for the code that has not run yet, the threads' stacks, and a plan for each shape.
   constexpr size_t running_bytes = 16 << 20;
   const size_t views_bytes = options_.augment ? 2 * largest.bytes() : 0;
   arena_limit_ =
@@ -234,25 +206,29 @@ void Predictor::drop_programs() {
 }
 
 const Program* Predictor::program(Network& network, const BatchShape& shape) {
-  const auto [entry, is_new] = network.programs.try_emplace(shape);
-  if (!is_new) return entry->second;
+  if (const auto known = network.programs.find(shape); known != network.programs.end()) return known->second;
   // A GPU stages two batches of images beside the arena.
   const size_t staged = device().is_host() ? 0 : 2 * std::max(upload_bytes_, shape.bytes());
   const size_t room = arena_limit_ - std::min(arena_limit_, staged);
   // A GPU checks its convolution engines while it plans, in the arena's room.
   if (!device().is_host()) executor_.release();
   Plan plan = plan_for(network, shape, room);
-  if (plan.arena_bytes > room) return nullptr;
-  entry->second = &executor_.add(std::move(plan), network.state);
-  if (shape.bytes() > upload_bytes_) executor_.device().reserve_uploads(upload_bytes_ = shape.bytes());
-  return entry->second;
+  const Program* planned =
+      plan.arena_bytes <= room ? &executor_.add(std::move(plan), network.state) : nullptr;
+  network.programs[shape] = planned;
+  if (planned != nullptr && shape.bytes() > upload_bytes_) {
+    upload_bytes_ = shape.bytes();
+    executor_.device().reserve_uploads(upload_bytes_);
+  }
+  return planned;
 }
 
-void Predictor::add_view(Network& network, const View& view, const BatchShape& shape,
+void Predictor::add_view(Network& network, const AugmentedView& view, const BatchShape& shape,
                          std::span<const uint8_t> pixels, std::span<Candidates> results) {
   const BatchShape seen = view.shape_of(shape, network.model.size_step());
   const Program* planned = program(network, seen);
   if (planned == nullptr) {
+    // The batch does not fit, so its halves run in turn.
     const BatchShape half{shape.images / 2, shape.height, shape.width};
     add_view(network, view, half, pixels.first(half.bytes()), results.first(half.images));
     return add_view(network, view, {shape.images - half.images, shape.height, shape.width},
@@ -263,15 +239,19 @@ void Predictor::add_view(Network& network, const View& view, const BatchShape& s
   executor_.allocate(true);
   planned->upload("images", std::as_bytes(view.scale == 1 ? pixels : std::span(scaled)));
   planned->run();
+  collect_candidates(network, view, *planned, shape, results);
+}
 
-  const Graph& graph = planned->plan().graph;
+void Predictor::collect_candidates(const Network& network, const AugmentedView& view, const Program& finished,
+                                   const BatchShape& shape, std::span<Candidates> results) const {
+  const Graph& graph = finished.plan().graph;
   const int64_t rows = graph.values()[graph.outputs().at("predictions")].type.shape[1];
   const size_t levels = network.model.strides().size();
   const PredictionLayout& layout = network.model.prediction_layout();
   const bool drops = levels > 1 && layout.augment_drops_levels;
   const int64_t first = drops && view.drops_first_level ? network.rows_before(1, rows) : 0;
   const int64_t end = drops && view.drops_last_level ? network.rows_before(levels - 1, rows) : rows;
-  const TensorView& predictions = planned->output_view("predictions");
+  const TensorView& predictions = finished.output_view("predictions");
   const int64_t width = predictions.type.channels();
   const auto add_rows = [&](const float* values, int64_t count, int64_t pitch, Candidates& candidates) {
     for (int64_t i = 0; i < count; ++i) {
@@ -287,25 +267,21 @@ void Predictor::add_view(Network& network, const View& view, const BatchShape& s
                results[image]);
     return;
   }
-  const HostTensor counts = planned->download("counts");
+  const HostTensor counts = finished.download("counts");
   for (int image = 0; image < shape.images; ++image) {
-    // The kept rows no longer say which level they are from.
+    // A view that drops a level needs all the rows, since the filtered ones no longer show their level.
     const HostTensor found = end - first == rows
-                                 ? planned->download_rows("candidates", image * rows, counts.as<int>()[image])
-                                 : planned->download_rows("predictions", image * rows + first, end - first);
+                                 ? finished.download_rows("candidates", image * rows, counts.as<int>()[image])
+                                 : finished.download_rows("predictions", image * rows + first, end - first);
     add_rows(found.as<float>().data(), std::ssize(found.as<float>()) / width, width, results[image]);
   }
 }
 
 std::vector<Candidates> Predictor::run(const BatchShape& shape, std::span<const uint8_t> pixels) {
-  static const std::vector<View> plain{{}};
-  static const std::vector<View> augmented{{.drops_last_level = true},
-                                           {.scale = 0.83, .mirrored = true},
-                                           {.scale = 0.67, .drops_first_level = true}};
   std::vector<Candidates> results(shape.images);
   try {
     for (const auto& network : networks_) {
-      for (const View& view : options_.augment ? augmented : plain) {
+      for (const AugmentedView& view : AugmentedView::all(options_.augment)) {
         add_view(*network, view, shape, pixels, results);
       }
     }

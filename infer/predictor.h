@@ -15,6 +15,8 @@
 
 namespace yoke {
 
+struct AugmentedView;
+
 struct PredictorOptions {
   /// Several are an ensemble, whose predictions go through NMS together.
   std::vector<fs::path> weights;
@@ -28,8 +30,7 @@ struct PredictorOptions {
   std::optional<size_t> memory_limit = {};
 };
 
-/// Runs trained weights, folded for inference, on images of any shape. Each shape is planned at its first
-/// use.
+/// The weights are folded for inference once. Each input shape is planned at its first use.
 class Predictor {
  public:
   Predictor(PredictorOptions options, Device& device);
@@ -77,17 +78,21 @@ class Predictor {
 
  private:
   struct Network;
-  struct View;
 
+  Network& load_network(const fs::path& path, DType dtype);
+  /// Matches the network's classes with those of the networks before it.
   void join_ensemble(Network& network, const fs::path& path);
   const Network& coarsest() const;
   /// Refuses a single image that does not fit `room`.
   Plan plan_for(const Network& network, const BatchShape& shape, size_t room) const;
   void drop_programs();
-  /// Null if it does not fit the budget.
+  /// Plans a shape at its first use. Returns null if the batch does not fit the budget.
   const Program* program(Network& network, const BatchShape& shape);
-  void add_view(Network& network, const View& view, const BatchShape& shape, std::span<const uint8_t> pixels,
-                std::span<Candidates> results);
+  /// Runs one network on one view of a batch.
+  void add_view(Network& network, const AugmentedView& view, const BatchShape& shape,
+                std::span<const uint8_t> pixels, std::span<Candidates> results);
+  void collect_candidates(const Network& network, const AugmentedView& view, const Program& finished,
+                          const BatchShape& shape, std::span<Candidates> results) const;
 
   PredictorOptions options_;
   std::vector<std::unique_ptr<Network>> networks_;

@@ -47,24 +47,23 @@ std::vector<Detection> Candidates::suppress(const NmsSettings& settings) const {
   std::vector<Candidate> candidates;
   int classes = 0;
   for (const Candidate& one : candidates_) {
-    if (one.detection.score <= settings.confidence || !(settings.multi_label || one.is_best_class)) continue;
+    if (one.detection.score <= settings.confidence) continue;
+    if (!settings.multi_label && !one.is_best_class) continue;
     candidates.push_back(one);
     classes = std::max(classes, one.detection.class_id + 1);
   }
   keep_best(candidates);
   std::vector<Detection> kept;
-  std::vector<std::vector<FloatBox>> rivals(settings.agnostic ? 1 : classes);
-  // A heap, since most candidates are never reached.
+  std::vector<std::vector<FloatBox>> kept_by_class(settings.agnostic ? 1 : classes);
+  // A heap is quicker than sorting, since the loop usually ends long before the last candidate.
   const auto is_worse = [](const Candidate& a, const Candidate& b) { return b < a; };
   std::ranges::make_heap(candidates, is_worse);
   for (; !candidates.empty() && std::ssize(kept) < settings.max_detections; candidates.pop_back()) {
     std::ranges::pop_heap(candidates, is_worse);
     const Detection& found = candidates.back().detection;
-    std::vector<FloatBox>& better = rivals[settings.agnostic ? 0 : found.class_id];
-    if (std::ranges::any_of(better,
-                            [&](const FloatBox& other) { return iou(other, found.box) > settings.iou; })) {
-      continue;
-    }
+    std::vector<FloatBox>& better = kept_by_class[settings.agnostic ? 0 : found.class_id];
+    const auto suppresses = [&](const FloatBox& other) { return iou(other, found.box) > settings.iou; };
+    if (std::ranges::any_of(better, suppresses)) continue;
     better.push_back(found.box);
     kept.push_back(found);
   }

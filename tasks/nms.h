@@ -1,3 +1,7 @@
+// Non-maximum suppression.
+//
+//   const Candidates candidates = find_candidates(rows, model.prediction_layout(), settings);
+//   for (const Detection& kept : candidates.suppress(settings)) use(kept.box, candidates.extras(kept));
 #pragma once
 
 #include <span>
@@ -8,11 +12,13 @@
 
 namespace yoke {
 
+/// A box and one of its classes. `Task::postprocess` makes `Instances` of those that NMS keeps.
 struct Detection {
   FloatBox box;
   float score;
   int class_id;
-  /// Which of the rows that its `Candidates` kept it comes from; see `Candidates::extras`.
+  /// The row of predictions that it comes from, among those that passed the threshold; see
+  /// `Candidates::extras`.
   int row = 0;
 };
 
@@ -32,12 +38,20 @@ struct NmsSettings {
 inline const NmsSettings detect_defaults{
     .confidence = 0.25F, .iou = 0.45F, .max_detections = 1000, .multi_label = false};
 
+/// The settings with which a report shows what a model finds: `detect`'s defaults. Those of `scoring` keep
+/// faint boxes, let a box stand for several classes, and let boxes overlap more.
+inline NmsSettings review_settings(const NmsSettings& scoring) {
+  NmsSettings settings = detect_defaults;
+  settings.agnostic = scoring.agnostic;
+  return settings;
+}
+
 /// The boxes and classes of one image that pass the confidence threshold. Only the best are kept, so its size
 /// does not depend on the number of classes.
 class Candidates {
  public:
   static constexpr size_t most = 30000;
-  /// With the copy that `suppress` sorts.
+  /// The most bytes that it holds, with the copy that `suppress` sorts. Extras are not counted.
   static constexpr size_t memory_needed = 4 * most * 32;
 
   /// Adds one prediction, whose box in the image is `box`. `ids` gives each of its classes the number to
@@ -63,17 +77,17 @@ class Candidates {
 
   std::vector<Candidate> candidates_;
   int rows_ = 0;
-  /// Those of every row, one after another.
+  /// The extra columns of every row, one after another.
   std::vector<float> extras_;
   size_t extra_width_ = 0;
-  /// No lower score is among the best.
+  /// Once `most` candidates are known, a score below this cannot be among the best.
   float floor_ = 0;
 };
 
 /// For `Candidates::add`: the classes' own numbers, and -1 for those that `settings` leaves out.
 std::vector<int> kept_ids(int classes, const NmsSettings& settings);
 
-/// Of all of a network's rows for one image.
+/// The candidates among all of a network's rows for one image.
 Candidates find_candidates(std::span<const float> rows, const PredictionLayout& layout,
                            const NmsSettings& settings);
 inline std::vector<Detection> suppress(std::span<const float> rows, const PredictionLayout& layout,

@@ -49,10 +49,8 @@ ValidationResult Validator::run(Runner& runner, Loader& loader, ProcessGroup* gr
     const double weight = static_cast<double>(request.examples.size()) / all_images;
     for (size_t term = 0; term < loss.size(); ++term) mean_loss.at(term) += weight * loss.at(term);
   };
-  ValidationResult result{evaluator_.run(loader, network, {}, group), mean_loss};
-  if (group != nullptr)
-    std::ranges::copy(group->all_reduce_sum({mean_loss.begin(), mean_loss.end()}), result.loss.begin());
-  return result;
+  EvalResult result = evaluator_.run(loader, network, {}, group);
+  return {std::move(result), group != nullptr ? group->all_reduce_sum(mean_loss) : mean_loss};
 }
 
 }  // namespace yoke

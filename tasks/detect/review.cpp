@@ -11,12 +11,6 @@ constexpr double pairing_overlap = 0.45;
 
 }  // namespace
 
-NmsSettings review_settings(const NmsSettings& scoring) {
-  NmsSettings settings = detect_defaults;
-  settings.agnostic = scoring.agnostic;
-  return settings;
-}
-
 Pairing::Pairing(const Instances& detections, const Instances& ground_truth)
     : partners(detections.size(), -1) {
   // Boxes of different classes can overlap, so one of the right class goes before a closer one of another.

@@ -11,10 +11,6 @@ namespace yoke {
 
 inline const float review_confidence = detect_defaults.confidence;
 
-/// `detect`'s defaults, for a model that is scored with `scoring`. Scoring lets a box stand for several
-/// classes, and lets boxes overlap more.
-NmsSettings review_settings(const NmsSettings& scoring);
-
 /// One image's detections and labels, paired by overlap whatever their classes.
 struct Pairing {
   /// For each detection, its label or -1.

@@ -1,4 +1,5 @@
 #include "data/read/image_file.h"
+#include "engine/host_memory.h"
 #include "infer/detection.h"
 #include "infer/scoring.h"
 #include "tests/reference/fixtures.h"
@@ -46,6 +47,18 @@ TEST_CASE("detect finds the boxes that upstream's does, in files and in memory")
   CHECK((predictor.predict(images) == from_files));
   CHECK(predictor.predict(std::array{cv::Mat(images[0], {0, 0, 1, 1})}, ImageSize{32, 32})[0].empty());
   CHECK_THROWS_AS(predictor.predict(std::array{cv::Mat(8, 8, CV_8U)}), InputError);
+}
+
+TEST_CASE("a predictor refuses a size that does not fit each time, and then goes on with one that does") {
+  const Json expected = read_json(shared_folder() / "reference/eval/detect.json");
+  Predictor predictor({.weights = {shared_folder() / expected["weights"].get<std::string>()},
+                       .nms = detect_defaults,
+                       .memory_limit = resident_bytes() + (size_t{100} << 20)},
+                      cpu());
+  const std::array images{cv::Mat(8, 8, CV_8UC3, cv::Scalar::all(0))};
+  CHECK_THROWS_AS(predictor.predict(images, ImageSize{4096, 4096}), InputError);
+  CHECK_THROWS_AS(predictor.predict(images, ImageSize{4096, 4096}), InputError);
+  CHECK(predictor.predict(images, ImageSize{32, 32}).size() == 1);
 }
 
 TEST_CASE("val scores the published weights as upstream's does with one image in a batch") {
