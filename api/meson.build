@@ -8,5 +8,6 @@ api_sources = files(
   'research/graph_drawing.cpp',
   'research/profile.cpp',
   'research/subjects.cpp',
+  'training.cpp',
   'validation.cpp',
 )

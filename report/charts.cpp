@@ -6,6 +6,8 @@
 
 #include "engine/plan.h"
 #include "report/plot.h"
+#include "train/results_table.h"
+#include "train/score_text.h"
 
 namespace yoke {
 namespace {
@@ -63,9 +65,9 @@ std::vector<int> commonest(const std::vector<int64_t>& counts, size_t most) {
 }
 
 /// From a pale to a dark blue.
-Colour shade(double share) {
+Colour shade(double fraction) {
   const auto mix = [&](double pale, double dark) {
-    return static_cast<Colour>(std::lerp(pale, dark, share));
+    return static_cast<Colour>(std::lerp(pale, dark, fraction));
   };
   return mix(214, 8) << 16 | mix(230, 64) << 8 | mix(245, 140);
 }
@@ -120,23 +122,43 @@ Figure class_bars(const std::vector<int64_t>& counts, const std::vector<std::str
 
 }  // namespace
 
-std::vector<Figure> history_charts(const History& results) {
-  const auto chart = [](const char* title, std::vector<Plot::Series> series) {
-    return Plot{title, "epoch", std::move(series)}.draw(small_width, small_height);
-  };
-  const auto loss = [&](const char* title, const std::string& column) {
-    return chart(title, {by_epoch(results, "train/" + column, "training", 0),
-                         by_epoch(results, "val/" + column, "validation", 1)});
-  };
-  return {loss("Box loss", "box_loss"),
-          std::ranges::count(results.columns, "train/dfl_loss") > 0 ? loss("Distribution loss", "dfl_loss")
-                                                                    : loss("Objectness loss", "obj_loss"),
-          loss("Class loss", "cls_loss"),
-          chart("mAP", {by_epoch(results, "metrics/mAP_0.5", "mAP50", 2),
-                        by_epoch(results, "metrics/mAP_0.5:0.95", "mAP50-95", 3)}),
-          chart("At the best F1", {by_epoch(results, "metrics/precision", "precision", 4),
-                                   by_epoch(results, "metrics/recall", "recall", 7)}),
-          chart("Learning rate", {by_epoch(results, "x/lr1", "", 9)})};
+std::vector<Figure> history_charts(const History& results, const std::vector<LossTerm>& terms,
+                                   const MetricValues& scores) {
+  std::vector<Plot> plots;
+  plots.reserve(terms.size());
+  for (const LossTerm& term : terms) {
+    plots.push_back({term.title,
+                     "epoch",
+                     {by_epoch(results, loss_column("train", term), "training", 0),
+                      by_epoch(results, loss_column("val", term), "validation", 1)}});
+  }
+  int colour = 2;
+  for (const MetricValue& score : main_scores_first(scores)) {
+    auto plot = std::ranges::find(plots, score.chart, &Plot::title);
+    if (plot == plots.end()) plot = plots.insert(plot, Plot{score.chart, "epoch", {}});
+    plot->series.push_back(by_epoch(results, score.column, spelled_out_label(score), colour++));
+  }
+  plots.push_back({"Learning rate", "epoch", {by_epoch(results, "x/lr1", "", 9)}});
+  std::vector<Figure> figures(plots.size());
+  std::ranges::transform(plots, figures.begin(),
+                         [](const Plot& plot) { return plot.draw(small_width, small_height); });
+  return figures;
+}
+
+Figure evolution_chart(const std::vector<MetricValues>& generations) {
+  Plot::Series each{"each", {}, class_colour(0), 2.5, true};
+  Plot::Series best{"best so far", {}, class_colour(1), 2};
+  for (const MetricValues& scores : generations) {
+    const double number = static_cast<double>(each.points.size()) + 1;
+    each.points.push_back({number, scores.fitness()});
+    best.points.push_back({number, std::ranges::max(each.points, {}, &Point::y).y});
+  }
+  std::string formula;
+  for (const MetricValue& score : generations.at(0)) {
+    if (score.fitness_weight != 0)
+      formula += fmt::format("{}{} × {}", formula.empty() ? "" : " + ", score.fitness_weight, score.label);
+  }
+  return Plot{formula, "generation", {best, each}}.draw(640, 400);
 }
 
 std::vector<std::pair<std::string, Figure>> curve_charts(const Metrics& metrics,
@@ -180,9 +202,10 @@ Figure confusion_chart(const Review& review, const std::vector<std::string>& nam
     along += cell;
   }
   for (const auto& [key, boxes] : table.cells) {
-    const double share = static_cast<double>(boxes) / static_cast<double>(table.column_totals.at(key.second));
+    const double fraction =
+        static_cast<double>(boxes) / static_cast<double>(table.column_totals.at(key.second));
     const Point corner{margin + key.second * cell, top + key.first * cell};
-    figure.marks.emplace_back(Patch{corner, cell, cell, shade(share)});
+    figure.marks.emplace_back(Patch{corner, cell, cell, shade(fraction)});
     const std::string text = std::to_string(boxes);
     const double fitting = std::min(size, 1.5 * cell / static_cast<double>(text.size()));
     if (fitting < 6) continue;
@@ -190,7 +213,7 @@ Figure confusion_chart(const Review& review, const std::vector<std::string>& nam
                                    text,
                                    middle,
                                    fitting,
-                                   share > 0.5 ? 0xffffff : title_colour});
+                                   fraction > 0.5 ? 0xffffff : title_colour});
   }
   return figure;
 }

@@ -1,13 +1,16 @@
 report_sources = files(
+  'callbacks.cpp',
   'charts.cpp',
+  'console_callback.cpp',
   'figure.cpp',
-  'history.cpp',
+  'html_callback.cpp',
   'page.cpp',
   'pictures.cpp',
   'plot.cpp',
-  'reporter.cpp',
+  'report_writer.cpp',
   'result_files.cpp',
   'scoring_report.cpp',
   'tensorboard.cpp',
+  'tensorboard_callback.cpp',
   'text.cpp',
 )

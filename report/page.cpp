@@ -7,6 +7,7 @@
 #include "data/read/text_lines.h"
 #include "engine/error.h"
 #include "engine/io/quoting.h"
+#include "train/score_text.h"
 
 namespace yoke {
 namespace {
@@ -109,13 +110,10 @@ void Page::add_jpeg(const std::string& jpeg, const std::string& description) {
   html_ += fmt::format("<img alt=\"{}\" src=\"{}\">\n", markup_text(description), jpeg_address(jpeg));
 }
 
-void Page::add_headline(const Score& score) {
-  for (const auto& [name, value] : {std::pair{"mAP50", score.ap50},
-                                    {"mAP50-95", score.ap},
-                                    {"Precision", score.precision},
-                                    {"Recall", score.recall}}) {
-    html_ += fmt::format("<dl><dt>{}</dt><dd>{:.3f}</dd></dl>\n", name, value);
-  }
+void Page::add_headline(const MetricValues& scores) {
+  for (const MetricValue& score : main_scores_first(scores))
+    html_ += fmt::format("<dl><dt>{}</dt><dd>{:.3f}</dd></dl>\n", markup_text(spelled_out_label(score)),
+                         score.value);
 }
 
 void Page::add_class_table(const Metrics& metrics, const std::vector<std::string>& names) {

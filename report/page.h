@@ -17,7 +17,7 @@ class Page {
   void section(const std::string& heading, const std::string& explanation = "");
   void add_figure(const Figure& figure) { html_ += figure.svg(); }
   void add_jpeg(const std::string& jpeg, const std::string& description);
-  void add_headline(const Score& score);
+  void add_headline(const MetricValues& scores);
   void add_class_table(const Metrics& metrics, const std::vector<std::string>& names);
   /// An example's thumbnail, with what was found in it and what was missed.
   void add_mistakes(const Example& example, const std::string& jpeg, const Instances& detections,

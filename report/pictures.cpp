@@ -80,10 +80,10 @@ struct Painter {
   void operator()(const Figure::Text& text) const {
     cv::Mat mask = text_mask(text.text, text.size * scale);
     const int along = mask.cols * static_cast<int>(text.align) / 2;
-    const cv::Point anchor =
+    const cv::Point offset =
         text.is_turned ? cv::Point(mask.rows / 2, mask.cols - along) : cv::Point(along, mask.rows / 2);
     if (text.is_turned) cv::rotate(mask.clone(), mask, cv::ROTATE_90_COUNTERCLOCKWISE);
-    stamp(image, mask, whole(text.at) - anchor, ink_of(text.colour));
+    stamp(image, mask, whole(text.at) - offset, ink_of(text.colour));
   }
 };
 

@@ -9,7 +9,7 @@
 #include "infer/frames.h"
 #include "infer/label_files.h"
 #include "report/pictures.h"
-#include "report/reporter.h"
+#include "report/report_writer.h"
 
 namespace yoke {
 namespace {
@@ -37,7 +37,7 @@ std::unique_ptr<ResultFiles> ResultFiles::if_any(const Options& options) {
 }
 
 size_t ResultFiles::drawing_bytes() const {
-  return options_.skips_pictures ? 0 : Reporter::memory_needed;
+  return options_.skips_pictures ? 0 : ReportWriter::memory_needed;
 }
 
 void ResultFiles::start(const std::vector<Source>& sources, const Task& task,

@@ -1,6 +1,7 @@
 #include "report/scoring_report.h"
 
-#include "report/reporter.h"
+#include "report/report_writer.h"
+#include "train/run_files.h"
 
 namespace yoke {
 
@@ -11,9 +12,10 @@ ScoringReport scoring_report(const ScoringOptions& options) {
     const std::string status =
         fmt::format("{} on the {} split of {}, at {} pixels.", options.predictor.weights[0].string(),
                     options.split, options.data.string(), summary.image_size);
-    Reporter(folder, task, summary.names, examples, draws).finish(status, "", result);
+    write_class_table(folder, result.metrics, summary.names);
+    if (draws) ReportWriter(folder, task, summary.names, examples).write_all(status, {}, result);
   };
-  return {Reporter::file_names(draws, false), draws ? Reporter::memory_needed : 0, write};
+  return {evaluation_report_files(draws), draws ? ReportWriter::memory_needed : 0, write};
 }
 
 }  // namespace yoke

@@ -13,6 +13,8 @@ command_sources = files(
   'yoke/main.cpp',
   'yoke/plan.cpp',
   'yoke/ranks.cpp',
+  'yoke/setting_flags.cpp',
+  'yoke/settings.cpp',
   'yoke/shapes.cpp',
   'yoke/signals.cpp',
   'yoke/terminal.cpp',

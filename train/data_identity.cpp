@@ -69,8 +69,7 @@ void DataIdentity::require_continued_by(const RunData& data, const fs::path& fil
   }
   if (validation != digest_of_split(data.validation)) {
     say("Warning: the validation labels or images have changed since the run stopped. It goes on with the "
-        "edited "
-        "ones, and scores its best weights again.");
+        "edited ones, and scores its best weights again.");
   }
 }
 

@@ -5,15 +5,11 @@
 
 namespace yoke {
 
-struct EvolutionSummary {
-  fs::path folder;
-  /// All in the folder's evolve.csv, of this run and earlier ones.
-  int generations = 0;
-  Score best = {};
-};
-
-/// Trains `generations` times, each with a mutation of one of the five fittest so far. A folder that is
-/// reused goes on from its evolve.csv. All ranks call this together, and only rank 0's summary is whole.
-EvolutionSummary evolve(const TrainOptions& options, int generations, Session& session);
+/// Trains `config.generations` times, each with a mutation of one of the five fittest generations so far. A
+/// folder that is reused goes on from its evolve.csv. `callbacks` see every generation's run, and then
+/// `on_generation`.
+///
+/// All ranks call this together, and only rank 0's summary is whole.
+TrainSummary evolve(const PreparedRun& run, Session& session, const Callbacks& callbacks = {});
 
 }  // namespace yoke

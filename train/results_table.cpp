@@ -3,31 +3,35 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "tasks/task.h"
+
 namespace yoke {
 
-std::string results_header(const Head& head) {
-  std::string training;
-  std::string validation;
-  for (const LossTerm& term : head.loss_terms()) {
-    training += fmt::format("train/{}_loss,", term.name);
-    validation += fmt::format("val/{}_loss,", term.name);
-  }
-  return fmt::format(
-      "epoch,{}metrics/precision,metrics/recall,metrics/mAP_0.5,metrics/mAP_0.5:0.95,{}x/lr0,x/lr1,x/lr2\n",
-      training, validation);
+std::string loss_column(std::string_view split, const LossTerm& term) {
+  return fmt::format("{}/{}_loss", split, term.name);
 }
 
-std::string results_row(int epoch, const LossTerms& loss, const std::optional<ValidationResult>& validation,
-                        const StepSettings& settings) {
-  std::string scores(3 + loss.size(), ',');
-  if (validation) {
-    const Score& score = validation->metrics.overall;
-    scores = fmt::format("{:.5g},{:.5g},{:.5g},{:.5g},{:.5g}", score.precision, score.recall, score.ap50,
-                         score.ap, fmt::join(validation->loss, ","));
+std::string results_header(const Model& model) {
+  const std::vector<LossTerm> terms = model.head().loss_terms();
+  std::string header = "epoch";
+  for (const LossTerm& term : terms) header += "," + loss_column("train", term);
+  for (const MetricValue& score : task_of(model).metric_names()) header += "," + score.column;
+  for (const LossTerm& term : terms) header += "," + loss_column("val", term);
+  return header + ",x/lr0,x/lr1,x/lr2\n";
+}
+
+std::string results_row(const Model& model, int epoch, const LossTerms& loss,
+                        const ValidationResult* validation, const StepSettings& settings) {
+  std::string row = fmt::format("{},{:.5g}", epoch, fmt::join(loss, ","));
+  if (validation != nullptr) {
+    for (const MetricValue& score : validation->metrics.values) row += fmt::format(",{:.5g}", score.value);
+    row += fmt::format(",{:.5g}", fmt::join(validation->loss, ","));
+  } else {
+    row.append(task_of(model).metric_names().size() + loss.size(), ',');
   }
   // YOLOv5 lists the biases' rate first.
-  return fmt::format("{},{:.5g},{},{:.5g},{:.5g},{:.5g}\n", epoch, fmt::join(loss, ","), scores,
-                     settings.rates[2], settings.rates[0], settings.rates[1]);
+  const auto [weight_rate, gain_rate, bias_rate] = settings.rates;
+  return row + fmt::format(",{:.5g},{:.5g},{:.5g}\n", bias_rate, weight_rate, gain_rate);
 }
 
 }  // namespace yoke

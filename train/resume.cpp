@@ -5,22 +5,23 @@
 
 #include <algorithm>
 
-#include "train/settings.h"
+#include "train/config/settings.h"
+#include "train/distributed/rank_info.h"
+#include "train/settings_record.h"
 
 namespace yoke {
 
 // Older checkpoints lack some of these.
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DataIdentity, sample, training, validation)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StoredPlan, limit, base, total_bytes, micro_batches, ranks, is_on_host)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Progress, run_id, epochs_done, batches_done, loss_sums,
-                                                training_images, data, plan, top_fitness, top_epochs,
-                                                class_aps, results)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(TrainingProgress, run_id, epochs_done, batches_done,
+                                                loss_sums, training_images, data, plan, top_fitness,
+                                                top_epochs, class_aps, results)
 
 namespace {
 
-using Json = nlohmann::json;
-
-/// A file that cannot be read is not, so that its fault is reported instead of another run being resumed.
+/// A file that cannot be read counts as unfinished, so that its fault is reported instead of another run
+/// being resumed.
 bool is_finished(const fs::path& checkpoint) {
   try {
     return !LazySafetensors::open(checkpoint).metadata.contains("run");
@@ -29,7 +30,7 @@ bool is_finished(const fs::path& checkpoint) {
   }
 }
 
-/// The latest that is unfinished, or else the latest.
+/// The last checkpoint of the latest unfinished run, or of the latest run if all are finished.
 fs::path latest_run(const fs::path& project) {
   std::vector<std::pair<fs::file_time_type, fs::path>> runs;
   std::error_code absent;
@@ -44,11 +45,10 @@ fs::path latest_run(const fs::path& project) {
   return (unfinished != runs.end() ? *unfinished : runs.front()).second;
 }
 
-fs::path find_checkpoint(const TrainOptions& options) {
-  if (fs::path named = options.resume.value_or(""); !named.empty()) return named;
-  const RunLocation& location = options.location;
-  return options.given.contains("--name") ? location.project / location.name / last_weights
-                                          : latest_run(location.project);
+fs::path find_checkpoint(const TrainConfig& config) {
+  if (fs::path named = config.resume.value_or(""); !named.empty()) return named;
+  return config.given.contains("name") ? config.project / config.name / last_weights
+                                       : latest_run(config.project);
 }
 
 /// Up to 0.2.0, mixup only blended mosaics, so a run without them had none.
@@ -59,24 +59,29 @@ std::string upgrade_hyperparameters(const std::string& text) {
   return YAML::Dump(values);
 }
 
-bool is_plausible(const TrainOptions& options, const Progress& progress) {
-  const JobOptions& job = options.job;
-  return job.batch_size > 0 && std::ranges::all_of(job.frozen, [](int layer) { return layer >= 0; }) &&
-         job.image_size > 0 && job.validation_size > 0 && job.close_mosaic &&
-         options.hardware.processes >= 0 && options.hardware.processes <= max_processes &&
-         options.hardware.hang_timeout > 0 && progress.batches_done >= 0 && progress.epochs_done >= 0 &&
-         progress.epochs_done < options.epochs;
+bool has_plausible_settings(const TrainConfig& config) {
+  const bool has_sizes = config.batch_size > 0 && config.image_size > 0 && config.validation_size > 0;
+  const bool has_layers = std::ranges::all_of(config.frozen, [](int layer) { return layer >= 0; });
+  const bool has_ranks =
+      config.processes >= 0 && config.processes <= max_processes && config.hang_timeout > 0;
+  return has_sizes && has_layers && has_ranks && config.close_mosaic.has_value();
+}
+
+bool has_plausible_progress(const StoppedRun& run, int epochs) {
+  const TrainingProgress& progress = run.progress;
+  return progress.batches_done >= 0 && progress.epochs_done >= 0 && progress.epochs_done < epochs &&
+         (progress.class_aps.empty() || progress.class_aps.size() == run.names.size());
 }
 
 }  // namespace
 
-std::string describe_run(Json settings, const Progress& progress) {
+std::string describe_run(nlohmann::json settings, const TrainingProgress& progress) {
   settings["progress"] = progress;
   return json_text(settings);
 }
 
-StoppedRun StoppedRun::open(TrainOptions& options) {
-  const fs::path path = fs::absolute(find_checkpoint(options)).lexically_normal();
+StoppedRun StoppedRun::open(TrainConfig& config) {
+  const fs::path path = fs::absolute(find_checkpoint(config)).lexically_normal();
   require(path.extension() != ".pt",
           "--resume: {} is not from a run of yoke's; to train it further, use --weights", path.string());
   StoppedRun run{path, LazySafetensors::open(path), {}, {}, {}};
@@ -85,23 +90,21 @@ StoppedRun StoppedRun::open(TrainOptions& options) {
           "--weights",
           path.string());
   try {
-    Json stored = Json::parse(run.file.metadata["run"]);
+    nlohmann::json stored = nlohmann::json::parse(run.file.metadata["run"]);
     stored.at("progress").get_to(run.progress);
     stored.erase("progress");
-    Json::parse(run.file.metadata["names"]).get_to(run.names);
-    options.job.weights = path;
-    options.job.continues = true;
-    restore_settings(stored, options);
-    if (auto& file = options.job.hyperparameters; file && !run.file.metadata.contains("yoke_version"))
+    nlohmann::json::parse(run.file.metadata["names"]).get_to(run.names);
+    config.weights = path;
+    restore_settings(stored, config);
+    if (auto& file = config.hyperparameter_file; file && !run.file.metadata.contains("yoke_version"))
       file->text = upgrade_hyperparameters(file->text);
-    run.settings = std::make_shared<const Json>(std::move(stored));
-  } catch (const Json::exception& error) {
+    run.settings = std::make_shared<const nlohmann::json>(std::move(stored));
+  } catch (const nlohmann::json::exception& error) {
     refuse("{} has damaged metadata: {}", path.string(), error.what());
   } catch (const YAML::Exception& error) {
     refuse("{} has damaged metadata: {}", path.string(), error.what());
   }
-  const std::vector<double>& class_aps = run.progress.class_aps;
-  require(is_plausible(options, run.progress) && (class_aps.empty() || class_aps.size() == run.names.size()),
+  require(has_plausible_settings(config) && has_plausible_progress(run, config.epochs),
           "{} has damaged metadata", path.string());
   return run;
 }
@@ -111,10 +114,19 @@ fs::path StoppedRun::folder() const {
   return parent.filename() == "weights" ? parent.parent_path() : parent;
 }
 
+bool StoppedRun::is_sent_elsewhere_by(const TrainConfig& config) const {
+  // Without a file, --project and --name only say where to look for the run.
+  if (config.resume.value_or("").empty()) return false;
+  const fs::path project = given_as(config, "project") != nullptr ? config.project : folder().parent_path();
+  const fs::path name = config.given.contains("name") ? fs::path(config.name) : folder().filename();
+  std::error_code absent;
+  return !fs::equivalent(project / name, folder(), absent);
+}
+
 StateDict StoppedRun::weights() const {
-  LazyTensors averaged = file.tensors;
-  std::erase_if(averaged, [](const auto& entry) { return entry.first.starts_with("training/"); });
-  return fetch_all(averaged);
+  LazyTensors ema = file.tensors;
+  std::erase_if(ema, [](const auto& entry) { return entry.first.starts_with("training/"); });
+  return fetch_all(ema);
 }
 
 }  // namespace yoke

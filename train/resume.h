@@ -4,8 +4,8 @@
 #include <nlohmann/json_fwd.hpp>
 
 #include "engine/io/safetensors.h"
+#include "train/config/config.h"
 #include "train/data_identity.h"
-#include "train/trainer.h"
 
 namespace yoke {
 
@@ -13,50 +13,55 @@ namespace yoke {
 /// weights.
 struct StoredPlan {
   size_t limit = 0, base = 0;
-  /// What came of it.
+  /// The plan that the budget gave.
   size_t total_bytes = 0;
   int micro_batches = 0;
   int ranks = 0;
   bool is_on_host = true;
 };
 
-struct Progress {
-  /// That of the folder which the checkpoint was saved in.
+struct TrainingProgress {
+  /// The id that the run's folder had when the checkpoint was saved.
   std::string run_id = {};
   int epochs_done = 0;
-  /// Of the epoch after those, with their losses as LossMeter sums them.
+  /// The batches that are done of the next epoch, and their losses as LossMeter sums them.
   int batches_done = 0;
-  std::vector<double> loss_sums;
+  std::vector<double> loss_sums = {};
   int64_t training_images = 0;
   DataIdentity data = {};
   StoredPlan plan = {};
-  /// The highest fitness, saved or not, and the last count of epochs that reached it.
+  /// For --patience: the highest fitness so far, and the last epoch, counted from 1, that reached it.
   double top_fitness = 0;
   int top_epochs = 0;
-  /// Each class's mAP50-95 at the last validation.
+  /// Each class's score at the last validation, for --image-weights.
   std::vector<double> class_aps = {};
   /// The text of results.csv.
   std::string results = {};
+
+  int64_t total_batches(int batches_per_epoch) const {
+    return int64_t{epochs_done} * batches_per_epoch + batches_done;
+  }
 };
 
-/// The checkpoint's `run`.
-std::string describe_run(nlohmann::json settings, const Progress& progress);
+/// The JSON that an unfinished run's checkpoint holds under `run`.
+std::string describe_run(nlohmann::json settings, const TrainingProgress& progress);
 
 struct StoppedRun {
   fs::path path;
   LazySafetensors file;
   std::vector<std::string> names;
-  /// As settings.h records them.
+  /// As settings_record.h records them.
   std::shared_ptr<const nlohmann::json> settings;
-  Progress progress;
+  TrainingProgress progress;
 
-  /// Reads the header of the checkpoint that `options.resume` names, or else of the latest unfinished run
-  /// under their project, and restores `options` from it. It starts no thread, so ranks can be forked after
-  /// it.
-  static StoppedRun open(TrainOptions& options);
+  /// Reads the header of the checkpoint that `config.resume` names, or else of the latest unfinished run
+  /// under its project, and restores `config` from it.
+  static StoppedRun open(TrainConfig& config);
   /// Where the run's other files are, if the checkpoint has not been moved.
   fs::path folder() const;
-  /// The averaged weights. The rest of `file` is the optimiser's state.
+  /// Whether --project or --name asks for the run to go on somewhere else than where it was saved.
+  bool is_sent_elsewhere_by(const TrainConfig& config) const;
+  /// The EMA weights. The rest of `file` is the optimiser's state.
   StateDict weights() const;
 };
 

@@ -11,7 +11,7 @@
 namespace yoke {
 namespace {
 
-/// Without the folders, which may differ between machines.
+/// The digest leaves out the folders, which may differ between machines.
 std::string describe(const Split& examples) {
   uint64_t digest = 0;
   for (const Example& example : examples) {
@@ -25,22 +25,23 @@ std::string describe(const Split& examples) {
 
 }  // namespace
 
-// A machine's first rank goes first, with the others' cores too, and they then find the images in its cache.
-RunData RunData::read(const DatasetFile& dataset, const Job& job, ProcessGroup& group) {
+// A machine's first rank scans first, on all the machine's cores. Its other ranks then find the results in
+// the scan's cache.
+RunData RunData::read(const DatasetFile& dataset, const Setup& setup, const StartingWeights& weights,
+                      ProcessGroup& group) {
   const bool is_first = group.rank() == group.machine_ranks().front();
-  const ThreadPool workers(scan_threads(job.options().memory_limit,
+  const ThreadPool workers(scan_threads(setup.config.memory_limit,
                                         std::max(core_count() / (is_first ? 1 : group.core_sharers()), 1)));
   if (!is_first) group.barrier();
   std::vector<std::string> warnings;
-  const Task& task = task_of(job.model());
+  const Task& task = task_of(setup.model());
   RunData data{dataset.names(), task.read_split(dataset, "train", workers, warnings),
                task.read_split(dataset, "val", workers, warnings)};
   if (is_first) group.barrier();
-  const std::optional<PixelRange> range =
-      job.options().continues ? job.start_pixel_range() : data.pixel_range();
+  const std::optional<PixelRange> range = setup.config.resume ? weights.pixel_range() : data.pixel_range();
   for (Split* split : {&data.training, &data.validation}) use_pixel_range(range, *split);
   std::ranges::move(find_leaks(data.training, data.validation), std::back_inserter(warnings));
-  if (job.hyperparameters().copy_paste > 0 && !has_polygons(data.training)) {
+  if (setup.hyperparameters.copy_paste > 0 && !has_polygons(data.training)) {
     warnings.emplace_back("copy_paste has no effect: it needs labels that are polygons");
   }
   say_warnings(warnings);

@@ -3,7 +3,7 @@
 #include <map>
 
 #include "engine/process_group.h"
-#include "train/job.h"
+#include "train/setup.h"
 
 namespace yoke {
 
@@ -11,11 +11,12 @@ struct RunData {
   std::vector<std::string> names;
   Split training, validation;
 
-  /// All ranks call this together.
-  static RunData read(const DatasetFile& dataset, const Job& job, ProcessGroup& group);
+  /// Scans both splits, and says what is wrong with them. All ranks call this together.
+  static RunData read(const DatasetFile& dataset, const Setup& setup, const StartingWeights& weights,
+                      ProcessGroup& group);
   /// How 16-bit images are read, which the weights must store.
   const std::optional<PixelRange>& pixel_range() const { return training.front().pixel_range; }
-  /// What tells it from other data, by the names that a message would use.
+  /// What tells this data from any other, by the names that a message would use.
   std::map<std::string, std::string> identity() const;
 };
 

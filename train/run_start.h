@@ -1,32 +1,30 @@
 // What is decided between reading the data and the first step, for a new run and for one that goes on.
 #pragma once
 
-#include "tasks/detect/review.h"
-#include "train/training_folder.h"
+#include "engine/session.h"
+#include "train/callback.h"
 
 namespace yoke {
 
-/// The tightest of all ranks' budgets, so that they make the same plan. All ranks call this together.
-Budget shared_budget(const Job& job, Device& device, ProcessGroup& group);
-/// Settles the batch size, and then the recipe, which depends on it.
-Workload settle_job(Job& job, const RunData& data, int epochs, Device& device, const Budget& budget);
-/// Whether --project or --name asks for the run to go on somewhere else than where it was saved.
-bool names_another_folder(const TrainOptions& options, const StoppedRun& run);
-EvalResult score_saved_weights(const fs::path& weights, const Job& job, const RunData& data, Device& device);
+/// That of `stopped`, or of a new run if that is null. Refuses data that is not the stopped run's.
+TrainingProgress starting_progress(const Setup& setup, const RunData& data, const StoppedRun* stopped);
 
-struct RunStart {
-  /// Null for a new run.
-  const StoppedRun* stopped;
-  Progress progress;
-  /// On rank 0, with its score.
-  std::optional<EarlierBest> best;
+// All ranks call these three together.
 
-  /// Refuses data that is not that of `stopped`.
-  RunStart(const TrainOptions& options, const Job& job, const RunData& data, const StoppedRun* stopped);
-  /// Settles `job` and plans it: as it was planned before, if that still fits. All ranks call this together.
-  RunPlan plan(const TrainOptions& options, Job& job, const RunData& data, Device& device,
-               ProcessGroup& group);
-  void find_best(const Job& job, const RunData& data, Device& device, const ProcessGroup& group);
-};
+/// The tightest of all ranks' budgets, so that they make the same plan.
+Budget shared_budget(const Setup& setup, const StartingWeights& weights, Device& device, ProcessGroup& group);
+/// `resolve`, with room for the callbacks. Ends the job if the ranks come to different hyperparameters.
+Job resolve_on_all_ranks(const Setup& setup, const RunData& data, const Budget& budget, Session& session,
+                         const Callbacks& callbacks);
+/// Plans a stopped run as it was planned before, if that still fits. `stored` is replaced by the new plan's
+/// record.
+RunPlan plan_training(const Job& job, const Budget& available, Session& session, const StoppedRun* stopped,
+                      StoredPlan& stored);
+
+/// The best weights that the stopped run has left. They are scored again if the validation data has changed.
+std::optional<EarlierBest> find_earlier_best(const StoppedRun& stopped, const TrainingProgress& progress,
+                                             const Job& job, const RunData& data, Session& session);
+EvalResult score_saved_weights(const fs::path& weights, const Job& job, const RunData& data,
+                               Session& session);
 
 }  // namespace yoke

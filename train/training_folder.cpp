@@ -9,8 +9,8 @@
 #include <sstream>
 
 #include "engine/io/console.h"
-#include "report/reporter.h"
 #include "train/distributed/job_key.h"
+#include "train/run_files.h"
 
 namespace yoke {
 namespace {
@@ -26,23 +26,22 @@ bool is_event_file(const fs::path& name) {
   return name.string().starts_with("events.out.tfevents.") && name.extension() == ".yoke";
 }
 
-/// Of a file that --save-period keeps.
+/// The epoch in the name of a file that --save-period keeps; nothing for any other name.
 std::optional<int> epoch_of(const fs::path& name) {
   static const std::regex form(R"(weights/epoch(\d{1,9})\.safetensors)");
-  std::cmatch parts;
-  return std::regex_match(name.c_str(), parts, form) ? std::optional(std::stoi(parts[1])) : std::nullopt;
+  std::cmatch match;
+  return std::regex_match(name.c_str(), match, form) ? std::optional(std::stoi(match[1])) : std::nullopt;
 }
 
-/// What the folder has under the names that a run or a search writes, with the last checkpoint first.
+/// The folder's files that have a name which a run or a search writes. The last checkpoint comes first.
 std::vector<fs::path> files_named_as_a_runs(const fs::path& folder) {
-  std::vector<std::string> known = Reporter::file_names(true, true);
-  known.insert(known.end(), {last_weights, best_weights, "opt.yaml", "hyp.yaml", "results.csv", "search.txt",
-                             "evolve.csv", "evolve.png", "hyp_evolve.yaml"});
+  std::vector<std::string> known = training_files();
+  known.insert(known.end(), {last_weights, best_weights});
   std::vector<fs::path> found;
   std::error_code absent;
-  for (const fs::path part : {"weights", ""}) {
-    for (const fs::path& file : fs::directory_iterator(folder / part, absent)) {
-      const fs::path name = part / file.filename();
+  for (const fs::path subfolder : {"weights", ""}) {
+    for (const fs::path& file : fs::directory_iterator(folder / subfolder, absent)) {
+      const fs::path name = subfolder / file.filename();
       if (std::ranges::count(known, name.string()) > 0 || epoch_of(name) || is_event_file(name))
         found.insert(name == last_weights ? found.begin() : found.end(), name);
     }
@@ -57,7 +56,8 @@ std::string text_or_nothing(const fs::path& file) {
              : "";
 }
 
-/// No other trainer writes these lines.
+/// Whether the folder holds a run of yoke's from before folders had a record. No other trainer writes the
+/// lines that this looks for.
 bool holds_older_run(const OutputRecord& record) {
   return record.run_id().empty() &&
          (text_or_nothing(record.path() / "opt.yaml").find("\ntraining_sizes: [") != std::string::npos ||
@@ -134,14 +134,14 @@ fs::path TrainingFolder::move_aside(const std::vector<fs::path>& files, const st
   const auto is_taken = [&](const fs::path& name) { return fs::exists(fs::symlink_status(aside / name)); };
   for (int number = 2; std::ranges::any_of(files, is_taken); ++number)
     aside = path() / fmt::format("{}-{}", stem, number);
-  std::set<fs::path> parts{""};
-  for (const fs::path& name : files) parts.insert(name.parent_path());
-  for (const fs::path& part : parts) fs::create_directories(aside / part);
+  std::set<fs::path> subfolders{""};
+  for (const fs::path& name : files) subfolders.insert(name.parent_path());
+  for (const fs::path& subfolder : subfolders) fs::create_directories(aside / subfolder);
   if (with_record) write_file(aside / file_name, read_file(path() / file_name, SIZE_MAX));
   for (const fs::path& name : files) fs::rename(path() / name, aside / name);
-  for (const fs::path& part : parts) {
-    sync_to_disk(aside / part);
-    sync_to_disk(path() / part);
+  for (const fs::path& subfolder : subfolders) {
+    sync_to_disk(aside / subfolder);
+    sync_to_disk(path() / subfolder);
   }
   return aside;
 }
@@ -168,7 +168,7 @@ void TrainingFolder::save_text(const fs::path& name, const std::string& text, Su
   making_way_for(name, [&] { write(name, text, survives); });
 }
 
-std::optional<EarlierBest> EarlierBest::find(const StoppedRun& run, uint64_t validation) {
+std::optional<EarlierBest> EarlierBest::find(const StoppedRun& run, uint64_t validation, MetricValues names) {
   const OutputRecord record(run.folder());
   const fs::path path = record.path() / best_weights;
   if (!is_saved_in(run, record) || !fs::is_regular_file(path)) return std::nullopt;
@@ -176,17 +176,17 @@ std::optional<EarlierBest> EarlierBest::find(const StoppedRun& run, uint64_t val
   if (!note) return std::nullopt;
   std::istringstream fields(*note);
   uint64_t scored_on = 0;
-  Score score;
+  fields >> scored_on;
   char slash = 0;
-  fields >> scored_on >> slash >> score.precision >> slash >> score.recall >> slash >> score.ap50 >> slash >>
-      score.ap >> slash >> score.boxes;
-  return EarlierBest{path, LazySafetensors::open(path),
-                     fields && scored_on == validation ? std::optional(score) : std::nullopt};
+  for (MetricValue& score : names) fields >> slash >> score.value;
+  const bool is_current = fields && scored_on == validation;
+  return EarlierBest{path, LazySafetensors::open(path), is_current ? std::optional(names) : std::nullopt};
 }
 
-std::string score_note(const Score& score, uint64_t validation) {
-  return fmt::format("{}/{}/{}/{}/{}/{}", validation, score.precision, score.recall, score.ap50, score.ap,
-                     score.boxes);
+std::string score_note(const MetricValues& scores, uint64_t validation) {
+  std::string note = std::to_string(validation);
+  for (const MetricValue& score : scores) note += fmt::format("/{}", score.value);
+  return note;
 }
 
 }  // namespace yoke

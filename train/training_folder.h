@@ -1,6 +1,7 @@
 #pragma once
 
 #include "engine/io/output_folder.h"
+#include "tasks/metric.h"
 #include "train/resume.h"
 
 namespace yoke {
@@ -31,22 +32,24 @@ class TrainingFolder : public OutputFolder {
   /// If `action` is refused since the name is taken, moves that file aside and tries again.
   template <class Action>
   auto making_way_for(const fs::path& name, const Action& action);
-  /// To a subfolder named after `stem` that has none of them yet.
+  /// Moves the files to a subfolder that is named after `stem` and has none of them yet, and returns that.
   fs::path move_aside(const std::vector<fs::path>& files, const std::string& stem, bool with_record);
 };
 
-/// The best weights are written with their score, and a digest of the data that they were scored on, as their
-/// note. Unlike a checkpoint's progress, that note is never out of date.
-std::string score_note(const Score& score, uint64_t validation);
+/// The note that the folder's record keeps with the best weights: a digest of the validation data, and their
+/// scores on it. The note is written together with the weights, so it is never out of date, as a checkpoint
+/// can be.
+std::string score_note(const MetricValues& scores, uint64_t validation);
 
 /// The best weights that a stopped run has left in its folder.
 struct EarlierBest {
   fs::path path;
   LazySafetensors file;
-  /// Unless it is not known for the validation data of that digest.
-  std::optional<Score> score;
+  /// Empty if the weights have not been scored on the present validation data.
+  std::optional<MetricValues> scores;
 
-  static std::optional<EarlierBest> find(const StoppedRun& run, uint64_t validation);
+  /// `validation` is that data's digest, and `names` are the task's scores without their values.
+  static std::optional<EarlierBest> find(const StoppedRun& run, uint64_t validation, MetricValues names);
 };
 
 }  // namespace yoke

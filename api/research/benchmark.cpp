@@ -1,11 +1,11 @@
 #include "api/research/benchmark.h"
 
 #include <algorithm>
-#include <climits>
 
 #include "data/random_batch.h"
 #include "engine/io/console.h"
 #include "graph/fusing.h"
+#include "train/job.h"
 #include "train/step/runner.h"
 
 namespace yoke {
@@ -19,12 +19,13 @@ constexpr int warmup_steps = 3;
 struct Bench {
   const BenchmarkOptions& options;
   Device& device;
-  Job& job;
+  const Job& job;
+  StartingWeights start;
   Budget budget;
   BenchmarkResult result = {};
 
   BenchmarkResult run() {
-    result.image_size = job.options().image_size;
+    result.image_size = job.config.image_size;
     result.parameters = job.model().parameters();
     result.dtype = job.model().dtype();
     options.inference ? time_inference() : time_training();
@@ -45,24 +46,17 @@ struct Bench {
 
   void time_training() {
     const Model& model = job.model();
-    const auto work_at = [&](int batch_size) {
-      Workload imagined = job.synthetic_workload(boxes_per_image, false, batch_size);
-      imagined.host_memory = [batch = imagined.largest_batch_bytes()](int /*workers*/) {
-        return HostMemory{.held = batch};
-      };
-      return imagined;
-    };
-    const Workload workload = job.settle_batch_size(work_at, INT_MAX, device, budget);
+    const Workload& workload = job.workload;
     const BatchShape shape = *workload.training.shapes.begin();
     RunPlan plan = plan_or_refuse(model, workload, device, budget);
     const Plan& part = plan.sizes[0].largest();
     result.batch_size = shape.images;
     result.flops = (part.graph.flops() - part.repeated_flops) * shape.images /
                    std::max(1, plan.sharding.own(plan.sizes[0].parts[0]));
-    Runner runner(model, device, std::move(plan), job.take_start(), options.replay);
+    Runner runner(model, device, std::move(plan), std::move(start).into_state(job), job.config.cuda_graphs);
     result.planned_bytes = runner.planned_bytes();
     const BatchShape own = runner.own_part({std::vector<int>(shape.images), shape}).shape;
-    const Batch batch = random_batch(own, model.file().classes, boxes_per_image, job.options().seed);
+    const Batch batch = random_batch(own, model.file().classes, boxes_per_image, job.config.seed);
 
     // As in training, each loss is read one step late; the time between two readings is one step.
     std::function<LossTerms()> previous = [] { return LossTerms{}; };
@@ -79,10 +73,8 @@ struct Bench {
   }
 
   void time_inference() {
-    require(job.options().batch_size > 0 && job.options().sharding.ranks == 1,
-            "--inference takes one device and a number of images");
-    const BatchShape shape{job.options().batch_size, result.image_size, result.image_size};
-    const StateDict weights = job.take_start();
+    const BatchShape shape{job.config.batch_size, result.image_size, result.image_size};
+    const StateDict weights = std::move(start).into_state(job);
     FoldedGraph folded = fold_model(job.model(), weights, shape);
     result.batch_size = shape.images;
     result.flops = folded.graph.flops();
@@ -91,9 +83,9 @@ struct Bench {
     const Program& program =
         executor.add(make_plan(std::move(folded.graph), device), upload_all(std::move(folded.state), device));
     device.reserve_uploads(shape.bytes());
-    executor.allocate(options.replay);
+    executor.allocate(job.config.cuda_graphs);
     result.planned_bytes = executor.arena_bytes();
-    const Batch batch = random_batch(shape, 1, 0, job.options().seed);
+    const Batch batch = random_batch(shape, 1, 0, job.config.seed);
     const auto upload = [&] { program.upload("images", std::as_bytes(std::span(batch.pixels))); };
     measure([&] {
       upload();
@@ -111,10 +103,16 @@ struct Bench {
 
 }  // namespace
 
-BenchmarkResult benchmark(const BenchmarkOptions& options, Device& device, int ranks_on_machine) {
-  Job job(options.job, {}, device);
-  const Budget budget = Budget::of(device, job.options().memory_limit, ranks_on_machine);
-  return Bench{options, device, job, budget}.run();
+BenchmarkResult benchmark(const BenchmarkOptions& options, Session& session) {
+  Device& device = session.device();
+  ProcessGroup& group = session.group();
+  require(!options.inference || (options.config.batch_size > 0 && group.size() == 1),
+          "--inference takes one device and a number of images");
+  auto [setup, weights] = load_setup(options.config, {}, device, sharding_over(group));
+  const Budget budget =
+      Budget::of(device, options.config.memory_limit, static_cast<int>(group.machine_ranks().size()));
+  const Job job = resolve(setup, DatasetStatistics::one_batch(boxes_per_image), device, budget);
+  return Bench{options, device, job, std::move(weights), budget}.run();
 }
 
 }  // namespace yoke

@@ -4,17 +4,17 @@
 #include <vector>
 
 #include "api/research/profile.h"
-#include "train/job.h"
+#include "engine/session.h"
+#include "train/config/config.h"
 
 namespace yoke {
 
 struct BenchmarkOptions {
-  JobOptions job;
+  TrainConfig config;
   int steps = 10;
   bool profile = false;
   /// Times the folded forward pass in place of a training step.
   bool inference = false;
-  bool replay = true;
 };
 
 struct BenchmarkResult {
@@ -28,6 +28,6 @@ struct BenchmarkResult {
   std::vector<NodeCost> profile;
 };
 
-BenchmarkResult benchmark(const BenchmarkOptions& options, Device& device, int ranks_on_machine = 1);
+BenchmarkResult benchmark(const BenchmarkOptions& options, Session& session);
 
 }  // namespace yoke

@@ -12,17 +12,18 @@
 #include "engine/spelling.h"
 #include "ops/arithmetic/op.h"
 #include "tasks/task.h"
+#include "train/job.h"
 #include "train/step/graphs.h"
 #include "train/step/runner.h"
 
 namespace yoke {
 namespace {
 
-Batch first_images(const DatasetFile& dataset, const Job& job, BatchShape shape) {
+Batch first_images(const DatasetFile& dataset, const Job& job, const StartingWeights& weights,
+                   BatchShape shape) {
   std::vector<std::string> warnings;
-  Split examples =
-      task_of(job.model()).read_split(dataset, "val", ThreadPool(job.options().workers), warnings);
-  if (!job.options().weights.empty()) use_pixel_range(job.start_pixel_range(), examples);
+  Split examples = task_of(job.model()).read_split(dataset, "val", ThreadPool(job.workers), warnings);
+  if (!job.config.weights.empty()) use_pixel_range(weights.pixel_range(), examples);
   say_warnings(warnings);
   shape.images = std::min(shape.images, static_cast<int>(examples.size()));
   Batch batch{shape, std::vector<uint8_t>(shape.bytes()), {}};
@@ -83,26 +84,29 @@ void add_outputs(const std::vector<std::string>& patterns, const std::map<std::s
 }  // namespace
 
 NamedTensors dump_tensors(const DumpOptions& options, Device& device) {
-  require(options.job.batch_size > 0, "--batch-size: give a number of images");
+  TrainConfig config = options.config;
+  require(config.batch_size > 0, "--batch-size: give a number of images");
+  config.precision = config.precision.value_or(DType::f32);
   std::optional<DatasetFile> dataset;
-  if (!options.data.empty()) dataset.emplace(options.data);
-  JobOptions settings = options.job;
-  settings.precision = settings.precision.value_or(DType::f32);
-  Job job(settings, dataset ? std::optional<int>(dataset->names().size()) : std::nullopt, device);
+  if (!config.data.empty()) dataset.emplace(config.data);
+  auto [setup, weights] =
+      load_setup(config, dataset ? std::optional<int>(dataset->names().size()) : std::nullopt, device);
+  const Job job = resolve(setup, DatasetStatistics::one_batch(0), device);
   const Model& model = job.model();
-  const int side = job.options().image_size;
+  const int side = job.config.image_size;
   const auto [width, height] =
-      job.options().image_shape.first > 0 ? job.options().image_shape : std::pair(side, side);
-  const BatchShape shape{settings.batch_size, height, width};
-  const Batch batch = dataset ? first_images(*dataset, job, shape)
-                              : random_batch(shape, model.file().classes, 16, settings.seed);
+      job.config.image_shape.first > 0 ? job.config.image_shape : std::pair(side, side);
+  const BatchShape shape{config.batch_size, height, width};
+  const Batch batch = dataset ? first_images(*dataset, job, weights, shape)
+                              : random_batch(shape, model.file().classes, 16, config.seed);
   NamedTensors inputs = task_of(model).encode_targets(batch.labels, real_of(model.dtype()));
   const int64_t boxes = inputs.at("targets").type().rows();
   if (boxes == 0) inputs["targets"] = HostTensor({real_of(model.dtype()), {1, target_columns}});
 
   Graph graph;
   Forward forward = model.build(graph, batch.shape, options.training);
-  const StateDict start = job.take_start(dataset ? dataset->names() : std::vector<std::string>{});
+  const StateDict start =
+      std::move(weights).into_state(job, dataset ? dataset->names() : std::vector<std::string>{});
   Bindings state;
   std::map<std::string, const StateEntry*> entries;
   for (size_t i = 0; i < forward.entries.size(); ++i) {
@@ -115,7 +119,7 @@ NamedTensors dump_tensors(const DumpOptions& options, Device& device) {
     forward.named[entry.name] = forward.state[i];
     entries[entry.name] = entries[state_names::gradient_of + entry.name] = &entry;
   }
-  const LossSettings loss = job.synthetic_workload(0, false, batch.shape.images).loss;
+  const LossSettings& loss = job.workload.loss;
   add_outputs(options.patterns, forward.named, model.head().add_loss(forward, {boxes}, loss).total);
 
   HostTensor& images = inputs["images"] = HostTensor({DType::u8, {batch.shape.images, height, width, 3}});

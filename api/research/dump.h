@@ -1,13 +1,14 @@
 #pragma once
 
-#include "train/job.h"
+#include "engine/device.h"
+#include "engine/tensor.h"
+#include "train/config/config.h"
 
 namespace yoke {
 
 struct DumpOptions {
-  JobOptions job;
-  /// Its first validation images are the batch. Without it, the batch is noise with random boxes.
-  std::string data;
+  /// The batch is the first validation images of its dataset. Without one, it is noise with random boxes.
+  TrainConfig config;
   /// Shell patterns for "images", modules' paths and weights' names, and for those after "gradient/".
   std::vector<std::string> patterns;
   /// Whether batch norm uses the batch's moments, as in training, or the running ones.

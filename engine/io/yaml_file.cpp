@@ -78,7 +78,8 @@ YAML::Node YamlFile::at(const std::string& key) const {
 }
 
 std::string YamlFile::where(const YAML::Node& node) const {
-  return fmt::format("{}:{}", name_, node.Mark().line + 1);
+  // A node that was not parsed from the text has no line.
+  return node.Mark().is_null() ? name_ : fmt::format("{}:{}", name_, node.Mark().line + 1);
 }
 
 double YamlFile::number(const YAML::Node& node, const std::string& what, double lowest,

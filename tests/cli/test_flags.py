@@ -36,6 +36,7 @@ BASES = {
     "gradcheck": f"gradcheck SiLU --shape 1 2 2 8 {CPU}",
     "shapes": "shapes --output new --train-images 2 --val-images 1 --img 32",
     "doctor": "doctor",
+    "settings": "settings",
 }
 WORSENING = "--data wrong/data.yaml --hyp other.yaml --epochs 10"
 # What follows the flag. After a |, what both commands need for the flag to matter; a - takes a word away.

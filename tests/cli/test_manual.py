@@ -129,6 +129,10 @@ class Manual(unittest.TestCase):
             for flag in re.findall(r"^  (--[\w-]+)", text, re.MULTILINE):
                 self.assertTrue(re.search(f"`{flag}[` ]", reference), f"docs/commands.md lacks {command} {flag}")
 
+    def test_the_page_of_settings_is_current(self):
+        remedy = "run: yoke settings > docs/settings.md"
+        self.assertEqual((ROOT / "docs/settings.md").read_text(), self.run_yoke("settings"), remedy)
+
     def test_its_links_lead_somewhere(self):
         for page in PAGES:
             for name, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):

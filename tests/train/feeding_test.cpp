@@ -8,23 +8,26 @@ namespace yoke {
 namespace {
 
 TEST_CASE("a quad batch is planned for four samples an image, and has four times the gradient") {
-  JobOptions options;
-  options.model = "yolov7-tiny";
-  options.image_size = 32;
-  options.quad = true;
-  const Job job(options, 2, cpu());
+  TrainConfig config;
+  config.model = "yolov7-tiny";
+  config.image_size = 32;
+  config.quad = true;
+  config.batch_size = 8;
+  const Setup setup = load_setup(config, 2, cpu()).setup;
   Split examples(8, Example{{}, 1, 1, {{0, 0.5F, 0.5F, 1, 1}}});
-  const Workload quad = job.workload(examples, {}, 8);
+  const auto workload = [&] {
+    return resolve(setup, DatasetStatistics::of(examples, examples), cpu()).workload;
+  };
+  const Workload quad = workload();
   CHECK(quad.training.shapes == std::set<BatchShape>{{2, 64, 64}});
   // Two mosaics of nine, and then twenty pasted objects.
   CHECK(quad.training.max_boxes(2) == 8 * 18);
   examples[0].polygons.resize(1);
-  CHECK(job.workload(examples, {}, 8).training.max_boxes(2) == 8 * (18 + 20));
+  CHECK(workload().training.max_boxes(2) == 8 * (18 + 20));
 
   const Model model(check_models()[0].file);
-  const auto gradient = [&](const Workload& workload, double factor) {
-    Runner runner(model, cpu(), plan_run(model, workload, cpu(), {}),
-                  initial_state(model.layout().entries(), 0));
+  const auto gradient = [&](const Workload& work, double factor) {
+    Runner runner(model, cpu(), plan_run(model, work, cpu(), {}), initial_state(model.layout().entries(), 0));
     const LossTerms loss = runner.add_gradient(random_batch({2, 64, 64}, 2, 3, 0))();
     Doubles values(loss.begin(), loss.end());
     for (const auto& entry : runner.gradient()) {

@@ -3,13 +3,13 @@
 #include "graph/weights/output_file.h"
 #include "tools/yoke/commands.h"
 #include "tools/yoke/ranks.h"
+#include "tools/yoke/setting_flags.h"
 
 namespace yoke {
 namespace {
 
 struct BenchFlags {
   BenchmarkOptions options;
-  DeviceFlags device;
   RankFlags ranks;
   std::string trace;
 };
@@ -50,10 +50,11 @@ void report_profile(const std::vector<NodeCost>& costs, const MachineLimits& lim
       limits.flops_per_second / 1e9, limits.bytes_per_second / 1e9, all.least_seconds * 1e3);
 }
 
-Json run(const BenchFlags& flags, Device& device, const ProcessGroup& group) {
+Json run(const BenchFlags& flags, Session& session) {
+  Device& device = session.device();
+  const ProcessGroup& group = session.group();
   if (!flags.trace.empty() && group.rank() == 0) require_replaceable(flags.trace, OutputKind::trace);
-  const BenchmarkResult result =
-      benchmark(flags.options, device, static_cast<int>(group.machine_ranks().size()));
+  const BenchmarkResult result = benchmark(flags.options, session);
   const double speed = result.batch_size / result.seconds_per_step;
   Json json{{"seconds_per_step", result.seconds_per_step},
             {"images_per_second", speed},
@@ -76,7 +77,7 @@ Json run(const BenchFlags& flags, Device& device, const ProcessGroup& group) {
 
 void add_bench(CLI::App& command) {
   const auto flags = std::make_shared<BenchFlags>();
-  add_step_flags(command, flags->options.job);
+  add_setting_flags(command, flags->options.config, Command::bench);
   begin_group(command, "Timing");
   command.add_option("--steps", flags->options.steps, "Timed steps, after three to warm up")
       ->capture_default_str()
@@ -86,19 +87,11 @@ void add_bench(CLI::App& command) {
                    "Also give time, FLOPs and bytes for each op and layer");
   command.add_option("--trace", flags->trace,
                      "Profile, and write each node's time to this file as a Chrome trace");
-  flags->device.add_to(command);
   flags->ranks.add_to(command);
-  add_gpu_flags(command, flags->device, flags->options.replay);
   command.footer("Example: yoke bench --cfg yolov7-tiny --img 640 --batch-size 8 --profile");
   set_action(command, [flags] {
     flags->options.profile |= !flags->trace.empty();
-    return flags->ranks.run(flags->device, [&](Session& session) {
-      ProcessGroup& group = session.group();
-      BatchSharding& sharding = flags->options.job.sharding;
-      sharding = {group.rank(), group.size(), sharding.synchronizes,
-                  [&group](int value) { return group.all_reduce_max(value); }};
-      return run(*flags, session.device(), group);
-    });
+    return flags->ranks.run(flags->options.config, [&](Session& session) { return run(*flags, session); });
   });
 }
 

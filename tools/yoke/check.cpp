@@ -15,14 +15,17 @@
 #include "engine/io/console.h"
 #include "report/pictures.h"
 #include "tools/yoke/commands.h"
+#include "tools/yoke/setting_flags.h"
+#include "train/image_caching.h"
+#include "train/job.h"
 
 namespace yoke {
 namespace {
 
+constexpr auto default_check_project = "runs/check";
+
 struct CheckFlags {
-  JobOptions job;
-  fs::path data;
-  RunLocation location{"runs/check"};
+  TrainConfig config;
   int samples = 0;
 };
 
@@ -71,8 +74,8 @@ Json report_classes(CheckedDataset& data) {
   return classes;
 }
 
-void report_boxes(const CheckedDataset& data, Job& job, Json& result) {
-  const int side = job.options().image_size;
+void report_boxes(const CheckedDataset& data, const Job& job, StartingWeights start, Json& result) {
+  const int side = job.config.image_size;
   const std::vector<BoxSize> sizes = box_sizes(data.training, side);
   const auto spread = size_spread(sizes);
   const auto tiny =
@@ -83,9 +86,9 @@ void report_boxes(const CheckedDataset& data, Job& job, Json& result) {
   result["box_sizes"] = spread;
   const Model& model = job.model();
   std::optional<StateDict> weights;
-  if (!job.options().weights.empty()) weights = job.take_start(data.names);
+  if (!job.config.weights.empty()) weights = std::move(start).into_state(job, data.names);
   const auto figures =
-      model.head().review_data(model, job.hyperparameters().head, sizes, weights ? &*weights : nullptr);
+      model.head().review_data(model, job.hyperparameters.head, sizes, weights ? &*weights : nullptr);
   for (const auto& [key, figure] : figures) result[key] = figure;
 }
 
@@ -94,7 +97,7 @@ class TrainingFeed {
  public:
   TrainingFeed(const Split& examples, const Job& job, ImageCaching caching, const ThreadPool& workers)
       : job_(job),
-        images_(examples, job.options().image_size, false),
+        images_(examples, job.config.image_size, false),
         sampler_(examples, job.sampling()),
         loader_(workers, 0) {
     ProcessGroup alone;
@@ -107,7 +110,7 @@ class TrainingFeed {
   int run(int count, const std::function<void(const Batch&)>& use) {
     int done = 0;
     for (; done < count; ++epoch_) {
-      const TrainingSamples samples(images_, job_.augmentation(), job_.options().seed, epoch_,
+      const TrainingSamples samples(images_, job_.augmentation(), job_.config.seed, epoch_,
                                     job_.draws(images_.examples(), {}, epoch_), sampler_.quads(epoch_));
       loader_.for_each(
           sampler_.epoch(epoch_), [&](int slot, cv::Mat& image) { return samples.render(slot, image); },
@@ -188,12 +191,13 @@ void write_check_files(OutputFolder& folder, const CheckedDataset& data, const J
 }
 
 Json run(const CheckFlags& flags) {
-  const DatasetFile dataset(flags.data, flags.job.single_class);
-  JobOptions options = flags.job;
-  if (options.model.empty() && options.weights.empty()) options.model = "yolov7";
-  options.batch_size = options.batch_size < 0 ? JobOptions().batch_size : options.batch_size;
-  Job job(options, static_cast<int>(dataset.names().size()), *open_cpu(1));
-  const ThreadPool workers(job.options().workers);
+  TrainConfig config = flags.config;
+  const DatasetFile dataset(config.data, config.single_class);
+  if (config.model.empty() && config.weights.empty()) config.model = "yolov7";
+  if (config.batch_size < 0) config.batch_size = TrainConfig().batch_size;
+  const std::unique_ptr<Device> cpu = open_cpu(1);
+  auto [setup, weights] = load_setup(config, static_cast<int>(dataset.names().size()), *cpu);
+  const ThreadPool workers(setup.workers);
   CheckedDataset data{dataset.names(), {}, {}, {}};
   data.training = scan_split(dataset, "train", workers, data.warnings);
   data.validation = scan_split(dataset, "val", workers, data.warnings);
@@ -201,6 +205,8 @@ Json run(const CheckFlags& flags) {
   use_pixel_range(range, data.validation);
   for (std::string& leak : find_leaks(data.training, data.validation))
     data.warnings.push_back(std::move(leak));
+
+  const Job job = resolve(setup, DatasetStatistics::of(data.training, data.validation), *cpu);
 
   Json result;
   say("{:<6} {:>9} {:>12} {:>10} {:>17}", "split", "images", "backgrounds", "boxes", "most in an image");
@@ -210,9 +216,9 @@ Json run(const CheckFlags& flags) {
   if (range) result["pixel_range"] = *range;
   result["names"] = data.names;
   result["classes"] = report_classes(data);
-  report_boxes(data, job, result);
+  report_boxes(data, job, std::move(weights), result);
   if (flags.samples > 0) {
-    TrainingFeed feed(data.training, job, job.options().image_caching, workers);
+    TrainingFeed feed(data.training, job, job.config.image_caching, workers);
     result["samples"] = report_samples(feed, flags.samples);
   }
   say("");
@@ -221,10 +227,10 @@ Json run(const CheckFlags& flags) {
   say("Problems found: {}.", data.warnings.size());
   std::unique_ptr<OutputFolder> folder;
   try {
-    folder = flags.location.open();
+    folder = config.location().open();
   } catch (const InputError& error) {
     // People run it from within a read-only dataset.
-    if (flags.location.project != CheckFlags().location.project) throw;
+    if (config.project != default_check_project) throw;
     say("No pictures were written: {}. Name another folder with --project.", error.what());
     return result;
   }
@@ -238,15 +244,14 @@ Json run(const CheckFlags& flags) {
 
 void add_check(CLI::App& command) {
   const auto flags = std::make_shared<CheckFlags>();
+  flags->config.project = default_check_project;
+  add_setting_flags(command, flags->config, Command::check);
+  command.get_option("--data")->required();
   begin_group(command, "Data");
-  command.add_option("--data", flags->data, "The dataset's data.yaml")->required();
   command
       .add_option("--samples", flags->samples,
                   "Also measure this many augmented samples, and the loader's speed")
       ->check(CLI::Range(0, 1000000));
-  add_batch_flags(command, flags->job);
-  add_size_flags(command, flags->job);
-  add_location_flags(command, flags->location);
   command.footer("Example: yoke check --data data.yaml --cfg yolov7-tiny --img 640");
   set_action(command, [flags] { return run(*flags); });
 }

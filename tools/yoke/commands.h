@@ -16,6 +16,7 @@ void add_bench(CLI::App& command);
 void add_gradcheck(CLI::App& command);
 void add_dump(CLI::App& command);
 void add_doctor(CLI::App& command);
+void add_settings(CLI::App& command);
 void add_shapes(CLI::App& command);
 
 }  // namespace yoke

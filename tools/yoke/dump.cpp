@@ -4,23 +4,23 @@
 #include "engine/io/safetensors.h"
 #include "graph/weights/output_file.h"
 #include "tools/yoke/commands.h"
+#include "tools/yoke/setting_flags.h"
 
 namespace yoke {
 namespace {
 
 struct DumpFlags {
   DumpOptions options;
-  DeviceFlags device;
   std::string output = "dump.safetensors";
 };
 
 Json run(const DumpFlags& flags) {
   require(!flags.options.patterns.empty(), "name the tensors to dump, such as model.4 'gradient/model.4.*'");
   std::error_code absent;
-  require(!fs::equivalent(flags.output, flags.options.job.weights, absent),
+  require(!fs::equivalent(flags.output, flags.options.config.weights, absent),
           "--output would replace the weights");
   require_replaceable(flags.output, OutputKind::dump);
-  const NamedTensors tensors = dump_tensors(flags.options, *flags.device.open());
+  const NamedTensors tensors = dump_tensors(flags.options, *device_choice_of(flags.options.config).open());
   Safetensors::write(flags.output, lazily(tensors), {});
   Json shapes;
   for (const auto& [name, tensor] : tensors) {
@@ -35,19 +35,16 @@ Json run(const DumpFlags& flags) {
 
 void add_dump(CLI::App& command) {
   const auto flags = std::make_shared<DumpFlags>();
-  flags->options.job.batch_size = 2;
+  flags->options.config.batch_size = 2;
   command
       .add_option("NAME", flags->options.patterns, "Modules or weights, or gradient/NAME; * matches anything")
       ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
   command.add_option("--output", flags->output, "The .safetensors file to write")->capture_default_str();
-  command.add_option("--data", flags->options.data,
-                     "Its first validation images are the batch. Default: noise");
   command.add_flag_callback(
       "--eval", [flags] { flags->options.training = false; }, "Batch norm uses its running moments");
-  add_batch_flags(command, flags->options.job);
-  add_freeze_flag(command, flags->options.job);
-  add_precision_flag(command, flags->options.job.precision);
-  flags->device.add_to(command);
+  add_setting_flags(command, flags->options.config, Command::dump);
+  command.get_option("--data")->description(
+      "A data.yaml, whose first validation images are the batch. Default: noise");
   command.footer(
       "Example: yoke dump model.4 'gradient/model.4.*' --weights best.safetensors --data data.yaml");
   set_action(command, [flags] { return run(*flags); });

@@ -44,6 +44,8 @@ int run(int argc, char** argv) {
   add_dump(*app.add_subcommand("dump", "Write named activations and gradients to a file"));
   add_doctor(
       *app.add_subcommand("doctor", "Show the devices and libraries found, and test each against the CPU"));
+  add_settings(
+      *app.add_subcommand("settings", "Print the reference of training settings and hyperparameters"));
   add_shapes(*app.add_subcommand("shapes", "Generate a small dataset of shapes to try yoke on"));
   app.footer("Example: yoke train --cfg yolov7-tiny --data data.yaml\nyoke COMMAND --help lists its flags.");
   try {

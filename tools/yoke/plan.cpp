@@ -3,10 +3,12 @@
 #include "engine/backends.h"
 #include "engine/io/console.h"
 #include "graph/weights/output_file.h"
+#include "report/callbacks.h"
 #include "report/charts.h"
 #include "report/pictures.h"
 #include "tools/yoke/commands.h"
 #include "tools/yoke/ranks.h"
+#include "tools/yoke/setting_flags.h"
 
 namespace yoke {
 namespace {
@@ -15,11 +17,10 @@ namespace {
 constexpr int imagined_boxes = 32;
 
 struct PlanFlags {
-  JobOptions job;
-  DeviceFlags device;
+  TrainConfig config;
   RankFlags ranks;
   std::string gpu;
-  fs::path data, project, picture;
+  fs::path picture;
 };
 
 struct Target {
@@ -30,13 +31,13 @@ struct Target {
 
 Target choose_target(const PlanFlags& flags, int ranks) {
   if (flags.gpu.empty()) {
-    std::unique_ptr<Device> device = flags.device.open();
+    std::unique_ptr<Device> device = device_choice_of(flags.config).open();
     Budget budget = Budget::of(*device, {});
-    budget.limit = flags.job.memory_limit.value_or(budget.limit);
+    budget.limit = flags.config.memory_limit.value_or(budget.limit);
     return {std::move(device), budget};
   }
   const GpuCard& card = *std::ranges::find(gpu_cards(), flags.gpu, &GpuCard::key);
-  const Budget budget = Budget::of_absent_gpu(flags.job.memory_limit.value_or(card.memory_bytes), ranks);
+  const Budget budget = Budget::of_absent_gpu(flags.config.memory_limit.value_or(card.memory_bytes), ranks);
   try {
     return {describe_gpu(card), budget};
   } catch (const InputError& error) {
@@ -76,32 +77,30 @@ Json report_sizes(const RunPlan& plan, bool guesses_workspaces) {
 }
 
 Json run(const PlanFlags& flags) {
-  const int ranks = flags.ranks.processes(flags.device) * flags.ranks.options.machines.value_or(1);
+  const TrainConfig& config = flags.config;
+  const int ranks = RankFlags::processes(config) * flags.ranks.options.machines.value_or(1);
   const Target target = choose_target(flags, ranks);
   Backend& backend = *target.backend;
   std::optional<int> classes;
-  if (!flags.data.empty()) classes = static_cast<int>(DatasetFile(flags.data).names().size());
-  if (flags.job.single_class) classes = 1;
-  JobOptions options = flags.job;
-  options.sharding.ranks = ranks;
-  Job job(options, classes, backend);
-  const auto work_at = [&](int batch_size) {
-    return job.synthetic_workload(imagined_boxes, true, batch_size);
-  };
-  const Workload workload = job.settle_batch_size(work_at, max_batch_size, backend, target.budget);
+  if (!config.data.empty()) classes = static_cast<int>(DatasetFile(config.data).names().size());
+  if (config.single_class) classes = 1;
+  const Setup setup = load_setup(config, classes, backend, {.ranks = ranks}).setup;
+  const Job job = resolve(setup, DatasetStatistics::synthetic(imagined_boxes), backend, target.budget,
+                          memory_needed_by(standard_callbacks(config)));
+  const Workload& workload = job.workload;
   const RunPlan plan = plan_run(job.model(), workload, backend, target.budget);
 
   const Json sizes = report_sizes(plan, target.guesses_workspaces);
   if (plan.fits()) {
     say("It fits: {} of {} on {}{} in {}{}.", format_bytes(plan.total_bytes()), format_bytes(plan.limit),
-        options.sharding.ranks > 1 ? "each " : "", backend.name(), name_of(job.model().dtype()),
+        ranks > 1 ? "each " : "", backend.name(), name_of(job.model().dtype()),
         plan.micro_batches() > 1 ? ", with batch-norm statistics per micro-batch" : "");
   } else {
     say("It does not fit: {}.", explain_shortage(plan, job.model(), workload, backend, target.budget));
   }
   if (!flags.picture.empty()) {
     const SizePlan& largest = *std::ranges::max_element(plan.sizes, {}, &SizePlan::arena_bytes);
-    const fs::path path = fs::absolute(flags.project / flags.picture);
+    const fs::path path = fs::absolute(config.project / flags.picture);
     require(path.extension() == ".png", "--picture: {} must end in .png", flags.picture.string());
     require_replaceable(path, OutputKind::picture);
     create_directories(path.parent_path());
@@ -118,8 +117,8 @@ Json run(const PlanFlags& flags) {
           {"weight_bytes", plan.weight_bytes},
           {"optimizer_bytes", plan.optimizer_bytes},
           {"reserve_bytes", plan.reserve_bytes},
-          {"batch_size", job.options().batch_size},
-          {"ranks", options.sharding.ranks},
+          {"batch_size", job.config.batch_size},
+          {"ranks", ranks},
           {"micro_batches", plan.micro_batches()},
           {"workspaces_estimated", target.guesses_workspaces},
           {"sizes", sizes}};
@@ -129,23 +128,22 @@ Json run(const PlanFlags& flags) {
 
 void add_plan(CLI::App& command) {
   const auto flags = std::make_shared<PlanFlags>();
-  add_step_flags(command, flags->job);
-  add_size_flags(command, flags->job);
-  flags->device.add_to(command);
+  flags->config.project.clear();
+  add_setting_flags(command, flags->config, Command::plan);
+  command.get_option("--data")->description("A data.yaml, read only for its number of classes");
+  command.get_option("--project")->description("The folder that --picture is relative to");
   flags->ranks.add_to(command);
   std::vector<std::string> cards;
   for (const GpuCard& card : gpu_cards()) cards.emplace_back(card.key);
   begin_group(command, "The plan");
   command.add_option("--gpu", flags->gpu, "Plan for this card, instead of a device that is present")
       ->check(CLI::IsMember(cards));
-  command.add_option("--data", flags->data, "A data.yaml, read only for its number of classes");
   command.add_option("--picture", flags->picture, "Draw the largest size's arena over time into this .png");
-  command.add_option("--project", flags->project, "The folder that --picture is relative to");
   command.footer("Example: yoke plan --cfg yolov7-w6 --img 1280 --batch-size 8 --gpu 2080ti");
   set_action(command, [flags] { return run(*flags); });
   // So that a training command can be planned by changing only its first word.
   refuse_flag(command, "--resume", "plan takes a run's own flags, which are in its opt.yaml");
-  accept_flags_of(*command.get_parent()->get_subcommand("train"), command);
+  accept_other_settings(command, flags->config);
 }
 
 }  // namespace yoke

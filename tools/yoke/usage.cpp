@@ -114,18 +114,6 @@ void refuse_flag(CLI::App& command, const std::string& names, const std::string&
   command.add_option_function<std::string>(names, reject)->expected(0, 1)->group("");
 }
 
-void accept_flags_of(const CLI::App& other, CLI::App& command) {
-  for (const CLI::Option* option : other.get_options()) {
-    if (option->get_group().empty() || command.get_option_no_throw(option->get_name()) != nullptr) continue;
-    const std::string names = fmt::format("--{}", fmt::join(option->get_lnames(), ",--"));
-    accept_flag(command, names, option->get_expected_max());
-    if (option->get_expected_max() > 0) {
-      command.get_option(option->get_name())
-          ->expected(option->get_expected_min(), option->get_expected_max());
-    }
-  }
-}
-
 std::vector<std::string> spelled_out(CLI::App& app, std::vector<std::string> words) {
   if (words.empty() || words[0].starts_with('-')) return words;
   const CLI::App& command = find_command(app, words[0]);

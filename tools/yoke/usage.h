@@ -15,8 +15,6 @@ void begin_group(CLI::App& command, const std::string& heading);
 
 /// A flag of upstream's that asks for what yoke does anyway. It is not in --help.
 void accept_flag(CLI::App& command, const std::string& names, int values = 0);
-/// The same for each flag in the --help of `other` that `command` lacks.
-void accept_flags_of(const CLI::App& other, CLI::App& command);
 /// A flag of upstream's that yoke does not have. It is not in --help.
 void refuse_flag(CLI::App& command, const std::string& names, const std::string& reason);
 

@@ -3,10 +3,10 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <array>
 
 #include "data/read/text_lines.h"
 #include "engine/spelling.h"
+#include "graph/modules.h"
 #include "graph/shipped.h"
 
 namespace yoke {
@@ -14,68 +14,110 @@ namespace {
 
 using H = Hyperparameters;
 
-struct Key {
-  std::string_view name;
-  double H::*value;
-  double highest;
-  /// What `auto` stands for, if the key takes that.
-  std::optional<double> usual = {};
-};
+/// Longer text is cut short in messages.
+constexpr size_t longest_quoted_key = 80;
 
-constexpr std::array keys{
-    Key{"lr0", &H::lr0, 100, 0.01},
-    Key{"lrf", &H::lrf, 100},
-    Key{"momentum", &H::momentum, 1, 0.937},
-    Key{"weight_decay", &H::weight_decay, 1},
-    Key{"warmup_epochs", &H::warmup_epochs, 10000},
-    Key{"warmup_momentum", &H::warmup_momentum, 1},
-    Key{"warmup_bias_lr", &H::warmup_bias_lr, 100, 0.1},
-    Key{"mosaic", &H::mosaic, 1},
-    Key{"mixup", &H::mixup, 1},
-    Key{"scale", &H::scale, 1},
-    Key{"translate", &H::translate, 1},
-    Key{"degrees", &H::degrees, 360},
-    Key{"shear", &H::shear, 89},
-    Key{"perspective", &H::perspective, 0.01},
-    Key{"hsv_h", &H::hsv_h, 1},
-    Key{"hsv_s", &H::hsv_s, 1},
-    Key{"hsv_v", &H::hsv_v, 1},
-    Key{"fliplr", &H::fliplr, 1},
-    Key{"flipud", &H::flipud, 1},
-    Key{"copy_paste", &H::copy_paste, 1},
-    Key{"paste_in", &H::paste_in, 1},
-};
+// Each row is: name, member, highest value, help, range for --evolve, and what `auto` stands for.
 
-std::optional<Optimizer> read_optimizer(const YamlFile& file, const YAML::Node& value) {
-  const std::string text = file.text(value, "optimizer").substr(0, 80);
-  if (lower_case(text) == "auto") return std::nullopt;
-  const auto* found =
-      std::ranges::find(optimizer_names, lower_case(text), [](const char* name) { return lower_case(name); });
-  require(found != optimizer_names.end(), "{}: optimizer must be auto or one of {}, not {:?}",
-          file.where(value), fmt::join(optimizer_names, ", "), text);
-  return static_cast<Optimizer>(found - optimizer_names.begin());
+std::vector<HyperparameterRow> optimizer_hyperparameters() {
+  using Range = EvolutionRange;
+  return {
+      {"lr0", &H::lr0, 100, "The learning rate at the end of the warm-up", Range{1e-5, 0.1}, 0.01},
+      {"lrf", &H::lrf, 100, "The learning rate at the end of the run, as a fraction of lr0", Range{0.01, 1}},
+      {"momentum", &H::momentum, 1, "SGD's Nesterov momentum, or Adam's first beta", Range{0.6, 0.98, 0.3},
+       0.937},
+      {"weight_decay", &H::weight_decay, 1, "Weight decay, which leaves out biases and batch-norm gains",
+       Range{0, 0.001}},
+      {"warmup_epochs", &H::warmup_epochs, 10000, "How many epochs the warm-up lasts", Range{0, 5}},
+      {"warmup_momentum", &H::warmup_momentum, 1, "The momentum at the start of the warm-up", Range{0, 0.95}},
+      {"warmup_bias_lr", &H::warmup_bias_lr, 100, "The biases' learning rate at the start of the warm-up",
+       Range{0, 0.2}, 0.1},
+  };
 }
 
-double read_head_value(const YamlFile& file, const YAML::Node& value, const std::string& name,
-                       const HeadHyperparameter& key) {
-  if (key.choices.empty()) return file.number(value, name, 0, key.highest);
-  const std::string text = lower_case(file.text(value, name).substr(0, 80));
-  const auto found = std::ranges::find(key.choices, text);
-  require(found != key.choices.end(), "{}: {} must be one of {}, not {:?}", file.where(value), name,
-          fmt::join(key.choices, ", "), text);
-  return static_cast<double>(found - key.choices.begin());
+std::vector<HyperparameterRow> augmentation_hyperparameters() {
+  using Range = EvolutionRange;
+  return {
+      {"mosaic", &H::mosaic, 1, "The probability that a sample is a mosaic of several images", Range{0, 1}},
+      {"mixup", &H::mixup, 1, "The probability that a sample is blended with another", Range{0, 1}},
+      {"scale", &H::scale, 1, "The largest random zoom either way, as a fraction of the size", Range{0, 0.9}},
+      {"translate", &H::translate, 1, "The largest random shift either way, as a fraction of the size",
+       Range{0, 0.9}},
+      {"degrees", &H::degrees, 360, "The largest random rotation either way, in degrees", Range{0, 45}},
+      {"shear", &H::shear, 89, "The largest random shear either way, in degrees", Range{0, 10}},
+      {"perspective", &H::perspective, 0.01, "The strength of the random change of perspective"},
+      {"hsv_h", &H::hsv_h, 1, "The largest relative change of hue", Range{0, 0.1}},
+      {"hsv_s", &H::hsv_s, 1, "The largest relative change of saturation", Range{0, 0.9}},
+      {"hsv_v", &H::hsv_v, 1, "The largest relative change of brightness", Range{0, 0.9}},
+      {"fliplr", &H::fliplr, 1, "The probability of flipping a sample from left to right"},
+      {"flipud", &H::flipud, 1, "The probability of flipping a sample upside down", Range{0, 1}},
+      {"copy_paste", &H::copy_paste, 1,
+       "The fraction of a mosaic's objects that are pasted again, mirrored. It needs labels that are "
+       "polygons",
+       Range{0, 1}},
+      {"paste_in", &H::paste_in, 1,
+       "The probability of pasting objects from other images into gaps. It needs labels that are polygons",
+       Range{0, 1}},
+  };
+}
+
+HyperparameterRow row_of_head_key(const HeadHyperparameter& key) {
+  HyperparameterRow row{.name = key.name,
+                        .member = nullptr,
+                        .highest = key.highest,
+                        .help = key.help,
+                        .choices = key.choices,
+                        .alias = key.alias};
+  if (key.evolution) row.evolution = EvolutionRange{key.evolution->lowest, key.evolution->highest};
+  return row;
+}
+
+/// The position of the value's word among `choices`, in any case.
+size_t read_choice(const YamlFile& file, const YAML::Node& value, const std::string& name,
+                   const std::vector<std::string_view>& choices) {
+  const std::string text = file.text(value, name).substr(0, longest_quoted_key);
+  const auto found = std::ranges::find(choices, lower_case(text), lower_case);
+  require(found != choices.end(), "{}: {} must be one of {}, not {:?}", file.where(value), name,
+          fmt::join(choices, ", "), text);
+  return found - choices.begin();
+}
+
+std::optional<Optimizer> read_optimizer(const YamlFile& file, const YAML::Node& value) {
+  std::vector<std::string_view> choices(optimizer_names.begin(), optimizer_names.end());
+  choices.emplace_back("auto");
+  const size_t choice = read_choice(file, value, "optimizer", choices);
+  return choice < optimizer_names.size() ? std::optional(static_cast<Optimizer>(choice)) : std::nullopt;
 }
 
 }  // namespace
 
+std::vector<HyperparameterRow> hyperparameter_rows(const Head& head) {
+  std::vector<HyperparameterRow> rows = optimizer_hyperparameters();
+  for (const HeadHyperparameter& key : head.hyperparameters()) rows.push_back(row_of_head_key(key));
+  for (HyperparameterRow& row : augmentation_hyperparameters()) rows.push_back(std::move(row));
+  // The numbers come first, and then the words.
+  std::ranges::stable_partition(rows, [](const HyperparameterRow& row) { return row.choices.empty(); });
+  return rows;
+}
+
+std::vector<std::string> all_hyperparameter_names() {
+  std::set<std::string> names;
+  for (const Head* head : registered_heads()) {
+    for (const HyperparameterRow& row : hyperparameter_rows(*head)) names.insert({row.name, row.alias});
+  }
+  names.erase("");
+  return {names.begin(), names.end()};
+}
+
 Hyperparameters::Hyperparameters(const Dialect& dialect, const Head& model_head)
-    : head(model_head.default_settings()), head_keys_(model_head.hyperparameters()) {
+    : head(model_head.default_settings()), rows_(hyperparameter_rows(model_head)) {
   // The file's loss keys are for the family's own head, which reads its defaults there itself.
   const YamlFile file(shipped_file(dialect.default_hyperparameters));
   for (const auto& entry : file.root()) {
     const std::string& name = entry.first.Scalar();
-    if (name == "optimizer" || std::ranges::count(keys, name, &Key::name) > 0)
-      read_key(file, entry.first, entry.second);
+    const auto row = std::ranges::find(rows_, name, &HyperparameterRow::name);
+    const bool is_common_key = row != rows_.end() && row->member != nullptr;
+    if (is_common_key || name == "optimizer") read_key(file, entry.first, entry.second);
   }
 }
 
@@ -88,55 +130,49 @@ void Hyperparameters::read(const NamedText& source) {
   for (const auto& entry : file.root()) read_key(file, entry.first, entry.second);
 }
 
+void Hyperparameters::set(const std::string& name, const std::string& text) {
+  read_key(YamlFile({"the settings", "{}"}), YAML::Node(name), YAML::Node(text));
+}
+
 void Hyperparameters::read_key(const YamlFile& file, const YAML::Node& name_node, const YAML::Node& value) {
   const std::string& name = name_node.Scalar();
-  // Upstream does not use this either.
+  // Upstream's files have this key, and upstream does not use it either.
   if (name == "iou_t") return;
   if (name == "optimizer") {
     optimizer = read_optimizer(file, value);
     return;
   }
-  std::vector<std::string_view> known;
-  for (const HeadHyperparameter& key : head_keys_) {
-    known.emplace_back(key.name);
-    if (name != key.name && (name != key.alias || name.empty())) continue;
-    head[key.name] = read_head_value(file, value, name, key);
-    return;
+  const auto row = std::ranges::find_if(rows_, [&](const HyperparameterRow& one) {
+    return one.name == name || (!one.alias.empty() && one.alias == name);
+  });
+  if (row == rows_.end()) {
+    const std::string shown = name.substr(0, longest_quoted_key);
+    const auto distance = [&](const HyperparameterRow& known) { return edit_distance(shown, known.name); };
+    refuse("{}: unknown hyperparameter {:?}; the nearest is '{}'", file.where(name_node), shown,
+           std::ranges::min_element(rows_, {}, distance)->name);
   }
-  const auto* key = std::ranges::find(keys, name, &Key::name);
-  if (key == keys.end()) {
-    for (const Key& other : keys) known.push_back(other.name);
-    const auto distance = [&](std::string_view other) { return edit_distance(name.substr(0, 80), other); };
-    refuse("{}: unknown hyperparameter {:?}; the nearest is '{}'", file.where(name_node), name.substr(0, 80),
-           std::ranges::min(known, {}, distance));
-  }
-  if (key->usual && value.IsScalar() && value.Scalar() == "auto") {
-    this->*key->value = *key->usual;
-    automatic.insert(name);
-    return;
-  }
-  this->*key->value = file.number(value, name, 0, key->highest);
+  double& number = row->member != nullptr ? this->*row->member : head[row->name];
   automatic.erase(name);
+  if (!row->choices.empty()) {
+    number = static_cast<double>(read_choice(file, value, name, row->choices));
+  } else if (row->auto_value && value.IsScalar() && value.Scalar() == "auto") {
+    number = *row->auto_value;
+    automatic.insert(name);
+  } else {
+    number = file.number(value, name, 0, row->highest);
+  }
+}
+
+std::string Hyperparameters::text_of(const HyperparameterRow& row) const {
+  const double number = row.member != nullptr ? this->*row.member : head.at(row.name);
+  return row.choices.empty() ? fmt::format("{}", number)
+                             : std::string(row.choices.at(static_cast<size_t>(number)));
 }
 
 std::string Hyperparameters::to_yaml() const {
-  std::string head_numbers;
-  std::string head_choices;
-  for (const HeadHyperparameter& key : head_keys_) {
-    const double value = head.at(key.name);
-    if (key.choices.empty()) {
-      head_numbers += fmt::format("{}: {}\n", key.name, value);
-    } else {
-      head_choices += fmt::format("{}: {}\n", key.name, key.choices.at(static_cast<size_t>(value)));
-    }
-  }
   std::string text = fmt::format("optimizer: {}\n", optimizer ? name_of(*optimizer) : "auto");
-  for (const Key& key : keys) {
-    // The head's numbers stand between the optimiser's and the augmentation's.
-    if (key.name == "mosaic") text += head_numbers;
-    text += fmt::format("{}: {}\n", key.name, this->*key.value);
-  }
-  return text + head_choices;
+  for (const HyperparameterRow& row : rows_) text += fmt::format("{}: {}\n", row.name, text_of(row));
+  return text;
 }
 
 Augmentation Hyperparameters::augmentation(const Recipe& recipe) const {

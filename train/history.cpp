@@ -1,4 +1,4 @@
-#include "report/history.h"
+#include "train/history.h"
 
 #include <algorithm>
 #include <charconv>

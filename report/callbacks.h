@@ -1,0 +1,27 @@
+// What a training run writes for people, as callbacks.
+//
+//   Callbacks callbacks = standard_callbacks(config);   // or only some: {console_callback(config),
+//   csv_callback()} callbacks.push_back(std::make_shared<MyCallback>()); train(prepare_run(config), session,
+//   callbacks);
+#pragma once
+
+#include "train/callback.h"
+
+namespace yoke {
+
+class TensorBoardCallback;
+
+/// The log's lines, and the progress bar.
+std::shared_ptr<TrainCallback> console_callback(const TrainConfig& config);
+/// results.csv and per_class.csv.
+std::shared_ptr<TrainCallback> csv_callback();
+/// report.html and the pictures beside it. If `tensorboard` is given, it also gets the pictures, and must
+/// come earlier in the list.
+std::shared_ptr<TrainCallback> html_callback(std::shared_ptr<TensorBoardCallback> tensorboard = nullptr);
+/// evolve.png, for a search.
+std::shared_ptr<TrainCallback> evolution_chart_callback();
+
+/// Those that `yoke train` uses with this config.
+Callbacks standard_callbacks(const TrainConfig& config);
+
+}  // namespace yoke

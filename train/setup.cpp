@@ -1,0 +1,146 @@
+#include "train/setup.h"
+
+#include <algorithm>
+
+#include "data/sampler.h"
+#include "engine/io/console.h"
+#include "engine/process_group.h"
+#include "engine/threads.h"
+#include "graph/shipped.h"
+#include "graph/weights/transfer.h"
+#include "train/step/self_check.h"
+
+namespace yoke {
+namespace {
+
+/// Where the cores also train, more loader threads than this gain nothing.
+constexpr int default_cpu_workers = 8;
+
+std::optional<Checkpoint> read_starting_checkpoint(const TrainConfig& config) {
+  require(!config.model.empty() || !config.weights.empty(),
+          "give a model with --cfg, or a checkpoint with --weights");
+  if (config.weights.empty()) return std::nullopt;
+  return Checkpoint::read(config.weights, {config.model, config.dialect});
+}
+
+/// The model file of --cfg, or else that of the checkpoint.
+ModelFile choose_model_file(const TrainConfig& config, const std::optional<Checkpoint>& start,
+                            std::optional<int> classes) {
+  if (start && !classes) classes = static_cast<int>(start->names.size());
+  ModelFile file(start && config.model.empty() ? start->definition : find_model_file(config.model), classes,
+                 config.dialect);
+  // Weights from Darknet itself need its way of decoding boxes, whichever .cfg they go into.
+  if (start && config.dialect == nullptr && file.dialect == &darknet_dialect &&
+      start->model_file().dialect == &native_darknet_dialect) {
+    file = ModelFile(file.source, classes, &native_darknet_dialect);
+  }
+  require(file.why_untrainable.empty(), "{}", file.why_untrainable);
+  if (start && !config.resume) file = fit_widths(file, start->state, static_cast<int>(start->names.size()));
+  return file;
+}
+
+/// Each source overrides the one before: the family, the model file, --hyp, and single settings.
+Hyperparameters choose_hyperparameters(const TrainConfig& config, const ModelFile& file) {
+  Hyperparameters hyperparameters(file);
+  if (config.hyperparameter_file) hyperparameters.read(*config.hyperparameter_file);
+  for (const auto& [name, text] : config.hyperparameter_overrides) hyperparameters.set(name, text);
+  if (config.optimizer) hyperparameters.optimizer = config.optimizer;
+  if (config.label_smoothing) {
+    require(hyperparameters.head.contains("label_smoothing"),
+            "--label-smoothing: the loss of {} has none; leave the flag out", file.source.name);
+    hyperparameters.head["label_smoothing"] = *config.label_smoothing;
+  }
+  return hyperparameters;
+}
+
+void freeze_layers(const std::vector<int>& frozen, ModelFile& file) {
+  const auto freeze = [&](int layer) {
+    require(layer < std::ssize(file.layers), "--freeze: {} has only the layers 0 to {}", file.source.name,
+            file.layers.size() - 1);
+    file.layers[layer].is_frozen = true;
+    file.layers[layer].freezes_norms |= recipe_of(*file.dialect).freezes_norms;
+  };
+  if (frozen.size() == 1) {
+    for (int layer = 0; layer < frozen[0]; ++layer) freeze(layer);
+  } else {
+    std::ranges::for_each(frozen, freeze);
+  }
+}
+
+void round_image_sizes(TrainConfig& config, const Model& model) {
+  // `usable_size` says when it rounds, and should say so only once for one size.
+  if (config.validation_size == config.image_size) config.validation_size.reset();
+  if (config.validation_size) config.validation_size = usable_size(*config.validation_size, model);
+  if (auto& [width, height] = config.image_shape; width > 0) {
+    require(!config.rectangular, "--rect picks each batch's shape, so --img-size must be one number");
+    width = usable_size(width, model);
+    height = usable_size(height, model);
+    config.image_size = std::max(width, height);
+  }
+  config.image_size = usable_size(config.image_size, model);
+}
+
+void check_batch_size(const TrainConfig& config, int ranks) {
+  if (config.batch_size < 0) return;
+  require(!config.quad || config.batch_size % 4 == 0,
+          "--quad makes one image of four, so --batch-size must be a multiple of 4, not {}",
+          config.batch_size);
+  require(config.batch_size >= ranks,
+          "--batch-size {} is the total over all ranks, so it must be at least their number, {}",
+          config.batch_size, ranks);
+}
+
+std::vector<int> list_training_sizes(const TrainConfig& config, int step) {
+  if (!config.multi_scale) return {config.image_size};
+  const auto [low, high] = *config.multi_scale;
+  const double unit = high <= 4 ? config.image_size : 1;
+  std::vector<int> sizes = sizes_between(low * unit, high * unit, step);
+  require(!sizes.empty(), "--multi-scale: no multiple of {} lies between {} and {} pixels", step, low * unit,
+          high * unit);
+  return sizes;
+}
+
+int count_workers(const TrainConfig& config, const Backend& backend) {
+  const int by_default = backend.is_host() ? default_cpu_workers : core_count();
+  return std::clamp(config.workers < 0 ? by_default : config.workers, 1, core_count());
+}
+
+}  // namespace
+
+Optimizer Setup::optimizer() const {
+  return hyperparameters.optimizer.value_or(recipe().picks_optimizer ? Optimizer::adamw : Optimizer::sgd);
+}
+
+LoadedSetup load_setup(TrainConfig config, std::optional<int> classes, Backend& backend,
+                       BatchSharding sharding) {
+  std::optional<Checkpoint> start = read_starting_checkpoint(config);
+  ModelFile file = choose_model_file(config, start, classes);
+  Hyperparameters hyperparameters = choose_hyperparameters(config, file);
+  file.head->configure(file, hyperparameters.head);
+  freeze_layers(config.frozen, file);
+  auto model = std::make_shared<const Model>(std::move(file), choose_precision(config.precision, backend));
+  require(model->layout().rows_through(Role::bias) > 0, "--freeze leaves nothing to train");
+
+  round_image_sizes(config, *model);
+  check_batch_size(config, sharding.ranks);
+  if (config.image_weights && config.rectangular) {
+    config.rectangular = false;
+    say("Batches are square, since --image-weights overrides --rect.");
+  }
+  sharding.synchronizes = config.sync_batch_norm;
+  return {{.config = config,
+           .shared_model = model,
+           .hyperparameters = std::move(hyperparameters),
+           .training_sizes = list_training_sizes(config, model->size_step()),
+           .sharding = std::move(sharding),
+           .workers = count_workers(config, backend)},
+          StartingWeights(std::move(start))};
+}
+
+BatchSharding sharding_over(ProcessGroup& group) {
+  return {.rank = group.rank(), .ranks = group.size(), .agree = [&group](int value) {
+            return group.all_reduce_max(value);
+          }};
+}
+
+}  // namespace yoke
