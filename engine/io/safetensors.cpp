@@ -60,6 +60,11 @@ LazyTensor find_tensor(const std::string& name, const Json& entry,
   const auto type_name = entry.at("dtype").get<std::string>();
   const auto* known = std::ranges::find(type_names, type_name);
   require(known != type_names.end(), "{} has the unsupported type {}", name, type_name);
+  // The conversions below would cut off a fraction, and are undefined for a number such as 1e300.
+  for (const char* key : {"shape", "data_offsets"}) {
+    require(std::ranges::none_of(entry.at(key), &Json::is_number_float), "the {} of {} must be whole numbers",
+            key, name);
+  }
   const TensorType type{static_cast<DType>(known - type_names.begin()), entry.at("shape").get<Shape>()};
   const auto [begin, end] = entry.at("data_offsets").get<std::array<size_t, 2>>();
   require(begin <= end && end <= data_bytes, "it is cut off in {}", name);

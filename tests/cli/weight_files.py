@@ -1,7 +1,6 @@
-"""Writes small files in PyTorch's and Darknet's formats, without either. As a script, seeds a fuzzer's corpus."""
+"""Writes small files in PyTorch's and Darknet's formats, without either."""
 
 import io
-import json
 import math
 import pickle
 import random
@@ -11,7 +10,6 @@ import types
 import zipfile
 from array import array
 from collections import OrderedDict
-from pathlib import Path
 
 MODEL = {
     "nc": 3,
@@ -143,18 +141,3 @@ def darknet_weights(layers=2):
     first = [0.0] * 8 + [1.0] * 8 + [0.0] * 8 + [1.0] * 8 + [0.1] * (8 * 27)
     last = [1.0, -1.0, 0.5, -0.5, 2.0, 3.0, -9.0, -9.0] + [-20.0] * 8 + [0.0] * (16 * 4)
     return struct.pack("<3iq", 0, 2, 5, 64000) + array("f", first + (last if layers > 1 else [])).tobytes()
-
-
-if __name__ == "__main__":
-    header = json.dumps({"__metadata__": {"a": "b"}, "t": {"dtype": "F32", "shape": [2, 1], "data_offsets": [0, 8]}})
-    seeds = [
-        torch_save({"model": whole_model(state_dict())}, legacy=True),
-        torch_save(state_dict(), legacy=True, protocol=4),
-        torch_save({"ema": whole_model(state_dict())}),
-        pickle.dumps([{1: 2.5}, {"a"}, b"b", 2**70, Call(dict)], 5),
-        struct.pack("<Q", len(header)) + header.encode() + bytes(8),
-        CFG.encode(),
-        CFG.replace("[shortcut]", "[upsample]\n[maxpool]\nstride=2\n[avgpool]\n[scale_channels]").encode(),
-    ]
-    for index, seed in enumerate(seeds):
-        (Path(sys.argv[1]) / f"seed-{index}").write_bytes(seed)

@@ -37,7 +37,7 @@ TEST_CASE("a safetensors file cut off anywhere is refused") {
 
 TEST_CASE("a safetensors header cannot ask for more memory than its file has") {
   const Scratch scratch;
-  for (const std::string shape : {"[1000000000000]", "[4294967296,4294967296]", "[-1]"}) {
+  for (const std::string shape : {"[1000000000000]", "[4294967296,4294967296]", "[-1]", "[1e300]", "[0.5]"}) {
     const std::string header = R"({"a":{"dtype":"F32","data_offsets":[0,0],"shape":)" + shape + "}}";
     const std::string length = std::string(1, static_cast<char>(header.size())) + std::string(7, '\0');
     check_refused([&] { Safetensors::read(scratch.write("file", length + header)); }, {"shape"});

@@ -1,39 +1,115 @@
-// A libFuzzer target for our own readers, which tools/fuzz builds. They may refuse anything, and do nothing
-// else.
+// A libFuzzer target for the parsers that yoke wrote itself, which tools/fuzz builds. A parser may refuse any
+// input, but must not crash, hang or throw anything else. An input's first byte chooses the parser, and
+// seeds.py lists them in the same order.
 
-#include <sys/mman.h>
 #include <unistd.h>
 
+#include <array>
+#include <fstream>
+
+#include "data/read/coco_file.h"
+#include "data/read/image_file.h"
+#include "data/read/label_file.h"
+#include "engine/io/output_folder.h"
 #include "engine/io/safetensors.h"
 #include "graph/darknet_file.h"
 #include "graph/weights/import.h"
 #include "graph/weights/torch_file.h"
+#include "infer/containers.h"
 
+namespace yoke {
 namespace {
 
-void read(std::string_view bytes) {
-  using namespace yoke;
-  if (TorchFile::starts_like_one(bytes)) {
-    read_pytorch_weights(bytes);
-  } else if (bytes.starts_with('\x80')) {
-    PickleReader().read(bytes);
-  } else if (is_darknet_file(bytes)) {
-    const Model model(ModelFile({"input", std::string(bytes)}, {},
-                                bytes.size() % 2 == 0 ? &native_darknet_dialect : nullptr));
-    model.file().portable_source();
-  } else {
-    static const int file = memfd_create("input", 0);
-    ensure(ftruncate(file, 0) == 0 && pwrite(file, bytes.data(), bytes.size(), 0) >= 0,
-           "cannot write the input");
-    Safetensors::read(fmt::format("/proc/self/fd/{}", file));
+const LabelScheme fuzzed_classes{.classes = 2, .ids = {{"cat", 0}, {"dog", 1}}};
+constexpr ImageSize fuzzed_image_size{64, 48};
+
+/// For parsers that take a path. The file has the name of a record, so that its folder is an output folder.
+fs::path saved(std::string_view bytes) {
+  static const fs::path path = fs::path(fmt::format("input-{}", getpid())) / OutputRecord::file_name;
+  fs::create_directories(path.parent_path());
+  fs::remove(path);
+  std::ofstream(path, std::ios::binary) << bytes;
+  return path;
+}
+
+void fuzz_pytorch(std::string_view bytes) {
+  if (TorchFile::starts_like_one(bytes)) read_pytorch_weights(bytes);
+}
+
+void fuzz_pickle(std::string_view bytes) {
+  PickleReader().read(bytes);
+}
+
+void fuzz_cfg(std::string_view bytes) {
+  if (!is_darknet_file(bytes)) return;
+  const Model model(ModelFile({"input", std::string(bytes)}, {},
+                              bytes.size() % 2 == 0 ? &native_darknet_dialect : nullptr));
+  model.file().portable_source();
+}
+
+/// This opens the file lazily and then fetches each tensor, so it covers both ways of reading.
+void fuzz_safetensors(std::string_view bytes) {
+  Safetensors::read(saved(bytes));
+}
+
+void fuzz_output_record(std::string_view bytes) {
+  const OutputRecord record(saved(bytes).parent_path());
+  for (const fs::path& name : record.names()) {
+    ensure(name.is_relative() && *name.lexically_normal().begin() != "..", "a name leads out of the folder");
+    record.is_free(name);
   }
 }
 
+void require_valid_labels(const LabelFile& file) {
+  for (const Label& label : file.labels) {
+    ensure(label.class_id >= 0 && label.class_id < fuzzed_classes.classes, "a class is out of range");
+    ensure(label.width > 0 && label.width <= 1 && label.height > 0 && label.height <= 1,
+           "a box is out of range");
+  }
+}
+
+void fuzz_yolo_labels(std::string_view bytes) {
+  require_valid_labels(read_yolo_labels(saved(bytes), fuzzed_classes));
+}
+
+void fuzz_voc_labels(std::string_view bytes) {
+  require_valid_labels(read_voc_labels(saved(bytes), fuzzed_classes, fuzzed_image_size));
+}
+
+void fuzz_coco_labels(std::string_view bytes) {
+  CocoFile file(saved(bytes));
+  file.match_categories(fuzzed_classes);
+  for (size_t image = 0; image < file.images.size(); ++image)
+    require_valid_labels(file.take_labels(image, fuzzed_classes, fuzzed_image_size));
+}
+
+void fuzz_video_container(std::string_view bytes) {
+  inspect_container(saved(bytes));
+}
+
+void fuzz_image(std::string_view bytes) {
+  const fs::path path = saved(bytes);
+  try {
+    const ImageFacts facts = inspect_image(path);
+    ensure(read_image(path).size() == cv::Size(facts.width, facts.height),
+           "an image is not of its stated size");
+  } catch (const std::runtime_error& error) {
+    // A small file may hold a large image, and tools/fuzz lets large allocations fail.
+    if (!std::string_view(error.what()).starts_with("out of memory")) throw;
+  }
+}
+
+constexpr std::array fuzzed_parsers{fuzz_pytorch,         fuzz_pickle,      fuzz_cfg,        fuzz_safetensors,
+                                    fuzz_output_record,   fuzz_yolo_labels, fuzz_voc_labels, fuzz_coco_labels,
+                                    fuzz_video_container, fuzz_image};
+
 }  // namespace
+}  // namespace yoke
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  if (size == 0 || data[0] >= yoke::fuzzed_parsers.size()) return -1;
   try {
-    read({reinterpret_cast<const char*>(data), size});
+    yoke::fuzzed_parsers.at(data[0])({reinterpret_cast<const char*>(data) + 1, size - 1});
   } catch (const yoke::InputError&) {
     return 0;
   }
