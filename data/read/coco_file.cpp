@@ -1,3 +1,5 @@
+// Parsed with RapidJSON, although yoke otherwise uses nlohmann's library. RapidJSON streams a file of COCO's
+// size four times as fast, and accepts the NaN that Python writes. It is header-only, so it loads nothing.
 #include "data/read/coco_file.h"
 
 #include <rapidjson/error/en.h>
@@ -26,6 +28,7 @@ class JsonStream {
     if (!file_) refuse("cannot read {}: {}", path.string(), std::strerror(errno));
     refill();
     const std::string_view start(at_, end_);
+    // UTF-16 and UTF-32 have a zero byte early on. One at the very end only marks an empty file.
     require(start.substr(0, 4).find('\0') >= start.size() - 1, "{}: this is not UTF-8 text; save it as UTF-8",
             path.string());
     if (start.starts_with("\uFEFF")) at_ += 3;
@@ -39,13 +42,13 @@ class JsonStream {
     return letter;
   }
   static size_t Tell() { return 0; }
-  // The reader names these, but calls them only when it parses in place.
+  // RapidJSON requires these, but calls them only when it parses in place.
   static char* PutBegin() { return nullptr; }
   static void Put(char /*letter*/) {}
   static size_t PutEnd(char* /*begin*/) { return 0; }
 
  private:
-  /// A zero stands for the end.
+  /// At the end of the file the buffer holds a zero, which is how RapidJSON expects to be told.
   void refill() {
     buffer_[0] = 0;
     file_.read(buffer_.data(), std::ssize(buffer_));
@@ -58,19 +61,25 @@ class JsonStream {
   const char *at_ = nullptr, *end_ = nullptr;
 };
 
-/// Picks the wanted fields from the stream's events. The three lists may come in any order.
+/// Collects the wanted fields from RapidJSON's parsing events. The lists "images", "annotations" and
+/// "categories" may come in any order, and an item is one object in one of them.
 class CocoReader : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, CocoReader> {
  public:
   CocoReader(CocoFile& file, const JsonStream& stream) : file_(file), stream_(stream) {}
 
   bool StartObject() {
-    if (++depth_ == item_depth) (item_ = {}).annotation.line = stream_.line;
-    // Such as a run-length mask.
+    ++depth_;
+    if (depth_ == item_depth) {
+      item_ = {};
+      item_.annotation.line = stream_.line;
+    }
+    // An object within an item, such as a run-length mask, is ignored.
     if (depth_ > item_depth) field_ = Field::other;
     return true;
   }
   bool EndObject(unsigned /*members*/) {
-    if (depth_-- == item_depth) add_item();
+    if (depth_ == item_depth) add_item();
+    --depth_;
     return true;
   }
   bool StartArray() {
@@ -79,15 +88,18 @@ class CocoReader : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, CocoRe
     return true;
   }
   bool EndArray(unsigned elements) {
-    if (field_ == Field::bbox && depth_ == item_depth + 1 && elements == 4 && numbers_.size() == 4) {
+    // Leaving out a NaN or a null would shift the coordinates after it.
+    const bool has_only_numbers = numbers_.size() == elements;
+    if (field_ == Field::bbox && depth_ == item_depth + 1 && elements == 4 && has_only_numbers) {
       item_.annotation.box = {numbers_[0], numbers_[1], numbers_[2], numbers_[3]};
     }
-    if (field_ == Field::segmentation && numbers_.size() >= 6) add_polygon();
+    if (field_ == Field::segmentation && elements >= 6 && has_only_numbers) add_polygon();
     numbers_.clear();
     --depth_;
     return true;
   }
   bool Key(const char* text, unsigned length, bool /*copy*/) {
+    // In the order of `Field`.
     static constexpr std::array<std::string_view, 11> names{"id",        "image_id", "category_id",  "bbox",
                                                             "area",      "iscrowd",  "segmentation", "name",
                                                             "file_name", "width",    "height"};
@@ -103,8 +115,9 @@ class CocoReader : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, CocoRe
       if (depth_ == item_depth) item_.name = text;
       return true;
     }
+    // Some tools quote numbers, and some give images ids that are not numbers.
     if (const std::optional<double> number = parse_number(text)) Double(*number);
-    if (depth_ == item_depth && names_an_image()) {
+    if (depth_ == item_depth && is_image_id_field()) {
       item_.image = text;
       item_.has_quoted_id = true;
     }
@@ -157,7 +170,7 @@ class CocoReader : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, CocoRe
     height,
     other
   };
-  /// Within the file's object and one of its lists.
+  /// An item lies within one of the lists, which lies within the file's object.
   static constexpr int item_depth = 3;
 
   /// The fields of an image, an annotation or a category.
@@ -167,17 +180,18 @@ class CocoReader : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, CocoRe
     ImageSize size;
     CocoFile::Annotation annotation;
   };
+  /// What is known of an image id: its place in the file's `images`, and its annotations.
   struct Entry {
     std::optional<size_t> image;
     std::vector<CocoFile::Annotation> annotations;
   };
 
-  bool names_an_image() const { return field_ == (list_ == "images" ? Field::id : Field::image_id); }
+  bool is_image_id_field() const { return field_ == (list_ == "images" ? Field::id : Field::image_id); }
 
   template <class Integer>
   bool whole_number(Integer value) {
     if (depth_ > item_depth || field_ == Field::area) return Double(static_cast<double>(value));
-    if (names_an_image()) item_.image = std::to_string(value);
+    if (is_image_id_field()) item_.image = std::to_string(value);
     if (field_ == Field::id) item_.annotation.id = static_cast<int64_t>(value);
     if (field_ == Field::category_id) item_.annotation.category = static_cast<int64_t>(value);
     if (field_ == Field::iscrowd) item_.annotation.is_crowd = value != 0;
@@ -186,7 +200,8 @@ class CocoReader : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, CocoRe
     return true;
   }
 
-  /// An object's later parts hang on its first corner by bridges without area.
+  /// An object may have several polygons. They are joined into one, by lines to and from the first point,
+  /// which enclose no area.
   void add_polygon() {
     Polygon& outline = item_.annotation.outline;
     const size_t first = outline.size();
@@ -211,9 +226,10 @@ class CocoReader : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, CocoRe
     } else if (list_ == "images") {
       require(!item_.image.empty() && !item_.name.empty(), "{}:{}: an image needs an 'id' and a 'file_name'",
               file_.name, line);
-      require(!std::exchange(by_image_[item_.image].image, file_.images.size()),
-              "{}:{}: two images have the id '{}', so their annotations cannot be told apart", file_.name,
-              line, item_.image);
+      Entry& entry = by_image_[item_.image];
+      require(!entry.image, "{}:{}: two images have the id '{}', so their annotations cannot be told apart",
+              file_.name, line, item_.image);
+      entry.image = file_.images.size();
       file_.images.push_back(
           {item_.has_quoted_id ? quoted(item_.image) : item_.image, item_.name, item_.size, {}});
     }
@@ -238,7 +254,8 @@ class CocoReader : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, CocoRe
   std::unordered_map<std::string, Entry> by_image_;
 };
 
-/// Also turns the outline into fractions, and drops it if it is not what the box is drawn around.
+/// The annotation's box. Also converts its polygon to fractions of the image, or drops it if it does not fit
+/// the box within two pixels.
 Label label_of(CocoFile::Annotation& annotation, int class_id, ImageSize size) {
   Polygon& outline = annotation.outline;
   require(annotation.box || !outline.empty(), "its 'bbox' is not four numbers");
@@ -252,7 +269,8 @@ Label label_of(CocoFile::Annotation& annotation, int class_id, ImageSize size) {
       continue;
     }
     const double low = annotation.box->at(axis);
-    const Extent box = extents.at(axis) = {low / side, (low + annotation.box->at(axis + 2)) / side};
+    const Extent box{low / side, (low + annotation.box->at(axis + 2)) / side};
+    extents.at(axis) = box;
     const Extent drawn = outline.empty() ? box : extent_of(outline, axis);
     if (std::max(std::abs(drawn.low - box.low), std::abs(drawn.high - box.high)) * side > 2) outline = {};
   }

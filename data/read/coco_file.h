@@ -1,3 +1,4 @@
+// Reads COCO annotations.
 #pragma once
 
 #include <array>
@@ -23,7 +24,7 @@ struct CocoFile {
     Polygon outline;
   };
   struct Image {
-    /// As JSON.
+    /// As JSON text, so a string has its quotes.
     std::string id;
     std::string file_name;
     ImageSize size;
@@ -41,7 +42,8 @@ struct CocoFile {
   std::vector<int64_t> match_categories(const LabelScheme& scheme) const;
   /// A path for each of `images`, which are in `folder`, beside this file or in the dataset's `root`.
   FoundImages locate(const fs::path& folder, const fs::path& root) const;
-  /// Uses up the image's annotations, and leaves out crowds. `actual` stands in where the file has no size.
+  /// Moves the image's annotations out, as labels without the crowds. `actual` is the image's size, which is
+  /// used if the file states none.
   LabelFile take_labels(size_t image, const LabelScheme& scheme, ImageSize actual);
 };
 

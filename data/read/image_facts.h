@@ -1,3 +1,4 @@
+// What a dataset's scan learns about each image file.
 #pragma once
 
 #include <array>
@@ -12,17 +13,17 @@ using PixelRange = std::array<int, 2>;
 
 /// The scan cache stores this as bytes, so it has no padding.
 struct ImageFacts {
-  /// As it is shown, after its EXIF orientation.
+  /// The size as the image is shown, after its EXIF orientation is applied.
   int width = 0, height = 0;
   /// A hash of the file.
   uint64_t fingerprint = 0;
-  /// What decoding holds beside its result: the file, and the decoder's buffers.
+  /// The memory that decoding takes beside its result: the file, and the decoder's buffers.
   uint64_t decoder_bytes = 0;
   /// The lowest and highest value if `is_deep`, apart from lone dead or hot pixels.
   PixelRange values{};
   /// EXIF's number, from 1 for upright to 8.
   int orientation = 1;
-  /// Whether it has 16 bits a sample.
+  /// Whether it has more than 8 bits a sample.
   bool is_deep = false;
   bool is_jpeg = false, is_png = false;
   /// Whether a JPEG's data goes on after its last pixel. Damage does that, and so do some cameras.

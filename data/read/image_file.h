@@ -1,5 +1,8 @@
 // Decodes image files. A file that cannot be decoded is an InputError. Running out of memory is not, so that
 // callers which skip bad files do not skip good ones.
+//
+//   const ImageFacts facts = inspect_image("bus.jpg");  // Refuses a damaged file.
+//   const cv::Mat image = read_image("bus.jpg");
 #pragma once
 
 #include <opencv2/core/mat.hpp>
@@ -10,7 +13,7 @@
 
 namespace yoke {
 
-/// Above a 4K frame. Such an image is worth shrinking while it is decoded, even if its pixels then round
+/// Just over a 4K frame. A larger image is worth shrinking while it is decoded, even if its pixels then round
 /// differently.
 constexpr int64_t large_image_pixels = 1 << 23;
 
@@ -23,7 +26,8 @@ cv::Mat read_image(const fs::path& path, const std::optional<PixelRange>& range 
 cv::Mat read_image_part(const fs::path& path, const std::optional<PixelRange>& range, cv::Size size,
                         cv::Size least, const cv::Rect2d& needed);
 
-/// The most memory that `read_image_part` takes, with its result. An empty `least` gives `read_image`'s.
+/// The most memory that `read_image_part` takes, with its result. With an empty `least`, the most that
+/// `read_image` takes.
 size_t decoding_bytes(const ImageFacts& facts, cv::Size least);
 
 }  // namespace yoke

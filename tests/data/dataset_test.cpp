@@ -191,6 +191,9 @@ TEST_CASE("COCO JSON is read in any order, and its faults are named") {
     CHECK(count_boxes(scan(replaced(coco_json, "[10.0, 2, 4, 4]", box))) == 1);
     dataset.check_warnings({"crowds", "train.json:3: annotation 2"});
   }
+  const std::string polygon_with_nan = R"(null, "segmentation": [[NaN, 1, 8, 1, 8, 6, 2, 6]])";
+  CHECK(count_boxes(scan(replaced(coco_json, "[10.0, 2, 4, 4]", polygon_with_nan))) == 1);
+  dataset.check_warnings({"crowds", "train.json:3: annotation 2"});
   CHECK(count_boxes(scan(replaced(coco_json, "\"image_id\": 7", "\"image_id\": 8"))) == 1);
   dataset.check_warnings({"no image has the id '8'", "crowds"});
   CHECK(count_boxes(scan(replaced(coco_json, "\"category_id\": 9, ", ""))) == 1);
