@@ -10,7 +10,7 @@
 namespace yoke {
 namespace {
 
-std::string element(const Figure::Line& line) {
+std::string svg_element(const Figure::Line& line) {
   if (line.points.size() == 1) {
     return fmt::format(R"(<circle cx="{:.1f}" cy="{:.1f}" r="{}" fill="#{:06x}"/>)", line.points[0].x,
                        line.points[0].y, line.width, line.colour);
@@ -21,12 +21,12 @@ std::string element(const Figure::Line& line) {
                      line.colour, line.width);
 }
 
-std::string element(const Figure::Patch& patch) {
+std::string svg_element(const Figure::Patch& patch) {
   return fmt::format(R"(<rect x="{:.1f}" y="{:.1f}" width="{:.1f}" height="{:.1f}" fill="#{:06x}"/>)",
                      patch.corner.x, patch.corner.y, patch.width, patch.height, patch.colour);
 }
 
-std::string element(const Figure::Text& text) {
+std::string svg_element(const Figure::Text& text) {
   static constexpr std::array anchors{"start", "middle", "end"};
   return fmt::format(
       R"svg(<text transform="translate({:.1f} {:.1f}){}" dy=".35em" text-anchor="{}" font-size="{:.3g}" )svg"
@@ -45,7 +45,7 @@ Colour class_colour(size_t index) {
 
 std::string Figure::svg() const {
   std::string text = fmt::format(R"(<svg viewBox="0 0 {0} {1}" width="{0}">)", width, height);
-  for (const Mark& mark : marks) text += std::visit([](const auto& one) { return element(one); }, mark);
+  for (const Mark& mark : marks) text += std::visit([](const auto& one) { return svg_element(one); }, mark);
   return text + "</svg>\n";
 }
 
@@ -59,7 +59,8 @@ Figure tiled(const std::vector<Figure>& figures, int columns) {
   const int count = static_cast<int>(figures.size());
   const int width = figures.at(0).width;
   const int height = figures[0].height;
-  Figure sheet{columns * width, (count + columns - 1) / columns * height};
+  const int rows = (count + columns - 1) / columns;
+  Figure sheet{columns * width, rows * height};
   for (int index = 0; index < count; ++index) {
     const int left = index % columns * width;
     const int top = index / columns * height;
@@ -82,7 +83,11 @@ std::string shortened(const std::string& text, int letters) {
   const char* end = text.c_str() + text.size();
   for (const char* at = text.c_str(); at < end; at = g_utf8_next_char(at)) {
     const gunichar letter = g_utf8_get_char_validated(at, end - at);
-    letters -= g_unichar_iswide(letter) ? 2 : g_unichar_iszerowidth(letter) ? 0 : 1;
+    if (g_unichar_iswide(letter)) {
+      letters -= 2;
+    } else if (!g_unichar_iszerowidth(letter)) {
+      letters -= 1;
+    }
     if (letters < 0) return std::string(text.c_str(), at) + "…";
   }
   return text;

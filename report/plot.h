@@ -1,4 +1,8 @@
-// Lines and dots on axes.
+// Line and scatter plots, with axes, a grid and a legend.
+//
+//   Plot plot{"Loss", "epoch"};
+//   plot.series.push_back({"train", {{0, 0.9}, {1, 0.6}, {2, 0.5}}, class_colour(0)});
+//   const Figure figure = plot.draw(400, 300);
 #pragma once
 
 #include "report/figure.h"
@@ -7,23 +11,24 @@ namespace yoke {
 
 struct Plot {
   struct Series {
-    /// Without one, it is not in the legend.
+    /// A series without a name is left out of the legend.
     std::string name;
-    /// Those that are not finite are left out.
+    /// Points that are not finite are left out.
     std::vector<Figure::Point> points;
     Colour colour;
+    /// The width of the line, or the radius of the dots.
     double width = 1.5;
-    bool is_dots = false;
+    bool is_scatter = false;
   };
 
-  std::string title, across;
+  std::string title, x_label;
   std::vector<Series> series = {};
   /// Whether both axes run from 0 to 1, instead of around the data.
   bool is_unit_square = false;
-  /// The width of a legend at the side. Without one, it goes beside the title.
+  /// The room for a legend to the right of the axes. With none, the legend goes beside the title.
   int legend_width = 0;
-  /// Where the title does not say what is measured.
-  std::string up = {};
+  /// May be empty if the title says what is measured.
+  std::string y_label = {};
 
   Figure draw(int width, int height) const;
 };

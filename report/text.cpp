@@ -11,7 +11,8 @@ namespace {
 
 std::mutex layout_mutex;
 
-/// The one layout, which the caller has locked. Its fonts are loaded at the first call.
+/// Puts the text into the layout that all threads share, since loading its fonts is slow. The caller must
+/// hold `layout_mutex`.
 PangoLayout* laid_out(const std::string& text, double size) {
   static PangoLayout* const layout =
       pango_layout_new(pango_font_map_create_context(pango_ft2_font_map_new()));
@@ -34,7 +35,8 @@ cv::Mat text_mask(const std::string& text, double size) {
   PangoRectangle ink;
   PangoRectangle line;
   pango_layout_get_pixel_extents(layout, &ink, &line);
-  // Fonts differ widely in their leading, so the line is as tall as Latin letters need, or as its own do.
+  // Fonts differ widely in their line spacing, so it is ignored. The mask is as tall as Latin letters need,
+  // or taller if this text's letters are.
   const int baseline = pango_layout_get_baseline(layout) / PANGO_SCALE;
   const int top = std::min(ink.y, baseline - static_cast<int>(std::ceil(0.95 * size)));
   const int bottom = std::max(ink.y + ink.height, baseline + static_cast<int>(std::ceil(0.25 * size)));
@@ -58,10 +60,10 @@ void stamp(cv::Mat& image, const cv::Mat& mask, cv::Point corner, const cv::Scal
   const cv::Rect area = cv::Rect(corner, mask.size()) & cv::Rect({}, image.size());
   for (int y = area.y; y < area.br().y; ++y) {
     for (int x = area.x; x < area.br().x; ++x) {
-      const int cover = mask.at<uint8_t>(y - corner.y, x - corner.x);
+      const int opacity = mask.at<uint8_t>(y - corner.y, x - corner.x);
       auto& pixel = image.at<cv::Vec3b>(y, x);
-      for (int c = 0; c < 3 && cover > 0; ++c)
-        pixel[c] += (static_cast<int>(ink[c]) - pixel[c]) * cover / 255;
+      for (int c = 0; c < 3 && opacity > 0; ++c)
+        pixel[c] += (static_cast<int>(ink[c]) - pixel[c]) * opacity / 255;
     }
   }
 }

@@ -1,4 +1,6 @@
-// Text in any script, drawn with the system's fonts. Any thread may call these.
+// Draws text in any script with the system's fonts, through Pango. Any thread may call these functions.
+//
+//   stamp(image, text_mask("person 0.87", 14), {10, 10}, cv::Scalar::all(255));
 #pragma once
 
 #include <opencv2/core/mat.hpp>
@@ -7,11 +9,13 @@
 
 namespace yoke {
 
-/// The coverage of one line of text, in 8 bits. `size` is the font's, in pixels.
+/// One line of text as an 8-bit mask, from 0 beside the letters to 255 within them. `size` is the font size
+/// in pixels.
 cv::Mat text_mask(const std::string& text, double size);
-/// Whether the installed fonts have all its letters.
+/// Whether the installed fonts have every letter of the text.
 bool can_draw(const std::string& text);
-/// Inks a BGR image through a mask, which may reach over the image's edges.
+/// Blends `ink` into a BGR image through a mask, whose top left is at `corner`. The mask is clipped to the
+/// image.
 void stamp(cv::Mat& image, const cv::Mat& mask, cv::Point corner, const cv::Scalar& ink);
 
 }  // namespace yoke

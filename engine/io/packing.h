@@ -1,5 +1,11 @@
+// Packs plain values and vectors of them into a message between ranks. The bytes are those in memory, since
+// every rank runs the same yoke on the same kind of processor. Do not use this for files.
+//
+//   const std::string message = Packer().put(count).put(scores).bytes;
+//   Unpacker unpacker{message};
+//   count = unpacker.take<int>();
+//   scores = unpacker.take_list<float>();
 #pragma once
-// Plain values as bytes, for messages between ranks. All run the same yoke on the same kind of processor.
 
 #include <cstring>
 #include <string>
@@ -25,6 +31,7 @@ struct Packer {
   }
 };
 
+/// Takes values in the order, and with the types, in which they were put.
 struct Unpacker {
   std::string_view rest;
 
