@@ -119,7 +119,7 @@ class Manual(unittest.TestCase):
                     self.run_yoke(words[0], "--help", "--", *(word for word in words if word.startswith("--")))
 
     def test_the_reference_has_every_command_and_flag(self):
-        reference = (ROOT / "docs/commands.md").read_text()
+        reference = (ROOT / "docs/commands.md").read_text() + (ROOT / "docs/settings.md").read_text()
         commands = re.findall(r"^  ([a-z]+)\b", self.run_yoke("--help"), re.MULTILINE)
         self.assertIn("train", commands)
         for command in commands:
@@ -127,7 +127,7 @@ class Manual(unittest.TestCase):
             text = self.run_yoke(command, "--help")
             self.assertIn(f"Example: yoke {command}", text)
             for flag in re.findall(r"^  (--[\w-]+)", text, re.MULTILINE):
-                self.assertTrue(re.search(f"`{flag}[` ]", reference), f"docs/commands.md lacks {command} {flag}")
+                self.assertTrue(re.search(f"`{flag}[` ]", reference), f"the reference lacks {command} {flag}")
 
     def test_the_page_of_settings_is_current(self):
         remedy = "run: yoke settings > docs/settings.md"
@@ -137,7 +137,9 @@ class Manual(unittest.TestCase):
         for page in PAGES:
             for name, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):
                 with self.subTest(f"{page.name}: {name}#{anchor}"):
-                    headings = re.findall(r"^#+ (.*)", (page.parent / (name or page.name)).read_text(), re.MULTILINE)
+                    # The target may be a picture.
+                    target = (page.parent / (name or page.name)).read_text(errors="replace")
+                    headings = re.findall(r"^#+ (.*)", target, re.MULTILINE)
                     self.assertIn(
                         anchor, ["", *(re.sub(r"[^\w -]", "", one).lower().replace(" ", "-") for one in headings)]
                     )
