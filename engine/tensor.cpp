@@ -95,24 +95,33 @@ HostTensor HostTensor::reshaped(Shape shape) const {
 }
 
 HostTensor HostTensor::permuted(const std::vector<int>& order) const {
-  const int rank = static_cast<int>(order.size());
-  ensure(order.size() == shape().size(), "cannot permute {} dimensions of {}", rank, type_.str());
+  ensure(order.size() == shape().size(), "cannot permute {} dimensions of {}", order.size(), type_.str());
+  struct Loop {
+    int64_t count, step;
+  };
   Shape new_shape;
-  Shape steps;
+  // Axes that follow each other in the source too become one loop, so that the innermost loop is long.
+  std::vector<Loop> loops{{1, 1}};
   for (const int axis : order) {
-    new_shape.push_back(shape().at(axis));
-    steps.push_back(elements_of(Shape(shape().begin() + axis + 1, shape().end())));
+    const int64_t count = new_shape.emplace_back(shape().at(axis));
+    const int64_t step = elements_of(Shape(shape().begin() + axis + 1, shape().end()));
+    if (count == 1) continue;
+    if (loops.back().step == count * step) {
+      loops.back() = {loops.back().count * count, step};
+    } else {
+      loops.push_back({count, step});
+    }
   }
   HostTensor result({type_.dtype, new_shape});
   with_element(type_.dtype, [&]<class T>(T) {
     auto* to = reinterpret_cast<T*>(result.bytes_.data());
-    const auto copy = [&](const auto& self, int axis, const T* from) -> void {
-      for (int64_t i = 0; i < new_shape[axis]; ++i, from += steps[axis]) {
-        if (axis + 1 == rank) {
-          *to++ = *from;
-        } else {
-          self(self, axis + 1, from);
-        }
+    const auto copy = [&](const auto& self, size_t depth, const T* from) -> void {
+      const auto [count, step] = loops[depth];
+      if (depth + 1 == loops.size()) {
+        for (int64_t i = 0; i < count; ++i) to[i] = from[i * step];
+        to += count;
+      } else {
+        for (int64_t i = 0; i < count; ++i) self(self, depth + 1, from + i * step);
       }
     };
     copy(copy, 0, reinterpret_cast<const T*>(bytes_.data()));
