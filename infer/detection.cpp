@@ -6,6 +6,7 @@
 
 #include "data/dataset_file.h"
 #include "engine/io/console.h"
+#include "infer/class_names.h"
 #include "infer/frames.h"
 #include "infer/memory.h"
 
@@ -30,6 +31,14 @@ std::vector<std::string> class_names(const DetectOptions& options, const Predict
   std::vector<std::string> names = DatasetFile(options.data).names();
   require(names.size() == own.size(), "--data: {} has {} classes, but the weights have {}",
           options.data.string(), names.size(), own.size());
+  // A name that has moved could mean that the file numbers the classes differently, or that it corrects them.
+  const ClassMatch match(own, names);
+  for (int id = 0; id < std::ssize(own); ++id) {
+    require(
+        match.ids[id] == id || match.ids[id] < 0,
+        "--data: {:?} is class {} in {}, but class {} in the weights; leave --data out to keep their names",
+        own[id], match.ids[id], options.data.string(), id);
+  }
   return names;
 }
 

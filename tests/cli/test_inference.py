@@ -359,6 +359,15 @@ class Sources(Inference):
         self.assertIn("out of memory while reading huge.png", said)
 
 
+class Renaming(Inference):
+    def test_detect_refuses_the_weights_names_in_another_order(self):
+        line = f"{DETECT} --source shapes/images/val --nosave --data other.yaml"
+        self.write_data("val: shapes/images/val", NAMES[1:] + NAMES[:1])
+        self.assert_refused(line, NAMES[0], "class 0 in the weights")
+        self.write_data("val: shapes/images/val", ["renamed", *NAMES[1:]])
+        self.result(line)
+
+
 class Memory(Inference):
     def peak(self, line):
         """The exit status, and the most memory that the command used, in MiB."""
