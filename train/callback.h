@@ -42,6 +42,8 @@ struct TrainSummary {
   int epochs = 0;
   /// The scores of the best weights.
   MetricValues best = {};
+  /// The mean training loss of the last epoch.
+  std::vector<NamedLoss> loss = {};
   double seconds = 0, images_per_second = 0;
   size_t planned_bytes = 0, peak_bytes = 0;
   /// After a search, how many generations its evolve.csv has. A search fills in only this, `folder` and

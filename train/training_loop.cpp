@@ -77,6 +77,7 @@ class TrainingLoop {
     return {.summary = {.folder = context_.folder->path(),
                         .epochs = progress_.epochs_done,
                         .best = checkpointer_->best_scores().value(),
+                        .loss = last_loss_,
                         .seconds = clock_.seconds(),
                         .images_per_second =
                             static_cast<double>(images_trained_) / std::max(training_seconds_, 1e-9),
@@ -252,6 +253,7 @@ class TrainingLoop {
   /// Counts the epoch as done. Rank 0 also adds it to the results, saves it and tells the callbacks.
   void close_epoch(const ValidationResult* validation, TrainingPace pace, bool is_sound, bool is_last) {
     const LossTerms loss = LossMeter::mean(progress_.loss_sums, group_.size());
+    last_loss_ = named(loss);
     std::ranges::fill(progress_.loss_sums, 0);
     progress_.batches_done = 0;
     const int index = progress_.epochs_done++;
@@ -260,7 +262,7 @@ class TrainingLoop {
     const bool is_stored = checkpointer_->save_epoch(validation, is_sound, is_last);
     pace.seconds_left = seconds_left();
     context_.callbacks.epoch(
-        {progress_.epochs_done, named(loss), validation, pace, progress_.results, is_stored});
+        {progress_.epochs_done, last_loss_, validation, pace, progress_.results, is_stored});
     if (is_last) return;
     if (!is_sound) say("Warning: this epoch was not saved, since its loss or weights are not finite.");
     if (!context_.callbacks.has_failed()) return;
@@ -370,6 +372,7 @@ class TrainingLoop {
   std::optional<Checkpointer> checkpointer_;
 
   /// Those of the latest batch, for results.csv.
+  std::vector<NamedLoss> last_loss_;
   StepSettings step_settings_;
   std::string stop_reason_ = "interrupted";
   size_t planned_bytes_ = 0;

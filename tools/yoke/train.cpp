@@ -17,6 +17,7 @@ Json training_result(const TrainSummary& summary) {
   result[is_search ? "generations" : "epochs"] = is_search ? summary.generations : summary.epochs;
   for (const MetricValue& score : summary.best) result[score.name] = score.value;
   if (is_search) return result;
+  for (const NamedLoss& term : summary.loss) result["loss"][term.name] = term.value;
   result.update({{"seconds", summary.seconds},
                  {"images_per_second", summary.images_per_second},
                  {"peak_bytes", summary.peak_bytes},
