@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "graph/scope.h"
-#include "ops/arithmetic/op.h"
 #include "ops/concat/op.h"
+#include "ops/elementwise/op.h"
 #include "ops/layout/op.h"
 #include "ops/pad_targets/op.h"
 #include "ops/reduce/op.h"
@@ -31,6 +31,15 @@ Loss Loss::of(const Forward& forward, const Values& terms) {
   return {total, forward.share.is_synchronized ? means * forward.share.fraction() : means};
 }
 
+Value Loss::normalizer(const Forward& forward, Value count) {
+  const Value own = detach(sum(count));
+  const BatchShare& share = forward.share;
+  if (!share.is_synchronized) return clamp_min(own, 1);
+  // `of` takes means over this rank's images, so the batch's count is scaled down to as many images.
+  return clamp_min(emit(AllReduce{}, {own}), 1) *
+         (static_cast<double>(forward.grid.images) / share.all_images);
+}
+
 Predictions Predictions::of(Value boxes, Value scores,
                             const std::vector<std::pair<std::string, Value>>& extras) {
   const TensorType& type = boxes.type();
@@ -52,15 +61,20 @@ HeadSettings Head::default_settings() const {
 }
 
 Loss Head::add_loss(const Forward& forward, const TargetCapacity& capacity, LossSettings settings) const {
-  Graph& graph = *forward.heads.at(0).graph;
+  Graph& graph = *forward.outputs.at(0).graph;
   graph.set_label("loss");
-  const DType real = real_of(forward.heads[0].type().dtype);
+  const DType real = real_of(forward.outputs[0].type().dtype);
   const Targets targets{
       graph.input("targets", {real, {std::max<int64_t>(capacity.per_batch, 1), target_columns}}),
       graph.input("starts", {DType::i32, {forward.grid.images + 1}}),
       std::max<int64_t>(capacity.per_image, 1)};
   settings.hyperparameters.merge(default_settings());
-  Loss result = loss(forward, targets, settings);
+  Loss result;
+  try {
+    result = loss(forward, targets, settings);
+  } catch (const InputError& error) {
+    refuse("the head's loss: {}", error.what());
+  }
   require(result.terms.type().elements() == std::ssize(loss_terms()),
           "the head names {} loss terms, but its loss has {}", loss_terms().size(),
           result.terms.type().elements());

@@ -108,6 +108,9 @@ struct Loss {
 
   /// From one value for each term, each a mean over the images of `forward`.
   static Loss of(const Forward& forward, const Values& terms);
+  /// What to divide a sum over positives by, given this graph's `count` of them. It is at least 1, and has no
+  /// gradient. With --sync-bn it covers the images of all ranks, so their number does not change the loss.
+  static Value normalizer(const Forward& forward, Value count);
 };
 
 /// How the predictions lie in an ONNX file. The default is the rows as `decode` gives them.
@@ -168,6 +171,9 @@ class Head {
 
   /// In the order of hyp.yaml.
   virtual std::vector<HeadHyperparameter> hyperparameters() const { return {}; }
+  /// Refuses hyperparameters that were written for another kind of head. `given` has only the keys that the
+  /// user gave, and `source` says where. Resumed runs are not checked.
+  virtual void check_given(const HeadSettings& /*given*/, const std::string& /*source*/) const {}
   /// Runs before the model is built. Applies the hyperparameters that change its layers, and refuses values
   /// that the head cannot honour.
   virtual void configure(ModelFile& /*file*/, const HeadSettings& /*hyperparameters*/) const {}

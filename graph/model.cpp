@@ -45,9 +45,13 @@ Value build_layer(const LayerSpec& spec, const Scope& scope, Values inputs, bool
 Model::Model(ModelFile file, DType dtype) : file_(std::move(file)), dtype_(dtype) {
   Graph graph;
   Forward forward = build(graph, {1, probe_size, probe_size}, true);
-  require(!forward.heads.empty(), "{}: the head has no level; its builder must call add_level",
+  require(!forward.outputs.empty(), "{}: the head has no level; its builder must call add_level",
           file_.source.name);
-  prediction_layout_ = head().decode(forward).layout;
+  try {
+    prediction_layout_ = head().decode(forward).layout;
+  } catch (const InputError& error) {
+    refuse("{}: decoding the head: {}", file_.source.name, error.what());
+  }
   require(prediction_layout_.classes == file_.classes, "{}: the head scores {} classes, and the model has {}",
           file_.source.name, prediction_layout_.classes, file_.classes);
   layout_ = StateLayout(std::move(forward.entries));

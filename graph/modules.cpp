@@ -37,10 +37,10 @@ AnchorGrid::Level& measure_level(const Scope& scope, Value map, int level, int l
 }
 
 void add_level(const Scope& scope, Value map) {
-  Values& heads = scope.forward().heads;
-  const auto level = static_cast<int>(heads.size());
+  Values& outputs = scope.forward().outputs;
+  const auto level = static_cast<int>(outputs.size());
   measure_level(scope, map, level, level + 1);
-  heads.push_back(map);
+  outputs.push_back(map);
 }
 
 RegisterModules::RegisterModules(std::initializer_list<Module> modules) {

@@ -11,12 +11,12 @@ namespace yoke {
 struct Forward {
   /// The output of each layer before the head.
   Values layers;
-  /// The head's output map for each level. If it has a separate branch for boxes, `box_heads` has those.
-  Values heads, box_heads;
-  /// How many channels of each of `heads` are in use, if 16-bit types may pad them; otherwise 0.
-  int64_t head_channels = 0;
+  /// The head's output map for each level. If it has a separate branch for boxes, `box_outputs` has those.
+  Values outputs, box_outputs;
+  /// How many channels of each of `outputs` are in use, if 16-bit types may pad them; otherwise 0.
+  int64_t output_channels = 0;
   /// The maps of auxiliary heads. Only some models have them, and only in training.
-  Values auxiliary_heads;
+  Values auxiliary_outputs;
   /// An anchor head's anchors, [level, anchor, 2] in cells; otherwise null.
   Value anchors;
   /// The size and stride of each level, and the number of images and classes.

@@ -40,10 +40,25 @@ ModelFile choose_model_file(const TrainConfig& config, const std::optional<Check
 }
 
 /// Each source overrides the one before: the family, the model file, --hyp, and single settings.
+/// Has the head check the keys that the user's file and settings give it.
+void check_head_keys(const TrainConfig& config, const Head& head, const HeadSettings& values) {
+  HeadSettings given;
+  const auto add = [&](const std::string& name) {
+    if (values.contains(name)) given[name] = values.at(name);
+  };
+  for (const auto& [name, text] : config.hyperparameter_overrides) add(name);
+  if (const auto& source = config.hyperparameter_file) {
+    const YamlFile file(*source);
+    for (const auto& entry : file.root()) add(entry.first.Scalar());
+  }
+  head.check_given(given, config.hyperparameter_file ? config.hyperparameter_file->name : "the settings");
+}
+
 Hyperparameters choose_hyperparameters(const TrainConfig& config, const ModelFile& file) {
   Hyperparameters hyperparameters(file);
   if (config.hyperparameter_file) hyperparameters.read(*config.hyperparameter_file);
   for (const auto& [name, text] : config.hyperparameter_overrides) hyperparameters.set(name, text);
+  if (!config.resume) check_head_keys(config, *file.head, hyperparameters.head);
   if (config.optimizer) hyperparameters.optimizer = config.optimizer;
   if (config.label_smoothing) {
     require(hyperparameters.head.contains("label_smoothing"),

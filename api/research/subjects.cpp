@@ -68,7 +68,8 @@ struct ModuleUse {
   }
 
   Subject::Use operator()(Graph& graph, const TensorType& map) const {
-    const ModelFile file = model_file();
+    ModelFile file = model_file();
+    file.head = &head_of(name, *file.dialect);
     const Module& module = *find_module(name);
     const Arguments& given = file.layers[1].arguments;
     given.allow_at_most(module.max_arguments);
@@ -95,10 +96,10 @@ struct ModuleUse {
 
   /// Without the channels that pad them in 16 bits.
   static Value joined_heads(const Forward& forward) {
-    Values heads = forward.box_heads;
+    Values heads = forward.box_outputs;
     const int64_t channels =
-        forward.head_channels > 0 ? forward.head_channels : forward.heads.at(0).channels();
-    for (const Values* some : {&forward.heads, &forward.auxiliary_heads}) {
+        forward.output_channels > 0 ? forward.output_channels : forward.outputs.at(0).channels();
+    for (const Values* some : {&forward.outputs, &forward.auxiliary_outputs}) {
       for (const Value& head : *some) heads.push_back(emit(Slice{0, channels}, {head}));
     }
     return concat(heads);
@@ -108,14 +109,20 @@ struct ModuleUse {
 /// With the first of the usual arguments and numbers of inputs that it accepts.
 Subject module_subject(const std::string& name, const std::optional<std::string>& arguments) {
   const std::vector<std::string> usual{"[]", "[64]", "[64, 3]", "[3]", "[nc, anchors]", "[None, 2, nearest]"};
+  // A plugin's head is checked together with its loss. The built-in losses are subjects of their own.
+  const bool has_own_loss = &head_of(name, ultralytics_dialect) != &family_head(ultralytics_dialect);
   std::string reason;
   for (const std::string& tried : arguments ? std::vector{*arguments} : usual) {
     for (const int inputs : name == "Concat" ? std::vector{2} : std::vector{1, 2}) {
-      const ModuleUse use{name, tried, inputs};
+      ModuleUse use{name, tried, inputs};
+      if (has_own_loss) {
+        use.dialect = &ultralytics_dialect;
+        use.loss = LossSettings{};
+      }
       try {
         Graph graph;
         use(graph, probe_map);
-        return {fmt::format("the module {} {}", name, tried), use};
+        return {fmt::format("the module {} {}", name, tried), use, !has_own_loss};
       } catch (const InputError& error) {
         if (reason.empty()) reason = error.what();
       }

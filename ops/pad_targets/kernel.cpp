@@ -5,9 +5,8 @@
 namespace yoke {
 namespace {
 
-template <class S>
+template <class T>
 struct PadTargetsKernel {
-  using T = Real<S>;
   PadTargets op;
 
   void run(const Launch& launch) const {
@@ -35,7 +34,7 @@ struct PadTargetsKernel {
   }
 };
 
-const RegisterKernels<PadTargetsKernel> registered;
+const RegisterRealKernels<PadTargetsKernel> pad_targets_kernels;
 
 }  // namespace
 }  // namespace yoke

@@ -98,7 +98,7 @@ Loss AnchorHead::loss(const Forward& forward, const Targets& targets, const Loss
   Graph& graph = *targets.rows.graph;
   const AnchorGrid& grid = forward.grid;
   const Values labels{forward.anchors, targets.rows, targets.starts};
-  const bool has_auxiliary = !forward.auxiliary_heads.empty();
+  const bool has_auxiliary = !forward.auxiliary_outputs.empty();
   // Plain matching does not depend on the predictions, so validation losses can be compared between epochs.
   const bool asks_for_sim_ota =
       style_.offers_sim_ota && settings.hyperparameters.at("loss_ota") != 0 && !settings.is_validation;
@@ -111,7 +111,7 @@ Loss AnchorHead::loss(const Forward& forward, const Targets& targets, const Loss
     const Value candidates = emit(matching, labels);
     if (!asks_for_sim_ota && !has_auxiliary) return candidates;
     const SimOta assigner{grid, forward.image_height, forward.image_width, has_auxiliary ? 20 : 10};
-    return emit(assigner, joined({labels, {candidates}, forward.heads}));
+    return emit(assigner, joined({labels, {candidates}, forward.outputs}));
   };
   const LossWeights weights = scaled_weights(style_, grid, settings);
   const auto loss_of = [&](const Values& heads, Value matches, double gain) {
@@ -122,14 +122,14 @@ Loss AnchorHead::loss(const Forward& forward, const Targets& targets, const Loss
       op.counted_images = forward.share.all_images;
     }
     const Values outputs = graph.add(op, joined({labels, {matches, counts}, heads}));
-    return Loss{outputs[0], outputs[1]};
+    return Loss{outputs[AnchorLoss::Out::total], outputs[AnchorLoss::Out::terms]};
   };
 
   const Value matches = assign(0.5);
-  const Loss main = loss_of(forward.heads, matches, 1);
+  const Loss main = loss_of(forward.outputs, matches, 1);
   if (!has_auxiliary) return {main.total, main.terms, {{"matches", matches}}};
   const Value auxiliary_matches = assign(1);
-  const Loss auxiliary = loss_of(forward.auxiliary_heads, auxiliary_matches, auxiliary_gain);
+  const Loss auxiliary = loss_of(forward.auxiliary_outputs, auxiliary_matches, auxiliary_gain);
   return {main.total + auxiliary.total,
           main.terms + auxiliary.terms,
           {{"matches", matches}, {"aux_matches", auxiliary_matches}}};
@@ -138,10 +138,22 @@ Loss AnchorHead::loss(const Forward& forward, const Targets& targets, const Loss
 Predictions AnchorHead::decode(const Forward& forward) const {
   using enum PredictionLayout::Scoring;
   const int classes = forward.grid.classes;
-  return {emit(DecodeAnchors{forward.grid}, joined({{forward.anchors}, forward.heads})),
+  return {emit(DecodeAnchors{forward.grid}, joined({{forward.anchors}, forward.outputs})),
           {.classes = classes,
            .scoring = classes == 1 && style_.one_class_scores_objectness ? confidence_only : conditional,
            .augment_drops_levels = style_.augment_drops_levels}};
+}
+
+// A run's own hyp.yaml lists every key: `dfl` at its default here, and `anchor_t` as 0 for a DFL head.
+void AnchorHead::check_given(const HeadSettings& given, const std::string& source) const {
+  const bool sets_dfl =
+      given.contains("dfl") && (!given.contains("obj") || given.at("dfl") != default_settings().at("dfl"));
+  const bool is_from_dfl_run =
+      given.contains("dfl") && given.contains("anchor_t") && given.at("anchor_t") == 0;
+  require(!sets_dfl && !is_from_dfl_run,
+          "{}: `dfl` is for YOLOv8 and YOLO11, whose loss gains are on another scale, and this model has "
+          "anchors. Start from its own family's hyperparameters, or take out the loss keys",
+          source);
 }
 
 void AnchorHead::configure(ModelFile& file, const HeadSettings& hyperparameters) const {

@@ -41,6 +41,7 @@ class AnchorHead : public Head {
   Predictions decode(const Forward& forward) const override;
 
   std::vector<HeadHyperparameter> hyperparameters() const override { return hyperparameters_; }
+  void check_given(const HeadSettings& given, const std::string& source) const override;
   void configure(ModelFile& file, const HeadSettings& hyperparameters) const override;
   void fit_to_data(const FitRequest& request, StateDict& state) const override;
   std::map<std::string, double> review_data(const Model& model, const HeadSettings& hyperparameters,

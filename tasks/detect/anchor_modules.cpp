@@ -52,7 +52,7 @@ Value predict(const Scope& scope, Value x, int level, const ConvSettings& settin
     if (logit >= first_class_logit) prior = classes;
     return noise(random, i) + prior;
   };
-  const int64_t channels = forward.head_channels = int64_t{grid.anchors} * logits;
+  const int64_t channels = forward.output_channels = int64_t{grid.anchors} * logits;
   const Value y = scope.convolution(x, channels, settings, true);
   forward.entries.back().class_rows = {grid.anchors, first_class_logit};
   const Value bias = scope.per_channel("bias", Role::bias, y, {channels}, initial);
@@ -102,7 +102,7 @@ void add_implicit_heads(const Layer& layer) {
     const Value x = layer.inputs[level];
     const Value y =
         predict(scope / "m" / level, x + implicit(scope / "ia" / level, x, x.channels(), 0), level);
-    scope.forward().heads.push_back(
+    scope.forward().outputs.push_back(
         y * implicit(scope / "im" / level, y, int64_t{grid.anchors} * grid.logits(), 1));
     scope.forward().entries.back().class_rows = {grid.anchors, first_class_logit};
   }
@@ -122,7 +122,7 @@ Value auxiliary_detect(const Layer& layer) {
   Forward& forward = layer.scope.forward();
   const int levels = forward.grid.level_count;
   for (int level = 0; level < levels && layer.scope.training(); ++level) {
-    forward.auxiliary_heads.push_back(
+    forward.auxiliary_outputs.push_back(
         predict(layer.scope / "m2" / level, layer.inputs[levels + level], level));
   }
   return {};
@@ -132,15 +132,15 @@ Value auxiliary_detect(const Layer& layer) {
 Value darknet_prediction(const Layer& layer) {
   const Arguments& a = layer.arguments;
   Forward& forward = layer.scope.forward();
-  const auto level = static_cast<int>(forward.heads.size());
+  const auto level = static_cast<int>(forward.outputs.size());
   require(a.integer(2) == 1 && 2 * a.integer(3, {}, 0) + 1 == a.integer(1),
           "it must keep the size of its map");
   const auto levels = static_cast<int>(layer.scope.file().anchors.size());
   AnchorGrid::Level& measured = measure_level(layer.scope, layer.x(), level, levels);
   measured.coding = {.span = a.number(6), .is_exponential = a.flag(7, false)};
-  forward.heads.push_back(predict(layer.scope / "Conv2d", layer.x(), level, darknet_conv_settings(a)));
+  forward.outputs.push_back(predict(layer.scope / "Conv2d", layer.x(), level, darknet_conv_settings(a)));
   if (level + 1 == forward.grid.level_count) declare_anchors(layer.scope, layer.scope.file().anchors);
-  return forward.heads.back();
+  return forward.outputs.back();
 }
 
 const RegisterModules anchor_modules{
@@ -154,7 +154,7 @@ const RegisterModules anchor_modules{
 void build_anchor_head(const Layer& layer) {
   begin_head(layer, 1);
   for (int level = 0; level < std::ssize(layer.inputs); ++level) {
-    layer.scope.forward().heads.push_back(predict(layer.scope / "m" / level, layer.inputs[level], level));
+    layer.scope.forward().outputs.push_back(predict(layer.scope / "m" / level, layer.inputs[level], level));
   }
 }
 

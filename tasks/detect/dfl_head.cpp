@@ -34,7 +34,7 @@ void build_dfl_head(const Layer& layer) {
   const ModelFile& file = layer.scope.file();
   const auto levels = static_cast<int>(layer.inputs.size());
   Forward& forward = layer.scope.forward();
-  forward.head_channels = file.classes;
+  forward.output_channels = file.classes;
   const int64_t box_width = std::max<int64_t>(layer.inputs[0].channels() / 4, 4 * reg_max);
   const int64_t usual_class_width =
       std::max<int64_t>(layer.inputs[0].channels(), std::min(file.classes, 100));
@@ -46,7 +46,7 @@ void build_dfl_head(const Layer& layer) {
     const Scope box = layer.scope / "cv2" / level;
     const Value features =
         (box / 1).conv((box / 0).conv(layer.inputs[level], box_width, {3}), box_width, {3});
-    forward.box_heads.push_back(logit_convolution(box / 2, features, 4 * reg_max, 2, {}));
+    forward.box_outputs.push_back(logit_convolution(box / 2, features, 4 * reg_max, 2, {}));
 
     const Scope classes = layer.scope / "cv3" / level;
     Value x = layer.inputs[level];
@@ -56,7 +56,7 @@ void build_dfl_head(const Layer& layer) {
               : (classes / i).conv(x, class_width, {3});
     }
     // Five objects in a 640-pixel image, spread evenly over the classes.
-    forward.heads.push_back(logit_convolution(
+    forward.outputs.push_back(logit_convolution(
         classes / 2, x, file.classes, std::log(5.0 / file.classes / std::pow(640.0 / stride, 2)), {1, 0}));
   }
   // The bins' values, which upstream holds as a convolution. It counts as a parameter there.
@@ -78,26 +78,40 @@ Loss DflHead::loss(const Forward& forward, const Targets& targets, const LossSet
   Graph& graph = *targets.rows.graph;
   const AnchorGrid& grid = forward.grid;
   const HeadSettings& hyp = settings.hyperparameters;
-  const Values labels{emit(DflDecode{grid}, forward.box_heads), targets.rows, targets.starts};
+  const Values labels{emit(DflDecode{grid}, forward.box_outputs), targets.rows, targets.starts};
   const Values assignment =
-      graph.add(TaskAlign{grid, dfl_epsilons, min_side_level_}, joined({labels, forward.heads}));
-  const Value assigned_gt = assignment[0];
-  const Value weights = assignment[1];
-  Value weight_sum = assignment[2];
+      graph.add(TaskAlign{grid, dfl_epsilons, min_side_level_}, joined({labels, forward.outputs}));
+  const Value assigned_gt = assignment[TaskAlign::Out::assigned_gt];
+  const Value weights = assignment[TaskAlign::Out::weights];
+  Value weight_sum = assignment[TaskAlign::Out::weight_sum];
   const IouKind iou{static_cast<size_t>(hyp.at("iou_loss")), dfl_epsilons};
   DflDetectionLoss op{grid, hyp.at("box"), hyp.at("dfl"), hyp.at("cls"), iou, grid.images};
   if (forward.share.is_synchronized) {
     weight_sum = emit(AllReduce{}, {weight_sum});
     op.images = forward.share.all_images;
   }
-  const Values outputs =
-      graph.add(op, joined({labels, {assigned_gt, weights, weight_sum}, forward.box_heads, forward.heads}));
-  return {outputs[0], outputs[1], {{"matches", assigned_gt}, {"weights", weights}}};
+  const Values outputs = graph.add(
+      op, joined({labels, {assigned_gt, weights, weight_sum}, forward.box_outputs, forward.outputs}));
+  return {outputs[DflDetectionLoss::Out::total],
+          outputs[DflDetectionLoss::Out::terms],
+          {{"matches", assigned_gt}, {"weights", weights}}};
 }
 
 Predictions DflHead::decode(const Forward& forward) const {
-  const Value distances = emit(DflDecode{forward.grid}, forward.box_heads);
-  return {emit(DecodePoints{forward.grid}, joined({{distances}, forward.heads})), {forward.grid.classes}};
+  const Value distances = emit(DflDecode{forward.grid}, forward.box_outputs);
+  return {emit(DecodePoints{forward.grid}, joined({{distances}, forward.outputs})), {forward.grid.classes}};
+}
+
+// A run's own hyp.yaml lists these keys at their defaults. `obj` may have any value, since hyp.shapes sets it
+// and serves every family.
+void DflHead::check_given(const HeadSettings& given, const std::string& source) const {
+  const HeadSettings defaults = default_settings();
+  for (const char* key : {"anchor_t", "obj_pw", "anchors", "loss_ota"}) {
+    require(!given.contains(key) || given.at(key) == defaults.at(key),
+            "{}: `{}` is for a family with anchors, such as YOLOv5, whose loss gains are on another scale. "
+            "Start from hyp.ultralytics, or take out the loss keys",
+            source, key);
+  }
 }
 
 void DflHead::configure(ModelFile& file, const HeadSettings& hyperparameters) const {

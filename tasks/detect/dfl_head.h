@@ -16,6 +16,7 @@ class DflHead : public Head {
   Predictions decode(const Forward& forward) const override;
 
   std::vector<HeadHyperparameter> hyperparameters() const override { return hyperparameters_; }
+  void check_given(const HeadSettings& given, const std::string& source) const override;
   void configure(ModelFile& file, const HeadSettings& hyperparameters) const override;
   OnnxLayout onnx_layout() const override { return {.is_ultralytics = true}; }
 

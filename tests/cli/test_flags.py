@@ -237,6 +237,19 @@ class Flags(FaultTest):
                 self.assertEqual((outcomes[base]["status"], outcomes[line]["status"]), (0, 0), outcomes[line])
                 self.assertEqual(outcomes[line] == outcomes[base], key == "iou_t")
 
+    def test_hyperparameters_for_another_kind_of_head_are_refused(self):
+        for model, project in (("free.yaml", "free"), ("small.yaml", "anchored")):
+            self.result(f"{TRAIN} --weights '' --cfg {model} --epochs 1 --noplots --project {project}")
+        for model, own, others in (
+            ("free.yaml", "free/exp/hyp.yaml", ("hyp.scratch-low", "anchored/exp/hyp.yaml")),
+            ("small.yaml", "anchored/exp/hyp.yaml", ("hyp.ultralytics", "free/exp/hyp.yaml")),
+        ):
+            plan = f"plan --cfg {model} --img 64 --batch-size 1 --device cpu --hyp"
+            for hyp in (own, "hyp.shapes"):
+                self.result(f"{plan} {hyp}")
+            for hyp in others:
+                self.assert_refused(f"{plan} {hyp}", hyp, "loss gains are on another scale")
+
     def test_each_setting_survives_a_resume(self):
         # Between them, they give every setting another value than its default.
         lines = [

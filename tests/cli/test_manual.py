@@ -1,12 +1,16 @@
 """Installs yoke, and follows the manual with that copy. $MESON installs it from the folder of $YOKE."""
 
+import json
 import os
 import re
 import shlex
+import signal
 import subprocess
 import tempfile
 import unittest
 from pathlib import Path
+
+from faults import LAST, environment_for
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ["YOKE"]).parent
@@ -105,6 +109,43 @@ class Manual(unittest.TestCase):
             (built / "libshuffle_cuda.so").unlink()
             with self.assertRaisesRegex(AssertionError, "H100.* has no kernel for shuffle"):
                 self.run_yoke("plan", "--gpu", "h100", *job)
+
+    def test_the_head_example_learns(self):
+        source, built = self.build_example("center_head")
+        self.assertLess(sum(len(path.read_text().splitlines()) for path in source.iterdir()), 150)
+        plugin = ["--plugin", built / "libcenter_head.so"]
+        self.run_yoke("gradcheck", "CenterDetect", "--shape", "2", "8", "8", "8", *plugin)
+        self.run_yoke("shapes", "--output", "many", "--img", "64", "--train-images", "128", "--val-images", "32")
+        common = ["--data", "many/data.yaml", "--img", "64", "--noplots", "--project", "centers", "--json", *plugin]
+
+        (self.folder / "quick.yaml").write_text("lr0: 0.01")
+        quick = ["--epochs", "20", "--batch-size", "8", "--hyp", "quick.yaml"]
+
+        # It is stopped in its second epoch, and resumed.
+        stopped = subprocess.run(
+            [self.yoke, "train", "--cfg", source / "model.yaml", *quick, *common],
+            cwd=self.folder,
+            env=environment_for(self.folder, (signal.SIGTERM, 2, LAST)),
+            capture_output=True,
+            text=True,
+            check=False,
+        )
+        self.assertEqual(stopped.returncode, 1, stopped.stderr)
+        self.assertRegex(stopped.stderr, r"Epoch +1/20 +heat [\d.]+ +box [\d.]+ .* count_error [\d.]+")
+        trained = json.loads(self.run_yoke("train", "--resume", "centers/exp" + LAST, "--json", *plugin))
+        self.assertEqual(set(trained["loss"]), {"heat", "box"})
+        self.assertGreater(trained["map50"], 0.5)
+        header, *rows = (self.folder / "centers/exp/results.csv").read_text().splitlines()
+        self.assertEqual(len(rows), 20)
+        self.assertLessEqual({"train/heat_loss", "val/box_loss", "metrics/count_error"}, set(header.split(",")))
+
+        weights = ["--weights", "centers/exp/weights/best.safetensors"]
+        scored = json.loads(self.run_yoke("val", *weights, *common))
+        self.assertGreater(scored["map50"], 0.5)
+        self.assertIn("count_error", scored)
+        self.run_yoke("detect", *weights, "--source", "many/images/val", "--save-txt", "--project", "seen", *plugin)
+        self.assertTrue(list((self.folder / "seen/exp/labels").iterdir()))
+        self.run_yoke("export", *weights, "--output", "center.onnx", *plugin)
 
     def test_its_commands_run(self):
         for name in FOLLOWED:

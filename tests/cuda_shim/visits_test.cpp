@@ -56,13 +56,13 @@ int64_t most_visits(const std::string& name) {
   Graph graph;
   Random random(0, "heads");
   Values heads;
-  for (Values* group : {&forward.heads, &forward.box_heads}) {
+  for (Values* group : {&forward.outputs, &forward.box_outputs}) {
     for (Value& head : *group) {
       HostTensor logits({DType::f32, head.type().shape});
       const int64_t channels = head.channels();
       for (int64_t i = 0; float& logit : logits.as<float>()) {
         const bool is_box =
-            forward.anchors ? i++ % channels % forward.grid.logits() < 4 : group == &forward.box_heads;
+            forward.anchors ? i++ % channels % forward.grid.logits() < 4 : group == &forward.box_outputs;
         logit = static_cast<float>(random.uniform(-1, 1)) - (is_box ? 0.0F : 4.0F);
       }
       const std::string key = std::to_string(heads.size());

@@ -19,10 +19,10 @@ struct PlainHead : Head {
   std::vector<HeadHyperparameter> hyperparameters() const override { return {{"box", 3}}; }
   Loss loss(const Forward& forward, const Targets& targets, const LossSettings& settings) const override {
     const Value boxes = sum(targets.padded(forward).mask, {0, 1, 2}) * settings.hyperparameters.at("box");
-    return Loss::of(forward, {sum(forward.heads[0], {0, 1, 2, 3}), boxes});
+    return Loss::of(forward, {sum(forward.outputs[0], {0, 1, 2, 3}), boxes});
   }
   Predictions decode(const Forward& forward) const override {
-    const Value rows = reshape(forward.heads[0], {0, -1, 7});
+    const Value rows = reshape(forward.outputs[0], {0, -1, 7});
     return Predictions::of(slice(rows, 2, 0, 4), slice(rows, 2, 4, 2), {{"depth", slice(rows, 2, 6, 1)}});
   }
 };
@@ -34,7 +34,7 @@ struct MiscountingHead : PlainHead {
 /// Two images of 100x50 with two cells each, whose map is the input "map".
 Forward two_cell_forward(Graph& graph) {
   Forward forward;
-  forward.heads = {graph.input("map", {DType::f32, {2, 1, 2, 7}})};
+  forward.outputs = {graph.input("map", {DType::f32, {2, 1, 2, 7}})};
   forward.grid = {.images = 2, .anchors = 1, .classes = 2, .level_count = 1};
   forward.image_width = 100;
   forward.image_height = 50;
@@ -75,7 +75,7 @@ TEST_CASE("a composed loss reports its terms, and differentiates their sum times
     forward.share = {2, 8, is_synchronized};
     const Loss loss = PlainHead().add_loss(forward, {2}, {});
     graph.output("terms", loss.terms);
-    graph.output("gradient", grad(loss.total, forward.heads)[0]);
+    graph.output("gradient", grad(loss.total, forward.outputs)[0]);
     const NamedTensors outputs = evaluate(std::move(graph), cpu(), two_cell_inputs());
     CHECK(outputs.at("terms").to_doubles() == (is_synchronized ? Doubles{3.5, 1.5} : Doubles{14, 6}));
     CHECK(outputs.at("gradient").to_doubles() == Doubles(28, 2));

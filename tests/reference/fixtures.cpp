@@ -154,9 +154,9 @@ NamedTensors run_model(Graph graph, const Model& model, const StateDict& weights
 }
 
 Values all_heads(const Forward& forward) {
-  Values heads = forward.box_heads;
-  heads.insert(heads.end(), forward.heads.begin(), forward.heads.end());
-  heads.insert(heads.end(), forward.auxiliary_heads.begin(), forward.auxiliary_heads.end());
+  Values heads = forward.box_outputs;
+  heads.insert(heads.end(), forward.outputs.begin(), forward.outputs.end());
+  heads.insert(heads.end(), forward.auxiliary_outputs.begin(), forward.auxiliary_outputs.end());
   return heads;
 }
 

@@ -25,7 +25,7 @@ struct LossCase {
     for (int i = 0; i < std::ssize(settings["heads"]); ++i) {
       const HostTensor head = stored.at(settings["heads"][i]).permuted({0, 2, 3, 1, 4});
       const Shape& s = head.shape();
-      (i < levels ? forward.heads : forward.auxiliary_heads)
+      (i < levels ? forward.outputs : forward.auxiliary_outputs)
           .push_back(feed(std::to_string(i), head.reshaped({s[0], s[1], s[2], s[3] * s[4]})));
       if (i >= levels) continue;
       forward.grid = {static_cast<int>(s[0]), static_cast<int>(s[3]), settings["nc"], levels,
@@ -62,8 +62,8 @@ struct LossCase {
     const Loss loss =
         head.add_loss(model, {targets.shape()[0] + 2},
                       loss_settings_of(settings["hyp"], kind, model.grid.level_count, model.grid.classes));
-    Values heads = model.heads;
-    heads.insert(heads.end(), model.auxiliary_heads.begin(), model.auxiliary_heads.end());
+    Values heads = model.outputs;
+    heads.insert(heads.end(), model.auxiliary_outputs.begin(), model.auxiliary_outputs.end());
     const Values gradients = grad(loss.total, heads);
     for (size_t i = 0; i < heads.size(); ++i) graph.output(fmt::format("grad.{}", i), gradients[i]);
     graph.output("parts", loss.terms);
@@ -72,7 +72,7 @@ struct LossCase {
     const NamedTensors outputs = run_guarded(make_plan(std::move(graph), device), device, inputs);
 
     check_matches(outputs, "matches", model.grid);
-    if (!model.auxiliary_heads.empty()) check_matches(outputs, "aux_matches", model.grid);
+    if (!model.auxiliary_outputs.empty()) check_matches(outputs, "aux_matches", model.grid);
     const bool is_double = dtype == DType::f64;
     const Json& expected = settings["loss"];
     CHECK(relative_error(outputs.at("parts").to_doubles(),
@@ -103,8 +103,8 @@ void check_dfl_detection_loss(const LossCase& test, Device& device, DType dtype)
   AnchorGrid& grid = forward.grid = {static_cast<int>(test.stored.at(settings["heads"][0]).shape()[0]), 1,
                                      settings["nc"], 3};
   NamedTensors inputs = DetectionTask().encode_targets(labels_of(targets, grid.images), dtype);
-  for (Values* heads : {&forward.box_heads, &forward.heads}) {
-    const std::string name = settings["heads"][heads == &forward.heads ? 1 : 0];
+  for (Values* heads : {&forward.box_outputs, &forward.outputs}) {
+    const std::string name = settings["heads"][heads == &forward.outputs ? 1 : 0];
     const Value all =
         graph.input(name, (inputs[name] = test.stored.at(name).permuted({0, 2, 1}).cast(dtype)).type());
     for (int level = 0; level < grid.level_count; ++level) {

@@ -67,9 +67,9 @@ TEST_CASE("every upstream model file is built as upstream builds it") {
       const Shape& s = head.type().shape;
       shapes.push_back({s[0], forward.grid.anchors, s[1], s[2], s[3] / forward.grid.anchors});
     }
-    if (!forward.box_heads.empty()) {
-      shapes = {{1, forward.box_heads[0].channels(), forward.grid.cells()},
-                {1, forward.heads[0].channels(), forward.grid.cells()}};
+    if (!forward.box_outputs.empty()) {
+      shapes = {{1, forward.box_outputs[0].channels(), forward.grid.cells()},
+                {1, forward.outputs[0].channels(), forward.grid.cells()}};
     }
     CHECK(shapes == expected["outputs"].get<std::vector<Shape>>());
     if (expected.contains("forward")) check_forward(model, expected["forward"]["digests"]);

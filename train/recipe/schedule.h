@@ -11,7 +11,7 @@ struct StepSettings {
   /// By Role: weight, gain, bias.
   std::array<double, 3> rates{};
   double momentum = 0;
-  /// The share of the averaged weights that the step keeps.
+  /// The weight that the old EMA keeps in the new one.
   double ema_decay = 0;
 };
 
