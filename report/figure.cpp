@@ -27,12 +27,12 @@ std::string svg_element(const Figure::Patch& patch) {
 }
 
 std::string svg_element(const Figure::Text& text) {
-  static constexpr std::array anchors{"start", "middle", "end"};
+  static constexpr std::array alignments{"start", "middle", "end"};
   return fmt::format(
       R"svg(<text transform="translate({:.1f} {:.1f}){}" dy=".35em" text-anchor="{}" font-size="{:.3g}" )svg"
       R"(fill="#{:06x}">{}</text>)",
-      text.at.x, text.at.y, text.is_turned ? " rotate(-90)" : "", anchors.at(static_cast<size_t>(text.align)),
-      text.size, text.colour, markup_text(text.text));
+      text.at.x, text.at.y, text.is_turned ? " rotate(-90)" : "",
+      alignments.at(static_cast<size_t>(text.align)), text.size, text.colour, markup_text(text.text));
 }
 
 }  // namespace
