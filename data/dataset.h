@@ -1,15 +1,15 @@
+// A dataset in memory. data/scan.h reads one.
 #pragma once
 
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "data/dataset_file.h"
 #include "data/instances.h"
 #include "data/read/image_facts.h"
 #include "data/read/label_frame.h"
 #include "data/read/labels.h"
-#include "engine/threads.h"
+#include "engine/io/files.h"
 
 namespace yoke {
 
@@ -44,15 +44,6 @@ struct Split : std::vector<Example> {
 
   std::vector<fs::path> coco_files;
 };
-
-/// Checks every image and reads every label of "train", "val" or "test". What is skipped is named in
-/// `warnings`. A split is refused if too many of its images are skipped, or if it is left without boxes and
-/// is not "test", whose labels are often withheld.
-Split scan_split(const DatasetFile& dataset, const std::string& split, const ThreadPool& threads,
-                 std::vector<std::string>& warnings);
-
-/// How many of `most` threads can check large photos at once within a --memory-limit.
-int scan_threads(std::optional<size_t> memory_limit, int most);
 
 bool has_polygons(const Split& examples);
 int64_t count_boxes(const Split& examples);

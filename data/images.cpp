@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "data/shared_memory.h"
+#include "engine/error.h"
 #include "engine/io/console.h"
 
 namespace yoke {

@@ -32,6 +32,7 @@ data_sources = files(
   'read/text_lines.cpp',
   'relocations.cpp',
   'sampler.cpp',
+  'scan.cpp',
   'shapes_dataset.cpp',
   'shared_memory.cpp',
   'statistics.cpp',

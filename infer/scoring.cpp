@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "data/pixel_range.h"
+#include "data/scan.h"
 #include "data/warnings.h"
 #include "engine/host_memory.h"
 #include "engine/io/console.h"
@@ -167,7 +168,7 @@ ScoringSummary score_weights(const ScoringOptions& options, Device& device, cons
   return summary;
 }
 
-EvalResult findings_of_weights(const PredictorOptions& weights, const Split& examples, Device& device) {
+EvalResult evaluate_weights(const PredictorOptions& weights, const Split& examples, Device& device) {
   Predictor predictor(weights, device);
   const auto classes = static_cast<int>(predictor.names().size());
   const ThreadPool workers(scan_threads(weights.memory_limit, core_count()));

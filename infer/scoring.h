@@ -1,5 +1,6 @@
 #pragma once
 
+#include "data/dataset.h"
 #include "infer/predictor.h"
 #include "infer/run_folder.h"
 #include "tasks/detect/coco_metrics.h"
@@ -53,6 +54,6 @@ struct ScoringReport {
 ScoringSummary score_weights(const ScoringOptions& options, Device& device, const ScoringReport& report = {});
 
 /// Scores a split that is already read, at the size that the weights were validated at.
-EvalResult findings_of_weights(const PredictorOptions& weights, const Split& examples, Device& device);
+EvalResult evaluate_weights(const PredictorOptions& weights, const Split& examples, Device& device);
 
 }  // namespace yoke

@@ -54,9 +54,6 @@ struct Score {
   double ap50 = 0, ap = 0;
   /// The number of labelled objects.
   int64_t boxes = 0;
-
-  /// What the best checkpoint is chosen by.
-  double fitness() const { return 0.1 * ap50 + 0.9 * ap; }
 };
 
 /// One class at a similarity of 0.5. Each curve has a value for 0, 0.01, ... 1.

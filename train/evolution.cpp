@@ -1,5 +1,6 @@
 #include "train/evolution.h"
 
+#include "data/dataset_file.h"
 #include "engine/io/console.h"
 #include "train/divergence_guard.h"
 #include "train/population.h"

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include "data/pixel_range.h"
+#include "data/scan.h"
 #include "data/statistics.h"
 #include "data/warnings.h"
 #include "engine/io/console.h"

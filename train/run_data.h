@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "data/dataset_file.h"
 #include "engine/process_group.h"
 #include "train/setup.h"
 

@@ -120,10 +120,10 @@ std::optional<EarlierBest> find_earlier_best(const StoppedRun& stopped, const Tr
 
 EvalResult score_saved_weights(const fs::path& weights, const Job& job, const RunData& data,
                                Session& session) {
-  return findings_of_weights({.weights = {weights},
-                              .precision = std::min(job.model().dtype(), DType::f32),
-                              .memory_limit = job.config.memory_limit},
-                             data.validation, session.device());
+  return evaluate_weights({.weights = {weights},
+                           .precision = std::min(job.model().dtype(), DType::f32),
+                           .memory_limit = job.config.memory_limit},
+                          data.validation, session.device());
 }
 
 }  // namespace yoke

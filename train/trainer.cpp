@@ -1,5 +1,6 @@
 #include "train/trainer.h"
 
+#include "data/dataset_file.h"
 #include "engine/host_memory.h"
 #include "train/callback_list.h"
 #include "train/run_start.h"

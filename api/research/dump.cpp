@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "data/augment/samples.h"
+#include "data/dataset_file.h"
 #include "data/pixel_range.h"
 #include "data/random_batch.h"
 #include "data/warnings.h"

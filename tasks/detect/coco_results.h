@@ -1,6 +1,7 @@
 #pragma once
 
 #include "data/dataset.h"
+#include "data/read/label_file.h"
 #include "engine/io/output_folder.h"
 #include "tasks/detect/coco_metrics.h"
 

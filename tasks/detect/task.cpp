@@ -1,6 +1,6 @@
 #include "tasks/detect/task.h"
 
-#include "data/dataset.h"
+#include "data/scan.h"
 #include "ops/detection/grid.h"
 #include "tasks/average_precision.h"
 

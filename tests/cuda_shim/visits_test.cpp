@@ -5,6 +5,7 @@
 
 #include "data/augment/samples.h"
 #include "data/dataset.h"
+#include "data/scan.h"
 #include "engine/backends.h"
 #include "engine/random.h"
 #include "engine/threads.h"

@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "data/codecs/encoding.h"
+#include "data/scan.h"
 #include "data/statistics.h"
 #include "data/warnings.h"
 #include "engine/io/choice_cache.h"

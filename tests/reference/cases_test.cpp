@@ -1,6 +1,7 @@
 #include <opencv2/core.hpp>
 
 #include "data/images.h"
+#include "data/scan.h"
 #include "tests/reference/fixtures.h"
 #include "tests/support/testing.h"
 

@@ -1,5 +1,6 @@
 #include "data/dataset.h"
 #include "data/images.h"
+#include "data/scan.h"
 #include "tasks/average_precision.h"
 #include "tasks/detect/coco_metrics.h"
 #include "tasks/nms.h"

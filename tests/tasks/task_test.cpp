@@ -1,5 +1,6 @@
 #include "tasks/detect/task.h"
 
+#include "data/dataset_file.h"
 #include "data/shapes_dataset.h"
 #include "engine/random.h"
 #include "infer/evaluator.h"

@@ -9,6 +9,7 @@
 #include "data/augment/samples.h"
 #include "data/loader.h"
 #include "data/pixel_range.h"
+#include "data/scan.h"
 #include "data/statistics.h"
 #include "data/warnings.h"
 #include "engine/backends.h"

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "data/dataset_file.h"
 #include "engine/backends.h"
 #include "engine/io/console.h"
 #include "graph/weights/output_file.h"

@@ -1,0 +1,335 @@
+#include "data/scan.h"
+
+#include <algorithm>
+#include <optional>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "data/pixel_range.h"
+#include "data/read/coco_file.h"
+#include "data/read/label_finder.h"
+#include "data/read/scan_cache.h"
+#include "data/read/text_lines.h"
+#include "data/relocations.h"
+#include "data/warnings.h"
+#include "engine/io/console.h"
+
+namespace yoke {
+namespace {
+
+/// From this many images on, a split is refused if a tenth of them are unusable, and before that if most are.
+constexpr size_t large_split = 100;
+
+/// Which way round an image with an EXIF orientation was labelled.
+enum class Labelled { upright, as_shown, as_stored, either_way };
+
+/// An image on its way into a split.
+struct ScannedImage {
+  std::string image;
+  /// Its labels are either in these files or in an entry of a COCO file.
+  std::vector<std::string> label_files{};
+  CocoFile* coco = nullptr;
+  size_t coco_image = 0;
+
+  bool is_usable = false;
+  Labelled labelled = Labelled::upright;
+  std::vector<std::string> warnings{};
+  std::string refusal{};
+};
+
+LabelFile read_label_file(const std::string& path, const LabelScheme& scheme, ImageSize image) {
+  return extension_of(path) == ".xml" ? read_voc_labels(path, scheme, image) : read_yolo_labels(path, scheme);
+}
+
+/// Whether a file holds labels, as opposed to notes or a list.
+bool has_boxes(const std::string& path) {
+  try {
+    const LabelFile file = read_label_file(path, {.is_merged = true}, {1 << 16, 1 << 16});
+    return !file.labels.empty() || std::ranges::any_of(file.warnings, [](const std::string& warning) {
+      return warning.ends_with("not pixels");
+    });
+  } catch (const InputError&) {
+    return false;
+  }
+}
+
+Labelled frame_of_labels(ImageSize stated, const ImageFacts& image) {
+  if (image.orientation == 1 || stated.width == 0) return Labelled::upright;
+  if (image.orientation <= 4 || stated.width == stated.height || image.width == image.height)
+    return Labelled::either_way;
+  return (stated.width > stated.height) == (image.width > image.height) ? Labelled::as_shown
+                                                                        : Labelled::as_stored;
+}
+
+/// Warns if the image was resized after it was labelled. Refuses it if it was rotated, since nothing tells
+/// which way.
+void check_stated_size(ImageSize stated, ScannedImage& candidate, ImageSize actual) {
+  const std::string sizes = fmt::format("its labels are for {}x{} pixels, and it is shown as {}x{}",
+                                        stated.width, stated.height, actual.width, actual.height);
+  if (candidate.labelled == Labelled::as_stored) std::swap(stated.width, stated.height);
+  if (stated == actual) return;
+  require(stated != ImageSize{actual.height, actual.width},
+          "{}; it has been turned, and has no EXIF orientation that tells which way", sizes);
+  candidate.warnings.push_back(fmt::format("{}: labels scaled: {}", candidate.image, sizes));
+}
+
+void turn_labels(Example& example) {
+  LabelFrame& frame = example.label_frame;
+  frame.orientation = example.facts.orientation;
+  for (Label& label : example.labels) label = frame.to_shown(label);
+  for (Polygon& polygon : example.polygons) {
+    for (LabelFrame::Point& point : polygon) point = frame.to_shown(point);
+  }
+}
+
+void read_example(ScannedImage& candidate, const ImageFacts& facts, const LabelScheme& scheme,
+                  Example& example) {
+  const ImageSize size{facts.width, facts.height};
+  const std::vector<std::string>& files = candidate.label_files;
+  LabelFile file;
+  if (candidate.coco != nullptr) {
+    file = candidate.coco->take_labels(candidate.coco_image, scheme, size);
+  } else if (!files.empty()) {
+    file = read_label_file(files[0], scheme, size);
+  }
+  example = {.image = candidate.image,
+             .width = size.width,
+             .height = size.height,
+             .labels = {},
+             .fingerprint = facts.fingerprint,
+             .is_difficult = std::move(file.is_difficult),
+             .facts = facts,
+             .label_frame = {file.stated_size}};
+  candidate.warnings = std::move(file.warnings);
+  // Training on such an image as a background would teach the model to miss its objects.
+  require(!file.labels.empty() || candidate.warnings.empty(), "none of its labels is usable");
+  candidate.labelled = frame_of_labels(file.stated_size, facts);
+  if (!file.labels.empty() && file.stated_size.width > 0)
+    check_stated_size(file.stated_size, candidate, size);
+  if (facts.has_leftovers)
+    candidate.warnings.push_back(candidate.image +
+                                 ": it may be damaged: its data goes on after its last pixel");
+  for (size_t i = 1; i < files.size(); ++i) {
+    // An XML file beside a text file is usually what the text was converted from, and so no rival.
+    const bool is_rival = extension_of(files[i]) == extension_of(files[0]) || file.labels.empty();
+    if (is_rival && has_boxes(files[i]) && read_text(files[i]) != read_text(files[0])) {
+      candidate.warnings.push_back(
+          fmt::format("{}: differs from {}: only that one is used", files[i], files[0]));
+    }
+  }
+  example.labels.assign(file.labels.begin(), file.labels.end());
+  example.polygons = std::move(file.polygons);
+  if (scheme.is_merged) {
+    for (Label& label : example.labels) label.class_id = 0;
+  }
+  candidate.is_usable = true;
+}
+
+class Scan {
+ public:
+  Scan(const DatasetFile& dataset, const std::string& split, const ThreadPool& threads)
+      : dataset_(dataset), split_(split), threads_(threads) {}
+
+  Split run() {
+    const std::vector<DatasetFile::Source> sources = dataset_.sources(split_);
+    cocos_.reserve(sources.size());
+    for (const DatasetFile::Source& source : sources) {
+      if (source.is_repeated) warn_of_repeat(source.images);
+      if (source.json.empty()) {
+        add_images(source.images);
+      } else {
+        add_coco(source);
+      }
+    }
+    require(!candidates_.empty(), "{} holds no images", dataset_.where(split_));
+    check_relocations(dataset_, split_, relocations_, threads_);
+    LabelFinder finder(image_folders_, dataset_.root(), threads_);
+    for (ScannedImage& candidate : candidates_) {
+      if (candidate.coco == nullptr) candidate.label_files = finder.take_files_of(candidate.image);
+    }
+    read_examples();
+    report_strays(finder.strays(threads_));
+    for (const std::string& list : finder.class_lists()) compare_names(list);
+    if (count_boxes(examples_) == 0 && split_ != "test") refuse_empty();
+    require_few_skipped();
+    use_pixel_range(find_pixel_range(examples_), examples_);
+    return std::move(examples_);
+  }
+
+  const std::vector<std::string>& warnings() const { return warnings_; }
+
+ private:
+  void warn_of_repeat(const std::string& path) {
+    warnings_.push_back(path + ": used once: it is listed more than once");
+  }
+
+  std::vector<std::string> take_paths(FoundImages found) {
+    std::ranges::move(found.relocations, std::back_inserter(relocations_));
+    return std::move(found.paths);
+  }
+
+  void add_images(const fs::path& source) {
+    if (is_folder(source)) image_folders_.push_back(source);
+    for (std::string& image : take_paths(images_in(source, dataset_.root(), threads_))) {
+      if (const auto [count, is_new] = listed_.try_emplace(image, 1); !is_new) {
+        if (++count->second == 2) warn_of_repeat(image);
+        continue;
+      }
+      if (image_folders_.empty() || image_folders_.back() != folder_of(image))
+        image_folders_.emplace_back(folder_of(image));
+      candidates_.push_back({std::move(image)});
+    }
+  }
+
+  void add_coco(const DatasetFile::Source& source) {
+    CocoFile& coco = cocos_.emplace_back(source.json);
+    coco.match_categories(dataset_.scheme());
+    examples_.coco_files.push_back(source.json);
+    warnings_.insert(warnings_.end(), coco.warnings.begin(), coco.warnings.end());
+    std::vector<std::string> paths = take_paths(coco.locate(source.images, dataset_.root()));
+    int64_t crowds = 0;
+    for (size_t i = 0; i < coco.images.size(); ++i) {
+      candidates_.push_back({std::move(paths[i]), {}, &coco, i});
+      crowds += std::ranges::count(coco.images[i].annotations, true, &CocoFile::Annotation::is_crowd);
+    }
+    if (crowds > 0)
+      warnings_.push_back(
+          fmt::format("{}: {} annotations are not trained on: they mark crowds", coco.name, crowds));
+  }
+
+  void read_examples() {
+    ScanCache cache(fmt::format("{} {}", fs::absolute(dataset_.path()).lexically_normal().string(), split_),
+                    candidates_.size());
+    examples_.resize(candidates_.size());
+    threads_.run(std::ssize(candidates_), [&](int64_t index, int /*thread*/) {
+      ScannedImage& candidate = candidates_[index];
+      try {
+        read_example(candidate, cache.inspect(index, candidate.image), dataset_.scheme(), examples_[index]);
+      } catch (const UnknownClass& error) {
+        candidate.refusal = error.what();
+      } catch (const InputError& error) {
+        std::string_view cause = error.what();
+        for (const std::string& named : {candidate.image + ": ", "cannot read " + candidate.image + ": "}) {
+          if (cause.starts_with(named)) cause.remove_prefix(named.size());
+        }
+        candidate.warnings.push_back(fmt::format("{}: image skipped: {}", candidate.image, cause));
+      }
+    });
+    cache.save();
+    for (size_t i = 0; i < candidates_.size(); ++i) {
+      if (!candidates_[i].refusal.empty()) throw InputError(candidates_[i].refusal);
+      for (std::string& warning : candidates_[i].warnings) warnings_.push_back(std::move(warning));
+      if (!candidates_[i].is_usable) examples_[i] = {};
+      if (candidates_[i].coco == nullptr) continue;
+      examples_[i].coco_file = static_cast<int>(candidates_[i].coco - cocos_.data());
+      examples_[i].coco_image = static_cast<int>(candidates_[i].coco_image);
+    }
+    turn_stored_labels();
+    std::erase_if(examples_, [](const Example& example) { return example.image.empty(); });
+  }
+
+  /// Turns the labels that were made before their image's EXIF rotation. The stated size does not reveal that
+  /// for a photo that is square or upside down, so those are turned if all the telling photos are.
+  void turn_stored_labels() {
+    const auto count = [&](Labelled way) {
+      return std::ranges::count(candidates_, way, &ScannedImage::labelled);
+    };
+    if (count(Labelled::as_stored) == 0) return;
+    const bool is_tools_habit = count(Labelled::as_shown) == 0;
+    int turned = 0;
+    for (size_t i = 0; i < candidates_.size(); ++i) {
+      const Labelled way = candidates_[i].labelled;
+      if (way != Labelled::as_stored && (way != Labelled::either_way || !is_tools_habit)) continue;
+      turn_labels(examples_[i]);
+      turned += candidates_[i].is_usable ? 1 : 0;
+    }
+    say("The labels of {} {} images were made before their EXIF rotation, and are turned with them.", turned,
+        split_);
+  }
+
+  /// Refuses a split with many unusable images: the rest is not what its owner means to train or score on.
+  void require_few_skipped() const {
+    const size_t all = candidates_.size();
+    const size_t skipped = all - examples_.size();
+    const bool are_few = all >= large_split ? 10 * skipped < all : 2 * skipped <= all;
+    if (are_few) return;
+    say_warnings(warnings_);
+    refuse("{}: {} of its {} images are unusable, such as {}; mend them, or take them out of the split",
+           dataset_.where(split_), skipped, all,
+           std::ranges::find(candidates_, false, &ScannedImage::is_usable)->image);
+  }
+
+  void report_strays(std::vector<std::string> strays) {
+    threads_.run(std::ssize(strays), [&](int64_t index, int /*thread*/) {
+      if (!has_boxes(strays[index])) strays[index].clear();
+    });
+    for (const std::string& path : strays) {
+      if (!path.empty()) warnings_.push_back(path + ": labels not used: there is no image of that name");
+    }
+  }
+
+  /// Warns if a labelling tool's classes.txt, by which it numbered the classes, has another order than
+  /// data.yaml.
+  void compare_names(const std::string& list) {
+    std::vector<std::string> names;
+    try {
+      names = read_names_file(list);
+    } catch (const InputError&) {
+      return;
+    }
+    for (int id = 0; id < std::ssize(names) && !dataset_.scheme().is_merged; ++id) {
+      const int listed = dataset_.scheme().id_of(names[id]);
+      if (listed < 0 || dataset_.scheme().ids.size() < dataset_.names().size() || listed == id) continue;
+      warnings_.push_back(
+          fmt::format("{}:{}: '{}' is class {} here but {} in {}: names may be in the wrong order", list,
+                      id + 1, names[id], id, listed, dataset_.path().string()));
+      return;
+    }
+  }
+
+  [[noreturn]] void refuse_empty() const {
+    const ScannedImage& first = candidates_.front();
+    std::string cause = first.coco != nullptr
+                            ? first.coco->name + " has no annotations"
+                            : "labels were looked for in " + LabelFinder::usual_folder(first.image) +
+                                  ", in Annotations and beside the images";
+    const bool found_labels = std::ranges::any_of(candidates_, [](const ScannedImage& candidate) {
+      return candidate.coco != nullptr || !candidate.label_files.empty();
+    });
+    if (!warnings_.empty())
+      cause = found_labels || examples_.empty() ? warnings_[0] : cause + "; " + warnings_[0];
+    refuse("the {} split has no usable boxes: {}", split_, cause);
+  }
+
+  const DatasetFile& dataset_;
+  const std::string& split_;
+  const ThreadPool& threads_;
+  std::vector<CocoFile> cocos_;
+  std::vector<ScannedImage> candidates_;
+  std::unordered_map<std::string, int> listed_;
+  std::vector<Relocation> relocations_;
+  std::vector<std::string> image_folders_, warnings_;
+  Split examples_;
+};
+
+}  // namespace
+
+Split scan_split(const DatasetFile& dataset, const std::string& split, const ThreadPool& threads,
+                 std::vector<std::string>& warnings) {
+  Scan scan(dataset, split, threads);
+  Split examples = scan.run();
+  // Splits can share folders and files.
+  const std::unordered_set<std::string> earlier(warnings.begin(), warnings.end());
+  for (const std::string& warning : scan.warnings()) {
+    if (!earlier.contains(warning)) warnings.push_back(warning);
+  }
+  return examples;
+}
+
+int scan_threads(std::optional<size_t> memory_limit, int most) {
+  // A progressive JPEG of 24 megapixels takes up to 160 MiB, and the program needs room too.
+  constexpr size_t thread_bytes = 256 << 20;
+  return static_cast<int>(std::clamp<size_t>(memory_limit ? *memory_limit / thread_bytes : most, 1, most));
+}
+
+}  // namespace yoke
