@@ -70,11 +70,12 @@ cv::Size ImageStore::least_size(const Example& example, cv::Size whole) const {
   return int64_t{example.width} * example.height > large_image_pixels ? whole * 2 : cv::Size();
 }
 
-size_t ImageStore::decoding_bytes(int workers) const {
+size_t ImageStore::decoding_bytes(int workers, size_t other_work) const {
   std::vector<size_t> bytes(examples_.size());
   for (int index = 0; index < std::ssize(bytes); ++index) {
     const Example& example = examples_[index];
-    bytes[index] = yoke::decoding_bytes(example.facts, least_size(example, stored_size(index)));
+    bytes[index] =
+        std::max(yoke::decoding_bytes(example.facts, least_size(example, stored_size(index))), other_work);
   }
   if (bytes.empty()) return 0;
   // Several mosaics can need the same image at once.

@@ -59,8 +59,8 @@ class ImageStore {
   void require_few_lost(size_t count, int example) const;
 
   /// The most bytes that `workers` threads hold at once while they decode, beside the patches that they
-  /// return.
-  size_t decoding_bytes(int workers) const;
+  /// return. `other_work` is what a thread may hold instead, between two images.
+  size_t decoding_bytes(int workers, size_t other_work = 0) const;
   size_t cache_bytes() const { return offsets_.back(); }
   /// Keeps each image from its first use on, in memory of `cache_bytes()` that other processes with the same
   /// images may be filling too. The pixels are the same either way.

@@ -53,7 +53,7 @@ Callbacks standard_callbacks(const TrainConfig& config) {
   } else {
     const auto tensorboard = std::make_shared<TensorBoardCallback>();
     callbacks = {csv_callback(), tensorboard};
-    if (!config.skips_plots) callbacks.push_back(html_callback(tensorboard));
+    if (!config.skips_plots) callbacks.push_back(html_callback(config.batch_size, tensorboard));
   }
   // The console comes last, so that a file exists by the time that a line names it.
   callbacks.push_back(console_callback(config));

@@ -16,8 +16,9 @@ std::shared_ptr<TrainCallback> console_callback(const TrainConfig& config);
 /// results.csv and per_class.csv.
 std::shared_ptr<TrainCallback> csv_callback();
 /// report.html and the pictures beside it. If `tensorboard` is given, it also gets the pictures, and must
-/// come earlier in the list.
-std::shared_ptr<TrainCallback> html_callback(std::shared_ptr<TensorBoardCallback> tensorboard = nullptr);
+/// come earlier in the list. `batch_size` is negative if it is not settled yet.
+std::shared_ptr<TrainCallback> html_callback(int batch_size,
+                                             std::shared_ptr<TensorBoardCallback> tensorboard = nullptr);
 /// evolve.png, for a search.
 std::shared_ptr<TrainCallback> evolution_chart_callback();
 

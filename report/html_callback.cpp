@@ -1,3 +1,4 @@
+#include <climits>
 #include <future>
 
 #include "engine/host_memory.h"
@@ -13,13 +14,17 @@
 namespace yoke {
 namespace {
 
+/// Pango with its fonts, and the chart or page that is being drawn.
+constexpr size_t font_and_chart_bytes = 8 << 20;
+
 /// It draws on a thread of its own, one request at a time, so that drawing does not hold up training.
 class HtmlCallback : public TrainCallback {
  public:
-  explicit HtmlCallback(std::shared_ptr<TensorBoardCallback> tensorboard)
-      : tensorboard_(std::move(tensorboard)) {}
+  HtmlCallback(int batch_size, std::shared_ptr<TensorBoardCallback> tensorboard)
+      : sheet_bytes_(batch_sheet_bytes(batch_size > 0 ? batch_size : INT_MAX)),
+        tensorboard_(std::move(tensorboard)) {}
 
-  size_t memory_needed() const override { return ReportWriter::memory_needed; }
+  size_t memory_needed() const override { return font_and_chart_bytes + sheet_bytes_; }
 
   void on_start(const StartEvent& event) override {
     job_ = &event.job;
@@ -90,6 +95,7 @@ class HtmlCallback : public TrainCallback {
         });
   }
 
+  size_t sheet_bytes_;
   std::shared_ptr<TensorBoardCallback> tensorboard_;
   const Job* job_ = nullptr;
   // While `drawing_` runs, only its thread touches these three.
@@ -102,8 +108,9 @@ class HtmlCallback : public TrainCallback {
 
 }  // namespace
 
-std::shared_ptr<TrainCallback> html_callback(std::shared_ptr<TensorBoardCallback> tensorboard) {
-  return std::make_shared<HtmlCallback>(std::move(tensorboard));
+std::shared_ptr<TrainCallback> html_callback(int batch_size,
+                                             std::shared_ptr<TensorBoardCallback> tensorboard) {
+  return std::make_shared<HtmlCallback>(batch_size, std::move(tensorboard));
 }
 
 }  // namespace yoke

@@ -24,9 +24,13 @@ cv::Scalar ink_of(Colour colour) {
   return cv::Scalar_<Colour>(colour & 255, colour >> 8 & 255, colour >> 16);
 }
 
-cv::Mat blank_sheet(int images) {
+cv::Size sheet_size(int images) {
   const int columns = static_cast<int>(std::ceil(std::sqrt(images)));
-  return {static_cast<int>(ceil_div(images, columns)) * sheet_cell, columns * sheet_cell, CV_8UC3, white};
+  return {columns * sheet_cell, static_cast<int>(ceil_div(images, columns)) * sheet_cell};
+}
+
+cv::Mat blank_sheet(int images) {
+  return {sheet_size(images), CV_8UC3, white};
 }
 
 cv::Mat cell_of(const cv::Mat& sheet, int position, cv::Size size) {
@@ -133,6 +137,10 @@ void ImageCanvas::caption(const BoundingBox& box, int class_id, std::optional<fl
                          std::max(0, area.y - tag.height));
   cv::rectangle(image_, {corner, tag}, ink_of(class_colour(class_id)), cv::FILLED);
   stamp(image_, mask, corner + cv::Point(thickness_, 0), white);
+}
+
+size_t batch_sheet_bytes(int images) {
+  return size_t{3} * sheet_size(std::min(images, sheet_images)).area();
 }
 
 cv::Mat batch_sheet(const Task& task, const Batch& batch, const std::vector<std::string>& names) {

@@ -36,6 +36,8 @@ class ImageCanvas : public Canvas {
   int thickness_, text_size_;
 };
 
+/// The memory of the `batch_sheet` of so many images.
+size_t batch_sheet_bytes(int images);
 /// The first 16 images as the network sees them, with their labels.
 cv::Mat batch_sheet(const Task& task, const Batch& batch, const std::vector<std::string>& names);
 

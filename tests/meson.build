@@ -8,7 +8,8 @@ support = static_library(
   'support',
   files('support/check_op.cpp', 'support/testing.cpp', 'reference/fixtures.cpp'),
   cpp_args: '-DYOKE_SHARED_FOLDER="@0@"'.format(shared),
-  override_options: ['optimization=1'],
+  # The parity program has its own main, and takes only the objects that do not need doctest's.
+  override_options: ['optimization=1', 'unity=off'],
   dependencies: [yoke, doctest],
 )
 test_main = static_library('test_main', 'support/main.cpp', override_options: quick_to_compile)

@@ -31,8 +31,9 @@ size_t Validator::memory_needed(int workers) const {
   if (images == 0) return 0;
   // The reports keep the results of the best epoch and of the latest.
   const size_t kept_results = 2 * images * sizeof(Instances);
-  return evaluator_.images().decoding_bytes(workers) + evaluator_.metric_bytes() + kept_results +
-         std::min<size_t>(workers, images) * Candidates::memory_needed;
+  // The same workers decode images and run NMS, one thing at a time.
+  return evaluator_.images().decoding_bytes(workers, Candidates::memory_needed) + evaluator_.metric_bytes() +
+         kept_results;
 }
 
 ValidationResult Validator::run(Runner& runner, Loader& loader, ProcessGroup* group) const {
