@@ -1,8 +1,10 @@
 // What a training run writes for people, as callbacks.
 //
-//   Callbacks callbacks = standard_callbacks(config);   // or only some: {console_callback(config),
-//   csv_callback()} callbacks.push_back(std::make_shared<MyCallback>()); train(prepare_run(config), session,
-//   callbacks);
+//   Callbacks callbacks = standard_callbacks(config);
+//   callbacks.push_back(std::make_shared<MyCallback>());
+//   train(prepare_run(config), session, callbacks);
+//
+// A caller that wants only some of them lists those, as in {csv_callback(), console_callback(config)}.
 #pragma once
 
 #include "train/callback.h"

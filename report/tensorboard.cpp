@@ -4,6 +4,7 @@
 #include <protozero/pbf_writer.hpp>
 
 #include <array>
+#include <bit>
 #include <chrono>
 
 #include "engine/error.h"
@@ -25,19 +26,21 @@ std::string raw_bytes(T value) {
   return {reinterpret_cast<const char*>(&value), sizeof value};
 }
 
-/// TFRecord's checksum: CRC-32C, rotated and offset.
+/// Appends TFRecord's checksum, which is a CRC-32C that is rotated and offset.
 std::string with_checksum(const std::string& bytes) {
   static constexpr auto table = [] {
+    constexpr uint32_t polynomial = 0x82F63B78;
     std::array<uint32_t, 256> entries{};
     for (uint32_t i = 0; i < entries.size(); ++i) {
       entries[i] = i;
-      for (int bit = 0; bit < 8; ++bit) entries[i] = entries[i] >> 1 ^ (entries[i] & 1) * 0x82F63B78;
+      for (int bit = 0; bit < 8; ++bit) entries[i] = (entries[i] >> 1) ^ ((entries[i] & 1) * polynomial);
     }
     return entries;
   }();
   uint32_t crc = ~0U;
-  for (const char byte : bytes) crc = table[(crc ^ static_cast<uint8_t>(byte)) & 255] ^ crc >> 8;
-  return bytes + raw_bytes<uint32_t>((~crc >> 15 | ~crc << 17) + 0xA282EAD8);
+  for (const char byte : bytes) crc = table[(crc ^ static_cast<uint8_t>(byte)) & 255] ^ (crc >> 8);
+  constexpr uint32_t mask_offset = 0xA282EAD8;
+  return bytes + raw_bytes<uint32_t>(std::rotr(~crc, 15) + mask_offset);
 }
 
 }  // namespace

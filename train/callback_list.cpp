@@ -14,18 +14,18 @@ CallbackList::~CallbackList() {
   for (size_t i = 0; i < started_; ++i) callbacks_[i]->on_failure();
 }
 
-void CallbackList::start(const StartEvent& event) {
+void CallbackList::on_start(const StartEvent& event) {
   for (const auto& callback : callbacks_) {
     ++started_;
     callback->on_start(event);
   }
 }
 
-void CallbackList::results(const ResultsEvent& event) {
+void CallbackList::on_results(const ResultsEvent& event) {
   for (const auto& callback : callbacks_) callback->on_results(event);
 }
 
-void CallbackList::end(const EndEvent& event) {
+void CallbackList::on_end(const EndEvent& event) {
   notify(&TrainCallback::on_end, event);
   started_ = 0;
   rethrow_failure();

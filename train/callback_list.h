@@ -15,16 +15,16 @@ class CallbackList {
   ~CallbackList();
 
   // An exception from one of these two passes straight through.
-  void start(const StartEvent& event);
-  void results(const ResultsEvent& event);
+  void on_start(const StartEvent& event);
+  void on_results(const ResultsEvent& event);
 
   // An exception from one of these is kept for `rethrow_failure`.
-  void batch(const BatchEvent& event) { notify(&TrainCallback::on_batch, event); }
-  void checkpoint(const CheckpointEvent& event) { notify(&TrainCallback::on_checkpoint, event); }
-  void epoch(const EpochEvent& event) { notify(&TrainCallback::on_epoch, event); }
+  void on_batch(const BatchEvent& event) { notify(&TrainCallback::on_batch, event); }
+  void on_checkpoint(const CheckpointEvent& event) { notify(&TrainCallback::on_checkpoint, event); }
+  void on_epoch(const EpochEvent& event) { notify(&TrainCallback::on_epoch, event); }
 
   /// Lets every callback finish its output, and then throws the first failure if there was one.
-  void end(const EndEvent& event);
+  void on_end(const EndEvent& event);
 
   bool has_failed() const { return failure_ != nullptr; }
   void rethrow_failure() const;

@@ -34,7 +34,7 @@ bool Checkpointer::save_epoch(const ValidationResult* validation, bool is_sound,
   if (is_sound && config.save_period > 0 && epochs % config.save_period == 0)
     save_weights(fmt::format("weights/epoch{}.safetensors", epochs), CheckpointEvent::Kind::periodic);
   if (!is_last && can_storing_wait()) return false;
-  callbacks_.results({run_.progress.results, is_last});
+  callbacks_.on_results({run_.progress.results, is_last});
   if (saves_weights) save_last(is_last);
   stored_epochs_ = epochs;
   since_stored_ = {};
@@ -43,12 +43,12 @@ bool Checkpointer::save_epoch(const ValidationResult* validation, bool is_sound,
 
 void Checkpointer::finish_early(const ValidationResult& validation) {
   if (best_epochs_ != run_.progress.epochs_done) keep_if_best(validation);
-  callbacks_.results({run_.progress.results, true});
+  callbacks_.on_results({run_.progress.results, true});
   save_last(true);
 }
 
 void Checkpointer::save_for_resume() {
-  callbacks_.results({run_.progress.results, true});
+  callbacks_.on_results({run_.progress.results, true});
   save_last(false);
 }
 
@@ -75,13 +75,13 @@ void Checkpointer::save_last(bool is_finished) {
   LazyTensors tensors = ema_weights();
   tensors.merge(run_.runner.training_state());
   folder_.save(last_weights, [&](const fs::path& file) { checkpoint.write(file, tensors); });
-  callbacks_.checkpoint({folder_.path() / last_weights, CheckpointEvent::Kind::last, checkpoint.epochs});
+  callbacks_.on_checkpoint({folder_.path() / last_weights, CheckpointEvent::Kind::last, checkpoint.epochs});
 }
 
 void Checkpointer::save_weights(const fs::path& name, CheckpointEvent::Kind kind, const std::string& note) {
   folder_.save(
       name, [&](const fs::path& file) { header().write(file, ema_weights()); }, note);
-  callbacks_.checkpoint({folder_.path() / name, kind, run_.progress.epochs_done});
+  callbacks_.on_checkpoint({folder_.path() / name, kind, run_.progress.epochs_done});
 }
 
 Checkpoint Checkpointer::header() const {

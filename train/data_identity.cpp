@@ -51,15 +51,16 @@ void DataIdentity::require_continued_by(const RunData& data, const fs::path& fil
   }
   // An image that goes bad during a run is left out by the next scan, and must not cost the run.
   const int64_t lost = training_images - std::ssize(data.training);
-  require(lost >= 0 && lost <= (sample.empty() ? 0 : std::max<int64_t>(1, training_images / 100)),
-          "--resume: the run had {} training images, but {} now has {}; {}", training_images, file.string(),
-          data.training.size(), remedy);
+  const int64_t most_lost = sample.empty() ? 0 : std::max<int64_t>(1, training_images / 100);
+  require(lost >= 0 && lost <= most_lost, "--resume: the run had {} training images, but {} now has {}; {}",
+          training_images, file.string(), data.training.size(), remedy);
   if (sample.empty()) return;
 
   const std::vector<uint64_t> all = sorted_fingerprints(data.training);
   const int64_t missing =
       std::ranges::count_if(sample, [&](uint64_t one) { return !std::ranges::binary_search(all, one); });
-  require(missing < std::ssize(sample) && missing <= std::max<int64_t>(1, std::ssize(sample) / 10),
+  const int64_t most_missing = std::max<int64_t>(1, std::ssize(sample) / 10);
+  require(missing < std::ssize(sample) && missing <= most_missing,
           "--resume: {} has other training images than the run had; {}", file.string(), remedy);
   if (lost > 0) {
     say("Warning: the run goes on without {} of its {} training images.", lost, training_images);

@@ -62,7 +62,7 @@ TrainSummary train(const PreparedRun& run, Session& session, const Callbacks& ca
   // The loop has freed its memory, so that scoring and the last report need no more than training did.
   release_freed_memory();
   if (!outcome.best) outcome.best = score_saved_weights(folder->path() / best_weights, job, data, session);
-  listeners.end({outcome.summary, outcome.results, *outcome.best});
+  listeners.on_end({outcome.summary, outcome.results, *outcome.best});
   return outcome.summary;
 }
 

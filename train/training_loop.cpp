@@ -115,8 +115,8 @@ class TrainingLoop {
     if (!exists(folder.path() / "opt.yaml"))
       folder.save_text("opt.yaml", settings_yaml(settings_, job_, device_.name()));
     folder.save_text("hyp.yaml", job_.hyperparameters.to_yaml());
-    context_.callbacks.start({job_, context_.data, folder, device_.name(), planned_bytes_,
-                              progress_.epochs_done, context_.run.is_trial});
+    context_.callbacks.on_start({job_, context_.data, folder, device_.name(), planned_bytes_,
+                                 progress_.epochs_done, context_.run.is_trial});
   }
 
   /// Trains, validates, saves and reports one epoch. Returns whether the run is over.
@@ -207,8 +207,8 @@ class TrainingLoop {
 
     std::vector<NamedLoss> mean_loss;
     if (meter.has_batches()) mean_loss = named(LossMeter::mean(meter.sums(), group_.size()));
-    context_.callbacks.batch({batch, epoch.number, progress_.batches_done, sampler_.batches_per_epoch(),
-                              std::move(mean_loss), pace_of(epoch)});
+    context_.callbacks.on_batch({batch, epoch.number, progress_.batches_done, sampler_.batches_per_epoch(),
+                                 std::move(mean_loss), pace_of(epoch)});
     // Ranks vote on stopping only after an optimiser step or a whole epoch, so a checkpoint never holds a
     // partial gradient. The vote costs no time on GPUs, which are still at work while their hosts meet.
     if (iteration.steps || progress_.batches_done == std::ssize(epoch.batches)) {
@@ -261,7 +261,7 @@ class TrainingLoop {
     progress_.results += results_row(job_.model(), index, loss, validation, step_settings_);
     const bool is_stored = checkpointer_->save_epoch(validation, is_sound, is_last);
     pace.seconds_left = seconds_left();
-    context_.callbacks.epoch(
+    context_.callbacks.on_epoch(
         {progress_.epochs_done, last_loss_, validation, pace, progress_.results, is_stored});
     if (is_last) return;
     if (!is_sound) say("Warning: this epoch was not saved, since its loss or weights are not finite.");

@@ -55,9 +55,9 @@ Iteration Schedule::next() {
   const int64_t epoch = iteration_ / run_.batches_per_epoch;
   const double progress =
       iteration_ < warmup_ ? static_cast<double>(iteration_) / static_cast<double>(warmup_) : 1;
-  // After the warm-up, upstream's scheduler runs one epoch late, and its recipes were tuned so.
-  const double target =
-      rate(!recipe_.closes_epochs && epoch * run_.batches_per_epoch > warmup_ ? epoch - 1 : epoch);
+  // After the warm-up, the older trainers' scheduler runs one epoch late, and their recipes were tuned so.
+  const bool is_an_epoch_late = !recipe_.closes_epochs && epoch * run_.batches_per_epoch > warmup_;
+  const double target = rate(is_an_epoch_late ? epoch - 1 : epoch);
 
   Iteration result;
   result.settings.rates = {progress * target, progress * target,
@@ -71,6 +71,7 @@ Iteration Schedule::next() {
     last_step_ = iteration_;
     ++steps_;
   }
+  // The decay starts at 0, so that the EMA soon forgets the random first weights.
   result.settings.ema_decay = 0.9999 * (1 - std::exp(-static_cast<double>(steps_) / 2000));
   ++iteration_;
   return result;

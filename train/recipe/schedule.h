@@ -8,16 +8,19 @@ namespace yoke {
 
 /// What one optimiser step uses.
 struct StepSettings {
-  /// By Role: weight, gain, bias.
+  /// The learning rate of each Role: weights, batch-norm gains and biases.
   std::array<double, 3> rates{};
   double momentum = 0;
   /// The weight that the old EMA keeps in the new one.
   double ema_decay = 0;
 };
 
+/// What happens at one batch.
 struct Iteration {
   StepSettings settings;
+  /// How many batches' gradients now go into one optimiser step.
   int accumulate = 1;
+  /// Whether the optimiser steps after this batch.
   bool steps = false;
 };
 
@@ -30,13 +33,13 @@ class Schedule {
     int nominal_batch_size = 64;
     /// By default, the recipe's.
     std::optional<bool> is_cosine = {};
-    /// Adam's stays as it is.
+    /// Whether the momentum rises during the warm-up. Adam's does not.
     bool warms_momentum = true;
   };
 
   Schedule(const Hyperparameters& hyperparameters, const Recipe& recipe, const Run& run);
 
-  /// Scaled to the images that a step really covers.
+  /// The hyperparameter, scaled by the images that a step really covers over the nominal batch size.
   double weight_decay() const;
   int64_t warmup_iterations() const { return warmup_; }
   /// Moves on by one batch.
@@ -44,9 +47,9 @@ class Schedule {
 
  private:
   double rate(int64_t epoch) const;
-  /// How many batches the nominal one is; not whole.
+  /// How many real batches make one nominal batch. It need not be a whole number.
   double nominal_batches() const;
-  /// Part of the way through the warm-up.
+  /// The batches for each step, when the warm-up's `progress` is from 0 to 1.
   int accumulation(double progress) const;
 
   Hyperparameters hyperparameters_;
