@@ -11,6 +11,7 @@
 #include "data/warnings.h"
 #include "engine/io/console.h"
 #include "engine/spelling.h"
+#include "engine/threads.h"
 #include "ops/arithmetic/op.h"
 #include "tasks/task.h"
 #include "train/job.h"
