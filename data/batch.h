@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "data/instances.h"
-#include "engine/batch_shape.h"
+#include "graph/batch_shape.h"
 
 namespace yoke {
 

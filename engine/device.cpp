@@ -10,18 +10,18 @@ DeviceTensor::DeviceTensor(Device& device, TensorType type) : device_(&device), 
   clear();
 }
 
-DeviceTensor DeviceTensor::part(int64_t offset, Shape shape) const {
-  ensure(offset >= 0, "a part cannot start at {}", offset);
+DeviceTensor DeviceTensor::subtensor(int64_t offset, Shape shape) const {
+  ensure(offset >= 0, "a subtensor cannot start at {}", offset);
   return at_byte(offset * size_of(type_.dtype), {type_.dtype, std::move(shape)});
 }
 
 DeviceTensor DeviceTensor::at_byte(size_t offset, TensorType type) const {
   ensure(offset + type.bytes() <= type_.bytes(), "{} at byte {} lies outside {}", type.str(), offset,
          type_.str());
-  DeviceTensor part = *this;
-  part.type_ = std::move(type);
-  part.data_ = {data_, data_.get() + offset};
-  return part;
+  DeviceTensor view = *this;
+  view.type_ = std::move(type);
+  view.data_ = {data_, data_.get() + offset};
+  return view;
 }
 
 void DeviceTensor::upload(const HostTensor& tensor) const {

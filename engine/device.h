@@ -102,8 +102,8 @@ class DeviceTensor {
   const TensorType& type() const { return type_; }
   Device& device() const { return *device_; }
   void* data() const { return data_.get(); }
-  /// Shares this tensor's memory from element `offset` on.
-  DeviceTensor part(int64_t offset, Shape shape) const;
+  /// A tensor that lies in this one's memory, from element `offset` on.
+  DeviceTensor subtensor(int64_t offset, Shape shape) const;
   DeviceTensor at_byte(size_t offset, TensorType type) const;
 
   void upload(const HostTensor& tensor) const;

@@ -6,7 +6,7 @@
 //   graph.output("predictions", model.head().decode(forward).rows);
 #pragma once
 
-#include "engine/batch_shape.h"
+#include "graph/batch_shape.h"
 #include "graph/head.h"
 #include "graph/scope.h"
 

@@ -79,7 +79,7 @@ void StateLayout::for_each_part(
     const DeviceTensor& flat, const std::function<void(const StateEntry&, const DeviceTensor&)>& use) const {
   for (size_t i = 0; i < entries_.size(); ++i) {
     if (first_rows_[i] < 0 || first_rows_[i] >= flat.type().rows()) continue;
-    use(entries_[i], flat.part(first_rows_[i] * row_width, entries_[i].device_shape));
+    use(entries_[i], flat.subtensor(first_rows_[i] * row_width, entries_[i].device_shape));
   }
 }
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "data/bounding_box.h"
-#include "engine/batch_shape.h"
+#include "graph/batch_shape.h"
 
 namespace yoke {
 

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "engine/io/quoting.h"
 #include "engine/session_context.h"
 #include "report/charts.h"
+#include "report/csv_cell.h"
 #include "report/page.h"
 #include "report/pictures.h"
 #include "train/run_files.h"

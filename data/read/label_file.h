@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "data/read/labels.h"
-#include "engine/batch_shape.h"
 #include "engine/error.h"
 #include "engine/io/files.h"
+#include "graph/batch_shape.h"
 
 namespace yoke {
 

@@ -3,7 +3,7 @@
 #include <array>
 
 #include "data/read/labels.h"
-#include "engine/batch_shape.h"
+#include "graph/batch_shape.h"
 
 namespace yoke {
 

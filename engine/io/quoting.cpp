@@ -23,10 +23,4 @@ std::string markup_text(std::string_view text) {
   return escaped;
 }
 
-std::string csv_cell(std::string_view text) {
-  std::string cell = text.find_first_of("=+-@\t\r") == 0 ? "\"'" : "\"";
-  for (const char letter : text) cell.append(letter == '"' ? 2 : 1, letter);
-  return cell + '"';
-}
-
 }  // namespace yoke

@@ -5,7 +5,8 @@
 namespace yoke {
 namespace {
 
-/// Numbers the kept rows within each run, then the runs within each image, and then copies.
+/// A stream compaction in three passes: rank the kept rows within each run of rows, take the prefix sum of
+/// the runs' counts within each image, and copy.
 template <class S>
 struct KeepCandidatesKernel {
   static constexpr int64_t run_length = 64;
@@ -33,8 +34,10 @@ struct KeepCandidatesKernel {
         [=] YOKE_KERNEL(int64_t run) {
           const int64_t first = run / runs * rows + run % runs * run_length;
           int kept = 0;
-          for (int64_t row = first; row < std::min(first + run_length, (run / runs + 1) * rows); ++row) {
-            ranks[row] = static_cast<Real<S>>(from[row][column]) > threshold ? kept++ : -1;
+          const int64_t image_end = (run / runs + 1) * rows;
+          for (int64_t row = first; row < std::min(first + run_length, image_end); ++row) {
+            const bool is_kept = static_cast<Real<S>>(from[row][column]) > threshold;
+            ranks[row] = is_kept ? kept++ : -1;
           }
           run_starts[run] = kept;
         },
@@ -54,8 +57,8 @@ struct KeepCandidatesKernel {
     launch.map_channels<S>(shape[0] * rows, shape[2], [=] YOKE_KERNEL(int64_t row, auto lanes) {
       if (ranks[row] < 0) return;
       const int64_t image = row / rows;
-      lanes.store(to[image * rows + run_starts[image * runs + row % rows / run_length] + ranks[row]],
-                  lanes.load(from[row]));
+      const int64_t run = image * runs + row % rows / run_length;
+      lanes.store(to[image * rows + run_starts[run] + ranks[row]], lanes.load(from[row]));
     });
   }
 };

@@ -6,6 +6,7 @@
 #include "engine/io/quoting.h"
 #include "infer/class_names.h"
 #include "infer/sources.h"
+#include "report/csv_cell.h"
 #include "report/figure.h"
 #include "report/text.h"
 #include "tasks/detect/coco_results.h"

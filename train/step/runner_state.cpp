@@ -71,7 +71,7 @@ LazyTensors Runner::training_state() const {
 std::vector<DeviceTensor> Runner::Training::moments() const {
   std::vector<DeviceTensor> buffers;
   for (int64_t first = 0; first < velocity.type().elements(); first += gradient.type().elements()) {
-    buffers.push_back(velocity.part(first, gradient.type().shape));
+    buffers.push_back(velocity.subtensor(first, gradient.type().shape));
   }
   return buffers;
 }
@@ -95,10 +95,10 @@ Bindings Runner::bindings(bool for_training) const {
                   {state_names::gradient, training().gradient},
                   {state_names::velocity, training().velocity},
                   {state_names::scaler, training().scaler},
-                  {state_names::loss_scale, training().scaler.part(OptimizerStep::loss_scale, {1})}});
+                  {state_names::loss_scale, training().scaler.subtensor(OptimizerStep::loss_scale, {1})}});
     const auto bind_rows = [&](const std::string& name, const DeviceTensor& flat, int64_t first,
                                int64_t rows) {
-      bound.emplace(name, flat.part(first * StateLayout::row_width, {rows, StateLayout::row_width}));
+      bound.emplace(name, flat.subtensor(first * StateLayout::row_width, {rows, StateLayout::row_width}));
     };
     for (const Bucket& bucket : gradient_buckets(model_.layout())) {
       bind_rows(bucket.name, training().gradient, bucket.first_row, bucket.rows);
@@ -115,7 +115,7 @@ Runner::Inspection Runner::inspect_weights() const {
   Inspection result;
   for (int64_t first = 0; first < weights.type().elements(); first += piece_size) {
     const HostTensor piece =
-        weights.part(first, {std::min(piece_size, weights.type().elements() - first)}).download();
+        weights.subtensor(first, {std::min(piece_size, weights.type().elements() - first)}).download();
     result.digest = digest_of(piece.bytes(), result.digest);
     result.is_finite &=
         std::ranges::all_of(piece.to_doubles(), [](double value) { return std::isfinite(value); });

@@ -9,7 +9,7 @@ namespace yoke {
 struct BatchShape {
   int images, height, width;
 
-  /// As RGB bytes.
+  /// Images travel as RGB, with one byte for each channel.
   size_t image_bytes() const { return size_t{3} * height * width; }
   size_t bytes() const { return images * image_bytes(); }
   auto operator<=>(const BatchShape&) const = default;
