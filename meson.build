@@ -189,6 +189,12 @@ pkgconfig.generate(
   requires: ['fmt'],
 )
 pkgconfig.generate(
+  name: 'yoke-api',
+  description: 'Trains, scores, exports and runs YOLO models, through api/yoke.h',
+  subdirs: 'yoke',
+  libraries: library_flags + ['-lyoke'],
+)
+pkgconfig.generate(
   name: 'yoke-plugin',
   description: 'Ops, kernels, modules, heads and tasks for yoke --plugin',
   libraries: library_flags + ['-lyoke'],

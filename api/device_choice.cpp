@@ -8,6 +8,7 @@
 #include "engine/backends.h"
 #include "engine/io/console.h"
 #include "engine/threads.h"
+#include "train/config/config.h"
 
 namespace yoke {
 namespace {
@@ -68,6 +69,18 @@ std::unique_ptr<Device> DeviceChoice::open(const ProcessGroup& group) const {
 
 Session::OpenDevice DeviceChoice::opener() const {
   return [choice = *this](const ProcessGroup& group) { return choice.open(group); };
+}
+
+DeviceChoice device_choice_of(const TrainConfig& config) {
+  return {.device = config.device, .threads = config.threads, .autotune = config.autotune};
+}
+
+int local_rank_count(const TrainConfig& config) {
+  const auto gpus = static_cast<int>(device_choice_of(config).gpus().size());
+  require(config.processes == 0 || gpus == 0 || gpus == config.processes,
+          "--nproc-per-node {} needs as many GPUs, but --device {} names {}", config.processes, config.device,
+          gpus);
+  return std::max({config.processes, gpus, 1});
 }
 
 }  // namespace yoke

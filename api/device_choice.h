@@ -11,6 +11,8 @@
 
 namespace yoke {
 
+struct TrainConfig;
+
 struct DeviceChoice {
   /// "cpu", or GPUs such as "0" or "0,1,2,3", one for each rank on the machine. Empty means the rank's GPU if
   /// it is usable, and else the CPU.
@@ -26,5 +28,9 @@ struct DeviceChoice {
   std::unique_ptr<Device> open(const ProcessGroup& group = {}) const;
   Session::OpenDevice opener() const;
 };
+
+DeviceChoice device_choice_of(const TrainConfig& config);
+/// The number of ranks that the config asks for on each machine.
+int local_rank_count(const TrainConfig& config);
 
 }  // namespace yoke

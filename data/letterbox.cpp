@@ -47,7 +47,11 @@ void Letterbox::render(const cv::Mat& pixels, ChannelOrder order, cv::Mat& input
   cv::Mat scaled = pixels;
   if (pixels.size() != place_.size()) cv::resize(pixels, scaled, place_.size());
   cv::Mat inside = input(place_);
-  if (order == ChannelOrder::bgr) {
+  if (scaled.channels() == 1) {
+    cv::cvtColor(scaled, inside, cv::COLOR_GRAY2RGB);
+  } else if (scaled.channels() == 4) {
+    cv::cvtColor(scaled, inside, order == ChannelOrder::bgr ? cv::COLOR_BGRA2RGB : cv::COLOR_RGBA2RGB);
+  } else if (order == ChannelOrder::bgr) {
     cv::cvtColor(scaled, inside, cv::COLOR_BGR2RGB);
   } else {
     scaled.copyTo(inside);

@@ -32,7 +32,8 @@ class Letterbox {
   cv::Size image_size() const { return image_; }
   cv::Size input_size() const { return input_; }
 
-  /// Fills `input`, in RGB. `pixels` is the image at any size.
+  /// Fills `input`, in RGB. `pixels` is the image at any size. It may also be grey, or have alpha, which is
+  /// dropped.
   void render(const cv::Mat& pixels, ChannelOrder order, cv::Mat& input) const;
   /// From fractions of the image to fractions of the input.
   void to_input(Instances& labels) const;

@@ -309,8 +309,10 @@ std::vector<Instances> Predictor::predict(std::span<const cv::Mat> images, std::
   const cv::Size limit = input_limit(size);
   std::vector<Letterbox> letterboxes;
   for (const cv::Mat& image : images) {
-    require(!image.empty() && image.dims == 2 && image.type() == CV_8UC3,
-            "image {} must have at least one pixel, and three channels of 8 bits", letterboxes.size());
+    const bool has_bytes = image.type() == CV_8UC1 || image.type() == CV_8UC3 || image.type() == CV_8UC4;
+    require(!image.empty() && image.dims == 2 && has_bytes,
+            "image {} must have at least one pixel, and one, three or four channels of 8 bits",
+            letterboxes.size());
     letterboxes.push_back(Letterbox::fit(image.size(), limit, size_step()));
   }
   // One image at a time keeps its maps in a CPU's cache. A GPU needs several to be busy.

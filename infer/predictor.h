@@ -64,7 +64,7 @@ class Predictor {
   /// The size that images are fitted into: `wanted` with usable sides, or else that of validation.
   cv::Size input_limit(std::optional<ImageSize> wanted) const;
 
-  /// The objects in each image, in its own pixels. The images have three bytes a pixel, and may be of any
+  /// The objects in each image, in its own pixels. The images have 1, 3 or 4 bytes a pixel, and may be of any
   /// sizes; each is letterboxed into `input_limit(size)`.
   std::vector<Instances> predict(std::span<const cv::Mat> images, std::optional<ImageSize> size = {},
                                  ChannelOrder order = ChannelOrder::bgr);

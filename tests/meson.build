@@ -33,6 +33,7 @@ op_tests = executable(
 unit_tests = executable(
   'unit_tests',
   files(
+    'api/public_test.cpp',
     'data/dataset_test.cpp',
     'data/image_weights_test.cpp',
     'data/images_test.cpp',
@@ -54,6 +55,7 @@ unit_tests = executable(
     'train/runner_test.cpp',
     'train/settings_test.cpp',
   ),
+  cpp_args: '-DYOKE_TESTS_FOLDER="@0@"'.format(meson.current_source_dir()),
   override_options: quick_to_compile + ['unity=on', 'unity_size=100'],
   dependencies: [testing, highway],
 )
@@ -94,7 +96,7 @@ faulty_plugin = shared_module(
 # The manual's test builds these against an installed copy. Naming them here gets them linted.
 static_library(
   'examples',
-  files('../examples/classifier/main.cpp', '../examples/shuffle/kernel.cpp', '../examples/shuffle/plugin.cpp'),
+  files('../examples/classifier/main.cpp', '../examples/detect/main.cpp', '../examples/shuffle/kernel.cpp', '../examples/shuffle/plugin.cpp'),
   build_by_default: false,
   dependencies: plugin,
 )

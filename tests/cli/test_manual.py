@@ -11,6 +11,8 @@ import unittest
 from pathlib import Path
 
 from faults import LAST, environment_for
+from pictures import png, read_shapes_png
+from test_commands import TRAINED
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ["YOKE"]).parent
@@ -73,6 +75,30 @@ class Manual(unittest.TestCase):
         printed = subprocess.run([program], capture_output=True, text=True, check=True).stdout
         self.assertGreater(float(printed.split()[-1]), 0.95, printed)
         self.assertNotIn("libyoke.so", subprocess.check_output(["ldd", program], text=True))
+
+    def test_the_detect_example_finds_the_shapes(self):
+        program = self.build_example("detect")[1] / "detect"
+        self.run_yoke("shapes", "--output", "tiny", "--img", "48", "--train-images", "1", "--val-images", "1")
+        image = self.folder / "tiny/images/val/00000.png"
+        # Without its last rows, the image's width and height differ.
+        rows = read_shapes_png(image)[:46]
+        image.write_bytes(png(rows))
+        pixels = bytes(value for row in rows for pixel in row for value in pixel)
+        done = subprocess.run([program, TRAINED, "48", "46"], input=pixels, capture_output=True, check=True)
+        self.assertEqual(done.stderr, b"")
+        found = [(name, *map(float, numbers)) for name, *numbers in map(str.split, done.stdout.decode().splitlines())]
+
+        result = json.loads(self.run_yoke("detect", "--weights", TRAINED, "--source", image, "--nosave", "--json"))
+        for ours, box in zip(found, result["images"][0]["boxes"], strict=True):
+            self.assertEqual(ours[0], box["name"])
+            for value, expected in zip(ours[1:], [box["confidence"], *box["xyxy"]], strict=True):
+                self.assertAlmostEqual(value, expected, delta=1e-3)
+
+        labels = (self.folder / "tiny/labels/val/00000.txt").read_text().splitlines()
+        truths = [[48 * float(word) for word in line.split()[1:]] for line in labels]
+        corners = [(x - w / 2, y - h / 2, x + w / 2, y + h / 2) for x, y, w, h in truths]
+        # The best detection is a labelled shape: no edge is off by more than a few pixels.
+        self.assertLess(min(max(abs(a - b) for a, b in zip(found[0][2:], box, strict=True)) for box in corners), 4)
 
     def test_the_plugin_example_trains(self):
         source, built = self.build_example("shuffle")

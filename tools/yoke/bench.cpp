@@ -19,16 +19,16 @@ Json report_costs(const std::string& key, const std::vector<CostTotal>& totals) 
   say("{:<26} {:>5} {:>9} {:>9} {:>9} {:>9} {:>7} {:>9}", key, "nodes", "ms", "GFLOP", "GFLOP/s", "MB",
       "GB/s", "of limit");
   for (const CostTotal& total : totals) {
-    const double share = total.least_seconds / total.seconds;
+    const double fraction_of_limit = total.least_seconds / total.seconds;
     say("{:<26} {:>5} {:>9.2f} {:>9.1f} {:>9.0f} {:>9.1f} {:>7.1f} {:>8.0f}%", total.name, total.nodes,
         total.seconds * 1e3, total.flops / 1e9, total.flops / 1e9 / total.seconds, total.bytes / 1e6,
-        total.bytes / 1e9 / total.seconds, 100 * share);
+        total.bytes / 1e9 / total.seconds, 100 * fraction_of_limit);
     list.push_back({{key, total.name},
                     {"nodes", total.nodes},
                     {"seconds", total.seconds},
                     {"flops", total.flops},
                     {"bytes", total.bytes},
-                    {"fraction_of_limit", share}});
+                    {"fraction_of_limit", fraction_of_limit}});
   }
   say("");
   return list;

@@ -17,10 +17,6 @@ void DeviceFlags::add_to(CLI::App& command) {
   begin_group(command, "Device");
 }
 
-DeviceChoice device_choice_of(const TrainConfig& config) {
-  return {.device = config.device, .threads = config.threads, .autotune = config.autotune};
-}
-
 void add_dialect_flag(CLI::App& command, const Dialect*& dialect) {
   add_setting_flag(command, "dialect", [&dialect](const TrainConfig& given) {
     dialect = given.dialect;

@@ -2,24 +2,22 @@
 #pragma once
 
 #include <CLI/App.hpp>
-#include <nlohmann/json.hpp>
 
 #include <memory>
 #include <string>
 
 #include "api/device_choice.h"
+#include "api/json_report.h"
 #include "infer/run_folder.h"
 #include "train/config/config.h"
 
 namespace yoke {
 
-using Json = nlohmann::ordered_json;
+using Json = JsonReport;
 
 struct DeviceFlags : DeviceChoice {
   void add_to(CLI::App& command);
 };
-
-DeviceChoice device_choice_of(const TrainConfig& config);
 
 // For the commands that take no TrainConfig. setting_flags.h has the flags of those that do.
 

@@ -21,7 +21,8 @@ struct GradcheckFlags {
 void report_check(const std::string& check, std::vector<Discrepancy> found, Json& report) {
   std::ranges::sort(found, std::greater<>(), &Discrepancy::error);
   for (const Discrepancy& one : found) {
-    if (one.passed() && &one != &found.front()) break;
+    const bool is_largest = &one == &found.front();
+    if (one.passed() && !is_largest) break;
     say("  {:<6} {}: the {} is off by {:.1e}, and {:.0e} is allowed", one.passed() ? "passed" : "FAILED",
         check, one.what, one.error, one.tolerance);
     report["checks"].push_back(

@@ -49,18 +49,10 @@ void RankFlags::add_to(CLI::App& command) {
   command.add_option("--local_rank,--local-rank")->group("");
 }
 
-int RankFlags::processes(const TrainConfig& config) {
-  const auto gpus = static_cast<int>(device_choice_of(config).gpus().size());
-  require(config.processes == 0 || gpus == 0 || gpus == config.processes,
-          "--nproc-per-node {} needs as many GPUs, but --device {} names {}", config.processes, config.device,
-          gpus);
-  return std::max({config.processes, gpus, 1});
-}
-
 Json RankFlags::run(const TrainConfig& config, const std::function<Json(Session&)>& work) const {
   const std::optional<LaunchedRank> launched = LaunchedRank::of_this_process();
   RankOptions wanted = options;
-  wanted.processes = processes(config);
+  wanted.processes = local_rank_count(config);
   wanted.hang_timeout = config.hang_timeout;
   const LocalRanks ranks = launched ? LocalRanks{launched->rank_info, 1} : find_local_ranks(wanted);
   if (ranks.count > 1) {

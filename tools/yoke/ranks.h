@@ -11,8 +11,6 @@ struct RankFlags {
 
   /// Adds the flags that place this machine in a job. The others are settings of the run.
   void add_to(CLI::App& command);
-  /// The number of ranks that the flags ask for on this machine.
-  static int processes(const TrainConfig& config);
   /// Starts or joins the ranks, and calls `work` in each with its session. Returns rank 0's result in rank
   /// 0's process, and null in every other.
   Json run(const TrainConfig& config, const std::function<Json(Session&)>& work) const;

@@ -14,7 +14,7 @@
 namespace yoke {
 namespace {
 
-/// Leaves out the ranges and counts that CLI11 would print, which a refusal gives when they matter.
+/// Leaves out the ranges and counts that CLI11 would print. The error message gives them when they matter.
 class HelpLayout : public CLI::Formatter {
  public:
   std::string make_option(const CLI::Option* option, bool /*is_positional*/) const override {
@@ -39,14 +39,17 @@ class HelpLayout : public CLI::Formatter {
   }
 };
 
-/// Empty if none is near. One that `word` begins with, as in --conf-threshold, is near too.
+/// The name with the smallest edit distance to `word`, or an empty one if none is near. A name that `word`
+/// begins with counts as near, so that --conf-threshold suggests --conf-thres.
 std::string nearest_name(const std::string& word, const std::vector<std::string>& names) {
   std::string best;
   size_t least = word.size() / 3 + 1;
   for (const std::string& name : names) {
     const size_t distance = word.starts_with(name) && name.size() > 3 ? 2 : edit_distance(word, name);
-    if (distance < least || (distance == least && best.empty()))
-      std::tie(best, least) = std::tie(name, distance);
+    const bool is_nearer = distance < least || (distance == least && best.empty());
+    if (!is_nearer) continue;
+    best = name;
+    least = distance;
   }
   return best;
 }
@@ -56,28 +59,29 @@ std::string with_hyphens(std::string name) {
   return name;
 }
 
+/// The name of `command`'s flag that `typed` is, or is the start of. Otherwise it refuses, with a suggestion.
 std::string full_flag(const CLI::App& app, const CLI::App& command, const std::string& typed) {
   const std::string wanted = with_hyphens(typed);
-  std::map<const CLI::Option*, std::string> begun;
+  std::map<const CLI::Option*, std::string> completions;
   std::vector<std::string> shown;
   for (const CLI::Option* option : command.get_options()) {
     for (const std::string& name : option->get_lnames()) {
       if (with_hyphens(name) == wanted) return name;
-      if (with_hyphens(name).starts_with(wanted)) begun.emplace(option, name);
+      if (with_hyphens(name).starts_with(wanted)) completions.emplace(option, name);
       if (!option->get_group().empty()) shown.push_back(name);
     }
   }
-  if (begun.size() == 1) return begun.begin()->second;
-  std::set<std::string> meanings;
-  for (const auto& entry : begun) meanings.insert(entry.second);
-  require(meanings.empty(), "--{} could be --{}; write it in full", typed, fmt::join(meanings, " or --"));
-  std::vector<std::string> others;
+  if (completions.size() == 1) return completions.begin()->second;
+  std::set<std::string> candidates;
+  for (const auto& entry : completions) candidates.insert(entry.second);
+  require(candidates.empty(), "--{} could be --{}; write it in full", typed, fmt::join(candidates, " or --"));
+  std::vector<std::string> other_commands;
   for (const CLI::App* other : app.get_subcommands({})) {
     const CLI::Option* option = other->get_option_no_throw("--" + wanted);
-    if (option != nullptr && !option->get_group().empty()) others.push_back(other->get_name());
+    if (option != nullptr && !option->get_group().empty()) other_commands.push_back(other->get_name());
   }
-  require(others.empty(), "--{} is a flag of {}, and not of {}", typed, fmt::join(others, " and "),
-          command.get_name());
+  require(other_commands.empty(), "--{} is a flag of {}, and not of {}", typed,
+          fmt::join(other_commands, " and "), command.get_name());
   const std::string near = nearest_name(wanted, shown);
   require(near.empty(), "unknown argument --{}; did you mean --{}?", typed, near);
   refuse("unknown argument --{}; see yoke {} --help", typed, command.get_name());

@@ -1,4 +1,4 @@
-// How the command line is explained, and how its words are understood.
+// The layout of --help, abbreviated flags, and the flags of the Python trainers that yoke accepts or refuses.
 #pragma once
 
 #include <CLI/App.hpp>
@@ -13,12 +13,13 @@ void set_help_layout(CLI::App& app);
 /// The flags added from now on go under this heading of --help.
 void begin_group(CLI::App& command, const std::string& heading);
 
-/// A flag of upstream's that asks for what yoke does anyway. It is not in --help.
+/// Accepts and ignores a flag of the Python trainers that asks for what yoke does anyway. It is not in
+/// --help.
 void accept_flag(CLI::App& command, const std::string& names, int values = 0);
-/// A flag of upstream's that yoke does not have. It is not in --help.
+/// Refuses a flag of the Python trainers that yoke does not have, giving the reason. It is not in --help.
 void refuse_flag(CLI::App& command, const std::string& names, const std::string& reason);
 
-/// A flag with one or more values. A repeated one replaces the earlier whole.
+/// Adds a flag with one or more values. If the flag is repeated, the last list replaces the earlier ones.
 template <class T>
 CLI::Option* add_list(CLI::App& command, const std::string& names, std::vector<T>& values,
                       const std::string& meaning) {
@@ -31,8 +32,9 @@ CLI::Option* add_list(CLI::App& command, const std::string& names, std::vector<T
       ->trigger_on_parse();
 }
 
-/// The words after the program's name, with each flag in full. As in Python, a flag may be cut short while
-/// that leaves no doubt, and here _ and - are the same too. Refuses what is unknown, naming the nearest.
+/// Takes the words after the program's name, and returns them with each flag's full name. As in Python's
+/// argparse, a flag may be abbreviated if that is unambiguous. _ and - are the same. An unknown flag is
+/// refused.
 std::vector<std::string> spelled_out(CLI::App& app, std::vector<std::string> words);
 
 }  // namespace yoke

@@ -20,7 +20,7 @@ fs::path key_file() {
   return cache_folder() / "job-key";
 }
 
-/// Ranks that start together all get the first one's file, since a link never replaces.
+/// link() never replaces a file, so ranks that start together all get the key of whichever was first.
 void create_key_file() {
   std::error_code ignored;
   fs::create_directories(cache_folder(), ignored);

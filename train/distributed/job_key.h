@@ -5,8 +5,8 @@
 
 namespace yoke {
 
-/// What the ranks of the job named `job` know and others do not: that name and $YOKE_JOB_KEY. Without either,
-/// it is a secret of this user's, in a file that is made when it is first needed.
+/// The secret that the ranks of the job named `job` have in common: that name and $YOKE_JOB_KEY. Without
+/// either, it is the contents of a private file of this user's, which is made when it is first needed.
 std::string job_key(const std::string& job);
 /// For a message: how to give all ranks the same key.
 std::string job_key_advice();

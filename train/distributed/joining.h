@@ -8,9 +8,10 @@
 namespace yoke {
 
 struct Joined {
-  /// By rank. Rank 0 has a link to each of the others, and they have only that to it.
+  /// Indexed by the rank at the other end. Rank 0 has a link to every other rank, and they have only the one
+  /// to it.
   std::vector<Link> links;
-  /// Where the others reach this rank.
+  /// The numeric address at which the other ranks reach this one.
   std::string address;
 };
 

@@ -29,18 +29,19 @@ std::optional<int> number_variable(const char* name) {
   return value;
 }
 
-/// The variables that a launcher sets.
-struct Convention {
+/// The names of the environment variables that a launcher sets.
+struct LauncherVariables {
   const char *rank, *size, *local_rank, *local_size, *job;
 };
 
-// The innermost launcher comes first. Slurm sets a step's variables only under srun, not in a batch script.
-constexpr std::array conventions{
-    Convention{"RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE", "TORCHELASTIC_RUN_ID"},
-    Convention{"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK",
-               "OMPI_COMM_WORLD_LOCAL_SIZE", "PMIX_NAMESPACE"},
-    Convention{"PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS", ""},
-    Convention{"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID", "", ""},
+// torchrun, Open MPI, MPICH and Slurm. One may run inside another, so the innermost comes first. Slurm sets a
+// step's variables only under srun, not in a batch script.
+constexpr std::array launchers{
+    LauncherVariables{"RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE", "TORCHELASTIC_RUN_ID"},
+    LauncherVariables{"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK",
+                      "OMPI_COMM_WORLD_LOCAL_SIZE", "PMIX_NAMESPACE"},
+    LauncherVariables{"PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS", ""},
+    LauncherVariables{"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID", "", ""},
 };
 
 /// "gpu[07-09,12],other" starts with gpu07.
@@ -79,7 +80,7 @@ void read_slurm_step(Launched& launched) {
 
 Launched read_launcher() {
   Launched launched;
-  for (const Convention& names : conventions) {
+  for (const LauncherVariables& names : launchers) {
     const std::optional<int> rank = number_variable(names.rank);
     const std::optional<int> size = number_variable(names.size);
     const bool is_slurm = std::string_view(names.rank).starts_with("SLURM");
@@ -100,8 +101,9 @@ Launched read_launcher() {
     rank_info.local_rank = number_variable(names.local_rank).value_or(0);
     rank_info.job = text_variable(names.job);
     launched.is_one_machine = number_variable(names.local_size).value_or(1) == *size;
-    launched.is_alone_on_machine =
-        number_variable(names.local_size).value_or(number_variable(names.local_rank) ? *size : 1) == 1;
+    // If a launcher gives local ranks but not their number, the whole job may be on this machine.
+    const int assumed_local_size = number_variable(names.local_rank) ? *size : 1;
+    launched.is_alone_on_machine = number_variable(names.local_size).value_or(assumed_local_size) == 1;
     if (is_slurm) launched.is_alone_on_machine = number_variable("SLURM_STEP_NUM_NODES").value_or(1) == *size;
     if ((is_slurm || is_pmi) && tasks) read_slurm_step(launched);
     // torchrun's own store holds the port that it names.
@@ -129,6 +131,8 @@ LocalRanks find_local_ranks(const RankOptions& options) {
   if (!options.host.empty()) rank_info.host = options.host;
   rank_info.port = options.port.value_or(rank_info.port);
   if (is_one_machine) {
+    // One machine's ranks use a local socket that is named after the job, unless a port is asked for or the
+    // job has no name.
     if (rank_info.size == 1) rank_info.job = random_token();
     rank_info.host = options.port || rank_info.job.empty() ? "127.0.0.1" : "";
   }
