@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engine/activity.h"
 #include "engine/portable.h"
 
 namespace yoke {
@@ -41,6 +42,7 @@ StateDict initial_state(const std::vector<StateEntry>& entries, uint64_t seed) {
     int64_t index = 0;
     for (float& value : tensor.as<float>()) value = static_cast<float>(entry.initial(random, index++));
     state[entry.name] = std::move(tensor);
+    note_activity();
   }
   return state;
 }
