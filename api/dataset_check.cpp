@@ -11,7 +11,7 @@
 #include "data/statistics.h"
 #include "data/warnings.h"
 #include "engine/backends.h"
-#include "engine/io/console.h"
+#include "engine/io/log.h"
 #include "report/pictures.h"
 #include "train/job.h"
 

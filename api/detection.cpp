@@ -1,7 +1,7 @@
 #include "api/detection.h"
 
 #include "api/precision.h"
-#include "engine/io/console.h"
+#include "engine/io/log.h"
 
 namespace yoke {
 

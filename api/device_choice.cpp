@@ -6,7 +6,7 @@
 #include <sstream>
 
 #include "engine/backends.h"
-#include "engine/io/console.h"
+#include "engine/io/log.h"
 #include "engine/threads.h"
 #include "train/config/config.h"
 

@@ -10,7 +10,7 @@
 
 #include "engine/backends.h"
 #include "engine/io/choice_cache.h"
-#include "engine/io/console.h"
+#include "engine/io/log.h"
 #include "train/step/self_check.h"
 
 namespace yoke {

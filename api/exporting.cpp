@@ -1,6 +1,6 @@
 #include "api/exporting.h"
 
-#include "engine/io/console.h"
+#include "engine/io/log.h"
 
 namespace yoke {
 

@@ -4,7 +4,7 @@
 
 #include "api/research/graph_drawing.h"
 #include "engine/backends.h"
-#include "engine/io/console.h"
+#include "engine/io/log.h"
 #include "graph/shipped.h"
 #include "graph/summary.h"
 #include "graph/weights/output_file.h"

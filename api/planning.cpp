@@ -5,7 +5,7 @@
 #include "api/device_choice.h"
 #include "data/dataset_file.h"
 #include "engine/backends.h"
-#include "engine/io/console.h"
+#include "engine/io/log.h"
 #include "graph/weights/output_file.h"
 #include "report/callbacks.h"
 #include "report/charts.h"
@@ -55,8 +55,8 @@ JsonReport report_sizes(const RunPlan& plan, bool guesses_workspaces) {
         to_string({size.shape.images, size.shape.height, size.shape.width}), format_bytes(plan.weight_bytes),
         format_bytes(plan.optimizer_bytes), format_bytes(size.arena_bytes() - workspace),
         (guesses_workspaces ? "~" : "") + format_bytes(workspace), "~" + format_bytes(plan.reserve_bytes),
-        format_bytes(total), fmt::format("{:.1f}%", 100 * size.repeated_flops_fraction()),
-        format_bytes(size.largest().repeated_bytes), size.parts.size());
+        format_bytes(total), fmt::format("{:.1f}%", 100 * size.recomputed_flops_fraction()),
+        format_bytes(size.largest().recomputed_bytes), size.parts.size());
     sizes.push_back({{"training", size.training},
                      {"batch_size", size.shape.images},
                      {"height", size.shape.height},
@@ -64,8 +64,8 @@ JsonReport report_sizes(const RunPlan& plan, bool guesses_workspaces) {
                      {"arena_bytes", size.arena_bytes()},
                      {"workspace_bytes", workspace},
                      {"total_bytes", total},
-                     {"recompute_flops_fraction", size.repeated_flops_fraction()},
-                     {"recompute_bytes", size.largest().repeated_bytes},
+                     {"recompute_flops_fraction", size.recomputed_flops_fraction()},
+                     {"recompute_bytes", size.largest().recomputed_bytes},
                      {"micro_batches", size.parts.size()}});
   }
   say("~ marks an estimate. Recomputation adds the share of arithmetic 'redone', and writes the bytes "
@@ -112,7 +112,7 @@ JsonReport run_planning(const PlanningOptions& options) {
   return {{"fits", plan.fits()},
           {"total_bytes", plan.total_bytes()},
           {"arena_bytes", plan.arena_bytes()},
-          {"recompute_flops_fraction", plan.repeated_flops_fraction()},
+          {"recompute_flops_fraction", plan.recomputed_flops_fraction()},
           {"limit_bytes", plan.limit},
           {"weight_bytes", plan.weight_bytes},
           {"optimizer_bytes", plan.optimizer_bytes},

@@ -7,7 +7,7 @@
 
 #include "data/augment/samples.h"
 #include "data/statistics.h"
-#include "engine/io/console.h"
+#include "engine/io/log.h"
 #include "engine/process_group.h"
 #include "train/image_caching.h"
 

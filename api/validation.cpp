@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "api/precision.h"
-#include "engine/io/console.h"
+#include "engine/io/log.h"
 #include "report/scoring_report.h"
 
 namespace yoke {

@@ -8,7 +8,7 @@
 
 #include "data/shared_memory.h"
 #include "engine/error.h"
-#include "engine/io/console.h"
+#include "engine/io/log.h"
 
 namespace yoke {
 namespace {

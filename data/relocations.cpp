@@ -3,7 +3,7 @@
 #include <set>
 
 #include "data/read/coco_file.h"
-#include "engine/io/console.h"
+#include "engine/io/log.h"
 
 namespace yoke {
 namespace {

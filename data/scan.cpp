@@ -12,7 +12,7 @@
 #include "data/read/text_lines.h"
 #include "data/relocations.h"
 #include "data/warnings.h"
-#include "engine/io/console.h"
+#include "engine/io/log.h"
 
 namespace yoke {
 namespace {

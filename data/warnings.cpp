@@ -6,7 +6,7 @@
 #include <cctype>
 #include <map>
 
-#include "engine/io/console.h"
+#include "engine/io/log.h"
 
 namespace yoke {
 namespace {

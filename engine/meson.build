@@ -10,7 +10,7 @@ engine_sources = files(
   'graph.cpp',
   'host_memory.cpp',
   'io/choice_cache.cpp',
-  'io/console.cpp',
+  'io/log.cpp',
   'io/files.cpp',
   'io/output_folder.cpp',
   'io/quoting.cpp',

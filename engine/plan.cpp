@@ -46,9 +46,9 @@ class RecomputeLevels {
       plan.kernels.push_back(kernels_[origin]);
       if (seen[origin]) {
         const Node& node = graph_.nodes()[origin];
-        plan.repeated_flops += node.flops();
+        plan.recomputed_flops += node.flops();
         if (!node.op.sharing(node.input_types).gathers_inputs) {
-          plan.repeated_bytes += node.output_types[0].bytes();
+          plan.recomputed_bytes += node.output_types[0].bytes();
         }
       }
       seen[origin] = true;
@@ -121,7 +121,7 @@ Plan make_plan(Graph graph, Backend& backend, const PlanOptions& options) {
   // much of its time on those nodes, so it recomputes only when memory is short.
   RecomputeLevels levels(graph, kernels);
   const bool trains = std::ranges::any_of(graph.nodes(), &Node::is_backward);
-  if (backend.is_host() && trains) levels.add_costly_levels(free_share_on_host);
+  if (backend.is_host() && trains) levels.add_costly_levels(host_recompute_fraction);
   const size_t cheap_level = levels.top();
   const size_t free_level = backend.is_host() ? cheap_level : 0;
   const size_t limit = options.arena_limit;

@@ -15,7 +15,7 @@ constexpr size_t no_limit = std::numeric_limits<size_t>::max();
 
 /// The fraction of a training step's FLOPs that a CPU recomputes even when memory is plentiful. That is
 /// enough for the first layers, which have the largest maps and little arithmetic.
-constexpr double free_share_on_host = 0.01;
+constexpr double host_recompute_fraction = 0.01;
 
 struct PlanOptions {
   /// If false, every value has memory of its own. The optimisations are tested against such a plan.
@@ -31,8 +31,8 @@ struct Plan {
   Storage storage;
   size_t arena_bytes = 0;
   /// The cost of recomputation: FLOPs, and bytes of results that are written a second time.
-  double repeated_flops = 0;
-  size_t repeated_bytes = 0;
+  double recomputed_flops = 0;
+  size_t recomputed_bytes = 0;
 
   size_t largest_workspace() const;
 };

@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "engine/io/console.h"
+#include "engine/io/log.h"
 #include "graph/modules.h"
 #include "ops/pixels/op.h"
 

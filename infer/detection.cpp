@@ -5,7 +5,7 @@
 #include <map>
 
 #include "data/dataset_file.h"
-#include "engine/io/console.h"
+#include "engine/io/log.h"
 #include "infer/class_names.h"
 #include "infer/frames.h"
 #include "infer/memory.h"

@@ -3,11 +3,11 @@
 //
 //   const Evaluator evaluator(predictor.task(), examples, {.classes = 80, .image_size = 640});
 //   Loader loader(workers, evaluator.largest_batch().bytes());
-//   const EvalResult result = evaluator.run(loader, [&](const BatchRequest&, const Batch& batch, const auto&
-//   use) {
+//   const auto network = [&](const BatchRequest&, const Batch& batch, const auto& use) {
 //     std::vector<Candidates> found = predictor.run(batch.shape, batch.pixels);
 //     use({0, batch.shape.images, [&](int image) { return std::move(found[image]); }});
-//   });
+//   };
+//   const EvalResult result = evaluator.run(loader, network);
 #pragma once
 
 #include <functional>

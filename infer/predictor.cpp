@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "engine/host_memory.h"
-#include "engine/io/console.h"
+#include "engine/io/log.h"
 #include "graph/fusing.h"
 #include "infer/augmented_view.h"
 #include "infer/budget.h"

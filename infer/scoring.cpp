@@ -8,7 +8,7 @@
 #include "data/scan.h"
 #include "data/warnings.h"
 #include "engine/host_memory.h"
-#include "engine/io/console.h"
+#include "engine/io/log.h"
 #include "infer/class_names.h"
 #include "infer/evaluator.h"
 #include "infer/scoring_files.h"

@@ -1,4 +1,4 @@
-#include "engine/io/console.h"
+#include "engine/io/log.h"
 #include "report/callbacks.h"
 #include "train/score_text.h"
 

@@ -7,7 +7,7 @@
 
 #include "data/codecs/encoding.h"
 #include "data/images.h"
-#include "engine/io/console.h"
+#include "engine/io/log.h"
 #include "engine/portable.h"
 #include "report/text.h"
 

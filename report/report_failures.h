@@ -3,7 +3,7 @@
 #include <string>
 
 #include "engine/error.h"
-#include "engine/io/console.h"
+#include "engine/io/log.h"
 
 namespace yoke {
 

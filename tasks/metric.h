@@ -3,10 +3,10 @@
 //
 //   MetricList metrics(int classes) const override {
 //     MetricList all = DetectionTask::metrics(classes);
-//     all.push_back(std::make_unique<MeanMetric>("count_error", [](const Instances& found, const Instances&
-//     truth) {
+//     const auto miscount = [](const Instances& found, const Instances& truth) {
 //       return std::abs(std::ssize(found) - std::ssize(truth));
-//     }));
+//     };
+//     all.push_back(std::make_unique<MeanMetric>("count_error", miscount));
 //     return all;
 //   }
 #pragma once

@@ -152,6 +152,8 @@ test('includes', python, args: files('test_includes.py'), suite: 'cpu')
 # These compare with the upstream trainers. Exit status 77 reports a test as skipped.
 with_shared = find_program('reference/with-shared')
 steps = 'reference/steps'
+# Parity copies whole models many times. With these, freed memory is used again instead of being paged in anew.
+reuse_memory = {'MALLOC_MMAP_MAX_': '0', 'MALLOC_TRIM_THRESHOLD_': '8000000000'}
 test('reference', with_shared, args: reference_tests, suite: 'reference', depends: back_ends)
 foreach name : [
   'yolo11n',
@@ -168,9 +170,9 @@ foreach name : [
   'yolov7-w6',
   'yolov8n',
 ]
-  test('parity ' + name, with_shared, args: [parity, steps / name], suite: 'reference', depends: back_ends)
+  test('parity ' + name, with_shared, args: [parity, steps / name], env: reuse_memory, suite: 'reference', depends: back_ends)
 endforeach
-test('parity yolov7-w6 tight', with_shared, args: [parity, steps / 'yolov7-w6', '--tight'], suite: 'reference', depends: back_ends)
+test('parity yolov7-w6 tight', with_shared, args: [parity, steps / 'yolov7-w6', '--tight'], env: reuse_memory, suite: 'reference', depends: back_ends)
 
 if with_cuda
   subdir('cuda')

@@ -2,7 +2,7 @@
 
 #include <nlohmann/json_fwd.hpp>
 
-#include "engine/io/console.h"
+#include "engine/io/log.h"
 #include "train/callback_list.h"
 #include "train/step/runner.h"
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "engine/io/console.h"
+#include "engine/io/log.h"
 
 namespace yoke {
 namespace {

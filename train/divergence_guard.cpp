@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "engine/io/console.h"
+#include "engine/io/log.h"
 
 namespace yoke {
 namespace {

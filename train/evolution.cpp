@@ -1,7 +1,7 @@
 #include "train/evolution.h"
 
 #include "data/dataset_file.h"
-#include "engine/io/console.h"
+#include "engine/io/log.h"
 #include "train/divergence_guard.h"
 #include "train/population.h"
 #include "train/run_start.h"

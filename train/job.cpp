@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "data/image_weights.h"
-#include "engine/io/console.h"
+#include "engine/io/log.h"
 #include "tasks/task.h"
 #include "train/validation.h"
 

@@ -6,7 +6,7 @@
 #include "data/scan.h"
 #include "data/statistics.h"
 #include "data/warnings.h"
-#include "engine/io/console.h"
+#include "engine/io/log.h"
 #include "tasks/task.h"
 
 namespace yoke {

@@ -3,7 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "engine/host_memory.h"
-#include "engine/io/console.h"
+#include "engine/io/log.h"
 #include "engine/io/packing.h"
 #include "infer/scoring.h"
 #include "tasks/task.h"

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "data/sampler.h"
-#include "engine/io/console.h"
+#include "engine/io/log.h"
 #include "engine/process_group.h"
 #include "engine/threads.h"
 #include "graph/shipped.h"
@@ -39,7 +39,6 @@ ModelFile choose_model_file(const TrainConfig& config, const std::optional<Check
   return file;
 }
 
-/// Each source overrides the one before: the family, the model file, --hyp, and single settings.
 /// Has the head check the keys that the user's file and settings give it.
 void check_head_keys(const TrainConfig& config, const Head& head, const HeadSettings& values) {
   HeadSettings given;
@@ -54,6 +53,7 @@ void check_head_keys(const TrainConfig& config, const Head& head, const HeadSett
   head.check_given(given, config.hyperparameter_file ? config.hyperparameter_file->name : "the settings");
 }
 
+/// Each source overrides the one before: the family, the model file, --hyp, and single settings.
 Hyperparameters choose_hyperparameters(const TrainConfig& config, const ModelFile& file) {
   Hyperparameters hyperparameters(file);
   if (config.hyperparameter_file) hyperparameters.read(*config.hyperparameter_file);

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "data/statistics.h"
-#include "engine/io/console.h"
+#include "engine/io/log.h"
 #include "graph/weights/transfer.h"
 #include "train/setup.h"
 

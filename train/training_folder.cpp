@@ -8,7 +8,7 @@
 #include <regex>
 #include <sstream>
 
-#include "engine/io/console.h"
+#include "engine/io/log.h"
 #include "train/distributed/job_key.h"
 #include "train/run_files.h"
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "data/random_batch.h"
-#include "engine/io/console.h"
+#include "engine/io/log.h"
 #include "graph/fusing.h"
 #include "train/job.h"
 #include "train/step/runner.h"
@@ -51,7 +51,7 @@ struct Bench {
     RunPlan plan = plan_or_refuse(model, workload, device, budget);
     const Plan& part = plan.sizes[0].largest();
     result.batch_size = shape.images;
-    result.flops = (part.graph.flops() - part.repeated_flops) * shape.images /
+    result.flops = (part.graph.flops() - part.recomputed_flops) * shape.images /
                    std::max(1, plan.sharding.own(plan.sizes[0].parts[0]));
     Runner runner(model, device, std::move(plan), std::move(start).into_state(job), job.config.cuda_graphs);
     result.planned_bytes = runner.planned_bytes();

@@ -9,7 +9,7 @@
 #include "data/pixel_range.h"
 #include "data/random_batch.h"
 #include "data/warnings.h"
-#include "engine/io/console.h"
+#include "engine/io/log.h"
 #include "engine/spelling.h"
 #include "engine/threads.h"
 #include "ops/arithmetic/op.h"

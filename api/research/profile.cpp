@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "engine/io/console.h"
+#include "engine/io/log.h"
 #include "ops/arithmetic/op.h"
 #include "ops/conv/op.h"
 

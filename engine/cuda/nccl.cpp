@@ -2,8 +2,8 @@
 
 #include "engine/cuda/transfers.h"
 #include "engine/error.h"
-#include "engine/io/console.h"
 #include "engine/io/files.h"
+#include "engine/io/log.h"
 
 #if __has_include(<nccl.h>)
 #include <dlfcn.h>

@@ -18,7 +18,7 @@
 #include <utility>
 
 #include "engine/error.h"
-#include "engine/io/console.h"
+#include "engine/io/log.h"
 
 namespace yoke {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "engine/cuda/matrix_product.h"
-#include "engine/io/console.h"
+#include "engine/io/log.h"
 #include "ops/conv/cudnn_plan.h"
 #include "ops/conv/engine_check.h"
 #include "ops/conv/engine_timing.h"

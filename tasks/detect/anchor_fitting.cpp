@@ -7,7 +7,7 @@
 #include <numeric>
 
 #include "engine/activity.h"
-#include "engine/io/console.h"
+#include "engine/io/log.h"
 #include "graph/model.h"
 
 namespace yoke {

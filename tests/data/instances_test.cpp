@@ -22,8 +22,8 @@ TEST_CASE("instances give back the very labels that they were made of") {
   std::vector<Label> labels(1000);
   for (Label& label : labels) label = {random.below(80), fraction(), fraction(), fraction(), fraction()};
   const Instances objects = Instances::of(labels);
-  std::vector<Label> back;
-  for (size_t i = 0; i < objects.size(); ++i) back.push_back(objects.label(i));
+  std::vector<Label> back(objects.size());
+  for (size_t i = 0; i < objects.size(); ++i) back[i] = objects.label(i);
   CHECK((back == labels));
 }
 

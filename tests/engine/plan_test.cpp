@@ -135,7 +135,7 @@ TEST_CASE("device: every budget gives the bits of the unoptimised graph, and mov
                                                    : device.fastest_dtype());
     const NamedTensors expected = step.run(make_plan(step.graph, device, {.optimize = false}), device);
     const size_t roomy = make_plan(step.graph, device).arena_bytes;
-    const double free_flops = device.is_host() ? free_share_on_host * step.graph.flops() : 0;
+    const double free_flops = device.is_host() ? host_recompute_fraction * step.graph.flops() : 0;
     const size_t least = make_plan(step.graph, device, {.arena_limit = 0}).arena_bytes;
     for (const size_t limit :
          {no_limit, size_t{0},
@@ -144,8 +144,8 @@ TEST_CASE("device: every budget gives the bits of the unoptimised graph, and mov
       Plan plan = make_plan(step.graph, device, {.arena_limit = limit});
       check_no_overlap(plan.storage.buffers, plan.arena_bytes);
       if (limit >= least && device.is_host()) CHECK(plan.arena_bytes <= limit);
-      if (limit == no_limit) CHECK(plan.repeated_flops <= free_flops);
-      recomputed += plan.repeated_flops > free_flops ? 1 : 0;
+      if (limit == no_limit) CHECK(plan.recomputed_flops <= free_flops);
+      recomputed += plan.recomputed_flops > free_flops ? 1 : 0;
       for (const auto& [name, tensor] : step.run(std::move(plan), device)) {
         CHECK(relative_error(tensor.to_doubles(), expected.at(name).to_doubles()) == 0);
       }

@@ -32,6 +32,7 @@ TEST_CASE("detect finds the boxes that upstream's does, in files and in memory")
   REQUIRE(from_files.size() == 3);
 
   std::vector<cv::Mat> images;
+  images.reserve(options.sources.size());
   for (const std::string& source : options.sources) images.push_back(read_image(source));
   Predictor predictor(options.predictor, cpu());
   CHECK((predictor.predict(images) == from_files));

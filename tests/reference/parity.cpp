@@ -191,7 +191,7 @@ class Parity {
             .arena_bytes;
     plan = plan_run(model_, workload, device_, {plan.fixed_bytes() + least});
     fmt::print("  the arena is {} instead of {}, repeating {:.1f}% of the arithmetic\n",
-               format_bytes(plan.arena_bytes()), format_bytes(roomy), 100 * plan.repeated_flops_fraction());
+               format_bytes(plan.arena_bytes()), format_bytes(roomy), 100 * plan.recomputed_flops_fraction());
     ensure(plan.fits() && plan.micro_batches() == 1 && plan.arena_bytes() < roomy,
            "the tight budget was not met by recomputation");
     return plan;

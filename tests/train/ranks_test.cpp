@@ -2,7 +2,7 @@
 #include <array>
 
 #include "engine/backends.h"
-#include "engine/io/console.h"
+#include "engine/io/log.h"
 #include "engine/threads.h"
 #include "tests/support/testing.h"
 #include "train/distributed/distributed_group.h"

@@ -1,5 +1,5 @@
 #include "api/research/benchmark.h"
-#include "engine/io/console.h"
+#include "engine/io/log.h"
 #include "graph/weights/output_file.h"
 #include "tools/yoke/commands.h"
 #include "tools/yoke/ranks.h"

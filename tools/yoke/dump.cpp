@@ -1,6 +1,6 @@
 #include "api/research/dump.h"
 
-#include "engine/io/console.h"
+#include "engine/io/log.h"
 #include "engine/io/safetensors.h"
 #include "graph/weights/output_file.h"
 #include "tools/yoke/commands.h"

@@ -3,7 +3,7 @@
 #include <fmt/ranges.h>
 
 #include "engine/backends.h"
-#include "engine/io/console.h"
+#include "engine/io/log.h"
 #include "tools/yoke/commands.h"
 
 namespace yoke {

@@ -15,7 +15,7 @@
 #include <map>
 
 #include "engine/error.h"
-#include "engine/io/console.h"
+#include "engine/io/log.h"
 #include "tools/yoke/signals.h"
 
 namespace yoke {

@@ -1,5 +1,5 @@
 #include "data/shapes_dataset.h"
-#include "engine/io/console.h"
+#include "engine/io/log.h"
 #include "tools/yoke/commands.h"
 
 namespace yoke {

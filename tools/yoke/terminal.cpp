@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <cstdio>
 
-#include "engine/io/console.h"
+#include "engine/io/log.h"
 #include "tools/yoke/signals.h"
 
 namespace yoke {

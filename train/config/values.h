@@ -50,8 +50,10 @@ template <class T, class Parse>
 SettingValue one_word(T TrainConfig::*member, std::string expected, std::string placeholder, Parse parse) {
   const auto read = [member, parse](const Words& words, TrainConfig& config) {
     const auto value = parse(words.at(0));
-    if (value) config.*member = *value;
-    return value.has_value();
+    if (!value) return false;
+    const auto& parsed = *value;
+    config.*member = parsed;
+    return true;
   };
   return {std::move(expected), std::move(placeholder), read, stored_field(member)};
 }

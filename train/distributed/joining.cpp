@@ -7,7 +7,7 @@
 #include <sstream>
 
 #include "engine/error.h"
-#include "engine/io/console.h"
+#include "engine/io/log.h"
 #include "train/distributed/endpoint.h"
 #include "train/distributed/job_key.h"
 

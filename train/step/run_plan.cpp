@@ -4,7 +4,7 @@
 #include <climits>
 
 #include "engine/host_memory.h"
-#include "engine/io/console.h"
+#include "engine/io/log.h"
 #include "engine/portable.h"
 #include "tasks/nms.h"
 #include "train/step/graphs.h"
@@ -162,8 +162,8 @@ size_t SizePlan::arena_bytes() const {
   return bytes;
 }
 
-double SizePlan::repeated_flops_fraction() const {
-  return largest().repeated_flops / (largest().graph.flops() - largest().repeated_flops);
+double SizePlan::recomputed_flops_fraction() const {
+  return largest().recomputed_flops / (largest().graph.flops() - largest().recomputed_flops);
 }
 
 size_t RunPlan::arena_bytes() const {
@@ -178,9 +178,9 @@ int RunPlan::micro_batches() const {
   return static_cast<int>(most);
 }
 
-double RunPlan::repeated_flops_fraction() const {
+double RunPlan::recomputed_flops_fraction() const {
   double most = 0;
-  for (const SizePlan& size : sizes) most = std::max(most, size.repeated_flops_fraction());
+  for (const SizePlan& size : sizes) most = std::max(most, size.recomputed_flops_fraction());
   return most;
 }
 
@@ -249,9 +249,9 @@ RunPlan plan_or_refuse(const Model& model, const Workload& workload, Backend& ba
     say("To fit {}, the loader uses {} of its {} workers. Results do not change.", format_bytes(plan.limit),
         plan.workers, workload.workers);
   }
-  if (plan.repeated_flops_fraction() > (backend.is_host() ? free_share_on_host : 0)) {
+  if (plan.recomputed_flops_fraction() > (backend.is_host() ? host_recompute_fraction : 0)) {
     say("To fit {}, a step repeats up to {:.1f}% of its arithmetic. Results do not change.",
-        format_bytes(plan.limit), 100 * plan.repeated_flops_fraction());
+        format_bytes(plan.limit), 100 * plan.recomputed_flops_fraction());
   }
   if (plan.micro_batches() > 1) {
     say("To fit {}, a batch runs as up to {} micro-batches. The effective batch is the same, but batch-norm "

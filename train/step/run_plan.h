@@ -70,7 +70,7 @@ struct SizePlan {
   const Plan& largest() const { return plans.rbegin()->second; }
   size_t arena_bytes() const;
   /// Of all the arithmetic without recomputation.
-  double repeated_flops_fraction() const;
+  double recomputed_flops_fraction() const;
 };
 
 struct RunPlan {
@@ -98,7 +98,7 @@ struct RunPlan {
   bool fits() const { return total_bytes() <= limit; }
   /// The most of any training size.
   int micro_batches() const;
-  double repeated_flops_fraction() const;
+  double recomputed_flops_fraction() const;
 };
 
 /// Each size recomputes as little as the budget allows. If that is not enough, the loader gets fewer workers,

@@ -6,7 +6,7 @@
 #include <set>
 
 #include "engine/host_memory.h"
-#include "engine/io/console.h"
+#include "engine/io/log.h"
 #include "ops/collective/op.h"
 #include "train/step/graphs.h"
 #include "train/step/runner.h"

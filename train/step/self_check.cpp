@@ -5,7 +5,7 @@
 #include "data/random_batch.h"
 #include "engine/backends.h"
 #include "engine/io/choice_cache.h"
-#include "engine/io/console.h"
+#include "engine/io/log.h"
 #include "tasks/detect/check_models.h"
 #include "train/step/runner.h"
 

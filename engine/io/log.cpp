@@ -1,4 +1,4 @@
-#include "engine/io/console.h"
+#include "engine/io/log.h"
 
 #include <cmath>
 
