@@ -44,9 +44,9 @@ PlanTarget choose_target(const PlanningOptions& options, int ranks) {
 }
 
 JsonReport report_sizes(const RunPlan& plan, bool guesses_workspaces) {
-  constexpr auto row = "{:<10} {:>16} {:>11} {:>11} {:>12} {:>12} {:>12} {:>11} {:>10} {:>12} {:>6}";
-  say(row, "", "input", "weights", "optimiser", "activations", "workspace", "reserve", "total", "redone",
-      "rewritten", "parts");
+  constexpr auto row = "{:<10} {:>16} {:>11} {:>11} {:>12} {:>12} {:>12} {:>11} {:>11} {:>12} {:>14}";
+  say(row, "", "input", "weights", "optimiser", "activations", "workspace", "reserve", "total", "recomputed",
+      "rewritten", "micro-batches");
   JsonReport sizes = JsonReport::array();
   for (const SizePlan& size : plan.sizes) {
     const size_t workspace = size.largest().largest_workspace();
@@ -68,7 +68,7 @@ JsonReport report_sizes(const RunPlan& plan, bool guesses_workspaces) {
                      {"recompute_bytes", size.largest().recomputed_bytes},
                      {"micro_batches", size.parts.size()}});
   }
-  say("~ marks an estimate. Recomputation adds the share of arithmetic 'redone', and writes the bytes "
+  say("~ marks an estimate. Recomputation adds the fraction of arithmetic 'recomputed', and writes the bytes "
       "'rewritten' again.");
   return sizes;
 }

@@ -159,6 +159,8 @@ Name write_arange_like(const Emission& e) {
 /// GatherElements neither broadcasts nor gives 0 for an index that is out of range.
 Name write_gather(const Emission& e) {
   Writer& out = e.out;
+  require(out.real() != DType::f16,
+          "--half: this model gathers by index, and float16 rounds indices above 2048; leave --half out");
   const int64_t axis = places(e.rank())[e.node.op.as<Gather>().axis];
   Shape is_axis(e.rank(), 0);
   Shape is_other_axis(e.rank(), 1);

@@ -150,6 +150,7 @@ class OnnxRuntime(CommandTest):
         weights = self.random_weights(SMALL_MODEL.replace("SP, [5]", "Composed, []"), plugin)
         self.assert_same_predictions(weights)
         self.assert_same_predictions(weights, "--opset 20", [(2, 32, 56)])
+        self.assert_refused(f"export {weights} --half --output half.onnx", "--half", "indices")
 
 
 if __name__ == "__main__":
