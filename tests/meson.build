@@ -97,6 +97,7 @@ faulty_plugin = shared_module(
 static_library(
   'examples',
   files('../examples/classifier/main.cpp', '../examples/detect/main.cpp', '../examples/shuffle/kernel.cpp', '../examples/shuffle/plugin.cpp'),
+  override_options: ['unity=off'],
   build_by_default: false,
   dependencies: plugin,
 )
