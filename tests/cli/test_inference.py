@@ -363,7 +363,7 @@ class Renaming(Inference):
     def test_detect_refuses_the_weights_names_in_another_order(self):
         line = f"{DETECT} --source shapes/images/val --nosave --data other.yaml"
         self.write_data("val: shapes/images/val", NAMES[1:] + NAMES[:1])
-        self.assert_refused(line, NAMES[0], "class 0 in the weights")
+        self.assert_refused(line, "class 2 in other.yaml", "class 0 in the weights")
         self.write_data("val: shapes/images/val", ["renamed", *NAMES[1:]])
         self.result(line)
 
@@ -399,17 +399,6 @@ class Memory(Inference):
         self.assert_refused(f"{DETECT} --source large --memory-limit 150MiB", "large/a.png", "--memory-limit")
         self.assertFalse((self.folder / "runs/detect").exists())
 
-    def test_large_files_stay_within_the_plan(self):
-        """Each thread that reads one must give its memory back."""
-        (self.folder / "large").mkdir()
-        noise = png_of_bytes([random.Random(row).randbytes(9000) for row in range(3000)], 3000)
-        for name in "abcd":
-            (self.folder / f"large/{name}.png").write_bytes(noise + name.encode())
-            (self.folder / f"large/{name}.txt").write_text("0 0.5 0.5 0.5 0.5")
-        self.write_data("train: large\nval: large")
-        result = self.result(f"train {WEIGHTS} --data other.yaml --img 64 --epochs 1 --workers 2 --device cpu")
-        self.assertLessEqual(result["peak_bytes"], result["planned_bytes"])
-
     def test_fine_tuning_is_planned_close_to_its_peak(self):
         line = "train --data shapes/data.yaml --img 32 --epochs 1 --noplots --noautoanchor --device cpu --threads 1"
         start = self.result(f"{line} --cfg yolov5m --workers 1")["save_dir"]
@@ -428,6 +417,21 @@ class Memory(Inference):
         (self.folder / "other.yaml").write_text("val: shapes/images/val\nnc: 20000")
         self.assert_within(f"{VAL} --data other.yaml {weights} --noplots --coco-metrics", 200)
         self.assert_within(f"{DETECT} --source shapes/images/val {weights} --nosave", 200)
+
+
+class Plans(Inference):
+    """These run after Memory, since a child's ru_maxrss starts at the peak of this process, which they raise."""
+
+    def test_large_files_stay_within_the_plan(self):
+        """Each thread that reads one must give its memory back."""
+        (self.folder / "large").mkdir()
+        noise = png_of_bytes([random.Random(row).randbytes(9000) for row in range(3000)], 3000)
+        for name in "abcd":
+            (self.folder / f"large/{name}.png").write_bytes(noise + name.encode())
+            (self.folder / f"large/{name}.txt").write_text("0 0.5 0.5 0.5 0.5")
+        self.write_data("train: large\nval: large")
+        result = self.result(f"train {WEIGHTS} --data other.yaml --img 64 --epochs 1 --workers 2 --device cpu")
+        self.assertLessEqual(result["peak_bytes"], result["planned_bytes"])
 
 
 if __name__ == "__main__":
