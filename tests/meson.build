@@ -96,7 +96,13 @@ faulty_plugin = shared_module(
 # The manual's test builds these against an installed copy. Naming them here gets them linted.
 static_library(
   'examples',
-  files('../examples/classifier/main.cpp', '../examples/detect/main.cpp', '../examples/shuffle/kernel.cpp', '../examples/shuffle/plugin.cpp'),
+  files(
+    '../examples/center_head/plugin.cpp',
+    '../examples/classifier/main.cpp',
+    '../examples/detect/main.cpp',
+    '../examples/shuffle/kernel.cpp',
+    '../examples/shuffle/plugin.cpp',
+  ),
   override_options: ['unity=off'],
   build_by_default: false,
   dependencies: plugin,
@@ -153,9 +159,9 @@ test('includes', python, args: files('test_includes.py'), suite: 'cpu')
 # These compare with the upstream trainers. Exit status 77 reports a test as skipped.
 with_shared = find_program('reference/with-shared')
 steps = 'reference/steps'
-# Parity copies whole models many times. With these, freed memory is used again instead of being paged in anew.
-reuse_memory = {'MALLOC_MMAP_MAX_': '0', 'MALLOC_TRIM_THRESHOLD_': '8000000000'}
-test('reference', with_shared, args: reference_tests, suite: 'reference', depends: back_ends)
+# Parity copies whole models many times. With these, freed memory is used again, and comes in huge pages.
+reuse_memory = {'MALLOC_MMAP_MAX_': '0', 'MALLOC_TRIM_THRESHOLD_': '8000000000', 'GLIBC_TUNABLES': 'glibc.malloc.hugetlb=1'}
+test('reference', with_shared, args: reference_tests, env: reuse_memory, suite: 'reference', depends: back_ends)
 foreach name : [
   'yolo11n',
   'yolov3-tiny',

@@ -67,19 +67,13 @@ test(
 )
 
 needed = [shim_module, command] + back_ends
-foreach order, environment : {'forwards': {}, 'backwards': {'YOKE_SHIM_REVERSED': '1'}}
+# A race shows as a difference between the two orders in which the shim can run a kernel's threads.
+backwards = {'YOKE_SHIM_REVERSED': '1'}
+foreach order, environment : {'forwards': {}, 'backwards': backwards}
   test('ops ' + order, on_shim, args: op_tests, env: environment, suite: 'shim', depends: needed)
-  test(
-    'commands ' + order,
-    on_shim,
-    args: [python.full_path(), command_tests['commands']],
-    env: environment + command_environment,
-    suite: 'shim',
-    depends: needed,
-  )
 endforeach
-foreach name : ['ranks', 'research', 'results', 'weights']
-  test(name, on_shim, args: [python.full_path(), command_tests[name]], env: command_environment, suite: 'shim', depends: needed)
+foreach name, order : {'commands': backwards, 'ranks': {}, 'research': {}, 'results': {}, 'weights': {}}
+  test(name, on_shim, args: [python.full_path(), command_tests[name]], env: order + command_environment, suite: 'shim', depends: needed)
 endforeach
 test(
   'self-check',

@@ -47,7 +47,7 @@ TEST_CASE("detect finds the boxes that upstream's does, in files and in memory")
   predictor.set_nms(detect_defaults);
   CHECK((predictor.predict(images) == from_files));
   CHECK(predictor.predict(std::array{cv::Mat(images[0], {0, 0, 1, 1})}, ImageSize{32, 32})[0].empty());
-  CHECK_THROWS_AS(predictor.predict(std::array{cv::Mat(8, 8, CV_8U)}), InputError);
+  CHECK_THROWS_AS(predictor.predict(std::array{cv::Mat(8, 8, CV_16UC3)}), InputError);
 }
 
 TEST_CASE("a predictor refuses a size that does not fit each time, and then goes on with one that does") {
