@@ -88,7 +88,9 @@ RunPlan plan_state(const Model& model, const Workload& workload, const Backend& 
     largest_entry = std::max(largest_entry, TensorType{real, entry.shape}.bytes());
   }
   const HostMemory loader = workload.host_memory(workload.workers);
-  const size_t on_host = host_slack_bytes + loader.held + std::max(3 * largest_entry, loader.transient) +
+  // What the allocator keeps of the blocks that loading and saving have freed grows with their size.
+  const size_t slack = host_slack_bytes + largest_entry;
+  const size_t on_host = slack + loader.held + std::max(3 * largest_entry, loader.transient) +
                          shapes * model.layout().entries().size() * plan_bytes_per_entry;
   plan.reserve_bytes = budget.base + (backend.is_host() ? on_host : 2 * plan.batch_bytes);
   return plan;
