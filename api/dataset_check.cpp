@@ -23,10 +23,10 @@ struct CheckedDataset {
   Split training, validation;
 };
 
-CheckedDataset read_for_check(const DatasetFile& dataset, const ThreadPool& workers) {
+CheckedDataset read_for_check(const Task& task, const DatasetFile& dataset, const ThreadPool& workers) {
   CheckedDataset data{dataset.names(), {}, {}, {}};
-  data.training = scan_split(dataset, "train", workers, data.warnings);
-  data.validation = scan_split(dataset, "val", workers, data.warnings);
+  data.training = task.read_split(dataset, "train", workers, data.warnings);
+  data.validation = task.read_split(dataset, "val", workers, data.warnings);
   use_pixel_range(data.training.front().pixel_range, data.validation);
   for (std::string& leak : find_leaks(data.training, data.validation))
     data.warnings.push_back(std::move(leak));
@@ -116,7 +116,7 @@ JsonReport check_dataset(TrainConfig config, int samples) {
   const std::unique_ptr<Device> cpu = open_cpu(1);
   auto [setup, weights] = load_setup(config, static_cast<int>(dataset.names().size()), *cpu);
   const ThreadPool workers(setup.workers);
-  CheckedDataset data = read_for_check(dataset, workers);
+  CheckedDataset data = read_for_check(task_of(setup.model()), dataset, workers);
   const Job job = resolve(setup, DatasetStatistics::of(data.training, data.validation), *cpu);
 
   JsonReport result;

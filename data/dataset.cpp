@@ -8,6 +8,7 @@ namespace yoke {
 Instances labels_of(const Example& example) {
   Instances objects = Instances::of(example.labels);
   objects.polygons = example.polygons;
+  objects.keypoints = example.keypoints;
   objects.difficult = example.is_difficult;
   return objects;
 }

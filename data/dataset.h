@@ -7,6 +7,7 @@
 
 #include "data/instances.h"
 #include "data/read/image_facts.h"
+#include "data/read/keypoint_layout.h"
 #include "data/read/label_frame.h"
 #include "data/read/labels.h"
 #include "engine/io/files.h"
@@ -22,7 +23,8 @@ struct Example {
   std::vector<Polygon> polygons{};
   /// Equal for image files with the same bytes.
   uint64_t fingerprint = 0;
-  /// Empty, or for each label whether Pascal VOC calls it difficult. It is then trained on but not scored.
+  /// Empty, or for each label whether it is trained on but not scored: Pascal VOC's difficult objects, and
+  /// COCO's people without keypoints.
   std::vector<bool> is_difficult{};
   ImageFacts facts{};
   /// How a 16-bit image is scaled to eight bits. All examples of a split have the same range.
@@ -32,6 +34,8 @@ struct Example {
   LabelFrame label_frame{};
   /// Its place among the split's `coco_files` and among that file's images, or -1.
   int coco_file = -1, coco_image = -1;
+  /// Empty, or those of each label, in fractions of the image.
+  std::vector<std::vector<Keypoint>> keypoints{};
 };
 
 /// The example's objects, in fractions of its image.
@@ -43,6 +47,8 @@ struct Split : std::vector<Example> {
   using std::vector<Example>::vector;
 
   std::vector<fs::path> coco_files;
+  /// Its `count` is zero unless keypoints were read.
+  KeypointLayout keypoints;
 };
 
 bool has_polygons(const Split& examples);

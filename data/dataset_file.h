@@ -28,6 +28,8 @@ class DatasetFile {
   const fs::path& root() const { return root_; }
   const std::vector<std::string>& names() const { return names_; }
   const LabelScheme& scheme() const { return scheme_; }
+  /// For the keys that only one task reads.
+  const YamlFile& yaml() const { return file_; }
   /// `split` is "train", "val" or "test".
   std::vector<Source> sources(const std::string& split) const;
   /// The place of a split for messages, such as "data.yaml:2: val".

@@ -26,6 +26,7 @@ data_sources = files(
   'read/coco_file.cpp',
   'read/folders.cpp',
   'read/image_file.cpp',
+  'read/keypoint_layout.cpp',
   'read/label_file.cpp',
   'read/label_finder.cpp',
   'read/scan_cache.cpp',

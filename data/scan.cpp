@@ -42,9 +42,10 @@ LabelFile read_label_file(const std::string& path, const LabelScheme& scheme, Im
 }
 
 /// Whether a file holds labels, as opposed to notes or a list.
-bool has_boxes(const std::string& path) {
+bool has_boxes(const std::string& path, const LabelScheme& scheme) {
   try {
-    const LabelFile file = read_label_file(path, {.is_merged = true}, {1 << 16, 1 << 16});
+    const LabelFile file =
+        read_label_file(path, {.is_merged = true, .has_keypoints = scheme.has_keypoints}, {1 << 16, 1 << 16});
     return !file.labels.empty() || std::ranges::any_of(file.warnings, [](const std::string& warning) {
       return warning.ends_with("not pixels");
     });
@@ -80,6 +81,12 @@ void turn_labels(Example& example) {
   for (Polygon& polygon : example.polygons) {
     for (LabelFrame::Point& point : polygon) point = frame.to_shown(point);
   }
+  for (std::vector<Keypoint>& points : example.keypoints) {
+    for (Keypoint& point : points) {
+      const auto [x, y] = frame.to_shown(LabelFrame::Point{point.x, point.y});
+      point = {x, y, point.visibility};
+    }
+  }
 }
 
 void read_example(ScannedImage& candidate, const ImageFacts& facts, const LabelScheme& scheme,
@@ -112,13 +119,14 @@ void read_example(ScannedImage& candidate, const ImageFacts& facts, const LabelS
   for (size_t i = 1; i < files.size(); ++i) {
     // An XML file beside a text file is usually what the text was converted from, and so no rival.
     const bool is_rival = extension_of(files[i]) == extension_of(files[0]) || file.labels.empty();
-    if (is_rival && has_boxes(files[i]) && read_text(files[i]) != read_text(files[0])) {
+    if (is_rival && has_boxes(files[i], scheme) && read_text(files[i]) != read_text(files[0])) {
       candidate.warnings.push_back(
           fmt::format("{}: differs from {}: only that one is used", files[i], files[0]));
     }
   }
   example.labels.assign(file.labels.begin(), file.labels.end());
   example.polygons = std::move(file.polygons);
+  example.keypoints = std::move(file.keypoints);
   if (scheme.is_merged) {
     for (Label& label : example.labels) label.class_id = 0;
   }
@@ -127,8 +135,12 @@ void read_example(ScannedImage& candidate, const ImageFacts& facts, const LabelS
 
 class Scan {
  public:
-  Scan(const DatasetFile& dataset, const std::string& split, const ThreadPool& threads)
-      : dataset_(dataset), split_(split), threads_(threads) {}
+  Scan(const DatasetFile& dataset, const std::string& split, const ThreadPool& threads, LabelKind wanted)
+      : dataset_(dataset), split_(split), threads_(threads), scheme_(dataset.scheme()) {
+    scheme_.wanted = wanted;
+    if (wanted == LabelKind::keypoints)
+      examples_.keypoints = scheme_.keypoints = KeypointLayout::read(dataset.yaml());
+  }
 
   Split run() {
     const std::vector<DatasetFile::Source> sources = dataset_.sources(split_);
@@ -183,7 +195,7 @@ class Scan {
 
   void add_coco(const DatasetFile::Source& source) {
     CocoFile& coco = cocos_.emplace_back(source.json);
-    coco.match_categories(dataset_.scheme());
+    coco.match_categories(scheme_);
     examples_.coco_files.push_back(source.json);
     warnings_.insert(warnings_.end(), coco.warnings.begin(), coco.warnings.end());
     std::vector<std::string> paths = take_paths(coco.locate(source.images, dataset_.root()));
@@ -204,8 +216,8 @@ class Scan {
     threads_.run(std::ssize(candidates_), [&](int64_t index, int /*thread*/) {
       ScannedImage& candidate = candidates_[index];
       try {
-        read_example(candidate, cache.inspect(index, candidate.image), dataset_.scheme(), examples_[index]);
-      } catch (const UnknownClass& error) {
+        read_example(candidate, cache.inspect(index, candidate.image), scheme_, examples_[index]);
+      } catch (const LabelMismatch& error) {
         candidate.refusal = error.what();
       } catch (const InputError& error) {
         std::string_view cause = error.what();
@@ -261,7 +273,7 @@ class Scan {
 
   void report_strays(std::vector<std::string> strays) {
     threads_.run(std::ssize(strays), [&](int64_t index, int /*thread*/) {
-      if (!has_boxes(strays[index])) strays[index].clear();
+      if (!has_boxes(strays[index], scheme_)) strays[index].clear();
     });
     for (const std::string& path : strays) {
       if (!path.empty()) warnings_.push_back(path + ": labels not used: there is no image of that name");
@@ -277,9 +289,9 @@ class Scan {
     } catch (const InputError&) {
       return;
     }
-    for (int id = 0; id < std::ssize(names) && !dataset_.scheme().is_merged; ++id) {
-      const int listed = dataset_.scheme().id_of(names[id]);
-      if (listed < 0 || dataset_.scheme().ids.size() < dataset_.names().size() || listed == id) continue;
+    for (int id = 0; id < std::ssize(names) && !scheme_.is_merged; ++id) {
+      const int listed = scheme_.id_of(names[id]);
+      if (listed < 0 || scheme_.ids.size() < dataset_.names().size() || listed == id) continue;
       warnings_.push_back(
           fmt::format("{}:{}: '{}' is class {} here but {} in {}: names may be in the wrong order", list,
                       id + 1, names[id], id, listed, dataset_.path().string()));
@@ -304,6 +316,7 @@ class Scan {
   const DatasetFile& dataset_;
   const std::string& split_;
   const ThreadPool& threads_;
+  LabelScheme scheme_;
   std::vector<CocoFile> cocos_;
   std::vector<ScannedImage> candidates_;
   std::unordered_map<std::string, int> listed_;
@@ -315,8 +328,8 @@ class Scan {
 }  // namespace
 
 Split scan_split(const DatasetFile& dataset, const std::string& split, const ThreadPool& threads,
-                 std::vector<std::string>& warnings) {
-  Scan scan(dataset, split, threads);
+                 std::vector<std::string>& warnings, LabelKind wanted) {
+  Scan scan(dataset, split, threads, wanted);
   Split examples = scan.run();
   // Splits can share folders and files.
   const std::unordered_set<std::string> earlier(warnings.begin(), warnings.end());

@@ -13,9 +13,9 @@ namespace yoke {
 
 /// Checks every image and reads every label of "train", "val" or "test". What is skipped is named in
 /// `warnings`. A split is refused if too many of its images are skipped, or if it is left without boxes and
-/// is not "test", whose labels are often withheld.
+/// is not "test", whose labels are often withheld. A label that lacks what is `wanted` refuses it too.
 Split scan_split(const DatasetFile& dataset, const std::string& split, const ThreadPool& threads,
-                 std::vector<std::string>& warnings);
+                 std::vector<std::string>& warnings, LabelKind wanted = LabelKind::box);
 
 /// How many of `most` threads can check large photos at once within a --memory-limit.
 int scan_threads(std::optional<size_t> memory_limit, int most);

@@ -10,6 +10,7 @@
 #include <cmath>
 #include <cstring>
 #include <fstream>
+#include <ranges>
 #include <unordered_map>
 #include <utility>
 
@@ -94,15 +95,17 @@ class CocoReader : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, CocoRe
       item_.annotation.box = {numbers_[0], numbers_[1], numbers_[2], numbers_[3]};
     }
     if (field_ == Field::segmentation && elements >= 6 && has_only_numbers) add_polygon();
+    if (field_ == Field::keypoints && has_only_numbers)
+      item_.annotation.keypoints.insert(item_.annotation.keypoints.end(), numbers_.begin(), numbers_.end());
     numbers_.clear();
     --depth_;
     return true;
   }
   bool Key(const char* text, unsigned length, bool /*copy*/) {
     // In the order of `Field`.
-    static constexpr std::array<std::string_view, 11> names{"id",        "image_id", "category_id",  "bbox",
-                                                            "area",      "iscrowd",  "segmentation", "name",
-                                                            "file_name", "width",    "height"};
+    static constexpr std::array<std::string_view, 12> names{
+        "id",           "image_id", "category_id", "bbox",  "area",   "iscrowd",
+        "segmentation", "name",     "file_name",   "width", "height", "keypoints"};
     const std::string_view key(text, length);
     if (depth_ == 1) list_ = key;
     if (depth_ == item_depth) field_ = static_cast<Field>(std::ranges::find(names, key) - names.begin());
@@ -131,7 +134,8 @@ class CocoReader : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, CocoRe
   bool Double(double value) {
     if (!std::isfinite(value)) return true;
     if (depth_ > item_depth) {
-      if (field_ == Field::bbox || field_ == Field::segmentation) numbers_.push_back(value);
+      if (field_ == Field::bbox || field_ == Field::segmentation || field_ == Field::keypoints)
+        numbers_.push_back(value);
     } else if (field_ == Field::area) {
       item_.annotation.area = value;
     } else if (value == std::floor(value) && std::abs(value) < 0x1p62) {
@@ -168,6 +172,7 @@ class CocoReader : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, CocoRe
     file_name,
     width,
     height,
+    keypoints,
     other
   };
   /// An item lies within one of the lists, which lies within the file's object.
@@ -217,6 +222,10 @@ class CocoReader : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, CocoRe
     field_ = Field::other;
     const int line = item_.annotation.line;
     if (list_ == "annotations") {
+      const CocoFile::Annotation& added = item_.annotation;
+      if (added.has_visible_keypoint())
+        file_.keypoint_counts.emplace(added.category, added.keypoints.size() / 3);
+      file_.has_polygons |= !added.outline.empty();
       by_image_[item_.image].annotations.push_back(std::move(item_.annotation));
     } else if (list_ == "categories") {
       const auto [known, is_new] = file_.categories.emplace(item_.annotation.id, item_.name);
@@ -280,7 +289,34 @@ Label label_of(CocoFile::Annotation& annotation, int class_id, ImageSize size) {
   return label;
 }
 
+/// Categories may differ in their numbers of keypoints. Those with fewer than the most get hidden ones.
+std::vector<Keypoint> keypoints_of(const CocoFile::Annotation& annotation, const CocoFile& file,
+                                   const LabelScheme& scheme, ImageSize size) {
+  if (file.keypoint_counts.empty()) return {};
+  const std::vector<float>& numbers = annotation.keypoints;
+  const size_t wanted = scheme.keypoints.count;
+  const size_t most = std::ranges::max(file.keypoint_counts | std::views::values);
+  std::vector<Keypoint> points(std::max<size_t>(wanted, 1));
+  if (!annotation.has_visible_keypoint()) return points;
+  const size_t count = numbers.size() / 3;
+  const bool is_like_its_category = count == file.keypoint_counts.at(annotation.category);
+  if (numbers.size() % 3 != 0 || !(count == wanted || (is_like_its_category && most == wanted)))
+    scheme.refuse_kind(fmt::format("an annotation whose 'keypoints' are {} numbers", numbers.size()));
+  for (size_t i = 0; i < count; ++i) {
+    points[i] = labelled_keypoint(static_cast<double>(numbers[3 * i]) / size.width,
+                                  static_cast<double>(numbers[3 * i + 1]) / size.height, numbers[3 * i + 2]);
+  }
+  return points;
+}
+
 }  // namespace
+
+bool CocoFile::Annotation::has_visible_keypoint() const {
+  for (size_t i = 2; i < keypoints.size(); i += 3) {
+    if (keypoints[i] > 0) return true;
+  }
+  return false;
+}
 
 CocoFile::CocoFile(const fs::path& path) : name(path) {
   JsonStream stream(path);
@@ -325,7 +361,7 @@ FoundImages CocoFile::locate(const fs::path& folder, const fs::path& root) const
 }
 
 LabelFile CocoFile::take_labels(size_t image, const LabelScheme& scheme, ImageSize actual) {
-  LabelFile file;
+  LabelFile file(scheme);
   ImageSize size = actual;
   if (const ImageSize stated = images[image].size; stated.width > 0 && stated.height > 0)
     size = file.stated_size = stated;
@@ -333,10 +369,21 @@ LabelFile CocoFile::take_labels(size_t image, const LabelScheme& scheme, ImageSi
     try {
       require(categories.contains(annotation.category), "it has no valid 'category_id'");
       const Label label = label_of(annotation, scheme.id_of(categories.at(annotation.category)), size);
-      if (!annotation.is_crowd) file.add(label, std::move(annotation.outline));
+      if (annotation.is_crowd) continue;
+      if (scheme.wanted == LabelKind::keypoints) {
+        // A polygon would give the object another box under augmentation than a text label gives it.
+        file.add(label, {}, keypoints_of(annotation, *this, scheme, size));
+        if (!annotation.has_visible_keypoint() && keypoint_counts.contains(annotation.category))
+          file.mark_difficult();
+        continue;
+      }
+      // Among polygons, an annotation without one is faulty, and no sign of a dataset for another task.
+      require(scheme.wanted == LabelKind::box || !has_polygons || !annotation.outline.empty(),
+              "it has no polygon that fits its 'bbox'");
+      file.add(label, std::move(annotation.outline));
     } catch (const InputError& error) {
-      file.skip(name, fmt::format("{}:{}: annotation {} of {} skipped: {}", name, annotation.line,
-                                  annotation.id, images[image].file_name, error.what()));
+      file.reject(name, fmt::format("{}:{}", name, annotation.line),
+                  fmt::format("annotation {} of {}", annotation.id, images[image].file_name), error);
     }
   }
   return file;

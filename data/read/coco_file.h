@@ -22,6 +22,10 @@ struct CocoFile {
     /// Left, top, width and height. This and the outline are in pixels.
     std::optional<std::array<double, 4>> box;
     Polygon outline;
+    /// The x, y and visibility of each keypoint in turn.
+    std::vector<float> keypoints;
+
+    bool has_visible_keypoint() const;
   };
   struct Image {
     /// As JSON text, so a string has its quotes.
@@ -34,6 +38,9 @@ struct CocoFile {
   std::string name;
   std::vector<Image> images;
   std::map<int64_t, std::string> categories;
+  /// How many keypoints the annotations of a category have, for the categories that have any.
+  std::map<int64_t, size_t> keypoint_counts;
+  bool has_polygons = false;
   std::vector<std::string> warnings;
 
   explicit CocoFile(const fs::path& path);
@@ -43,7 +50,8 @@ struct CocoFile {
   /// A path for each of `images`, which are in `folder`, beside this file or in the dataset's `root`.
   FoundImages locate(const fs::path& folder, const fs::path& root) const;
   /// Moves the image's annotations out, as labels without the crowds. `actual` is the image's size, which is
-  /// used if the file states none.
+  /// used if the file states none. Where keypoints are wanted, an object that lacks those of its category is
+  /// difficult.
   LabelFile take_labels(size_t image, const LabelScheme& scheme, ImageSize actual);
 };
 

@@ -36,10 +36,41 @@ void parse_fields(std::string_view line, std::vector<double>& numbers) {
   }
 }
 
+/// Removes the score that a detector saved after the `expected` numbers.
+void drop_score(std::vector<double>& numbers, size_t expected) {
+  if (numbers.size() == expected + 1 && numbers.back() >= 0 && numbers.back() <= 1) numbers.pop_back();
+}
+
+/// Takes the keypoints off the end of a line that has more than a box.
+std::vector<Keypoint> take_keypoints(std::vector<double>& numbers, const LabelScheme& scheme) {
+  const KeypointLayout& layout = scheme.keypoints;
+  const size_t expected = 5 + layout.numbers();
+  drop_score(numbers, expected);
+  if (numbers.size() != expected)
+    scheme.refuse_kind(fmt::format("a line with {} numbers after its class and box", numbers.size() - 5));
+  std::vector<Keypoint> points;
+  points.reserve(layout.count);
+  for (size_t i = 5; i < expected; i += layout.dimensions) {
+    const double x = numbers[i];
+    const double y = numbers[i + 1];
+    const double visibility = layout.dimensions == 3 ? numbers[i + 2] : static_cast<double>(x >= 0 && y >= 0);
+    require(visibility <= 0 || std::max(x, y) <= 2,
+            "keypoints must be fractions of the image from 0 to 1, not pixels");
+    points.push_back(labelled_keypoint(x, y, visibility));
+  }
+  numbers.resize(5);
+  return points;
+}
+
 void add_line(std::vector<double>& numbers, const LabelScheme& scheme, LabelFile& file) {
-  // A sixth number is the score that a detector saved with its box.
-  const bool has_score = numbers.size() == 6 && numbers[5] >= 0 && numbers[5] <= 1;
-  if (has_score || (scheme.has_keypoints && numbers.size() > 5)) numbers.resize(5);
+  drop_score(numbers, 5);
+  std::vector<Keypoint> points;
+  if (numbers.size() > 5 && scheme.wanted == LabelKind::keypoints) {
+    points = take_keypoints(numbers, scheme);
+  } else if (numbers.size() > 5 && scheme.has_keypoints) {
+    if (scheme.wanted != LabelKind::box) scheme.refuse_kind("a box with keypoints, as 'kpt_shape' says");
+    numbers.resize(5);
+  }
   require(numbers.size() >= 5 && numbers.size() % 2 == 1,
           "expected 'class x y width height' or a class and a polygon, but got {} numbers", numbers.size());
   require(numbers[0] >= 0 && numbers[0] == std::floor(numbers[0]), "{} is not a class id", numbers[0]);
@@ -51,7 +82,8 @@ void add_line(std::vector<double>& numbers, const LabelScheme& scheme, LabelFile
     const auto around = [](double centre, double size) {
       return Extent{centre - size / 2, centre + size / 2};
     };
-    return file.add(clipped_label(class_id, around(numbers[1], numbers[3]), around(numbers[2], numbers[4])));
+    return file.add(clipped_label(class_id, around(numbers[1], numbers[3]), around(numbers[2], numbers[4])),
+                    {}, std::move(points));
   }
   Polygon polygon(numbers.size() / 2);
   for (size_t i = 1; i < numbers.size(); ++i)
@@ -82,9 +114,27 @@ int LabelScheme::id_of(std::string_view name) const {
 }
 
 void LabelScheme::refuse_name(const std::string& place, std::string_view name) {
-  throw UnknownClass(fmt::format("{}: the class {:?} {}", place, name.substr(0, 80),
-                                 is_utf8(name) ? "is not among the dataset's 'names'; add it there"
-                                               : "is not UTF-8; save the file as UTF-8"));
+  throw LabelMismatch(fmt::format("{}: the class {:?} {}", place, name.substr(0, 80),
+                                  is_utf8(name) ? "is not among the dataset's 'names'; add it there"
+                                                : "is not UTF-8; save the file as UTF-8"));
+}
+
+void LabelScheme::refuse_kind(std::string_view found) const {
+  std::string need = "a segmentation model needs a polygon";
+  if (wanted == LabelKind::rotated_box) need = "a model for rotated boxes needs the four corners of one";
+  if (wanted == LabelKind::keypoints) {
+    need =
+        keypoints.count == 0
+            ? "a pose model needs keypoints, and a 'kpt_shape' in data.yaml that counts them, such as [17, 3]"
+            : fmt::format("a pose model needs a box and {} keypoints of {} numbers each, as 'kpt_shape' says",
+                          keypoints.count, keypoints.dimensions);
+  }
+  throw LabelMismatch(fmt::format("this is {}, but {}", found, need));
+}
+
+Keypoint labelled_keypoint(double x, double y, double visibility) {
+  if (visibility <= 0 || std::min(x, y) < -overshoot || std::max(x, y) > 1 + overshoot) return {0, 0, 0};
+  return {static_cast<float>(x), static_cast<float>(y), static_cast<float>(std::min(visibility, 2.0))};
 }
 
 Extent extent_of(const Polygon& polygon, int axis) {
@@ -102,12 +152,32 @@ Label clipped_label(int class_id, Extent across, Extent down) {
   return label;
 }
 
-void LabelFile::add(const Label& label, Polygon polygon) {
-  require(seen_.insert(label).second, "it repeats an earlier box");
+void LabelFile::add(const Label& label, Polygon polygon, std::vector<Keypoint> points) {
+  uint64_t shape = 0;
+  if (scheme_ != nullptr && scheme_->wanted != LabelKind::box) {
+    if (scheme_->wanted == LabelKind::keypoints ? points.empty() : polygon.empty())
+      scheme_->refuse_kind(polygon.empty() ? "only a box" : "a polygon");
+    shape = digest_of(std::as_bytes(std::span(points)), digest_of(std::as_bytes(std::span(polygon)), 0));
+  }
+  require(seen_.emplace(label, shape).second, "it repeats an earlier box");
   labels.push_back(label);
+  if (!points.empty()) keypoints.push_back(std::move(points));
+  if (!is_difficult.empty()) is_difficult.push_back(false);
   if (polygon.empty() && polygons.empty()) return;
   polygons.resize(labels.size());
   polygons.back() = std::move(polygon);
+}
+
+void LabelFile::mark_difficult() {
+  is_difficult.resize(labels.size());
+  is_difficult.back() = true;
+}
+
+void LabelFile::reject(const std::string& name, const std::string& place, std::string_view what,
+                       const InputError& error) {
+  if (dynamic_cast<const LabelMismatch*>(&error) != nullptr)
+    throw LabelMismatch(fmt::format("{}: {}", place, error.what()));
+  skip(name, fmt::format("{}: {} skipped: {}", place, what, error.what()));
 }
 
 void LabelFile::skip(const std::string& name, std::string warning) {
@@ -121,7 +191,7 @@ void LabelFile::skip(const std::string& name, std::string warning) {
 
 LabelFile read_yolo_labels(const fs::path& path, const LabelScheme& scheme) {
   const std::string text = read_text(path, max_label_file_bytes);
-  LabelFile file;
+  LabelFile file(scheme);
   std::vector<double> numbers;
   int number = 0;
   for (std::string_view rest = text; !rest.empty();) {
@@ -131,11 +201,11 @@ LabelFile read_yolo_labels(const fs::path& path, const LabelScheme& scheme) {
       if (numbers.empty()) continue;
       add_line(numbers, scheme, file);
     } catch (const InputError& error) {
-      file.skip(path, fmt::format("{}:{}: line skipped: {}", path.string(), number, error.what()));
+      file.reject(path, fmt::format("{}:{}", path.string(), number), "line", error);
       continue;
     }
     if (const int id = file.labels.back().class_id; id >= scheme.classes && !scheme.is_merged) {
-      throw UnknownClass(
+      throw LabelMismatch(
           fmt::format("{}:{}: class {} does not exist: the dataset's nc is {}, so ids end at {}",
                       path.string(), number, id, scheme.classes, scheme.classes - 1));
     }
@@ -154,7 +224,7 @@ LabelFile read_voc_labels(const fs::path& path, const LabelScheme& scheme, Image
     }
     return fmt::format("{}:{}", path.string(), line);
   };
-  LabelFile file;
+  LabelFile file(scheme);
   pugi::xml_document document;
   const pugi::xml_parse_result result =
       document.load_buffer(text.data(), text.size(), pugi::parse_default | pugi::parse_trim_pcdata);
@@ -174,15 +244,11 @@ LabelFile read_voc_labels(const fs::path& path, const LabelScheme& scheme, Image
       const pugi::xml_node box = object.child("bndbox");
       const Extent across = voc_extent(box, "xmin", "xmax", image.width);
       file.add(clipped_label(id, across, voc_extent(box, "ymin", "ymax", image.height)));
-      if (object.child("difficult").text().as_bool()) {
-        file.is_difficult.resize(file.labels.size());
-        file.is_difficult.back() = true;
-      }
+      if (object.child("difficult").text().as_bool()) file.mark_difficult();
     } catch (const InputError& error) {
-      file.skip(path, fmt::format("{}: object skipped: {}", place(object.offset_debug()), error.what()));
+      file.reject(path, place(object.offset_debug()), "object", error);
     }
   }
-  if (!file.is_difficult.empty()) file.is_difficult.resize(file.labels.size());
   return file;
 }
 
