@@ -10,6 +10,7 @@ graph_sources = files(
   'modules.cpp',
   'modules/attention.cpp',
   'modules/darknet.cpp',
+  'modules/dropout.cpp',
   'modules/layers.cpp',
   'modules/pooling.cpp',
   'modules/residual.cpp',

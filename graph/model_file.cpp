@@ -93,7 +93,8 @@ const Dialect* tell_dialect(const std::vector<LayerSpec>& layers) {
   return &yolov5_dialect;
 }
 
-void refuse_other_tasks(const YamlFile& file) {
+/// The heads of YOLOv5 and YOLOv7 for other tasks have anchors, and share their names with Ultralytics' own.
+void refuse_other_heads(const YamlFile& file) {
   static const std::map<std::string_view, std::string_view> tasks{{"Segment", "a segmentation"},
                                                                   {"Pose", "a pose"},
                                                                   {"IKeypoint", "a pose"},
@@ -102,8 +103,10 @@ void refuse_other_tasks(const YamlFile& file) {
   const YAML::Node head = checked_list(file, file.at("head"), "head", 1, max_layers);
   const YAML::Node last = head[head.size() - 1];
   const std::string module = last.IsSequence() && last.size() > 2 ? last[2].Scalar() : "";
+  const bool is_known = find_module(module) != nullptr && !file.has("anchors");
   for (const auto& [name, task] : tasks) {
-    require(!module.starts_with(name), "{}: {} makes this {} model, and yoke has only box detection",
+    require(is_known || !module.starts_with(name),
+            "{}: {} makes this {} model, and yoke has such models only for YOLOv8 and YOLO11",
             file.where(last), name, task);
   }
   require(!file.has("end2end") || !parse_flag(file.at("end2end").Scalar()).value_or(true),
@@ -173,7 +176,7 @@ ModelFile::ModelFile(NamedText text, std::optional<int> class_count, const Diale
   }
   const YamlFile file(source);
   if (!class_count) classes = file.integer(file.at("nc"), "'nc'", 1, max_classes);
-  refuse_other_tasks(file);
+  refuse_other_heads(file);
   refuse_empty_sizes(file);
   const double depth_multiple = read_scale(file, *this);
   for (const auto& [key, value] :

@@ -5,9 +5,38 @@
 namespace yoke {
 namespace {
 
+/// A variant, such as yolo11-seg, names the built-in model that it is `based_on`. Its keys replace that
+/// model's, its `last_layer` replaces that layer, and `without` drops a module from the backbone.
+NamedText expand_variant(NamedText text) {
+  if (!text.text.starts_with("based_on:") && text.text.find("\nbased_on:") == std::string::npos) return text;
+  const YamlFile variant(text);
+  const std::string base = variant.text(variant.at("based_on"), "'based_on'");
+  const auto is_base = [&](const ShippedFile& file) {
+    return file.name == base && file.extension == ".yaml" && !file.is_hyperparameters();
+  };
+  require(std::ranges::any_of(shipped_files(), is_base), "{}: 'based_on' must name a built-in model, not {}",
+          variant.where(variant.at("based_on")), base);
+  YAML::Node model = YamlFile(shipped_file(base)).root();
+  for (const auto& entry : variant.root()) {
+    const std::string& key = entry.first.Scalar();
+    if (key == "last_layer") {
+      model["head"][model["head"].size() - 1] = entry.second;
+    } else if (key == "without") {
+      YAML::Node kept;
+      for (const auto& layer : model["backbone"]) {
+        if (layer[2].Scalar() != entry.second.Scalar()) kept.push_back(layer);
+      }
+      model["backbone"] = kept;
+    } else if (key != "based_on") {
+      model[key] = entry.second;
+    }
+  }
+  return {std::move(text.name), YAML::Dump(model) + "\n"};
+}
+
 NamedText find_file(const std::string& path, bool hyperparameters) {
   std::error_code unreadable;
-  if (fs::is_regular_file(path, unreadable)) return NamedText::read(path);
+  if (fs::is_regular_file(path, unreadable)) return expand_variant(NamedText::read(path));
   std::string names;
   for (const ShippedFile& file : shipped_files()) {
     if (file.is_hyperparameters() != hyperparameters) continue;
@@ -24,7 +53,7 @@ NamedText shipped_file(std::string_view name) {
   const auto files = shipped_files();
   const auto found = std::ranges::find(files, name, &ShippedFile::name);
   ensure(found != files.end(), "{} is not built in", name);
-  return {fmt::format("{}{}", name, found->extension), std::string(found->text)};
+  return expand_variant({fmt::format("{}{}", name, found->extension), std::string(found->text)});
 }
 
 NamedText find_model_file(const std::string& path) {

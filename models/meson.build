@@ -11,6 +11,10 @@ foreach name : [
   'hyp.scratch.tiny.yaml',
   'hyp.shapes.yaml',
   'hyp.ultralytics.yaml',
+  'yolo11-cls.yaml',
+  'yolo11-obb.yaml',
+  'yolo11-pose.yaml',
+  'yolo11-seg.yaml',
   'yolo11.yaml',
   'yolov4-csp.yaml',
   'yolov4-p5.yaml',
@@ -35,6 +39,10 @@ foreach name : [
   'yolov7-w6.yaml',
   'yolov7.yaml',
   'yolov7x.yaml',
+  'yolov8-cls.yaml',
+  'yolov8-obb.yaml',
+  'yolov8-pose.yaml',
+  'yolov8-seg.yaml',
   'yolov8.yaml',
 ]
   entries += '      {"@0@", ".@1@", R"file(@2@)file"},\n'.format(fs.stem(name), name.split('.')[-1], fs.read(name))

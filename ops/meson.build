@@ -13,6 +13,7 @@ portable_ops = [
   'constant',
   'depthwise',
   'dfl_loss',
+  'dropout',
   'elementwise',
   'indexing',
   'layout',

@@ -20,6 +20,7 @@ op_tests = executable(
   files(
     'ops/conv_test.cpp',
     'ops/detection_test.cpp',
+    'ops/dropout_test.cpp',
     'ops/elementwise_test.cpp',
     'ops/general_test.cpp',
     'ops/large_offsets_test.cpp',

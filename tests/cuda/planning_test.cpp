@@ -57,7 +57,7 @@ TEST_CASE("every dense convolution of every shipped model gets tensor cores and 
     const bool plans_all = described.key == "h100" || described.key == "a100" || described.key == "2080ti";
     for (const ShippedFile& file : shipped_files()) {
       const bool is_sample = file.name.starts_with("yolov7.") || file.name.starts_with("yolo11");
-      if (file.is_hyperparameters() || !(plans_all || is_sample)) continue;
+      if (file.is_hyperparameters() || file.is_variant() || !(plans_all || is_sample)) continue;
       INFO(file.name, " on ", described.name);
       const Plan plan = plan_step(Model(ModelFile(shipped_file(file.name)), backend->fastest_dtype()),
                                   {16, 640, 640}, *backend);

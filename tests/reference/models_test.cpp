@@ -91,6 +91,7 @@ TEST_CASE("the shipped files say what upstream's do") {
   for (const ShippedFile& file : shipped_files()) {
     if (file.name == "hyp.shapes" || file.name == "hyp.scratch.darknet" || file.name == "hyp.ultralytics")
       continue;
+    if (file.is_variant()) continue;
     INFO(file.name);
     const NamedText theirs = NamedText::read(upstream_file(file));
     if (file.is_hyperparameters()) {
@@ -115,6 +116,32 @@ TEST_CASE("the shipped files say what upstream's do") {
     };
     CHECK(meaning(shipped_file(file.name)) == meaning(theirs));
   }
+}
+
+TEST_CASE("the shipped models for other tasks expand to upstream's files") {
+  const auto meaning = [](const NamedText& text) {
+    const YamlFile file(text);
+    Json all{file.at("nc").as<int>(), file.at("scales").as<std::map<std::string, Doubles>>(),
+             file.root()["kpt_shape"].as<Doubles>(Doubles())};
+    for (const char* section : {"backbone", "head"}) {
+      for (const YAML::Node& layer : file.at(section)) all.push_back(YAML::Dump(layer));
+    }
+    std::string plain = all.dump();
+    // Quotes around a word mean nothing.
+    std::erase_if(plain, [](char letter) { return letter == '"' || letter == '\\'; });
+    return plain;
+  };
+  int count = 0;
+  for (const ShippedFile& file : shipped_files()) {
+    if (!file.is_variant()) continue;
+    INFO(file.name);
+    const fs::path folder =
+        shared_folder() / "formats-8.4.190" / (file.name.starts_with("yolov8") ? "v8" : "11");
+    CHECK(meaning(shipped_file(file.name)) ==
+          meaning(NamedText::read(folder / fmt::format("{}.yaml", file.name))));
+    ++count;
+  }
+  CHECK(count >= 8);
 }
 
 TEST_CASE("every upstream hyperparameter file is read") {

@@ -12,6 +12,9 @@ void add_shapes(CLI::App& command) {
   const auto flags = std::make_shared<ShapesFlags>();
   ShapesDataset& dataset = flags->dataset;
   command.add_option("--output", flags->output, "A new folder")->required();
+  command.add_option("--task", dataset.task, "What the labels are for")
+      ->capture_default_str()
+      ->check(CLI::IsMember(ShapesDataset::tasks()));
   command.add_option("--train-images", dataset.training_images, "How many to train on")
       ->capture_default_str()
       ->check(CLI::Range(1, 99999));
