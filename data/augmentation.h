@@ -1,8 +1,21 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
+#include <utility>
 
 namespace yoke {
+
+/// Where `copy_paste` takes its objects from.
+enum class CopyPasteMode {
+  /// YOLOv5's: a mosaic's own objects, mirrored. They are picked at random, and skipped if they would hide
+  /// another.
+  mosaic,
+  /// Ultralytics': any sample's own objects, mirrored. Those that hide the least are picked.
+  flip,
+  /// The same choice among the objects of a second sample, which stay in their places.
+  mixup
+};
 
 /// The augmentation keys of a hyperparameter file, and the model family's constants.
 struct Augmentation {
@@ -12,10 +25,18 @@ struct Augmentation {
   double degrees = 0, translate = 0, scale = 0, shear = 0, perspective = 0;
   /// Hue, saturation and value are each multiplied by a factor within this distance of 1.
   double hsv_h = 0, hsv_s = 0, hsv_v = 0;
-  /// The fraction of a mosaic's polygons that are copied to their mirrored places.
+  /// The fraction of the polygons that are copied; see `CopyPasteMode`.
   double copy_paste = 0;
   /// The probability that a sample gets objects from other images pasted into it, as in YOLOv7.
   double paste_in = 0;
+
+  /// The probability that an empty area of a sample is replaced by that area of another.
+  double cutmix = 0;
+  /// The probability that red and blue are swapped.
+  double bgr = 0;
+  CopyPasteMode copy_paste_mode = CopyPasteMode::mosaic;
+  /// The smallest and largest zoom, in place of those that `scale` gives.
+  std::optional<std::pair<double, double>> zoom_range = {};
 
   /// Added to the upper limit of the warp's zoom.
   double extra_zoom = 0;
@@ -32,22 +53,30 @@ struct Augmentation {
   /// The most objects that `paste_in` adds to one sample.
   static constexpr int most_pasted = 20;
 
-  /// The most images that one sample is made of, apart from pasted objects.
-  int sources() const {
+  // A picture is a mosaic or a single image, after its warp. A sample may be made of several.
+
+  int images_per_picture() const {
     const int per_mosaic = mosaic_of_9 > 0 ? 9 : 4;
-    const int per_picture = mosaic > 0 ? per_mosaic : 1;
-    return mixup > 0 ? 2 * per_picture : per_picture;
+    return mosaic > 0 ? per_mosaic : 1;
+  }
+  bool pastes_from_other_picture() const { return copy_paste > 0 && copy_paste_mode == CopyPasteMode::mixup; }
+  /// The most images that one sample is made of, apart from the objects of `paste_in`.
+  int sources() const {
+    const int pictures = 1 + (mixup > 0 ? 1 : 0) + (cutmix > 0 ? 1 : 0);
+    return pictures * (pastes_from_other_picture() ? 2 : 1) * images_per_picture();
   }
   /// For the last epochs of --close-mosaic, which train on whole images.
   Augmentation without_mosaic() const {
     Augmentation closed = *this;
-    closed.mosaic = closed.mixup = closed.paste_in = 0;
+    closed.mosaic = closed.mixup = closed.cutmix = closed.copy_paste = closed.paste_in = 0;
     return closed;
   }
   /// The most boxes that so many samples can have together, if no equal number of images has more than
   /// `own_boxes`. The loss's memory is planned for this.
   int64_t most_boxes(int64_t own_boxes, int samples) const {
-    const int copies = mosaic > 0 && copy_paste > 0 ? 2 : 1;
+    const bool mirrors =
+        copy_paste_mode == CopyPasteMode::flip || (copy_paste_mode == CopyPasteMode::mosaic && mosaic > 0);
+    const int copies = mirrors && copy_paste > 0 ? 2 : 1;
     const int64_t pasted = paste_in > 0 ? int64_t{most_pasted} * samples : 0;
     return own_boxes * sources() * copies + pasted;
   }

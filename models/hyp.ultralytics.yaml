@@ -14,6 +14,7 @@ warmup_bias_lr: auto
 box: 7.5
 dfl: 1.5
 cls: 0.5
+cls_pw: 0.0
 
 # Augmentation
 mosaic: 1.0
@@ -29,3 +30,6 @@ hsv_v: 0.4
 fliplr: 0.5
 flipud: 0.0
 copy_paste: 0.0
+copy_paste_mode: flip
+cutmix: 0.0
+bgr: 0.0

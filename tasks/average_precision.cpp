@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <tuple>
 
 namespace yoke {
 namespace {
@@ -50,11 +51,11 @@ struct PrecisionRecall {
 };
 
 /// The precision's upper envelope at 101 recalls.
-Curves::Values envelope(PrecisionRecall curve) {
+Curves::Values envelope(PrecisionRecall curve, const ScoreRules& rules) {
   Curves::Values heights{};
   if (curve.recall.empty()) return heights;
   curve.recall.insert(curve.recall.begin(), 0);
-  curve.recall.push_back(1);
+  curve.recall.push_back(rules.precision_tail ? curve.recall.back() + *rules.precision_tail : 1);
   curve.precision.insert(curve.precision.begin(), 1);
   curve.precision.push_back(0);
   for (size_t i = curve.precision.size() - 1; i-- > 0;) {
@@ -77,8 +78,8 @@ double f1_of(double precision, double recall) {
   return 2 * precision * recall / (precision + recall + 1e-16);
 }
 
-Curves curves_of(int class_id, const PrecisionRecall& curve) {
-  Curves curves{.class_id = class_id, .precision_by_recall = envelope(curve)};
+Curves curves_of(int class_id, const PrecisionRecall& curve, const ScoreRules& rules) {
+  Curves curves{.class_id = class_id, .precision_by_recall = envelope(curve, rules)};
   for (int i = 0; i < Curves::points; ++i) {
     const int step = i * (confidence_steps - 1) / (Curves::points - 1);
     curves.precision_by_confidence.at(i) = curve.precision_at(step);
@@ -95,16 +96,23 @@ void add_weighted(const Curves& curves, double weight, Curves& mean) {
   }
 }
 
-/// The step of confidence with the best F1, smoothed over a tenth of the range.
-int best_step(const Curve& f1) {
-  constexpr int reach = confidence_steps / 20;
+/// The step of confidence with the best F1, which the rules may smooth over a tenth of the range.
+int best_step(const Curve& f1, const ScoreRules& rules) {
+  const int reach = rules.smooths_f1 ? confidence_steps / 20 : 0;
+  Curve padded(reach, f1.front());
+  padded.insert(padded.end(), f1.begin(), f1.end());
+  padded.insert(padded.end(), reach, f1.back());
+  // Each class has a curve to smooth. With the loops in this order, the inner one is vectorised.
   Curve smooth(confidence_steps);
-  for (int step = 0; step < confidence_steps; ++step) {
-    for (int near = step - reach; near <= step + reach; ++near) {
-      smooth[step] += f1[std::clamp(near, 0, confidence_steps - 1)];
-    }
+  for (int offset = 0; offset <= 2 * reach; ++offset) {
+    for (int step = 0; step < confidence_steps; ++step) smooth[step] += padded[step + offset];
   }
   return static_cast<int>(std::ranges::max_element(smooth) - smooth.begin());
+}
+
+void note_best_f1(const Curve& f1, int step, Score& score) {
+  score.best_confidence = step / (confidence_steps - 1.0);
+  score.best_f1 = f1[step];
 }
 
 /// A bit for each threshold that the similarity reaches.
@@ -116,23 +124,30 @@ uint16_t thresholds_reached(float similarity) {
 
 }  // namespace
 
-// A prediction can only match the object that is most like it. At each threshold, an object goes to the
-// highest-scoring prediction that reaches that threshold.
+// `Matching` describes the rules. Each mask has a bit for every threshold, so all ten are matched at once.
 std::vector<AveragePrecision::Outcome> AveragePrecision::outcomes_of(const Instances& predictions,
                                                                      const Instances& ground_truth) const {
-  const std::vector<Match> matches = match_(predictions, ground_truth);
+  constexpr uint16_t every_threshold = (1U << thresholds) - 1;
   std::vector<Outcome> outcomes(predictions.size());
+  for (size_t i = 0; i < outcomes.size(); ++i) outcomes[i].score = predictions.scores[i];
+  std::vector<Pair> pairs = pairs_of_(predictions, ground_truth);
+  std::ranges::sort(
+      pairs, {}, [](const Pair& pair) { return std::tuple(pair.predicted, -pair.similarity, pair.object); });
+  const bool claims_all = rules_.matching == Matching::first_claim;
   std::vector<uint16_t> taken(ground_truth.size());
-  for (size_t i = 0; i < outcomes.size(); ++i) {
-    outcomes[i].score = predictions.scores[i];
-    const uint16_t reached = thresholds_reached(matches[i].similarity);
-    if (reached == 0) continue;
-    const size_t object = matches[i].object;
+  for (size_t i = 0; i < pairs.size(); ++i) {
+    const auto [predicted, object, similarity] = pairs[i];
+    const bool is_closest = i == 0 || pairs[i - 1].predicted != predicted;
+    if (!is_closest && rules_.matching != Matching::closest_free) continue;
+    Outcome& outcome = outcomes[predicted];
+    // YOLOv7's thresholds must be exceeded, and the others only reached.
+    const uint16_t reached = thresholds_reached(claims_all ? std::nextafter(similarity, 0.0F) : similarity);
+    const uint16_t won = reached & ~taken[object] & ~outcome.correct & ~outcome.ignored;
     if (ground_truth.is_difficult(object)) {
-      outcomes[i].ignored = reached;
-    } else {
-      outcomes[i].correct = reached & ~taken[object];
-      taken[object] |= reached;
+      outcome.ignored |= won;
+    } else if (won != 0) {
+      outcome.correct |= won;
+      taken[object] |= claims_all ? every_threshold : won;
     }
   }
   return outcomes;
@@ -196,18 +211,23 @@ Metrics AveragePrecision::by_class() {
     Score& score = metrics.classes[id];
     score.boxes = objects_[id];
     for (int threshold = 0; threshold < thresholds; ++threshold) {
-      score.ap += area_under(envelope({outcomes_[id], objects_[id], threshold})) / thresholds;
+      score.ap += area_under(envelope({outcomes_[id], objects_[id], threshold}, rules_)) / thresholds;
     }
     const PrecisionRecall curve(outcomes_[id], objects_[id], 0);
-    for (int step = 0; step < confidence_steps; ++step)
-      f1[step] += f1_of(curve.precision_at(step), curve.recall_at(step));
-    const Curves curves = curves_of(id, curve);
+    Curve own_f1(confidence_steps);
+    for (int step = 0; step < confidence_steps; ++step) {
+      own_f1[step] = f1_of(curve.precision_at(step), curve.recall_at(step));
+      f1[step] += own_f1[step] / count;
+    }
+    note_best_f1(own_f1, best_step(own_f1, rules_), score);
+    const Curves curves = curves_of(id, curve, rules_);
     score.ap50 = area_under(curves.precision_by_recall);
     add_weighted(curves, 1 / count, metrics.mean_curves);
     if (metrics.curves.size() < most_curves) metrics.curves.push_back(curves);
   }
-  const int step = best_step(f1);
-  metrics.confidence = step / (confidence_steps - 1.0);
+  const int step = best_step(f1, rules_);
+  note_best_f1(f1, step, metrics.overall);
+  metrics.confidence = metrics.overall.best_confidence;
   for (const int id : present) {
     Score& score = metrics.classes[id];
     const PrecisionRecall curve(outcomes_[id], objects_[id], 0);
@@ -237,8 +257,8 @@ void AveragePrecision::compute(Metrics& result) {
   };
   add("precision", mean.precision, 0, "P", "precision", "At the best F1");
   add("recall", mean.recall, 0, "R", "recall", "At the best F1");
-  add("map50", mean.ap50, 0.1, "mAP50", "mAP_0.5", "mAP");
-  add("map", mean.ap, 0.9, "mAP50-95", "mAP_0.5:0.95", "mAP");
+  add("map50", mean.ap50, rules_.map50_weight, "mAP50", "mAP_0.5", "mAP");
+  add("map", mean.ap, 1 - rules_.map50_weight, "mAP50-95", "mAP_0.5:0.95", "mAP");
 }
 
 }  // namespace yoke

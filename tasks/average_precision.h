@@ -1,4 +1,4 @@
-// Precision, recall and mAP as YOLOv5's evaluator defines them, for any measure of how alike two objects are.
+// Precision, recall and mAP by a family's `ScoreRules`, for any measure of how alike two objects are.
 //
 //   AveragePrecision boxes(classes, BoxIou());
 //   AveragePrecision masks(classes, mask_iou, "mask_");
@@ -35,8 +35,8 @@ class AveragePrecision : public Metric {
   /// A task with several average precisions tells their values apart by a `prefix`.
   template <class Similarity>
   AveragePrecision(int classes, Similarity similarity, std::string prefix = "")
-      : match_([similarity](const Instances& predictions, const Instances& ground_truth) {
-          return best_matches(predictions, ground_truth, similarity);
+      : pairs_of_([similarity](const Instances& predictions, const Instances& ground_truth) {
+          return similar_pairs(predictions, ground_truth, similarity);
         }),
         prefix_(std::move(prefix)),
         outcomes_(classes),
@@ -45,6 +45,7 @@ class AveragePrecision : public Metric {
   /// For each prediction of one image.
   std::vector<Outcome> outcomes_of(const Instances& predictions, const Instances& ground_truth) const;
 
+  void follow(const ScoreRules& rules) override { rules_ = rules; }
   void update(const Instances& predictions, const Instances& ground_truth) override;
   std::vector<double> state() const override;
   void merge(std::span<const double> state) override;
@@ -52,31 +53,34 @@ class AveragePrecision : public Metric {
   size_t memory_needed(size_t images, int max_detections) const override;
 
  private:
-  /// The labelled object of a prediction's class that is most like it.
-  struct Match {
-    size_t object = 0;
-    float similarity = 0;
+  static constexpr float lowest_threshold = 0.5F;
+
+  /// A prediction and a labelled object of its class that reach the lowest threshold.
+  struct Pair {
+    size_t predicted, object;
+    float similarity;
   };
 
   /// A template, so that the similarity is inlined in the loop over all pairs.
   template <class Similarity>
-  static std::vector<Match> best_matches(const Instances& predictions, const Instances& ground_truth,
+  static std::vector<Pair> similar_pairs(const Instances& predictions, const Instances& ground_truth,
                                          const Similarity& similarity) {
-    std::vector<Match> matches(predictions.size());
+    std::vector<Pair> pairs;
     for (size_t predicted = 0; predicted < predictions.size(); ++predicted) {
       for (size_t labelled = 0; labelled < ground_truth.size(); ++labelled) {
         if (ground_truth.classes[labelled] != predictions.classes[predicted]) continue;
         const auto value = static_cast<float>(similarity(predictions, predicted, ground_truth, labelled));
-        if (value > matches[predicted].similarity) matches[predicted] = {labelled, value};
+        if (value >= lowest_threshold) pairs.push_back({predicted, labelled, value});
       }
     }
-    return matches;
+    return pairs;
   }
 
   /// The scores and curves of each class, and their means.
   Metrics by_class();
 
-  std::function<std::vector<Match>(const Instances&, const Instances&)> match_;
+  std::function<std::vector<Pair>(const Instances&, const Instances&)> pairs_of_;
+  ScoreRules rules_;
   std::string prefix_;
   /// For each class: its predictions, and the number of its objects that are not difficult.
   std::vector<std::vector<Outcome>> outcomes_;

@@ -13,5 +13,6 @@ tasks_sources = files(
   'detect/task.cpp',
   'metric.cpp',
   'nms.cpp',
+  'protocol.cpp',
   'task.cpp',
 )

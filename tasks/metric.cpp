@@ -28,6 +28,11 @@ std::vector<double> Metrics::class_aps() const {
   return aps;
 }
 
+MetricList following(const ScoreRules& rules, MetricList metrics) {
+  for (const auto& metric : metrics) metric->follow(rules);
+  return metrics;
+}
+
 Metrics compute_metrics(const MetricList& metrics) {
   Metrics result;
   for (const auto& metric : metrics) metric->compute(result);

@@ -15,6 +15,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -54,6 +55,8 @@ struct Score {
   double ap50 = 0, ap = 0;
   /// The number of labelled objects.
   int64_t boxes = 0;
+  /// The confidence threshold that gives the best F1, and that F1.
+  double best_confidence = 0, best_f1 = 0;
 };
 
 /// One class at a similarity of 0.5. Each curve has a value for 0, 0.01, ... 1.
@@ -85,11 +88,36 @@ struct Metrics {
   std::vector<double> class_aps() const;
 };
 
+/// Which labelled object a prediction finds. Predictions choose in order of falling score, among the objects
+/// of their class.
+enum class Matching {
+  /// YOLOv5's: the object that is most like it, at each threshold where that one is still free.
+  closest,
+  /// Ultralytics' and COCO's: at each threshold, the most similar of the objects that are still free.
+  closest_free,
+  /// YOLOv7's: the object that is most like it. The first to pass the lowest threshold takes it at them all.
+  first_claim
+};
+
+/// Where the families' definitions of mAP differ. The defaults are YOLOv5's; tasks/protocol.h has the others.
+struct ScoreRules {
+  Matching matching = Matching::closest;
+  /// Past the last prediction, precision falls to 0 over this much recall. By default it gets there at a
+  /// recall of 1.
+  std::optional<double> precision_tail = {};
+  /// Whether F1 is smoothed before its best confidence is chosen.
+  bool smooths_f1 = true;
+  /// The weight of mAP50 in the fitness. mAP50-95 has the rest.
+  double map50_weight = 0.1;
+};
+
 /// One object scores one pass over a split. Its methods are never called by two threads at once.
 class Metric {
  public:
   virtual ~Metric() = default;
 
+  /// Called before the first image, with the rules of the model's family.
+  virtual void follow(const ScoreRules& /*rules*/) {}
   /// Adds one image. Both are in its own pixels, and the predictions are in order of falling score.
   virtual void update(const Instances& predictions, const Instances& ground_truth) = 0;
   /// All that `update` has gathered, for another rank's `merge`.
@@ -104,6 +132,8 @@ class Metric {
 
 using MetricList = std::vector<std::unique_ptr<Metric>>;
 
+/// Has each of the metrics follow the rules.
+MetricList following(const ScoreRules& rules, MetricList metrics);
 /// Of all the metrics, in order. Refuses two values with the same name.
 Metrics compute_metrics(const MetricList& metrics);
 

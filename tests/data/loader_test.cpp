@@ -100,8 +100,22 @@ struct BoxCensus {
   }
 };
 
-const Augmentation everything{1,     0.5, 0.5, 0.5, 45,  0.2, 0.5, 10, 0.001,
-                              0.015, 0.4, 0.3, 0.5, 0.5, 0.1, 100, 32, 0.5};
+const Augmentation everything{.mosaic = 1,
+                              .mixup = 0.5,
+                              .fliplr = 0.5,
+                              .flipud = 0.5,
+                              .degrees = 45,
+                              .translate = 0.2,
+                              .scale = 0.5,
+                              .shear = 10,
+                              .perspective = 0.001,
+                              .hsv_h = 0.015,
+                              .hsv_s = 0.4,
+                              .hsv_v = 0.3,
+                              .copy_paste = 0.5,
+                              .paste_in = 0.5,
+                              .extra_zoom = 0.1,
+                              .mosaic_of_9 = 0.5};
 
 TEST_CASE("after any augmentation and at any size, boxes fit their objects and objects have their boxes") {
   const std::vector<Augmentation> recipes{{.fliplr = 0.5, .flipud = 0.5, .translate = 0.2, .scale = 0.4},

@@ -5,6 +5,7 @@
 //   set(config, "epochs", "50");   // By name, with the command's checks: see settings.h.
 #pragma once
 
+#include <array>
 #include <map>
 #include <optional>
 #include <set>
@@ -33,6 +34,12 @@ struct TrainConfig {
   std::optional<fs::path> resume;
 
   fs::path data;
+  /// The split that is validated on.
+  std::string validation_split = "val";
+  /// Numbers or names. If there are any, the labels of other classes are left out.
+  std::vector<std::string> classes;
+  /// Of the training, validation and test images: a share if at most 1, and else a count.
+  std::array<double, 3> fraction{1, 1, 1};
   /// The longer side.
   int image_size = 640;
   /// The width and height of samples that are not square, or zeros.
@@ -41,6 +48,8 @@ struct TrainConfig {
   std::optional<int> validation_size;
   /// The smallest and largest size: in pixels or, if at most 4, as multiples of `image_size`.
   std::optional<std::pair<double, double>> multi_scale;
+  /// Another way to give those: how far sizes may lie from `image_size`, as a fraction of it.
+  double size_variation = 0;
   bool rectangular = false, image_weights = false, quad = false, single_class = false;
   ImageCaching image_caching = ImageCaching::automatic;
   /// Negative for the default, which depends on the device.
@@ -49,6 +58,7 @@ struct TrainConfig {
   int epochs = 300, patience = 0;
   /// Over all ranks; -1 for the largest that fits.
   int batch_size = 16;
+  int nominal_batch_size = 64;
   std::optional<NamedText> hyperparameter_file;
   /// Single hyperparameters, by name, which replace those of the file.
   std::map<std::string, std::string> hyperparameter_overrides;
@@ -58,11 +68,22 @@ struct TrainConfig {
   std::optional<int> close_mosaic;
   /// The layers that are not trained. One number alone stands for that many layers from the first.
   std::vector<int> frozen;
+  /// Parts of layers that are not trained either, such as "23.cv2".
+  std::vector<std::string> frozen_modules;
+  /// Whether a class takes the starting weights of the class with its name, and not those in its place.
+  bool remaps_classes = true;
   /// Whether the head may fit nothing to the training boxes; see `FitRequest`.
   bool keeps_priors = false;
   uint64_t seed = 0;
   /// If above zero, the run is a search for hyperparameters, which trains this many times.
   int generations = 0;
+
+  /// The family whose thresholds and metric validation follows. Null for the model's own.
+  const Dialect* scoring_family = nullptr;
+  /// Of validation's NMS.
+  std::optional<float> confidence, iou;
+  std::optional<int> max_detections;
+  bool agnostic_nms = false;
 
   fs::path project = "runs/train";
   std::string name = "exp";

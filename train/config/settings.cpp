@@ -25,10 +25,12 @@ std::string with_replaced(std::string_view text, char from, char to) {
 Words words_of_setting(const SettingValue& value, std::string_view text) {
   if (text.empty() && value.min_words == 0) return {};
   if (value.max_words == 1) return {std::string(text)};
-  if (text.starts_with('[') && text.ends_with(']')) text = text.substr(1, text.size() - 2);
+  const bool has_brackets = text.starts_with('[') && text.ends_with(']');
+  if (has_brackets) text = text.substr(1, text.size() - 2);
   std::istringstream stream(with_replaced(text, ',', ' '));
   Words words;
   for (std::string word; stream >> word;) words.push_back(word);
+  if (has_brackets && value.repeats_lone_item && words.size() == 1) words.push_back(words[0]);
   return words;
 }
 

@@ -55,6 +55,9 @@ struct SettingValue {
   std::function<bool(const Words&, TrainConfig&)> read;
   StoredField field;
   int min_words = 1, max_words = 1;
+  /// Whether a list of one item in brackets is read as that item twice, since the item alone means something
+  /// else.
+  bool repeats_lone_item = false;
 
   bool is_switch() const { return placeholder.empty(); }
 };

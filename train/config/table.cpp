@@ -3,6 +3,7 @@
 #include <climits>
 
 #include "graph/head.h"
+#include "tasks/protocol.h"
 #include "train/config/values.h"
 #include "train/distributed/rank_info.h"
 #include "train/recipe/recipe.h"
@@ -57,6 +58,17 @@ Rows data_rows() {
        .help = "The dataset's data.yaml",
        .also_for = {Command::plan, Command::check, Command::dump},
        .on_resume = OnResume::changeable},
+      {.name = "classes",
+       .value = class_list(),
+       .help = "Train and score only on the objects of these classes. The model still has every class",
+       .default_text = "all",
+       .also_for = {Command::plan, Command::check, Command::dump}},
+      {.name = "fraction",
+       .value = split_fractions(),
+       .help = "Use only this share or number of the training images. A second number is for the validation "
+               "images, and a third for the test images",
+       .default_text = "all",
+       .also_for = {Command::plan, Command::check, Command::dump}},
       {.name = "img_size",
        .aliases = {"img", "imgsz"},
        .value = image_sizes(),
@@ -69,9 +81,8 @@ Rows data_rows() {
                        stored_field(&C::validation_size, "validation_size", "--img-size for validation")}},
       {.name = "multi_scale",
        .value = size_range(),
-       .help = "Draw a new image size for each batch, within 50% of --img-size or between two sizes. Those "
-               "are in "
-               "pixels or, if at most 4, in multiples of --img-size",
+       .help = "Draw a new image size for each batch: within 50% of --img-size, within another fraction of "
+               "it, or between two sizes. Those are in pixels or, if at most 4, in multiples of --img-size",
        .also_for = sample_commands,
        .key = "size_range"},
       {.name = "rect",
@@ -117,6 +128,9 @@ Rows training_rows() {
        .help =
            "The number of images in a batch, over all ranks. -1 picks the largest batch that fits in memory",
        .also_for = every_command},
+      {.name = "nbs",
+       .value = number(&C::nominal_batch_size, 1, 1 << 20),
+       .help = "The nominal batch size: gradients accumulate until they cover about this many images"},
       {.name = "hyp",
        .value = hyperparameter_file(),
        .help = "A file of hyperparameters, or a built-in name such as hyp.scratch.tiny",
@@ -128,11 +142,17 @@ Rows training_rows() {
        .help = "Stop after this many epochs without a better score. 0 never stops early"},
       {.name = "freeze",
        .value = layer_numbers(),
-       .help = "Do not train the first N layers or, given several numbers, the layers with those numbers",
-       .also_for = device_commands},
+       .help = "Do not train the first N layers or, given a list, the layers and modules in it",
+       .also_for = device_commands,
+       .more_fields = {stored_field(&C::frozen_modules, "freeze_modules", "the modules of --freeze")}},
+      {.name = "no_cls_remap",
+       .value = off_on(&C::remaps_classes),
+       .help = "Do not start each class from the one of the same name in --weights. Classes then carry over "
+               "by position, and only if their number is the same",
+       .key = "cls_remap"},
       {.name = "close_mosaic",
        .value = number(&C::close_mosaic, 0, most_epochs),
-       .help = "Turn mosaic, mixup and pasting off for this many of the last epochs",
+       .help = "Turn mosaic, mixup, CutMix and pasting off for this many of the last epochs",
        .family_default =
            [](const Dialect& family) { return std::to_string(recipe_of(family).close_mosaic); }},
       {.name = "label_smoothing",
@@ -177,6 +197,36 @@ Rows optimizer_rows() {
        .help = "Lower the learning rate along a straight line",
        .shorthand_for = "cos_lr",
        .excludes = "cos_lr"},
+  };
+}
+
+Rows validation_rows() {
+  return {
+      {.name = "split", .value = split_name(), .help = "The split that the run is validated on"},
+      {.name = "score_as",
+       .value = scoring_family_name(),
+       .help = "The family, such as yolov5, whose thresholds, metric and fitness validation follows",
+       .default_text = "the model's own"},
+      {.name = "conf_thres",
+       .aliases = {"conf"},
+       .value = number(&C::confidence, 0.0F, 1.0F),
+       .help = "The lowest score that validation keeps",
+       .family_default =
+           [](const Dialect& family) { return fmt::to_string(protocol_of(family).scoring.confidence); }},
+      {.name = "iou_thres",
+       .aliases = {"iou"},
+       .value = number(&C::iou, 0.0F, 1.0F),
+       .help = "The overlap above which validation's NMS drops a box",
+       .family_default =
+           [](const Dialect& family) { return fmt::to_string(protocol_of(family).scoring.iou); }},
+      {.name = "max_det",
+       .value = number(&C::max_detections, 1, static_cast<int>(Candidates::most)),
+       .help = "The most detections in a validation image",
+       .family_default =
+           [](const Dialect& family) { return fmt::to_string(protocol_of(family).scoring.max_detections); }},
+      {.name = "agnostic_nms",
+       .value = on_off(&C::agnostic_nms),
+       .help = "In validation, boxes of different classes suppress each other"},
   };
 }
 
@@ -301,6 +351,7 @@ Rows all_rows() {
   add_group("Data", data_rows());
   add_group("Training", training_rows());
   add_group("Optimiser", optimizer_rows());
+  add_group("Validation", validation_rows());
   add_group("Results", result_rows());
   add_group("Device", device_rows());
   add_group("Several ranks", rank_rows());

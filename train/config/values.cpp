@@ -9,6 +9,7 @@
 #include <regex>
 
 #include "data/read/text_lines.h"
+#include "graph/model_file.h"
 #include "graph/shipped.h"
 
 namespace yoke::setting_values {
@@ -130,6 +131,18 @@ SettingValue checkpoint_to_resume() {
   return value;
 }
 
+SettingValue class_list() {
+  const auto read = [](const Words& words, TrainConfig& config) {
+    config.classes = words;
+    return true;
+  };
+  return {.expected = "class numbers or names",
+          .placeholder = "CLASS",
+          .read = read,
+          .field = stored_field(&TrainConfig::classes),
+          .max_words = max_classes};
+}
+
 SettingValue family_name() {
   const auto read = [](const Words& words, TrainConfig& config) {
     config.dialect = &find_dialect(words.at(0), "--dialect");
@@ -180,19 +193,30 @@ SettingValue image_sizes() {
 SettingValue layer_numbers() {
   const auto read = [](const Words& words, TrainConfig& config) {
     std::vector<int> layers;
+    std::vector<std::string> modules;
     for (const std::string& word : words) {
-      const std::optional<int> layer = number_between(word, 0, highest_layer_number);
+      const size_t dot = word.find('.');
+      const std::optional<int> layer = number_between(word.substr(0, dot), 0, highest_layer_number);
       if (!layer) return false;
-      layers.push_back(*layer);
+      if (dot == std::string::npos) {
+        layers.push_back(*layer);
+      } else {
+        modules.push_back(word);
+      }
     }
+    // In a list, a number is never a count of layers.
+    if (layers.size() == 1 && !modules.empty()) layers.push_back(layers[0]);
     config.frozen = layers;
+    config.frozen_modules = modules;
     return true;
   };
-  return {.expected = fmt::format("whole numbers from 0 to {}", highest_layer_number),
-          .placeholder = "INT",
-          .read = read,
-          .field = stored_field(&TrainConfig::frozen),
-          .max_words = highest_layer_number};
+  return {
+      .expected = fmt::format("whole numbers from 0 to {}, or modules such as 23.cv2", highest_layer_number),
+      .placeholder = "LAYER",
+      .read = read,
+      .field = stored_field(&TrainConfig::frozen),
+      .max_words = highest_layer_number,
+      .repeats_lone_item = true};
 }
 
 SettingValue optimizer_name() {
@@ -219,8 +243,28 @@ SettingValue random_seed() {
   return one_word(&TrainConfig::seed, "a whole number", "INT", parse);
 }
 
+SettingValue scoring_family_name() {
+  const auto read = [](const Words& words, TrainConfig& config) {
+    config.scoring_family = &find_dialect(words.at(0), "--score-as");
+    return true;
+  };
+  const auto save = [](const TrainConfig& config) {
+    return config.scoring_family != nullptr ? nlohmann::json(config.scoring_family->name) : nlohmann::json();
+  };
+  const auto load = [](const nlohmann::json& stored, TrainConfig& config) {
+    config.scoring_family = &find_dialect(stored.get<std::string>(), "the run's --score-as");
+  };
+  return {"a family's name", "NAME", read, {{}, save, load}};
+}
+
 SettingValue size_range() {
   const auto read = [](const Words& given, TrainConfig& config) {
+    if (given.size() == 1) {
+      const std::optional<double> variation = number_between(given[0], 0.0, 1.0);
+      config.size_variation = variation.value_or(0);
+      config.multi_scale.reset();
+      return variation.has_value();
+    }
     const Words words = given.empty() ? Words{"0.5", "1.5"} : given;
     const auto smallest = number_between<double>(words.front(), 0, max_image_size);
     const auto largest = number_between<double>(words.back(), 0, max_image_size);
@@ -228,12 +272,40 @@ SettingValue size_range() {
     if (is_range) config.multi_scale = {*smallest, *largest};
     return is_range;
   };
-  return {.expected = "nothing, or the smallest and largest size, such as 480 800 or 0.75 1.25",
-          .placeholder = "[MIN MAX]",
+  return {
+      .expected =
+          "nothing, a fraction from 0 to 1, or the smallest and largest size, such as 480 800 or 0.75 1.25",
+      .placeholder = "[FRACTION|MIN MAX]",
+      .read = read,
+      .field = stored_field(&TrainConfig::multi_scale, {}, "the sizes of --multi-scale"),
+      .min_words = 0,
+      .max_words = 2};
+}
+
+SettingValue split_fractions() {
+  const auto read = [](const Words& words, TrainConfig& config) {
+    config.fraction = {1, 1, 1};
+    for (size_t split = 0; split < words.size(); ++split) {
+      const std::optional<double> amount = number_between<double>(words[split], 0, INT_MAX);
+      const bool is_test = split + 1 == config.fraction.size();
+      if (!amount || (*amount == 0 && !is_test) || (*amount > 1 && *amount != std::floor(*amount)))
+        return false;
+      config.fraction.at(split) = *amount;
+    }
+    return true;
+  };
+  return {.expected = "shares above 0 and up to 1, or counts of images",
+          .placeholder = "TRAIN [VAL [TEST]]",
           .read = read,
-          .field = stored_field(&TrainConfig::multi_scale, {}, "the sizes of --multi-scale"),
-          .min_words = 0,
-          .max_words = 2};
+          .field = stored_field(&TrainConfig::fraction),
+          .max_words = 3};
+}
+
+SettingValue split_name() {
+  const auto parse = [](const std::string& word) {
+    return word == "train" || word == "val" || word == "test" ? std::optional(word) : std::nullopt;
+  };
+  return one_word(&TrainConfig::validation_split, "one of val, test, train", "{val,test,train}", parse);
 }
 
 }  // namespace yoke::setting_values

@@ -104,6 +104,7 @@ SettingValue batch_size();
 SettingValue byte_count();
 SettingValue cache_place();
 SettingValue checkpoint_to_resume();
+SettingValue class_list();
 SettingValue family_name();
 SettingValue generation_count();
 SettingValue hyperparameter_file();
@@ -112,6 +113,9 @@ SettingValue layer_numbers();
 SettingValue optimizer_name();
 SettingValue precision_name();
 SettingValue random_seed();
+SettingValue scoring_family_name();
 SettingValue size_range();
+SettingValue split_fractions();
+SettingValue split_name();
 
 }  // namespace yoke::setting_values

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <regex>
 
 #include "data/read/text_lines.h"
 #include "engine/spelling.h"
@@ -40,7 +41,10 @@ std::vector<HyperparameterRow> augmentation_hyperparameters() {
   return {
       {"mosaic", &H::mosaic, 1, "The probability that a sample is a mosaic of several images", Range{0, 1}},
       {"mixup", &H::mixup, 1, "The probability that a sample is blended with another", Range{0, 1}},
-      {"scale", &H::scale, 1, "The largest random zoom either way, as a fraction of the size", Range{0, 0.9}},
+      {"scale", &H::scale, 1,
+       "The largest random zoom either way, as a fraction of the size. Or the smallest and largest zoom, "
+       "such as `[0.5, 2]`",
+       Range{0, 0.9}},
       {"translate", &H::translate, 1, "The largest random shift either way, as a fraction of the size",
        Range{0, 0.9}},
       {"degrees", &H::degrees, 360, "The largest random rotation either way, in degrees", Range{0, 45}},
@@ -52,12 +56,20 @@ std::vector<HyperparameterRow> augmentation_hyperparameters() {
       {"fliplr", &H::fliplr, 1, "The probability of flipping a sample from left to right"},
       {"flipud", &H::flipud, 1, "The probability of flipping a sample upside down", Range{0, 1}},
       {"copy_paste", &H::copy_paste, 1,
-       "The fraction of a mosaic's objects that are pasted again, mirrored. It needs labels that are "
-       "polygons",
-       Range{0, 1}},
+       "The fraction of the objects that are pasted again. It needs labels that are polygons", Range{0, 1}},
+      {.name = "copy_paste_mode",
+       .member = &H::copy_paste_mode,
+       .highest = 2,
+       .help = "Where `copy_paste` takes objects from: a mosaic's own, mirrored; any sample's own, mirrored; "
+               "or another sample's",
+       // In the order of CopyPasteMode.
+       .choices = {"mosaic", "flip", "mixup"}},
       {"paste_in", &H::paste_in, 1,
        "The probability of pasting objects from other images into gaps. It needs labels that are polygons",
        Range{0, 1}},
+      {"cutmix", &H::cutmix, 1,
+       "The probability that an area without objects is replaced by that of another sample"},
+      {"bgr", &H::bgr, 1, "The probability that a sample's red and blue are swapped"},
   };
 }
 
@@ -87,6 +99,26 @@ std::optional<Optimizer> read_optimizer(const YamlFile& file, const YAML::Node& 
   choices.emplace_back("auto");
   const size_t choice = read_choice(file, value, "optimizer", choices);
   return choice < optimizer_names.size() ? std::optional(static_cast<Optimizer>(choice)) : std::nullopt;
+}
+
+/// A pair may be a YAML list, or text such as "[0.5, 2]" or Python's "(0.5, 2)". Nothing for any other value.
+std::optional<std::pair<double, double>> read_zoom_range(const YamlFile& file, const YAML::Node& value) {
+  constexpr double largest_zoom = 100;
+  static const std::regex form(R"([\[(]\s*([^\s,]+)\s*,\s*([^\s,]+)\s*[\])])");
+  std::vector<YAML::Node> ends;
+  if (value.IsSequence()) {
+    for (const YAML::Node& end : value) ends.push_back(end);
+  } else if (std::smatch match; value.IsScalar() && value.Scalar().size() <= longest_quoted_key &&
+                                std::regex_match(value.Scalar(), match, form)) {
+    ends = {YAML::Node(match.str(1)), YAML::Node(match.str(2))};
+  } else {
+    return std::nullopt;
+  }
+  require(ends.size() == 2, "{}: scale must be one number, or the smallest and largest zoom",
+          file.where(value));
+  const double smallest = file.number(ends[0], "the smallest zoom of scale", 0, largest_zoom);
+  return std::pair(smallest,
+                   file.number(ends[1], "the largest zoom of scale", std::max(smallest, 0.01), largest_zoom));
 }
 
 }  // namespace
@@ -153,7 +185,10 @@ void Hyperparameters::read_key(const YamlFile& file, const YAML::Node& name_node
   }
   double& number = row->member != nullptr ? this->*row->member : head[row->name];
   automatic.erase(name);
-  if (!row->choices.empty()) {
+  if (row->member == &H::scale) zoom_range = read_zoom_range(file, value);
+  if (row->member == &H::scale && zoom_range) {
+    number = 0;
+  } else if (!row->choices.empty()) {
     number = static_cast<double>(read_choice(file, value, name, row->choices));
   } else if (row->auto_value && value.IsScalar() && value.Scalar() == "auto") {
     number = *row->auto_value;
@@ -164,6 +199,8 @@ void Hyperparameters::read_key(const YamlFile& file, const YAML::Node& name_node
 }
 
 std::string Hyperparameters::text_of(const HyperparameterRow& row) const {
+  if (row.member == &H::scale && zoom_range)
+    return fmt::format("[{}, {}]", zoom_range->first, zoom_range->second);
   const double number = row.member != nullptr ? this->*row.member : head.at(row.name);
   return row.choices.empty() ? fmt::format("{}", number)
                              : std::string(row.choices.at(static_cast<size_t>(number)));
@@ -190,6 +227,10 @@ Augmentation Hyperparameters::augmentation(const Recipe& recipe) const {
           .hsv_v = hsv_v,
           .copy_paste = copy_paste,
           .paste_in = paste_in,
+          .cutmix = cutmix,
+          .bgr = bgr,
+          .copy_paste_mode = static_cast<CopyPasteMode>(static_cast<int>(copy_paste_mode)),
+          .zoom_range = zoom_range,
           .extra_zoom = recipe.extra_zoom,
           .max_box_aspect = recipe.max_box_aspect,
           .mixup_shape = recipe.mixup_shape,

@@ -60,6 +60,9 @@ struct Hyperparameters {
   HeadSettings head;
   double mosaic = 0, mixup = 0, scale = 0, translate = 0, degrees = 0, shear = 0, perspective = 0;
   double hsv_h = 0, hsv_s = 0, hsv_v = 0, fliplr = 0, flipud = 0, copy_paste = 0, paste_in = 0;
+  double cutmix = 0, bgr = 0, copy_paste_mode = 0;
+  /// If `scale` is given as the smallest and largest zoom. `scale` itself is then 0.
+  std::optional<std::pair<double, double>> zoom_range;
   /// The keys that are `auto`. They hold the usual values for SGD, which a recipe that picks its optimiser
   /// replaces.
   std::set<std::string> automatic;
