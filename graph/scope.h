@@ -1,11 +1,16 @@
 #pragma once
 
+#include <memory>
+
 #include "graph/model_file.h"
 #include "graph/state.h"
 #include "ops/collective/op.h"
 #include "ops/detection/grid.h"
+#include "ops/detection/point_extras.h"
 
 namespace yoke {
+
+class ModuleTree;
 
 /// A model applied to one batch.
 struct Forward {
@@ -15,6 +20,11 @@ struct Forward {
   Values outputs, box_outputs;
   /// How many channels of each of `outputs` are in use, if 16-bit types may pad them; otherwise 0.
   int64_t output_channels = 0;
+  /// If the head predicts more than boxes and classes: that branch's map for each level, and its meaning.
+  Values extra_outputs;
+  PointExtras extras;
+  /// A segmentation head's prototypes, [image, y, x, prototype]; otherwise null.
+  Value prototypes;
   /// The maps of auxiliary heads. Only some models have them, and only in training.
   Values auxiliary_outputs;
   /// An anchor head's anchors, [level, anchor, 2] in cells; otherwise null.
@@ -32,6 +42,8 @@ struct Forward {
   std::map<std::string, Activation> activations;
   /// How arguments that people write in several ways were read, for the user.
   std::vector<std::string> notes;
+  /// The PyTorch modules that a .pt file of the model holds; see graph/module_tree.h.
+  std::shared_ptr<ModuleTree> modules;
 };
 
 struct ConvSettings {

@@ -1,3 +1,4 @@
+#include <numbers>
 #include <numeric>
 
 #include "graph/onnx/emitters.h"
@@ -54,6 +55,28 @@ Name decode_level(const Emission& e, const AnchorGrid& grid, int level) {
   const Name size = out.add("Mul", {factor, out.reals({grid.anchors, 1, 2}, sides)});
   const Name scores = out.slice(s, 3, objectness_logit, grid.logits() - objectness_logit);
   return out.reshape(out.concat({centre, size, scores}, 3), {0, -1, grid.logits()});
+}
+
+/// [image, value, point], from raw values of that shape. `cell` and `stride` are [2, point].
+Name keypoints(Writer& out, const Name& raw, const PointExtras& extras, const Name& cell,
+               const Name& stride) {
+  const int values = extras.values_per_keypoint;
+  const Name each = out.reshape(raw, {0, extras.width / values, values, -1});
+  const Name offsets = out.add("Mul", {out.slice(each, 2, 0, 2), out.scalar(2)});
+  Name decoded = out.add("Mul", {out.add("Add", {offsets, cell}), stride});
+  if (values == 3) decoded = out.concat({decoded, out.add("Sigmoid", {out.slice(each, 2, 2, 1)})}, 2);
+  return out.reshape(decoded, {0, extras.width, -1});
+}
+
+/// Vectors [image, 2, point], turned by angles [image, 1, point].
+Name turned(Writer& out, const Name& vectors, const Name& angles) {
+  const Name x = out.slice(vectors, 1, 0, 1);
+  const Name y = out.slice(vectors, 1, 1, 1);
+  const Name cosine = out.add("Cos", {angles});
+  const Name sine = out.add("Sin", {angles});
+  return out.concat({out.add("Sub", {out.add("Mul", {x, cosine}), out.add("Mul", {y, sine})}),
+                     out.add("Add", {out.add("Mul", {x, sine}), out.add("Mul", {y, cosine})})},
+                    1);
 }
 
 /// [image, prediction, class]
@@ -128,27 +151,45 @@ Name dfl_decode(const Emission& e) {
   return out.reshape(out.add("MatMul", {probabilities, out.reals({reg_max, 1}, bins)}), {0, 4, -1});
 }
 
-// In Ultralytics' layout: [image, 4 + classes, point].
+// In Ultralytics' layout: [image, 4 + classes + extras, point].
 Name decode_points(const Emission& e) {
   Writer& out = e.out;
-  const AnchorGrid& grid = e.node.op.as<DecodePoints>().grid;
+  const auto& op = e.node.op.as<DecodePoints>();
+  const AnchorGrid& grid = op.grid;
+  const auto flattened = [&](int first_head, int channels) {
+    Names levels;
+    for (int level = 0; level < grid.level_count; ++level)
+      levels.push_back(out.reshape(e.x(first_head + level), {0, channels, -1}));
+    return out.concat(levels, 2);
+  };
   Names cells;
   Names strides;
-  Names logits;
   for (int level = 0; level < grid.level_count; ++level) {
     cells.push_back(out.transpose(positions(e, e.x(1 + level), grid.levels.at(level)), {1, 0}));
     strides.push_back(out.add(
         "Add", {out.add("Mul", {cells.back(), out.scalar(0)}), out.scalar(grid.levels.at(level).stride)}));
-    logits.push_back(out.reshape(e.x(1 + level), {0, grid.classes, -1}));
   }
+  const Name cell = out.concat(cells, 1);
   const Name stride = out.concat(strides, 1);
   const Name before = out.slice(e.x(), 1, 0, 2);
   const Name after = out.slice(e.x(), 1, 2, 2);
-  const Name shift =
-      out.add("Mul", {out.add("Add", {out.add("Sub", {after, before}), out.scalar(1)}), out.scalar(0.5)});
-  const Name centre = out.add("Mul", {out.add("Add", {out.concat(cells, 1), shift}), stride});
+  Name difference = out.add("Sub", {after, before});
+
+  Name extras = op.extras.width > 0 ? flattened(1, op.extras.width) : Name();
+  if (op.extras.kind == PointExtras::Kind::keypoints)
+    extras = keypoints(out, extras, op.extras, cell, stride);
+  if (op.extras.kind == PointExtras::Kind::angle) {
+    const Name turns = out.add("Sub", {out.add("Sigmoid", {extras}), out.scalar(0.25)});
+    extras = out.add("Mul", {turns, out.scalar(std::numbers::pi)});
+    difference = turned(out, difference, extras);
+  }
+
+  const Name shift = out.add("Mul", {out.add("Add", {difference, out.scalar(1)}), out.scalar(0.5)});
+  const Name centre = out.add("Mul", {out.add("Add", {cell, shift}), stride});
   const Name size = out.add("Mul", {out.add("Add", {before, after}), stride});
-  return out.concat({centre, size, out.add("Sigmoid", {out.concat(logits, 2)})}, 1);
+  Names rows{centre, size, out.add("Sigmoid", {flattened(op.first_class_head(), grid.classes)})};
+  if (op.extras.width > 0) rows.push_back(extras);
+  return out.concat(rows, 1);
 }
 
 void add_outputs(Writer& out, const Name& predictions, const TensorType& type, const Model& model,
@@ -161,6 +202,10 @@ void add_outputs(Writer& out, const Name& predictions, const TensorType& type, c
       return out.output(name, predictions, out.real(), {batch_dimension(options), type.channels() - 1, rows});
     return out.output(name, predictions, out.real(), {batch_dimension(options), rows, type.channels()});
   }
+  require(!layout.is_ultralytics || model.prediction_layout().extras.empty(),
+          "NMS inside an ONNX file gives only upright boxes, so it would lose the results of the task `{}`; "
+          "export this model without it",
+          model.head().task());
   out.set_label("nms");
   // ONNX's NMS takes only float32.
   Name rows = options.half && !options.nms->for_tensorrt ? out.cast(predictions, DType::f32) : predictions;

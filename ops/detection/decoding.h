@@ -12,10 +12,10 @@ struct DecodedRow {
   Real<S>* prediction;
 };
 
-/// Writes the sigmoid of each cell's first `count` logits to its row of `predictions`.
-template <class S>
-void write_probabilities(const Launch& launch, const Heads<const S> heads, int count,
-                         const Rows<Real<S>> predictions) {
+/// Writes `function` of each cell's first `count` logits to its row of `predictions`.
+template <class S, class Function>
+void map_to_predictions(const Launch& launch, const Heads<const S> heads, int count,
+                        const Rows<Real<S>> predictions, const Function function) {
   launch.touching(predictions)
       .template map_rows<S>(
           heads.grid.cells(), count,
@@ -24,8 +24,21 @@ void write_probabilities(const Launch& launch, const Heads<const S> heads, int c
             return DecodedRow<S>{heads[cell], predictions[heads.grid.prediction_row(cell)]};
           },
           [=] YOKE_KERNEL(const DecodedRow<S>& row, auto lanes) {
-            lanes.store(row.prediction, logistic(lanes.load(row.logits)));
+            lanes.store(row.prediction, function(lanes.load(row.logits)));
           });
+}
+
+struct Probability {
+  template <class V>
+  YOKE_KERNEL V operator()(V logits) const {
+    return logistic(logits);
+  }
+};
+
+template <class S>
+void write_probabilities(const Launch& launch, const Heads<const S> heads, int count,
+                         const Rows<Real<S>> predictions) {
+  map_to_predictions<S>(launch, heads, count, predictions, Probability{});
 }
 
 }  // namespace yoke

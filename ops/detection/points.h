@@ -25,4 +25,21 @@ YOKE_HD Box<V> box_around(const AnchorGrid::Cell& cell, const V& left, const V& 
           top + bottom};
 }
 
+/// The same for distances along axes that are turned by an angle. The result is to be turned about its centre
+/// by that angle.
+template <class V>
+YOKE_HD Box<V> box_around(const AnchorGrid::Cell& cell, const V& left, const V& top, const V& right,
+                          const V& bottom, const V& cosine, const V& sine) {
+  const V along = (right - left) * V(0.5);
+  const V across = (bottom - top) * V(0.5);
+  return {V(cell.x + 0.5) + (along * cosine - across * sine),
+          V(cell.y + 0.5) + (along * sine + across * cosine), left + right, top + bottom};
+}
+
+/// The angle in radians that a logit stands for.
+template <class V>
+YOKE_HD V decode_angle(const V& logit) {
+  return (sigmoid(logit) - V(0.25)) * V(std::numbers::pi);
+}
+
 }  // namespace yoke

@@ -18,12 +18,18 @@ struct Heads {
   }
 };
 
+/// A node's inputs from position `first` on, one for each level.
 template <class S>
-Heads<const S> input_heads(const Launch& launch, const AnchorGrid& grid) {
+Heads<const S> input_heads(const Launch& launch, const AnchorGrid& grid, size_t first) {
   Heads<const S> heads{grid};
-  const size_t first = launch.input_count() - grid.level_count;
   for (int level = 0; level < grid.level_count; ++level) heads.levels[level] = launch.in<S>(first + level);
   return heads;
+}
+
+/// A node's last inputs.
+template <class S>
+Heads<const S> input_heads(const Launch& launch, const AnchorGrid& grid) {
+  return input_heads<S>(launch, grid, launch.input_count() - grid.level_count);
 }
 
 template <class S, class T = Real<S>>

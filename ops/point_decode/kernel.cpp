@@ -35,6 +35,13 @@ struct DflDecodeKernel {
   }
 };
 
+struct Unchanged {
+  template <class V>
+  YOKE_KERNEL V operator()(V values) const {
+    return values;
+  }
+};
+
 template <class S>
 struct DecodePointsKernel {
   using T = Real<S>;
@@ -60,6 +67,54 @@ struct DecodePointsKernel {
       T best = std::numeric_limits<T>::min();
       for (int i = first_class_logit; i < grid.logits(); ++i) best = std::max(best, row[i]);
       row[first_class_logit - 1] = best;
+    });
+    if (op.extras.kind == PointExtras::Kind::coefficients) copy_coefficients(launch);
+    if (op.extras.kind == PointExtras::Kind::keypoints) decode_keypoints(launch);
+    if (op.extras.kind == PointExtras::Kind::angle) decode_angles(launch);
+  }
+
+  Rows<T> extra_columns(const Launch& launch) const {
+    return {launch.out<T>().data + op.grid.logits(), launch.out<T>().pitch};
+  }
+
+  void copy_coefficients(const Launch& launch) const {
+    map_to_predictions<S>(launch, input_heads<S>(launch, op.grid, 1), op.extras.width, extra_columns(launch),
+                          Unchanged{});
+  }
+
+  void decode_keypoints(const Launch& launch) const {
+    const auto heads = input_heads<S>(launch, op.grid, 1);
+    const Rows<T> columns = extra_columns(launch);
+    const PointExtras extras = op.extras;
+    // A SIMD sigmoid of every value is quicker than a scalar one of each visibility.
+    if (extras.values_per_keypoint == 3) write_probabilities<S>(launch, heads, extras.width, columns);
+    launch.for_each(op.grid.cells(), [=] YOKE_KERNEL(int64_t index) {
+      const auto cell = heads.grid.locate(static_cast<int>(index));
+      const auto stride = static_cast<T>(heads.grid.levels[cell.level].stride);
+      const S* values = heads[cell];
+      T* row = columns[heads.grid.prediction_row(cell)];
+      for (int i = 0; i < extras.width; i += extras.values_per_keypoint) {
+        row[i] = (2 * static_cast<T>(values[i]) + static_cast<T>(cell.x)) * stride;
+        row[i + 1] = (2 * static_cast<T>(values[i + 1]) + static_cast<T>(cell.y)) * stride;
+      }
+    });
+  }
+
+  /// Also moves each centre, since the distances are along the turned axes.
+  void decode_angles(const Launch& launch) const {
+    const auto heads = input_heads<S>(launch, op.grid, 1);
+    const auto distances = launch.in<T>(0);
+    const auto predictions = launch.out<T>();
+    launch.for_each(op.grid.cells(), [=] YOKE_KERNEL(int64_t index) {
+      const auto cell = heads.grid.locate(static_cast<int>(index));
+      const auto stride = static_cast<T>(heads.grid.levels[cell.level].stride);
+      const T angle = decode_angle(static_cast<T>(*heads[cell]));
+      const T* d = distances[index];
+      const Box<T> box = box_around(cell, d[0], d[1], d[2], d[3], std::cos(angle), std::sin(angle));
+      T* row = predictions[heads.grid.prediction_row(cell)];
+      row[0] = box.x * stride;
+      row[1] = box.y * stride;
+      row[heads.grid.logits()] = angle;
     });
   }
 };

@@ -11,10 +11,11 @@ Types DflDecode::infer(const Types& inputs) const {
 }
 
 Types DecodePoints::infer(const Types& inputs) const {
-  require_inputs(inputs, 1 + grid.level_count);
-  require_point_heads(grid, inputs, 1, grid.classes);
+  require_inputs(inputs, first_class_head() + grid.level_count);
+  require_point_heads(grid, inputs, first_class_head(), grid.classes);
+  if (extras.width > 0) require_point_heads(grid, inputs, 1, extras.width);
   require_type(inputs[0], {real_of(inputs[1].dtype), {grid.cells(), 4}});
-  return {{inputs[0].dtype, {grid.images, grid.cells() / grid.images, grid.logits()}}};
+  return {{inputs[0].dtype, {grid.images, grid.cells() / grid.images, grid.logits() + extras.width}}};
 }
 
 }  // namespace yoke

@@ -2,6 +2,7 @@
 
 #include "engine/graph.h"
 #include "ops/detection/grid.h"
+#include "ops/detection/point_extras.h"
 
 namespace yoke {
 
@@ -15,12 +16,15 @@ struct DflDecode {
   Types infer(const Types& inputs) const;
 };
 
-/// (distances, class heads...) -> [image, prediction, 5 + classes]: centre and size in pixels, the best class
-/// score, and each class's score. Predictions are ordered by level, y, x.
+/// (distances[, heads of extras...], class heads...) -> [image, prediction, 5 + classes + extras]: centre and
+/// size in pixels, the best class score, each class's score, and the decoded extras. Predictions are ordered
+/// by level, y, x.
 struct DecodePoints {
   static constexpr auto name = "decode_points";
   AnchorGrid grid;
+  PointExtras extras = {};
 
+  int first_class_head() const { return extras.width > 0 ? 1 + grid.level_count : 1; }
   Types infer(const Types& inputs) const;
 };
 

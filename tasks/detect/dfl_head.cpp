@@ -5,6 +5,7 @@
 
 #include "graph/modules/blocks.h"
 #include "ops/arithmetic/op.h"
+#include "ops/concat/op.h"
 #include "ops/detection/points.h"
 #include "ops/dfl_loss/op.h"
 #include "ops/point_decode/op.h"
@@ -16,21 +17,45 @@ namespace {
 
 constexpr IouEpsilons dfl_epsilons{.general = 1e-7, .height = 1e-7, .aspect = 1e-7};
 
-/// A branch's last convolution, whose biases all start at `first_bias`.
-Value logit_convolution(const Scope& scope, Value x, int64_t channels, double first_bias,
-                        const ClassRows& rows) {
+Scope::Initial starting_at(double value) {
+  return [=](Random&, int64_t) { return value; };
+}
+
+/// A branch's last convolution.
+Value logit_convolution(const Scope& scope, Value x, int64_t channels, Scope::Initial first_bias,
+                        const ClassRows& rows = {}) {
   std::vector<StateEntry>& entries = scope.forward().entries;
   const Value y = scope.convolution(x, channels, {}, true);
   entries.back().class_rows = rows;
-  const Value bias =
-      scope.per_channel("bias", Role::bias, y, {channels}, [=](Random&, int64_t) { return first_bias; });
+  const Value bias = scope.per_channel("bias", Role::bias, y, {channels}, std::move(first_bias));
   entries.back().class_rows = rows;
   return scope.named(y + bias);
 }
 
+/// Two 3x3 convolutions of `width` channels, and then the outputs.
+Value plain_branch(const Scope& scope, Value x, int64_t width, int64_t outputs, Scope::Initial first_bias) {
+  const Value features = (scope / 1).conv((scope / 0).conv(x, width, {3}), width, {3});
+  return logit_convolution(scope / 2, features, outputs, std::move(first_bias));
+}
+
+void build_extra_branches(const Layer& layer, const PointExtras& extras) {
+  Forward& forward = layer.scope.forward();
+  forward.extras = extras;
+  const int64_t width = std::max<int64_t>(layer.inputs[0].channels() / 4, extras.width);
+  for (int level = 0; level < std::ssize(layer.inputs); ++level) {
+    forward.extra_outputs.push_back(plain_branch(layer.scope / "cv4" / level, layer.inputs[level], width,
+                                                 extras.width, uniform_by_fan_in(width)));
+  }
+}
+
+const char* extras_name(PointExtras::Kind kind) {
+  if (kind == PointExtras::Kind::keypoints) return "keypoints";
+  return kind == PointExtras::Kind::angle ? "angle" : "coefficients";
+}
+
 }  // namespace
 
-void build_dfl_head(const Layer& layer) {
+void build_dfl_head(const Layer& layer, const PointExtras& extras) {
   const ModelFile& file = layer.scope.file();
   const auto levels = static_cast<int>(layer.inputs.size());
   Forward& forward = layer.scope.forward();
@@ -43,10 +68,8 @@ void build_dfl_head(const Layer& layer) {
   const bool is_separable = std::ranges::count(file.layers, "C3k2", &LayerSpec::module) > 0;
   for (int level = 0; level < levels; ++level) {
     const int stride = measure_level(layer.scope, layer.inputs[level], level, levels).stride;
-    const Scope box = layer.scope / "cv2" / level;
-    const Value features =
-        (box / 1).conv((box / 0).conv(layer.inputs[level], box_width, {3}), box_width, {3});
-    forward.box_outputs.push_back(logit_convolution(box / 2, features, 4 * reg_max, 2, {}));
+    forward.box_outputs.push_back(plain_branch(layer.scope / "cv2" / level, layer.inputs[level], box_width,
+                                               4 * reg_max, starting_at(2)));
 
     const Scope classes = layer.scope / "cv3" / level;
     Value x = layer.inputs[level];
@@ -56,13 +79,14 @@ void build_dfl_head(const Layer& layer) {
               : (classes / i).conv(x, class_width, {3});
     }
     // Five objects in a 640-pixel image, spread evenly over the classes.
-    forward.outputs.push_back(logit_convolution(
-        classes / 2, x, file.classes, std::log(5.0 / file.classes / std::pow(640.0 / stride, 2)), {1, 0}));
+    const double prior = std::log(5.0 / file.classes / std::pow(640.0 / stride, 2));
+    forward.outputs.push_back(logit_convolution(classes / 2, x, file.classes, starting_at(prior), {1, 0}));
   }
   // The bins' values, which upstream holds as a convolution. It counts as a parameter there.
   (layer.scope / "dfl" / "conv")
       .state("weight", Role::constant, {1, reg_max, 1, 1}, {reg_max},
              [](Random&, int64_t bin) { return static_cast<double>(bin); });
+  if (extras.width > 0) build_extra_branches(layer, extras);
 }
 
 DflHead::DflHead(int min_side_level)
@@ -72,6 +96,16 @@ DflHead::DflHead(int min_side_level)
 
 std::vector<LossTerm> DflHead::loss_terms() const {
   return {{"box", "Box loss"}, {"dfl", "Distribution loss"}, {"cls", "Class loss"}};
+}
+
+std::vector<LossTerm> DflHead::box_terms_and(const std::vector<LossTerm>& more) const {
+  std::vector<LossTerm> terms = DflHead::loss_terms();
+  terms.insert(terms.end(), more.begin(), more.end());
+  return terms;
+}
+
+Loss DflHead::combined(const Loss& boxes, const Loss& more) {
+  return {boxes.total + more.total, concat({boxes.terms, more.terms}), boxes.assignment};
 }
 
 Loss DflHead::loss(const Forward& forward, const Targets& targets, const LossSettings& settings) const {
@@ -99,7 +133,11 @@ Loss DflHead::loss(const Forward& forward, const Targets& targets, const LossSet
 
 Predictions DflHead::decode(const Forward& forward) const {
   const Value distances = emit(DflDecode{forward.grid}, forward.box_outputs);
-  return {emit(DecodePoints{forward.grid}, joined({{distances}, forward.outputs})), {forward.grid.classes}};
+  const PointExtras& extras = forward.extras;
+  PredictionLayout layout{forward.grid.classes};
+  if (extras.width > 0) layout.extras.push_back({extras_name(extras.kind), extras.width});
+  const Values operands = joined({{distances}, forward.extra_outputs, forward.outputs});
+  return {emit(DecodePoints{forward.grid, extras}, operands), layout};
 }
 
 // A run's own hyp.yaml lists these keys at their defaults. `obj` may have any value, since hyp.shapes sets it

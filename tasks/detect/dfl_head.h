@@ -1,5 +1,21 @@
 // The anchor-free head of YOLOv8 and YOLO11. Each cell predicts its classes, and for each side of its box a
 // distribution over distances (DFL, arXiv:2006.04388). Task-aligned assignment (TAL) picks the positives.
+//
+// The heads of masks, keypoints and rotated boxes derive from it, and add the branch `cv4`:
+//
+//   Value build(const Layer& layer) {
+//     build_dfl_head(layer, {PointExtras::Kind::coefficients, 32});  // fills in `extra_outputs`
+//     return {};
+//   }
+//   struct MaskHead : DflHead {
+//     MaskHead() { add_hyperparameter({.name = "mask", .default_value = 1}); }
+//     std::vector<LossTerm> loss_terms() const override { return box_terms_and({{"mask", "Mask loss"}}); }
+//     Loss loss(const Forward& forward, const Targets& targets, const LossSettings& settings) const override
+//     {
+//       const Loss boxes = DflHead::loss(forward, targets, settings);
+//       return combined(boxes, Loss::of(forward, {mask_term(forward, assigned_gt(boxes))}));
+//     }
+//   };
 #pragma once
 
 #include "graph/modules.h"
@@ -13,6 +29,7 @@ class DflHead : public Head {
 
   std::vector<LossTerm> loss_terms() const override;
   Loss loss(const Forward& forward, const Targets& targets, const LossSettings& settings) const override;
+  /// The extras are decoded too, and named "coefficients", "keypoints" or "angle".
   Predictions decode(const Forward& forward) const override;
 
   std::vector<HeadHyperparameter> hyperparameters() const override { return hyperparameters_; }
@@ -25,12 +42,21 @@ class DflHead : public Head {
   /// Keypoints, angles and masks have branches of their own.
   std::vector<std::string> optional_branches() const override { return {"cv4", "proto"}; }
 
+ protected:
+  void add_hyperparameter(HeadHyperparameter key) { hyperparameters_.push_back(std::move(key)); }
+  /// This head's own terms, and then `more`.
+  std::vector<LossTerm> box_terms_and(const std::vector<LossTerm>& more) const;
+  /// The loss of the boxes and classes, followed by the terms of another.
+  static Loss combined(const Loss& boxes, const Loss& more);
+  /// For each cell of the grid, the row of the targets that it is assigned to, or -1.
+  static Value assigned_gt(const Loss& boxes) { return boxes.assignment.at("matches"); }
+
  private:
   int min_side_level_;
   std::vector<HeadHyperparameter> hyperparameters_;
 };
 
-/// Builds the head's layers: on each level, a branch for boxes and one for classes.
-void build_dfl_head(const Layer& layer);
+/// Builds the head's layers: on each level, a branch for boxes, one for classes, and one for any extras.
+void build_dfl_head(const Layer& layer, const PointExtras& extras = {});
 
 }  // namespace yoke
