@@ -5,8 +5,12 @@
 #include <algorithm>
 #include <map>
 #include <numeric>
+#include <set>
+#include <sstream>
 
 #include "data/read/text_lines.h"
+#include "engine/error.h"
+#include "engine/spelling.h"
 
 namespace yoke {
 namespace {
@@ -40,7 +44,49 @@ std::vector<int> match_names(const std::vector<std::string>& from, const std::ve
   return ids;
 }
 
+/// The class with this number, or else all that have this name.
+std::vector<int> classes_called(std::string_view word, const std::vector<std::string>& names) {
+  const bool is_number =
+      !word.empty() && word.size() < 9 && word.find_first_not_of("0123456789") == word.npos;
+  if (const int id = is_number ? std::stoi(std::string(word)) : -1; id >= 0 && id < std::ssize(names))
+    return {id};
+  std::vector<int> exact;
+  std::vector<int> alike;
+  for (int id = 0; id < std::ssize(names); ++id) {
+    if (names[id] == word) exact.push_back(id);
+    if (lower_case(trimmed(names[id])) == lower_case(word)) alike.push_back(id);
+  }
+  return exact.empty() ? alike : exact;
+}
+
+[[noreturn]] void refuse_unknown_class(std::string_view word, const std::vector<std::string>& names) {
+  const std::string shown(word.substr(0, 80));
+  require(!parse_number(shown), "--classes: there is no class {}; the numbers go from 0 to {}", shown,
+          names.size() - 1);
+  const auto distance = [&](const std::string& name) { return edit_distance(shown, name.substr(0, 80)); };
+  refuse("--classes: no class is called {:?}; the nearest is {:?}", shown,
+         *std::ranges::min_element(names, {}, distance));
+}
+
 }  // namespace
+
+std::vector<int> class_numbers(const std::vector<std::string>& words, const std::vector<std::string>& names) {
+  std::set<int> ids;
+  const auto add = [&](std::string_view word) {
+    const std::vector<int> found = classes_called(trimmed(word), names);
+    ids.insert(found.begin(), found.end());
+    return !found.empty();
+  };
+  for (const std::string& word : words) {
+    if (add(word)) continue;
+    if (word.empty()) refuse_unknown_class(word, names);
+    std::istringstream list(word);
+    for (std::string item; std::getline(list, item, ',');) {
+      if (!add(item)) refuse_unknown_class(item, names);
+    }
+  }
+  return {ids.begin(), ids.end()};
+}
 
 ClassMatch::ClassMatch(const std::vector<std::string>& from, const std::vector<std::string>& to)
     : ids(match_names(from, to)) {

@@ -19,4 +19,8 @@ struct ClassMatch {
   std::string renaming;
 };
 
+/// The classes that --classes lists, in ascending order. A word is a class's number, or else its name in any
+/// letter case, or else several of those with commas between them. Refuses any other word.
+std::vector<int> class_numbers(const std::vector<std::string>& words, const std::vector<std::string>& names);
+
 }  // namespace yoke
