@@ -5,11 +5,10 @@
 namespace yoke {
 
 size_t run_export(const ExportOptions& options) {
-  export_weights(options);
+  const std::vector<std::string> advice = export_weights(options);
   const size_t bytes = file_size(options.output);
-  const bool needs_tensorrt = options.onnx.nms && options.onnx.nms->for_tensorrt;
-  say("Wrote {} ({}).{}", options.output.string(), format_bytes(bytes),
-      needs_tensorrt ? " Its NMS is TensorRT's plugin; for other runtimes, use --nms." : "");
+  say("Wrote {} ({}).", options.output.string(), format_bytes(bytes));
+  for (const std::string& line : advice) say_line(line);
   return bytes;
 }
 

@@ -31,6 +31,9 @@ namespace {
 Value multi_head(const Scope& scope, const std::array<Value, 3>& inputs, int heads) {
   const int64_t width = inputs[0].channels();
   const double bound = std::sqrt(6 / static_cast<double>(4 * width));
+  declare(scope, "nn.MultiheadAttention",
+          {{"embed_dim", width}, {"kdim", width}, {"vdim", width}, {"num_heads", heads}, {"head_dim", width / heads},
+           {"dropout", 0.0}, {"batch_first", false}, {"add_zero_attn", false}, {"bias_k", {}}, {"bias_v", {}}});
   const auto zero = [](Random&, int64_t) { return 0.0; };
   const Value filters =
       scope.state("in_proj_weight", Role::weight, {3 * width, width}, {3 * width, 1, 1, width},
@@ -122,9 +125,11 @@ const RegisterModules attention_modules{{"CBAM", block_attention, 3}, {"SE", squ
 // embedding.
 Value transformer(const Scope& scope, Value x, int heads, int layers) {
   const int64_t width = x.channels();
+  declare(scope, "TransformerBlock", {{"c2", width}, {"conv", {}}});
   x = x + (scope / "linear").linear(x, width);
   for (int i = 0; i < layers; ++i) {
     const Scope layer = scope / "tr" / i;
+    declare(layer, "TransformerLayer");
     const auto project = [&](const char* name, Value from) {
       return (layer / name).linear(from, width, false);
     };

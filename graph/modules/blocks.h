@@ -1,7 +1,9 @@
 #pragma once
 // What the builders of several families share.
 
+#include "graph/module_tree.h"
 #include "graph/modules.h"
+#include "ops/max_pool/op.h"
 
 namespace yoke {
 
@@ -17,8 +19,10 @@ struct Inner {
   int first_kernel = 1;
 };
 
-/// x + y, where that is asked for and their channels allow it.
-Value with_shortcut(Value x, Value y, bool shortcut);
+/// nn.MaxPool2d.
+Value pool(const Scope& scope, Value x, const PoolAxis& window);
+/// x + y, where that is asked for and their channels allow it. The module at `scope` notes which as `add`.
+Value with_shortcut(const Scope& scope, Value x, Value y, bool shortcut);
 Value bottleneck(const Scope& scope, Value x, const Inner& inner);
 /// Half of the channels come from a cheap depthwise convolution of the other half (arXiv:1911.11907).
 Value ghost_conv(const Scope& scope, Value x, int64_t channels, const ConvSettings& settings = {});

@@ -7,13 +7,13 @@
 #include "ops/arithmetic/op.h"
 #include "ops/concat/op.h"
 #include "ops/layout/op.h"
-#include "ops/max_pool/op.h"
 #include "ops/pixels/op.h"
 #include "ops/upsample/op.h"
 
 namespace yoke {
 
 Value ghost_conv(const Scope& scope, Value x, int64_t channels, const ConvSettings& settings) {
+  declare(scope, "GhostConv");
   const Value half = (scope / "cv1").conv(x, hidden_width(channels, 0.5), settings);
   return concat({half, depthwise_conv(scope / "cv2", half, half.channels(),
                                       {.kernel = 5, .activation = settings.activation})});
@@ -22,6 +22,13 @@ Value ghost_conv(const Scope& scope, Value x, int64_t channels, const ConvSettin
 Value depthwise_conv(const Scope& scope, Value x, int64_t channels, ConvSettings settings) {
   settings.groups = static_cast<int>(std::gcd(x.channels(), channels));
   return scope.conv(x, channels, settings);
+}
+
+Value pool(const Scope& scope, Value x, const PoolAxis& window) {
+  declare(scope, "nn.MaxPool2d",
+          {{"kernel_size", window.size}, {"stride", window.stride}, {"padding", window.padding}, {"dilation", 1},
+           {"return_indices", false}, {"ceil_mode", false}});
+  return max_pool(x, window);
 }
 
 namespace {
@@ -82,7 +89,13 @@ Value rep_conv(const Layer& layer) {
   };
   Value sum = branch(layer.scope / "rbr_dense", dense);
   sum = sum + branch(layer.scope / "rbr_1x1", {.stride = dense.stride, .groups = dense.groups});
-  if (sum.type() == x.type()) sum = sum + (layer.scope / "rbr_identity").batch_norm(x, activations::identity);
+  if (sum.type() == x.type()) {
+    sum = sum + (layer.scope / "rbr_identity").batch_norm(x, activations::identity);
+  } else {
+    declare_attributes(layer.scope, {{"rbr_identity", {}}});
+  }
+  declare_attributes(layer.scope, {{"deploy", false}, {"groups", dense.groups}, {"in_channels", x.channels()},
+                                   {"out_channels", sum.channels()}});
   return activate(sum, layer.scope.activation(layer.arguments.activation(5, activations::silu)));
 }
 
@@ -101,19 +114,19 @@ Value plain_norm(const Layer& layer) {
 /// [window]
 Value shrinking_pool(const Layer& layer) {
   const int window = layer.arguments.integer(0, 2);
-  return max_pool(layer.x(), {window, window, 0});
+  return pool(layer.scope / "m", layer.x(), {window, window, 0});
 }
 
 /// [window, stride]
 Value padded_pool(const Layer& layer) {
   const int window = layer.arguments.integer(0, 3);
-  return max_pool(layer.x(), {window, layer.arguments.integer(1, 1), window / 2});
+  return pool(layer.scope / "m", layer.x(), {window, layer.arguments.integer(1, 1), window / 2});
 }
 
 /// [window, stride, padding]
 Value plain_pool(const Layer& layer) {
   const int window = layer.arguments.side(0);
-  return max_pool(layer.x(), {window, layer.arguments.side(1, window), layer.arguments.side(2, 0, 0)});
+  return pool(layer.scope, layer.x(), {window, layer.arguments.side(1, window), layer.arguments.side(2, 0, 0)});
 }
 
 /// [[left, right, top, bottom]], or [all]
@@ -122,6 +135,7 @@ Value zero_pad(const Layer& layer) {
                                      ? layer.arguments.integers(0, {}, 0)
                                      : std::vector(4, layer.arguments.integer(0, {}, 0));
   require(sides.size() == 4, "the padding must be [left, right, top, bottom]");
+  declare_attributes(layer.scope, {{"padding", Shape(sides.begin(), sides.end())}, {"value", 0.0}});
   return emit(Pad{{0, sides[2], sides[0], 0}, {0, sides[3], sides[1], 0}}, {layer.x()});
 }
 
@@ -129,7 +143,10 @@ Value zero_pad(const Layer& layer) {
 Value upsample(const Layer& layer) {
   require(!layer.arguments.has(0) && layer.arguments.word(2, "nearest") == "nearest",
           "the arguments must be [None, factor, nearest]");
-  return emit(Upsample{layer.arguments.integer(1)}, {layer.x()});
+  const int factor = layer.arguments.integer(1);
+  declare_attributes(layer.scope, {{"size", {}}, {"scale_factor", static_cast<double>(factor)}, {"mode", "nearest"},
+                                   {"align_corners", {}}, {"recompute_scale_factor", {}}});
+  return emit(Upsample{factor}, {layer.x()});
 }
 
 /// [dimension]
@@ -142,6 +159,7 @@ Value join(const Layer& layer) {
             "its inputs differ in size: a {}-pixel image gives maps of {}x{} and {}x{}; check 'from'",
             layer.scope.forward().image_height, first[1], first[2], other[1], other[2]);
   }
+  declare_attributes(layer.scope, {{"d", 1}});
   return concat(layer.inputs);
 }
 

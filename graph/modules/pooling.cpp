@@ -3,7 +3,6 @@
 
 #include "graph/modules/blocks.h"
 #include "ops/concat/op.h"
-#include "ops/max_pool/op.h"
 
 namespace yoke {
 namespace {
@@ -14,20 +13,20 @@ Value full_conv(const Scope& scope, Value x, int64_t channels, const ConvSetting
   return scope.conv(x, channels, settings);
 }
 
-Value same_size_pool(Value x, int size) {
-  return max_pool(x, {size, 1, size / 2});
+Value same_size_pool(const Scope& scope, Value x, int size) {
+  return pool(scope, x, {size, 1, size / 2});
 }
 
-Value pyramid(Value x, const std::vector<int>& windows) {
+Value pyramid(const Scope& scope, Value x, const std::vector<int>& windows) {
   Values levels{x};
-  for (const int window : windows) levels.push_back(same_size_pool(x, window));
+  for (int i = 0; i < std::ssize(windows); ++i) levels.push_back(same_size_pool(scope / "m" / i, x, windows[i]));
   return concat(levels);
 }
 
 /// [channels, windows]
 Value spp(const Layer& layer) {
   const Value x = (layer.scope / "cv1").conv(layer.x(), hidden_width(layer.x().channels(), 0.5));
-  return (layer.scope / "cv2").conv(pyramid(x, layer.arguments.integers(1, {5, 9, 13})), layer.width());
+  return (layer.scope / "cv2").conv(pyramid(layer.scope, x, layer.arguments.integers(1, {5, 9, 13})), layer.width());
 }
 
 /// [channels, window, pools, shortcut]
@@ -36,9 +35,13 @@ Value sppf(const Layer& layer) {
   ConvSettings first;
   if (layer.scope.file().dialect->has_linear_sppf && a.size() > 2) first.activation = activations::identity;
   Values levels{(layer.scope / "cv1").conv(layer.x(), hidden_width(layer.x().channels(), 0.5), first)};
-  require(a.integer(2, 3) <= 16, "it has at most 16 pools");
-  for (int i = 0; i < a.integer(2, 3); ++i) levels.push_back(same_size_pool(levels.back(), a.integer(1, 5)));
-  return with_shortcut(layer.x(), (layer.scope / "cv2").conv(concat(levels), layer.width()),
+  const int pools = a.integer(2, 3);
+  require(pools <= 16, "it has at most 16 pools");
+  for (int i = 0; i < pools; ++i) levels.push_back(same_size_pool(layer.scope / "m", levels.back(), a.integer(1, 5)));
+  // The older families' class would pass over `n` and `add`, so this one must not go by its name.
+  const bool is_known = layer.scope.file().dialect->has_linear_sppf || (pools == 3 && !a.flag(3, false));
+  declare(layer.scope, is_known ? "SPPF" : "an SPPF with a shortcut or without three pools", {{"n", pools}});
+  return with_shortcut(layer.scope, layer.x(), (layer.scope / "cv2").conv(concat(levels), layer.width()),
                        a.flag(3, false));
 }
 
@@ -47,7 +50,7 @@ Value pyramid_branch(const Layer& layer, Convolve conv) {
   const Scope& scope = layer.scope;
   const int64_t hidden = hidden_width(2 * layer.width(), layer.arguments.number(3, 0.5));
   Value x = conv(scope / "cv3", conv(scope / "cv1", layer.x(), hidden, {}), hidden, {3});
-  x = pyramid(conv(scope / "cv4", x, hidden, {}), layer.arguments.integers(4, {5, 9, 13}));
+  x = pyramid(scope, conv(scope / "cv4", x, hidden, {}), layer.arguments.integers(4, {5, 9, 13}));
   return conv(scope / "cv6", conv(scope / "cv5", x, hidden, {}), hidden, {3});
 }
 
@@ -73,7 +76,7 @@ Value stem(const Layer& layer) {
   const int64_t hidden = hidden_width(layer.width(), 0.5);
   const Value x = conv(scope / "cv1", layer.x(), hidden, {3, 2});
   const Value strided = conv(scope / "cv3", conv(scope / "cv2", x, hidden, {}), hidden, {3, 2});
-  return conv(scope / "cv4", concat({strided, max_pool(x, {2, 2, 0})}), layer.width(), {});
+  return conv(scope / "cv4", concat({strided, pool(scope / "pool", x, {2, 2, 0})}), layer.width(), {});
 }
 
 /// [channels, factor]
@@ -83,7 +86,7 @@ Value down(const Layer& layer) {
   const int factor = layer.arguments.integer(1, 2);
   const int64_t half = hidden_width(layer.width(), 0.5);
   const Value strided = (scope / "cv2").conv((scope / "cv1").conv(x, x.channels()), half, {3, factor});
-  return concat({strided, (scope / "cv3").conv(max_pool(x, {factor, factor, 0}), half)});
+  return concat({strided, (scope / "cv3").conv(pool(scope / "mp", x, {factor, factor, 0}), half)});
 }
 
 using enum Module::Kind;

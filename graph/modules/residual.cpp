@@ -13,18 +13,22 @@ int64_t hidden_width(int64_t channels, double expansion) {
   return std::max<int64_t>(1, static_cast<int64_t>(static_cast<double>(channels) * expansion));
 }
 
-Value with_shortcut(Value x, Value y, bool shortcut) {
-  return shortcut && x.channels() == y.channels() ? x + y : y;
+Value with_shortcut(const Scope& scope, Value x, Value y, bool shortcut) {
+  const bool adds = shortcut && x.channels() == y.channels();
+  declare_attributes(scope, {{"add", adds}});
+  return adds ? x + y : y;
 }
 
 Value bottleneck(const Scope& scope, Value x, const Inner& inner) {
+  declare(scope, "Bottleneck");
   const Value hidden =
       (scope / "cv1").conv(x, hidden_width(inner.channels, inner.expansion), {inner.first_kernel});
-  return with_shortcut(x, (scope / "cv2").conv(hidden, inner.channels, {.kernel = 3, .groups = inner.groups}),
+  return with_shortcut(scope, x, (scope / "cv2").conv(hidden, inner.channels, {.kernel = 3, .groups = inner.groups}),
                        inner.shortcut);
 }
 
 Value ghost_bottleneck(const Scope& scope, Value x, int64_t channels, int kernel, int stride) {
+  declare(scope, scope.file().dialect == &yolov7_dialect ? "Ghost" : "GhostBottleneck");
   const ConvSettings linear{.activation = activations::identity};
   const ConvSettings shrinking{.kernel = kernel, .stride = stride, .activation = activations::identity};
   Value y = ghost_conv(scope / "conv" / 0, x, hidden_width(channels, 0.5));
@@ -33,6 +37,9 @@ Value ghost_bottleneck(const Scope& scope, Value x, int64_t channels, int kernel
   if (stride == 2) {
     x = (scope / "shortcut" / 1)
             .conv(depthwise_conv(scope / "shortcut" / 0, x, x.channels(), shrinking), channels, linear);
+  } else {
+    declare(scope / "conv" / 1, "nn.Identity");
+    declare(scope / "shortcut", "nn.Identity");
   }
   return emit(Add{}, {y, x});
 }
@@ -40,10 +47,11 @@ Value ghost_bottleneck(const Scope& scope, Value x, int64_t channels, int kernel
 namespace {
 
 Value resnet_block(const Scope& scope, Value x, const Inner& inner) {
+  declare(scope, "Res");
   const int64_t hidden = hidden_width(inner.channels, inner.expansion);
   const Value y =
       (scope / "cv2").conv((scope / "cv1").conv(x, hidden), hidden, {.kernel = 3, .groups = inner.groups});
-  return with_shortcut(x, (scope / "cv3").conv(y, inner.channels), inner.shortcut);
+  return with_shortcut(scope, x, (scope / "cv3").conv(y, inner.channels), inner.shortcut);
 }
 
 Value ghost_block(const Scope& scope, Value x, const Inner& inner) {

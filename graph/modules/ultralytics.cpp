@@ -1,6 +1,7 @@
 // The modules of YOLOv8 and YOLO11.
 
 #include <algorithm>
+#include <cmath>
 
 #include "graph/modules/blocks.h"
 #include "ops/arithmetic/op.h"
@@ -11,7 +12,9 @@ namespace yoke {
 namespace {
 
 Value both_halves(const Layer& layer, double expansion) {
-  return (layer.scope / "cv1").conv(layer.x(), 2 * hidden_width(layer.width(), expansion));
+  const int64_t half = hidden_width(layer.width(), expansion);
+  declare_attributes(layer.scope, {{"c", half}});
+  return (layer.scope / "cv1").conv(layer.x(), 2 * half);
 }
 
 Value half_of(Value both, int which) {
@@ -64,6 +67,7 @@ Value c3k2(const Layer& layer) {
   return keep_every_block(layer, a.number(2, 0.5), [&](const Scope& scope, Value x) {
     Inner inner{x.channels(), 0.5, a.flag(5, true), a.integer(4, 1), 3};
     if (!nests) return bottleneck(scope, x, inner);
+    declare(scope, "C3k");
     inner.channels = hidden_width(x.channels(), 0.5);
     inner.expansion = 1;
     Value deep = (scope / "cv1").conv(x, inner.channels);
@@ -81,6 +85,8 @@ Value position_attention(const Scope& scope, Value x) {
           "{} channels cannot be divided among heads of about 64", x.channels());
   const int64_t key = x.channels() / heads / 2;
   const int64_t each = 2 * key + x.channels() / heads;
+  declare(scope, "Attention",
+          {{"num_heads", heads}, {"head_dim", each - 2 * key}, {"key_dim", key}, {"scale", 1 / std::sqrt(key)}});
   const Value all = (scope / "qkv").conv(x, heads * each, linear);
   const auto of_each_head = [&](int64_t first, int64_t count) {
     Values parts;
@@ -105,6 +111,7 @@ Value c2psa(const Layer& layer) {
   Value& x = parts[1];
   for (int i = 0; i < layer.repeats; ++i) {
     const Scope block = layer.scope / "m" / i;
+    declare(block, "PSABlock", {{"add", true}});
     x = x + position_attention(block / "attn", x);
     x = x + (block / "ffn" / 1)
                 .conv((block / "ffn" / 0).conv(x, 2 * x.channels()), x.channels(),

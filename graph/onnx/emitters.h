@@ -41,10 +41,5 @@ Name emit_node(const Emission& e);
 Name decode_anchors(const Emission& e);
 Name dfl_decode(const Emission& e);
 Name decode_points(const Emission& e);
-/// Declares the file's outputs, after NMS if that is asked for. `type` is that of the predictions.
-void add_outputs(Writer& out, const Name& predictions, const TensorType& type, const Model& model,
-                 const OnnxOptions& options);
-
-Dimension batch_dimension(const OnnxOptions& options);
 
 }  // namespace yoke::onnx

@@ -4,6 +4,7 @@
 
 #include "engine/io/quoting.h"
 #include "graph/onnx/emitters.h"
+#include "graph/onnx/outputs.h"
 
 namespace yoke {
 namespace onnx {
@@ -21,10 +22,6 @@ Name Emission::weights(size_t input, const HostTensor& tensor) const {
   return out.constant(tensor.cast(out.real()), folded.graph.values()[node.inputs.at(input)].name);
 }
 
-Dimension batch_dimension(const OnnxOptions& options) {
-  return options.dynamic_batch ? Dimension("batch") : Dimension(options.shape.images);
-}
-
 }  // namespace onnx
 
 namespace {
@@ -36,6 +33,30 @@ std::string names_dictionary(const std::vector<std::string>& names) {
     text += fmt::format("{}{}: {}", id == 0 ? "" : ", ", id, json_string(names[id]));
   }
   return "{" + text + "}";
+}
+
+/// The keys that Ultralytics reads. Most values are Python literals.
+std::map<std::string, std::string> metadata_of(const Model& model, const std::vector<std::string>& names,
+                                               const OnnxOptions& options) {
+  const auto flag = [](bool value) { return value ? "True" : "False"; };
+  const BatchShape& shape = options.shape;
+  const bool is_dynamic = options.dynamic_size && onnx::batch_dimension(model, options) != onnx::Dimension("");
+  std::string arguments = fmt::format("'batch': {}, 'dynamic': {}, 'opset': {}, 'nms': {}", shape.images,
+                                      flag(is_dynamic), options.opset, flag(options.nms.has_value()));
+  if (const auto& nms = options.nms) {
+    arguments += fmt::format(", 'conf': {}, 'iou': {}, 'max_det': {}, 'agnostic_nms': {}", nms->confidence,
+                             nms->iou, nms->max_detections, flag(nms->agnostic));
+  }
+  std::map<std::string, std::string> metadata = options.metadata;
+  metadata.merge(model.head().onnx_metadata(model.file()));
+  metadata.insert({{"task", std::string(model.head().task())},
+                   {"names", names_dictionary(names)},
+                   {"stride", std::to_string(model.size_step())},
+                   {"imgsz", fmt::format("[{}, {}]", shape.height, shape.width)},
+                   {"batch", std::to_string(shape.images)},
+                   {"channels", std::to_string(model.file().input_channels)},
+                   {"args", "{" + arguments + "}"}});
+  return metadata;
 }
 
 /// The network as it is built for `shape`.
@@ -50,19 +71,23 @@ onnx::Writer trace(const Model& model, const StateDict& weights, const BatchShap
   };
   std::map<ValueId, Name> written{
       {graph.sources().at("images"), out.input("images", out.real(),
-                                               {batch_dimension(options), model.file().input_channels,
+                                               {batch_dimension(model, options), model.file().input_channels,
                                                 side("height", shape.height), side("width", shape.width)})}};
   for (const Node& node : graph.nodes()) {
     out.set_label(node.label);
     const Name result = emit_node({out, node, folded, written, options});
     written[node.outputs[0]] = result;
   }
-  const ValueId predictions = graph.outputs().at("predictions");
-  add_outputs(out, written.at(predictions), graph.values()[predictions].type, model, options);
+  add_outputs(out, graph, written, model, options);
   return out;
 }
 
 }  // namespace
+
+bool follows_ultralytics(const Model& model, const OnnxOptions& options) {
+  if (options.convention == OnnxConvention::family) return model.head().onnx_layout().is_ultralytics;
+  return options.convention == OnnxConvention::ultralytics;
+}
 
 std::string export_onnx(const Model& model, const StateDict& weights, const std::vector<std::string>& names,
                         const OnnxOptions& options) {
@@ -85,11 +110,7 @@ std::string export_onnx(const Model& model, const StateDict& weights, const std:
             differing == nodes.end() ? "" : differing->first,
             options.dynamic_size ? "--img-size and --batch-size" : "--batch-size instead of --dynamic-batch");
   }
-  std::map<std::string, std::string> metadata = options.metadata;
-  metadata.insert({{"names", names_dictionary(names)},
-                   {"stride", std::to_string(model.size_step())},
-                   {"imgsz", fmt::format("[{}, {}]", shape.height, shape.width)}});
-  return out.finish(options.opset, metadata);
+  return out.finish(options.opset, metadata_of(model, names, options));
 }
 
 }  // namespace yoke

@@ -15,18 +15,34 @@ struct OnnxNms {
   bool for_tensorrt = false;
 };
 
+/// Whose form the outputs have.
+enum class OnnxConvention {
+  /// Of the model's own family.
+  family,
+  /// [image, value, prediction], or after NMS a fixed number of rows for each image.
+  ultralytics,
+  /// [image, prediction, value], or after NMS one list of rows that start with their image's index.
+  yolov7,
+};
+
 struct OnnxOptions {
   static constexpr int oldest_opset = 12, newest_opset = 20;
 
   /// Its sides are multiples of the model's step.
   BatchShape shape{1, 640, 640};
   bool dynamic_batch = true, dynamic_size = true;
+  /// Ultralytics runs a file at the size in its metadata, unless the batch dimension has a name. Then it uses
+  /// the caller's size, or 640.
+  bool leaves_size_to_caller = false;
+  OnnxConvention convention = OnnxConvention::family;
   bool half = false;
   int opset = oldest_opset;
   std::optional<OnnxNms> nms = {};
   /// What the file's metadata has beside the classes and sizes.
   std::map<std::string, std::string> metadata = {};
 };
+
+bool follows_ultralytics(const Model& model, const OnnxOptions& options);
 
 /// The contents of an ONNX file of the folded model, which is float32. docs/deployment.md has the layout.
 std::string export_onnx(const Model& model, const StateDict& weights, const std::vector<std::string>& names,

@@ -59,12 +59,15 @@ void encode_port(OnnxMessage port, const Name& name, DType dtype, const std::vec
   tensor.add_int32(elem_type, code_of(dtype));
   OnnxMessage shape(tensor, shape_field);
   for (const Dimension& dimension : dimensions) {
-    OnnxMessage entry(shape, dim);
+    // protozero would drop a nested message that stays empty.
+    std::string bytes;
+    OnnxMessage entry(bytes);
     if (const auto* size = std::get_if<int64_t>(&dimension)) {
       entry.add_int64(dim_value, *size);
-    } else {
-      entry.add_string(dim_param, std::get<std::string>(dimension));
+    } else if (const auto& label = std::get<std::string>(dimension); !label.empty()) {
+      entry.add_string(dim_param, label);
     }
+    shape.add_message(dim, bytes);
   }
 }
 
@@ -76,9 +79,10 @@ Name Writer::input(const Name& name, DType dtype, const std::vector<Dimension>& 
 }
 
 void Writer::output(const Name& name, const Name& value, DType dtype, const std::vector<Dimension>& shape) {
-  Names& made = nodes_.back().outputs;
-  ensure(std::ranges::count(made, value) == 1, "{} is not an output of the last node", value);
-  std::ranges::replace(made, value, name);
+  for (Node& node : nodes_) {
+    std::ranges::replace(node.inputs, value, name);
+    std::ranges::replace(node.outputs, value, name);
+  }
   outputs_.push_back({name, dtype, shape});
 }
 

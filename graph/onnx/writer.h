@@ -13,7 +13,7 @@ namespace yoke::onnx {
 using Name = std::string;
 using Names = std::vector<Name>;
 using Attributes = std::map<std::string, std::variant<int64_t, float, std::string, Shape>>;
-/// A size, or the name of one that is free.
+/// A size, or the name of one that is free. That name may be empty.
 using Dimension = std::variant<int64_t, std::string>;
 
 class Writer {
@@ -22,11 +22,13 @@ class Writer {
   explicit Writer(DType real) : real_(real) {}
 
   DType real() const { return real_; }
+  /// For the constants added from now on.
+  void set_real(DType real) { real_ = real; }
   /// The nodes added from now on are named after it.
   void set_label(std::string label) { label_ = std::move(label); }
 
   Name input(const Name& name, DType dtype, const std::vector<Dimension>& shape);
-  /// Renames `value`, which the last node made, and makes it an output.
+  /// Renames `value`, which a node made and none reads later, and makes it an output.
   void output(const Name& name, const Name& value, DType dtype, const std::vector<Dimension>& shape);
   /// Without a name, it gets one.
   Name constant(HostTensor tensor, Name name = {});

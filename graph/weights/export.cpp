@@ -3,12 +3,21 @@
 #include "graph/model.h"
 #include "graph/weights/checkpoint.h"
 #include "graph/weights/output_file.h"
+#include "graph/weights/pytorch_export.h"
 
 namespace yoke {
 namespace {
 
-/// Writes exactly the entries of upstream's state dict, and so no optimiser state.
-void write_state_dict(Checkpoint& checkpoint, const Model& model, const ExportOptions& options) {
+OutputKind export_kind(const fs::path& output) {
+  if (output.extension() == ".onnx") return OutputKind::onnx;
+  if (output.extension() == ".pt") return OutputKind::pytorch;
+  require(output.extension() == ".safetensors", "--output: {} must end in .onnx, .pt or .safetensors",
+          output.string());
+  return OutputKind::state_dict;
+}
+
+/// Exactly the entries of upstream's state dict, and so no optimiser state.
+LazyTensors upstream_state(const Checkpoint& checkpoint, const Model& model, const ExportOptions& options) {
   LazyTensors tensors = with_counters({}, model, 0);
   for (const StateEntry& entry : model.layout().entries()) {
     const auto found = checkpoint.state.find(entry.name);
@@ -20,30 +29,10 @@ void write_state_dict(Checkpoint& checkpoint, const Model& model, const ExportOp
                                                     : DType::f32;
     tensors[entry.name] = {{dtype, entry.shape}, [found, dtype] { return found->second.cast(dtype); }};
   }
-  checkpoint.run.clear();
-  checkpoint.write(options.output, tensors, {{"content", "export"}});
+  return tensors;
 }
 
-}  // namespace
-
-void export_weights(const ExportOptions& options) {
-  const fs::path& output = options.output;
-  const bool is_onnx = output.extension() == ".onnx";
-  require(is_onnx || output.extension() == ".safetensors", "--output: {} must end in .onnx or .safetensors",
-          output.string());
-  require(is_onnx || !options.onnx.nms, "only an .onnx file can hold NMS, and {} is not one",
-          output.string());
-  std::error_code error;
-  require(!fs::equivalent(output, options.weights, error),
-          "{} would replace the weights; name another file with --output", output.string());
-  require_replaceable(output, is_onnx ? OutputKind::onnx : OutputKind::state_dict);
-  Checkpoint checkpoint = Checkpoint::read(options.weights, options.model);
-  require_exact_models({&checkpoint}, options.model);
-  const Model model(checkpoint.model_file());
-  fs::create_directories(fs::absolute(output).parent_path(), error);
-  require(!error, "--output: cannot create the folder of {}: {}", output.string(), error.message());
-  if (!is_onnx) return write_state_dict(checkpoint, model, options);
-
+OnnxOptions onnx_options_for(const Checkpoint& checkpoint, const Model& model, const ExportOptions& options) {
   OnnxOptions onnx = options.onnx;
   const auto [width, height] =
       options.image_size.value_or(ImageSize{checkpoint.image_size, checkpoint.image_size});
@@ -51,7 +40,52 @@ void export_weights(const ExportOptions& options) {
   onnx.shape.width = width == height ? onnx.shape.height : usable_size(width, model);
   if (const auto& range = checkpoint.pixel_range)
     onnx.metadata["pixel_range"] = fmt::format("[{}, {}]", (*range)[0], (*range)[1]);
-  write_file(output, export_onnx(model, checkpoint.state, checkpoint.names, onnx));
+  return onnx;
+}
+
+std::vector<std::string> advice_on(const Model& model, const OnnxOptions& onnx) {
+  if (onnx.nms && onnx.nms->for_tensorrt) return {"Its NMS is TensorRT's plugin; for other runtimes, use --nms."};
+  std::vector<std::string> advice;
+  if (!follows_ultralytics(model, onnx)) advice.emplace_back("For Ultralytics' YOLO(file), add --layout ultralytics.");
+  if (onnx.nms) {
+    advice.emplace_back("For OpenCV's DNN, leave out --nms.");
+  } else if (onnx.dynamic_batch) {
+    advice.push_back(fmt::format("For the DNN of OpenCV 4, fix the shape with --img-size {} --batch-size 1.",
+                                 onnx.shape.height));
+  }
+  return advice;
+}
+
+}  // namespace
+
+std::vector<std::string> export_weights(const ExportOptions& options) {
+  const fs::path& output = options.output;
+  const OutputKind kind = export_kind(output);
+  require(kind == OutputKind::onnx || !options.onnx.nms, "only an .onnx file can hold NMS, and {} is not one",
+          output.string());
+  std::error_code error;
+  require(!fs::equivalent(output, options.weights, error),
+          "{} would replace the weights; name another file with --output", output.string());
+  require_replaceable(output, kind);
+  Checkpoint checkpoint = Checkpoint::read(options.weights, options.model);
+  require_exact_models({&checkpoint}, options.model);
+  const Model model(checkpoint.model_file());
+  fs::create_directories(fs::absolute(output).parent_path(), error);
+  require(!error, "--output: cannot create the folder of {}: {}", output.string(), error.message());
+
+  if (kind == OutputKind::onnx) {
+    const OnnxOptions onnx = onnx_options_for(checkpoint, model, options);
+    write_file(output, export_onnx(model, checkpoint.state, checkpoint.names, onnx));
+    return advice_on(model, onnx);
+  }
+  const LazyTensors state = upstream_state(checkpoint, model, options);
+  if (kind == OutputKind::pytorch) {
+    write_file(output, export_pytorch(checkpoint, model, state));
+  } else {
+    checkpoint.run.clear();
+    checkpoint.write(output, state, {{"content", "export"}});
+  }
+  return {};
 }
 
 }  // namespace yoke

@@ -9,14 +9,15 @@ struct ExportOptions {
   fs::path weights;
   /// For weights that do not hold their model.
   ModelChoice model;
-  /// Its extension picks the format: .onnx or .safetensors.
+  /// Its extension picks the format: .onnx, .pt or .safetensors.
   fs::path output;
   /// By default, the size that the weights were validated at.
   std::optional<ImageSize> image_size;
-  /// The shape's sides come from `image_size`. Only `half` applies to safetensors.
+  /// The shape's sides come from `image_size`. Only `half` applies to the other formats.
   OnnxOptions onnx;
 };
 
-void export_weights(const ExportOptions& options);
+/// Returns advice for the user: which other flags some readers of the file need.
+std::vector<std::string> export_weights(const ExportOptions& options);
 
 }  // namespace yoke

@@ -6,7 +6,7 @@
 
 namespace yoke {
 
-enum class OutputKind { onnx, state_dict, dump, graph, trace, picture };
+enum class OutputKind { onnx, pytorch, state_dict, dump, graph, trace, picture };
 
 /// Goes before the SVG of `info --graph`.
 constexpr std::string_view graph_signature = "<!-- A graph drawn by yoke info -->\n";

@@ -87,10 +87,17 @@ void begin_head(const Layer& layer, size_t inputs_per_level) {
     require(layer.inputs[i].type().shape[1] == layer.inputs[i % levels].type().shape[1],
             "input {} must be the size of input {}", i, i % levels);
   }
-  declare_anchors(layer.scope, ordered_anchors(file, layer.scope.forward().grid));
+  const AnchorGrid& grid = layer.scope.forward().grid;
+  declare_anchors(layer.scope, ordered_anchors(file, grid));
+  declare_levels(layer.scope);
+  // Upstream fills these in for the first image that it sees.
+  const std::vector caches(levels, HostTensor({DType::f32, {1}}));
+  declare_attributes(layer.scope, {{"na", grid.anchors}, {"no", grid.logits()}, {"grid", caches}, {"inplace", true}});
+  if (!style_of(layer.scope).stores_anchor_grid) declare_attributes(layer.scope, {{"anchor_grid", caches}});
 }
 
 Value implicit(const Scope& scope, Value x, int64_t channels, double mean) {
+  declare(scope, mean == 0 ? "ImplicitA" : "ImplicitM");
   return scope.per_channel("implicit", Role::gain, x, {1, channels, 1, 1},
                            [mean](Random& random, int64_t) { return mean + 0.02 * random.normal(); });
 }

@@ -1,0 +1,30 @@
+// Non-maximum suppression inside an ONNX file. Each box competes with its best class only.
+#pragma once
+
+#include "graph/onnx/export.h"
+#include "graph/onnx/writer.h"
+
+namespace yoke::onnx {
+
+/// Each tensor is [image, prediction, value].
+struct ScoredBoxes {
+  /// Centre and size.
+  Name boxes;
+  /// Of each class.
+  Name scores;
+  /// What travels with a box, if `extra_width` is not zero.
+  Name extras = {};
+  int extra_width = 0;
+  /// Whether the one extra is the box's angle.
+  bool is_rotated = false;
+};
+
+/// [detection, 7], as YOLOv7 has it: the image, corners, class and score.
+Name listed_nms(Writer& out, const ScoredBoxes& candidates, const OnnxNms& nms);
+/// [image, max_detections, 6 + extras], as Ultralytics has it: corners, score, class and extras, best first and
+/// then zeros. A rotated box has its centre and size in place of corners.
+Name padded_nms(Writer& out, const ScoredBoxes& candidates, const OnnxNms& nms);
+/// Also declares the plugin's four outputs.
+void add_tensorrt_nms(Writer& out, const ScoredBoxes& candidates, const OnnxNms& nms, const Dimension& batch);
+
+}  // namespace yoke::onnx

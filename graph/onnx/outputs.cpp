@@ -1,0 +1,108 @@
+#include "graph/onnx/outputs.h"
+
+#include <algorithm>
+
+#include "graph/onnx/nms.h"
+
+namespace yoke::onnx {
+namespace {
+
+/// The size at which Ultralytics runs a file that leaves the size to its caller, unless the caller gives one.
+constexpr int ultralytics_usual_size = 640;
+
+/// Takes `rows` apart, which are [image, prediction, value] as the head's emitter wrote them.
+ScoredBoxes candidates_in(Writer& out, const Name& rows, const Model& model) {
+  using enum PredictionLayout::Scoring;
+  const PredictionLayout& layout = model.prediction_layout();
+  const bool has_confidence = !model.head().onnx_layout().is_ultralytics;
+  const int first_class = PredictionLayout::first_class_column - (has_confidence ? 0 : 1);
+  ScoredBoxes candidates{.boxes = out.slice(rows, 2, 0, 4),
+                        .scores = layout.scoring == confidence_only
+                                      ? out.slice(rows, 2, PredictionLayout::confidence_column, 1)
+                                      : out.slice(rows, 2, first_class, layout.classes),
+                        .extra_width = layout.width() - layout.first_extra_column(),
+                        .is_rotated = std::ranges::count(layout.extras, "angle", &PredictionLayout::Extra::name) > 0};
+  if (layout.scoring == conditional) {
+    candidates.scores =
+        out.add("Mul", {candidates.scores, out.slice(rows, 2, PredictionLayout::confidence_column, 1)});
+  }
+  if (candidates.extra_width > 0)
+    candidates.extras = out.slice(rows, 2, first_class + layout.classes, candidates.extra_width);
+  return candidates;
+}
+
+void add_raw_output(Writer& out, const Name& name, Name predictions, const TensorType& type, const Model& model,
+                    const OnnxOptions& options) {
+  const Dimension batch = batch_dimension(model, options);
+  const Dimension rows = options.dynamic_size ? Dimension("anchors") : Dimension(type.shape[1]);
+  const bool is_written_so = model.head().onnx_layout().is_ultralytics;
+  if (!follows_ultralytics(model, options)) {
+    require(!is_written_so, "--layout yolov7: this model has no objectness, so it has that layout only with --nms");
+    return out.output(name, predictions, out.real(), {batch, rows, type.channels()});
+  }
+  if (!is_written_so) {
+    const ScoredBoxes candidates = candidates_in(out, predictions, model);
+    Names parts{candidates.boxes, candidates.scores};
+    if (candidates.extra_width > 0) parts.push_back(candidates.extras);
+    predictions = out.transpose(out.concat(parts, 2), {0, 2, 1});
+  }
+  out.output(name, predictions, out.real(), {batch, type.channels() - 1, rows});
+}
+
+void add_nms_output(Writer& out, const Name& name, const Name& predictions, const Model& model,
+                    const OnnxOptions& options) {
+  const OnnxNms& nms = *options.nms;
+  const Dimension batch = batch_dimension(model, options);
+  const bool is_ultralytics = follows_ultralytics(model, options) && !nms.for_tensorrt;
+  const bool is_written_so = model.head().onnx_layout().is_ultralytics;
+  require(is_ultralytics || !is_written_so || model.prediction_layout().extras.empty(),
+          "this form of NMS gives only upright boxes, and would lose the results of the task `{}`; give just --nms",
+          model.head().task());
+  // ONNX's NMS takes only float32.
+  if (!nms.for_tensorrt) out.set_real(DType::f32);
+  Name rows = options.half && !nms.for_tensorrt ? out.cast(predictions, DType::f32) : predictions;
+  if (is_written_so) rows = out.transpose(rows, {0, 2, 1});
+  const ScoredBoxes candidates = candidates_in(out, rows, model);
+  if (nms.for_tensorrt) return add_tensorrt_nms(out, candidates, nms, batch);
+  if (!is_ultralytics) return out.output(name, listed_nms(out, candidates, nms), DType::f32, {"detections", 7});
+  out.output(name, padded_nms(out, candidates, nms), DType::f32,
+             {batch, nms.max_detections, 6 + candidates.extra_width});
+}
+
+}  // namespace
+
+Dimension batch_dimension(const Model& model, const OnnxOptions& options) {
+  if (!options.dynamic_batch) return options.shape.images;
+  const BatchShape& shape = options.shape;
+  const bool is_usual = shape.height == ultralytics_usual_size && shape.width == ultralytics_usual_size;
+  const bool suits_any_caller = options.dynamic_size && (options.leaves_size_to_caller || is_usual);
+  return suits_any_caller || !follows_ultralytics(model, options) ? "batch" : "";
+}
+
+void add_outputs(Writer& out, const Graph& graph, const std::map<ValueId, Name>& written, const Model& model,
+                 const OnnxOptions& options) {
+  const DType real = out.real();
+  const ValueId predictions = graph.outputs().at("predictions");
+  const Name name =
+      options.convention == OnnxConvention::ultralytics ? "output0" : model.head().onnx_layout().output_name;
+  out.set_label(options.nms ? "nms" : "output");
+  if (options.nms) {
+    add_nms_output(out, name, written.at(predictions), model, options);
+  } else {
+    add_raw_output(out, name, written.at(predictions), graph.values()[predictions].type, model, options);
+  }
+
+  int count = 0;
+  for (const auto& [label, value] : graph.outputs()) {
+    if (value == predictions) continue;
+    const Shape& shape = graph.values()[value].type.shape;
+    ensure(shape.size() == 4, "the output {} is not a map", label);
+    const auto side = [&](const char* axis, int64_t size) {
+      return options.dynamic_size ? Dimension(fmt::format("{}_{}", label, axis)) : Dimension(size);
+    };
+    out.output(fmt::format("output{}", ++count), written.at(value), real,
+               {batch_dimension(model, options), shape[3], side("height", shape[1]), side("width", shape[2])});
+  }
+}
+
+}  // namespace yoke::onnx
