@@ -3,7 +3,8 @@
 namespace yoke {
 namespace {
 
-void declare_at(Forward& forward, const std::string& path, std::string class_name, ModuleAttributes attributes) {
+void declare_at(Forward& forward, const std::string& path, std::string class_name,
+                ModuleAttributes attributes) {
   if (!forward.modules) forward.modules = std::make_shared<ModuleTree>();
   DeclaredModule& module = forward.modules->modules[path];
   if (!class_name.empty()) module.class_name = std::move(class_name);
@@ -19,6 +20,22 @@ void declare(const Scope& scope, std::string class_name, ModuleAttributes attrib
 
 void declare_attributes(const Scope& scope, ModuleAttributes attributes) {
   declare(scope, "", std::move(attributes));
+}
+
+void declare_filter(const Scope& scope, const Shape& shape, const ConvSettings& settings) {
+  if (shape.size() == 2)
+    return declare(scope, "nn.Linear", {{"in_features", shape[1]}, {"out_features", shape[0]}});
+  declare(scope, "nn.Conv2d",
+          {{"in_channels", shape[1] * settings.groups},
+           {"out_channels", shape[0]},
+           {"kernel_size", Shape(2, settings.kernel)},
+           {"stride", Shape(2, settings.stride)},
+           {"padding", Shape(2, settings.padding.value_or(0))},
+           {"dilation", Shape(2, settings.dilation)},
+           {"groups", settings.groups},
+           {"transposed", false},
+           {"output_padding", Shape(2, 0)},
+           {"padding_mode", "zeros"}});
 }
 
 void declare_model(const Scope& scope, std::string class_name, ModuleAttributes attributes) {

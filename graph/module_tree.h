@@ -17,8 +17,8 @@
 namespace yoke {
 
 /// In Python, `std::monostate` is None, a Shape is a tuple, and the other vectors are lists.
-using ModuleAttribute = std::variant<std::monostate, bool, int64_t, double, std::string, Shape, std::vector<int>,
-                                     HostTensor, std::vector<HostTensor>>;
+using ModuleAttribute = std::variant<std::monostate, bool, int64_t, double, std::string, Shape,
+                                     std::vector<int>, HostTensor, std::vector<HostTensor>>;
 using ModuleAttributes = std::map<std::string, ModuleAttribute>;
 
 struct DeclaredModule {
@@ -37,6 +37,8 @@ class ModuleTree {
 void declare(const Scope& scope, std::string class_name, ModuleAttributes attributes = {});
 /// Adds to the attributes of the module at `scope`.
 void declare_attributes(const Scope& scope, ModuleAttributes attributes);
+/// Declares nn.Conv2d or, if the filter's `shape` in PyTorch has two axes, nn.Linear. No padding means 0.
+void declare_filter(const Scope& scope, const Shape& shape, const ConvSettings& settings = {});
 /// For a head's builder. Names the class of the whole model, if that is not the family's detection model.
 void declare_model(const Scope& scope, std::string class_name, ModuleAttributes attributes = {});
 /// For a head's builder, once every level is measured. Adds what all detection heads have: `nc`, `nl` and

@@ -1,5 +1,6 @@
 #include "graph/scope.h"
 
+#include "graph/module_tree.h"
 #include "ops/arithmetic/op.h"
 #include "ops/batch_norm/op.h"
 #include "ops/depthwise/op.h"
@@ -72,6 +73,8 @@ Value Scope::filter(Value x, const Shape& shape, const ConvSettings& settings, b
   const Shape padded{may_pad ? round_up(channels, multiple) : channels, k, k, x.channels() / settings.groups};
   const Value weights = state("weight", Role::weight, shape, padded, uniform_by_fan_in(shape[1] * k * k));
   const int padding = settings.padding.value_or(static_cast<int>((settings.dilation * (k - 1) + 1) / 2));
+  declare_filter(*this, shape,
+                 {settings.kernel, settings.stride, padding, {}, settings.groups, settings.dilation});
   return named(convolve(x, weights, {settings.stride, padding, settings.dilation, settings.groups}));
 }
 
@@ -101,12 +104,19 @@ Value Scope::batch_norm(Value x, const Activation& activation) const {
       per_channel("running_mean", Role::statistic, x, shape, constant(0)),
       per_channel("running_var", Role::statistic, x, shape, constant(file_->dialect->first_variance))};
   state("num_batches_tracked", Role::counter, {}, {}, constant(0));
+  declare(*this, "nn.BatchNorm2d",
+          {{"num_features", x.channels()},
+           {"eps", file_->norm_epsilon},
+           {"momentum", norm_momentum},
+           {"affine", true},
+           {"track_running_stats", true}});
   return yoke::batch_norm(x, norm,
                           {activation, file_->norm_epsilon, training_ && !freezes_norms_, forward_->share},
                           norm_momentum);
 }
 
 Value Scope::conv(Value x, int64_t channels, const ConvSettings& settings) const {
+  declare(*this, "Conv");
   const Value filtered = (*this / "conv").convolution(x, channels, settings);
   return named(
       (*this / "bn").batch_norm(filtered, activation(settings.activation.value_or(file_->activation))));

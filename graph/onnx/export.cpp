@@ -40,7 +40,8 @@ std::map<std::string, std::string> metadata_of(const Model& model, const std::ve
                                                const OnnxOptions& options) {
   const auto flag = [](bool value) { return value ? "True" : "False"; };
   const BatchShape& shape = options.shape;
-  const bool is_dynamic = options.dynamic_size && onnx::batch_dimension(model, options) != onnx::Dimension("");
+  const bool is_dynamic =
+      options.dynamic_size && onnx::batch_dimension(model, options) != onnx::Dimension("");
   std::string arguments = fmt::format("'batch': {}, 'dynamic': {}, 'opset': {}, 'nms': {}", shape.images,
                                       flag(is_dynamic), options.opset, flag(options.nms.has_value()));
   if (const auto& nms = options.nms) {
@@ -48,7 +49,6 @@ std::map<std::string, std::string> metadata_of(const Model& model, const std::ve
                              nms->iou, nms->max_detections, flag(nms->agnostic));
   }
   std::map<std::string, std::string> metadata = options.metadata;
-  metadata.merge(model.head().onnx_metadata(model.file()));
   metadata.insert({{"task", std::string(model.head().task())},
                    {"names", names_dictionary(names)},
                    {"stride", std::to_string(model.size_step())},

@@ -9,9 +9,6 @@
 namespace yoke::onnx {
 namespace {
 
-/// Boxes of different classes are moved this far apart, so that one NMS treats the classes separately.
-constexpr double class_distance = 7680;
-
 /// [positions, 2]: the column and row of each position of an NCHW map.
 Name positions(const Emission& e, const Name& map, const AnchorGrid::Level& level) {
   Writer& out = e.out;
@@ -79,56 +76,6 @@ Name turned(Writer& out, const Name& vectors, const Name& angles) {
                     1);
 }
 
-/// [image, prediction, class]
-Name class_scores(Writer& out, const Name& predictions, const Model& model) {
-  using enum PredictionLayout::Scoring;
-  const PredictionLayout& layout = model.prediction_layout();
-  if (model.head().onnx_layout().is_ultralytics) return out.slice(predictions, 2, 4, layout.classes);
-  const auto class_values = [&] {
-    return out.slice(predictions, 2, PredictionLayout::first_class_column, layout.classes);
-  };
-  if (layout.scoring == direct) return class_values();
-  Name confidence = out.slice(predictions, 2, PredictionLayout::confidence_column, 1);
-  if (layout.scoring == confidence_only) return confidence;
-  return out.add("Mul", {class_values(), confidence});
-}
-
-/// Rows of image, corners, class and score.
-Name suppress(Writer& out, const Name& boxes, const Name& scores, const OnnxNms& nms) {
-  const auto floats = [&](const Shape& shape, const std::vector<double>& values) {
-    return out.constant(HostTensor({DType::f32, shape}, values));
-  };
-  const Name to_corners = floats({4, 4}, {1, 0, 1, 0, 0, 1, 0, 1, -0.5, 0, 0.5, 0, 0, -0.5, 0, 0.5});
-  const Name corners = out.add("MatMul", {boxes, to_corners});
-  const Name best = out.add("ArgMax", {scores}, {{"axis", 2}});
-  const Name score = out.add("GatherElements", {scores, best}, {{"axis", 2}});
-  const Name class_id = out.cast(best, DType::f32);
-  const Name apart =
-      nms.agnostic ? corners
-                   : out.add("Add", {corners, out.add("Mul", {class_id, floats({}, {class_distance})})});
-  const Name kept = out.add("NonMaxSuppression",
-                            {apart, out.transpose(score, {0, 2, 1}), out.integers({nms.max_detections}),
-                             floats({1}, {nms.iou}), floats({1}, {nms.confidence})});
-  const Name places = out.add("Gather", {kept, out.integers({0, 2})}, {{"axis", 1}});
-  const Name rows = out.add("GatherND", {out.concat({corners, class_id, score}, 2), places});
-  return out.concat({out.cast(out.slice(kept, 1, 0, 1), DType::f32), rows}, 1);
-}
-
-void add_tensorrt_outputs(Writer& out, const Name& boxes, const Name& scores, const OnnxOptions& options) {
-  const OnnxNms& nms = *options.nms;
-  Attributes attributes{
-      {"background_class", Shape{-1}},          {"box_coding", Shape{1}}, {"iou_threshold", nms.iou},
-      {"max_output_boxes", nms.max_detections}, {"plugin_version", "1"},  {"score_activation", 0},
-      {"score_threshold", nms.confidence}};
-  if (nms.agnostic) attributes["class_agnostic"] = 1;
-  const Names results = out.add_custom("TRT", "EfficientNMS_TRT", {boxes, scores}, 4, attributes);
-  const Dimension batch = batch_dimension(options);
-  out.output("num_dets", results[0], DType::i32, {batch, 1});
-  out.output("det_boxes", results[1], out.real(), {batch, nms.max_detections, 4});
-  out.output("det_scores", results[2], out.real(), {batch, nms.max_detections});
-  out.output("det_classes", results[3], DType::i32, {batch, nms.max_detections});
-}
-
 }  // namespace
 
 Name decode_anchors(const Emission& e) {
@@ -190,30 +137,6 @@ Name decode_points(const Emission& e) {
   Names rows{centre, size, out.add("Sigmoid", {flattened(op.first_class_head(), grid.classes)})};
   if (op.extras.width > 0) rows.push_back(extras);
   return out.concat(rows, 1);
-}
-
-void add_outputs(Writer& out, const Name& predictions, const TensorType& type, const Model& model,
-                 const OnnxOptions& options) {
-  const OnnxLayout layout = model.head().onnx_layout();
-  const Name& name = layout.output_name;
-  if (!options.nms) {
-    const Dimension rows = options.dynamic_size ? Dimension("anchors") : Dimension(type.shape[1]);
-    if (layout.is_ultralytics)
-      return out.output(name, predictions, out.real(), {batch_dimension(options), type.channels() - 1, rows});
-    return out.output(name, predictions, out.real(), {batch_dimension(options), rows, type.channels()});
-  }
-  require(!layout.is_ultralytics || model.prediction_layout().extras.empty(),
-          "NMS inside an ONNX file gives only upright boxes, so it would lose the results of the task `{}`; "
-          "export this model without it",
-          model.head().task());
-  out.set_label("nms");
-  // ONNX's NMS takes only float32.
-  Name rows = options.half && !options.nms->for_tensorrt ? out.cast(predictions, DType::f32) : predictions;
-  if (layout.is_ultralytics) rows = out.transpose(rows, {0, 2, 1});
-  const Name boxes = out.slice(rows, 2, 0, 4);
-  const Name scores = class_scores(out, rows, model);
-  if (options.nms->for_tensorrt) return add_tensorrt_outputs(out, boxes, scores, options);
-  out.output(name, suppress(out, boxes, scores, *options.nms), DType::f32, {"detections", 7});
 }
 
 }  // namespace yoke::onnx

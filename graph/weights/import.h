@@ -12,6 +12,8 @@ struct ImportedWeights {
   StateDict state = {};
   /// The longer side that it was trained at, if the file says.
   std::optional<int> image_size = {};
+  /// Only in a file that yoke exported; see `Checkpoint::pixel_range`.
+  std::optional<std::array<int, 2>> pixel_range = {};
   /// Each module's activation, by the module's path. Calling one refuses an activation that yoke does not
   /// have.
   std::map<std::string, std::function<Activation()>> activations = {};

@@ -56,6 +56,15 @@ std::optional<int> image_size_of(const Pickled& root, const Pickled& model) {
   return std::nullopt;
 }
 
+std::optional<std::array<int, 2>> pixel_range_of(const Pickled& root) {
+  const Pickled& range = root["pixel_range"];
+  if (range.kind != Kind::list || range.items.size() != 2) return std::nullopt;
+  const int64_t low = range.items[0]->integer;
+  const int64_t high = range.items[1]->integer;
+  require(low >= INT16_MIN && low < high && high <= UINT16_MAX, "its pixel_range is damaged");
+  return std::array{static_cast<int>(low), static_cast<int>(high)};
+}
+
 /// As Python prints it, since YAML makes a bool of `yes` and a number of `0.5`. Empty for a container.
 std::string printed(const Pickled& value) {
   switch (value.kind) {
@@ -102,6 +111,7 @@ class Importer {
     require(!weights_.state.empty(), "it is a PyTorch file, but holds no model and no state dict");
     read_names(model.attribute("names"));
     weights_.image_size = image_size_of(file_.root(), model);
+    weights_.pixel_range = pixel_range_of(file_.root());
     weights_.has_unfused_head = has_replaced_forward_ && !has_fused_head_;
     if (const Pickled& yaml = model.attribute("yaml"); yaml.kind == Kind::dict) {
       YAML::Emitter emitter;

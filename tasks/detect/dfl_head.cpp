@@ -86,6 +86,11 @@ void build_dfl_head(const Layer& layer, const PointExtras& extras) {
   (layer.scope / "dfl" / "conv")
       .state("weight", Role::constant, {1, reg_max, 1, 1}, {reg_max},
              [](Random&, int64_t bin) { return static_cast<double>(bin); });
+  declare_filter(layer.scope / "dfl" / "conv", {1, reg_max, 1, 1});
+  declare(layer.scope / "dfl", "DFL", {{"c1", reg_max}});
+  declare_levels(layer.scope);
+  declare_attributes(layer.scope,
+                     {{"reg_max", reg_max}, {"no", file.classes + 4 * reg_max}, {"inplace", true}});
   if (extras.width > 0) build_extra_branches(layer, extras);
 }
 

@@ -65,7 +65,7 @@ def read_onnx(path):
     for port in map(read_message, graph[11] + graph[12]):
         shape = read_message(read_message(read_message(port[2][0])[1][0])[2][0])
         shapes[port[1][0].decode()] = [
-            dim[1][0] if dim[1] else dim[2][0].decode() for dim in map(read_message, shape[1])
+            dim[1][0] if dim[1] else b"".join(dim[2]).decode() for dim in map(read_message, shape[1])
         ]
     defined = {b"images"} | {read_message(tensor)[8][0] for tensor in graph[5]}
     nodes = [read_message(node) for node in graph[1]]

@@ -9,6 +9,7 @@ struct ExportFlags {
   ExportOptions options;
   OnnxNms nms;
   std::string format = "onnx";
+  std::string layout;
   /// --max-wh: how far YOLOv7 moves the classes apart before NMS.
   std::optional<int> class_distance;
 };
@@ -20,6 +21,12 @@ Json run(ExportFlags& flags, const CLI::App& command) {
   const bool is_fixed = given("--img-size") || given("--batch-size") || given("--dynamic-batch");
   options.onnx.dynamic_size = given("--dynamic") || !is_fixed;
   options.onnx.dynamic_batch = options.onnx.dynamic_size || given("--dynamic-batch");
+  options.onnx.leaves_size_to_caller = given("--dynamic");
+  // YOLOv7's way to ask for NMS gives YOLOv7's rows, whatever the model.
+  if (flags.layout == "yolov7" || (flags.layout.empty() && flags.class_distance))
+    options.onnx.convention = OnnxConvention::yolov7;
+  if (flags.layout == "ultralytics") options.onnx.convention = OnnxConvention::ultralytics;
+  require(flags.layout.empty() || options.output.extension() == ".onnx", "--layout is only for .onnx files");
   if (given("--nms") || given("--end2end")) {
     flags.nms.for_tensorrt = !given("--nms") && !flags.class_distance;
     flags.nms.agnostic = flags.nms.agnostic || flags.class_distance == 0;
@@ -40,11 +47,11 @@ void add_export(CLI::App& command) {
   begin_group(command, "Files");
   command.add_option("--weights", options.weights, "A .safetensors, .pt or .weights file")->required();
   add_model_flags(command, options.model);
-  CLI::Option* output = command.add_option("--output", options.output,
-                                           "FILE.onnx or FILE.safetensors. Default: beside the weights");
+  CLI::Option* output = command.add_option(
+      "--output", options.output, "FILE.onnx, FILE.pt or FILE.safetensors. Default: beside the weights");
   command.add_option("--include", flags->format, "The format, without --output")
       ->capture_default_str()
-      ->check(CLI::IsMember({"onnx", "safetensors"}))
+      ->check(CLI::IsMember({"onnx", "pt", "safetensors"}))
       ->excludes(output);
   command.add_flag("--half,--fp16", options.onnx.half, "In float16");
   begin_group(command, "ONNX (any batch and size, unless one is given)");
@@ -55,13 +62,16 @@ void add_export(CLI::App& command) {
       ->check(CLI::Range(1, max_batch_size));
   command.add_flag("--dynamic")->description("Any batch and size, even with those flags");
   command.add_flag("--dynamic-batch")->description("Any batch, and a fixed size");
+  command
+      .add_option("--layout", flags->layout, "Whose form the output has. Default: that of the model's family")
+      ->check(CLI::IsMember({"ultralytics", "yolov7"}));
   command.add_option("--opset", options.onnx.opset, "From 12 to 20")
       ->capture_default_str()
       ->check(CLI::Range(OnnxOptions::oldest_opset, OnnxOptions::newest_opset));
   begin_group(command, "NMS in the ONNX file");
-  command.add_flag("--nms")->description("Output rows of image, corners, class and score");
+  command.add_flag("--nms")->description("Output only the detections that NMS keeps");
   command.add_flag("--end2end,--include-nms")
-      ->description("TensorRT's plugin instead; with --max-wh, the same as --nms");
+      ->description("TensorRT's plugin instead; with --max-wh, the same as --nms --layout yolov7");
   command.add_option("--max-wh", flags->class_distance,
                      "YOLOv7's way to choose ONNX's NMS; 0 makes it agnostic");
   add_threshold_flags(command, flags->nms.confidence, flags->nms.iou, flags->nms.max_detections);
