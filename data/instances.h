@@ -16,6 +16,7 @@
 #include <vector>
 
 #include "data/bounding_box.h"
+#include "data/mask.h"
 #include "data/read/labels.h"
 
 namespace yoke {
@@ -41,6 +42,8 @@ struct Instances {
   std::vector<float> scores{};
   /// An object that has only a box has an empty polygon.
   std::vector<Polygon> polygons{};
+  /// Predicted masks, or polygons that have been drawn for the loss.
+  std::vector<Mask> masks{};
   std::vector<std::vector<Keypoint>> keypoints{};
   /// In radians, from the x axis towards the y axis. A box is rotated by its angle about its centre.
   std::vector<float> angles{};
@@ -65,13 +68,14 @@ struct Instances {
   void append(const Instances& other);
 
   /// Moves every point by `map`, which takes an x and a y and returns a `Position`. A box becomes the box
-  /// around its moved corners. A rotated box follows its own axes instead.
+  /// around its moved corners. A rotated box follows its own axes instead. Masks can only be moved and
+  /// scaled.
   template <class Map>
   void transform(const Map& map);
   /// From the pixels of an image to fractions of it. Boxes are rounded to the precision of a `Label`.
   void normalize(double width, double height);
   /// Cuts boxes and polygons to an image of this size, and hides the keypoints outside it. Rotated boxes stay
-  /// whole, since cutting would not leave a rectangle. No object is removed.
+  /// whole, since cutting would not leave a rectangle, and so do masks. No object is removed.
   void clip(double width, double height);
   /// Keeps the objects whose index satisfies `is_kept`, in their order.
   template <class Predicate>
@@ -89,6 +93,7 @@ struct Instances {
     visit(all.boxes...);
     visit(all.scores...);
     visit(all.polygons...);
+    visit(all.masks...);
     visit(all.keypoints...);
     visit(all.angles...);
     visit(all.difficult...);
@@ -98,7 +103,7 @@ struct Instances {
 
  private:
   void keep_where(const std::vector<bool>& mask);
-  /// Moves the corners of polygons and the keypoints.
+  /// Moves the corners of polygons, the keypoints and the grids of masks.
   template <class Map>
   void move_points(const Map& map);
   template <class Map>
@@ -134,6 +139,19 @@ void Instances::move_points(const Map& map) {
   }
   for (std::vector<Keypoint>& points : keypoints) {
     for (Keypoint& point : points) move_point(point.x, point.y);
+  }
+  for (Mask& mask : masks) {
+    MaskGrid& grid = mask.grid;
+    if (grid.columns == 0 || grid.rows == 0) continue;
+    const Position first = map(grid.left, grid.top);
+    const Position last =
+        map(grid.left + grid.columns * grid.cell_width, grid.top + grid.rows * grid.cell_height);
+    grid = {grid.columns,
+            grid.rows,
+            first.x,
+            first.y,
+            (last.x - first.x) / grid.columns,
+            (last.y - first.y) / grid.rows};
   }
 }
 

@@ -359,7 +359,9 @@ class FoldingPass {
 
 FoldedGraph fold_model(const Model& model, const StateDict& weights, const BatchShape& shape) {
   Graph graph;
-  graph.output("predictions", model.head().decode(model.build(graph, shape, false)).rows);
+  const Predictions predictions = model.head().decode(model.build(graph, shape, false));
+  graph.output("predictions", predictions.rows);
+  if (predictions.prototypes) graph.output("prototypes", predictions.prototypes);
   LazyTensors state;
   for (const StateEntry& entry : model.layout().entries()) {
     state[entry.name] = {{DType::f32, entry.device_shape},

@@ -10,11 +10,30 @@
 #include "ops/reduce/op.h"
 
 namespace yoke {
+namespace {
+
+Value add_list_input(Value rows, const std::string& name, int64_t entries, Shape shape,
+                     std::optional<DType> dtype) {
+  shape.insert(shape.begin(), entries);
+  return rows.graph->input(name, {dtype.value_or(rows.type().dtype), std::move(shape)});
+}
+
+}  // namespace
 
 PaddedTargets Targets::padded(const Forward& forward) const {
   const PadTargets padding{most_per_image, forward.grid.classes, forward.image_height, forward.image_width};
   const Values padded = rows.graph->add(padding, {rows, starts});
   return {.boxes = padded[0], .classes = padded[1], .mask = padded[2]};
+}
+
+Value Targets::add_object_input(const std::string& name, const Shape& shape,
+                                std::optional<DType> dtype) const {
+  return add_list_input(rows, name, rows.type().rows(), shape, dtype);
+}
+
+Value Targets::add_image_input(const std::string& name, const Shape& shape,
+                               std::optional<DType> dtype) const {
+  return add_list_input(rows, name, starts.type().elements() - 1, shape, dtype);
 }
 
 Loss Loss::of(const Forward& forward, const Values& terms) {

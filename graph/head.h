@@ -83,12 +83,19 @@ struct PaddedTargets {
   Value mask;
 };
 
-/// A batch's ground truth: the graph's inputs "targets" and "starts", which ops/detection/grid.h describes.
+/// A batch's ground truth: the graph's inputs "targets" and "starts", which ops/detection/grid.h describes. A
+/// loss that needs more adds inputs of its own, and its task's `encode_targets` returns tensors of those
+/// names.
 struct Targets {
   Value rows, starts;
   int64_t most_per_image = 1;
 
   PaddedTargets padded(const Forward& forward) const;
+  /// Adds an input [capacity, shape...], with an entry for each of `rows` and by default of their type.
+  /// Entries past the batch's last object are unspecified.
+  Value add_object_input(const std::string& name, const Shape& shape, std::optional<DType> dtype = {}) const;
+  /// Adds an input [image, shape...].
+  Value add_image_input(const std::string& name, const Shape& shape, std::optional<DType> dtype = {}) const;
 };
 
 struct LossTerm {
@@ -177,6 +184,9 @@ class Head {
   /// Runs before the model is built. Applies the hyperparameters that change its layers, and refuses values
   /// that the head cannot honour.
   virtual void configure(ModelFile& /*file*/, const HeadSettings& /*hyperparameters*/) const {}
+  /// Runs before a model is built for a dataset. Takes what its data.yaml says of the head, such as
+  /// `kpt_shape`.
+  virtual void read_dataset_keys(const YamlFile& /*data*/, ModelFile& /*file*/) const {}
   /// Adapts the starting `state`, whose weights are already loaded, to the data: automatic anchors, say.
   virtual void fit_to_data(const FitRequest& /*request*/, StateDict& /*state*/) const {}
   /// For `yoke check`: tells the user how well the head suits the boxes, and returns the figures for --json.
@@ -188,6 +198,8 @@ class Head {
     return {};
   }
   virtual OnnxLayout onnx_layout() const { return {}; }
+  /// What its ONNX files have in their metadata beside the usual keys, as Python literals: `kpt_shape`, say.
+  virtual std::map<std::string, std::string> onnx_metadata(const ModelFile& /*file*/) const { return {}; }
 
   // Only heads whose model files or weights come from other trainers need the rest.
 

@@ -40,6 +40,15 @@ struct PredictionLayout {
   /// Whether --augment leaves large objects to its small views, and small objects to its large one. The rows
   /// must then be ordered by level.
   bool augment_drops_levels = false;
+  /// The number of `Predictions::prototypes`, and the input's pixels along a side of one of theirs. Both are
+  /// 0 if there are none.
+  int prototypes = 0, prototype_stride = 0;
+
+  /// What the prototypes of one input of this size take in float32.
+  size_t prototype_bytes(int height, int width) const {
+    if (prototypes == 0) return 0;
+    return sizeof(float) * prototypes * (height / prototype_stride) * (width / prototype_stride);
+  }
 
   int first_extra_column() const { return first_class_column + classes; }
   int width() const {
@@ -57,6 +66,9 @@ struct Predictions {
   /// [image, prediction, layout.width()], in float32 or float64.
   Value rows;
   PredictionLayout layout;
+  /// [image, y, x, prototype] in the type of `rows`, or null: maps that belong to a whole image, and that all
+  /// its rows refer to.
+  Value prototypes = {};
 
   /// From boxes [image, prediction, 4], class scores [image, prediction, class] and any extras
   /// [image, prediction, width].

@@ -12,9 +12,23 @@
 namespace yoke {
 namespace {
 
+template <class List>
+void pack_list(Packer& packer, const List& list) {
+  packer.put(list);
+}
+
+void pack_list(Packer& packer, const std::vector<Mask>& masks) {
+  packer.put(masks.size());
+  for (const Mask& mask : masks) packer.put(mask.grid).put(mask.runs);
+}
+
 template <class T>
 void unpack_into(Unpacker& unpacker, T& value) {
   value = unpacker.take<T>();
+}
+
+void unpack_into(Unpacker& unpacker, Mask& mask) {
+  mask = {unpacker.take<MaskGrid>(), unpacker.take_list<Mask::Run>()};
 }
 
 template <class T>
@@ -37,7 +51,7 @@ struct Evaluator::Totals {
     Packer packer;
     packer.put(result.lost);
     for (const Instances& objects : result.confident)
-      Instances::for_each_list([&](const auto& list) { packer.put(list); }, objects);
+      Instances::for_each_list([&](const auto& list) { pack_list(packer, list); }, objects);
     for (const auto& metric : metrics) packer.put(metric->state());
     return packer.bytes;
   }
@@ -93,9 +107,7 @@ void Evaluator::score(const NetworkOutput& output, const BatchRequest& request, 
     const Candidates candidates = output.take_candidates(static_cast<int>(image));
     const Letterbox letterbox = images_.letterbox(example, {request.shape.width, request.shape.height});
     const auto postprocess = [&](const NmsSettings& nms) {
-      Instances objects = task_.postprocess(candidates, nms);
-      letterbox.to_image(objects);
-      return objects;
+      return task_.postprocess_for_image(candidates, nms, letterbox);
     };
     predictions[image] = postprocess(settings_.nms);
     totals.result.confident[example] = postprocess(confident_nms);

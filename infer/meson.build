@@ -9,6 +9,7 @@ infer_sources = files(
   'label_files.cpp',
   'memory.cpp',
   'predictor.cpp',
+  'prototypes.cpp',
   'run_folder.cpp',
   'scoring.cpp',
   'scoring_files.cpp',

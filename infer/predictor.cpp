@@ -9,6 +9,7 @@
 #include "infer/augmented_view.h"
 #include "infer/budget.h"
 #include "infer/class_names.h"
+#include "infer/prototypes.h"
 #include "ops/candidates/op.h"
 
 namespace yoke {
@@ -113,6 +114,9 @@ void Predictor::join_ensemble(Network& network, const fs::path& path) {
   require(task_ == nullptr || task_ == &task, "--weights: {} and {} are for different tasks", path.string(),
           first);
   task_ = &task;
+  require(!options_.augment || task.merges_views(),
+          "--augment merges only upright boxes, and {} is for the task {}; leave the flag out", path.string(),
+          network.model.head().task());
   const ClassMatch match(own, names_);
   require(names_.empty() || !match.is_empty(), "--weights: {} has none of the classes of {}", path.string(),
           first);
@@ -253,6 +257,8 @@ void Predictor::collect_candidates(const Network& network, const AugmentedView& 
   const int64_t end = drops && view.drops_last_level ? network.rows_before(levels - 1, rows) : rows;
   const TensorView& predictions = finished.output_view("predictions");
   const int64_t width = predictions.type.channels();
+  for (int image = 0; layout.prototypes > 0 && image < shape.images; ++image)
+    results[image].use_prototypes(prototypes_of(finished, layout, image, false));
   const auto add_rows = [&](const float* values, int64_t count, int64_t pitch, Candidates& candidates) {
     for (int64_t i = 0; i < count; ++i) {
       const std::span<const float> row(values + i * pitch, width);
@@ -299,9 +305,7 @@ std::vector<Candidates> Predictor::run(const BatchShape& shape, std::span<const 
 }
 
 Instances Predictor::postprocess(const Candidates& candidates, const Letterbox& letterbox) const {
-  Instances objects = task_->postprocess(candidates, options_.nms);
-  letterbox.to_image(objects);
-  return objects;
+  return task_->postprocess_for_image(candidates, options_.nms, letterbox);
 }
 
 std::vector<Instances> Predictor::predict(std::span<const cv::Mat> images, std::optional<ImageSize> size,

@@ -14,5 +14,6 @@ tasks_sources = files(
   'metric.cpp',
   'nms.cpp',
   'protocol.cpp',
+  'random_labels.cpp',
   'task.cpp',
 )

@@ -74,6 +74,13 @@ std::span<const float> Candidates::extras(const Detection& detection) const {
   return std::span(extras_).subspan(detection.row * extra_width_, extra_width_);
 }
 
+const Prototypes& Candidates::prototypes(const Detection& detection) const {
+  const auto later =
+      std::ranges::upper_bound(prototypes_, detection.row, {}, &std::pair<int, Prototypes>::first);
+  ensure(later != prototypes_.begin(), "the head predicts no prototypes");
+  return std::prev(later)->second;
+}
+
 std::vector<int> kept_ids(int classes, const NmsSettings& settings) {
   std::vector<int> ids(classes, -1);
   if (settings.classes.empty()) std::iota(ids.begin(), ids.end(), 0);
@@ -82,10 +89,11 @@ std::vector<int> kept_ids(int classes, const NmsSettings& settings) {
 }
 
 Candidates find_candidates(std::span<const float> rows, const PredictionLayout& layout,
-                           const NmsSettings& settings) {
+                           const NmsSettings& settings, Prototypes prototypes) {
   const std::vector<int> ids = kept_ids(layout.classes, settings);
   const size_t width = layout.width();
   Candidates candidates;
+  if (layout.prototypes > 0) candidates.use_prototypes(std::move(prototypes));
   for (size_t at = 0; at < rows.size(); at += width) {
     const std::span<const float> row = rows.subspan(at, width);
     candidates.add(row, layout, FloatBox::around(row[0], row[1], row[2], row[3]), ids, settings);

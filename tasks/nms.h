@@ -4,6 +4,7 @@
 //   for (const Detection& kept : candidates.suppress(settings)) use(kept.box, candidates.extras(kept));
 #pragma once
 
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -22,6 +23,19 @@ struct Detection {
   int row = 0;
 };
 
+/// One image's `Predictions::prototypes`.
+struct Prototypes {
+  /// [y, x, prototype]
+  std::span<const float> values;
+  int height = 0, width = 0;
+  /// Null where the values lie in a CPU's arena, and so last only until its next program runs.
+  std::shared_ptr<const HostTensor> owner = {};
+  int stride = 0;
+};
+
+/// Whose pixels are the cells of a predicted mask.
+enum class MaskResolution { prototypes, input, image };
+
 /// Both thresholds are strict: a score equal to its threshold is dropped, and an IoU equal to its own
 /// survives.
 struct NmsSettings {
@@ -33,16 +47,24 @@ struct NmsSettings {
   bool agnostic = false;
   /// If not empty, the only classes kept.
   std::vector<int> classes = {};
+  /// For a model that predicts masks.
+  MaskResolution mask_resolution = MaskResolution::prototypes;
+  bool drops_empty_masks = false;
 };
 
-inline const NmsSettings detect_defaults{
-    .confidence = 0.25F, .iou = 0.45F, .max_detections = 1000, .multi_label = false};
+inline const NmsSettings detect_defaults{.confidence = 0.25F,
+                                         .iou = 0.45F,
+                                         .max_detections = 1000,
+                                         .multi_label = false,
+                                         .mask_resolution = MaskResolution::input,
+                                         .drops_empty_masks = true};
 
 /// The settings with which a report shows what a model finds: `detect`'s defaults. Those of `scoring` keep
 /// faint boxes, let a box stand for several classes, and let boxes overlap more.
 inline NmsSettings review_settings(const NmsSettings& scoring) {
   NmsSettings settings = detect_defaults;
   settings.agnostic = scoring.agnostic;
+  settings.mask_resolution = scoring.mask_resolution;
   return settings;
 }
 
@@ -63,6 +85,9 @@ class Candidates {
   std::vector<Detection> suppress(const NmsSettings& settings) const;
   /// The extra columns of the row that `detection` comes from, in the order of the layout's `extras`.
   std::span<const float> extras(const Detection& detection) const;
+  /// The rows that are added from now on belong to these prototypes. Each network of an ensemble has its own.
+  void use_prototypes(Prototypes prototypes) { prototypes_.emplace_back(rows_, std::move(prototypes)); }
+  const Prototypes& prototypes(const Detection& detection) const;
 
  private:
   struct Candidate {
@@ -80,6 +105,8 @@ class Candidates {
   /// The extra columns of every row, one after another.
   std::vector<float> extras_;
   size_t extra_width_ = 0;
+  /// Each with its first row.
+  std::vector<std::pair<int, Prototypes>> prototypes_;
   /// Once `most` candidates are known, a score below this cannot be among the best.
   float floor_ = 0;
 };
@@ -89,7 +116,7 @@ std::vector<int> kept_ids(int classes, const NmsSettings& settings);
 
 /// The candidates among all of a network's rows for one image.
 Candidates find_candidates(std::span<const float> rows, const PredictionLayout& layout,
-                           const NmsSettings& settings);
+                           const NmsSettings& settings, Prototypes prototypes = {});
 inline std::vector<Detection> suppress(std::span<const float> rows, const PredictionLayout& layout,
                                        const NmsSettings& settings) {
   return find_candidates(rows, layout, settings).suppress(settings);

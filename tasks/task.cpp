@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "data/letterbox.h"
 #include "engine/error.h"
 #include "graph/model.h"
 
@@ -15,6 +16,19 @@ auto& registered_tasks() {
 }
 
 }  // namespace
+
+TargetFormat TargetFormat::of(const ModelFile& model, DType dtype, const BatchShape& shape,
+                              HeadSettings given) {
+  given.merge(model.head->default_settings());
+  return {real_of(dtype), {shape.width, shape.height}, &model, std::move(given)};
+}
+
+Instances Task::postprocess_for_image(const Candidates& candidates, const NmsSettings& settings,
+                                      const Letterbox& letterbox) const {
+  Instances objects = postprocess(candidates, settings);
+  letterbox.to_image(objects);
+  return objects;
+}
 
 void add_task(std::string name, std::unique_ptr<const Task> task) {
   registered_tasks().emplace(std::move(name), std::move(task));

@@ -11,6 +11,7 @@
 //   };
 #pragma once
 
+#include <map>
 #include <memory>
 #include <span>
 #include <string>
@@ -19,16 +20,36 @@
 #include "data/augmentation.h"
 #include "data/instances.h"
 #include "engine/tensor.h"
+#include "graph/batch_shape.h"
 #include "tasks/canvas.h"
 #include "tasks/metric.h"
 #include "tasks/nms.h"
 
 namespace yoke {
 
+class CocoShapes;
 class DatasetFile;
+class Letterbox;
 class Model;
+class Random;
 class ThreadPool;
+struct ModelFile;
 struct Split;
+
+/// What a loss's inputs depend on, apart from the labels.
+struct TargetFormat {
+  /// Of real numbers: float32 or float64.
+  DType dtype = DType::f32;
+  /// Of the network's input.
+  ImageSize image = {};
+  const ModelFile* model = nullptr;
+  /// All of the head's.
+  std::map<std::string, double> hyperparameters = {};
+
+  /// The hyperparameters that are not `given` take their defaults, as they do in the loss.
+  static TargetFormat of(const ModelFile& model, DType dtype, const BatchShape& shape,
+                         std::map<std::string, double> given);
+};
 
 /// A task holds no state. One object serves every model, and several threads call it at once.
 class Task {
@@ -40,13 +61,27 @@ class Task {
                            std::vector<std::string>& warnings) const = 0;
   /// Adapts the augmentation that the hyperparameters ask for to the task's labels.
   virtual Augmentation augmentation(Augmentation requested) const = 0;
-  /// The inputs of the head's loss, from the labels of each image of a batch.
-  virtual NamedTensors encode_targets(std::span<const Instances> labels, DType dtype) const = 0;
+  /// Does the slow part of `encode_targets` for one image ahead of time, on the loader's workers. Not every
+  /// caller does so, and the targets must be the same either way.
+  virtual void prepare_targets(Instances& /*labels*/, const TargetFormat& /*format*/) const {}
+  /// The inputs of the head's loss, from the labels of each image of a batch; see `Targets`. The lists of an
+  /// image without objects are all empty.
+  virtual NamedTensors encode_targets(std::span<const Instances> labels,
+                                      const TargetFormat& format) const = 0;
+  /// Adds whatever else the loss needs to one image's made-up boxes; see tasks/random_labels.h.
+  virtual void invent_labels(Instances& /*boxes*/, const ModelFile& /*model*/, Random& /*random*/) const {}
 
   /// One image's results, in the pixels of the network's input and in order of falling score.
   virtual Instances postprocess(const Candidates& candidates, const NmsSettings& settings) const = 0;
+  /// The same in the image's own pixels. By default it maps what `postprocess` gives.
+  virtual Instances postprocess_for_image(const Candidates& candidates, const NmsSettings& settings,
+                                          const Letterbox& letterbox) const;
+  /// Whether boxes are all that depends on the view, so that --augment can merge scaled and mirrored views.
+  virtual bool merges_views() const { return true; }
   /// New metrics, for one pass over a split.
   virtual MetricList metrics(int classes) const = 0;
+  /// What COCO results hold beside boxes, if anything; see tasks/detect/coco_shapes.h.
+  virtual std::shared_ptr<CocoShapes> coco_shapes(const Split& /*examples*/) const { return nullptr; }
   /// Draws labels or predictions.
   virtual void draw(const Instances& objects, Canvas& canvas) const = 0;
 

@@ -43,7 +43,7 @@ ValidationResult Validator::run(Runner& runner, Loader& loader, ProcessGroup* gr
     const LossTerms loss = runner.predict(batch, [&](int first_image, std::vector<CandidateRows> rows) {
       NetworkOutput output{first_image, static_cast<int>(rows.size()), {}, rows.front().owner != nullptr};
       output.take_candidates = [this, own = std::move(rows)](int image) {
-        return find_candidates(own[image].values, model_.prediction_layout(), nms_);
+        return find_candidates(own[image].values, model_.prediction_layout(), nms_, own[image].prototypes);
       };
       use(std::move(output));
     });

@@ -5,6 +5,7 @@
 #include "data/random_batch.h"
 #include "engine/io/log.h"
 #include "graph/fusing.h"
+#include "tasks/random_labels.h"
 #include "train/job.h"
 #include "train/step/runner.h"
 
@@ -56,7 +57,10 @@ struct Bench {
     Runner runner(model, device, std::move(plan), std::move(start).into_state(job), job.config.cuda_graphs);
     result.planned_bytes = runner.planned_bytes();
     const BatchShape own = runner.own_part({std::vector<int>(shape.images), shape}).shape;
-    const Batch batch = random_batch(own, model.file().classes, boxes_per_image, job.config.seed);
+    Batch batch = with_random_labels(
+        random_batch(own, model.file().classes, boxes_per_image, job.config.seed), model.file());
+    // In training, the loader's workers do this.
+    for (Instances& labels : batch.labels) task_of(model).prepare_targets(labels, runner.target_format(own));
 
     // As in training, each loss is read one step late; the time between two readings is one step.
     std::function<LossTerms()> previous = [] { return LossTerms{}; };

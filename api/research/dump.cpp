@@ -13,6 +13,7 @@
 #include "engine/spelling.h"
 #include "engine/threads.h"
 #include "ops/arithmetic/op.h"
+#include "tasks/random_labels.h"
 #include "tasks/task.h"
 #include "train/job.h"
 #include "train/step/graphs.h"
@@ -99,11 +100,18 @@ NamedTensors dump_tensors(const DumpOptions& options, Device& device) {
   const auto [width, height] =
       job.config.image_shape.first > 0 ? job.config.image_shape : std::pair(side, side);
   const BatchShape shape{config.batch_size, height, width};
-  const Batch batch = dataset ? first_images(*dataset, job, weights, shape)
-                              : random_batch(shape, model.file().classes, 16, config.seed);
-  NamedTensors inputs = task_of(model).encode_targets(batch.labels, real_of(model.dtype()));
+  const Batch batch =
+      dataset ? first_images(*dataset, job, weights, shape)
+              : with_random_labels(random_batch(shape, model.file().classes, 16, config.seed), model.file());
+  const LossSettings& loss = job.workload.loss;
+  NamedTensors inputs = task_of(model).encode_targets(
+      batch.labels, TargetFormat::of(model.file(), model.dtype(), batch.shape, loss.hyperparameters));
   const int64_t boxes = inputs.at("targets").type().rows();
-  if (boxes == 0) inputs["targets"] = HostTensor({real_of(model.dtype()), {1, target_columns}});
+  // A graph has room for at least one object.
+  for (auto& [name, tensor] : inputs) {
+    TensorType type = tensor.type();
+    if (std::exchange(type.shape.at(0), 1) == 0) tensor = HostTensor(type);
+  }
 
   Graph graph;
   Forward forward = model.build(graph, batch.shape, options.training);
@@ -121,7 +129,6 @@ NamedTensors dump_tensors(const DumpOptions& options, Device& device) {
     forward.named[entry.name] = forward.state[i];
     entries[entry.name] = entries[state_names::gradient_of + entry.name] = &entry;
   }
-  const LossSettings& loss = job.workload.loss;
   add_outputs(options.patterns, forward.named, model.head().add_loss(forward, {boxes}, loss).total);
 
   HostTensor& images = inputs["images"] = HostTensor({DType::u8, {batch.shape.images, height, width, 3}});

@@ -16,7 +16,8 @@
 #include "ops/elementwise/op.h"
 #include "ops/examples.h"
 #include "ops/layout/op.h"
-#include "tasks/detect/task.h"
+#include "tasks/random_labels.h"
+#include "tasks/task.h"
 #include "train/step/runner.h"
 
 namespace yoke {
@@ -59,8 +60,11 @@ struct ModuleUse {
 
   Value score(const Forward& forward, const ModelFile& file, DType dtype, Subject::Use& use) const {
     constexpr int boxes = 4;
-    const Batch batch = random_batch({forward.grid.images, 1, 1}, file.classes, boxes, 0);
-    for (const auto& [input, tensor] : DetectionTask().encode_targets(batch.labels, real_of(dtype))) {
+    const Batch batch =
+        with_random_labels(random_batch({forward.grid.images, 1, 1}, file.classes, boxes, 0), file);
+    const auto format =
+        TargetFormat::of(file, dtype, {1, forward.image_height, forward.image_width}, loss->hyperparameters);
+    for (const auto& [input, tensor] : task_named(file.head->task()).encode_targets(batch.labels, format)) {
       use.given[input] = tensor;
       use.constants.push_back(input);
     }

@@ -22,7 +22,8 @@ Augmentation DetectionTask::augmentation(Augmentation requested) const {
   return requested;
 }
 
-NamedTensors DetectionTask::encode_targets(std::span<const Instances> labels, DType dtype) const {
+NamedTensors DetectionTask::encode_targets(std::span<const Instances> labels,
+                                           const TargetFormat& format) const {
   std::vector<double> targets;
   std::vector<double> starts{0};
   for (size_t image = 0; image < labels.size(); ++image) {
@@ -33,12 +34,16 @@ NamedTensors DetectionTask::encode_targets(std::span<const Instances> labels, DT
     }
     starts.push_back(starts.back() + static_cast<double>(labels[image].size()));
   }
-  return {{"targets", HostTensor({dtype, {std::ssize(targets) / target_columns, target_columns}}, targets)},
+  return {{"targets",
+           HostTensor({format.dtype, {std::ssize(targets) / target_columns, target_columns}}, targets)},
           {"starts", HostTensor({DType::i32, {std::ssize(starts)}}, starts)}};
 }
 
 Instances DetectionTask::postprocess(const Candidates& candidates, const NmsSettings& settings) const {
-  const std::vector<Detection> kept = candidates.suppress(settings);
+  return instances_of(candidates.suppress(settings));
+}
+
+Instances DetectionTask::instances_of(std::span<const Detection> kept) {
   Instances objects;
   objects.classes.reserve(kept.size());
   objects.boxes.reserve(kept.size());

@@ -11,10 +11,14 @@ class DetectionTask : public Task {
                    std::vector<std::string>& warnings) const override;
   Augmentation augmentation(Augmentation requested) const override;
   /// The tensors "targets" and "starts", which ops/detection/grid.h describes.
-  NamedTensors encode_targets(std::span<const Instances> labels, DType dtype) const override;
+  NamedTensors encode_targets(std::span<const Instances> labels, const TargetFormat& format) const override;
   Instances postprocess(const Candidates& candidates, const NmsSettings& settings) const override;
   MetricList metrics(int classes) const override;
   void draw(const Instances& objects, Canvas& canvas) const override;
+
+ protected:
+  /// The classes, boxes and scores of what NMS has kept.
+  static Instances instances_of(std::span<const Detection> kept);
 };
 
 }  // namespace yoke

@@ -50,7 +50,7 @@ std::vector<Instances> hardest_mosaics(const ModelFile& file) {
 int64_t most_visits(const std::string& name) {
   const Model model(ModelFile(shipped_file(name)), DType::bf16);
   const std::vector<Instances> labels = hardest_mosaics(model.file());
-  NamedTensors inputs = DetectionTask().encode_targets(labels, DType::f32);
+  NamedTensors inputs = DetectionTask().encode_targets(labels, {});
 
   Graph network;
   Forward forward = model.build(network, {2, side, side}, true);

@@ -55,7 +55,7 @@ struct LossCase {
     Graph graph;
     NamedTensors inputs;
     const Forward model = forward(graph, dtype, inputs);
-    inputs.merge(DetectionTask().encode_targets(labels_of(targets, model.grid.images), dtype));
+    inputs.merge(DetectionTask().encode_targets(labels_of(targets, model.grid.images), {dtype}));
     const std::map<std::string, const Dialect*> families{
         {"v5", &yolov5_dialect}, {"scaled_v4", &scaled_yolov4_dialect}, {"darknet", &darknet_dialect}};
     const Head& head = family_head(families.contains(kind) ? *families.at(kind) : yolov7_dialect);
@@ -102,7 +102,7 @@ void check_dfl_detection_loss(const LossCase& test, Device& device, DType dtype)
   Forward forward;
   AnchorGrid& grid = forward.grid = {static_cast<int>(test.stored.at(settings["heads"][0]).shape()[0]), 1,
                                      settings["nc"], 3};
-  NamedTensors inputs = DetectionTask().encode_targets(labels_of(targets, grid.images), dtype);
+  NamedTensors inputs = DetectionTask().encode_targets(labels_of(targets, grid.images), {dtype});
   for (Values* heads : {&forward.box_outputs, &forward.outputs}) {
     const std::string name = settings["heads"][heads == &forward.outputs ? 1 : 0];
     const Value all =

@@ -135,8 +135,10 @@ class Parity {
     }
     for (size_t i = 0; i < heads.size(); ++i) graph.output(fmt::format("head.{}", i), heads[i]);
     for (const auto& [name, value] : loss.assignment) graph.output(name, value);
-    const NamedTensors outputs =
-        run_graph(std::move(graph), DetectionTask().encode_targets(batch_.labels, model_.dtype()));
+    const NamedTensors outputs = run_graph(
+        std::move(graph),
+        task_of(model_).encode_targets(batch_.labels, TargetFormat::of(model_.file(), model_.dtype(),
+                                                                       batch_.shape, loss_.hyperparameters)));
 
     Errors layer_errors;
     Errors gradient_errors;

@@ -134,8 +134,10 @@ Graph prediction_graph(const Model& model, LossSettings loss, const BatchShape& 
   const Forward forward = model.build(graph, shape, false);
   loss.is_validation = true;
   graph.output("loss", model.head().add_loss(forward, capacity, loss).terms);
-  const Values kept = graph.add(KeepCandidates{PredictionLayout::confidence_column, min_confidence},
-                                {model.head().decode(forward).rows});
+  const Predictions predictions = model.head().decode(forward);
+  if (predictions.prototypes) graph.output("prototypes", predictions.prototypes);
+  const Values kept =
+      graph.add(KeepCandidates{PredictionLayout::confidence_column, min_confidence}, {predictions.rows});
   graph.output("candidates", kept[0]);
   graph.output("counts", kept[1]);
   return graph;

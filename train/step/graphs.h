@@ -26,7 +26,7 @@ Graph gradient_graph(const Model& model, const LossSettings& loss, const BatchSh
                      const TargetCapacity& capacity, const BatchShare& share = {});
 
 /// For validation. It outputs the "loss", each image's "candidates" with a confidence above `min_confidence`,
-/// and their "counts".
+/// their "counts", and any "prototypes".
 Graph prediction_graph(const Model& model, LossSettings loss, const BatchShape& shape,
                        const TargetCapacity& capacity, double min_confidence);
 

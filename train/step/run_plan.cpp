@@ -72,6 +72,7 @@ RunPlan plan_state(const Model& model, const Workload& workload, const Backend& 
   RunPlan plan;
   plan.sharding = workload.sharding;
   plan.optimizer = workload.optimizer;
+  plan.hyperparameters = workload.loss.hyperparameters;
   plan.workers = workload.workers;
   plan.limit = budget.limit;
   plan.weight_bytes = state + (model.dtype() != real ? half_weights_type(model).bytes() : 0);

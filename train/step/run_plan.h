@@ -77,6 +77,8 @@ struct RunPlan {
   std::vector<SizePlan> sizes;
   BatchSharding sharding;
   Optimizer optimizer = Optimizer::sgd;
+  /// Those of the loss, which its targets must agree with.
+  HeadSettings hyperparameters;
   std::optional<Plan> update, averaging;
   /// Weights, and their 16-bit copy if there is one.
   size_t weight_bytes = 0;

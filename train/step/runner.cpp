@@ -2,8 +2,8 @@
 
 #include <array>
 
+#include "infer/prototypes.h"
 #include "ops/optimizer/op.h"
-#include "tasks/task.h"
 
 namespace yoke {
 namespace {
@@ -55,7 +55,7 @@ void Runner::upload(const Program& program, const MicroBatch& micro, const Batch
       "images",
       std::as_bytes(std::span(batch.pixels)).subspan(micro.first * image_bytes, micro.images * image_bytes));
   for (const auto& [name, tensor] : task_of(model_).encode_targets(
-           std::span(batch.labels).subspan(micro.first, micro.images), ema_.type().dtype)) {
+           std::span(batch.labels).subspan(micro.first, micro.images), target_format(batch.shape))) {
     program.upload(name, tensor.bytes());
   }
 }
@@ -143,7 +143,12 @@ LossTerms Runner::predict(
     upload(*micro.program, micro, batch);
     launch_(*micro.program);
     add_weighted(micro.program->download("loss"), micro.loss_weight, loss);
-    use(micro.first, candidates_of(*micro.program, executor_.device()));
+    std::vector<CandidateRows> images = candidates_of(*micro.program, executor_.device());
+    for (int image = 0; CandidateRows & rows : images) {
+      rows.prototypes =
+          prototypes_of(*micro.program, model_.prediction_layout(), image++, rows.owner == nullptr);
+    }
+    use(micro.first, std::move(images));
   }
   return loss;
 }

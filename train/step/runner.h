@@ -16,6 +16,7 @@
 
 #include "data/batch.h"
 #include "engine/executor.h"
+#include "tasks/task.h"
 #include "train/recipe/schedule.h"
 #include "train/step/run_plan.h"
 
@@ -33,6 +34,7 @@ struct CandidateRows {
   std::span<const float> values;
   /// Null where the values lie in a CPU's arena, and so last only until its next program runs.
   std::shared_ptr<const HostTensor> owner;
+  Prototypes prototypes = {};
 };
 
 /// Holds a model's state on a device, and a program for every input shape of a plan. It takes all its memory
@@ -47,6 +49,10 @@ class Runner {
   /// The total of the plan that is in use, which may not be the one given.
   size_t planned_bytes() const { return planned_bytes_; }
 
+  /// For `Task::prepare_targets`, on images of this size.
+  TargetFormat target_format(const BatchShape& shape) const {
+    return TargetFormat::of(model_.file(), model_.dtype(), shape, hyperparameters_);
+  }
   /// The images that this rank must load, of a training batch that all ranks share.
   BatchRequest own_part(const BatchRequest& whole) const;
   /// Adds the batch's gradient to the accumulated gradient. Calling the result waits for the batch's loss.
@@ -135,6 +141,7 @@ class Runner {
 
   const Model& model_;
   BatchSharding sharding_;
+  HeadSettings hyperparameters_;
   /// A run that does not train has only these weights.
   DeviceTensor ema_;
   std::optional<DeviceTensor> half_weights_;

@@ -37,6 +37,7 @@ Plan skipping_all_reduce(Plan plan) {
 Runner::Runner(const Model& model, Device& device, RunPlan plan, StateDict start, bool replay)
     : model_(model),
       sharding_(plan.sharding),
+      hyperparameters_(plan.hyperparameters),
       ema_(device, model.layout().state_type(real_of(model.dtype()))),
       executor_(device) {
   const DType real = ema_.type().dtype;

@@ -7,6 +7,7 @@
 #include "engine/io/choice_cache.h"
 #include "engine/io/log.h"
 #include "tasks/detect/check_models.h"
+#include "tasks/random_labels.h"
 #include "train/step/runner.h"
 
 namespace yoke {
@@ -28,7 +29,7 @@ struct Step {
 
 Step run_step(const CheckModel& subject, Device& device, DType dtype) {
   const Model model(subject.file, dtype);
-  const Batch batch = check_batch();
+  const Batch batch = with_random_labels(check_batch(), subject.file);
   Workload workload;
   workload.training = {{batch.shape}, [&](int images) { return images * std::ssize(batch.labels[0]); }};
   workload.loss = subject.loss;
