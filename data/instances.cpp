@@ -69,7 +69,10 @@ void Instances::clip(double width, double height) {
   for (Polygon& polygon : polygons) polygon = to_polygon(clipped(to_contour(polygon), image));
   for (std::vector<Keypoint>& points : keypoints) {
     for (Keypoint& point : points) {
-      if (point.x < 0 || point.x > width || point.y < 0 || point.y > height) point.visibility = 0;
+      const Keypoint inside{std::clamp(point.x, 0.0F, static_cast<float>(width)),
+                            std::clamp(point.y, 0.0F, static_cast<float>(height)), point.visibility};
+      if (!scores.empty()) point = inside;
+      if (point != inside) point.visibility = 0;
     }
   }
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <string>
 #include <vector>
 
@@ -56,6 +57,9 @@ struct ModelFile {
   std::vector<std::vector<double>> anchors;
   /// Whether only their number is known, so that they must be fitted to the data.
   bool has_placeholder_anchors = false;
+  /// A pose head's `kpt_shape`, and the sigma of each keypoint; see data/read/keypoint_layout.h.
+  std::array<int, 2> keypoint_shape{};
+  std::vector<double> keypoint_sigmas;
   std::vector<LayerSpec> layers;
 
   /// The longer side that a .cfg file is meant for, if it says.

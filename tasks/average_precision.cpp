@@ -131,8 +131,11 @@ std::vector<AveragePrecision::Outcome> AveragePrecision::outcomes_of(const Insta
   std::vector<Outcome> outcomes(predictions.size());
   for (size_t i = 0; i < outcomes.size(); ++i) outcomes[i].score = predictions.scores[i];
   std::vector<Pair> pairs = pairs_of_(predictions, ground_truth);
-  std::ranges::sort(
-      pairs, {}, [](const Pair& pair) { return std::tuple(pair.predicted, -pair.similarity, pair.object); });
+  std::ranges::sort(pairs, {}, [&](const Pair& pair) {
+    const bool is_last_choice =
+        rules_.matching == Matching::closest_free && ground_truth.is_difficult(pair.object);
+    return std::tuple(pair.predicted, is_last_choice, -pair.similarity, pair.object);
+  });
   const bool claims_all = rules_.matching == Matching::first_claim;
   std::vector<uint16_t> taken(ground_truth.size());
   for (size_t i = 0; i < pairs.size(); ++i) {
@@ -249,11 +252,16 @@ void AveragePrecision::compute(Metrics& result) {
   if (is_first) {
     own.values = std::move(result.values);
     result = std::move(own);
+  } else {
+    own.group = group_;
+    result.others.push_back(std::move(own));
   }
+  const std::string prefix = group_.empty() ? "" : group_ + "_";
+  const std::string word = group_.empty() ? "" : group_ + " ";
   const auto add = [&](const char* name, double value, double fitness_weight, const char* label,
                        const char* column, const char* chart) {
     result.values.push_back(
-        {prefix_ + name, value, fitness_weight, prefix_ + label, "metrics/" + prefix_ + column, chart});
+        {prefix + name, value, fitness_weight, word + label, "metrics/" + prefix + column, chart, group_});
   };
   add("precision", mean.precision, 0, "P", "precision", "At the best F1");
   add("recall", mean.recall, 0, "R", "recall", "At the best F1");

@@ -1,7 +1,7 @@
 // Precision, recall and mAP by a family's `ScoreRules`, for any measure of how alike two objects are.
 //
 //   AveragePrecision boxes(classes, BoxIou());
-//   AveragePrecision masks(classes, mask_iou, "mask_");
+//   AveragePrecision masks(classes, mask_iou, "mask");
 #pragma once
 
 #include <cstdint>
@@ -32,13 +32,13 @@ class AveragePrecision : public Metric {
   };
 
   /// `similarity` is called as `BoxIou` is, for objects of the same class, and returns a number from 0 to 1.
-  /// A task with several average precisions tells their values apart by a `prefix`.
+  /// A task with several average precisions gives all but the first a `group`; see `MetricValue`.
   template <class Similarity>
-  AveragePrecision(int classes, Similarity similarity, std::string prefix = "")
+  AveragePrecision(int classes, Similarity similarity, std::string group = "")
       : pairs_of_([similarity](const Instances& predictions, const Instances& ground_truth) {
           return similar_pairs(predictions, ground_truth, similarity);
         }),
-        prefix_(std::move(prefix)),
+        group_(std::move(group)),
         outcomes_(classes),
         objects_(classes) {}
 
@@ -81,7 +81,7 @@ class AveragePrecision : public Metric {
 
   std::function<std::vector<Pair>(const Instances&, const Instances&)> pairs_of_;
   ScoreRules rules_;
-  std::string prefix_;
+  std::string group_;
   /// For each class: its predictions, and the number of its objects that are not difficult.
   std::vector<std::vector<Outcome>> outcomes_;
   std::vector<int64_t> objects_;

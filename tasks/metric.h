@@ -24,6 +24,8 @@
 
 namespace yoke {
 
+struct Split;
+
 struct MetricValue {
   /// The key in --json, such as "map50".
   std::string name;
@@ -36,6 +38,9 @@ struct MetricValue {
   std::string column = "metrics/" + name;
   /// The title of its chart in the report. Values with the same title share a chart.
   std::string chart = name;
+  /// If not empty, the name starts with this and an underscore, and --json puts the value in an object of
+  /// this name: "pose_map" is the "map" of "pose".
+  std::string group = {};
 };
 
 struct MetricValues : std::vector<MetricValue> {
@@ -83,6 +88,9 @@ struct Metrics {
   /// Of the first classes that have objects, as many as a chart can show, and the mean of them all.
   std::vector<Curves> curves = {};
   Curves mean_curves = {};
+  /// The same for each further `AveragePrecision`, with its `group` and without `values`.
+  std::vector<Metrics> others = {};
+  std::string group = {};
 
   /// Each class's AP, for --image-weights. A class without objects gets the mean.
   std::vector<double> class_aps() const;
@@ -93,7 +101,8 @@ struct Metrics {
 enum class Matching {
   /// YOLOv5's: the object that is most like it, at each threshold where that one is still free.
   closest,
-  /// Ultralytics' and COCO's: at each threshold, the most similar of the objects that are still free.
+  /// Ultralytics' and COCO's: at each threshold, the most similar of the objects that are still free. A
+  /// difficult object is the last choice.
   closest_free,
   /// YOLOv7's: the object that is most like it. The first to pass the lowest threshold takes it at them all.
   first_claim
@@ -118,6 +127,8 @@ class Metric {
 
   /// Called before the first image, with the rules of the model's family.
   virtual void follow(const ScoreRules& /*rules*/) {}
+  /// Runs before the first image, for what depends on the dataset, such as the sigmas of its keypoints.
+  virtual void prepare(const Split& /*examples*/) {}
   /// Adds one image. Both are in its own pixels, and the predictions are in order of falling score.
   virtual void update(const Instances& predictions, const Instances& ground_truth) = 0;
   /// All that `update` has gathered, for another rank's `merge`.

@@ -35,6 +35,13 @@ Contour LayerView::project(Contour contour) const {
   return contour;
 }
 
+std::optional<cv::Point2d> LayerView::shown_point(cv::Point2d point) const {
+  const auto is_within = [&](const HalfPlane& limit) { return margin_to(limit, point) >= 0; };
+  if (!std::ranges::all_of(limits_, is_within)) return std::nullopt;
+  const cv::Vec3d seen = to_frame_ * cv::Vec3d(point.x, point.y, 1);
+  return cv::Point2d(seen[0] / seen[2], seen[1] / seen[2]);
+}
+
 // Clipping would join the pieces of a concave polygon along the limits, and those joins would widen the box.
 // So this bounds the ends of the visible part of each edge, and the corners of the view that the polygon
 // encloses.

@@ -5,6 +5,7 @@
 #include <opencv2/core/types.hpp>
 
 #include <array>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -33,6 +34,8 @@ class LayerView {
   Contour project(Contour contour) const;
   /// What shows of a polygon of the image, in the frame.
   Contour shown_part(const Polygon& polygon) const { return project(clipped(to_contour(polygon), limits_)); }
+  /// Where a point of the image is in the frame, if it shows.
+  std::optional<cv::Point2d> shown_point(cv::Point2d point) const;
   /// The frame's box around what shows of a polygon, which need not be convex.
   cv::Rect2d box_around(std::span<const std::array<float, 2>> polygon) const;
 

@@ -25,6 +25,14 @@ cv::Rect2d random_gap(cv::Size frame, double fraction, Random& random) {
   return cv::Rect2d(x, y, width, height) & cv::Rect2d(0, 0, frame.width, frame.height);
 }
 
+/// A mirror makes a left hand a right one.
+void swap_sides(Instances& labels, std::span<const int> mirrored) {
+  for (std::vector<Keypoint>& points : labels.keypoints) {
+    const std::vector<Keypoint> before = points;
+    for (size_t i = 0; i < points.size(); ++i) points[i] = before[mirrored[i]];
+  }
+}
+
 }  // namespace
 
 TrainingSamples::TrainingSamples(const ImageStore& images, const Augmentation& augmentation, uint64_t seed,
@@ -164,8 +172,10 @@ Instances TrainingSamples::render_without(std::span<const int> lost, int slot, c
   if (random.chance(a.paste_in) && !pastable_.empty())
     painting.pasted = paste_in(lost, frame, random, labels);
 
-  const bool flipud = random.chance(a.flipud);
-  const bool fliplr = random.chance(a.fliplr);
+  const KeypointLayout& keypoints = images_.examples().keypoints;
+  const bool can_flip = keypoints.count == 0 || !keypoints.mirrored.empty();
+  const bool flipud = random.chance(a.flipud) && can_flip;
+  const bool fliplr = random.chance(a.fliplr) && can_flip;
   const cv::Matx33d flip(fliplr ? -1 : 1, 0, fliplr ? frame.width : 0, 0, flipud ? -1 : 1,
                          flipud ? frame.height : 0, 0, 0, 1);
   for (std::vector<ImageLayer>* layers : {&painting.layers, &painting.mixed, &painting.pasted}) {
@@ -175,6 +185,9 @@ Instances TrainingSamples::render_without(std::span<const int> lost, int slot, c
 
   labels.normalize(frame.width, frame.height);
   labels.transform([&](double x, double y) { return Position{fliplr ? 1 - x : x, flipud ? 1 - y : y}; });
+  for (const bool is_flipped : {fliplr, flipud}) {
+    if (is_flipped) swap_sides(labels, keypoints.mirrored);
+  }
   // Rounds the mirrored boxes, so that a sample's labels are the same in a quad image as alone.
   labels.normalize(1, 1);
   return labels;

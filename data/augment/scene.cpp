@@ -39,6 +39,16 @@ Warp random_warp(cv::Size2d canvas, cv::Size frame, double frame_scale, const Au
   return {move * shear * turn * tilt * centre, zoom};
 }
 
+/// In the frame's pixels. Those that do not show are hidden.
+std::vector<Keypoint> shown_keypoints(std::span<const Keypoint> points, const LayerView& view) {
+  std::vector<Keypoint> shown(points.size());
+  for (size_t i = 0; i < points.size(); ++i) {
+    if (const auto place = view.shown_point({points[i].x, points[i].y}))
+      shown[i] = {static_cast<float>(place->x), static_cast<float>(place->y), points[i].visibility};
+  }
+  return shown;
+}
+
 }  // namespace
 
 bool hides(const cv::Rect2d& area, const cv::Rect2d& other) {
@@ -68,6 +78,7 @@ void Scene::place(int example, const cv::Rect2d& area) {
     if (!placed.empty()) {
       objects_.push_back(
           {layers_.size() - 1, source.labels[i], has_polygon ? &source.polygons[i] : nullptr, placed});
+      if (!source.keypoints.empty()) objects_.back().keypoints = source.keypoints[i];
     }
   }
 }
@@ -161,6 +172,9 @@ std::vector<ImageLayer> Scene::warp(const Augmentation& augmentation, Random& ra
     const bool keeps_polygon = augmentation.keeps_polygons && object.polygon != nullptr;
     labels.add(object.label.class_id, to_box(area),
                keeps_polygon ? to_polygon(view.shown_part(*object.polygon)) : Polygon());
+    if (object.keypoints.empty()) continue;
+    labels.keypoints.resize(labels.size());
+    labels.keypoints.back() = shown_keypoints(object.keypoints, view);
   }
   return layers;
 }

@@ -43,6 +43,7 @@ class Scene {
     const Polygon* polygon;
     /// The part of its box that lies on the canvas.
     cv::Rect2d area;
+    std::span<const Keypoint> keypoints = {};
   };
 
   void place(int example, const cv::Rect2d& area);

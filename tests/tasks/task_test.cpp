@@ -66,16 +66,16 @@ TEST_CASE("metrics that are merged from several ranks equal those of one") {
 
 TEST_CASE("an average precision takes any similarity, and a second one needs names of its own") {
   const auto fixed = [](const Instances&, size_t, const Instances&, size_t) { return 0.72; };
-  const auto scores = [&](const std::string& prefix) {
+  const auto scores = [&](const std::string& group) {
     MetricList metrics = DetectionTask().metrics(1);
-    metrics.push_back(std::make_unique<AveragePrecision>(1, fixed, prefix));
+    metrics.push_back(std::make_unique<AveragePrecision>(1, fixed, group));
     for (const auto& metric : metrics) {
       metric->update({.classes = {0}, .boxes = {{0, 0, 1, 1}}, .scores = {1}},
                      {.classes = {0}, .boxes = {{5, 5, 6, 6}}});
     }
     return compute_metrics(metrics);
   };
-  const Metrics metrics = scores("other_");
+  const Metrics metrics = scores("other");
   CHECK(metrics.values.value_of("map50") == 0);
   CHECK(metrics.overall.ap50 == 0);
   // Five of the ten thresholds are reached. A perfect curve has an area of 0.995, as in YOLOv5.
