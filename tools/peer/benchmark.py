@@ -10,6 +10,7 @@ import tempfile
 from pathlib import Path
 
 from contest import HEADER, Command, contest, duration, run, spread
+from tasks import CASES, compare_tasks
 
 HERE = Path(__file__).resolve().parent
 MODELS = HERE.parent.parent / "models"
@@ -39,7 +40,7 @@ STEP = ["bench", "--optimizer=SGD"]
 # A usual batch, the smallest, and ten times its pixels.
 GROWTH = ["yolov5n 640 8", "yolov5n 640 1", "yolov5n 640 80", "yolov5n 2048 8"]
 MODES = ["default", "channels-last", "compiled"]
-SECTIONS = ["steps", "ranks", "growth", "inference", "commands"]
+SECTIONS = ["steps", "ranks", "growth", "inference", "commands", "tasks"]
 
 
 class Benchmark:
@@ -211,6 +212,9 @@ class Benchmark:
         compare("The loader, an image on one core", loader, "loader", data=data, imgsz=640, samples=500, cache="ram")
         print()
 
+    def tasks(self) -> None:
+        compare_tasks(self.options, self.folder)
+
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
@@ -222,8 +226,16 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--modes", nargs="+", choices=MODES, default=MODES, help="PyTorch's; compiling is slow")
     parser.add_argument("--yoke", type=Path, default=HERE.parent.parent / "build/yoke")
+    parser.add_argument("--tasks", nargs="+", choices=CASES, default=list(CASES), help="for the section `tasks`")
+    parser.add_argument("--seed", type=int, default=0, help="of the tasks' trainings")
+    shared = os.environ.get("YOKE_SHARED", HERE.parents[2] / "shared")
+    parser.add_argument("--shared", type=Path, default=shared, help="the folder of the tasks' data and weights")
+    parser.add_argument("--keep", type=Path, help="a new folder to work in, which is not removed afterwards")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
+        if options.keep:
+            options.keep.mkdir()
+            folder = str(options.keep.resolve())
         os.environ["XDG_CACHE_HOME"] = os.environ["YOLO_CONFIG_DIR"] = folder
         for section in options.sections:
             getattr(Benchmark(options, Path(folder)), section)()

@@ -36,12 +36,23 @@ def main(job: str, *words: str) -> None:
     ultralytics.data.utils.check_font = lambda *_: None
     if job == "loader":
         return time_loader(settings)
+    start = time.perf_counter()
     model = YOLO(settings.pop("model"))
+    # The loop over the images comes after loading the model, scanning the data and warming up.
+    loop: list[float] = []
+    for event in ("on_val_start", "on_val_end", "on_predict_start", "on_predict_end"):
+        model.add_callback(event, lambda _: loop.append(time.perf_counter()))
+    report: dict[str, Any] = {}
     if job == "predict":
-        for _ in model.predict(stream=True, **settings):
-            pass
+        report["images"] = sum(1 for _ in model.predict(stream=True, **settings))
+    elif job == "val":
+        report["metrics"] = {key: float(value) for key, value in model.val(**settings).results_dict.items()}
     else:
         getattr(model, job)(**settings)
+    report["job_seconds"] = time.perf_counter() - start
+    if loop:
+        report["loop_seconds"] = loop[-1] - loop[-2]
+    print(json.dumps(report))
 
 
 if __name__ == "__main__":
