@@ -65,6 +65,8 @@ struct LossSettings {
   double gradient_gain = 1;
   /// Whether the loss only reports on validation images, and is not differentiated.
   bool is_validation = false;
+  /// The objects of each class in the training split. It is empty if there is no dataset.
+  std::vector<int64_t> class_counts = {};
 };
 
 /// The most boxes that a graph's labels have room for.

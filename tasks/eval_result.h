@@ -14,6 +14,8 @@ struct EvalResult {
   std::vector<Instances> confident;
   /// The examples that could not be read, in order.
   std::vector<int> lost = {};
+  /// The threshold that `confident` was found at.
+  float confidence = 0;
 };
 
 }  // namespace yoke

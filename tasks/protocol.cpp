@@ -1,5 +1,6 @@
 #include "tasks/protocol.h"
 
+#include <algorithm>
 #include <map>
 
 #include "graph/families/dialect.h"
@@ -54,6 +55,22 @@ NmsSettings NmsRequest::over(NmsSettings defaults) const {
   defaults.agnostic = agnostic;
   defaults.classes = classes;
   return defaults;
+}
+
+NmsSettings NmsRequest::for_scoring(const Protocol& protocol, int64_t most_objects) const {
+  NmsSettings defaults = protocol.scoring;
+  if (protocol.fits_limit_to_labels) {
+    defaults.max_detections =
+        static_cast<int>(std::clamp<int64_t>(most_objects, defaults.max_detections, Candidates::most));
+  }
+  return over(defaults);
+}
+
+NmsSettings NmsRequest::for_review(const Protocol& protocol) const {
+  NmsSettings settings = protocol.detection;
+  if (confidence > protocol.scoring.confidence) settings.confidence = *confidence;
+  settings.agnostic = agnostic;
+  return settings;
 }
 
 }  // namespace yoke

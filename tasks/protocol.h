@@ -6,6 +6,7 @@
 //   const MetricList metrics = following(protocol.scores, task.metrics(classes));
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <vector>
 
@@ -39,6 +40,12 @@ struct NmsRequest {
   std::vector<int> classes = {};
 
   NmsSettings over(NmsSettings defaults) const;
+  /// For scoring a split whose fullest image has `most_objects`.
+  NmsSettings for_scoring(const Protocol& protocol, int64_t most_objects) const;
+  /// The settings with which a report shows what a model finds: `detect`'s defaults, unless a confidence
+  /// above that of scoring is asked for. Those of scoring keep faint boxes, and let a box stand for several
+  /// classes.
+  NmsSettings for_review(const Protocol& protocol) const;
 };
 
 }  // namespace yoke

@@ -45,4 +45,8 @@ const Task& task_of(const Model& model) {
   return task_named(model.head().task());
 }
 
+Protocol protocol_of(const Model& model, const Dialect* family) {
+  return task_of(model).protocol(protocol_of(family != nullptr ? *family : model.dialect()));
+}
+
 }  // namespace yoke

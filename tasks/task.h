@@ -24,6 +24,7 @@
 #include "tasks/canvas.h"
 #include "tasks/metric.h"
 #include "tasks/nms.h"
+#include "tasks/protocol.h"
 
 namespace yoke {
 
@@ -78,6 +79,8 @@ class Task {
                                           const Letterbox& letterbox) const;
   /// Whether boxes are all that depends on the view, so that --augment can merge scaled and mirrored views.
   virtual bool merges_views() const { return true; }
+  /// Adapts the thresholds and the rules of scoring that the model's family has for detection.
+  virtual Protocol protocol(Protocol family) const { return family; }
   /// New metrics, for one pass over a split.
   virtual MetricList metrics(int classes) const = 0;
   /// What COCO results hold beside boxes, if anything; see tasks/detect/coco_shapes.h.
@@ -85,14 +88,18 @@ class Task {
   /// Draws labels or predictions.
   virtual void draw(const Instances& objects, Canvas& canvas) const = 0;
 
-  /// The values of the metrics before any image, for their names.
-  MetricValues metric_names() const { return compute_metrics(metrics(1)).values; }
+  /// The values of the metrics before any image, for their names and their weights in the fitness.
+  MetricValues metric_names(const ScoreRules& rules = {}) const {
+    return compute_metrics(following(rules, metrics(1))).values;
+  }
 };
 
 /// Refuses a name that no task has, or that two have.
 const Task& task_named(std::string_view name);
 /// The task that the model's head names.
 const Task& task_of(const Model& model);
+/// How the model's predictions are thresholded and scored: as in its own family, unless another is given.
+Protocol protocol_of(const Model& model, const Dialect* family = nullptr);
 
 void add_task(std::string name, std::unique_ptr<const Task> task);
 
