@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 
 from contest import HEADER, Command, contest, duration, run, spread
-from tasks import CASES, compare_tasks
+from task_comparison import CASES, compare_tasks
 
 HERE = Path(__file__).resolve().parent
 MODELS = HERE.parent.parent / "models"
