@@ -1,7 +1,9 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
+#include <string_view>
 #include <utility>
 
 namespace yoke {
@@ -16,6 +18,10 @@ enum class CopyPasteMode {
   /// The same choice among the objects of a second sample, which stay in their places.
   mixup
 };
+
+/// The random operations on a classifier's samples; see data/augment/auto_augment.h.
+enum class AutoAugment { none, randaugment, autoaugment, augmix };
+constexpr std::array<std::string_view, 4> auto_augment_names{"none", "randaugment", "autoaugment", "augmix"};
 
 /// The augmentation keys of a hyperparameter file, and the model family's constants.
 struct Augmentation {
@@ -37,6 +43,12 @@ struct Augmentation {
   CopyPasteMode copy_paste_mode = CopyPasteMode::mosaic;
   /// The smallest and largest zoom, in place of those that `scale` gives.
   std::optional<std::pair<double, double>> zoom_range = {};
+
+  // Random crops use these two, the flips, the `hsv_` limits, and `scale` for their area.
+
+  AutoAugment auto_augment = AutoAugment::none;
+  /// The probability that a sample has a patch blacked out.
+  double erasing = 0;
 
   /// Added to the upper limit of the warp's zoom.
   double extra_zoom = 0;

@@ -29,6 +29,13 @@ cv::Rect pixels_around(const cv::Rect2d& needed, cv::Size whole) {
   return cv::Rect(first, end) & cv::Rect({}, whole);
 }
 
+/// Random crops are taken from an image whose shorter side is a quarter longer than theirs, so that few of
+/// them are enlarged.
+cv::Size size_for_random_crops(const Example& example, int side) {
+  const double scale = std::min(1.0, 1.25 * side / std::min(example.width, example.height));
+  return cv::Size2d(example.width, example.height) * scale;
+}
+
 }  // namespace
 
 cv::Size fitted_size(const Example& example, int side) {
@@ -39,10 +46,11 @@ cv::Size fitted_size(const Example& example, int side) {
   return {scaled(example.width), scaled(example.height)};
 }
 
-ImageStore::ImageStore(const Split& examples, int side, bool validates)
+ImageStore::ImageStore(const Split& examples, int side, bool validates, Framing framing)
     : examples_(examples),
       side_(side),
       validates_(validates),
+      framing_(framing),
       offsets_{examples.size() * sizes()},
       is_lost_(examples.size()) {
   for (size_t entry = 0; entry < examples.size() * sizes(); ++entry) {
@@ -53,6 +61,8 @@ ImageStore::ImageStore(const Split& examples, int side, bool validates)
 
 cv::Size ImageStore::stored_size(int index, bool halved) const {
   const Example& example = examples_[index];
+  if (framing_ == Framing::crop)
+    return validates_ ? cv::Size(side_, side_) : size_for_random_crops(example, side_);
   const cv::Size size =
       fitted_size(example, validates_ ? side_ : std::min(side_, std::max(example.width, example.height)));
   return halved ? cv::Size((size.width + 1) / 2, (size.height + 1) / 2) : size;
@@ -67,6 +77,7 @@ Letterbox ImageStore::letterbox(int index, cv::Size input) const {
 // pixels.
 cv::Size ImageStore::least_size(const Example& example, cv::Size whole) const {
   if (!validates_) return whole;
+  if (framing_ == Framing::crop) return Letterbox::least_size_for_crop(whole);
   return int64_t{example.width} * example.height > large_image_pixels ? whole * 2 : cv::Size();
 }
 
@@ -109,8 +120,13 @@ void ImageStore::decode(int index, cv::Size whole, cv::Rect part, cv::Mat& pixel
     if (is_new) say("Warning: an image that was there at the start is left out: {}", error.what());
     throw ImageLost(index, error.what());
   }
+  const bool crops = framing_ == Framing::crop;
+  if (crops && validates_) {
+    return Letterbox::fit({example.width, example.height}, whole, 1, framing_)
+        .render(image, ChannelOrder::rgb, pixels);
+  }
   if (image.size() != whole) {
-    const bool averages = validates_ && whole.area() < image.size().area();
+    const bool averages = (validates_ || crops) && whole.area() < image.size().area();
     cv::resize(cv::Mat(image), image, whole, 0, 0, averages ? cv::INTER_AREA : cv::INTER_LINEAR);
   }
   image(part).copyTo(pixels);

@@ -44,10 +44,13 @@ class ImageStore {
  public:
   /// For validation, every image is scaled to `side`, and shrinks by averaging. For training, none is
   /// enlarged, since the warp does that, and each also comes at half its size.
-  ImageStore(const Split& examples, int side, bool validates);
+  ///
+  /// With `Framing::crop`, validation stores only the centre crop, and training has no halves.
+  ImageStore(const Split& examples, int side, bool validates, Framing framing = Framing::letterbox);
 
   const Split& examples() const { return examples_; }
   int side() const { return side_; }
+  Framing framing() const { return framing_; }
   cv::Size stored_size(int index, bool halved = false) const;
   /// Where the image lies in an input of this size, if the store is for validation.
   Letterbox letterbox(int index, cv::Size input) const;
@@ -67,7 +70,7 @@ class ImageStore {
   void cache_in(std::shared_ptr<SharedMemory> memory) { cache_ = std::move(memory); }
 
  private:
-  int sizes() const { return validates_ ? 1 : 2; }
+  int sizes() const { return validates_ || framing_ == Framing::crop ? 1 : 2; }
   /// The size that an image may shrink to while it is decoded; empty if it may not.
   cv::Size least_size(const Example& example, cv::Size whole) const;
   /// Into `pixels`, which has the size of `part`.
@@ -76,6 +79,7 @@ class ImageStore {
   const Split& examples_;
   int side_;
   bool validates_;
+  Framing framing_;
   /// The cache has a byte of state for each size of each image, and then their pixels.
   std::vector<size_t> offsets_;
   std::shared_ptr<SharedMemory> cache_;

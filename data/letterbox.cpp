@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "data/resampling.h"
 #include "engine/portable.h"
 
 namespace yoke {
@@ -12,6 +13,16 @@ namespace {
 double largest_scale(cv::Size image, cv::Size frame) {
   return std::min(static_cast<double>(frame.width) / image.width,
                   static_cast<double>(frame.height) / image.height);
+}
+
+/// In fractions of the image. It rounds as torchvision's Resize and CenterCrop do, one after the other.
+cv::Rect2d centre_crop(cv::Size image, cv::Size input) {
+  const cv::Size2l own = image;
+  const cv::Size2d scaled(std::max<int64_t>(input.width, own.width * input.height / own.height),
+                          std::max<int64_t>(input.height, own.height * input.width / own.width));
+  return {std::nearbyint((scaled.width - input.width) / 2) / scaled.width,
+          std::nearbyint((scaled.height - input.height) / 2) / scaled.height, input.width / scaled.width,
+          input.height / scaled.height};
 }
 
 }  // namespace
@@ -27,7 +38,16 @@ Letterbox::Letterbox(cv::Size image, cv::Size scaled, cv::Size input)
   y_ = {place.y, place.height, static_cast<float>(image.height)};
 }
 
-Letterbox Letterbox::fit(cv::Size image, cv::Size limit, int size_step) {
+cv::Size Letterbox::least_size_for_crop(cv::Size input) {
+  return input * 2;
+}
+
+Letterbox Letterbox::fit(cv::Size image, cv::Size limit, int size_step, Framing framing) {
+  if (framing == Framing::crop) {
+    Letterbox cropped(image, limit, limit);
+    cropped.crop_ = centre_crop(image, limit);
+    return cropped;
+  }
   const double scale = largest_scale(image, limit);
   const cv::Size scaled(std::max(1, cvRound(image.width * scale)),
                         std::max(1, cvRound(image.height * scale)));

@@ -9,6 +9,7 @@
 
 #include <opencv2/core/mat.hpp>
 
+#include "data/framing.h"
 #include "data/instances.h"
 
 namespace yoke {
@@ -27,7 +28,11 @@ class Letterbox {
   /// For an image of `image` pixels that is resized to `scaled`, within an input of `input` pixels.
   Letterbox(cv::Size image, cv::Size scaled, cv::Size input);
   /// Scales the image to the largest size within `limit`, and pads each side to a multiple of `size_step`.
-  static Letterbox fit(cv::Size image, cv::Size limit, int size_step);
+  /// With `Framing::crop`, the input is all of `limit`, and shows the image's centre. Coordinates are then
+  /// mapped as if it showed the whole image, since that is what its class is said of.
+  static Letterbox fit(cv::Size image, cv::Size limit, int size_step, Framing framing = Framing::letterbox);
+  /// The size that an image may shrink to while it is decoded, and still give nearly the same crop.
+  static cv::Size least_size_for_crop(cv::Size input);
 
   cv::Size image_size() const { return image_; }
   cv::Size input_size() const { return input_; }
@@ -51,6 +56,8 @@ class Letterbox {
   cv::Size image_, input_;
   /// Where the image lies in the input.
   cv::Rect place_;
+  /// If not empty, the only part of the image that is shown, in fractions of it.
+  cv::Rect2d crop_;
   Axis x_, y_;
 };
 

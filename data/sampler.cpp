@@ -116,11 +116,12 @@ int padded_side(int side, int step) {
 }
 
 std::vector<BatchRequest> validation_batches(const Split& examples, int batch_size, int image_size,
-                                             int size_step) {
+                                             int size_step, Framing framing) {
   std::map<std::pair<int, int>, std::vector<int>> by_shape;
   for (int index = 0; index < std::ssize(examples); ++index) {
     const cv::Size size = fitted_size(examples[index], image_size);
-    by_shape[{padded_side(size.height, size_step), padded_side(size.width, size_step)}].push_back(index);
+    const std::pair padded(padded_side(size.height, size_step), padded_side(size.width, size_step));
+    by_shape[framing == Framing::crop ? std::pair(image_size, image_size) : padded].push_back(index);
   }
   std::vector<BatchRequest> requests;
   for (const auto& [sides, group] : by_shape) {

@@ -6,6 +6,7 @@
 
 #include "data/batch.h"
 #include "data/dataset.h"
+#include "data/framing.h"
 
 namespace yoke {
 
@@ -56,8 +57,8 @@ class Sampler {
 int padded_side(int side, int step);
 
 /// The batches of a validation pass. Each image gets a shape from its own proportions, so that scores do not
-/// depend on the batch size.
+/// depend on the batch size. Crops are all square.
 std::vector<BatchRequest> validation_batches(const Split& examples, int batch_size, int image_size,
-                                             int size_step);
+                                             int size_step, Framing framing = Framing::letterbox);
 
 }  // namespace yoke

@@ -48,10 +48,25 @@ FrameReader::FrameReader(const std::vector<Source>& sources, const Settings& set
   if (!std::ranges::all_of(sources, is_image)) setenv("OPENCV_FFMPEG_LOGLEVEL", "-8", 0);
 }
 
-void FrameReader::letterbox(Frame& frame) const {
-  frame.letterbox = Letterbox::fit(frame.image.size(), settings_.limit, settings_.size_step);
+void FrameReader::letterbox(const cv::Mat& pixels, cv::Size size, ChannelOrder order, Frame& frame) const {
+  frame.letterbox = Letterbox::fit(size, settings_.limit, settings_.size_step, settings_.framing);
   frame.input.create(frame.letterbox.input_size(), CV_8UC3);
-  frame.letterbox.render(frame.image, ChannelOrder::bgr, frame.input);
+  frame.letterbox.render(pixels, order, frame.input);
+}
+
+void FrameReader::prepare(Frame& frame) const {
+  const Source& source = *frame.source;
+  const bool is_file = source.kind == Source::Kind::image;
+  // A crop averages its pixels anyway, so the decoder can do part of that, which is much quicker.
+  if (is_file && settings_.framing == Framing::crop && !settings_.keeps_images) {
+    cv::Size size;
+    const cv::Mat pixels = read_reduced_image(source.path, settings_.pixel_range,
+                                              Letterbox::least_size_for_crop(settings_.limit), size);
+    return letterbox(pixels, size, ChannelOrder::rgb, frame);
+  }
+  if (is_file) frame.image = read_image(source.path, settings_.pixel_range);
+  if (!frame.image.empty()) letterbox(frame.image, frame.image.size(), ChannelOrder::bgr, frame);
+  if (!settings_.keeps_images) frame.image.release();
 }
 
 void FrameReader::add_video_frame(std::vector<Frame>& frames) {
@@ -84,10 +99,7 @@ std::vector<Frame> FrameReader::next(int count, const ThreadPool& workers) {
   workers.run(std::ssize(frames), [&](int64_t index, int /*thread*/) {
     Frame& frame = frames[index];
     try {
-      if (frame.source->kind == Source::Kind::image)
-        frame.image = read_image(frame.source->path, settings_.pixel_range);
-      if (!frame.image.empty()) letterbox(frame);
-      if (!settings_.keeps_images) frame.image.release();
+      prepare(frame);
     } catch (const InputError& error) {
       frame.fault = error.what();
     }

@@ -43,6 +43,7 @@ class FrameReader {
     int size_step, video_stride;
     std::optional<PixelRange> pixel_range;
     bool keeps_images;
+    Framing framing = Framing::letterbox;
   };
 
   FrameReader(const std::vector<Source>& sources, const Settings& settings);
@@ -53,7 +54,10 @@ class FrameReader {
  private:
   /// Adds nothing at the end of a video that is whole.
   void add_video_frame(std::vector<Frame>& frames);
-  void letterbox(Frame& frame) const;
+  /// `pixels` show an image of `size`, perhaps reduced.
+  void letterbox(const cv::Mat& pixels, cv::Size size, ChannelOrder order, Frame& frame) const;
+  /// Decodes an image file, or takes the frame of a video, and makes the network's input of it.
+  void prepare(Frame& frame) const;
 
   const std::vector<Source>& sources_;
   Settings settings_;

@@ -15,6 +15,7 @@ portable_ops = [
   'dfl_loss',
   'dropout',
   'elementwise',
+  'image_row',
   'indexing',
   'layout',
   'max_pool',

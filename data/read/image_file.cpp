@@ -271,6 +271,12 @@ cv::Mat read_image_part(const fs::path& path, const std::optional<PixelRange>& r
   });
 }
 
+cv::Mat read_reduced_image(const fs::path& path, const std::optional<PixelRange>& range, cv::Size least,
+                           cv::Size& size) {
+  return with_image_file(
+      path, [&](ImageFile& file) { return file.decode(range, least, whole_image_region, size); });
+}
+
 size_t decoding_bytes(const ImageFacts& facts, cv::Size least) {
   const ImageFormat format = facts.is_jpeg  ? ImageFormat::jpeg
                              : facts.is_png ? ImageFormat::png

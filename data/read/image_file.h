@@ -26,6 +26,11 @@ cv::Mat read_image(const fs::path& path, const std::optional<PixelRange>& range 
 cv::Mat read_image_part(const fs::path& path, const std::optional<PixelRange>& range, cv::Size size,
                         cv::Size least, const cv::Rect2d& needed);
 
+/// The whole image in RGB, where a JPEG or a large PNG may come out smaller, down to `least`. Sets `size` to
+/// that of the file's image.
+cv::Mat read_reduced_image(const fs::path& path, const std::optional<PixelRange>& range, cv::Size least,
+                           cv::Size& size);
+
 /// The most memory that `read_image_part` takes, with its result. With an empty `least`, the most that
 /// `read_image` takes.
 size_t decoding_bytes(const ImageFacts& facts, cv::Size least);

@@ -10,7 +10,9 @@ enum class LabelKind {
   /// A box, and the keypoints that `kpt_shape` counts.
   keypoints,
   /// It is kept as a polygon of its corners.
-  rotated_box
+  rotated_box,
+  /// The image has no objects, but a class: that of its folder. It is kept as a box that covers the image.
+  image_class
 };
 
 }  // namespace yoke

@@ -15,13 +15,17 @@ Value dropout(const Scope& scope, Value x, double probability) {
   return emit(Dropout{probability, static_cast<uint32_t>(Random(0, scope.path()).bits())}, {x, keys});
 }
 
-HostTensor dropout_keys(const TensorType& type, uint64_t seed, int epoch, std::span<const int> samples) {
+std::optional<HostTensor> dropout_keys(const Graph& graph, uint64_t seed, int epoch,
+                                       std::span<const int> samples) {
+  const auto input = graph.sources().find(dropout_keys_input);
+  if (input == graph.sources().end()) return std::nullopt;
+  const TensorType& type = graph.values()[input->second].type;
   std::vector<double> keys(type.elements());
   for (size_t i = 0; i < keys.size(); ++i) {
     const uint64_t sample = i < samples.size() ? samples[i] : i;
     keys[i] = Random(seed, "dropout", epoch, sample).below(Dropout::key_limit);
   }
-  return {type, keys};
+  return HostTensor(type, keys);
 }
 
 }  // namespace yoke

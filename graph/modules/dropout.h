@@ -18,7 +18,8 @@ inline const std::string dropout_keys_input = "dropout keys";
 Value dropout(const Scope& scope, Value x, double probability);
 
 /// The value of that input, for the images that are these samples of an epoch. Those past the end of
-/// `samples` are blank.
-HostTensor dropout_keys(const TensorType& type, uint64_t seed, int epoch, std::span<const int> samples);
+/// `samples` are blank. Nothing if the graph has no dropout.
+std::optional<HostTensor> dropout_keys(const Graph& graph, uint64_t seed, int epoch,
+                                       std::span<const int> samples);
 
 }  // namespace yoke

@@ -41,5 +41,6 @@ Name emit_node(const Emission& e);
 Name decode_anchors(const Emission& e);
 Name dfl_decode(const Emission& e);
 Name decode_points(const Emission& e);
+Name image_row(const Emission& e);
 
 }  // namespace yoke::onnx

@@ -139,4 +139,9 @@ Name decode_points(const Emission& e) {
   return out.concat(rows, 1);
 }
 
+// Only the probabilities, as Ultralytics has them: [image, class].
+Name image_row(const Emission& e) {
+  return e.out.reshape(e.x(), {0, -1});
+}
+
 }  // namespace yoke::onnx

@@ -7,6 +7,7 @@
 #include "ops/batch_norm/op.h"
 #include "ops/conv/op.h"
 #include "ops/depthwise/op.h"
+#include "ops/image_row/op.h"
 #include "ops/max_pool/op.h"
 #include "ops/pixels/op.h"
 #include "ops/point_decode/op.h"
@@ -121,6 +122,7 @@ Name emit_node(const Emission& e) {
         {DflDecode::name, dfl_decode},
         {Depthwise::name, depthwise},
         {Divide::name, arithmetic},
+        {ImageRow::name, image_row},
         {SpaceToDepth::name, folded_pixels},
         {MaxPool::name, pooling},
         {Multiply::name, arithmetic},

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "graph/onnx/nms.h"
+#include "ops/image_row/op.h"
 
 namespace yoke::onnx {
 namespace {
@@ -16,12 +17,12 @@ ScoredBoxes candidates_in(Writer& out, const Name& rows, const Model& model) {
   const PredictionLayout& layout = model.prediction_layout();
   const bool has_confidence = !model.head().onnx_layout().is_ultralytics;
   const int first_class = PredictionLayout::first_class_column - (has_confidence ? 0 : 1);
-  ScoredBoxes candidates{.boxes = out.slice(rows, 2, 0, 4),
-                        .scores = layout.scoring == confidence_only
-                                      ? out.slice(rows, 2, PredictionLayout::confidence_column, 1)
-                                      : out.slice(rows, 2, first_class, layout.classes),
-                        .extra_width = layout.width() - layout.first_extra_column(),
-                        .is_rotated = std::ranges::count(layout.extras, "angle", &PredictionLayout::Extra::name) > 0};
+  ScoredBoxes candidates{
+      .boxes = out.slice(rows, 2, 0, 4),
+      .scores = layout.scoring == confidence_only ? out.slice(rows, 2, PredictionLayout::confidence_column, 1)
+                                                  : out.slice(rows, 2, first_class, layout.classes),
+      .extra_width = layout.width() - layout.first_extra_column(),
+      .is_rotated = std::ranges::count(layout.extras, "angle", &PredictionLayout::Extra::name) > 0};
   if (layout.scoring == conditional) {
     candidates.scores =
         out.add("Mul", {candidates.scores, out.slice(rows, 2, PredictionLayout::confidence_column, 1)});
@@ -31,13 +32,14 @@ ScoredBoxes candidates_in(Writer& out, const Name& rows, const Model& model) {
   return candidates;
 }
 
-void add_raw_output(Writer& out, const Name& name, Name predictions, const TensorType& type, const Model& model,
-                    const OnnxOptions& options) {
+void add_raw_output(Writer& out, const Name& name, Name predictions, const TensorType& type,
+                    const Model& model, const OnnxOptions& options) {
   const Dimension batch = batch_dimension(model, options);
   const Dimension rows = options.dynamic_size ? Dimension("anchors") : Dimension(type.shape[1]);
   const bool is_written_so = model.head().onnx_layout().is_ultralytics;
   if (!follows_ultralytics(model, options)) {
-    require(!is_written_so, "--layout yolov7: this model has no objectness, so it has that layout only with --nms");
+    require(!is_written_so,
+            "--layout yolov7: this model has no objectness, so it has that layout only with --nms");
     return out.output(name, predictions, out.real(), {batch, rows, type.channels()});
   }
   if (!is_written_so) {
@@ -56,7 +58,8 @@ void add_nms_output(Writer& out, const Name& name, const Name& predictions, cons
   const bool is_ultralytics = follows_ultralytics(model, options) && !nms.for_tensorrt;
   const bool is_written_so = model.head().onnx_layout().is_ultralytics;
   require(is_ultralytics || !is_written_so || model.prediction_layout().extras.empty(),
-          "this form of NMS gives only upright boxes, and would lose the results of the task `{}`; give just --nms",
+          "this form of NMS gives only upright boxes, and would lose the results of the task `{}`; give just "
+          "--nms",
           model.head().task());
   // ONNX's NMS takes only float32.
   if (!nms.for_tensorrt) out.set_real(DType::f32);
@@ -64,7 +67,8 @@ void add_nms_output(Writer& out, const Name& name, const Name& predictions, cons
   if (is_written_so) rows = out.transpose(rows, {0, 2, 1});
   const ScoredBoxes candidates = candidates_in(out, rows, model);
   if (nms.for_tensorrt) return add_tensorrt_nms(out, candidates, nms, batch);
-  if (!is_ultralytics) return out.output(name, listed_nms(out, candidates, nms), DType::f32, {"detections", 7});
+  if (!is_ultralytics)
+    return out.output(name, listed_nms(out, candidates, nms), DType::f32, {"detections", 7});
   out.output(name, padded_nms(out, candidates, nms), DType::f32,
              {batch, nms.max_detections, 6 + candidates.extra_width});
 }
@@ -86,7 +90,12 @@ void add_outputs(Writer& out, const Graph& graph, const std::map<ValueId, Name>&
   const Name name =
       options.convention == OnnxConvention::ultralytics ? "output0" : model.head().onnx_layout().output_name;
   out.set_label(options.nms ? "nms" : "output");
-  if (options.nms) {
+  if (graph.nodes().back().op.is<ImageRow>()) {
+    require(!options.nms && options.convention != OnnxConvention::yolov7,
+            "{} does not apply to a classifier, which predicts no boxes; leave it out",
+            options.nms ? "--nms" : "--layout yolov7");
+    out.output(name, written.at(predictions), real, {batch_dimension(model, options), model.file().classes});
+  } else if (options.nms) {
     add_nms_output(out, name, written.at(predictions), model, options);
   } else {
     add_raw_output(out, name, written.at(predictions), graph.values()[predictions].type, model, options);
@@ -100,8 +109,9 @@ void add_outputs(Writer& out, const Graph& graph, const std::map<ValueId, Name>&
     const auto side = [&](const char* axis, int64_t size) {
       return options.dynamic_size ? Dimension(fmt::format("{}_{}", label, axis)) : Dimension(size);
     };
-    out.output(fmt::format("output{}", ++count), written.at(value), real,
-               {batch_dimension(model, options), shape[3], side("height", shape[1]), side("width", shape[2])});
+    out.output(
+        fmt::format("output{}", ++count), written.at(value), real,
+        {batch_dimension(model, options), shape[3], side("height", shape[1]), side("width", shape[2])});
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "graph/modules/dropout.h"
 #include "infer/prototypes.h"
 #include "ops/optimizer/op.h"
 
@@ -58,6 +59,10 @@ void Runner::upload(const Program& program, const MicroBatch& micro, const Batch
            std::span(batch.labels).subspan(micro.first, micro.images), target_format(batch.shape))) {
     program.upload(name, tensor.bytes());
   }
+  const std::span slots =
+      std::span(samples_.slots).subspan(std::min<size_t>(micro.first, samples_.slots.size()));
+  if (const auto keys = dropout_keys(program.plan().graph, samples_.seed, samples_.epoch, slots))
+    program.upload(dropout_keys_input, keys->bytes());
 }
 
 BatchRequest Runner::own_part(const BatchRequest& whole) const {

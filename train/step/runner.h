@@ -55,6 +55,10 @@ class Runner {
   }
   /// The images that this rank must load, of a training batch that all ranks share.
   BatchRequest own_part(const BatchRequest& whole) const;
+  /// Says which samples of which epoch this rank's next batch has. Dropout draws its masks from that.
+  void identify_samples(uint64_t seed, int epoch, std::vector<int> samples) {
+    samples_ = {seed, epoch, std::move(samples)};
+  }
   /// Adds the batch's gradient to the accumulated gradient. Calling the result waits for the batch's loss.
   std::function<LossTerms()> add_gradient(const Batch& batch) {
     return add_gradient(batch, batch.shape, true);
@@ -115,6 +119,11 @@ class Runner {
     /// What its loss counts for in the batch's loss.
     double loss_weight;
   };
+  struct Samples {
+    uint64_t seed = 0;
+    int epoch = 0;
+    std::vector<int> slots = {};
+  };
   /// A batch's shape, and whether it is for training.
   using Key = std::pair<BatchShape, bool>;
 
@@ -142,6 +151,7 @@ class Runner {
   const Model& model_;
   BatchSharding sharding_;
   HeadSettings hyperparameters_;
+  Samples samples_;
   /// A run that does not train has only these weights.
   DeviceTensor ema_;
   std::optional<DeviceTensor> half_weights_;
