@@ -28,12 +28,14 @@ JsonReport describe_model(const InfoOptions& options) {
   if (!options.picture.empty()) require_replaceable(options.picture, OutputKind::graph);
   const Model model(model_to_describe(options));
   model.say_notes();
-  const int size = usable_size(options.size, model);
+  const int width = usable_size(options.width, model);
+  // A square is rounded once, so that the user is told once.
+  const int height = options.height == options.width ? width : usable_size(options.height, model);
   JsonReport layers = JsonReport::array();
   double flops = 0;
   say("{:>4}  {:<24} {:>2}  {:<12} {:>14} {:>11} {:>7}  {}", "", "from", "n", "module", "output",
       "parameters", "GFLOP", "arguments");
-  for (const LayerSummary& layer : summarize(model, size)) {
+  for (const LayerSummary& layer : summarize(model, width, height)) {
     const LayerSpec& spec = model.file().layers[layers.size()];
     say("{:>4}  {:<24} {:>2}  {:<12} {:>14} {:>11} {:>7.2f}  {}", layers.size(),
         fmt::format("{}", fmt::join(spec.from, ",")), spec.repeats, spec.module, to_string(layer.output),
@@ -48,10 +50,11 @@ JsonReport describe_model(const InfoOptions& options) {
   }
   say("{} dialect, {} classes, {} parameters, strides {}, {:.1f} GFLOP forward at {}x{}",
       model.dialect().name, model.file().classes, model.parameters(), fmt::join(model.strides(), " "),
-      flops / 1e9, size, size);
+      flops / 1e9, width, height);
   if (!options.picture.empty()) {
-    write_file(options.picture, std::string(graph_signature) +
-                                    draw_graphs(model, size, *open_cpu(), options.layer).svg_file());
+    write_file(options.picture,
+               std::string(graph_signature) +
+                   draw_graphs(model, {1, height, width}, *open_cpu(), options.layer).svg_file());
   }
   return {{"parameters", model.parameters()},
           {"strides", model.strides()},

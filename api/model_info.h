@@ -10,8 +10,8 @@ struct InfoOptions {
   /// Either of these two gives the model.
   ModelChoice model;
   std::string weights;
-  /// The input's side.
-  int size = 640;
+  /// Of the input.
+  int width = 640, height = 640;
   /// If not empty, an SVG file for the graph before and after the passes.
   std::string picture;
   /// Draws only this layer.

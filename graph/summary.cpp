@@ -2,9 +2,9 @@
 
 namespace yoke {
 
-std::vector<LayerSummary> summarize(const Model& model, int size) {
+std::vector<LayerSummary> summarize(const Model& model, int width, int height) {
   Graph graph;
-  const Forward forward = model.build(graph, {1, size, size}, true);
+  const Forward forward = model.build(graph, {1, height, width}, true);
   std::vector<LayerSummary> layers;
   for (const Value& output : forward.layers) {
     const Shape& nhwc = output.type().shape;

@@ -12,7 +12,7 @@ struct LayerSummary {
   double flops = 0;
 };
 
-/// Each top-level layer, for a square input of `size`, as it is in training.
-std::vector<LayerSummary> summarize(const Model& model, int size);
+/// Each top-level layer, for an input of this size, as it is in training.
+std::vector<LayerSummary> summarize(const Model& model, int width, int height);
 
 }  // namespace yoke

@@ -9,6 +9,7 @@ command_sources = files(
   'yoke/gradcheck.cpp',
   'yoke/inference_flags.cpp',
   'yoke/info.cpp',
+  'yoke/keyword_form.cpp',
   'yoke/launcher.cpp',
   'yoke/main.cpp',
   'yoke/plan.cpp',

@@ -100,7 +100,10 @@ int automatic_batch_size(Job job, const DatasetStatistics& data, Backend& backen
     job.config.batch_size = batch_size;
     return workload_of(job, data, callback_bytes);
   };
-  const int largest_here = largest_batch(job.model(), workload_at, backend, budget, most);
+  Budget share = budget;
+  if (job.config.batch_memory_share < 1)
+    share.limit = static_cast<size_t>(static_cast<double>(budget.limit) * job.config.batch_memory_share);
+  const int largest_here = largest_batch(job.model(), workload_at, backend, share, most);
   // `agree` gives the ranks' maximum, and the minimum is wanted.
   const int largest_everywhere = -job.sharding.agree(-largest_here);
   const int size = std::max(largest_everywhere, ranks);

@@ -4,6 +4,7 @@ train_sources = files(
   'config/reference.cpp',
   'config/settings.cpp',
   'config/table.cpp',
+  'config/upstream_paths.cpp',
   'config/values.cpp',
   'data_identity.cpp',
   'distributed/distributed_group.cpp',

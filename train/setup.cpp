@@ -6,8 +6,8 @@
 #include "engine/io/log.h"
 #include "engine/process_group.h"
 #include "engine/threads.h"
-#include "graph/shipped.h"
 #include "graph/weights/transfer.h"
+#include "train/config/upstream_paths.h"
 #include "train/step/self_check.h"
 
 namespace yoke {
@@ -20,14 +20,14 @@ std::optional<Checkpoint> read_starting_checkpoint(const TrainConfig& config) {
   require(!config.model.empty() || !config.weights.empty(),
           "give a model with --cfg, or a checkpoint with --weights");
   if (config.weights.empty()) return std::nullopt;
-  return Checkpoint::read(config.weights, {config.model, config.dialect});
+  return Checkpoint::read(config.weights, {holds_weights(config.model) ? "" : config.model, config.dialect});
 }
 
 /// The model file of --cfg, or else that of the checkpoint.
 ModelFile choose_model_file(const TrainConfig& config, const std::optional<Checkpoint>& start,
                             std::optional<int> classes) {
   if (start && !classes) classes = static_cast<int>(start->names.size());
-  ModelFile file(start && config.model.empty() ? start->definition : find_model_file(config.model), classes,
+  ModelFile file(start && config.model.empty() ? start->definition : model_definition(config.model), classes,
                  config.dialect);
   // Weights from Darknet itself need its way of decoding boxes, whichever .cfg they go into.
   if (start && config.dialect == nullptr && file.dialect == &darknet_dialect &&

@@ -92,8 +92,7 @@ class Column {
 
 }  // namespace
 
-Figure draw_graphs(const Model& model, int size, Backend& backend, std::optional<int> layer) {
-  const BatchShape shape{1, size, size};
+Figure draw_graphs(const Model& model, const BatchShape& shape, Backend& backend, std::optional<int> layer) {
   require(!layer || *layer < std::ssize(model.file().layers), "--layer: the model has only {} layers",
           model.file().layers.size());
   const std::string label = layer ? fmt::format("{}.{}", model.dialect().root, *layer) : "";

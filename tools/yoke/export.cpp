@@ -1,4 +1,9 @@
+#include <fmt/ranges.h>
+
+#include <set>
+
 #include "api/exporting.h"
+#include "data/read/text_lines.h"
 #include "tools/yoke/commands.h"
 #include "tools/yoke/inference_flags.h"
 
@@ -13,6 +18,23 @@ struct ExportFlags {
   /// --max-wh: how far YOLOv7 moves the classes apart before NMS.
   std::optional<int> class_distance;
 };
+
+/// YOLOv5's --include takes a list, mostly of formats that its own converters write.
+std::string only_format(const std::vector<std::string>& formats) {
+  std::set<std::string> own;
+  std::set<std::string> others;
+  for (const std::string& format : formats) {
+    const std::string name = lower_case(format);
+    (name == "onnx" || name == "pt" || name == "safetensors" ? own : others).insert(name);
+  }
+  require(
+      others.empty(),
+      "--include: yoke does not write {}. It writes onnx, which OpenVINO and TensorRT read; pt, which the "
+      "family's Python package exports to its other formats; and safetensors",
+      fmt::join(others, " or "));
+  require(own.size() == 1, "--include: give one format at a time");
+  return *own.begin();
+}
 
 Json run(ExportFlags& flags, const CLI::App& command) {
   const auto given = [&](const char* name) { return command.count(name) > 0; };
@@ -49,9 +71,14 @@ void add_export(CLI::App& command) {
   add_model_flags(command, options.model);
   CLI::Option* output = command.add_option(
       "--output", options.output, "FILE.onnx, FILE.pt or FILE.safetensors. Default: beside the weights");
-  command.add_option("--include", flags->format, "The format, without --output")
-      ->capture_default_str()
-      ->check(CLI::IsMember({"onnx", "pt", "safetensors"}))
+  command
+      .add_option_function<std::vector<std::string>>(
+          "--include",
+          [flags](const std::vector<std::string>& formats) { flags->format = only_format(formats); },
+          "The format, without --output. Default: onnx")
+      ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
+      ->trigger_on_parse()
+      ->type_name("TEXT:{onnx,pt,safetensors}")
       ->excludes(output);
   command.add_flag("--half,--fp16", options.onnx.half, "In float16");
   begin_group(command, "ONNX (any batch and size, unless one is given)");
@@ -81,8 +108,8 @@ void add_export(CLI::App& command) {
   accept_flag(command, "--inplace");
   accept_flag(command, "--device", 1);
   accept_flag(command, "--data", 1);
-  for (const char* name :
-       {"--int8", "--keras", "--optimize", "--workspace", "--verbose", "--topk-per-class"}) {
+  for (const char* name : {"--int8", "--keras", "--optimize", "--workspace", "--verbose", "--topk-per-class",
+                           "--per-tensor", "--cache", "--mlmodel"}) {
     refuse_flag(command, name,
                 "it is for a format that yoke does not write, which you can convert the ONNX file to");
   }

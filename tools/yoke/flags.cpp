@@ -2,12 +2,15 @@
 
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
+#include <fmt/ranges.h>
 
 #include <cstdio>
 
 #include "engine/plugins.h"
 #include "tools/yoke/setting_flags.h"
 #include "tools/yoke/usage.h"
+#include "train/config/upstream_paths.h"
+#include "train/config/values.h"
 
 namespace yoke {
 
@@ -31,6 +34,23 @@ void add_memory_flags(CLI::App& command, std::optional<DType>& precision,
   begin_group(command, "Device");
 }
 
+void add_size_flag(CLI::App& command, const std::string& meaning,
+                   const std::function<void(int width, int height)>& use) {
+  const auto read = [use](const Words& words) {
+    // The Python trainers put the height first.
+    const std::string both = words.size() == 2 ? words[1] + "x" + words[0] : words[0];
+    const auto size = setting_values::parse_width_and_height(both);
+    require(size.has_value(), "--img-size: expected sides from 1 to {}, as in 640 or 1280x736, not '{:.80}'",
+            max_image_size, fmt::format("{}", fmt::join(words, " ")));
+    use(size->first, size->second);
+  };
+  command.add_option_function<Words>("--img-size,--img,--imgsz", read, meaning)
+      ->expected(1, 2)
+      ->multi_option_policy(CLI::MultiOptionPolicy::Throw)
+      ->trigger_on_parse()
+      ->type_name("SIZE");
+}
+
 void add_workers_flag(CLI::App& command, int& workers) {
   command.add_option("--workers", workers, "The most threads that load images")
       ->default_str(workers < 0 ? "all cores with a GPU, else 8" : std::to_string(workers))
@@ -47,12 +67,35 @@ void add_location_flags(CLI::App& command, RunLocation& location) {
   begin_group(command, "Results");
 }
 
+void load_named_plugins(const std::vector<std::string>& words) {
+  for (size_t i = 0; i < words.size(); ++i) {
+    const size_t equals = words[i].find('=');
+    const std::string name = words[i].substr(0, equals);
+    // As any flag, it may be abbreviated.
+    const bool is_flag = name.size() > 3 && std::string_view("--plugin").starts_with(name);
+    if (equals != std::string::npos && (is_flag || name == "plugin"))
+      load_plugin(words[i].substr(equals + 1));
+    if (equals == std::string::npos && is_flag && i + 1 < words.size()) load_plugin(words[i + 1]);
+  }
+}
+
+void follow_upstream_paths(CLI::App& command) {
+  for (const auto& [flag, meant_by] : {std::pair{"--data", &data_file_meant_by},
+                                       {"--hyp", data_file_meant_by},
+                                       {"--cfg", model_file_meant_by},
+                                       {"--weights", weights_meant_by},
+                                       {"--resume", weights_meant_by}}) {
+    CLI::Option* option = command.get_option_no_throw(flag);
+    if (option != nullptr && !option->get_group().empty()) option->transform(meant_by);
+  }
+}
+
 void set_action(CLI::App& command, std::function<Json()> run) {
   begin_group(command, "Options");
-  command
-      .add_option_function<std::string>("--plugin", load_plugin,
-                                        "Load ops and modules from this library; may be repeated")
-      ->trigger_on_parse();
+  // `load_named_plugins` has loaded them by the time that this is parsed.
+  command.add_option("--plugin")
+      ->description("Load ops and modules from this library; may be repeated")
+      ->type_name("TEXT");
   const CLI::Option* json =
       command.add_flag("--json")->description("Print the result as one JSON object on standard output");
   command.callback([json, run = std::move(run)] {

@@ -18,18 +18,7 @@ void add_threshold_flags(CLI::App& command, float& confidence, float& iou, int& 
 }
 
 void add_shape_flag(CLI::App& command, std::optional<ImageSize>& size, const std::string& meaning) {
-  command
-      .add_option_function<std::vector<int>>(
-          "--img-size,--img,--imgsz",
-          [&size](const std::vector<int>& sides) {
-            size = ImageSize{.width = sides.back(), .height = sides.front()};
-          },
-          meaning)
-      ->expected(1, 2)
-      ->multi_option_policy(CLI::MultiOptionPolicy::Throw)
-      ->trigger_on_parse()
-      ->check(CLI::Range(1, max_image_size))
-      ->type_name("HEIGHT [WIDTH]");
+  add_size_flag(command, meaning, [&size](int width, int height) { size = ImageSize{width, height}; });
 }
 
 void add_model_flags(CLI::App& command, ModelChoice& model) {

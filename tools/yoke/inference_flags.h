@@ -15,7 +15,7 @@ void apply_half_flag(const CLI::App& command, const Device& device, PredictorOpt
 void add_model_flags(CLI::App& command, ModelChoice& model);
 /// --conf-thres, --iou-thres and --max-det.
 void add_threshold_flags(CLI::App& command, float& confidence, float& iou, int& max_detections);
-/// --img-size with a side, or a height and a width.
+/// As `add_size_flag`.
 void add_shape_flag(CLI::App& command, std::optional<ImageSize>& size, const std::string& meaning);
 
 }  // namespace yoke

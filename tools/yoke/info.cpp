@@ -8,9 +8,10 @@ void add_info(CLI::App& command) {
   command.add_option("--cfg", flags->model.file, "A model file, or a built-in name such as yolov7-tiny");
   add_dialect_flag(command, flags->model.dialect);
   command.add_option("--weights", flags->weights, "A checkpoint, instead of --cfg");
-  command.add_option("--img-size,--img,--imgsz", flags->size, "The input's side")
-      ->capture_default_str()
-      ->check(CLI::Range(1, max_image_size));
+  add_size_flag(command, "The input's size. Default: 640", [flags](int width, int height) {
+    flags->width = width;
+    flags->height = height;
+  });
   CLI::Option* picture = command.add_option("--graph", flags->picture,
                                             "Draw the graph before and after the passes, as this SVG file");
   command

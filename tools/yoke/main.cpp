@@ -7,7 +7,9 @@
 #include <cstdio>
 #include <cstring>
 
+#include "api/keywords/keyword.h"
 #include "tools/yoke/commands.h"
+#include "tools/yoke/keyword_form.h"
 #include "tools/yoke/launcher.h"
 #include "tools/yoke/signals.h"
 #include "tools/yoke/terminal.h"
@@ -24,6 +26,8 @@ void reserve_closed_streams() {
 
 int run(int argc, char** argv) {
   using namespace yoke;
+  const std::vector<std::string> typed(argv + 1, argv + argc);
+  load_named_plugins(typed);
   CLI::App app("Trains YOLO detectors.", "yoke");
   app.set_version_flag("--version", "yoke " YOKE_VERSION);
   // As in the Python trainers, a repeated flag overrides the earlier one.
@@ -32,7 +36,7 @@ int run(int argc, char** argv) {
   app.require_subcommand(0, 1);
   add_train(*app.add_subcommand("train", "Train or fine-tune a model"));
   add_val(*app.add_subcommand("val", "Score weights on a dataset")->alias("test"));
-  add_detect(*app.add_subcommand("detect", "Run weights on images or video"));
+  add_detect(*app.add_subcommand("detect", "Run weights on images or video")->alias("predict"));
   add_export(*app.add_subcommand("export", "Write weights as ONNX, or as upstream's state dict"));
   add_plan(
       *app.add_subcommand("plan", "Show the memory that a training command needs, without data or a GPU"));
@@ -47,9 +51,17 @@ int run(int argc, char** argv) {
   add_settings(
       *app.add_subcommand("settings", "Print the reference of training settings and hyperparameters"));
   add_shapes(*app.add_subcommand("shapes", "Generate a small dataset of shapes to try yoke on"));
-  app.footer("Example: yoke train --cfg yolov7-tiny --data data.yaml\nyoke COMMAND --help lists its flags.");
+  for (CLI::App* command : app.get_subcommands({})) follow_upstream_paths(*command);
+  app.footer(
+      "Example: yoke train --cfg yolov7-tiny --data data.yaml\n"
+      "Or, as for Ultralytics' yolo: yoke detect train model=yolo11n.pt data=data.yaml\n"
+      "yoke COMMAND --help lists its flags.");
+  if (is_keyword_form(typed)) {
+    run_keyword_form(app, typed);
+    return 0;
+  }
   try {
-    const std::vector<std::string> words = spelled_out(app, {argv + 1, argv + argc});
+    const std::vector<std::string> words = spelled_out(app, typed);
     app.parse(std::vector(words.rbegin(), words.rend()));
     require(!app.get_subcommands().empty(), "name a command, such as train; yoke --help lists them");
     return 0;

@@ -2,6 +2,10 @@
 
 #include <algorithm>
 
+#include "api/keywords/translation.h"
+#include "tools/yoke/usage.h"
+#include "train/recipe/hyperparameters.h"
+
 namespace yoke {
 namespace {
 
@@ -32,12 +36,24 @@ CLI::Option* add_flag_of(CLI::App& app, const Setting& setting, TrainConfig& con
   return add_flag_of(app, setting, config, [&](const Words& words) { set(config, setting, words); });
 }
 
+void add_hyperparameter_flags(CLI::App& app, TrainConfig& config) {
+  for (const std::string& name : all_hyperparameter_names()) {
+    const std::string flag = flag_of(name);
+    if (find_setting(name) != nullptr || app.get_option_no_throw(flag) != nullptr) continue;
+    const auto read = [name, &config](const std::string& text) { set(config, name, text); };
+    app.add_option_function<std::string>(flag, read)->group(hyperparameter_heading);
+  }
+}
+
 }  // namespace
 
 void add_setting_flags(CLI::App& app, TrainConfig& config, Command command) {
   for (const Setting& setting : settings_table()) {
     if (setting.is_for(command)) add_flag_of(app, setting, config);
   }
+  add_hyperparameter_flags(app, config);
+  // Flags override the file wherever they stand, so it is applied when all of them are known.
+  app.parse_complete_callback([&config] { apply_settings_file(config); });
 }
 
 void accept_other_settings(CLI::App& app, TrainConfig& config) {

@@ -7,8 +7,8 @@
 
 namespace yoke {
 
-/// Adds a flag for each setting that has an effect on this command. --help shows what `config` now holds as
-/// the defaults.
+/// Adds a flag for each setting that has an effect on this command, and for each hyperparameter. --help shows
+/// what `config` now holds as the defaults.
 void add_setting_flags(CLI::App& app, TrainConfig& config, Command command);
 /// Also accepts the rest of `train`'s settings, without showing them in --help.
 void accept_other_settings(CLI::App& app, TrainConfig& config);

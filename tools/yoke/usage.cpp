@@ -30,6 +30,23 @@ class HelpLayout : public CLI::Formatter {
     return fmt::format("{:{}}{}{}\n", names, gap.empty() ? column : 0, gap, meaning);
   }
 
+  std::string make_group(std::string heading, bool is_positional,
+                         std::vector<const CLI::Option*> options) const override {
+    if (heading != hyperparameter_heading) return Formatter::make_group(heading, is_positional, options);
+    constexpr size_t width = 100;
+    std::string text = "\n" + heading + ":";
+    for (size_t column = width; const CLI::Option* option : options) {
+      const std::string name = " --" + option->get_lnames()[0];
+      if (column + name.size() > width) {
+        text += "\n   ";
+        column = 0;
+      }
+      text += name;
+      column += name.size();
+    }
+    return text + "\n";
+  }
+
  private:
   static std::string placeholder(const CLI::Option& option) {
     const std::string type = option.get_type_name();
@@ -67,7 +84,8 @@ std::string full_flag(const CLI::App& app, const CLI::App& command, const std::s
   for (const CLI::Option* option : command.get_options()) {
     for (const std::string& name : option->get_lnames()) {
       if (with_hyphens(name) == wanted) return name;
-      if (with_hyphens(name).starts_with(wanted)) completions.emplace(option, name);
+      if (with_hyphens(name).starts_with(wanted) && option->get_group() != hyperparameter_heading)
+        completions.emplace(option, name);
       if (!option->get_group().empty()) shown.push_back(name);
     }
   }

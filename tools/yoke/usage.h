@@ -8,6 +8,9 @@
 
 namespace yoke {
 
+/// --help lists only the names of the flags under this heading, and an abbreviation never means one of them.
+constexpr const char* hyperparameter_heading = "Hyperparameters (yoke settings describes them)";
+
 /// Gives `app`, and the commands added to it later, yoke's layout of --help.
 void set_help_layout(CLI::App& app);
 /// The flags added from now on go under this heading of --help.

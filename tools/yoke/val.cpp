@@ -75,10 +75,9 @@ void add_val(CLI::App& command) {
       .add_option("--task", flags->task, "A split; or time each of the weights, or score them at many sizes")
       ->capture_default_str()
       ->check(CLI::IsMember({"train", "val", "test", "speed", "study"}));
-  command
-      .add_option("--img-size,--img,--imgsz", options.image_size,
-                  "The longer side. Default: the size of validation in training")
-      ->check(CLI::Range(1, max_image_size));
+  // As in training, only the longer side of a shape counts for validation.
+  add_size_flag(command, "The longer side. Default: the size of validation in training",
+                [&options](int width, int height) { options.image_size = std::max(width, height); });
   command.add_flag("--single-cls", options.single_class, "Treat all labels and detections as one class");
   add_predictor_flags(command, options.predictor, flags->device);
   command

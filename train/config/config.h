@@ -58,6 +58,8 @@ struct TrainConfig {
   int epochs = 300, patience = 0;
   /// Over all ranks; -1 for the largest that fits.
   int batch_size = 16;
+  /// How much of the memory a batch of -1 may fill.
+  double batch_memory_share = 1;
   int nominal_batch_size = 64;
   std::optional<NamedText> hyperparameter_file;
   /// Single hyperparameters, by name, which replace those of the file.

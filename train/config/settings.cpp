@@ -47,8 +47,12 @@ Words words_of_setting(const SettingValue& value, std::string_view text) {
 
 }  // namespace
 
-std::string Setting::flag() const {
+std::string flag_of(std::string_view name) {
   return "--" + with_replaced(name, '_', '-');
+}
+
+std::string Setting::flag() const {
+  return flag_of(name);
 }
 
 bool Setting::is_for(Command command) const {

@@ -98,6 +98,9 @@ struct Setting {
   std::vector<StoredField> stored_fields() const;
 };
 
+/// The flag of a setting or a hyperparameter, such as "--hsv-h".
+std::string flag_of(std::string_view name);
+
 const std::vector<Setting>& settings_table();
 /// By its name or an alias, in which - and _ are the same. Null if there is no such setting.
 const Setting* find_setting(std::string_view name);

@@ -126,14 +126,17 @@ Rows training_rows() {
        .aliases = {"batch"},
        .value = batch_size(),
        .help =
-           "The number of images in a batch, over all ranks. -1 picks the largest batch that fits in memory",
+           "The number of images in a batch, over all ranks. -1 picks the largest batch that fits in memory, "
+           "and a share picks the largest that fits in that much of it",
        .also_for = every_command},
       {.name = "nbs",
        .value = number(&C::nominal_batch_size, 1, 1 << 20),
        .help = "The nominal batch size: gradients accumulate until they cover about this many images"},
       {.name = "hyp",
        .value = hyperparameter_file(),
-       .help = "A file of hyperparameters, or a built-in name such as hyp.scratch.tiny",
+       .help =
+           "A file of hyperparameters, a built-in name such as hyp.scratch.tiny, or a settings file such as "
+           "args.yaml",
        .family_default = [](const Dialect& family) { return std::string(family.default_hyperparameters); },
        .also_for = every_command,
        .on_resume = OnResume::refused},

@@ -43,15 +43,6 @@ std::optional<size_t> parse_byte_count(const std::string& word) {
   return static_cast<size_t>(std::min(std::stod(match[1]) * unit, 0x1p62));
 }
 
-/// The width and height of "1280x736", or of the square "640".
-std::optional<std::pair<int, int>> parse_width_and_height(const std::string& word) {
-  const size_t cross = word.find_first_of("xX");
-  const auto width = number_between(word.substr(0, cross), 1, max_image_size);
-  const auto height =
-      cross == std::string::npos ? width : number_between(word.substr(cross + 1), 1, max_image_size);
-  return width && height ? std::optional(std::pair(*width, *height)) : std::nullopt;
-}
-
 /// Lets the flag stand alone, which then means `word`.
 SettingValue or_alone_meaning(SettingValue value, const std::string& word) {
   value.min_words = 0;
@@ -94,6 +85,14 @@ std::optional<bool> parse_switch(const std::string& word) {
   return std::nullopt;
 }
 
+std::optional<std::pair<int, int>> parse_width_and_height(const std::string& word) {
+  const size_t cross = word.find_first_of("xX");
+  const auto width = number_between(word.substr(0, cross), 1, max_image_size);
+  const auto height =
+      cross == std::string::npos ? width : number_between(word.substr(cross + 1), 1, max_image_size);
+  return width && height ? std::optional(std::pair(*width, *height)) : std::nullopt;
+}
+
 SettingValue adam_switch() {
   const auto read = [](const Words& words, TrainConfig& config) {
     const std::optional<bool> is_on = parse_switch(words.at(0));
@@ -105,11 +104,16 @@ SettingValue adam_switch() {
 }
 
 SettingValue batch_size() {
-  return one_word(&TrainConfig::batch_size, fmt::format("1 to {}, or -1", max_batch_size), "INT",
-                  [](const std::string& word) {
-                    const std::optional<int> size = number_between(word, -1, max_batch_size);
-                    return size == 0 ? std::nullopt : size;
-                  });
+  const auto read = [](const Words& words, TrainConfig& config) {
+    const std::optional<int> size = number_between(words.at(0), -1, max_batch_size);
+    const double share = size ? 1 : number_between(words.at(0), 0.0, 1.0).value_or(0);
+    if (size == 0 || (!size && (share == 0 || share == 1))) return false;
+    config.batch_size = size.value_or(-1);
+    config.batch_memory_share = share;
+    return true;
+  };
+  return {fmt::format("1 to {}, or -1, or a share of the memory such as 0.7", max_batch_size), "INT", read,
+          stored_field(&TrainConfig::batch_size)};
 }
 
 SettingValue byte_count() {

@@ -81,6 +81,8 @@ SettingValue text(T TrainConfig::*member, std::string placeholder) {
                   [](const std::string& word) { return std::optional(word); });
 }
 
+/// The width and height of "1280x736", or of the square "640".
+std::optional<std::pair<int, int>> parse_width_and_height(const std::string& word);
 /// Nothing unless the word is true, false, 1 or 0, in any case.
 std::optional<bool> parse_switch(const std::string& word);
 

@@ -1,0 +1,60 @@
+#include "api/keywords/named_model.h"
+
+#include "engine/io/log.h"
+#include "engine/session_context.h"
+#include "graph/shipped.h"
+#include "graph/weights/checkpoint.h"
+#include "train/config/upstream_paths.h"
+
+namespace yoke {
+namespace {
+
+bool is_file_here(const fs::path& path) {
+  std::error_code absent;
+  return fs::is_regular_file(path, absent);
+}
+
+/// Sorts `model=` into a model file or weights.
+NamedModel sorted_by_kind(const std::string& model) {
+  if (model.empty()) return {};
+  if (!names_model_file(model)) return {"", weights_meant_by(model)};
+  // Ultralytics takes a name without an extension for the published weights.
+  if (!fs::path(model).has_extension() && is_file_here(model + ".pt")) return {"", model + ".pt"};
+  return {model_file_meant_by(model), ""};
+}
+
+}  // namespace
+
+NamedModel NamedModel::of(const Keywords& keywords, bool is_training) {
+  NamedModel named = sorted_by_kind(keywords.text("model"));
+  const Keyword* pretrained = keywords.find("pretrained");
+  const bool names_weights = !keywords.text("pretrained").empty() && !pretrained->value.number();
+  const bool starts_fresh = pretrained != nullptr && pretrained->value.number() == 0;
+  const bool is_resumed = keywords.is_true("resume");
+  if (is_training && !is_resumed && !named.weights.empty() && (names_weights || starts_fresh)) {
+    // Only the architecture is wanted, and for published weights that is built in.
+    const fs::path weights = std::exchange(named.weights, "");
+    named.file = is_file_here(weights) ? weights : weights.stem();
+  }
+  if (names_weights && named.weights.empty()) named.weights = weights_meant_by(pretrained->value.text);
+  if (is_training && !is_resumed && !starts_fresh && named.weights.empty() && !named.file.empty() &&
+      !fs::path(named.file).has_extension())
+    say("There is no {0}.pt here, so training starts from random weights.", named.file);
+
+  // The command reads the files again, and then says what there is to say about them.
+  SessionContext silence({});
+  const SessionScope scope(&silence);
+  const std::string family = keywords.text("dialect");
+  const Dialect* dialect = family.empty() ? nullptr : &find_dialect(family, "dialect");
+  if (!named.file.empty()) {
+    named.model.emplace(model_definition(named.file), std::nullopt, dialect);
+  } else if (!named.weights.empty()) {
+    const Checkpoint checkpoint = Checkpoint::read(named.weights, {"", dialect});
+    named.model = checkpoint.model_file();
+    named.image_size = checkpoint.image_size;
+    named.is_last_checkpoint = !checkpoint.run.empty() || fs::path(named.weights).stem() == "last";
+  }
+  return named;
+}
+
+}  // namespace yoke
