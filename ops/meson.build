@@ -17,6 +17,7 @@ portable_ops = [
   'elementwise',
   'image_row',
   'indexing',
+  'keypoint_loss',
   'layout',
   'max_pool',
   'optimizer',
