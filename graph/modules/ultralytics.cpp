@@ -85,8 +85,9 @@ Value position_attention(const Scope& scope, Value x) {
           "{} channels cannot be divided among heads of about 64", x.channels());
   const int64_t key = x.channels() / heads / 2;
   const int64_t each = 2 * key + x.channels() / heads;
-  declare(scope, "Attention",
-          {{"num_heads", heads}, {"head_dim", each - 2 * key}, {"key_dim", key}, {"scale", 1 / std::sqrt(key)}});
+  declare(
+      scope, "Attention",
+      {{"num_heads", heads}, {"head_dim", each - 2 * key}, {"key_dim", key}, {"scale", std::pow(key, -0.5)}});
   const Value all = (scope / "qkv").conv(x, heads * each, linear);
   const auto of_each_head = [&](int64_t first, int64_t count) {
     Values parts;

@@ -49,6 +49,7 @@ std::map<std::string, std::string> metadata_of(const Model& model, const std::ve
                              nms->iou, nms->max_detections, flag(nms->agnostic));
   }
   std::map<std::string, std::string> metadata = options.metadata;
+  metadata.merge(model.head().onnx_metadata(model.file()));
   metadata.insert({{"task", std::string(model.head().task())},
                    {"names", names_dictionary(names)},
                    {"stride", std::to_string(model.size_step())},

@@ -25,7 +25,8 @@ std::optional<Number> number_in(std::string_view text) {
   return error == std::errc() && end == text.data() + text.size() ? std::optional(value) : std::nullopt;
 }
 
-/// As Python's YAML reader gives it. Aliases can make a small file unfold without end, so `budget` counts down.
+/// As Python's YAML reader gives it. Aliases can make a small file unfold without end, so `budget` counts
+/// down.
 Pickle pickled_yaml(const YAML::Node& node, int& budget, int depth = 0) {
   budget -= 1 + static_cast<int>(node.IsScalar() ? node.Scalar().size() : 0);
   require(budget > 0 && depth < 32, "its model file is impossibly large or deep");
@@ -110,12 +111,15 @@ class PytorchExporter {
         dict({{text("task"), text(model_.head().task())}, {text("imgsz"), integer(checkpoint_.image_size)}});
     root.extras.emplace_back(text("args"), settings);
     // An epoch of -1 and no optimiser mark a finished run.
-    PickleItems items{{text("model"), pickled(root)}, {text("train_args"), settings}, {text("epoch"), integer(-1)}};
-    for (const char* key : {"ema", "updates", "optimizer", "best_fitness"}) items.emplace_back(text(key), none());
+    PickleItems items{
+        {text("model"), pickled(root)}, {text("train_args"), settings}, {text("epoch"), integer(-1)}};
+    for (const char* key : {"ema", "updates", "optimizer", "best_fitness"})
+      items.emplace_back(text(key), none());
     if (const auto& range = checkpoint_.pixel_range)
       items.emplace_back(text("pixel_range"), sizes({(*range)[0], (*range)[1]}));
     if (!lost.empty()) {
-      say("Warning: {0} predicts with this file as yoke does. To train, though, it builds the model anew, and "
+      say("Warning: {0} predicts with this file as yoke does. To train, though, it builds the model anew, "
+          "and "
           "that model will differ, since {0} does not read {1}.",
           package_.name, fmt::join(lost, " or "));
     }
@@ -127,9 +131,10 @@ class PytorchExporter {
     const std::vector<LayerSpec>& layers = model_.file().layers;
     for (size_t index = 0; index < layers.size(); ++index) {
       const std::string& module = layers[index].module;
-      require(!package_.path_of(module).empty() && (module != "nn.Conv2d" || package_.scales_plain_convolutions),
-              "layer {} is {}, which {} does not have in yoke's form, so it could not load a .pt file. {}", index,
-              module, package_.name, other_formats);
+      require(
+          !package_.path_of(module).empty() && (module != "nn.Conv2d" || package_.scales_plain_convolutions),
+          "layer {} is {}, which {} does not have in yoke's form, so it could not load a .pt file. {}", index,
+          module, package_.name, other_formats);
     }
   }
 
@@ -155,9 +160,11 @@ class PytorchExporter {
     }
     const ModelFile& file = model_.file();
     ModelFile theirs = file;
-    theirs.unscaled_width = package_.has_unscaled_width ? model_.head().output_channels(file, file.classes) : 0;
+    theirs.unscaled_width =
+        package_.has_unscaled_width ? model_.head().output_channels(file, file.classes) : 0;
     const auto differs = [&](int width) {
-      return width > 0 && file.has_layer_of_width(width) && file.scaled_width(width) != theirs.scaled_width(width);
+      return width > 0 && file.has_layer_of_width(width) &&
+             file.scaled_width(width) != theirs.scaled_width(width);
     };
     if (differs(file.unscaled_width) || differs(theirs.unscaled_width))
       lost.emplace_back("the layers' widths as yoke does (see `unscaled_width`)");
@@ -172,6 +179,9 @@ class PytorchExporter {
       yaml_.remove(key);
     yaml_["nc"] = file.classes;
     yaml_[std::string(package_.channels_key)] = file.input_channels;
+    // With no scale, yoke nests every C3k2 as older releases of Ultralytics did. Newer ones do so from "m"
+    // up.
+    if (file.scale.empty() && file.dialect == &ultralytics_dialect) yaml_["scale"] = "m";
     for (const char* key : {"depth_multiple", "width_multiple"}) {
       if (!yaml_[key] && package_.has_unscaled_width) yaml_[key] = 1;
     }
@@ -249,8 +259,9 @@ class PytorchExporter {
     }
     const std::string& class_name = module.declared.class_name;
     std::string path = package_.path_of(class_name);
-    require(!path.empty(), "{} is {}, which {} does not have, so it could not load a .pt file. {}", module.path,
-            class_name.empty() ? "a block of no declared class" : class_name, package_.name, other_formats);
+    require(!path.empty(), "{} is {}, which {} does not have, so it could not load a .pt file. {}",
+            module.path, class_name.empty() ? "a block of no declared class" : class_name, package_.name,
+            other_formats);
     return path;
   }
 
@@ -275,12 +286,10 @@ class PytorchExporter {
     for (TorchModule& child : module.children) children.emplace_back(text(child.name), pickled(child));
 
     // When it loads a module, PyTorch adds the kinds of hook that are missing here.
-    PickleItems attributes{{text("training"), boolean(false)},
-                           {text("_parameters"), ordered_dict(parameters)},
-                           {text("_buffers"), ordered_dict(buffers)},
-                           {text("_modules"), ordered_dict(children)},
-                           {text("_forward_hooks"), ordered_dict({})},
-                           {text("_backward_hooks"), ordered_dict({})}};
+    PickleItems attributes{
+        {text("training"), boolean(false)},         {text("_parameters"), ordered_dict(parameters)},
+        {text("_buffers"), ordered_dict(buffers)},  {text("_modules"), ordered_dict(children)},
+        {text("_forward_hooks"), ordered_dict({})}, {text("_backward_hooks"), ordered_dict({})}};
     for (const auto& [name, value] : module.declared.attributes)
       attributes.emplace_back(text(name), std::visit([&](const auto& held) { return pickled(held); }, value));
     attributes.insert(attributes.end(), module.extras.begin(), module.extras.end());

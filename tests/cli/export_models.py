@@ -1,0 +1,102 @@
+"""Small models that between them have every module of each family, and weights for them in which every tensor matters."""
+
+import json
+import math
+import random
+import struct
+from array import array
+
+from formats import read_safetensors_header
+
+ANCHORS = "anchors: [[8, 8, 12, 12], [16, 16, 24, 24]]\n"
+SHARED_LAYERS = """\
+  - [-1, 1, Focus, [16, 3]]
+  - [-1, 1, DWConv, [16, 3, 2]]
+  - [-1, 2, Bottleneck, [16]]
+  - [-1, 1, GhostConv, [32, 3, 2]]
+  - [-1, 1, SPP, [32, [3, 5]]]
+  - [-1, 1, SPPF, [32, 3]]
+  - [-1, 1, nn.ZeroPad2d, [[0, 1, 0, 1]]]
+  - [-1, 1, nn.MaxPool2d, [2, 1, 0]]
+  - [-1, 1, nn.BatchNorm2d, []]
+  - [-1, 1, nn.Identity, []]
+  - [-1, 1, nn.Upsample, [None, 2, nearest]]
+  - [[-1, 2], 1, Concat, [1]]
+"""
+YOLOV5_LAYERS = """\
+  - [-1, 2, C3, [32, False]]
+  - [-1, 1, C3Ghost, [32]]
+  - [-1, 1, GhostBottleneck, [32, 3, 2]]
+  - [-1, 2, C3TR, [32]]
+"""
+YOLOV7_BLOCKS = "".join(
+    f"  - [-1, 1, {block}{kind}, [{128 if block == 'ResX' else 16}]]\n"
+    for block in ("Bottleneck", "Ghost", "Res", "ResX")
+    for kind in ("CSPA", "CSPB", "CSPC", "")
+)
+EVERY_MODULE = {
+    "ultralytics": f"""\
+nc: 3
+backbone:
+{SHARED_LAYERS}{YOLOV5_LAYERS}\
+  - [-1, 2, C2, [32]]
+  - [-1, 2, C2f, [32, True]]
+  - [-1, 1, C3k2, [32, True]]
+  - [-1, 1, C3k2, [256, False, 0.25]]
+  - [-1, 1, C2PSA, [256]]
+  - [-1, 1, SPPF, [256, 3, 2, True]]
+head:
+  - [[13, -1], 1, Detect, [nc]]
+""",
+    "yolov5": f"""\
+nc: 3
+activation: nn.Hardswish()
+{ANCHORS}backbone:
+{SHARED_LAYERS}{YOLOV5_LAYERS}\
+  - [-1, 1, BottleneckCSP, [32]]
+  - [-1, 1, Conv, [32, 3, 1, None, 2, 2, nn.ELU(0.5)]]
+  - [-1, 1, Conv, [32, 1, 1, None, 1, 1, nn.ReLU6()]]
+  - [-1, 1, Conv, [32, 1, 1, None, 1, 1, nn.Mish()]]
+  - [-1, 1, Conv, [32, 1, 1, None, 1, 1, nn.ReLU()]]
+head:
+  - [[13, -1], 1, Detect, [nc, anchors]]
+""",
+    "yolov7": f"""\
+nc: 3
+{ANCHORS}backbone:
+{SHARED_LAYERS}\
+  - [-1, 1, nn.Conv2d, [32, 3, 1, 1]]
+  - [-1, 1, RepConv, [32, 3, 1]]
+  - [[-1, -2], 1, Shortcut, [1]]
+  - [-1, 1, MP, []]
+  - [-1, 1, SP, [3]]
+  - [-1, 1, RepConv, [16, 3, 1, None, 1, nn.LeakyReLU(0.1)]]
+{YOLOV7_BLOCKS}\
+  - [-1, 1, SPPCSPC, [16]]
+  - [-1, 1, GhostSPPCSPC, [16]]
+  - [0, 1, Stem, [16]]
+  - [0, 1, GhostStem, [16]]
+  - [1, 1, DownC, [16]]
+  - [1, 1, ReOrg, []]
+  - [[-1, -2, -3, -4, -5], 1, Concat, [1]]
+head:
+  - [[14, -1, 13, -5], 1, IAuxDetect, [nc, anchors]]
+""",
+}
+
+
+def randomize(checkpoint, output):
+    """Writes a state dict with the shapes of `checkpoint`. Those of a briefly trained model hide most of its layers."""
+    chance = random.Random(0)
+    header, data = {}, bytearray()
+    for name, entry in read_safetensors_header(checkpoint).items():
+        if not name.endswith(("weight", "bias", "mean", "var", "implicit")) or ".dfl." in name:
+            continue
+        shape = entry["shape"]
+        spread = (3 / math.prod(shape[1:])) ** 0.5 if len(shape) > 1 else 1 / 4
+        middle = name.endswith("var") or ".im." in name or (len(shape) == 1 and name.endswith("weight"))
+        values = array("f", (middle + chance.uniform(-spread, spread) for _ in range(math.prod(shape)))).tobytes()
+        header[name] = {"dtype": "F32", "shape": shape, "data_offsets": [len(data), len(data) + len(values)]}
+        data += values
+    text = json.dumps(header).encode()
+    output.write_bytes(struct.pack("<Q", len(text)) + text + data)
