@@ -9,6 +9,7 @@
 #include "data/statistics.h"
 #include "engine/io/log.h"
 #include "engine/process_group.h"
+#include "tasks/task.h"
 #include "train/image_caching.h"
 
 namespace yoke {
@@ -19,7 +20,7 @@ class TrainingFeed {
  public:
   TrainingFeed(const Split& examples, const Job& job, ImageCaching caching, const ThreadPool& workers)
       : job_(job),
-        images_(examples, job.config.image_size, false),
+        images_(examples, job.config.image_size, false, task_of(job.model()).framing()),
         sampler_(examples, job.sampling()),
         loader_(workers, 0) {
     ProcessGroup alone;

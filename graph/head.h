@@ -65,6 +65,8 @@ struct LossSettings {
   double gradient_gain = 1;
   /// Whether the loss only reports on validation images, and is not differentiated.
   bool is_validation = false;
+  /// The images of the whole batch, on all ranks and in all micro-batches. Zero if the graph has them all.
+  int batch_images = 0;
   /// The objects of each class in the training split. It is empty if there is no dataset.
   std::vector<int64_t> class_counts = {};
 };
@@ -180,6 +182,9 @@ class Head {
 
   /// In the order of hyp.yaml.
   virtual std::vector<HeadHyperparameter> hyperparameters() const { return {}; }
+  /// The keys of its family's hyperparameter file that mean nothing to it. They are 0, and a file may give
+  /// them only that value or the family's default.
+  virtual std::vector<std::string_view> unused_keys() const { return {}; }
   /// Refuses hyperparameters that were written for another kind of head. `given` has only the keys that the
   /// user gave, and `source` says where. Resumed runs are not checked.
   virtual void check_given(const HeadSettings& /*given*/, const std::string& /*source*/) const {}

@@ -69,9 +69,9 @@ struct Evaluator::Totals {
 Evaluator::Evaluator(const Task& task, const Split& examples, Settings settings)
     : task_(task),
       settings_(std::move(settings)),
-      images_(examples, settings_.image_size, true),
-      batches_(
-          validation_batches(examples, settings_.batch_size, settings_.image_size, settings_.size_step)) {}
+      images_(examples, settings_.image_size, true, task.framing()),
+      batches_(validation_batches(examples, settings_.batch_size, settings_.image_size, settings_.size_step,
+                                  task.framing())) {}
 
 void Evaluator::keep_batches(int first, int count) {
   batches_.erase(batches_.begin(), batches_.begin() + first);

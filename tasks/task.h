@@ -18,6 +18,7 @@
 #include <vector>
 
 #include "data/augmentation.h"
+#include "data/framing.h"
 #include "data/instances.h"
 #include "engine/tensor.h"
 #include "graph/batch_shape.h"
@@ -57,6 +58,8 @@ class Task {
  public:
   virtual ~Task() = default;
 
+  /// How its images become the network's input, in training and in prediction.
+  virtual Framing framing() const { return Framing::letterbox; }
   /// Reads the images and labels of "train", "val" or "test", and names what it skips in `warnings`.
   virtual Split read_split(const DatasetFile& dataset, const std::string& split, const ThreadPool& threads,
                            std::vector<std::string>& warnings) const = 0;

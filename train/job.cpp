@@ -37,7 +37,9 @@ Workload workload_of_splits(const Job& job, const Split& training, const Split& 
   workload.weight_decay = job.schedule(1).weight_decay();
   workload.optimizer = job.optimizer();
   workload.workers = job.workers;
-  workload.host_memory = [validator, callback_bytes, images = ImageStore(training, config.image_size, false),
+  workload.host_memory = [validator, callback_bytes,
+                          images =
+                              ImageStore(training, config.image_size, false, task_of(job.model()).framing()),
                           batch_bytes = workload.largest_batch_bytes()](int workers) {
     return HostMemory{
         .held = callback_bytes + Loader::memory_needed(batch_bytes, workers, images.side()),

@@ -6,6 +6,7 @@ train_sources = files(
   'config/table.cpp',
   'config/upstream_paths.cpp',
   'config/values.cpp',
+  'crop_settings.cpp',
   'data_identity.cpp',
   'distributed/distributed_group.cpp',
   'distributed/endpoint.cpp',

@@ -8,6 +8,7 @@
 #include "engine/threads.h"
 #include "graph/weights/transfer.h"
 #include "train/config/upstream_paths.h"
+#include "train/crop_settings.h"
 #include "train/step/self_check.h"
 
 namespace yoke {
@@ -136,6 +137,7 @@ LoadedSetup load_setup(TrainConfig config, std::optional<int> classes, Backend& 
   auto model = std::make_shared<const Model>(std::move(file), choose_precision(config.precision, backend));
   require(model->layout().rows_through(Role::bias) > 0, "--freeze leaves nothing to train");
 
+  adapt_settings_to_crops(*model, hyperparameters, config);
   round_image_sizes(config, *model);
   check_batch_size(config, sharding.ranks);
   if (config.image_weights && config.rectangular) {

@@ -45,7 +45,7 @@ class TrainingLoop {
         group_(context.session.group()),
         progress_(std::move(start.progress)),
         workers_(std::clamp(core_count() / group_.core_sharers(), 1, start.plan.workers)),
-        images_(context.data.training, config_.image_size, false),
+        images_(context.data.training, config_.image_size, false, task_of(job_.model()).framing()),
         sampler_(context.data.training, job_.sampling()),
         schedule_(job_.schedule(sampler_.batches_per_epoch())),
         validator_(job_.model(), context.data.validation, job_.validation_size(), config_.batch_size,
@@ -169,11 +169,11 @@ class TrainingLoop {
     // The stored sums are those of all ranks, so only one rank may start from them.
     LossMeter meter(group_.rank() == 0 ? progress_.loss_sums : LossMeter::zero_sums(job_.model().head()));
     try {
-      loader_.for_each(own_requests, epoch.renderer(),
-                       [&](const BatchRequest& /*request*/, const Batch& batch) {
-                         train_batch(epoch, batch, meter);
-                         return !epoch.is_interrupted && !guard_->have_losses_diverged();
-                       });
+      loader_.for_each(own_requests, epoch.renderer(), [&](const BatchRequest& request, const Batch& batch) {
+        runner_.identify_samples(config_.seed, epoch.number - 1, request.examples);
+        train_batch(epoch, batch, meter);
+        return !epoch.is_interrupted && !guard_->have_losses_diverged();
+      });
     } catch (const DatasetLost& error) {
       prepare_to_stop(error, epoch.has_pending_gradient);
       epoch.is_interrupted = true;

@@ -127,6 +127,8 @@ std::vector<HyperparameterRow> hyperparameter_rows(const Head& head) {
   std::vector<HyperparameterRow> rows = optimizer_hyperparameters();
   for (const HeadHyperparameter& key : head.hyperparameters()) rows.push_back(row_of_head_key(key));
   for (HyperparameterRow& row : augmentation_hyperparameters()) rows.push_back(std::move(row));
+  const std::vector<std::string_view> unused = head.unused_keys();
+  std::erase_if(rows, [&](const HyperparameterRow& row) { return std::ranges::count(unused, row.name) > 0; });
   // The numbers come first, and then the words.
   std::ranges::stable_partition(rows, [](const HyperparameterRow& row) { return row.choices.empty(); });
   return rows;
@@ -145,6 +147,10 @@ Hyperparameters::Hyperparameters(const Dialect& dialect, const Head& model_head)
     : head(model_head.default_settings()), rows_(hyperparameter_rows(model_head)) {
   // The file's loss keys are for the family's own head, which reads its defaults there itself.
   const YamlFile file(shipped_file(dialect.default_hyperparameters));
+  for (const std::string_view name : model_head.unused_keys()) {
+    const std::string key(name);
+    unused_[key] = file.has(key) ? file.at(key).Scalar() : "0";
+  }
   for (const auto& entry : file.root()) {
     const std::string& name = entry.first.Scalar();
     const auto row = std::ranges::find(rows_, name, &HyperparameterRow::name);
@@ -172,6 +178,14 @@ void Hyperparameters::read_key(const YamlFile& file, const YAML::Node& name_node
   if (name == "iou_t") return;
   if (name == "optimizer") {
     optimizer = read_optimizer(file, value);
+    return;
+  }
+  if (const auto unused = unused_.find(name); unused != unused_.end()) {
+    const std::optional<double> number = parse_number(value.Scalar());
+    const bool is_default =
+        number ? number == parse_number(unused->second) : value.Scalar() == unused->second;
+    require(is_default || number == 0, "{}: {} does not apply to a model of this task; leave it out",
+            file.where(name_node), name);
     return;
   }
   const auto row = std::ranges::find_if(rows_, [&](const HyperparameterRow& one) {
@@ -213,6 +227,8 @@ std::string Hyperparameters::to_yaml() const {
 }
 
 Augmentation Hyperparameters::augmentation(const Recipe& recipe) const {
+  // Only the heads that train on random crops declare these keys.
+  const auto of_head = [&](const char* key) { return head.contains(key) ? head.at(key) : 0; };
   return {.mosaic = mosaic,
           .mixup = mixup,
           .fliplr = fliplr,
@@ -231,6 +247,8 @@ Augmentation Hyperparameters::augmentation(const Recipe& recipe) const {
           .bgr = bgr,
           .copy_paste_mode = static_cast<CopyPasteMode>(static_cast<int>(copy_paste_mode)),
           .zoom_range = zoom_range,
+          .auto_augment = static_cast<AutoAugment>(static_cast<int>(of_head("auto_augment"))),
+          .erasing = of_head("erasing"),
           .extra_zoom = recipe.extra_zoom,
           .max_box_aspect = recipe.max_box_aspect,
           .mixup_shape = recipe.mixup_shape,

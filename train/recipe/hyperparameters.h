@@ -86,6 +86,8 @@ struct Hyperparameters {
   void read_key(const YamlFile& file, const YAML::Node& name_node, const YAML::Node& value);
 
   std::vector<HyperparameterRow> rows_;
+  /// The family's default for each of `Head::unused_keys`.
+  std::map<std::string, std::string> unused_;
 };
 
 }  // namespace yoke

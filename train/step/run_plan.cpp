@@ -23,11 +23,14 @@ struct Planner {
   Backend& backend;
   size_t arena_limit;
 
-  Plan plan(const BatchShape& shape, bool training) const {
+  /// `shape` is that of one micro-batch, of a batch of `batch_images`.
+  Plan plan(const BatchShape& shape, int batch_images, bool training) const {
     const BatchSharding& sharding = workload.sharding;
     const BatchShape own{std::max(1, sharding.own(shape.images)), shape.height, shape.width};
+    LossSettings loss = workload.loss;
+    loss.batch_images = batch_images;
     Graph graph =
-        training ? gradient_graph(model, workload.loss, own, workload.training.capacity(own.images),
+        training ? gradient_graph(model, loss, own, workload.training.capacity(own.images),
                                   sharding.share(shape.images))
                  : prediction_graph(model, workload.loss, shape, workload.validation.capacity(shape.images),
                                     NmsSettings().confidence);
@@ -40,7 +43,7 @@ struct Planner {
       const int images = (shape.images + count - 1 - part) / count;
       size.parts.push_back(images);
       if (!size.plans.contains(images)) {
-        size.plans.emplace(images, plan({images, shape.height, shape.width}, training));
+        size.plans.emplace(images, plan({images, shape.height, shape.width}, shape.images, training));
       }
     }
     return size;
@@ -212,7 +215,7 @@ int largest_batch(const Model& model, const std::function<Workload(int batch_siz
     const Workload work = workload(batch_size);
     const Planner planner{model, work, backend, room_for_arena(plan_state(model, work, backend, budget))};
     const BatchShape largest = std::ranges::max(work.training.shapes, {}, &BatchShape::bytes);
-    return planner.plan(largest, true).arena_bytes <= planner.arena_limit;
+    return planner.plan(largest, largest.images, true).arena_bytes <= planner.arena_limit;
   };
   // Doubling first keeps the shapes tried near what can exist.
   int passed = 1;
@@ -229,7 +232,8 @@ std::string explain_shortage(const RunPlan& plan, const Model& model, const Work
     const Workload smaller = with_side(workload, side, step);
     const RunPlan state = plan_state(model, smaller, backend, budget);
     const Planner planner{model, smaller, backend, room_for_arena(state)};
-    return state.fixed_bytes() + planner.plan({1, side, side}, !workload.training.shapes.empty()).arena_bytes;
+    return state.fixed_bytes() +
+           planner.plan({1, side, side}, 1, !workload.training.shapes.empty()).arena_bytes;
   };
   const int steps = largest_passing(1, std::max(worst.shape.height, worst.shape.width) / step,
                                     [&](int count) { return bytes_at(count) <= plan.limit; });
