@@ -235,6 +235,8 @@ NamedText ModelFile::portable_source() const {
   if (!scale.empty()) root["scale"] = scale;
   if (unscaled_width > 0) root["unscaled_width"] = unscaled_width;
   if (class_branch_width > 0) root["class_branch_width"] = class_branch_width;
+  root.remove("overlap_mask");
+  if (!stacks_masks) root["overlap_mask"] = false;
   if (!keypoint_sigmas.empty()) {
     root["kpt_shape"] = keypoint_shape;
     root["kpt_oks_sigmas"] = keypoint_sigmas;

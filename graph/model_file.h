@@ -47,6 +47,8 @@ struct ModelFile {
   int unscaled_width = 0;
   /// If not zero, the width of a DFL head's class branches. Otherwise that follows from the classes.
   int class_branch_width = 0;
+  /// Whether a segmentation head is trained with `overlap_mask`, and so is scored that way.
+  bool stacks_masks = true;
   double norm_epsilon = 0;
   /// The key in `scales`, if the file has those.
   std::string scale;

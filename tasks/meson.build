@@ -15,5 +15,9 @@ tasks_sources = files(
   'nms.cpp',
   'protocol.cpp',
   'random_labels.cpp',
+  'segment/head.cpp',
+  'segment/mask_decoding.cpp',
+  'segment/mask_metric.cpp',
+  'segment/mask_targets.cpp',
   'task.cpp',
 )

@@ -118,6 +118,8 @@ struct ScoreRules {
   bool smooths_f1 = true;
   /// The weight of mAP50 in the fitness. mAP50-95 has the rest.
   double map50_weight = 0.1;
+  /// Whether smaller labelled masks cut holes in larger ones.
+  bool stacks_masks = true;
 };
 
 /// One object scores one pass over a split. Its methods are never called by two threads at once.

@@ -46,7 +46,9 @@ const Task& task_of(const Model& model) {
 }
 
 Protocol protocol_of(const Model& model, const Dialect* family) {
-  return task_of(model).protocol(protocol_of(family != nullptr ? *family : model.dialect()));
+  Protocol protocol = protocol_of(family != nullptr ? *family : model.dialect());
+  protocol.scores.stacks_masks = model.file().stacks_masks;
+  return task_of(model).protocol(protocol);
 }
 
 }  // namespace yoke

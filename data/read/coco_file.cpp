@@ -14,6 +14,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "data/outlines.h"
 #include "data/read/text_lines.h"
 
 namespace yoke {
@@ -74,8 +75,8 @@ class CocoReader : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, CocoRe
       item_ = {};
       item_.annotation.line = stream_.line;
     }
-    // An object within an item, such as a run-length mask, is ignored.
-    if (depth_ > item_depth) field_ = Field::other;
+    // Of the objects within an item, only a run-length mask is read.
+    if (depth_ > item_depth) field_ = field_ == Field::segmentation ? Field::rle : Field::other;
     return true;
   }
   bool EndObject(unsigned /*members*/) {
@@ -95,6 +96,8 @@ class CocoReader : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, CocoRe
       item_.annotation.box = {numbers_[0], numbers_[1], numbers_[2], numbers_[3]};
     }
     if (field_ == Field::segmentation && elements >= 6 && has_only_numbers) add_polygon();
+    if (field_ == Field::rle && rle_key_ == "size") rle().size = numbers_;
+    if (field_ == Field::rle && rle_key_ == "counts") rle().counts = numbers_;
     if (field_ == Field::keypoints && has_only_numbers)
       item_.annotation.keypoints.insert(item_.annotation.keypoints.end(), numbers_.begin(), numbers_.end());
     numbers_.clear();
@@ -108,12 +111,17 @@ class CocoReader : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, CocoRe
         "segmentation", "name",     "file_name",   "width", "height", "keypoints"};
     const std::string_view key(text, length);
     if (depth_ == 1) list_ = key;
+    if (field_ == Field::rle) rle_key_ = key;
     if (depth_ == item_depth) field_ = static_cast<Field>(std::ranges::find(names, key) - names.begin());
     return true;
   }
   bool String(const char* letters, unsigned length, bool /*copy*/) {
     const std::string_view text(letters, length);
     if (field_ == Field::other) return true;
+    if (field_ == Field::rle && rle_key_ == "counts") {
+      rle().compressed = text;
+      return true;
+    }
     if (field_ == Field::name || field_ == Field::file_name) {
       if (depth_ == item_depth) item_.name = text;
       return true;
@@ -134,7 +142,8 @@ class CocoReader : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, CocoRe
   bool Double(double value) {
     if (!std::isfinite(value)) return true;
     if (depth_ > item_depth) {
-      if (field_ == Field::bbox || field_ == Field::segmentation || field_ == Field::keypoints)
+      if (field_ == Field::bbox || field_ == Field::segmentation || field_ == Field::keypoints ||
+          field_ == Field::rle)
         numbers_.push_back(value);
     } else if (field_ == Field::area) {
       item_.annotation.area = value;
@@ -173,7 +182,9 @@ class CocoReader : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, CocoRe
     width,
     height,
     keypoints,
-    other
+    other,
+    /// Within the object that is a "segmentation".
+    rle
   };
   /// An item lies within one of the lists, which lies within the file's object.
   static constexpr int item_depth = 3;
@@ -193,6 +204,12 @@ class CocoReader : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, CocoRe
 
   bool is_image_id_field() const { return field_ == (list_ == "images" ? Field::id : Field::image_id); }
 
+  CocoFile::Rle& rle() {
+    std::shared_ptr<CocoFile::Rle>& own = item_.annotation.rle;
+    if (!own) own = std::make_shared<CocoFile::Rle>();
+    return *own;
+  }
+
   template <class Integer>
   bool whole_number(Integer value) {
     if (depth_ > item_depth || field_ == Field::area) return Double(static_cast<double>(value));
@@ -211,7 +228,10 @@ class CocoReader : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, CocoRe
     Polygon& outline = item_.annotation.outline;
     const size_t first = outline.size();
     if (first == 0) outline.reserve(numbers_.size() / 2);
-    if (first > 0) outline.push_back(outline.front());
+    if (first > 0) {
+      outline.push_back(outline.front());
+      item_.annotation.later_parts.push_back(first + 1);
+    }
     for (size_t i = 0; i + 1 < numbers_.size(); i += 2) {
       outline.push_back({static_cast<float>(numbers_[i]), static_cast<float>(numbers_[i + 1])});
     }
@@ -225,7 +245,7 @@ class CocoReader : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, CocoRe
       const CocoFile::Annotation& added = item_.annotation;
       if (added.has_visible_keypoint())
         file_.keypoint_counts.emplace(added.category, added.keypoints.size() / 3);
-      file_.has_polygons |= !added.outline.empty();
+      file_.has_polygons |= !added.outline.empty() || (added.rle && !added.is_crowd);
       by_image_[item_.image].annotations.push_back(std::move(item_.annotation));
     } else if (list_ == "categories") {
       const auto [known, is_new] = file_.categories.emplace(item_.annotation.id, item_.name);
@@ -256,7 +276,7 @@ class CocoReader : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, CocoRe
   CocoFile& file_;
   const JsonStream& stream_;
   int depth_ = 0;
-  std::string list_;
+  std::string list_, rle_key_;
   Field field_ = Field::other;
   Item item_;
   std::vector<double> numbers_;
@@ -289,6 +309,18 @@ Label label_of(CocoFile::Annotation& annotation, int class_id, ImageSize size) {
   return label;
 }
 
+/// Gives an annotation the outline of its mask, and that outline's box. The loss looks only inside the box,
+/// so a 'bbox' that disagrees must not cut the mask.
+void outline_mask(CocoFile::Annotation& annotation, ImageSize size) {
+  annotation.outline =
+      annotation.rle ? polygon_of(annotation.rle->lengths_at(size), size) : join_polygons(annotation.parts());
+  if (annotation.outline.empty()) return;
+  annotation.box.reset();
+  const double farthest = 100.0 * std::max(size.width, size.height);
+  for (const auto& [x, y] : annotation.outline)
+    require(std::abs(x) < farthest && std::abs(y) < farthest, "its polygon reaches far outside the image");
+}
+
 /// Categories may differ in their numbers of keypoints. Those with fewer than the most get hidden ones.
 std::vector<Keypoint> keypoints_of(const CocoFile::Annotation& annotation, const CocoFile& file,
                                    const LabelScheme& scheme, ImageSize size) {
@@ -316,6 +348,30 @@ bool CocoFile::Annotation::has_visible_keypoint() const {
     if (keypoints[i] > 0) return true;
   }
   return false;
+}
+
+std::vector<Polygon> CocoFile::Annotation::parts() const {
+  std::vector<Polygon> all;
+  for (size_t i = 0; i <= later_parts.size(); ++i) {
+    // Before a later part comes the way to it, and after it the way back.
+    const size_t end = i < later_parts.size() ? later_parts[i] - 1 : outline.size();
+    all.emplace_back(outline.data() + (i == 0 ? 0 : later_parts[i - 1]),
+                     outline.data() + end - (i == 0 ? 0 : 1));
+  }
+  return all;
+}
+
+RunLengths CocoFile::Rle::lengths_at(ImageSize image) const {
+  require(size == std::vector<double>{1.0 * image.height, 1.0 * image.width},
+          "its mask's 'size' is not the image's height and width, [{}, {}]", image.height, image.width);
+  RunLengths lengths = decompress_runs(compressed);
+  for (const double count : counts) {
+    require(count >= 0 && count <= UINT32_MAX && count == std::floor(count),
+            "its 'counts' have {}, which is no length", count);
+    lengths.push_back(static_cast<uint32_t>(count));
+  }
+  check_runs(lengths, image);
+  return lengths;
 }
 
 CocoFile::CocoFile(const fs::path& path) : name(path) {
@@ -368,6 +424,7 @@ LabelFile CocoFile::take_labels(size_t image, const LabelScheme& scheme, ImageSi
   for (Annotation& annotation : std::exchange(images[image].annotations, {})) {
     try {
       require(categories.contains(annotation.category), "it has no valid 'category_id'");
+      if (scheme.wanted == LabelKind::polygon && !annotation.is_crowd) outline_mask(annotation, size);
       const Label label = label_of(annotation, scheme.id_of(categories.at(annotation.category)), size);
       if (annotation.is_crowd) continue;
       if (scheme.wanted == LabelKind::keypoints) {
@@ -378,8 +435,9 @@ LabelFile CocoFile::take_labels(size_t image, const LabelScheme& scheme, ImageSi
         continue;
       }
       // Among polygons, an annotation without one is faulty, and no sign of a dataset for another task.
-      require(scheme.wanted == LabelKind::box || !has_polygons || !annotation.outline.empty(),
-              "it has no polygon that fits its 'bbox'");
+      require(scheme.wanted == LabelKind::box || !has_polygons || !annotation.outline.empty(), "it has no {}",
+              scheme.wanted == LabelKind::polygon ? "polygon, and no mask with a pixel"
+                                                  : "polygon that fits its 'bbox'");
       file.add(label, std::move(annotation.outline));
     } catch (const InputError& error) {
       file.reject(name, fmt::format("{}:{}", name, annotation.line),

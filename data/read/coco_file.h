@@ -3,17 +3,30 @@
 
 #include <array>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "data/read/folders.h"
 #include "data/read/label_file.h"
+#include "data/run_lengths.h"
 
 namespace yoke {
 
 /// A file of COCO annotations. It is read as a stream, and only what training and scoring need is kept.
 struct CocoFile {
+  /// A run-length mask as the file has it. It is checked only if it is used.
+  struct Rle {
+    /// Height and width.
+    std::vector<double> size;
+    /// The lengths are in one of these two.
+    std::vector<double> counts;
+    std::string compressed;
+
+    /// Refuses a mask that is damaged, or is not of the image's size.
+    RunLengths lengths_at(ImageSize image) const;
+  };
   struct Annotation {
     int64_t category = -1, id = -1;
     int line = 0;
@@ -22,10 +35,15 @@ struct CocoFile {
     /// Left, top, width and height. This and the outline are in pixels.
     std::optional<std::array<double, 4>> box;
     Polygon outline;
+    /// Where in `outline` each polygon after the first begins.
+    std::vector<uint32_t> later_parts;
+    std::shared_ptr<Rle> rle;
     /// The x, y and visibility of each keypoint in turn.
     std::vector<float> keypoints;
 
     bool has_visible_keypoint() const;
+    /// The polygons that `outline` joins.
+    std::vector<Polygon> parts() const;
   };
   struct Image {
     /// As JSON text, so a string has its quotes.

@@ -87,7 +87,9 @@ Name upsampling(const Emission& e) {
 }
 
 Name folded_pixels(const Emission& e) {
-  require(!e.node.op.as<SpaceToDepth>().unfold, "{} cannot be written as ONNX", e.node.describe());
+  const auto& op = e.node.op.as<SpaceToDepth>();
+  require(op.unfold == op.by_rows, "{} cannot be written as ONNX", e.node.describe());
+  if (op.unfold) return e.out.add("DepthToSpace", {e.x()}, {{"blocksize", 2}});
   const Name ends = e.out.integers(Shape(2, std::numeric_limits<int32_t>::max()));
   const Name axes = e.out.integers({2, 3});
   const Name steps = e.out.integers({2, 2});

@@ -52,22 +52,25 @@ struct SpaceToDepthKernel {
   bool accepts_slices = true;
 
   void run(const Launch& launch) const {
-    const TensorType& type = launch.output().type;
-    const PixelGrid from = pixels_of(launch.input(0).type);
-    const PixelGrid to = pixels_of(type);
-    const auto quarter = static_cast<int>(std::min(type.channels(), launch.input(0).type.channels()));
-    const bool unfold = op.unfold;
+    const TensorType& deep = (op.unfold ? launch.input(0) : launch.output()).type;
+    const int64_t width = deep.shape[2];
+    const int64_t quarter = deep.channels() / 4;
+    const SpaceToDepth order = op;
     const auto x = launch.in<S>(0);
     const auto y = launch.out<S>();
-    launch.map_channels<S>(type.rows(), type.channels(), [=] YOKE_KERNEL(int64_t row, auto lanes) {
-      const auto at = to.locate(row);
-      lanes.store(y[row], lanes.gather([&](int channel) {
-        if (unfold) {
-          return x[from.row(at.image, at.y / 2, at.x / 2)][(at.x % 2 * 2 + at.y % 2) * quarter + channel];
+    launch.map_channels<S>(deep.rows(), quarter, [=] YOKE_KERNEL(int64_t row, auto lanes) {
+      const int64_t top_left = 2 * row + row / width * 2 * width;
+      YOKE_UNROLL
+      for (int corner = 0; corner < 4; ++corner) {
+        const int down = order.by_rows ? corner / 2 : corner % 2;
+        const int across = order.by_rows ? corner % 2 : corner / 2;
+        const int64_t pixel = top_left + down * 2 * width + across;
+        if (order.unfold) {
+          lanes.store(y[pixel], lanes.load(x[row] + corner * quarter));
+        } else {
+          lanes.store(y[row] + corner * quarter, lanes.load(x[pixel]));
         }
-        const int corner = channel / quarter;
-        return x[from.row(at.image, at.y * 2 + corner % 2, at.x * 2 + corner / 2)][channel % quarter];
-      }));
+      }
     });
   }
 };

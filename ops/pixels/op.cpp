@@ -39,7 +39,7 @@ Types SpaceToDepth::infer(const Types& inputs) const {
 }
 
 void SpaceToDepth::gradient(Backward& b) const {
-  b.add(0, emit(SpaceToDepth{!unfold}, {b.output_grad()}));
+  b.add(0, emit(SpaceToDepth{!unfold, by_rows}, {b.output_grad()}));
 }
 
 const RegisterExamples pixels_examples{

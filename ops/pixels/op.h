@@ -32,6 +32,8 @@ struct SpaceToDepth {
   static constexpr auto name = "space_to_depth";
   static constexpr bool is_cheap = true;
   bool unfold = false;
+  /// Takes the top right before the bottom left.
+  bool by_rows = false;
 
   Types infer(const Types& inputs) const;
   void gradient(Backward& b) const;
