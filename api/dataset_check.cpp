@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "api/sample_check.h"
+#include "data/held_out.h"
 #include "data/pixel_range.h"
 #include "data/scan.h"
 #include "data/statistics.h"
@@ -25,11 +26,14 @@ struct CheckedDataset {
 
 CheckedDataset read_for_check(const Task& task, const DatasetFile& dataset, const ThreadPool& workers) {
   CheckedDataset data{dataset.names(), {}, {}, {}};
-  data.training = task.read_split(dataset, "train", workers, data.warnings);
-  data.validation = task.read_split(dataset, "val", workers, data.warnings);
+  TrainingSplits splits = read_training_splits(dataset, [&](const std::string& name) {
+    return task.read_split(dataset, name, workers, data.warnings);
+  });
+  data.training = std::move(splits.training);
+  data.validation = std::move(splits.validation);
   use_pixel_range(data.training.front().pixel_range, data.validation);
-  for (std::string& leak : find_leaks(data.training, data.validation))
-    data.warnings.push_back(std::move(leak));
+  if (!splits.do_overlap)
+    std::ranges::move(find_leaks(data.training, data.validation), std::back_inserter(data.warnings));
   return data;
 }
 

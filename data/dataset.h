@@ -47,6 +47,8 @@ struct Split : std::vector<Example> {
   using std::vector<Example>::vector;
 
   std::vector<fs::path> coco_files;
+  /// Whether it has only a share of the images in those files, as a held-out split does.
+  bool is_share = false;
   /// Its `count` is zero unless keypoints were read.
   KeypointLayout keypoints;
 };

@@ -1,38 +1,58 @@
 #include "data/dataset_file.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
-#include <cstdlib>
 #include <map>
 
 #include "data/read/coco_file.h"
-#include "data/read/folders.h"
+#include "data/read/darknet_data.h"
 #include "data/read/text_lines.h"
+#include "engine/io/log.h"
 
 namespace yoke {
 namespace {
 
 constexpr int max_names = 20000;
+constexpr double usual_held_out_share = 0.1;
+constexpr std::array split_names{"train", "val", "test"};
 
-fs::path yaml_in(const fs::path& path) {
+fs::path dataset_file_in(const fs::path& path) {
   if (!is_folder(path)) return path;
-  require(is_present(path / "data.yaml"),
+  if (is_present(path / "data.yaml")) return path / "data.yaml";
+  std::vector<std::string> names = FolderContents(path).files;
+  std::erase_if(names, [&](const std::string& name) {
+    if (is_darknet_data(name)) return false;
+    const bool is_yaml = name.ends_with(".yaml") || name.ends_with(".yml");
+    return !is_yaml || ('\n' + read_text_start(path / name, 1 << 20)).find("\ntrain:") == std::string::npos;
+  });
+  std::ranges::sort(names);
+  require(!names.empty(),
           "{} has no data.yaml; write one with 'train:' and 'val:', which name the images, and 'names:'",
           path.string());
-  return path / "data.yaml";
+  require(names.size() == 1, "{} has no data.yaml; name one of {}", path.string(), fmt::join(names, ", "));
+  say("{} has no data.yaml, so its {} is read.", path.string(), names[0]);
+  return path / names[0];
 }
 
-fs::path written_path(std::string text) {
-  std::ranges::replace(text, '\\', '/');
-  const char* home = std::getenv("HOME");
-  return home != nullptr && text.starts_with("~/") ? home + text.substr(1) : text;
+NamedText read_dataset_text(const fs::path& path) {
+  return is_darknet_data(path) ? read_darknet_data(path) : NamedText::read(path);
 }
 
-/// The Python trainers keep dataset files in their checkout's data/, with paths from the checkout.
-fs::path under(const fs::path& folder, const fs::path& written) {
-  const fs::path from_checkout = folder.parent_path() / written;
-  const bool is_upstreams =
-      folder.filename() == "data" && !is_present(folder / written) && is_present(from_checkout);
-  return is_upstreams ? from_checkout : folder / written;
+/// Whether a path is that folder or below it, as both are written.
+bool lies_in(std::string path, std::string folder) {
+  for (std::string* text : {&path, &folder}) {
+    std::ranges::replace(*text, '\\', '/');
+    *text = (fs::path(*text) / "").lexically_normal();
+  }
+  return path.starts_with(folder);
+}
+
+/// A number such as 0.2 or 20%.
+std::optional<double> parse_share(std::string_view text) {
+  if (!text.ends_with('%')) return parse_number(text);
+  const std::optional<double> percent = parse_number(trimmed(text.substr(0, text.size() - 1)));
+  return percent ? std::optional(*percent / 100) : std::nullopt;
 }
 
 std::vector<std::string> listed_names(const YamlFile& file, const YAML::Node& node) {
@@ -58,10 +78,15 @@ std::vector<std::string> read_names_file(const fs::path& path) {
 }
 
 DatasetFile::DatasetFile(const fs::path& path, bool single_class)
-    : path_(yaml_in(path)), file_(NamedText::read(path_)), root_(fs::absolute(path_).parent_path()) {
-  if (file_.has("path"))
-    root_ = under(without_dots(root_), written_path(file_.text(file_.at("path"), "'path'")));
-  root_ = without_dots(root_);
+    : path_(dataset_file_in(path)), file_(read_dataset_text(path_)) {
+  std::vector<std::string> first_entries;
+  for (const char* split : split_names) {
+    const std::vector<YAML::Node> entries = entries_of(key_of(split));
+    if (!entries.empty() && !entries[0].Scalar().empty()) first_entries.push_back(entries[0].Scalar());
+  }
+  paths_ = DatasetPaths(fs::absolute(path_).parent_path(),
+                        file_.has("path") ? file_.text(file_.at("path"), "'path'") : "", first_entries);
+  held_out_ = read_held_out();
   if (file_.has("channels")) {
     const YAML::Node channels = file_.at("channels");
     require(file_.integer(channels, "'channels'", 1, 1 << 16) == 3,
@@ -88,7 +113,7 @@ std::vector<std::string> DatasetFile::find_names() const {
     }
   }
   for (const char* name : {"classes.txt", "obj.names"}) {
-    if (names.empty() && is_present(root_ / name)) names = read_names_file(root_ / name);
+    if (names.empty() && is_present(root() / name)) names = read_names_file(root() / name);
   }
   return names;
 }
@@ -104,9 +129,9 @@ std::vector<std::string> DatasetFile::read_names() const {
   const std::string place = file_.has("names") ? file_.where(file_.at("names")) : path_.string();
   if (names.empty() && file_.has("names")) {
     const YAML::Node node = file_.at("names");
-    const bool is_file =
-        node.IsScalar() && (node.Scalar().ends_with(".txt") || node.Scalar().ends_with(".names"));
-    names = is_file ? read_names_file(locate("names").front()) : listed_names(file_, node);
+    const bool is_file = node.IsScalar() && (is_darknet_data(path_) || node.Scalar().ends_with(".txt") ||
+                                             node.Scalar().ends_with(".names"));
+    names = is_file ? read_names_file(locate("names", node, false)) : listed_names(file_, node);
   }
   require(!names.empty() && names.size() <= max_names,
           "{}: 'names' must list from 1 to {} classes, as in [cat, dog]", place, max_names);
@@ -118,31 +143,91 @@ std::vector<std::string> DatasetFile::read_names() const {
   return names;
 }
 
-std::vector<fs::path> DatasetFile::locate(const std::string& key) const {
-  std::vector<fs::path> paths;
-  const auto add = [&](const YAML::Node& entry) {
-    const std::string written = written_path(file_.text(entry, "'" + key + "'"));
-    require(!written.empty(), "{}: {} is empty", file_.where(entry), key);
-    fs::path path = under(root_, written);
-    // Roboflow writes ../train/images, or PROJECT/train/images, for a folder beside data.yaml.
-    for (const std::string& prefix : {std::string("../"), root_.filename().string() + "/"}) {
-      const fs::path beside = root_ / written.substr(written.starts_with(prefix) ? prefix.size() : 0);
-      if (is_present(beside) && !is_present(path)) path = beside;
-    }
-    require(is_present(path), "{}: {}: {} does not exist", file_.where(entry), key,
-            path.lexically_normal().string());
-    paths.push_back(without_dots(path));
-  };
+std::string DatasetFile::key_of(const std::string& split) const {
+  for (const char* key : {"val", "validation", "valid"}) {
+    if (split == "val" && file_.has(key)) return key;
+  }
+  return split;
+}
+
+std::vector<YAML::Node> DatasetFile::entries_of(const std::string& key) const {
+  if (!file_.has(key)) return {};
   const YAML::Node node = file_.at(key);
-  if (!node.IsSequence()) add(node);
-  for (size_t i = 0; node.IsSequence() && i < node.size(); ++i) add(node[i]);
-  return paths;
+  if (!node.IsSequence()) return {node};
+  std::vector<YAML::Node> entries;
+  for (const YAML::Node& entry : node) entries.push_back(entry);
+  return entries;
+}
+
+std::optional<DatasetFile::HeldOut> DatasetFile::read_held_out() const {
+  const std::vector<YAML::Node> entries = entries_of(key_of("val"));
+  const bool is_one_text = entries.size() == 1 && entries[0].IsScalar();
+  const std::string text = is_one_text ? entries[0].Scalar() : "";
+  if (entries.empty() || (is_one_text && text.empty())) {
+    // These annotations would otherwise be passed over in silence.
+    if (file_.has("val_json")) return std::nullopt;
+    return HeldOut{usual_held_out_share, false, path_.string() + " has no val split"};
+  }
+  if (!is_one_text) return std::nullopt;
+  const PathReading reading = paths_.find_split(text);
+  if (reading.exists || !reading.rivals.empty()) return std::nullopt;
+  // Darknet trains without reading this list, so many .data files name one that was never written.
+  if (is_darknet_data(path_) && !parse_share(text))
+    return HeldOut{usual_held_out_share, false, fmt::format("{}: {} does not exist", where("val"), text)};
+  const std::optional<double> share = parse_share(text);
+  if (!share) return std::nullopt;
+  require(*share > 0 && *share < 1,
+          "{}: {} is neither a folder nor a share of train between 0 and 1, such as 0.2", where("val"), text);
+  return HeldOut{*share, true, fmt::format("{} is {}", where("val"), text)};
+}
+
+/// Refuses a guess that would make one split of two, such as "images" for both a/images and b/images.
+void DatasetFile::require_own_place(const std::string& key, const YAML::Node& entry,
+                                    const fs::path& place) const {
+  for (const char* split : split_names) {
+    for (const YAML::Node& other : entries_of(key_of(split))) {
+      if (other.Scalar().empty() || is_image_name(other.Scalar()) || lies_in(other.Scalar(), entry.Scalar()))
+        continue;
+      const PathReading theirs = paths_.find_split(other.Scalar());
+      require(!theirs.exists || !lies_in(theirs.path, place),
+              "{}: {}: {} does not exist, and {}, which ends alike, holds the images of {}; correct the path",
+              file_.where(entry), key, entry.Scalar(), place.string(), other.Scalar());
+    }
+  }
+}
+
+fs::path DatasetFile::locate(const std::string& key, const YAML::Node& entry, bool is_split) const {
+  const std::string written = file_.text(entry, "'" + key + "'");
+  require(!written.empty(), "{}: {} is empty", file_.where(entry), key);
+  const PathReading reading = is_split ? paths_.find_split(written) : paths_.find_file(written);
+  const std::string place = fmt::format("{}: {}", file_.where(entry), key);
+  const std::vector<std::string> rivals(reading.rivals.begin(), reading.rivals.end());
+  require(rivals.empty(), "{}: {} does not exist, and could mean {}; write the one that you mean", place,
+          reading.path.string(), fmt::join(rivals, " or "));
+  require(reading.exists, "{}: {} does not exist", place, reading.path.string());
+  if (reading.is_guess && !announced_.contains(place + written)) {
+    if (is_split) require_own_place(key, entry, reading.path);
+    announced_.insert(place + written);
+    say("{}: {} is taken to mean {}.", place, written, reading.path.string());
+  }
+  return reading.path;
 }
 
 std::vector<DatasetFile::Source> DatasetFile::sources(const std::string& split) const {
-  const std::string json_key = split + "_json";
-  const std::vector<fs::path> entries = locate(split);
-  const std::vector<fs::path> jsons = file_.has(json_key) ? locate(json_key) : std::vector<fs::path>();
+  const std::string key = key_of(split);
+  const std::string json_key = file_.has(key + "_json") ? key + "_json" : split + "_json";
+  require(file_.has(key), "{}: '{}' is missing", path_.string(), key);
+  std::vector<fs::path> entries;
+  std::vector<fs::path> jsons;
+  Source own_list;
+  for (const YAML::Node& entry : entries_of(key)) {
+    if (is_image_name(entry.Scalar()) && !is_folder(root() / entry.Scalar())) {
+      own_list.listed.push_back(entry.Scalar());
+    } else {
+      entries.push_back(locate(key, entry, true));
+    }
+  }
+  for (const YAML::Node& entry : entries_of(json_key)) jsons.push_back(locate(json_key, entry, false));
   require(jsons.empty() || (jsons.size() == entries.size() && std::ranges::all_of(entries, is_folder)),
           "{} must name one folder of images for each file in {}", where(split), json_key);
   std::vector<Source> sources;
@@ -150,6 +235,8 @@ std::vector<DatasetFile::Source> DatasetFile::sources(const std::string& split) 
   for (size_t i = 0; i < entries.size(); ++i) {
     require(entries[i].extension() != ".json", "{} must name the images; give their COCO annotations as '{}'",
             where(split), json_key);
+    require(entries[i].extension() != ".xml" || is_folder(entries[i]),
+            "{} must name the images; their XML is then found beside them", where(split));
     const fs::path roboflow = entries[i] / "_annotations.coco.json";
     fs::path json = jsons.empty() ? fs::path() : jsons[i];
     if (json.empty() && is_present(roboflow)) json = roboflow;
@@ -157,11 +244,20 @@ std::vector<DatasetFile::Source> DatasetFile::sources(const std::string& split) 
     if (is_new) sources.push_back({entries[i], json});
     sources[earlier->second].is_repeated = !is_new;
   }
+  if (!own_list.listed.empty()) sources.push_back(std::move(own_list));
   return sources;
 }
 
+FoundImages DatasetFile::images_of(const Source& source, const ThreadPool& threads) const {
+  if (!source.images.empty()) return images_in(source.images, root(), threads);
+  ImageLocator locator({root(), without_dots(fs::absolute(path_).parent_path())});
+  FoundImages found;
+  for (const std::string& image : source.listed) locator.add(image, found);
+  return found;
+}
+
 std::string DatasetFile::where(const std::string& split) const {
-  return file_.where(file_.at(split)) + ": " + split;
+  return file_.where(file_.at(key_of(split))) + ": " + split;
 }
 
 }  // namespace yoke

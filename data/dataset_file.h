@@ -1,50 +1,75 @@
 #pragma once
 
+#include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
+#include "data/dataset_paths.h"
+#include "data/read/folders.h"
 #include "data/read/label_file.h"
 #include "engine/io/yaml_file.h"
 
 namespace yoke {
 
-/// A data.yaml. Its paths are relative to the file, or to its `path:`, and never to the working folder.
+/// A data.yaml, or Darknet's .data file. data/dataset_paths.h has the rules for the paths in it.
 class DatasetFile {
  public:
   /// One of the entries that a split lists.
   struct Source {
-    /// A folder or a list file.
+    /// A folder or a list file. Empty for the images that the split lists itself, which are in `listed`.
     fs::path images;
     /// COCO annotations, or empty.
     fs::path json;
     /// Whether the split names it more than once.
     bool is_repeated = false;
+    std::vector<std::string> listed{};
+  };
+  /// The share of `train` that stands in for `val`.
+  struct HeldOut {
+    double share;
+    /// Whether the file gives that number.
+    bool is_chosen;
+    /// Such as "data.yaml has no val split".
+    std::string reason;
   };
 
-  /// `path` may also be the folder of data.yaml. With `single_class`, every object is of class 0.
+  /// `path` may also be the file's folder. With `single_class`, every object is of class 0.
   explicit DatasetFile(const fs::path& path, bool single_class = false);
 
   const fs::path& path() const { return path_; }
-  const fs::path& root() const { return root_; }
+  const fs::path& root() const { return paths_.root(); }
   const std::vector<std::string>& names() const { return names_; }
   const LabelScheme& scheme() const { return scheme_; }
   /// For the keys that only one task reads.
   const YamlFile& yaml() const { return file_; }
   /// `split` is "train", "val" or "test".
   std::vector<Source> sources(const std::string& split) const;
+  /// The images of a source that has no COCO annotations.
+  FoundImages images_of(const Source& source, const ThreadPool& threads) const;
+  /// Nothing if the file lists a `val` split.
+  const std::optional<HeldOut>& held_out() const { return held_out_; }
   /// The place of a split for messages, such as "data.yaml:2: val".
   std::string where(const std::string& split) const;
 
  private:
-  std::vector<fs::path> locate(const std::string& key) const;
+  /// The key under which the file has a split, which for `val` has other spellings.
+  std::string key_of(const std::string& split) const;
+  std::vector<YAML::Node> entries_of(const std::string& key) const;
+  std::optional<HeldOut> read_held_out() const;
+  fs::path locate(const std::string& key, const YAML::Node& entry, bool is_split) const;
+  void require_own_place(const std::string& key, const YAML::Node& entry, const fs::path& place) const;
   std::vector<std::string> read_names() const;
   std::vector<std::string> find_names() const;
 
   fs::path path_;
   YamlFile file_;
-  fs::path root_;
+  DatasetPaths paths_;
+  std::optional<HeldOut> held_out_;
   std::vector<std::string> names_;
   LabelScheme scheme_;
+  /// The guesses that the user has been told of.
+  mutable std::set<std::string> announced_;
 };
 
 /// The names in a file such as classes.txt or obj.names: one on each line.

@@ -18,7 +18,7 @@ std::set<FileId> images_of(const DatasetFile& dataset, const std::string& split,
   for (const DatasetFile::Source& source : dataset.sources(split)) {
     const FoundImages found = !source.json.empty()
                                   ? CocoFile(source.json).locate(source.images, dataset.root())
-                                  : images_in(source.images, dataset.root(), threads);
+                                  : dataset.images_of(source, threads);
     for (const std::string& path : found.paths) images.insert(id_of_file(path));
     for (const Relocation& relocation : found.relocations) {
       if (written.contains(relocation.written)) images.erase(id_of_file(relocation.found));
@@ -47,6 +47,7 @@ void check_relocations(const DatasetFile& dataset, const std::string& split,
   if (relocations.empty()) return;
   for (const std::string other : {"train", "val", "test"}) {
     if ((other == "train") == (split == "train")) continue;
+    if (other == "val" && dataset.held_out()) continue;
     std::set<FileId> theirs;
     try {
       theirs = images_of(dataset, other, relocations, threads);

@@ -1,5 +1,7 @@
 #include "data/scan.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <optional>
 #include <unordered_map>
@@ -7,7 +9,10 @@
 
 #include "data/pixel_range.h"
 #include "data/read/coco_file.h"
+#include "data/read/cvat_finder.h"
 #include "data/read/label_finder.h"
+#include "data/read/labelme_file.h"
+#include "data/read/other_formats.h"
 #include "data/read/scan_cache.h"
 #include "data/read/text_lines.h"
 #include "data/relocations.h"
@@ -26,10 +31,11 @@ enum class Labelled { upright, as_shown, as_stored, either_way };
 /// An image on its way into a split.
 struct ScannedImage {
   std::string image;
-  /// Its labels are either in these files or in an entry of a COCO file.
+  /// Its labels are in these files, or in an entry of a COCO or a CVAT file.
   std::vector<std::string> label_files{};
   CocoFile* coco = nullptr;
   size_t coco_image = 0;
+  CvatFinder::Entry cvat{};
 
   bool is_usable = false;
   Labelled labelled = Labelled::upright;
@@ -38,6 +44,13 @@ struct ScannedImage {
 };
 
 LabelFile read_label_file(const std::string& path, const LabelScheme& scheme, ImageSize image) {
+  if (extension_of(path) == ".json") {
+    if (std::optional<LabelFile> file = read_labelme_labels(path, scheme, image)) return std::move(*file);
+    // Cameras and photo services keep notes in such files too, so only a known format of labels counts.
+    const std::optional<std::string> format = describe_other_format(path);
+    require(!format, "{}: {}", path, format.value_or(""));
+    return {};
+  }
   return extension_of(path) == ".xml" ? read_voc_labels(path, scheme, image) : read_yolo_labels(path, scheme);
 }
 
@@ -96,6 +109,8 @@ void read_example(ScannedImage& candidate, const ImageFacts& facts, const LabelS
   LabelFile file;
   if (candidate.coco != nullptr) {
     file = candidate.coco->take_labels(candidate.coco_image, scheme, size);
+  } else if (candidate.cvat.file != nullptr) {
+    file = candidate.cvat.file->labels(candidate.cvat.image, scheme, size);
   } else if (!files.empty()) {
     file = read_label_file(files[0], scheme, size);
   }
@@ -148,7 +163,7 @@ class Scan {
     for (const DatasetFile::Source& source : sources) {
       if (source.is_repeated) warn_of_repeat(source.images);
       if (source.json.empty()) {
-        add_images(source.images);
+        add_images(source);
       } else {
         add_coco(source);
       }
@@ -159,7 +174,11 @@ class Scan {
     for (ScannedImage& candidate : candidates_) {
       if (candidate.coco == nullptr) candidate.label_files = finder.take_files_of(candidate.image);
     }
+    NearbyFiles nearby(dataset_.root());
+    CvatFinder cvat(nearby);
+    find_cvat_entries(cvat);
     read_examples();
+    report_other_formats(nearby);
     report_strays(finder.strays(threads_));
     for (const std::string& list : finder.class_lists()) compare_names(list);
     if (count_boxes(examples_) == 0 && split_ != "test") refuse_empty();
@@ -180,9 +199,9 @@ class Scan {
     return std::move(found.paths);
   }
 
-  void add_images(const fs::path& source) {
-    if (is_folder(source)) image_folders_.push_back(source);
-    for (std::string& image : take_paths(images_in(source, dataset_.root(), threads_))) {
+  void add_images(const DatasetFile::Source& source) {
+    if (is_folder(source.images)) image_folders_.push_back(source.images);
+    for (std::string& image : take_paths(dataset_.images_of(source, threads_))) {
       if (const auto [count, is_new] = listed_.try_emplace(image, 1); !is_new) {
         if (++count->second == 2) warn_of_repeat(image);
         continue;
@@ -207,6 +226,50 @@ class Scan {
     if (crowds > 0)
       warnings_.push_back(
           fmt::format("{}: {} annotations are not trained on: they mark crowds", coco.name, crowds));
+  }
+
+  /// Once a folder has a file of labels for an image, CVAT's XML is only what those were converted from.
+  void find_cvat_entries(CvatFinder& finder) {
+    std::unordered_set<std::string_view> converted;
+    for (const ScannedImage& candidate : candidates_) {
+      if (!candidate.label_files.empty() && extension_of(candidate.label_files[0]) != ".json")
+        converted.insert(folder_of(candidate.image));
+    }
+    for (ScannedImage& candidate : candidates_) {
+      if (candidate.coco == nullptr && !converted.contains(folder_of(candidate.image)))
+        candidate.cvat = finder.take_entry_of(candidate.image);
+    }
+    std::ranges::move(finder.strays(threads_), std::back_inserter(warnings_));
+  }
+
+  /// Names the files of other formats that lie near a folder in which no image has labels.
+  void report_other_formats(NearbyFiles& nearby) {
+    std::map<std::string_view, const ScannedImage*> first_images;
+    for (const ScannedImage& candidate : candidates_) {
+      if (candidate.coco == nullptr) first_images.emplace(folder_of(candidate.image), &candidate);
+    }
+    for (const Example& example : examples_) {
+      if (!example.labels.empty()) first_images.erase(folder_of(example.image.native()));
+    }
+    const bool has_labels = count_boxes(examples_) > 0;
+    std::unordered_set<std::string> seen;
+    for (const auto& [folder, first] : first_images) {
+      // Above a folder of backgrounds in a labelled dataset, such files are about the other images.
+      std::vector<std::string> files = nearby.files_near(std::string(folder));
+      if (has_labels)
+        std::erase_if(files, [&](const std::string& path) {
+          return NearbyFiles::home_of(path) != folder && NearbyFiles::home_of(path) != folder_of(folder);
+        });
+      for (std::string& path : files_of_image_near(first->image))
+        files.insert(files.begin(), std::move(path));
+      if (!first->label_files.empty()) files.insert(files.begin(), first->label_files[0]);
+      for (const std::string& path : files) {
+        const std::optional<std::string> format =
+            seen.insert(path).second ? describe_other_format(path) : std::nullopt;
+        if (format) other_formats_.push_back(fmt::format("{}: labels not used: {}", path, *format));
+      }
+    }
+    warnings_.insert(warnings_.end(), other_formats_.begin(), other_formats_.end());
   }
 
   void read_examples() {
@@ -306,10 +369,13 @@ class Scan {
                             : "labels were looked for in " + LabelFinder::usual_folder(first.image) +
                                   ", in Annotations and beside the images";
     const bool found_labels = std::ranges::any_of(candidates_, [](const ScannedImage& candidate) {
-      return candidate.coco != nullptr || !candidate.label_files.empty();
+      return candidate.coco != nullptr || candidate.cvat.file != nullptr || !candidate.label_files.empty();
     });
+    if (first.cvat.file != nullptr) cause = first.cvat.file->name() + " has no shapes for these images";
     if (!warnings_.empty())
       cause = found_labels || examples_.empty() ? warnings_[0] : cause + "; " + warnings_[0];
+    if (!other_formats_.empty())
+      cause = fmt::format("{}", fmt::join(summarise_warnings(other_formats_, 3), "\n"));
     refuse("the {} split has no usable boxes: {}", split_, cause);
   }
 
@@ -321,7 +387,7 @@ class Scan {
   std::vector<ScannedImage> candidates_;
   std::unordered_map<std::string, int> listed_;
   std::vector<Relocation> relocations_;
-  std::vector<std::string> image_folders_, warnings_;
+  std::vector<std::string> image_folders_, warnings_, other_formats_;
   Split examples_;
 };
 

@@ -15,8 +15,9 @@ constexpr int largest = 65536;
 constexpr int largest_side = 8192;
 
 /// Keys that any layer may have, and that matter only in training.
-const std::set<std::string> layer_training_keys{"burnin_update", "dont_update",  "learning_rate",
-                                                "onlyforward",   "stopbackward", "train_only_bn"};
+const std::set<std::string> layer_training_keys{"burnin_update",      "dont_update",        "dropblock",
+                                                "dropblock_size_abs", "dropblock_size_rel", "learning_rate",
+                                                "onlyforward",        "stopbackward",       "train_only_bn"};
 /// Keys of [net] and [yolo] that tune Darknet's own trainer, for which yoke's flags and hyperparameters
 /// stand. docs/models.md lists them.
 const std::set<std::string> recipe_keys{"batch",
@@ -250,6 +251,10 @@ class Reader {
       add(arguments, section.integer("size", stride), stride);
     } else if (section.name == "[upsample]") {
       add(arguments, section.integer("stride", 2));
+    } else if (section.name == "[dropout]") {
+      const double probability = section.has("probability") ? section.numbers("probability", 0, 1)[0] : 0.2;
+      require(probability < 1, "{}: probability must be below 1", section.place("probability"));
+      add(arguments, probability);
     } else if (section.name == "[yolo]") {
       require(index > 0 && file_.layers.back().module == "[prediction]",
               "{}: [yolo] must follow a [convolutional]", section.where);

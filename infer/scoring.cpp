@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "data/held_out.h"
 #include "data/pixel_range.h"
 #include "data/scan.h"
 #include "data/warnings.h"
@@ -107,8 +108,10 @@ EvalResult run_evaluator(const Evaluator& evaluator, Predictor& predictor, const
 Split read_scored_split(const ScoringOptions& options, const DatasetFile& dataset, const Predictor& predictor,
                         int workers) {
   std::vector<std::string> warnings;
-  Split examples = predictor.task().read_split(
-      dataset, options.split, ThreadPool(scan_threads(options.predictor.memory_limit, workers)), warnings);
+  Split examples = read_named_split(dataset, options.split, [&](const std::string& name) {
+    const ThreadPool threads(scan_threads(options.predictor.memory_limit, workers));
+    return predictor.task().read_split(dataset, name, threads, warnings);
+  });
   say_warnings(warnings);
   if (const std::optional<PixelRange> own = examples.front().pixel_range; own && !predictor.pixel_range()) {
     say("These 16-bit images take the values from {}. The weights have no such range, so they get the top "

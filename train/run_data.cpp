@@ -2,6 +2,7 @@
 
 #include <fmt/ranges.h>
 
+#include "data/held_out.h"
 #include "data/pixel_range.h"
 #include "data/scan.h"
 #include "data/statistics.h"
@@ -36,12 +37,16 @@ RunData RunData::read(const DatasetFile& dataset, const Setup& setup, const Star
   if (!is_first) group.barrier();
   std::vector<std::string> warnings;
   const Task& task = task_of(setup.model());
-  RunData data{dataset.names(), task.read_split(dataset, "train", workers, warnings),
-               task.read_split(dataset, "val", workers, warnings)};
+  const ReadSplit read = [&](const std::string& name) {
+    return task.read_split(dataset, name, workers, warnings);
+  };
+  TrainingSplits splits = read_training_splits(dataset, read, !setup.config.validate_last_only);
+  RunData data{dataset.names(), std::move(splits.training), std::move(splits.validation)};
   if (is_first) group.barrier();
   const std::optional<PixelRange> range = setup.config.resume ? weights.pixel_range() : data.pixel_range();
   for (Split* split : {&data.training, &data.validation}) use_pixel_range(range, *split);
-  std::ranges::move(find_leaks(data.training, data.validation), std::back_inserter(warnings));
+  if (!splits.do_overlap)
+    std::ranges::move(find_leaks(data.training, data.validation), std::back_inserter(warnings));
   if (setup.hyperparameters.copy_paste > 0 && !has_polygons(data.training)) {
     warnings.emplace_back("copy_paste has no effect: it needs labels that are polygons");
   }

@@ -1,14 +1,32 @@
 #include "train/starting_weights.h"
 
 #include <algorithm>
+#include <set>
 
 #include "data/statistics.h"
 #include "engine/io/log.h"
+#include "graph/weights/layer_matching.h"
 #include "graph/weights/transfer.h"
 #include "train/setup.h"
 
 namespace yoke {
 namespace {
+
+/// A few tensors of any two models have the same shapes by chance. A model that was changed from the source's
+/// still starts with the same filters, or uses half of the source's.
+bool are_related(const Checkpoint& source, const Model& model, const std::vector<std::string>& fresh) {
+  const std::set<std::string> is_fresh(fresh.begin(), fresh.end());
+  int64_t loaded = 0;
+  bool has_first_layer = false;
+  for (const StateEntry& entry : model.layout().entries()) {
+    if (!entry.is_filter() || entry.role >= Role::constant || is_fresh.contains(entry.name)) continue;
+    ++loaded;
+    has_first_layer |= entry.name.starts_with(fmt::format("{}.0.", model.dialect().root));
+  }
+  const int64_t offered =
+      std::ranges::count_if(source.state, [](const auto& entry) { return entry.second.shape().size() == 4; });
+  return loaded > 0 && (has_first_layer || 2 * loaded >= offered);
+}
 
 /// Copies what fits into `state`, and says how much that was. Returns how many classes the head keeps.
 int load_matching_weights(const Checkpoint& source, const Model& model, const std::vector<std::string>& names,
@@ -16,12 +34,16 @@ int load_matching_weights(const Checkpoint& source, const Model& model, const st
   const Transfer transfer = transfer_weights({source.state, source.names}, model, names, state);
   const size_t total = std::ranges::count_if(model.layout().entries(),
                                              [](const StateEntry& e) { return e.role < Role::constant; });
-  const std::string first = transfer.fresh.empty() ? "" : transfer.fresh.front();
-  require(transfer.fresh.size() * 2 <= total,
-          "{} is not for this model: {} of the {} tensors of {}, such as {}, are not in it in the same shape",
-          source.definition.name, transfer.fresh.size(), total, model.file().source.name, first);
-  say("Starting from {}: {} of {} tensors loaded{}.", source.definition.name, total - transfer.fresh.size(),
-      total, first.empty() ? "" : fmt::format(", and {} reset, from {} on", transfer.fresh.size(), first));
+  const std::vector<std::string>& fresh = transfer.fresh;
+  if (fresh.size() * 2 > total && !are_related(source, model, fresh)) {
+    refuse(
+        "{} is not for this model: {} of the {} tensors of {}, such as {}, are not in it in the same shape",
+        source.definition.name, fresh.size(), total, model.file().source.name, fresh.front());
+  }
+  say("Starting from {}: {} of {} tensors loaded{}.", source.definition.name, total - fresh.size(), total,
+      fresh.empty()
+          ? ""
+          : fmt::format(", and {} start fresh, in {}", fresh.size(), describe_layers(model, fresh)));
   if (transfer.changes_classes) {
     say("The head keeps its boxes and {} of the {} classes; {} start fresh.", transfer.kept_classes,
         names.size(), std::ssize(names) - transfer.kept_classes);

@@ -6,6 +6,7 @@
 
 #include "data/augment/samples.h"
 #include "data/dataset_file.h"
+#include "data/held_out.h"
 #include "data/pixel_range.h"
 #include "data/random_batch.h"
 #include "data/warnings.h"
@@ -25,7 +26,9 @@ namespace {
 Batch first_images(const DatasetFile& dataset, const Job& job, const StartingWeights& weights,
                    BatchShape shape) {
   std::vector<std::string> warnings;
-  Split examples = task_of(job.model()).read_split(dataset, "val", ThreadPool(job.workers), warnings);
+  Split examples = read_named_split(dataset, "val", [&](const std::string& name) {
+    return task_of(job.model()).read_split(dataset, name, ThreadPool(job.workers), warnings);
+  });
   if (!job.config.weights.empty()) use_pixel_range(weights.pixel_range(), examples);
   say_warnings(warnings);
   shape.images = std::min(shape.images, static_cast<int>(examples.size()));

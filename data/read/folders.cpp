@@ -227,6 +227,14 @@ void ImageLocator::add(std::string written, FoundImages& found) {
     if (drops_folders || folder != folders.front()) found.relocations.push_back({std::move(written), path});
     return found.paths.push_back(std::move(path));
   }
+  // Darknet and the Python trainers read a list's lines from the folder that they run in.
+  std::error_code gone;
+  for (const fs::path& base : {bases_.front().parent_path(), fs::current_path(gone)}) {
+    std::string path = without_dots(base / written);
+    if (!is_present(path)) continue;
+    found.relocations.push_back({std::move(written), path});
+    return found.paths.push_back(std::move(path));
+  }
   found.paths.push_back(without_dots(bases_.front() / written));
 }
 

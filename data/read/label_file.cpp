@@ -12,8 +12,6 @@ namespace {
 
 /// How far past the image's edge a coordinate may lie and still be taken as a fraction of it.
 constexpr double overshoot = 0.1;
-/// Room for a million boxes.
-constexpr size_t max_label_file_bytes = 64 << 20;
 /// The limits on the bad labels of one image.
 constexpr size_t most_warnings = 20, most_skipped = 10000;
 

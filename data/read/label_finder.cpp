@@ -27,7 +27,8 @@ void LabelFinder::Folder::list(const std::string& path) {
   subfolders = std::move(contents.folders);
   for (std::string& name : contents.files) {
     const std::string extension = extension_of(name);
-    if (extension == ".xml" || (extension == ".txt" && relation != Relation::shared)) {
+    if (extension == ".xml" || extension == ".json" ||
+        (extension == ".txt" && relation != Relation::shared)) {
       std::string stem(without_extension(name));
       files.emplace(std::move(stem), File{std::move(name)});
     }
@@ -81,7 +82,12 @@ std::vector<std::string> LabelFinder::take_files_of(std::string_view image) {
       }
     }
   }
-  if (found.size() > 1) std::ranges::stable_sort(found, {}, extension_of);
+  // Text is usually what the others were converted to, and corrected in.
+  const auto preference = [](const std::string& path) {
+    const std::string extension = extension_of(path);
+    return extension == ".txt" ? 0 : extension == ".xml" ? 1 : 2;
+  };
+  if (found.size() > 1) std::ranges::stable_sort(found, {}, preference);
   return found;
 }
 
@@ -97,7 +103,8 @@ std::vector<std::string> LabelFinder::strays(const ThreadPool& threads) {
       if (is_new) added->second.list(added->first);
     }
     if (std::ranges::all_of(folder.files, [](const auto& file) { return file.second.is_taken; })) continue;
-    // Images in folders below count only for XML, which is often kept in one folder for all of them.
+    // Images in folders below count only for XML and JSON, which are often kept in one folder for all of
+    // them.
     std::unordered_set<std::string> beside, below;
     const auto add = [](std::string_view name, std::unordered_set<std::string>& stems) {
       stems.emplace(name);
@@ -106,12 +113,12 @@ std::vector<std::string> LabelFinder::strays(const ThreadPool& threads) {
     for (const std::string& name : FolderContents(folder.images).files) {
       if (is_image_name(name)) add(name, beside);
     }
-    const auto is_xml = [](const auto& file) { return extension_of(file.second.name) == ".xml"; };
-    if (std::ranges::any_of(folder.files, is_xml)) {
+    const auto may_be_below = [](const auto& file) { return extension_of(file.second.name) != ".txt"; };
+    if (std::ranges::any_of(folder.files, may_be_below)) {
       for (const std::string& image : images_under(folder.images, threads)) add(name_of_file(image), below);
     }
     for (const auto& file : folder.files) {
-      if (!file.second.is_taken && !(is_xml(file) ? below : beside).contains(file.first)) {
+      if (!file.second.is_taken && !(may_be_below(file) ? below : beside).contains(file.first)) {
         strays.push_back(path + '/' + file.second.name);
       }
     }

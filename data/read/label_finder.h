@@ -9,7 +9,8 @@
 
 namespace yoke {
 
-/// Pairs images with their .txt and .xml files. It lists each folder once instead of asking about each file.
+/// Pairs images with their .txt, .xml and .json files. It lists each folder once instead of asking about each
+/// file.
 class LabelFinder {
  public:
   /// `folders` are the images' own and those that the split names; `root` is the dataset's.
@@ -31,7 +32,7 @@ class LabelFinder {
     mirror,
     /// It is the images' folder, or lies in it.
     own,
-    /// It holds the XML of several folders.
+    /// It holds the XML or JSON of several folders.
     shared
   };
   struct File {

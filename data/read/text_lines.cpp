@@ -6,6 +6,7 @@
 #include <cctype>
 #include <charconv>
 #include <cmath>
+#include <fstream>
 
 #include "engine/error.h"
 
@@ -34,6 +35,16 @@ std::string read_text(const fs::path& path, size_t max_bytes) {
   if (text.find('\0') != std::string::npos)
     refuse("{}: this is not UTF-8 text; save it as UTF-8", path.string());
   if (text.starts_with("\uFEFF")) text.erase(0, 3);
+  return text;
+}
+
+std::string read_text_start(const fs::path& path, size_t bytes) {
+  std::error_code unreadable;
+  if (!is_regular_file(path, unreadable)) return "";
+  std::string text(bytes, '\0');
+  text.resize(std::ifstream(path, std::ios::binary).read(text.data(), std::ssize(text)).gcount());
+  // Without its zeros, ASCII in UTF-16 is plain ASCII.
+  std::erase(text, '\0');
   return text;
 }
 

@@ -30,6 +30,31 @@ bool fits_expanded(const YAML::Node& node, int depth, int64_t& room) {
   return true;
 }
 
+/// Gives each mapping the keys of the mappings that its `<<` names, unless it has them already. yaml-cpp
+/// leaves that to its callers.
+void apply_merge_keys(YAML::Node node, const YamlFile& file) {
+  std::vector<YAML::Node> merged;
+  std::set<std::string> keys;
+  for (const auto& entry : node) {
+    apply_merge_keys(node.IsMap() ? entry.second : YAML::Node(entry), file);
+    if (!node.IsMap()) continue;
+    keys.insert(entry.first.Scalar());
+    // In quotes, it is an ordinary key.
+    if (entry.first.Scalar() != "<<" || entry.first.Tag() == "!") continue;
+    if (!entry.second.IsSequence()) merged.push_back(entry.second);
+    for (size_t i = 0; entry.second.IsSequence() && i < entry.second.size(); ++i)
+      merged.push_back(entry.second[i]);
+  }
+  if (merged.empty()) return;
+  while (node.remove("<<")) continue;
+  for (const YAML::Node& other : merged) {
+    require(other.IsMap(), "{}: '<<' must name a mapping, not {}", file.where(other), describe(other));
+    for (const auto& entry : other) {
+      if (keys.insert(entry.first.Scalar()).second) node.force_insert(entry.first, entry.second);
+    }
+  }
+}
+
 YAML::Node parse(const NamedText& source) {
   try {
     return YAML::Load(source.text);
@@ -65,6 +90,7 @@ YamlFile::YamlFile(const NamedText& source) : name_(source.name), root_(parse(so
   require(fits_expanded(root_, 0, room),
           "{}: with its aliases written out, it is larger than the limit of {}", name_,
           format_bytes(2 * max_yaml_bytes));
+  if (source.text.find('<') != std::string::npos) apply_merge_keys(root_, *this);
   std::set<std::string> keys;
   for (const auto& entry : root_) {
     require(keys.insert(text(entry.first, "a key")).second, "{}: '{}' is given twice", where(entry.first),

@@ -2,6 +2,7 @@
 // The convolution before a [yolo] belongs to the head, in tasks/detect/anchor_modules.cpp.
 
 #include "graph/modules/blocks.h"
+#include "graph/modules/dropout.h"
 #include "ops/activation/op.h"
 #include "ops/arithmetic/op.h"
 #include "ops/concat/op.h"
@@ -79,6 +80,11 @@ Value darknet_upsample(const Layer& layer) {
   return emit(Upsample{layer.arguments.integer(0)}, {layer.x()});
 }
 
+/// [probability]
+Value darknet_dropout(const Layer& layer) {
+  return dropout(layer.scope, layer.x(), layer.arguments.number(0));
+}
+
 constexpr Module section(std::string_view name, Value (*build)(const Layer&)) {
   return {name, build, 8, Module::Kind::stacked, &darknet_dialect};
 }
@@ -86,6 +92,7 @@ constexpr Module section(std::string_view name, Value (*build)(const Layer&)) {
 const RegisterModules darknet_modules{
     section("[avgpool]", global_average_pool),
     section("[convolutional]", convolutional),
+    section("[dropout]", darknet_dropout),
     section("[maxpool]", pool),
     section("[route]", route),
     section("[sam]", product),

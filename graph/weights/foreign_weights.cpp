@@ -5,6 +5,7 @@
 #include "graph/shipped.h"
 #include "graph/weights/completion.h"
 #include "graph/weights/import.h"
+#include "graph/weights/publishers.h"
 #include "graph/weights/torch_file.h"
 #include "graph/weights/transfer.h"
 
@@ -90,8 +91,18 @@ Checkpoint read_darknet(const fs::path& path, const ModelChoice& choice) {
   const Model model(file);
   const std::string bytes = read_file(path, max_file_bytes);
   const bool is_backbone = path.filename().string().find(".conv.") != std::string::npos;
-  return assemble(path, file,
-                  {.state = reading(path, [&] { return read_darknet_weights(bytes, model, is_backbone); })});
+  try {
+    return assemble(
+        path, file,
+        {.state = reading(path, [&] { return read_darknet_weights(bytes, model, is_backbone); })});
+  } catch (const InputError&) {
+    // The bytes say nothing of their layers, so weights for a changed model are read by their own .cfg file.
+    std::error_code missing;
+    if (choice.file.empty() || !exists(beside) || equivalent(beside, choice.file, missing)) throw;
+    Checkpoint own = read_darknet(path, {"", choice.dialect});
+    own.holds_model = true;
+    return own;
+  }
 }
 
 }  // namespace
@@ -104,6 +115,10 @@ std::optional<Checkpoint> read_foreign_weights(const fs::path& path, const Model
   std::string start(64, '\0');
   std::ifstream file(path, std::ios::binary);
   std::error_code error;
+  if (const std::string address = exists(path, error) ? "" : published_address(path.filename());
+      !address.empty())
+    refuse("cannot read {}: there is no such file, and yoke downloads nothing. It is published at {}",
+           path.string(), address);
   require(
       fs::is_regular_file(path, error) && file.is_open(), "cannot read {}: {}", path.string(),
       exists(path, error) ? "it is no readable file" : "there is no such file, and yoke downloads nothing");

@@ -82,6 +82,8 @@ void CocoResults::add_coco_file(int file, const LabelScheme& scheme) {
   for (int index = 0; index < std::ssize(examples_); ++index) {
     if (examples_[index].coco_file == file) entries.at(examples_[index].coco_image).example = index;
   }
+  // The file's other images are trained on, so they do not count as missed.
+  if (examples_.is_share) std::erase_if(entries, [](const Entry& entry) { return entry.example < 0; });
   add_source(std::move(entries), std::move(categories));
 }
 

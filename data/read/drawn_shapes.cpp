@@ -1,0 +1,119 @@
+#include "data/read/drawn_shapes.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <numbers>
+
+namespace yoke {
+namespace {
+
+constexpr double radians_per_degree = std::numbers::pi / 180;
+
+DrawnPoints turned_about(std::array<double, 2> centre, DrawnPoints offsets, double degrees) {
+  const double cosine = std::cos(degrees * radians_per_degree);
+  const double sine = std::sin(degrees * radians_per_degree);
+  for (auto& point : offsets) {
+    const auto [x, y] = point;
+    point = {centre[0] + x * cosine - y * sine, centre[1] + x * sine + y * cosine};
+  }
+  return offsets;
+}
+
+/// Joins the pieces of each object by lines to and from its first point, which enclose no area.
+void join_groups(std::vector<DrawnShape>& shapes) {
+  std::map<std::pair<std::string, std::string>, size_t> objects;
+  std::vector<DrawnShape> joined;
+  for (DrawnShape& shape : shapes) {
+    if (shape.is_outline && !shape.group.empty() && shape.fault.empty() && shape.points.size() >= 3) {
+      const auto [object, is_new] = objects.try_emplace({shape.label, shape.group}, joined.size());
+      if (!is_new) {
+        DrawnPoints& outline = joined[object->second].points;
+        outline.push_back(outline.front());
+        outline.insert(outline.end(), shape.points.begin(), shape.points.end());
+        outline.push_back(shape.points.front());
+        continue;
+      }
+    }
+    joined.push_back(std::move(shape));
+  }
+  shapes = std::move(joined);
+}
+
+Extent drawn_extent(const DrawnPoints& points, int axis) {
+  const auto [low, high] = std::ranges::minmax(points, {}, [&](const auto& point) { return point.at(axis); });
+  return {low.at(axis), high.at(axis)};
+}
+
+void use_corners(DrawnShape& box) {
+  const auto [left, right] = drawn_extent(box.points, 0);
+  const auto [top, bottom] = drawn_extent(box.points, 1);
+  box.points = {{left, top}, {right, top}, {right, bottom}, {left, bottom}};
+  box.is_outline = true;
+}
+
+void add_shape(const DrawnShape& shape, int class_id, ImageSize size, LabelFile& file) {
+  require(shape.fault.empty(), "{}", shape.fault);
+  require(!shape.label.empty(), "it has no label");
+  require(shape.points.size() >= (shape.is_outline ? 3 : 2), "it has too few points");
+  const std::array<double, 2> sides{static_cast<double>(size.width), static_cast<double>(size.height)};
+  std::array<Extent, 2> extents{};
+  for (int axis = 0; axis < 2; ++axis) {
+    const auto [low, high] = drawn_extent(shape.points, axis);
+    require(low > -1e9 && high < 1e9, "it lies far outside the image");
+    extents.at(axis) = {low / sides.at(axis), high / sides.at(axis)};
+  }
+  const Label label = clipped_label(class_id, extents[0], extents[1]);
+  require(extents[0].high * sides[0] > 1.1 || extents[1].high * sides[1] > 1.1,
+          "coordinates must be in pixels, not fractions of the image");
+  Polygon polygon;
+  if (shape.is_outline) {
+    polygon.reserve(shape.points.size());
+    for (const auto& [x, y] : shape.points)
+      polygon.push_back({static_cast<float>(x / sides[0]), static_cast<float>(y / sides[1])});
+  }
+  file.add(label, std::move(polygon));
+}
+
+}  // namespace
+
+DrawnPoints rotated_corners(std::array<double, 2> centre, std::array<double, 2> radii, double degrees) {
+  const auto [x, y] = radii;
+  return turned_about(centre, {{-x, -y}, {x, -y}, {x, y}, {-x, y}}, degrees);
+}
+
+DrawnPoints ellipse_outline(std::array<double, 2> centre, std::array<double, 2> radii, double degrees) {
+  // Each corner is the ellipse's farthest point in one of these directions, which include the image's axes.
+  constexpr int corners = 32;
+  DrawnPoints offsets;
+  for (int corner = 0; corner < corners; ++corner) {
+    const double direction = (corner * 360.0 / corners - degrees) * radians_per_degree;
+    const double angle = std::atan2(radii[1] * std::sin(direction), radii[0] * std::cos(direction));
+    offsets.push_back({radii[0] * std::cos(angle), radii[1] * std::sin(angle)});
+  }
+  return turned_about(centre, std::move(offsets), degrees);
+}
+
+LabelFile labels_of_shapes(std::vector<DrawnShape> shapes, const std::string& file, const LabelScheme& scheme,
+                           ImageSize stated, ImageSize actual) {
+  LabelFile labels(scheme);
+  if (stated.width > 0 && stated.height > 0) actual = labels.stated_size = stated;
+  join_groups(shapes);
+  for (DrawnShape& shape : shapes) {
+    // Among rotated boxes, an upright one is one whose angle is zero.
+    if (scheme.wanted == LabelKind::rotated_box && !shape.is_outline && shape.points.size() >= 2)
+      use_corners(shape);
+    const int id = scheme.id_of(shape.label);
+    // Points and lines are often named after parts of objects, and so are not classes.
+    if (id < 0 && shape.fault.empty() && !shape.label.empty())
+      LabelScheme::refuse_name(shape.place, shape.label);
+    try {
+      add_shape(shape, id, actual, labels);
+    } catch (const InputError& error) {
+      labels.reject(file, shape.place, "shape", error);
+    }
+  }
+  return labels;
+}
+
+}  // namespace yoke
