@@ -196,9 +196,9 @@ ModelFile::ModelFile(NamedText text, std::optional<int> class_count, const Diale
     dialect = has_anchors ? tell_dialect(layers) : &ultralytics_dialect;
   }
   head = &head_of(layers.back().module, *dialect);
+  norm_epsilon = dialect->norm_epsilon;
   head->read_model_keys(file, *this);
   require(!dialect->is_cfg, "{}: the dialect {} is for .cfg files", source.name, dialect->name);
-  norm_epsilon = dialect->norm_epsilon;
   for (const char* key : {"ch", "channels"}) {
     if (file.has(key)) input_channels = file.integer(file.at(key), key, 1, max_input_channels);
   }

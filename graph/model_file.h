@@ -49,7 +49,9 @@ struct ModelFile {
   int class_branch_width = 0;
   /// Whether a segmentation head is trained with `overlap_mask`, and so is scored that way.
   bool stacks_masks = true;
-  double norm_epsilon = 0;
+  double norm_epsilon = 0, norm_momentum = 0.03;
+  /// The probability of the dropout in a head that has one.
+  double head_dropout = 0;
   /// The key in `scales`, if the file has those.
   std::string scale;
   Activation activation = activations::silu;
@@ -64,7 +66,7 @@ struct ModelFile {
   std::vector<double> keypoint_sigmas;
   std::vector<LayerSpec> layers;
 
-  /// The longer side that a .cfg file is meant for, if it says.
+  /// The longer side that the model is meant for, if its .cfg file or its head says.
   std::optional<int> image_size;
   /// What a .cfg file says of the hyperparameters, as a hyperparameter file; often empty.
   std::string hyperparameters;

@@ -9,7 +9,6 @@
 namespace yoke {
 namespace {
 
-constexpr double norm_momentum = 0.03;
 constexpr size_t max_entries = 50000;
 constexpr int64_t max_filter_elements = int64_t{1} << 30;
 
@@ -107,12 +106,12 @@ Value Scope::batch_norm(Value x, const Activation& activation) const {
   declare(*this, "nn.BatchNorm2d",
           {{"num_features", x.channels()},
            {"eps", file_->norm_epsilon},
-           {"momentum", norm_momentum},
+           {"momentum", file_->norm_momentum},
            {"affine", true},
            {"track_running_stats", true}});
   return yoke::batch_norm(x, norm,
                           {activation, file_->norm_epsilon, training_ && !freezes_norms_, forward_->share},
-                          norm_momentum);
+                          file_->norm_momentum);
 }
 
 Value Scope::conv(Value x, int64_t channels, const ConvSettings& settings) const {

@@ -13,6 +13,7 @@
 #include "engine/io/log.h"
 #include "engine/spelling.h"
 #include "engine/threads.h"
+#include "graph/modules/dropout.h"
 #include "ops/arithmetic/op.h"
 #include "tasks/random_labels.h"
 #include "tasks/task.h"
@@ -40,7 +41,8 @@ Batch first_images(const DatasetFile& dataset, const Job& job, const StartingWei
     const int64_t longer = std::max(one[0].width, one[0].height);
     const auto side = static_cast<int>(
         std::min(longer * shape.width / one[0].width, longer * shape.height / one[0].height));
-    batch.labels.push_back(render_letterboxed(ImageStore(one, side, true), 0, pixels));
+    batch.labels.push_back(
+        render_letterboxed(ImageStore(one, side, true, task_of(job.model()).framing()), 0, pixels));
   }
   return batch;
 }
@@ -134,6 +136,7 @@ NamedTensors dump_tensors(const DumpOptions& options, Device& device) {
   }
   add_outputs(options.patterns, forward.named, model.head().add_loss(forward, {boxes}, loss).total);
 
+  if (auto keys = dropout_keys(graph, config.seed, 0, {})) inputs[dropout_keys_input] = std::move(*keys);
   HostTensor& images = inputs["images"] = HostTensor({DType::u8, {batch.shape.images, height, width, 3}});
   std::ranges::copy(batch.pixels, images.as<uint8_t>().begin());
   NamedTensors tensors = evaluate(std::move(graph), device, inputs, state);
