@@ -71,6 +71,8 @@ void Translator::add(std::string_view flag, std::vector<std::string> words) {
 void Translator::pass(const Keyword& keyword, std::string_view flag) {
   const KeywordValue& value = keyword.value;
   if (value.is_none()) return;
+  const KnownKey* key = find_known_key(keyword.name);
+  if (!has_flag(flag) && key != nullptr) return require_lacking_key_at_default(keyword, *key);
   require(has_flag(flag), "yoke does not have this setting");
   const FlagForm& form = forms_.find(flag)->second;
   if (form.max_words == 0) return add_if(keyword, true, flag);
@@ -79,7 +81,6 @@ void Translator::pass(const Keyword& keyword, std::string_view flag) {
   std::vector<std::string> words = form.max_words > 1 ? value.items() : std::vector{value.text};
   require(std::ssize(words) <= form.max_words, "expected at most {} values", form.max_words);
   // Only Ultralytics' own keys are known to be numbers, and not names.
-  const KnownKey* key = find_known_key(keyword.name);
   if (key != nullptr &&
       (parse_number(key->defaults.substr(0, key->defaults.find('|'))) || key->name == "line_width")) {
     require(!value.truth(), "expected a number");

@@ -1,4 +1,4 @@
-"""Runs cases of the shared folder's commands/, as its README describes them. Skipped without that folder."""
+"""Runs the cases of the shared folder's commands/, as its README describes them. Skipped without that folder."""
 
 import json
 import os
@@ -10,14 +10,8 @@ import unittest
 from pathlib import Path
 
 SHARED = Path(os.environ.get("YOKE_SHARED", Path(__file__).resolve().parents[3] / "shared"))
-CASES = [
-    "attention-arguments",
-    "attention-arguments-2",
-    "deep-grey",
-    "empty-width-multiple",
-    "jpeg-damaged-inside",
-    "memory-limit-exceeded",
-]
+# Their models have modules that yoke does not have.
+LEFT_OUT = ["newer-ultralytics-block", "unknown-module", "unknown-module-2"]
 
 
 def look_up(value, path):
@@ -51,7 +45,9 @@ class CommandCases(unittest.TestCase):
             self.assertTrue(list(folder.glob(pattern)), pattern)
 
     def test_each_case_has_its_outcome(self):
-        for name in CASES:
+        names = sorted(path.parent.name for path in (SHARED / "commands").glob("*/case.json"))
+        self.assertGreater(len(names), len(LEFT_OUT))
+        for name in (name for name in names if name not in LEFT_OUT):
             with self.subTest(name), tempfile.TemporaryDirectory() as scratch:
                 folder = Path(shutil.copytree(SHARED / "commands" / name, Path(scratch) / name))
                 # The shared folder may be read-only, and a copy keeps that.

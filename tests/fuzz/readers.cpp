@@ -7,9 +7,11 @@
 #include <array>
 #include <fstream>
 
+#include "api/keywords/settings_file.h"
 #include "data/read/coco_file.h"
 #include "data/read/image_file.h"
 #include "data/read/label_file.h"
+#include "data/read/text_lines.h"
 #include "engine/io/output_folder.h"
 #include "engine/io/safetensors.h"
 #include "graph/darknet_file.h"
@@ -99,9 +101,27 @@ void fuzz_image(std::string_view bytes) {
   }
 }
 
-constexpr std::array fuzzed_parsers{fuzz_pytorch,         fuzz_pickle,      fuzz_cfg,        fuzz_safetensors,
-                                    fuzz_output_record,   fuzz_yolo_labels, fuzz_voc_labels, fuzz_coco_labels,
-                                    fuzz_video_container, fuzz_image};
+/// Each line is one word of a command.
+void fuzz_keywords(std::string_view bytes) {
+  const std::vector<std::string_view> lines = lines_of(bytes);
+  const std::vector<std::string> words(lines.begin(), lines.end());
+  is_keyword_form(words);
+  for (const Keyword& keyword : parse_keywords(words).all) {
+    ensure(keyword.value.means(keyword.value), "a value differs from itself");
+    ensure(keyword.describe().find('\n') == std::string::npos, "a message has several lines");
+    keyword.value.items();
+  }
+}
+
+void fuzz_settings_file(std::string_view bytes) {
+  const NamedText source{"input", std::string(bytes)};
+  if (is_settings_file(source)) read_settings_file(source);
+}
+
+constexpr std::array fuzzed_parsers{fuzz_pytorch,     fuzz_pickle,        fuzz_cfg,
+                                    fuzz_safetensors, fuzz_output_record, fuzz_yolo_labels,
+                                    fuzz_voc_labels,  fuzz_coco_labels,   fuzz_video_container,
+                                    fuzz_image,       fuzz_keywords,      fuzz_settings_file};
 
 }  // namespace
 }  // namespace yoke

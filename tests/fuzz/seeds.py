@@ -101,6 +101,13 @@ SEEDS = {
         (b"G" + bytes(187)) * 4,
     ],
     "image": images(),
+    "keywords": [
+        "detect\ntrain\nimgsz\n=\n[32,\n64],\nname='a b'\n--img\n1\n2\ndevice=0,\n1\nresume\nclasses=('a,b', 2)"
+    ],
+    "settings": [
+        "epochs: 3\nsave_dir: a\nexist_ok: no\nrect: no\nkeras: no\npretrained: false\ndata: a\\b\nfreeze: [1]",
+        "weights: a.pt\ncfg: ''\nhyp: {lr0: 0.1}\nfreeze: [2]\ntotal_batch_size: 8",
+    ],
 }
 
 for parser, (name, seeds) in enumerate(SEEDS.items()):

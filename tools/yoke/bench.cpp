@@ -88,6 +88,7 @@ void add_bench(CLI::App& command) {
   command.add_option("--trace", flags->trace,
                      "Profile, and write each node's time to this file as a Chrome trace");
   flags->ranks.add_to(command);
+  accept_flag(command, "--workers", 1);
   command.footer("Example: yoke bench --cfg yolov7-tiny --img 640 --batch-size 8 --profile");
   set_action(command, [flags] {
     flags->options.profile |= !flags->trace.empty();

@@ -22,6 +22,14 @@ void add_check(CLI::App& command) {
       .add_option("--samples", flags->samples,
                   "Also measure this many augmented samples, and the loader's speed")
       ->check(CLI::Range(0, 1000000));
+  add_setting_flag(command, "threads",
+                   [flags](const TrainConfig& given) {
+                     // Loading images is all that this command computes.
+                     if (!flags->config.given.contains("workers")) flags->config.workers = given.threads;
+                   })
+      ->group("Data")
+      ->description("The same as --workers");
+  accept_flag(command, "--device", 1);
   command.footer("Example: yoke check --data data.yaml --cfg yolov7-tiny --img 640");
   set_action(command, [flags] { return check_dataset(flags->config, flags->samples); });
 }

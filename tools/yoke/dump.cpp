@@ -45,6 +45,7 @@ void add_dump(CLI::App& command) {
   add_setting_flags(command, flags->options.config, Command::dump);
   command.get_option("--data")->description(
       "A data.yaml, whose first validation images are the batch. Default: noise");
+  accept_flag(command, "--workers", 1);
   command.footer(
       "Example: yoke dump model.4 'gradient/model.4.*' --weights best.safetensors --data data.yaml");
   set_action(command, [flags] { return run(*flags); });

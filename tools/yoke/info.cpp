@@ -19,6 +19,8 @@ void add_info(CLI::App& command) {
           "--layer", [flags](int layer) { flags->layer = layer; }, "Draw only this layer")
       ->check(CLI::NonNegativeNumber)
       ->needs(picture);
+  accept_flag(command, "--threads", 1);
+  accept_flag(command, "--device", 1);
   command.footer("Example: yoke info --cfg yolov7-tiny --img 640");
   set_action(command, [flags] { return describe_model(*flags); });
 }
