@@ -62,6 +62,12 @@ Letterbox Letterbox::fit(cv::Size image, cv::Size limit, int size_step, Framing 
   return letterbox;
 }
 
+Letterbox Letterbox::unclipped() const {
+  Letterbox letterbox = *this;
+  letterbox.clips_ = false;
+  return letterbox;
+}
+
 void Letterbox::render(const cv::Mat& pixels, ChannelOrder order, cv::Mat& input) const {
   input.setTo(cv::Scalar::all(padding_grey));
   cv::Mat scaled = pixels;
@@ -87,7 +93,7 @@ void Letterbox::to_input(Instances& labels) const {
 
 void Letterbox::to_image(Instances& predictions) const {
   predictions.transform([&](double x, double y) { return Position{x_.to_image(x), y_.to_image(y)}; });
-  predictions.clip(image_.width, image_.height);
+  if (clips_) predictions.clip(image_.width, image_.height);
 }
 
 }  // namespace yoke

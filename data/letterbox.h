@@ -34,6 +34,9 @@ class Letterbox {
   /// The size that an image may shrink to while it is decoded, and still give nearly the same crop.
   static cv::Size least_size_for_crop(cv::Size input);
 
+  /// The same, but its `to_image` leaves the predictions whole where they reach past the image.
+  Letterbox unclipped() const;
+
   cv::Size image_size() const { return image_; }
   cv::Size input_size() const { return input_; }
 
@@ -59,6 +62,7 @@ class Letterbox {
   /// If not empty, the only part of the image that is shown, in fractions of it.
   cv::Rect2d crop_;
   Axis x_, y_;
+  bool clips_ = true;
 };
 
 }  // namespace yoke

@@ -19,12 +19,57 @@ struct StepFactors {
   T gradient;
   /// Adam's corrections for moments that started at zero.
   T first_moment, second_moment;
+  /// NAdam's weight of the gradient itself, beside the first moment.
+  T lookahead;
+  /// RAdam does not divide by the second moment until that rests on enough steps.
+  bool is_adaptive;
 };
+
+/// NAdam's momentum at a step, which starts at half of `beta` (Dozat, 2016).
+YOKE_HD inline double nadam_momentum(double beta, double step) {
+  return beta * (1 - std::pow(0.96, 0.004 * step) / 2);
+}
+
+/// Fills in the factors of Adam or one of its variants, for a step that is counted from 1.
+template <class T>
+YOKE_HD void find_adam_factors(Optimizer method, double beta, double step, StepFactors<T>& factors) {
+  double first = 1 / (1 - std::pow(beta, step));
+  double second = 1 / (1 - std::pow(adam_beta2, step));
+  factors.lookahead = 0;
+  factors.is_adaptive = true;
+  if (method == Optimizer::nadam) {
+    // The product halves at each of the early steps, so later ones cannot change the result.
+    constexpr int last_step_that_counts = 64;
+    double product = 1;
+    for (int i = 1; i <= step && i <= last_step_that_counts; ++i) product *= nadam_momentum(beta, i);
+    const double next = nadam_momentum(beta, step + 1);
+    factors.lookahead = static_cast<T>((1 - nadam_momentum(beta, step)) / (1 - product));
+    first = next / (1 - product * next);
+  } else if (method == Optimizer::radam) {
+    // Liu et al., 2020: the length of the plain average that the second moment is worth, and its limit.
+    constexpr double limit = 2 / (1 - adam_beta2) - 1;
+    const double length = limit - 2 * step * (second - 1);
+    factors.is_adaptive = length > 5;
+    if (factors.is_adaptive)
+      first *= std::sqrt((length - 4) * (length - 2) * limit / ((limit - 4) * (limit - 2) * length) / second);
+    second = 1;
+  }
+  factors.first_moment = static_cast<T>(first);
+  factors.second_moment = static_cast<T>(second);
+}
 
 /// Updates the two moments, `v` and `square`, and returns the direction that is subtracted from the weight.
 template <class V, class T>
 YOKE_KERNEL V adaptive_direction(Optimizer method, const StepFactors<T>& factors, V g, V momentum, V& v,
                                  V& square) {
+  if (method == Optimizer::adamax) {
+    // Its second moment is the largest recent gradient, and not the mean square.
+    const V decayed = V(adam_beta2) * square;
+    const V latest = abs(g) + V(adaptive_epsilon);
+    square = select(decayed > latest, decayed, latest);
+    v = momentum * v + (V(1) - momentum) * g;
+    return V(factors.first_moment) * v / square;
+  }
   const double square_decay = method == Optimizer::rmsprop ? rmsprop_alpha : adam_beta2;
   square = V(square_decay) * square + V(1 - square_decay) * g * g;
   if (method == Optimizer::rmsprop) {
@@ -32,7 +77,10 @@ YOKE_KERNEL V adaptive_direction(Optimizer method, const StepFactors<T>& factors
     return v;
   }
   v = momentum * v + (V(1) - momentum) * g;
-  return V(factors.first_moment) * v / (sqrt(square * V(factors.second_moment)) + V(adaptive_epsilon));
+  V direction = V(factors.first_moment) * v;
+  if (method == Optimizer::nadam) direction = direction + V(factors.lookahead) * g;
+  if (!factors.is_adaptive) return direction;
+  return direction / (sqrt(square * V(factors.second_moment)) + V(adaptive_epsilon));
 }
 
 template <class S>
@@ -62,9 +110,7 @@ struct OptimizerStepKernel {
       good_steps = is_finite ? good_steps + 1 : 0;
       scaler[is_finite ? OptimizerStep::taken_steps : OptimizerStep::dropped_steps] += 1;
       const double taken = std::max<double>(scaler[OptimizerStep::taken_steps], 1);
-      factors->first_moment =
-          static_cast<T>(1 / (1 - std::pow(double{settings[OptimizerStep::momentum]}, taken)));
-      factors->second_moment = static_cast<T>(1 / (1 - std::pow(adam_beta2, taken)));
+      find_adam_factors(step.method, settings[OptimizerStep::momentum], taken, *factors);
       if (step.scale_growth_steps == 0) return;
       if (!is_finite) scale /= 2;
       if (is_finite && static_cast<int>(good_steps) % step.scale_growth_steps == 0) scale *= 2;

@@ -6,8 +6,8 @@
 
 namespace yoke {
 
-enum class Optimizer { sgd, adam, adamw, rmsprop };
-constexpr std::array optimizer_names{"SGD", "Adam", "AdamW", "RMSProp"};
+enum class Optimizer { sgd, adam, adamw, rmsprop, adamax, nadam, radam };
+constexpr std::array optimizer_names{"SGD", "Adam", "AdamW", "RMSProp", "Adamax", "NAdam", "RAdam"};
 constexpr const char* name_of(Optimizer method) {
   return optimizer_names.at(static_cast<size_t>(method));
 }
