@@ -69,6 +69,7 @@ struct Evaluator::Totals {
 Evaluator::Evaluator(const Task& task, const Split& examples, Settings settings)
     : task_(task),
       settings_(std::move(settings)),
+      review_nms_(settings_.protocol.review(settings_.nms)),
       images_(examples, settings_.image_size, true, task.framing()),
       batches_(validation_batches(examples, settings_.batch_size, settings_.image_size, settings_.size_step,
                                   task.framing())) {}
@@ -99,18 +100,16 @@ void Evaluator::score(const NetworkOutput& output, const BatchRequest& request, 
   // The last batch may be filled up with blank images.
   const int count =
       std::clamp(static_cast<int>(request.examples.size()) - output.first_image, 0, output.images);
-  const NmsSettings confident_nms = review_settings(settings_.nms);
+  const bool clips = settings_.protocol.clips_before_matching;
   std::vector<Instances> predictions(count);
   workers.run(count, [&](int64_t image, int /*thread*/) {
     const int example = request.examples[output.first_image + image];
     if (images_.is_lost(example)) return;
     const Candidates candidates = output.take_candidates(static_cast<int>(image));
     const Letterbox letterbox = images_.letterbox(example, {request.shape.width, request.shape.height});
-    const auto postprocess = [&](const NmsSettings& nms) {
-      return task_.postprocess_for_image(candidates, nms, letterbox);
-    };
-    predictions[image] = postprocess(settings_.nms);
-    totals.result.confident[example] = postprocess(confident_nms);
+    predictions[image] =
+        task_.postprocess_for_image(candidates, settings_.nms, clips ? letterbox : letterbox.unclipped());
+    totals.result.confident[example] = task_.postprocess_for_image(candidates, review_nms_, letterbox);
   });
   // The metrics get the images in a fixed order, since that decides between equal scores.
   for (int image = 0; image < count; ++image) {
@@ -120,16 +119,20 @@ void Evaluator::score(const NetworkOutput& output, const BatchRequest& request, 
       if (on_image) on_image(example, nullptr);
       continue;
     }
-    const Instances ground_truth = ground_truth_of(images_.examples()[example]);
+    const Example& labelled = images_.examples()[example];
+    const Instances ground_truth = ground_truth_of(labelled);
     for (const auto& metric : totals.metrics) metric->update(predictions[image], ground_truth);
-    if (on_image) on_image(example, &predictions[image]);
+    if (!on_image) continue;
+    if (!clips) predictions[image].clip(labelled.width, labelled.height);
+    on_image(example, &predictions[image]);
   }
 }
 
 EvalResult Evaluator::run(Loader& loader, const Network& network, const OnImage& on_image,
                           ProcessGroup* group) const {
   const size_t examples = images_.examples().size();
-  Totals totals{task_.metrics(settings_.classes), {{}, std::vector<Instances>(examples)}};
+  Totals totals{following(settings_.protocol.scores, task_.metrics(settings_.classes)),
+                {{}, std::vector<Instances>(examples), {}, review_nms_.confidence}};
   const auto render = [&](int example, cv::Mat& image) {
     try {
       return render_letterboxed(images_, example, image);

@@ -41,6 +41,7 @@ class Evaluator {
     int batch_size = 1;
     /// The network's inputs must have sides that are multiples of this.
     int size_step = 32;
+    Protocol protocol = {};
     NmsSettings nms = {};
   };
 
@@ -52,6 +53,7 @@ class Evaluator {
 
   Evaluator(const Task& task, const Split& examples, Settings settings);
 
+  const NmsSettings& nms() const { return settings_.nms; }
   const std::vector<BatchRequest>& batches() const { return batches_; }
   /// Leaves the other batches to other ranks. The ranks must take consecutive runs in order; the scores then
   /// do not depend on the number of ranks.
@@ -76,6 +78,7 @@ class Evaluator {
 
   const Task& task_;
   Settings settings_;
+  NmsSettings review_nms_;
   ImageStore images_;
   std::vector<BatchRequest> batches_;
 };

@@ -66,10 +66,10 @@ NmsSettings NmsRequest::for_scoring(const Protocol& protocol, int64_t most_objec
   return over(defaults);
 }
 
-NmsSettings NmsRequest::for_review(const Protocol& protocol) const {
-  NmsSettings settings = protocol.detection;
-  if (confidence > protocol.scoring.confidence) settings.confidence = *confidence;
-  settings.agnostic = agnostic;
+NmsSettings Protocol::review(const NmsSettings& used) const {
+  NmsSettings settings = detection;
+  if (used.confidence > scoring.confidence) settings.confidence = used.confidence;
+  settings.agnostic = used.agnostic;
   return settings;
 }
 

@@ -27,6 +27,11 @@ struct Protocol {
   ScoreRules scores = {};
   /// Whether an epoch that only equals the best fitness restarts the count of --patience.
   bool tie_renews_patience = true;
+
+  /// The settings with which a report shows what a model finds, when it is scored with `used`. They are
+  /// `detect`'s, since those of scoring keep faint boxes and let a box stand for several classes. But a
+  /// confidence that the user has raised stays.
+  NmsSettings review(const NmsSettings& used) const;
 };
 
 const Protocol& protocol_of(const Dialect& family);
@@ -42,10 +47,6 @@ struct NmsRequest {
   NmsSettings over(NmsSettings defaults) const;
   /// For scoring a split whose fullest image has `most_objects`.
   NmsSettings for_scoring(const Protocol& protocol, int64_t most_objects) const;
-  /// The settings with which a report shows what a model finds: `detect`'s defaults, unless a confidence
-  /// above that of scoring is asked for. Those of scoring keep faint boxes, and let a box stand for several
-  /// classes.
-  NmsSettings for_review(const Protocol& protocol) const;
 };
 
 }  // namespace yoke

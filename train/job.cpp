@@ -25,10 +25,12 @@ int samples_per_image(const Job& job) {
 Workload workload_of_splits(const Job& job, const Split& training, const Split& validation,
                             size_t callback_bytes) {
   const TrainConfig& config = job.config;
-  const Validator validator(job.model(), validation, job.validation_size(), config.batch_size, job.sharding);
+  const Validator validator(job.model(), validation, job.validation_size(), config.batch_size, job.sharding,
+                            job.protocol(), job.nms());
   Workload workload;
   workload.training.shapes = Sampler(training, job.sampling()).shapes();
   workload.validation = validator.pass();
+  workload.lowest_confidence = validator.confidence();
   workload.sharding = job.sharding;
   const auto [width, height] = config.image_shape;
   workload.loss = {.hyperparameters = job.hyperparameters.head,
@@ -51,6 +53,11 @@ Workload workload_of_splits(const Job& job, const Split& training, const Split& 
 Workload real_workload(const Job& job, const DatasetStatistics& data, size_t callback_bytes) {
   const Split& training = *data.training;
   Workload workload = workload_of_splits(job, training, *data.validation, callback_bytes);
+  std::vector<int64_t>& counts = workload.loss.class_counts;
+  counts.resize(job.model().file().classes);
+  for (const Example& example : training) {
+    for (const Label& label : example.labels) ++counts.at(label.class_id);
+  }
   Augmentation augmentation = job.augmentation();
   if (!has_polygons(training)) augmentation.copy_paste = augmentation.paste_in = 0;
   workload.training.max_boxes = [&training, augmentation, samples_each = samples_per_image(job),
@@ -115,7 +122,8 @@ int automatic_batch_size(Job job, const DatasetStatistics& data, Backend& backen
 /// Picks the optimiser as Ultralytics' recipe does, and fills in the hyperparameters that follow from it.
 void pick_optimizer(Job& job, int64_t images) {
   Hyperparameters& values = job.hyperparameters;
-  const int64_t steps = ceil_div(images, std::max(job.config.batch_size, 64)) * job.config.epochs;
+  const int64_t steps =
+      ceil_div(images, std::max(job.config.batch_size, job.config.nominal_batch_size)) * job.config.epochs;
   const bool is_short = steps <= longest_adamw_run;
   values.optimizer = is_short ? Optimizer::adamw : Optimizer::sgd;
   if (values.automatic.contains("lr0") && is_short) values.lr0 = 0.01 / (4 + job.model().file().classes);
@@ -159,7 +167,7 @@ Sampling Job::sampling() const {
 Augmentation Job::augmentation() const {
   Augmentation augmentation = task_of(model()).augmentation(hyperparameters.augmentation(recipe()));
   // A mosaic has no proportions of its own to batch by.
-  if (config.rectangular) augmentation.mosaic = augmentation.mixup = 0;
+  if (config.rectangular) augmentation.mosaic = augmentation.mixup = augmentation.cutmix = 0;
   return augmentation;
 }
 
@@ -174,12 +182,13 @@ std::vector<int> Job::draws(const Split& training, const std::vector<double>& cl
 }
 
 Schedule Job::schedule(int batches_per_epoch) const {
-  const bool is_adam = optimizer() == Optimizer::adam || optimizer() == Optimizer::adamw;
+  const bool is_adam = optimizer() != Optimizer::sgd && optimizer() != Optimizer::rmsprop;
   return {hyperparameters,
           recipe(),
           {.epochs = config.epochs,
            .batches_per_epoch = batches_per_epoch,
            .batch_size = config.batch_size,
+           .nominal_batch_size = config.nominal_batch_size,
            .is_cosine = config.cosine_schedule,
            .warms_momentum = !is_adam}};
 }

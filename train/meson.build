@@ -19,6 +19,7 @@ train_sources = files(
   'distributed/watchdog.cpp',
   'divergence_guard.cpp',
   'evolution.cpp',
+  'finished_run.cpp',
   'history.cpp',
   'image_caching.cpp',
   'job.cpp',

@@ -18,7 +18,7 @@ constexpr size_t max_population_bytes = 256 << 20;
 
 }  // namespace
 
-Population::Population(const Job& job) : score_names_(task_of(job.model()).metric_names()) {
+Population::Population(const Job& job) : score_names_(job.metric_names()) {
   for (const HyperparameterRow& row : hyperparameter_rows(job.model().head())) {
     if (row.evolution) ranges_.emplace(row.name, *row.evolution);
   }
@@ -30,7 +30,7 @@ Population::Population(const Job& job) : score_names_(task_of(job.model()).metri
       start_.emplace_back(name, number);
       columns.push_back(name);
     } else {
-      choices_ += fmt::format("{}: {}\n", name, entry.second.Scalar());
+      choices_ += fmt::format("{}: {}\n", name, YAML::Dump(entry.second));
     }
   }
   csv_ = fmt::format("{}\n", fmt::join(columns, ","));
@@ -40,6 +40,14 @@ Population::Population(const Job& job) : score_names_(task_of(job.model()).metri
 void Population::go_on_from(const fs::path& path) {
   const std::string text = read_file(path, max_population_bytes);
   const History earlier(text);
+  // A search of an earlier yoke has no columns for newer keys. Those do not evolve, so they need none.
+  std::erase_if(start_, [&](const auto& gene) {
+    const auto& [name, value] = gene;
+    if (ranges_.contains(name) || std::ranges::count(earlier.columns, name) > 0) return false;
+    choices_ += fmt::format("{}: {}\n", name, value);
+    std::erase(table_.columns, name);
+    return true;
+  });
   const auto is_whole = [](const auto& row) { return std::isfinite(std::reduce(row.begin(), row.end())); };
   require(earlier.columns == table_.columns && std::ranges::all_of(earlier.rows, is_whole) &&
               text.ends_with('\n'),

@@ -54,9 +54,11 @@ struct StoppedRun {
   std::shared_ptr<const nlohmann::json> settings;
   TrainingProgress progress;
 
-  /// Reads the header of the checkpoint that `config.resume` names, or else of the latest unfinished run
+  /// Reads the header of the checkpoint that `config.resume` names, or else of the latest run that can go on
   /// under its project, and restores `config` from it.
   static StoppedRun open(TrainConfig& config);
+  /// A finished run has kept only its EMA weights. It can go on from those if --epochs gives it more.
+  bool is_finished() const { return !file.metadata.contains("run"); }
   /// Where the run's other files are, if the checkpoint has not been moved.
   fs::path folder() const;
   /// Whether --project or --name asks for the run to go on somewhere else than where it was saved.

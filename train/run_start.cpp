@@ -20,6 +20,7 @@ constexpr size_t base_variation = 4 << 20;
 
 /// Whether the run is asked to use memory as it did before, and can.
 bool can_repeat_plan(const StoppedRun& run, const nlohmann::json& settings, const StoredPlan& now) {
+  if (run.is_finished()) return false;
   const StoredPlan& then = run.progress.plan;
   for (const char* key : {"memory_limit", "workers", "precision"}) {
     if (run.settings->value(key, nlohmann::json()) != settings[key]) return false;
@@ -42,6 +43,8 @@ TrainingProgress starting_progress(const Setup& setup, const RunData& data, cons
     require(progress.loss_sums.size() == zero_sums.size(),
             "--resume: the run's loss had {} terms, and the model's has {}", progress.loss_sums.size() - 1,
             zero_sums.size() - 1);
+    // A finished run has no place in an epoch to keep, so its images may have changed.
+    if (stopped->is_finished()) progress.training_images = std::ssize(data.training);
     progress.data.require_continued_by(data, setup.config.data, stopped->names, progress.training_images);
     // --patience must not wait for a score that other labels gave.
     if (!progress.data.sample.empty() && progress.data.validation != identity.validation)
@@ -109,8 +112,7 @@ RunPlan plan_training(const Job& job, const Budget& available, Session& session,
 
 std::optional<EarlierBest> find_earlier_best(const StoppedRun& stopped, const TrainingProgress& progress,
                                              const Job& job, const RunData& data, Session& session) {
-  std::optional<EarlierBest> best =
-      EarlierBest::find(stopped, progress.data.validation, task_of(job.model()).metric_names());
+  std::optional<EarlierBest> best = EarlierBest::find(stopped, progress.data.validation, job.metric_names());
   if (best && !best->scores) {
     best->scores = score_saved_weights(best->path, job, data, session).metrics.values;
     release_freed_memory();

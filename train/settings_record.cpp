@@ -18,6 +18,7 @@ TrainConfig with_defaults_filled_in(const Setup& setup) {
   config.multi_scale = {setup.training_sizes.front(), setup.training_sizes.back()};
   config.cosine_schedule = config.cosine_schedule.value_or(recipe.cosine_schedule);
   config.close_mosaic = config.close_mosaic.value_or(recipe.close_mosaic);
+  if (config.scoring_family == nullptr) config.scoring_family = &setup.model().dialect();
   config.data = fs::absolute(config.data);
   return config;
 }
@@ -27,6 +28,15 @@ nlohmann::json format_1_settings() {
   return {{"patience", 0},      {"image_weights", false}, {"image_shape", {0, 0}},
           {"optimizer", "SGD"}, {"quad", false},          {"single_cls", false},
           {"close_mosaic", 0},  {"cos_lr", nullptr},      {"freeze", nlohmann::json::array()}};
+}
+
+/// The same for 0.2.0, which scored every family as YOLOv5 does.
+nlohmann::json format_2_settings() {
+  const nlohmann::json none = nlohmann::json::array();
+  return {{"score_as", "yolov5"}, {"conf_thres", nullptr}, {"iou_thres", nullptr},
+          {"max_det", nullptr},   {"agnostic_nms", false}, {"split", "val"},
+          {"classes", none},      {"fraction", {1, 1, 1}}, {"nbs", 64},
+          {"cls_remap", true},    {"freeze_modules", none}};
 }
 
 [[noreturn]] void refuse_with_resume(const std::string& name) {
@@ -68,16 +78,14 @@ nlohmann::json settings_record(const Setup& setup, const nlohmann::json* earlier
 }
 
 void restore_settings(nlohmann::json record, TrainConfig& config) {
-  const nlohmann::json older = format_1_settings();
-  record.insert(older.begin(), older.end());
+  for (const nlohmann::json& older : {format_1_settings(), format_2_settings()})
+    record.insert(older.begin(), older.end());
   // A count of ranks belongs to the devices that it was given with.
   if (config.given.contains("device") && record.value("device", "") != config.device)
     record.erase("nproc_per_node");
   for (const Setting& setting : settings_table()) {
     for (const StoredField& field : setting.stored_fields()) restore_field(setting, field, record, config);
   }
-  if (!config.hyperparameter_overrides.empty())
-    refuse_with_resume(config.hyperparameter_overrides.begin()->first);
   config.hyperparameter_file = NamedText{config.weights, record.at("hyperparameters").get<std::string>()};
 }
 
@@ -95,7 +103,7 @@ std::map<std::string, std::string> comparable_settings(const Setup& setup, uint6
       settings[field.label] = json_text(field.save(config));
   }
   for (const auto& entry : YAML::Load(setup.hyperparameters.to_yaml()))
-    settings["the hyperparameter " + entry.first.Scalar()] = entry.second.Scalar();
+    settings["the hyperparameter " + entry.first.Scalar()] = YAML::Dump(entry.second);
   return settings;
 }
 
@@ -109,6 +117,7 @@ std::string settings_yaml(nlohmann::json record, const Setup& setup, const std::
                  {"training_sizes", setup.training_sizes},
                  {"workers", setup.workers},
                  {"device", device_name},
+                 {"device_flag", setup.config.device},
                  {"ranks", setup.sharding.ranks}});
   // JSON values are YAML too.
   std::string text;

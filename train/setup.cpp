@@ -58,7 +58,13 @@ void check_head_keys(const TrainConfig& config, const Head& head, const HeadSett
 Hyperparameters choose_hyperparameters(const TrainConfig& config, const ModelFile& file) {
   Hyperparameters hyperparameters(file);
   if (config.hyperparameter_file) hyperparameters.read(*config.hyperparameter_file);
-  for (const auto& [name, text] : config.hyperparameter_overrides) hyperparameters.set(name, text);
+  for (const auto& [name, text] : config.hyperparameter_overrides) {
+    // People resume by adding a word to the run's whole command, so its own values are accepted.
+    const std::string before = config.resume ? hyperparameters.to_yaml() : "";
+    hyperparameters.set(name, text);
+    require(!config.resume || hyperparameters.to_yaml() == before,
+            "{} cannot be changed by --resume, which keeps the run's own settings; leave it out", name);
+  }
   if (!config.resume) check_head_keys(config, *file.head, hyperparameters.head);
   if (config.optimizer) hyperparameters.optimizer = config.optimizer;
   if (config.label_smoothing) {
@@ -107,6 +113,12 @@ void check_batch_size(const TrainConfig& config, int ranks) {
 }
 
 std::vector<int> list_training_sizes(const TrainConfig& config, int step) {
+  if (const double variation = config.size_variation * config.image_size; variation > 0) {
+    // Ultralytics rounds both ends outwards.
+    const auto smallest = static_cast<int>(config.image_size - variation);
+    const auto largest = static_cast<int>(config.image_size + variation);
+    return sizes_between(smallest - smallest % step, static_cast<double>(round_up(largest, step)), step);
+  }
   if (!config.multi_scale) return {config.image_size};
   const auto [low, high] = *config.multi_scale;
   const double unit = high <= 4 ? config.image_size : 1;

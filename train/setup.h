@@ -4,6 +4,7 @@
 
 #include <memory>
 
+#include "tasks/task.h"
 #include "train/config/config.h"
 #include "train/recipe/hyperparameters.h"
 #include "train/recipe/recipe.h"
@@ -28,6 +29,12 @@ struct Setup {
 
   const Model& model() const { return *shared_model; }
   const Recipe& recipe() const { return recipe_of(model().dialect()); }
+  Protocol protocol() const { return protocol_of(model(), config.scoring_family); }
+  NmsRequest nms() const {
+    return {config.confidence, config.iou, config.max_detections, config.agnostic_nms};
+  }
+  /// The task's scores without their values.
+  MetricValues metric_names() const { return task_of(model()).metric_names(protocol().scores); }
   int validation_size() const { return config.validation_size.value_or(config.image_size); }
   /// If the recipe picks it by the run's length, and has not yet, this is the choice that takes most memory.
   Optimizer optimizer() const;

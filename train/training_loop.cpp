@@ -49,13 +49,13 @@ class TrainingLoop {
         sampler_(context.data.training, job_.sampling()),
         schedule_(job_.schedule(sampler_.batches_per_epoch())),
         validator_(job_.model(), context.data.validation, job_.validation_size(), config_.batch_size,
-                   job_.sharding),
+                   job_.sharding, job_.protocol(), job_.nms()),
         loader_(workers_, start.plan.batch_bytes, batches_to_prefetch()),
         spare_bytes_(start.plan.limit - start.plan.total_bytes()),
         runner_(job_.model(), device_, std::move(start.plan), first_weights(std::move(start.weights)),
                 config_.cuda_graphs) {
     const std::optional<StoppedRun>& stopped = context.run.stopped;
-    if (stopped) runner_.restore(stopped->file.tensors);
+    if (stopped && !stopped->is_finished()) runner_.restore(stopped->file.tensors);
     guard_.emplace(runner_, job_.model().dtype(), group_);
     settings_ = settings_record(job_, stopped ? stopped->settings.get() : nullptr);
     const size_t cached_bytes = cache_images({&images_, &validator_.images()}, config_.image_caching,
@@ -72,7 +72,13 @@ class TrainingLoop {
     if (group_.rank() == 0) begin_output(std::exchange(earlier_best, {}));
     group_.barrier();
     clock_ = {};
-    for (bool is_over = false; !is_over;) is_over = run_epoch();
+    if (progress_.epochs_done < config_.epochs) {
+      for (bool is_over = false; !is_over;) is_over = run_epoch();
+    } else {
+      // --epochs has shortened the run to the epochs that it has done.
+      const ValidationResult validation = validate(true);
+      if (checkpointer_) checkpointer_->finish_early(validation);
+    }
     if (!checkpointer_) return {};
     return {.summary = {.folder = context_.folder->path(),
                         .epochs = progress_.epochs_done,
@@ -112,11 +118,22 @@ class TrainingLoop {
                                                sampler_.batches_per_epoch()},
                           folder, context_.callbacks);
     if (earlier_best) checkpointer_->keep_earlier_best(*earlier_best, goes_on_in_place);
-    if (!exists(folder.path() / "opt.yaml"))
+    // A finished run is lengthened by the settings in opt.yaml, so those must be the latest.
+    if (!exists(folder.path() / "opt.yaml") || have_settings_changed())
       folder.save_text("opt.yaml", settings_yaml(settings_, job_, device_.name()));
     folder.save_text("hyp.yaml", job_.hyperparameters.to_yaml());
     context_.callbacks.on_start({job_, context_.data, folder, device_.name(), planned_bytes_,
                                  progress_.epochs_done, context_.run.is_trial});
+    if (const auto& stopped = context_.run.stopped; stopped && stopped->is_finished()) {
+      say("The run had finished after {} epochs. It goes on to {} from its final weights, with a new "
+          "optimiser.",
+          progress_.epochs_done, config_.epochs);
+    }
+  }
+
+  bool have_settings_changed() const {
+    const std::optional<StoppedRun>& stopped = context_.run.stopped;
+    return stopped && *stopped->settings != settings_;
   }
 
   /// Trains, validates, saves and reports one epoch. Returns whether the run is over.
@@ -244,7 +261,10 @@ class TrainingLoop {
 
   void note_scores(const Metrics& metrics, int epoch) {
     const double fitness = metrics.values.fitness();
-    if (progress_.top_epochs == 0 || fitness >= progress_.top_fitness) {
+    // A run that has found nothing yet has no score to wait for.
+    const bool tie_counts = job_.protocol().tie_renews_patience || fitness == 0;
+    const bool is_better = tie_counts ? fitness >= progress_.top_fitness : fitness > progress_.top_fitness;
+    if (progress_.top_epochs == 0 || is_better) {
       progress_.top_fitness = fitness;
       progress_.top_epochs = epoch;
     }

@@ -7,14 +7,15 @@
 namespace yoke {
 
 Validator::Validator(const Model& model, const Split& examples, int image_size, int batch_size,
-                     const BatchSharding& sharding)
+                     const BatchSharding& sharding, const Protocol& protocol, const NmsRequest& nms)
     : model_(model),
       evaluator_(task_of(model), examples,
                  {.classes = model.file().classes,
                   .image_size = image_size,
                   .batch_size = static_cast<int>(ceil_div(batch_size, sharding.ranks)),
                   .size_step = model.size_step(),
-                  .nms = nms_}) {
+                  .protocol = protocol,
+                  .nms = nms.for_scoring(protocol, most_boxes(examples, 1))}) {
   const auto batches = static_cast<int>(evaluator_.batches().size());
   evaluator_.keep_batches(sharding.before(batches), sharding.own(batches));
 }
@@ -43,7 +44,8 @@ ValidationResult Validator::run(Runner& runner, Loader& loader, ProcessGroup* gr
     const LossTerms loss = runner.predict(batch, [&](int first_image, std::vector<CandidateRows> rows) {
       NetworkOutput output{first_image, static_cast<int>(rows.size()), {}, rows.front().owner != nullptr};
       output.take_candidates = [this, own = std::move(rows)](int image) {
-        return find_candidates(own[image].values, model_.prediction_layout(), nms_, own[image].prototypes);
+        return find_candidates(own[image].values, model_.prediction_layout(), evaluator_.nms(),
+                               own[image].prototypes);
       };
       use(std::move(output));
     });

@@ -14,10 +14,11 @@ struct ValidationResult : EvalResult {
 class Validator {
  public:
   Validator(const Model& model, const Split& examples, int image_size, int batch_size,
-            const BatchSharding& sharding = {});
+            const BatchSharding& sharding = {}, const Protocol& protocol = {}, const NmsRequest& nms = {});
 
   /// What a runner must have been planned for.
   Workload::Pass pass() const;
+  float confidence() const { return evaluator_.nms().confidence; }
   /// What `run` holds on the host, beside the loader's own memory.
   size_t memory_needed(int workers) const;
   ImageStore& images() { return evaluator_.images(); }
@@ -26,7 +27,6 @@ class Validator {
 
  private:
   const Model& model_;
-  NmsSettings nms_;
   Evaluator evaluator_;
 };
 

@@ -83,7 +83,7 @@ struct TrainConfig {
   /// The family whose thresholds and metric validation follows. Null for the model's own.
   const Dialect* scoring_family = nullptr;
   /// Of validation's NMS.
-  std::optional<float> confidence, iou;
+  std::optional<double> confidence, iou;
   std::optional<int> max_detections;
   bool agnostic_nms = false;
 

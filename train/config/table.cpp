@@ -121,7 +121,9 @@ Rows training_rows() {
   return {
       {.name = "epochs",
        .value = number(&C::epochs, 1, most_epochs),
-       .help = "How many times to go through the training images"},
+       .help = "How many times to go through the training images. With --resume, the run's new total",
+       .on_resume = OnResume::changeable,
+       .is_same_on_all_ranks = true},
       {.name = "batch_size",
        .aliases = {"batch"},
        .value = batch_size(),
@@ -212,13 +214,13 @@ Rows validation_rows() {
        .default_text = "the model's own"},
       {.name = "conf_thres",
        .aliases = {"conf"},
-       .value = number(&C::confidence, 0.0F, 1.0F),
+       .value = number(&C::confidence, 0.0, 1.0),
        .help = "The lowest score that validation keeps",
        .family_default =
            [](const Dialect& family) { return fmt::to_string(protocol_of(family).scoring.confidence); }},
       {.name = "iou_thres",
        .aliases = {"iou"},
-       .value = number(&C::iou, 0.0F, 1.0F),
+       .value = number(&C::iou, 0.0, 1.0),
        .help = "The overlap above which validation's NMS drops a box",
        .family_default =
            [](const Dialect& family) { return fmt::to_string(protocol_of(family).scoring.iou); }},

@@ -33,7 +33,7 @@ struct Planner {
         training ? gradient_graph(model, loss, own, workload.training.capacity(own.images),
                                   sharding.share(shape.images))
                  : prediction_graph(model, workload.loss, shape, workload.validation.capacity(shape.images),
-                                    NmsSettings().confidence);
+                                    workload.lowest_confidence);
     return make_plan(std::move(graph), backend, {.arena_limit = arena_limit});
   }
 

@@ -49,6 +49,8 @@ struct Workload {
   Pass training, validation;
   BatchSharding sharding;
   LossSettings loss;
+  /// Validation drops the predictions below this before they leave the device.
+  float lowest_confidence = 0.001F;
   double weight_decay = 0;
   Optimizer optimizer = Optimizer::sgd;
   /// The most threads that the data loader may use, and the memory that it needs with a number of them.
