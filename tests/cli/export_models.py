@@ -7,6 +7,7 @@ import struct
 from array import array
 
 from formats import read_safetensors_header
+from test_commands import TRAIN, CommandTest
 
 ANCHORS = "anchors: [[8, 8, 12, 12], [16, 16, 24, 24]]\n"
 SHARED_LAYERS = """\
@@ -83,6 +84,21 @@ head:
   - [[14, -1, 13, -5], 1, IAuxDetect, [nc, anchors]]
 """,
 }
+BACKBONE = """\
+nc: 3
+backbone:
+  - [-1, 1, Conv, [16, 3, 2]]
+  - [-1, 1, Conv, [16, 3, 2]]
+  - [-1, 1, Conv, [32, 3, 2]]
+  - [-1, 1, Conv, [32, 3, 2]]
+head:
+"""
+TASK_MODELS = {
+    "segment": BACKBONE + "  - [[2, 3], 1, Segment, [nc, 8, 16]]\n",
+    "pose": "kpt_shape: [5, 3]\n" + BACKBONE + "  - [[2, 3], 1, Pose, [nc, kpt_shape]]\n",
+    "obb": BACKBONE + "  - [[2, 3], 1, OBB, [nc, 1]]\n",
+    "classify": BACKBONE + "  - [-1, 1, Classify, [nc]]\n",
+}
 
 
 def randomize(checkpoint, output):
@@ -100,3 +116,18 @@ def randomize(checkpoint, output):
         data += values
     text = json.dumps(header).encode()
     output.write_bytes(struct.pack("<Q", len(text)) + text + data)
+
+
+class WithRandomWeights(CommandTest):
+    def dataset(self, task):
+        if task == "detect":
+            return "shapes/data.yaml"
+        self.result(f"shapes --task {task} --output {task} --train-images 6 --val-images 3 --img 48")
+        return task if task == "classify" else f"{task}/data.yaml"
+
+    def random_weights(self, model, flags="", task="detect"):
+        """The flags that name a model with that text, and weights for it."""
+        (self.folder / "small.yaml").write_text(model)
+        folder = self.result(f"{TRAIN} --data {self.dataset(task)} --epochs 1 --noplots {flags}")["save_dir"]
+        randomize(self.folder / folder / "weights/last.safetensors", self.folder / "random.safetensors")
+        return f"--weights random.safetensors --cfg small.yaml {flags}"
