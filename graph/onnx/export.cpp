@@ -40,10 +40,8 @@ std::map<std::string, std::string> metadata_of(const Model& model, const std::ve
                                                const OnnxOptions& options) {
   const auto flag = [](bool value) { return value ? "True" : "False"; };
   const BatchShape& shape = options.shape;
-  const bool is_dynamic =
-      options.dynamic_size && onnx::batch_dimension(model, options) != onnx::Dimension("");
   std::string arguments = fmt::format("'batch': {}, 'dynamic': {}, 'opset': {}, 'nms': {}", shape.images,
-                                      flag(is_dynamic), options.opset, flag(options.nms.has_value()));
+                                      flag(leaves_size_open(options)), options.opset, flag(options.nms.has_value()));
   if (const auto& nms = options.nms) {
     arguments += fmt::format(", 'conf': {}, 'iou': {}, 'max_det': {}, 'agnostic_nms': {}", nms->confidence,
                              nms->iou, nms->max_detections, flag(nms->agnostic));
@@ -88,6 +86,12 @@ onnx::Writer trace(const Model& model, const StateDict& weights, const BatchShap
 bool follows_ultralytics(const Model& model, const OnnxOptions& options) {
   if (options.convention == OnnxConvention::family) return model.head().onnx_layout().is_ultralytics;
   return options.convention == OnnxConvention::ultralytics;
+}
+
+bool leaves_size_open(const OnnxOptions& options) {
+  constexpr int usual_side = 640;
+  const bool is_usual = options.shape.height == usual_side && options.shape.width == usual_side;
+  return options.dynamic_size && (options.is_declared_dynamic || is_usual);
 }
 
 std::string export_onnx(const Model& model, const StateDict& weights, const std::vector<std::string>& names,

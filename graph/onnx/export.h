@@ -31,9 +31,8 @@ struct OnnxOptions {
   /// Its sides are multiples of the model's step.
   BatchShape shape{1, 640, 640};
   bool dynamic_batch = true, dynamic_size = true;
-  /// Ultralytics runs a file at the size in its metadata, unless the batch dimension has a name. Then it uses
-  /// the caller's size, or 640.
-  bool leaves_size_to_caller = false;
+  /// Whether the user asked for a dynamic shape in so many words; see `leaves_size_open`.
+  bool is_declared_dynamic = false;
   OnnxConvention convention = OnnxConvention::family;
   bool half = false;
   int opset = oldest_opset;
@@ -43,6 +42,9 @@ struct OnnxOptions {
 };
 
 bool follows_ultralytics(const Model& model, const OnnxOptions& options);
+/// Whether Ultralytics is to take the image size from its caller. It does so if a file's batch dimension has a
+/// name, and then uses 640 unless it is told otherwise. If not, it pads every image to the metadata's size.
+bool leaves_size_open(const OnnxOptions& options);
 
 /// The contents of an ONNX file of the folded model, which is float32. docs/deployment.md has the layout.
 std::string export_onnx(const Model& model, const StateDict& weights, const std::vector<std::string>& names,

@@ -29,6 +29,14 @@ Name positions(const Emission& e, const Name& map, const AnchorGrid::Level& leve
   return out.cast(out.concat({x, y}, 1), out.real());
 }
 
+/// The level's stride in the shape of its `cells`, which is [2, positions].
+Name strides_like(const Emission& e, const Name& cells, const AnchorGrid::Level& level) {
+  Writer& out = e.out;
+  if (e.options.dynamic_size) return out.add("Add", {out.add("Mul", {cells, out.scalar(0)}), out.scalar(level.stride)});
+  const int64_t count = int64_t{level.height} * level.width;
+  return out.reals({2, count}, std::vector<double>(2 * count, level.stride));
+}
+
 Name decode_level(const Emission& e, const AnchorGrid& grid, int level) {
   Writer& out = e.out;
   const Name& head = e.x(1 + level);
@@ -113,8 +121,7 @@ Name decode_points(const Emission& e) {
   Names strides;
   for (int level = 0; level < grid.level_count; ++level) {
     cells.push_back(out.transpose(positions(e, e.x(1 + level), grid.levels.at(level)), {1, 0}));
-    strides.push_back(out.add(
-        "Add", {out.add("Mul", {cells.back(), out.scalar(0)}), out.scalar(grid.levels.at(level).stride)}));
+    strides.push_back(strides_like(e, cells.back(), grid.levels.at(level)));
   }
   const Name cell = out.concat(cells, 1);
   const Name stride = out.concat(strides, 1);

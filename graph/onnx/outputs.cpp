@@ -8,9 +8,6 @@
 namespace yoke::onnx {
 namespace {
 
-/// The size at which Ultralytics runs a file that leaves the size to its caller, unless the caller gives one.
-constexpr int ultralytics_usual_size = 640;
-
 /// Takes `rows` apart, which are [image, prediction, value] as the head's emitter wrote them.
 ScoredBoxes candidates_in(Writer& out, const Name& rows, const Model& model) {
   using enum PredictionLayout::Scoring;
@@ -77,10 +74,7 @@ void add_nms_output(Writer& out, const Name& name, const Name& predictions, cons
 
 Dimension batch_dimension(const Model& model, const OnnxOptions& options) {
   if (!options.dynamic_batch) return options.shape.images;
-  const BatchShape& shape = options.shape;
-  const bool is_usual = shape.height == ultralytics_usual_size && shape.width == ultralytics_usual_size;
-  const bool suits_any_caller = options.dynamic_size && (options.leaves_size_to_caller || is_usual);
-  return suits_any_caller || !follows_ultralytics(model, options) ? "batch" : "";
+  return leaves_size_open(options) || !follows_ultralytics(model, options) ? "batch" : "";
 }
 
 void add_outputs(Writer& out, const Graph& graph, const std::map<ValueId, Name>& written, const Model& model,

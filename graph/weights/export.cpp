@@ -1,5 +1,7 @@
 #include "graph/weights/export.h"
 
+#include <fmt/ranges.h>
+
 #include "graph/model.h"
 #include "graph/weights/checkpoint.h"
 #include "graph/weights/output_file.h"
@@ -40,19 +42,29 @@ OnnxOptions onnx_options_for(const Checkpoint& checkpoint, const Model& model, c
   onnx.shape.width = width == height ? onnx.shape.height : usable_size(width, model);
   if (const auto& range = checkpoint.pixel_range)
     onnx.metadata["pixel_range"] = fmt::format("[{}, {}]", (*range)[0], (*range)[1]);
+  if (onnx.nms) {
+    const OnnxNms usual = model.head().onnx_layout().is_ultralytics ? OnnxNms{.iou = 0.7F, .max_detections = 300}
+                                                                    : OnnxNms{};
+    onnx.nms->iou = options.iou.value_or(usual.iou);
+    onnx.nms->max_detections = options.max_detections.value_or(usual.max_detections);
+  }
   return onnx;
 }
 
 std::vector<std::string> advice_on(const Model& model, const OnnxOptions& onnx) {
   if (onnx.nms && onnx.nms->for_tensorrt) return {"Its NMS is TensorRT's plugin; for other runtimes, use --nms."};
   std::vector<std::string> advice;
-  if (!follows_ultralytics(model, onnx)) advice.emplace_back("For Ultralytics' YOLO(file), add --layout ultralytics.");
-  if (onnx.nms) {
-    advice.emplace_back("For OpenCV's DNN, leave out --nms.");
-  } else if (onnx.dynamic_batch) {
-    advice.push_back(fmt::format("For the DNN of OpenCV 4, fix the shape with --img-size {} --batch-size 1.",
-                                 onnx.shape.height));
+  const BatchShape& shape = onnx.shape;
+  if (!follows_ultralytics(model, onnx)) {
+    advice.emplace_back("For Ultralytics' YOLO(file), add --layout ultralytics.");
+  } else if (onnx.dynamic_size && !leaves_size_open(onnx)) {
+    advice.push_back(fmt::format("Ultralytics' YOLO(file) runs it at {}x{}. For any `imgsz`, add --dynamic.",
+                                 shape.width, shape.height));
   }
+  std::vector<std::string> changes;
+  if (onnx.dynamic_batch) changes.push_back(fmt::format("fix the shape with --img-size {}x{}", shape.width, shape.height));
+  if (onnx.nms) changes.emplace_back("leave out --nms");
+  if (!changes.empty()) advice.push_back(fmt::format("For the DNN of OpenCV 4, {}.", fmt::join(changes, " and ")));
   return advice;
 }
 

@@ -15,6 +15,9 @@ struct ExportOptions {
   std::optional<ImageSize> image_size;
   /// The shape's sides come from `image_size`. Only `half` applies to the other formats.
   OnnxOptions onnx;
+  /// These replace the values in `onnx.nms`. By default they are those of the family's own exporter.
+  std::optional<float> iou;
+  std::optional<int> max_detections;
 };
 
 /// Returns advice for the user: which other flags some readers of the file need.

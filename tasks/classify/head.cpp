@@ -1,6 +1,7 @@
 // `Classify`, the last layer of the classifiers of YOLOv8 and YOLO11, with its cross-entropy loss.
 
 #include "data/augmentation.h"
+#include "graph/module_tree.h"
 #include "graph/modules.h"
 #include "graph/modules/dropout.h"
 #include "ops/arithmetic/op.h"
@@ -25,6 +26,9 @@ Value build_classifier(const Layer& layer) {
   scope.forward().outputs.push_back((scope / "linear").linear(thinned, scope.file().classes));
   // The weights and the biases have a row for each class, which other weights' classes can start.
   for (StateEntry& entry : std::span(scope.forward().entries).last(2)) entry.class_rows = {1, 0};
+  declare(scope / "pool", "nn.AdaptiveAvgPool2d", {{"output_size", 1}});
+  declare(scope / "drop", "nn.Dropout", {{"p", 0.0}, {"inplace", true}});
+  declare_model(scope, "ClassificationModel", {{"stride", HostTensor({DType::f32, {1}}, std::vector{1.0})}});
   return {};
 }
 

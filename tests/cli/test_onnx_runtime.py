@@ -1,6 +1,6 @@
 """ONNX Runtime finds in exported files what `detect` does. Skipped unless it and numpy are installed."""
 
-import json
+import ast
 import os
 import shutil
 import struct
@@ -8,8 +8,8 @@ import sys
 import unittest
 from pathlib import Path
 
-from formats import read_safetensors_header
-from test_commands import SMALL_MODEL, TRAIN, CommandTest
+from export_models import TASK_MODELS, WithRandomWeights
+from test_commands import SMALL_MODEL
 from test_results import EVERY_OP
 
 try:
@@ -44,19 +44,22 @@ def draw(count, height, width):
     return images
 
 
-class OnnxRuntime(CommandTest):
+class OnnxRuntime(WithRandomWeights):
     def setUp(self):
         super().setUp()
         shutil.copytree(STORED, self.folder / "stored")
 
-    def detect(self, images, flags):
-        """Rows of image, corners, class and score."""
+    def found_in(self, images, flags):
         _, height, width, _ = images.shape
         header = struct.pack("<2s4I2i2H24x", b"BM", 54 + images[0].size, 0, 54, 40, width, height, 1, 24)
         for index, image in enumerate(images):
             (self.folder / f"{index}.bmp").write_bytes(header + image[::-1].tobytes())
         source = f"[0-{len(images) - 1}].bmp"
-        found = self.result(f"detect --source {source} --img {height} {width} --nosave --device cpu {flags}")["images"]
+        return self.result(f"detect --source {source} --img {height} {width} --nosave --device cpu {flags}")["images"]
+
+    def detect(self, images, flags):
+        """Rows of image, corners, class and score."""
+        found = self.found_in(images, flags)
         rows = [[i, *b["xyxy"], b["class"], b["confidence"]] for i, image in enumerate(found) for b in image["boxes"]]
         return numpy.array(rows)
 
@@ -89,25 +92,6 @@ class OnnxRuntime(CommandTest):
                     same_score = numpy.isclose(scores[:, int(box[5])], box[6], atol=2e-5)
                     self.assertLess(abs(corners[same_score] - box[1:5]).max(1).min(), 0.01)
 
-    def random_weights(self, model, flags=""):
-        """A state dict whose every tensor matters, as those of a briefly trained model do not."""
-        (self.folder / "small.yaml").write_text(model)
-        folder = self.result(f"{TRAIN} --epochs 1 --noplots {flags}")["save_dir"]
-        random = numpy.random.default_rng(0)
-        header, data = {}, b""
-        for name, entry in read_safetensors_header(self.folder / folder / "weights/last.safetensors").items():
-            if not name.endswith(("weight", "bias", "mean", "var", "implicit")) or ".dfl." in name:
-                continue
-            shape = entry["shape"]
-            values = random.uniform(-1, 1, shape)
-            values = values * (3 / values[0].size) ** 0.5 if len(shape) > 1 else values / 4
-            values += name.endswith("var") or (len(shape) == 1 and name.endswith("weight"))
-            header[name] = {"dtype": "F32", "shape": shape, "data_offsets": [len(data), len(data) + 4 * values.size]}
-            data += values.astype("<f4").tobytes()
-        text = json.dumps(header).encode()
-        (self.folder / "random.safetensors").write_bytes(struct.pack("<Q", len(text)) + text + data)
-        return f"--weights random.safetensors --cfg small.yaml {flags}"
-
     def test_each_kind_of_head_at_any_shape(self):
         for name in ("0.2.0/yolov8-linear-sppf.safetensors", "0.2.0/darknet.safetensors", "pytorch/whole.pt"):
             with self.subTest(name):
@@ -127,16 +111,66 @@ class OnnxRuntime(CommandTest):
     def test_nms_in_the_file(self):
         images = draw(3, 40, 64)
         for name in ("yolov8-linear-sppf", "stopped"):
-            weights = f"--weights stored/0.2.0/{name}.safetensors --conf-thres 0.1"
+            weights = f"--weights stored/0.2.0/{name}.safetensors --conf-thres 0.1 --iou-thres 0.45"
             for flags in ("", "--agnostic-nms"):
                 expected = self.detect(images, f"{weights} {flags}")
                 self.assertGreater(len(expected), 3)
-                rows = self.run_on(self.export(f"{weights} --nms {flags}"), images)
+                rows = self.run_on(self.export(f"{weights} --nms --layout yolov7 {flags}"), images)
                 rows[:, 1:5] = rows[:, 1:5].clip(0, [64, 40] * 2)
                 numpy.testing.assert_allclose(rows, expected, atol=5e-3)
+                # More rows are asked for than the model has.
+                padded = self.run_on(self.export(f"{weights} --nms --layout ultralytics --max-det 900 {flags}"), images)
+                self.assertEqual(padded.shape, (3, 900, 6))
+                for index, rows in enumerate(padded):
+                    wanted = expected[expected[:, 0] == index][:, [1, 2, 3, 4, 6, 5]]
+                    numpy.testing.assert_allclose(rows[: len(wanted)].clip(0, [64, 40, 64, 40, 1, 9]), wanted, atol=5e-3)
+                    self.assertFalse(rows[len(wanted) :].any())
             # Float16 moves weak boxes across the thresholds.
-            rows = self.run_on(self.export(f"{weights} --nms --half"), images, "f2")
+            rows = self.run_on(self.export(f"{weights} --nms --layout yolov7 --half"), images, "f2")
             self.assertAlmostEqual(rows[:, 6].max(), expected[:, 6].max(), delta=0.01)
+
+    def test_ultralytics_finds_the_size_and_layout_that_it_needs(self):
+        weights = "--weights stored/0.2.0/stopped.safetensors"
+        images = draw(2, 40, 64)
+        rows = self.run_on(self.export(weights), images)
+        self.assertIn("--layout ultralytics", self.said)
+        self.assertIn("--img-size 48x48", self.said)
+        session = self.export(f"{weights} --layout ultralytics")
+        expected = numpy.dstack([rows[..., :4], rows[..., 4:5] * rows[..., 5:]]).transpose(0, 2, 1)
+        numpy.testing.assert_allclose(self.run_on(session, images), expected, atol=1e-4)
+        metadata = session.get_modelmeta().custom_metadata_map
+        self.assertEqual([metadata[key] for key in ("task", "imgsz", "channels")], ["detect", "[48, 48]", "3"])
+        # Only for a batch dimension with a name does Ultralytics pass over `imgsz` in the metadata.
+        for flags, batch in (("", None), ("--dynamic-batch", None), ("--dynamic", "batch"), ("--batch 2", 2)):
+            session = self.export(f"--weights stored/0.2.0/yolov8-linear-sppf.safetensors --nms {flags}")
+            self.assertEqual(session.get_outputs()[0].shape, [batch, 300, 6])
+            arguments = ast.literal_eval(session.get_modelmeta().custom_metadata_map["args"])
+            self.assertEqual((arguments["nms"], arguments["iou"], arguments["dynamic"]), (True, 0.7, batch == "batch"))
+
+    def test_nms_keeps_what_each_task_adds_to_a_box(self):
+        images = draw(2, 48, 64)
+        thresholds = "--conf-thres 0.3 --iou-thres 0.3 --max-det 15"
+        for task, width in (("pose", 21), ("obb", 7), ("segment", 14)):
+            with self.subTest(task):
+                weights = f"{self.random_weights(TASK_MODELS[task], task=task)} {thresholds}"
+                session = self.export(f"{weights} --nms")
+                outputs = session.run(None, {"images": (images[..., ::-1].transpose(0, 3, 1, 2) / 255).astype("f4")})
+                prototypes = [(2, 8, 12, 16)] if task == "segment" else []
+                self.assertEqual([output.shape for output in outputs], [(2, 15, width), *prototypes])
+                for image, rows in zip(self.found_in(images, weights), outputs[0], strict=True):
+                    self.assertTrue(image["boxes"])
+                    # `detect` drops a box whose mask is empty.
+                    if task != "segment":
+                        self.assertEqual(len(image["boxes"]), rows[:, 4].astype(bool).sum())
+                    for box in image["boxes"]:
+                        row = rows[abs(rows[:, 4] - box["confidence"]).argmin()]
+                        numpy.testing.assert_allclose(row[4:6], [box["confidence"], box["class"]], atol=2e-5)
+                        if task == "obb":
+                            numpy.testing.assert_allclose(row[:2], box["xywhr"][:2], atol=0.01)
+                        if task == "pose":
+                            points = row[6:].reshape(5, 3).clip(0, [64, 48, 1])
+                            numpy.testing.assert_allclose(points, box["keypoints"], atol=0.01)
+                self.assert_refused(f"export {weights} --end2end --output other.onnx", task)
 
     def test_a_block_that_spells_out_sizes_is_right_or_refused(self):
         plugin = f"--plugin {os.environ['FAULTY_PLUGIN']}"

@@ -43,7 +43,7 @@ Json run(ExportFlags& flags, const CLI::App& command) {
   const bool is_fixed = given("--img-size") || given("--batch-size") || given("--dynamic-batch");
   options.onnx.dynamic_size = given("--dynamic") || !is_fixed;
   options.onnx.dynamic_batch = options.onnx.dynamic_size || given("--dynamic-batch");
-  options.onnx.leaves_size_to_caller = given("--dynamic");
+  options.onnx.is_declared_dynamic = given("--dynamic");
   // YOLOv7's way to ask for NMS gives YOLOv7's rows, whatever the model.
   if (flags.layout == "yolov7" || (flags.layout.empty() && flags.class_distance))
     options.onnx.convention = OnnxConvention::yolov7;
@@ -53,6 +53,8 @@ Json run(ExportFlags& flags, const CLI::App& command) {
     flags.nms.for_tensorrt = !given("--nms") && !flags.class_distance;
     flags.nms.agnostic = flags.nms.agnostic || flags.class_distance == 0;
     options.onnx.nms = flags.nms;
+    if (given("--iou-thres")) options.iou = flags.nms.iou;
+    if (given("--max-det")) options.max_detections = flags.nms.max_detections;
   }
   for (const char* name : {"--conf-thres", "--iou-thres", "--max-det", "--agnostic-nms", "--max-wh"}) {
     require(options.onnx.nms || !given(name), "{} is a setting of NMS; add --nms", name);
@@ -102,6 +104,8 @@ void add_export(CLI::App& command) {
   command.add_option("--max-wh", flags->class_distance,
                      "YOLOv7's way to choose ONNX's NMS; 0 makes it agnostic");
   add_threshold_flags(command, flags->nms.confidence, flags->nms.iou, flags->nms.max_detections);
+  command.get_option("--iou-thres")->default_str("0.45, or 0.7 for Ultralytics' models");
+  command.get_option("--max-det")->default_str("100, or 300 for Ultralytics' models");
   command.add_flag("--agnostic-nms", flags->nms.agnostic, "Boxes of different classes suppress each other");
   accept_flag(command, "--grid");
   accept_flag(command, "--simplify");
