@@ -41,11 +41,25 @@ std::string lasting_name(const std::string& path) {
   return fs::exists(path, absent) ? fs::absolute(path).string() : path;
 }
 
-Detections public_detections(const Instances& found) {
+Detection public_detection(int class_id, float score, const ObjectGeometry& geometry) {
+  const BoundingBox& box = geometry.box;
+  Detection detection{class_id, score, box.left, box.top, box.right, box.bottom};
+  if (const auto& rotated = geometry.rotated)
+    detection.rotated = {rotated->x, rotated->y, rotated->width, rotated->height, rotated->angle};
+  for (const Polygon& polygon : geometry.polygons.value_or(std::vector<Polygon>())) {
+    std::vector<Point>& corners = detection.polygons.emplace_back();
+    for (const auto& [x, y] : polygon) corners.push_back({x, y});
+  }
+  for (const auto& point : geometry.keypoints)
+    detection.keypoints.push_back({point.x, point.y, point.visibility});
+  return detection;
+}
+
+Detections public_detections(const ResultFormat& format, const Instances& found) {
   Detections detections(found.size());
   for (size_t i = 0; i < found.size(); ++i) {
-    const BoundingBox& box = found.boxes[i];
-    detections[i] = {found.classes[i], found.scores[i], box.left, box.top, box.right, box.bottom};
+    detections[i] = public_detection(found.classes[i], found.scores[i],
+                                     format.locates_objects() ? format.geometry(found, i) : ObjectGeometry{});
   }
   return detections;
 }
@@ -130,7 +144,9 @@ class Model::Implementation {
     if (!predictor_) predictor_ = std::make_unique<Predictor>(predictor_options(detect_defaults), device);
     predictor_->set_nms(nms);
     std::vector<Detections> results(images.size());
-    std::ranges::transform(predictor_->predict(pixels, size, order), results.begin(), public_detections);
+    std::ranges::transform(
+        predictor_->predict(pixels, size, order), results.begin(),
+        [&](const Instances& found) { return public_detections(predictor_->task(), found); });
     return results;
   }
 

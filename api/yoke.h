@@ -166,12 +166,43 @@ struct PredictOptions {
   bool agnostic = false;
 };
 
+struct Point {
+  double x = 0, y = 0;
+
+  bool operator==(const Point&) const = default;
+};
+
+struct Keypoint {
+  double x = 0, y = 0;
+  /// That the point is visible.
+  float confidence = 0;
+
+  bool operator==(const Keypoint&) const = default;
+};
+
+struct RotatedBox {
+  /// The centre and the sides.
+  double x = 0, y = 0, width = 0, height = 0;
+  /// The direction of the width, in radians from the x axis towards the y axis.
+  double angle = 0;
+
+  bool operator==(const RotatedBox&) const = default;
+};
+
+/// An object, or for a classifier one of the image's likeliest classes. All places are in the image's own
+/// pixels.
 struct Detection {
   /// A position in `Model::names`.
   int class_id = 0;
   float confidence = 0;
-  /// In the image's own pixels.
+  /// The upright box around the object. A classifier leaves it zero.
   double left = 0, top = 0, right = 0, bottom = 0;
+  /// From a model of rotated boxes.
+  std::optional<RotatedBox> rotated = {};
+  /// From a segmentation model: the outline of each piece of the mask.
+  std::vector<std::vector<Point>> polygons = {};
+  /// From a pose model.
+  std::vector<Keypoint> keypoints = {};
 
   bool operator==(const Detection&) const = default;
 };

@@ -44,6 +44,7 @@ data_sources = files(
   'read/text_lines.cpp',
   'relocations.cpp',
   'run_lengths.cpp',
+  'rotated_box.cpp',
   'sampler.cpp',
   'scan.cpp',
   'shapes_dataset.cpp',

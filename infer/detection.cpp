@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <future>
-#include <map>
 
 #include "data/dataset_file.h"
 #include "engine/io/log.h"
@@ -14,16 +13,6 @@ namespace yoke {
 namespace {
 
 using Frames = std::vector<Frame>;
-
-/// Such as "2 person, 1 bus".
-std::string count_by_class(const Instances& detections, const std::vector<std::string>& names) {
-  std::map<int, int> counts;
-  for (const int id : detections.classes) ++counts[id];
-  std::string text;
-  for (const auto& [id, count] : counts)
-    text += fmt::format("{}{} {}", text.empty() ? "" : ", ", count, names[id]);
-  return text.empty() ? "nothing" : text;
-}
 
 std::vector<std::string> class_names(const DetectOptions& options, const Predictor& predictor) {
   const std::vector<std::string>& own = predictor.names();
@@ -63,10 +52,10 @@ struct FrameConsumer {
       return say("Warning: {}; it is skipped", frame.fault);
     }
     ++summary.frames;
-    use({source, frame.number, frame.detections, names});
-    if (!frame.video) return say("{}: {}", source.name(), count_by_class(frame.detections, names));
+    use({source, frame.number, frame.detections, names, predictor.task()});
+    if (!frame.video) return say("{}: {}", source.name(), predictor.task().summary(frame.detections, names));
     if (frame.number == 1 || since_said.seconds() > 1) {
-      say("{}, frame {}: {}", source.name(), frame.number, count_by_class(frame.detections, names));
+      say("{}, frame {}: {}", source.name(), frame.number, predictor.task().summary(frame.detections, names));
       since_said = {};
     }
     if (writer != nullptr) writer->add_to_video(frame, video_stride);

@@ -28,6 +28,7 @@ struct FrameResult {
   /// In the image's own pixels.
   const Instances& detections;
   const std::vector<std::string>& names;
+  const ResultFormat& format;
 };
 
 struct DetectSummary {

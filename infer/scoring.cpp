@@ -139,7 +139,7 @@ ScoringSummary score_weights(const ScoringOptions& options, Device& device, cons
   const int classes = options.single_class ? 1 : dataset.scheme().classes;
   const Evaluator evaluator =
       evaluator_for(*predictor, examples, classes, summary.image_size, options.batch_size);
-  ScoredPredictions predictions(options, examples, dataset.scheme());
+  ScoredPredictions predictions(options, task, examples, dataset.scheme());
   const bool writes = !options.location.project.empty();
   if (predictor->limits_host()) {
     const size_t confident_bytes =
@@ -150,7 +150,7 @@ ScoringSummary score_weights(const ScoringOptions& options, Device& device, cons
   }
   const std::unique_ptr<OutputFolder> folder = writes ? options.location.open() : nullptr;
   if (folder) {
-    predictions.save_into(*folder);
+    predictions.save_into(*folder, summary.names);
     for (const std::string& name : report.file_names) folder->require_free(name);
     summary.folder = folder->path();
   }

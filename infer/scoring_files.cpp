@@ -25,11 +25,11 @@ void require_apart_from_labels(const fs::path& labels, const Split& examples) {
 }
 
 /// The labels with a score of 1, and then the predictions that overlap no label of their class.
-Instances hybrid_labels(Instances labels, Instances predictions, float overlap) {
+Instances hybrid_labels(const Task& task, Instances labels, Instances predictions, float overlap) {
   predictions.keep([&](size_t predicted) {
     for (size_t labelled = 0; labelled < labels.size(); ++labelled) {
       const bool is_same_class = labels.classes[labelled] == predictions.classes[predicted];
-      if (is_same_class && iou(labels.boxes[labelled], predictions.boxes[predicted]) > overlap) return false;
+      if (is_same_class && task.overlap(predictions, predicted, labels, labelled) > overlap) return false;
     }
     return true;
   });
@@ -40,9 +40,9 @@ Instances hybrid_labels(Instances labels, Instances predictions, float overlap) 
 
 }  // namespace
 
-ScoredPredictions::ScoredPredictions(const ScoringOptions& options, const Split& examples,
+ScoredPredictions::ScoredPredictions(const ScoringOptions& options, const Task& task, const Split& examples,
                                      const LabelScheme& scheme)
-    : options_(options), examples_(examples) {
+    : options_(options), task_(task), examples_(examples) {
   if (options.saves_json || options.coco_metrics) coco_.emplace(examples, scheme);
 }
 
@@ -51,8 +51,9 @@ size_t ScoredPredictions::memory_needed() const {
   return coco_ ? examples_.size() * options_.predictor.nms.max_detections * 3 * sizeof(CocoDetection) : 0;
 }
 
-void ScoredPredictions::save_into(OutputFolder& folder) {
+void ScoredPredictions::save_into(OutputFolder& folder, std::vector<std::string> names) {
   folder_ = &folder;
+  names_ = std::move(names);
   if (options_.saves_labels || options_.saves_hybrid) {
     require_apart_from_labels(folder.path() / "labels", examples_);
     for (const Example& example : examples_) stems_.push_back(example.image.stem());
@@ -73,10 +74,11 @@ void ScoredPredictions::add(int example, const Instances* predictions) {
   if (coco_) coco_->add(example, *predictions);
   if (stems_.empty()) return;
   const Example& image = examples_[example];
-  const Instances saved =
-      options_.saves_hybrid ? hybrid_labels(ground_truth_of(image), *predictions, options_.predictor.nms.iou)
-                            : *predictions;
-  save_labels(*folder_, stems_[example], saved, image.width, image.height, options_.saves_scores);
+  const Instances saved = options_.saves_hybrid ? hybrid_labels(task_, ground_truth_of(image), *predictions,
+                                                                options_.predictor.nms.iou)
+                                                : *predictions;
+  save_labels(*folder_, stems_[example], task_, saved,
+              {{image.width, image.height}, options_.saves_scores, names_});
 }
 
 std::optional<CocoMetrics> ScoredPredictions::finish(const ThreadPool& workers) {

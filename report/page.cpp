@@ -3,6 +3,7 @@
 #include <glib.h>
 
 #include <algorithm>
+#include <numbers>
 
 #include "data/read/text_lines.h"
 #include "engine/error.h"
@@ -50,10 +51,23 @@ std::string jpeg_address(const std::string& jpeg) {
 
 struct Outlined {
   std::string_view kind;
-  FloatBox box;
+  ObjectGeometry geometry;
   std::string text;
 
+  std::string rectangle(double scale) const {
+    const std::optional<RotatedBox>& rotated = geometry.rotated;
+    const BoundingBox box =
+        rotated ? BoundingBox::around(rotated->x, rotated->y, rotated->width, rotated->height) : geometry.box;
+    const std::string turn =
+        rotated ? fmt::format(R"svg( transform="rotate({:.1f} {:.1f} {:.1f})")svg",
+                              rotated->angle * 180 / std::numbers::pi, rotated->x * scale, rotated->y * scale)
+                : "";
+    return fmt::format(R"(<rect x="{:.1f}" y="{:.1f}" width="{:.1f}" height="{:.1f}"{}/>)", box.left * scale,
+                       box.top * scale, box.width() * scale, box.height() * scale, turn);
+  }
+
   std::string svg(float scale, bool shows_text) const {
+    const FloatBox box = geometry.box.as<float>();
     const float x = box.left * scale;
     const float y = box.top * scale;
     const std::string words = markup_text(text);
@@ -61,27 +75,26 @@ struct Outlined {
     const std::string tag = fmt::format(R"(<text x="{:.1f}" y="{:.1f}" text-anchor="{}">{}</text>)",
                                         is_at_right ? box.right * scale - 2 : x + 2, std::max(y - 3, 11.0F),
                                         is_at_right ? "end" : "start", words);
-    return fmt::format(R"(<g class="{}" pointer-events="all"><title>{}</title>)"
-                       R"(<rect x="{:.1f}" y="{:.1f}" width="{:.1f}" height="{:.1f}"/>{}</g>)",
-                       kind, words, x, y, box.right * scale - x, box.bottom * scale - y,
-                       shows_text ? tag : "");
+    return fmt::format(R"(<g class="{}" pointer-events="all"><title>{}</title>{}{}</g>)", kind, words,
+                       rectangle(scale), shows_text ? tag : "");
   }
 };
 
 /// The mistakes come first.
-std::vector<Outlined> outlines_of(const Pairing& pairing, const Instances& detections,
-                                  const Instances& ground_truth, const std::vector<std::string>& names) {
+std::vector<Outlined> outlines_of(const ResultFormat& format, const Pairing& pairing,
+                                  const Instances& detections, const Instances& ground_truth,
+                                  const std::vector<std::string>& names) {
   const auto name = [&](int id) { return shortened(names[id], 24) + "\u200e"; };
   std::vector<Outlined> boxes;
   for (size_t i = 0; i < detections.size(); ++i) {
     const int predicted = detections.classes[i];
     const int real = pairing.partners[i] < 0 ? -1 : ground_truth.classes[pairing.partners[i]];
-    boxes.push_back({real == predicted ? "right" : "wrong", detections.boxes[i].as<float>(),
+    boxes.push_back({real == predicted ? "right" : "wrong", format.geometry(detections, i),
                      fmt::format("{} {:.2f}", name(predicted), detections.scores[i])});
     if (real >= 0 && real != predicted) boxes.back().text += ", is " + name(real);
   }
   for (const int real : pairing.missed)
-    boxes.push_back({"missed", ground_truth.boxes[real].as<float>(), name(ground_truth.classes[real])});
+    boxes.push_back({"missed", format.geometry(ground_truth, real), name(ground_truth.classes[real])});
   std::stable_partition(boxes.begin(), boxes.end(), [](const Outlined& one) { return one.kind != "right"; });
   return boxes;
 }
@@ -129,15 +142,15 @@ void Page::add_class_table(const Metrics& metrics, const std::vector<std::string
   html_ += "</table></div>\n";
 }
 
-void Page::add_mistakes(const Example& example, const std::string& jpeg, const Instances& detections,
-                        const std::vector<std::string>& names) {
+void Page::add_mistakes(const ResultFormat& format, const Example& example, const std::string& jpeg,
+                        const Instances& detections, const std::vector<std::string>& names) {
   const Instances ground_truth = ground_truth_of(example);
-  const Pairing pairing(detections, ground_truth);
+  const Pairing pairing(format, detections, ground_truth);
   const float scale = thumbnail_side / static_cast<float>(std::max(example.width, example.height));
   html_ += fmt::format(R"(<figure><svg viewBox="0 0 {0:.1f} {1:.1f}" width="{0:.1f}">)"
                        R"(<image width="{0:.1f}" height="{1:.1f}" preserveAspectRatio="none" href="{2}"/>)",
                        example.width * scale, example.height * scale, jpeg_address(jpeg));
-  const std::vector<Outlined> boxes = outlines_of(pairing, detections, ground_truth, names);
+  const std::vector<Outlined> boxes = outlines_of(format, pairing, detections, ground_truth, names);
   for (size_t i = std::min<size_t>(boxes.size(), most_boxes_shown); i-- > 0;) {
     html_ += boxes[i].svg(scale, boxes[i].kind != "right" && pairing.mistakes() <= most_names_shown);
   }

@@ -20,8 +20,8 @@ class Page {
   void add_headline(const MetricValues& scores);
   void add_class_table(const Metrics& metrics, const std::vector<std::string>& names);
   /// An example's thumbnail, with what was found in it and what was missed.
-  void add_mistakes(const Example& example, const std::string& jpeg, const Instances& detections,
-                    const std::vector<std::string>& names);
+  void add_mistakes(const ResultFormat& format, const Example& example, const std::string& jpeg,
+                    const Instances& detections, const std::vector<std::string>& names);
 
   std::string finish() const { return html_ + "</div>\n</html>\n"; }
 

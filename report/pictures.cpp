@@ -18,6 +18,10 @@ constexpr int sheet_images = 16;
 constexpr int sheet_cell = 384;
 constexpr int sheet_side = sheet_cell - 4;
 constexpr int longest_label = 40;
+/// The bits after the point in OpenCV's fixed-point coordinates.
+constexpr int fraction_bits = 4;
+/// Of 255: how much of a tinted pixel's colour is that of its class.
+constexpr int tint_strength = 115;
 const cv::Scalar white = cv::Scalar::all(255);
 
 cv::Scalar ink_of(Colour colour) {
@@ -59,8 +63,7 @@ struct Painter {
   cv::Mat& image;
   double scale;
 
-  /// OpenCV takes fixed-point coordinates.
-  static constexpr int shift = 4;
+  static constexpr int shift = fraction_bits;
   cv::Point fine(Figure::Point point) const {
     return cv::Point2d(point.x * scale - 0.5, point.y * scale - 0.5) * (1 << shift);
   }
@@ -126,17 +129,86 @@ void ImageCanvas::rectangle(const BoundingBox& box, int class_id) {
   cv::rectangle(image_, pixels_of(box), ink_of(class_colour(class_id)), thickness_);
 }
 
-void ImageCanvas::caption(const BoundingBox& box, int class_id, std::optional<float> score) {
-  if (!style_.names) return;
+cv::Point ImageCanvas::fine(Position point) const {
+  // An untrained model can put a point anywhere, and OpenCV's drawing overflows far from the image.
+  const auto coordinate = [&](double value, int side) {
+    const double reach = std::min(8.0 * side, 1e6);
+    return cvRound(std::fmax(-reach, std::fmin(value * scale_ - 0.5, reach)) * (1 << fraction_bits));
+  };
+  return {coordinate(point.x, image_.cols), coordinate(point.y, image_.rows)};
+}
+
+std::vector<cv::Point> ImageCanvas::fine(const Polygon& polygon) const {
+  std::vector<cv::Point> points;
+  for (const auto& [x, y] : polygon) points.push_back(fine(Position{x, y}));
+  return points;
+}
+
+void ImageCanvas::outline(const Polygon& polygon, int class_id) {
+  if (polygon.empty()) return;
+  // Smoothing makes a line look a pixel wider.
+  cv::polylines(image_, fine(polygon), true, ink_of(class_colour(class_id)), std::max(1, thickness_ - 1),
+                cv::LINE_AA, fraction_bits);
+}
+
+void ImageCanvas::tint(const Polygon& polygon, int class_id) {
+  if (polygon.empty()) return;
+  std::vector<cv::Point> points = fine(polygon);
+  const cv::Rect bounds = cv::boundingRect(points);
+  const cv::Rect area = cv::Rect(bounds.tl() / (1 << fraction_bits) - cv::Point(1, 1),
+                                 bounds.br() / (1 << fraction_bits) + cv::Point(1, 1)) &
+                        cv::Rect({}, image_.size());
+  if (area.empty()) return;
+  for (cv::Point& point : points) point -= area.tl() * (1 << fraction_bits);
+  cv::Mat mask = cv::Mat::zeros(area.size(), CV_8U);
+  cv::fillPoly(mask, std::vector{points}, tint_strength, cv::LINE_8, fraction_bits);
+  stamp(image_, mask, area.tl(), ink_of(class_colour(class_id)));
+}
+
+void ImageCanvas::tint(const BoundingBox& area, std::span<const uint8_t> mask, int mask_width, int class_id) {
+  const cv::Rect place = pixels_of(area);
+  if (mask.empty() || place.empty()) return;
+  const cv::Mat given(static_cast<int>(mask.size()) / mask_width, mask_width, CV_8U,
+                      const_cast<uint8_t*>(mask.data()));
+  cv::Mat strength = (given != 0) & tint_strength;
+  if (strength.size() != place.size()) strength = scaled_to(strength, place.size());
+  stamp(image_, strength, place.tl(), ink_of(class_colour(class_id)));
+}
+
+void ImageCanvas::dot(Position centre, int colour) {
+  cv::circle(image_, fine(centre), (thickness_ + 1) << fraction_bits, ink_of(class_colour(colour)),
+             cv::FILLED, cv::LINE_AA, fraction_bits);
+}
+
+void ImageCanvas::line(Position from, Position to, int colour) {
+  cv::line(image_, fine(from), fine(to), ink_of(class_colour(colour)), std::max(1, thickness_ - 1),
+           cv::LINE_AA, fraction_bits);
+}
+
+cv::Mat ImageCanvas::caption_mask(int class_id, std::optional<float> score) const {
   std::string text = shortened(names_[class_id], longest_label);
   if (score && style_.scores) text += fmt::format(" {:.2f}", *score);
-  const cv::Mat mask = text_mask(text, text_size_);
-  const cv::Rect area = pixels_of(box);
-  const cv::Size tag = mask.size() + cv::Size(2 * thickness_, 0);
-  const cv::Point corner(std::max(0, std::min(area.x - thickness_ / 2, image_.cols - tag.width)),
-                         std::max(0, area.y - tag.height));
-  cv::rectangle(image_, {corner, tag}, ink_of(class_colour(class_id)), cv::FILLED);
+  return text_mask(text, text_size_);
+}
+
+void ImageCanvas::stamp_caption(const cv::Mat& mask, cv::Point corner, int class_id) {
+  cv::rectangle(image_, {corner, mask.size() + cv::Size(2 * thickness_, 0)}, ink_of(class_colour(class_id)),
+                cv::FILLED);
   stamp(image_, mask, corner + cv::Point(thickness_, 0), white);
+}
+
+void ImageCanvas::caption(const BoundingBox& box, int class_id, std::optional<float> score) {
+  if (!style_.names) return;
+  const cv::Mat mask = caption_mask(class_id, score);
+  const cv::Rect area = pixels_of(box);
+  const int left = std::min(area.x - thickness_ / 2, image_.cols - mask.cols - 2 * thickness_);
+  stamp_caption(mask, {std::max(0, left), std::max(0, area.y - mask.rows)}, class_id);
+}
+
+void ImageCanvas::corner_caption(int row, int class_id, std::optional<float> score) {
+  if (!style_.names) return;
+  const cv::Mat mask = caption_mask(class_id, score);
+  stamp_caption(mask, {0, row * mask.rows}, class_id);
 }
 
 size_t batch_sheet_bytes(int images) {

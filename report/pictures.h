@@ -24,10 +24,22 @@ class ImageCanvas : public Canvas {
   ImageCanvas(cv::Mat& image, float scale, const std::vector<std::string>& names, const BoxStyle& style);
 
   void rectangle(const BoundingBox& box, int class_id) override;
+  void outline(const Polygon& polygon, int class_id) override;
+  void tint(const Polygon& polygon, int class_id) override;
+  void tint(const BoundingBox& area, std::span<const uint8_t> mask, int mask_width, int class_id) override;
+  void dot(Position centre, int colour) override;
+  void line(Position from, Position to, int colour) override;
   void caption(const BoundingBox& box, int class_id, std::optional<float> score) override;
+  void corner_caption(int row, int class_id, std::optional<float> score) override;
 
  private:
   cv::Rect pixels_of(const BoundingBox& box) const;
+  /// In OpenCV's fixed-point coordinates.
+  cv::Point fine(Position point) const;
+  std::vector<cv::Point> fine(const Polygon& polygon) const;
+  cv::Mat caption_mask(int class_id, std::optional<float> score) const;
+  /// `corner` is the top left of the caption's coloured ground.
+  void stamp_caption(const cv::Mat& mask, cv::Point corner, int class_id);
 
   cv::Mat& image_;
   float scale_;

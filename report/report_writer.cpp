@@ -65,7 +65,7 @@ void ReportWriter::write_page(const std::string& status, const std::vector<Figur
   }
   if (result != nullptr) {
     const Metrics& metrics = result->metrics;
-    const Review review(scored_, *result);
+    const Review review(task_, scored_, *result);
     page.section("Classes",
                  fmt::format("{} boxes in {} images. Precision and recall are at confidence {:.3f}, "
                              "where the mean F1 is best.",
@@ -110,7 +110,7 @@ void ReportWriter::add_worst_images(Page& page, const EvalResult& result, const 
     std::string& jpeg = thumbnails_[index];
     const int side = std::min(Page::thumbnail_side, std::max(example.width, example.height));
     if (jpeg.empty()) jpeg = encode_picture("thumbnail.jpg", thumbnail(example, side));
-    page.add_mistakes(example, jpeg, result.confident[index], names_);
+    page.add_mistakes(task_, example, jpeg, result.confident[index], names_);
   }
 }
 
@@ -123,7 +123,7 @@ void ReportWriter::write_pictures(const std::vector<Figure>& history, const Eval
   for (const auto& [stem, figure] : curve_charts(result.metrics, picture_names()))
     save_picture(stem + ".png", rasterize(figure, chart_scale));
   save_picture("confusion_matrix.png",
-               rasterize(confusion_chart({scored_, result}, picture_names()), chart_scale));
+               rasterize(confusion_chart({task_, scored_, result}, picture_names()), chart_scale));
 }
 
 }  // namespace yoke

@@ -1,5 +1,7 @@
 #include "report/result_files.h"
 
+#include <opencv2/imgproc.hpp>
+
 #include <algorithm>
 #include <map>
 
@@ -29,6 +31,32 @@ std::string picture_name(const Source& source) {
   return can_encode_image(name) ? name : source.stem + ".jpg";
 }
 
+/// An object's pixels, with the margin of YOLOv5's crops. A rotated box is turned upright, and is black where
+/// it leaves the image.
+cv::Mat crop_of(const cv::Mat& image, const ObjectGeometry& object) {
+  const auto margin = [](float side) { return 0.01F * side + 5; };
+  if (!object.rotated) {
+    const FloatBox box = object.box.as<float>();
+    const cv::Point2f both(margin(box.width()), margin(box.height()));
+    const cv::Rect area(cv::Point2f(box.left, box.top) - both, cv::Point2f(box.right, box.bottom) + both);
+    return image(area & cv::Rect({}, image.size()));
+  }
+  const RotatedBox& box = *object.rotated;
+  const auto side = [&](double length) {
+    const double shown = std::fmin(length, std::hypot(image.cols, image.rows));
+    return cvRound(shown + 2 * margin(static_cast<float>(shown)));
+  };
+  const cv::Size size(side(box.width), side(box.height));
+  const cv::Matx22d turn(std::cos(box.angle), -std::sin(box.angle), std::sin(box.angle), std::cos(box.angle));
+  // OpenCV's coordinates are those of the pixels' centres.
+  const cv::Vec2d origin =
+      cv::Vec2d(box.x - 0.5, box.y - 0.5) - turn * cv::Vec2d(size.width - 1, size.height - 1) / 2;
+  const cv::Matx23d to_image(turn(0, 0), turn(0, 1), origin[0], turn(1, 0), turn(1, 1), origin[1]);
+  cv::Mat crop;
+  cv::warpAffine(image, crop, to_image, size, cv::INTER_LINEAR | cv::WARP_INVERSE_MAP);
+  return crop;
+}
+
 }  // namespace
 
 std::unique_ptr<ResultFiles> ResultFiles::if_any(const Options& options) {
@@ -42,6 +70,8 @@ size_t ResultFiles::drawing_bytes() const {
 
 void ResultFiles::start(const std::vector<Source>& sources, const Task& task,
                         const std::vector<std::string>& names) {
+  require(!options_.saves_crops || task.locates_objects(),
+          "--save-crop: this model classifies whole images, so it has no boxes to crop");
   task_ = &task;
   names_ = names;
   // Fonts load while the first image runs.
@@ -66,13 +96,9 @@ void ResultFiles::save_image(const fs::path& name, const cv::Mat& image) const {
 void ResultFiles::save_crops(const Frame& frame, const std::string& stem) const {
   std::map<std::string, int> counts;
   for (size_t i = 0; i < frame.detections.size(); ++i) {
-    const FloatBox box = frame.detections.boxes[i].as<float>();
-    // The margin is that of YOLOv5's crops.
-    const cv::Point2f margin(0.01F * box.width() + 5, 0.01F * box.height() + 5);
-    const cv::Rect area(cv::Point2f(box.left, box.top) - margin, cv::Point2f(box.right, box.bottom) + margin);
     const std::string kind = folder_name(names_[frame.detections.classes[i]]);
     save_image(fmt::format("crops/{}/{}_{}.jpg", kind, stem, ++counts[kind]),
-               frame.image(area & cv::Rect({}, frame.image.size())));
+               crop_of(frame.image, task_->geometry(frame.detections, i)));
   }
 }
 
@@ -80,8 +106,10 @@ void ResultFiles::save(Frame& frame) const {
   const Source& source = *frame.source;
   const std::string stem = frame.video ? fmt::format("{}_{}", source.stem, frame.number) : source.stem;
   const cv::Size size = frame.letterbox.image_size();
-  if (options_.saves_labels)
-    save_labels(*folder_, stem, frame.detections, size.width, size.height, options_.saves_scores);
+  if (options_.saves_labels) {
+    save_labels(*folder_, stem, *task_, frame.detections,
+                {{size.width, size.height}, options_.saves_scores, names_});
+  }
   if (options_.saves_crops) save_crops(frame, stem);
   if (options_.skips_pictures) return;
   ImageCanvas canvas(frame.image, 1, drawn_names_.get(), options_.style);

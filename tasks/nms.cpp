@@ -43,16 +43,28 @@ void Candidates::add(std::span<const float> row, const PredictionLayout& layout,
   ++rows_;
 }
 
-std::vector<Detection> Candidates::suppress(const NmsSettings& settings) const {
+std::vector<Candidates::Candidate> Candidates::passing(const NmsSettings& settings) const {
   std::vector<Candidate> candidates;
-  int classes = 0;
   for (const Candidate& one : candidates_) {
-    if (one.detection.score <= settings.confidence) continue;
-    if (!settings.multi_label && !one.is_best_class) continue;
-    candidates.push_back(one);
-    classes = std::max(classes, one.detection.class_id + 1);
+    if (one.detection.score > settings.confidence && (settings.multi_label || one.is_best_class))
+      candidates.push_back(one);
   }
   keep_best(candidates);
+  return candidates;
+}
+
+std::vector<Detection> Candidates::ranked(const NmsSettings& settings) const {
+  std::vector<Candidate> candidates = passing(settings);
+  std::sort(candidates.begin(), candidates.end());
+  std::vector<Detection> detections(candidates.size());
+  std::ranges::transform(candidates, detections.begin(), &Candidate::detection);
+  return detections;
+}
+
+std::vector<Detection> Candidates::suppress(const NmsSettings& settings) const {
+  std::vector<Candidate> candidates = passing(settings);
+  int classes = 0;
+  for (const Candidate& one : candidates) classes = std::max(classes, one.detection.class_id + 1);
   std::vector<Detection> kept;
   std::vector<std::vector<FloatBox>> kept_by_class(settings.agnostic ? 1 : classes);
   // A heap is quicker than sorting, since the loop usually ends long before the last candidate.

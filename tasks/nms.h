@@ -83,6 +83,8 @@ class Candidates {
   /// Non-maximum suppression, with the settings of `add` or stricter ones. The result is in order of falling
   /// score.
   std::vector<Detection> suppress(const NmsSettings& settings) const;
+  /// What `suppress` chooses among, in order of falling score. It is for other kinds of NMS.
+  std::vector<Detection> ranked(const NmsSettings& settings) const;
   /// The extra columns of the row that `detection` comes from, in the order of the layout's `extras`.
   std::span<const float> extras(const Detection& detection) const;
   /// The rows that are added from now on belong to these prototypes. Each network of an ensemble has its own.
@@ -99,6 +101,7 @@ class Candidates {
   };
 
   static void keep_best(std::vector<Candidate>& candidates);
+  std::vector<Candidate> passing(const NmsSettings& settings) const;
 
   std::vector<Candidate> candidates_;
   int rows_ = 0;

@@ -26,6 +26,7 @@
 #include "tasks/metric.h"
 #include "tasks/nms.h"
 #include "tasks/protocol.h"
+#include "tasks/result_format.h"
 
 namespace yoke {
 
@@ -54,10 +55,8 @@ struct TargetFormat {
 };
 
 /// A task holds no state. One object serves every model, and several threads call it at once.
-class Task {
+class Task : public ResultFormat {
  public:
-  virtual ~Task() = default;
-
   /// How its images become the network's input, in training and in prediction.
   virtual Framing framing() const { return Framing::letterbox; }
   /// Reads the images and labels of "train", "val" or "test", and names what it skips in `warnings`.

@@ -23,4 +23,9 @@ void require_point_labels(const AnchorGrid& grid, const Types& inputs) {
   require_type(inputs[LabelInputs::starts], {DType::i32, {grid.images + 1}});
 }
 
+void require_angles(const AnchorGrid& grid, const Types& inputs) {
+  require_point_heads(grid, inputs, inputs.size() - 1 - grid.level_count, 1);
+  require_type(inputs.back(), inputs[LabelInputs::targets].with_channels(2));
+}
+
 }  // namespace yoke

@@ -16,6 +16,8 @@ constexpr int reg_max = 16;
 void require_point_heads(const AnchorGrid& grid, const Types& inputs, size_t first, int64_t channels);
 /// Checks that `inputs` starts with distances [cell, 4], targets and starts.
 void require_point_labels(const AnchorGrid& grid, const Types& inputs);
+/// Checks that `inputs` ends with a head of angles for each level, and the rotations of the targets.
+void require_angles(const AnchorGrid& grid, const Types& inputs);
 
 /// The box whose four sides are at these distances from a point. The unit is a cell of the point's level.
 template <class V>

@@ -1,9 +1,7 @@
 #include "engine/kernel.h"
 
 #include "ops/activation/logistic.h"
-#include "ops/detection/iou.h"
-#include "ops/detection/points.h"
-#include "ops/detection/views.h"
+#include "ops/detection/point_boxes.h"
 #include "ops/dfl_loss/op.h"
 #include "ops/rows.h"
 #include "ops/teams.h"
@@ -11,30 +9,35 @@
 namespace yoke {
 namespace {
 
+enum DflTerm { box_term, dfl_term, class_term, angle_term, most_dfl_terms };
+using TermTotals = Totals<most_dfl_terms>;
+
 /// The loss terms of a foreground point: one that is assigned to a target.
-template <class S>
+template <class S, class Boxes>
 struct ForegroundTerms {
   using T = Real<S>;
   using Cell = AnchorGrid::Cell;
   using In = DflDetectionLoss::In;
-  enum { box_term, dfl_term, class_term };
 
   Labels<T> labels;
+  Boxes geometry;
   Rows<const T> distances;
   const int* assigned_gt;
   const T *weights, *weight_sum;
   std::array<Rows<const S>, AnchorGrid::max_levels> boxes{}, classes{};
   IouKind overlap;
-  std::array<T, 3> gains;
+  std::array<T, most_dfl_terms> gains;
 
-  ForegroundTerms(const Launch& launch, const DflDetectionLoss& loss)
+  ForegroundTerms(const Launch& launch, const DflDetectionLoss& loss, const Boxes& kind)
       : labels(launch, loss.grid),
+        geometry(kind),
         distances(launch.in<T>(In::distances)),
         assigned_gt(launch.in<int>(In::assigned_gt).data),
         weights(launch.in<T>(In::weights).data),
         weight_sum(launch.in<T>(In::weight_sum).data),
         overlap(loss.overlap),
-        gains{static_cast<T>(loss.box), static_cast<T>(loss.distribution), static_cast<T>(loss.classes)} {
+        gains{static_cast<T>(loss.box), static_cast<T>(loss.distribution), static_cast<T>(loss.classes),
+              static_cast<T>(loss.angle)} {
     for (int level = 0; level < loss.grid.level_count; ++level) {
       boxes[level] = launch.in<S>(DflDetectionLoss::first_head + level);
       classes[level] = launch.in<S>(DflDetectionLoss::first_head + loss.grid.level_count + level);
@@ -63,12 +66,12 @@ struct ForegroundTerms {
   };
   YOKE_HD Side side(const Cell& cell, int index) const {
     const Box<T> box = ground_truth(cell);
-    const T x = static_cast<T>(cell.x) + T(0.5);
-    const T y = static_cast<T>(cell.y) + T(0.5);
-    const T reach = index == 0   ? x - box.left()
-                    : index == 1 ? y - box.top()
-                    : index == 2 ? box.right() - x
-                                 : box.bottom() - y;
+    const Point<T> at = geometry.unturned(assigned_gt[grid().index(cell)], box,
+                                          {static_cast<T>(cell.x) + T(0.5), static_cast<T>(cell.y) + T(0.5)});
+    const T reach = index == 0   ? at.x - box.left()
+                    : index == 1 ? at.y - box.top()
+                    : index == 2 ? box.right() - at.x
+                                 : box.bottom() - at.y;
     const T distance = std::max(T(0), std::min(reach, static_cast<T>(reg_max - 1.01)));
     const S* logits = boxes[cell.level][grid().pixel(cell)] + index * reg_max;
     auto top = static_cast<T>(logits[0]);
@@ -83,13 +86,16 @@ struct ForegroundTerms {
 
   /// Adds a point's terms. The class loss is first summed as if every point were background, so only the
   /// difference from that is added here.
-  YOKE_HD void operator()(int index, Totals<3>& sums) const {
+  YOKE_HD void operator()(int index, TermTotals& sums) const {
     YOKE_COUNT_VISIT();
     if (assigned_gt[index] < 0) return;
     const Cell cell = grid().locate(index);
-    const T* d = distances[index];
+    const Box<T> box = ground_truth(cell);
     sums[box_term] +=
-        weights[index] * (1 - measure(overlap, box_around(cell, d[0], d[1], d[2], d[3]), ground_truth(cell)));
+        weights[index] * (1 - geometry.loss_iou(assigned_gt[index], box, cell, distances[index], overlap));
+    if constexpr (Boxes::has_angles)
+      sums[angle_term] +=
+          weights[index] * geometry.angle_loss(assigned_gt[index], box, geometry.rotation_at(cell));
     for (int i = 0; i < 4; ++i) {
       const Side s = side(cell, i);
       sums[dfl_term] -= weights[index] *
@@ -103,14 +109,10 @@ struct ForegroundTerms {
   }
 
   YOKE_HD void write_gradient(const Cell& cell, T scale, S* box_slopes, S* class_slopes) const {
-    using D = Dual<T>;
     const int index = grid().index(cell);
     const T* d = distances[index];
-    const Box<T> box = ground_truth(cell);
-    const D iou = measure(overlap,
-                          box_around(cell, D::variable(d[0], 0), D::variable(d[1], 1), D::variable(d[2], 2),
-                                     D::variable(d[3], 3)),
-                          Box<D>{box.x, box.y, box.width, box.height});
+    const Dual<T> iou =
+        geometry.loss_iou(assigned_gt[index], ground_truth(cell), cell, side_variables(d).data(), overlap);
     for (int i = 0; i < 4; ++i) {
       const Side s = side(cell, i);
       for (int bin = 0; bin < reg_max; ++bin) {
@@ -123,6 +125,18 @@ struct ForegroundTerms {
     const int id = labels.class_of(assigned_gt[index]);
     const T probability = sigmoid(static_cast<T>(classes[cell.level][grid().pixel(cell)][id]));
     class_slopes[id] = static_cast<S>(scale * factor(class_term) * (probability - weights[index]));
+  }
+
+  /// The derivative by a point's angle logit, which turns the predicted box and also moves its centre.
+  YOKE_HD T angle_slope(const Cell& cell) const {
+    const int index = grid().index(cell);
+    const Box<T> box = ground_truth(cell);
+    const T* d = distances[index];
+    const std::array<Dual<T>, 4> sides{d[0], d[1], d[2], d[3]};
+    const Rotation<Dual<T>> turn = geometry.variable_rotation_at(cell);
+    const Dual<T> iou = geometry.loss_iou(assigned_gt[index], box, cell, sides.data(), turn);
+    const Dual<T> error = geometry.angle_loss(assigned_gt[index], box, turn);
+    return weights[index] * (factor(angle_term) * error.slopes[0] - factor(box_term) * iou.slopes[0]);
   }
 };
 
@@ -143,11 +157,11 @@ struct DflDetectionLossKernel {
     return round_up(static_cast<int64_t>(bytes), memory_alignment);
   }
   size_t workspace_bytes(const Node& /*node*/) const {
-    return summing_bytes() + (chunks() + backgrounds()) * sizeof(Totals<3>);
+    return summing_bytes() + (chunks() + backgrounds()) * sizeof(TermTotals);
   }
 
   /// For each class, the loss of one level's points if all were background.
-  void sum_background(const Launch& launch, Rows<const S> logits, int level, Totals<3>* by_class) const {
+  void sum_background(const Launch& launch, Rows<const S> logits, int level, TermTotals* by_class) const {
     launch.sum_channels<S, 1>(
         op.grid.images * op.grid.cells_per_image(level), op.grid.classes, NoConstants{},
         [=] YOKE_KERNEL(int64_t row, auto lanes, int /*prepared*/, auto& sums) {
@@ -156,15 +170,21 @@ struct DflDetectionLossKernel {
           sums[0] = sums[0] + select(x > V(0), x, V(0)) + log1p(exp(-abs(x)));
         },
         [=] YOKE_KERNEL(int64_t channel, const auto& totals) {
-          by_class[channel] = {{0, 0, totals[0]}};
+          by_class[channel] = {{0, 0, totals[0], 0}};
         });
   }
 
   void run(const Launch& launch) const {
-    const ForegroundTerms<S> terms(launch, op);
-    auto* partials = launch.workspace<Totals<3>>(summing_bytes());
-    launch.for_each_team(chunks(),
-                         SumChunk<3, ForegroundTerms<S>>{op.grid.cells(), chunk_points, partials, terms});
+    if (op.is_rotated) return sum_terms(launch, RotatedBoxes<S>(launch, op.grid));
+    sum_terms(launch, UprightBoxes<S>{});
+  }
+
+  template <class Boxes>
+  void sum_terms(const Launch& launch, const Boxes& boxes) const {
+    const ForegroundTerms<S, Boxes> terms(launch, op, boxes);
+    auto* partials = launch.workspace<TermTotals>(summing_bytes());
+    launch.for_each_team(chunks(), SumChunk<most_dfl_terms, ForegroundTerms<S, Boxes>>{
+                                       op.grid.cells(), chunk_points, partials, terms});
     for (int level = 0; level < op.grid.level_count; ++level) {
       sum_background(launch, terms.classes[level], level, partials + chunks() + level * op.grid.classes);
     }
@@ -174,11 +194,14 @@ struct DflDetectionLossKernel {
     const auto images = static_cast<T>(op.images);
     const int64_t count = chunks() + backgrounds();
     launch.for_each_team(1, [=] YOKE_KERNEL(int64_t /*index*/, const Team& team) {
-      Totals<3> sums = sum_partials(team, partials, count);
+      TermTotals sums = sum_partials(team, partials, count);
       if (!team.is_leader()) return;
-      for (int term = 0; term < 3; ++term)
+      T sum = 0;
+      for (int term = 0; term < (Boxes::has_angles ? most_dfl_terms : angle_term); ++term) {
         term_values[term] = static_cast<T>(sums[term]) * terms.factor(term);
-      *total = (term_values[0] + term_values[1] + term_values[2]) * images;
+        sum += term_values[term];
+      }
+      *total = sum * images;
     });
   }
 };
@@ -189,7 +212,33 @@ struct DflDetectionLossGradKernel {
   DflDetectionLossGrad op;
 
   void run(const Launch& launch) const {
-    const ForegroundTerms<S> terms(launch, op.loss);
+    if (!op.loss.is_rotated)
+      return write_gradients(launch, ForegroundTerms<S, UprightBoxes<S>>(launch, op.loss, {}));
+    const ForegroundTerms<S, RotatedBoxes<S>> terms(launch, op.loss, {launch, op.loss.grid, 1});
+    write_gradients(launch, terms);
+    write_angle_gradients(launch, terms);
+  }
+
+  void write_angle_gradients(const Launch& launch, const ForegroundTerms<S, RotatedBoxes<S>>& terms) const {
+    const AnchorGrid& grid = op.loss.grid;
+    const T* dtotal = launch.in<T>(launch.input_count() - 1).data;
+    const auto images = static_cast<T>(op.loss.images);
+    for (int level = 0; level < grid.level_count; ++level) {
+      const TensorType& type = launch.output(2 * grid.level_count + level).type;
+      const Rows<S> slopes = launch.out<S>(2 * grid.level_count + level);
+      if (type.channels() > 1) fill_rows<S>(launch, type, slopes, 0);
+      const int first = grid.first_cell(level);
+      launch.for_each(type.rows(), [=] YOKE_KERNEL(int64_t row) {
+        const int index = first + static_cast<int>(row);
+        const T slope = terms.assigned_gt[index] < 0 ? 0 : terms.angle_slope(terms.grid().locate(index));
+        *slopes[row] = static_cast<S>(*dtotal * images * slope);
+      });
+    }
+  }
+
+  /// Of the boxes and the classes.
+  template <class Terms>
+  void write_gradients(const Launch& launch, const Terms& terms) const {
     const AnchorGrid& grid = op.loss.grid;
     const T* dtotal = launch.in<T>(launch.input_count() - 1).data;
     const auto images = static_cast<T>(op.loss.images);
@@ -201,7 +250,7 @@ struct DflDetectionLossGradKernel {
       if (type.channels() > grid.classes) fill_rows<S>(launch, type, class_slopes, 0);
       launch.map_channels<S>(type.rows(), grid.classes, [=] YOKE_KERNEL(int64_t row, auto lanes) {
         using V = typename decltype(lanes)::V;
-        lanes.store(class_slopes[row], V(*dtotal * images * terms.factor(ForegroundTerms<S>::class_term)) *
+        lanes.store(class_slopes[row], V(*dtotal * images * terms.factor(class_term)) *
                                            logistic(lanes.load(terms.classes[level][row])));
       });
       const int first = grid.first_cell(level);

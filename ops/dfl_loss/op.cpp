@@ -6,15 +6,16 @@
 namespace yoke {
 
 Types DflDetectionLoss::infer(const Types& inputs) const {
-  require_inputs(inputs, first_head + 2 * grid.level_count);
+  require_inputs(inputs, first_head + head_count() + (is_rotated ? 1 : 0));
   require_point_heads(grid, inputs, first_head, 4 * reg_max);
   require_point_heads(grid, inputs, first_head + grid.level_count, grid.classes);
   require_point_labels(grid, inputs);
+  if (is_rotated) require_angles(grid, inputs);
   const DType real = inputs[In::distances].dtype;
   require_type(inputs[In::assigned_gt], {DType::i32, {grid.cells()}});
   require_type(inputs[In::weights], {real, {grid.cells()}});
   require_type(inputs[In::weight_sum], {real, {1}});
-  return {{real, {1}}, {real, {3}}};
+  return {{real, {1}}, {real, {is_rotated ? 4 : 3}}};
 }
 
 void DflDetectionLoss::gradient(Backward& b) const {
@@ -29,7 +30,8 @@ void DflDetectionLoss::gradient(Backward& b) const {
 Types DflDetectionLossGrad::infer(const Types& inputs) const {
   require(!inputs.empty(), "expected the loss's inputs and its gradient");
   require_type(inputs.back(), loss.infer({inputs.begin(), inputs.end() - 1})[0]);
-  return {inputs.begin() + DflDetectionLoss::first_head, inputs.end() - 1};
+  const auto heads = inputs.begin() + DflDetectionLoss::first_head;
+  return {heads, heads + loss.head_count()};
 }
 
 }  // namespace yoke

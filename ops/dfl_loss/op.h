@@ -10,6 +10,9 @@ namespace yoke {
 ///
 /// `terms` holds the weighted box, distribution focal (arXiv:2006.04388) and class losses, each over the
 /// weight sum, and `total` their sum times the number of images. Only `total` has a gradient.
+///
+/// For rotated boxes, the inputs end with those that ops/detection/point_boxes.h describes. The box loss is
+/// then by ProbIoU, and the loss of the angles is a fourth term.
 struct DflDetectionLoss {
   static constexpr auto name = "dfl_detection_loss";
   static constexpr size_t first_head = 6;
@@ -24,7 +27,11 @@ struct DflDetectionLoss {
   IouKind overlap{};
   /// The images that the weight sum covers, which may include other ranks'.
   int images = 1;
+  bool is_rotated = false;
+  double angle = 1;
 
+  /// The inputs that have a gradient.
+  int head_count() const { return (is_rotated ? 3 : 2) * grid.level_count; }
   Types infer(const Types& inputs) const;
   void gradient(Backward& b) const;
 };

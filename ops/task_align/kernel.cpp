@@ -1,10 +1,8 @@
 // A large target holds thousands of points, so a team of GPU threads works on each target.
 #include "engine/kernel.h"
 
-#include "ops/detection/iou.h"
-#include "ops/detection/points.h"
+#include "ops/detection/point_boxes.h"
 #include "ops/detection/top_k.h"
-#include "ops/detection/views.h"
 #include "ops/task_align/op.h"
 #include "ops/teams.h"
 
@@ -12,25 +10,30 @@ namespace yoke {
 namespace {
 
 /// The part of the image whose points can be assigned to a target.
-template <class T>
+template <class Boxes>
 struct CandidateRegion {
+  using T = typename Boxes::T;
   using Cell = AnchorGrid::Cell;
 
+  const Boxes& boxes;
+  int target;
   /// In pixels.
-  Box<T> area;
+  Box<T> box;
 
   YOKE_HD bool holds(const AnchorGrid& grid, const Cell& cell) const {
     YOKE_COUNT_VISIT();
     const auto stride = static_cast<T>(grid.levels[cell.level].stride);
-    const T x = (static_cast<T>(cell.x) + T(0.5)) * stride;
-    const T y = (static_cast<T>(cell.y) + T(0.5)) * stride;
-    return std::min(std::min(x - area.left(), area.right() - x),
-                    std::min(y - area.top(), area.bottom() - y)) > T(1e-9);
+    const Point<T> at = boxes.unturned(
+        target, box,
+        {(static_cast<T>(cell.x) + T(0.5)) * stride, (static_cast<T>(cell.y) + T(0.5)) * stride});
+    return std::min(std::min(at.x - box.left(), box.right() - at.x),
+                    std::min(at.y - box.top(), box.bottom() - at.y)) > T(1e-9);
   }
 
   /// Divides the points among the team. A member gets the same ones in every call.
   template <class Visit>
   YOKE_KERNEL void for_each(const Team& team, const AnchorGrid& grid, int image, const Visit& visit) const {
+    const Box<T> area = boxes.bounds(target, box);
     for (int level = 0; level < grid.level_count; ++level) {
       const AnchorGrid::Level& map = grid.levels[level];
       const auto position = [&](T pixel, int size) {
@@ -48,12 +51,13 @@ struct CandidateRegion {
   }
 };
 
-template <class S>
+template <class S, class Boxes>
 struct TaskAlignedAssigner {
   using T = Real<S>;
   using Cell = AnchorGrid::Cell;
 
   Labels<T> labels;
+  Boxes boxes;
   Rows<const T> distances;
   Heads<const S> classes;
   IouEpsilons epsilons;
@@ -64,18 +68,17 @@ struct TaskAlignedAssigner {
   T* weights;
 
   YOKE_HD const AnchorGrid& grid() const { return labels.grid; }
-  YOKE_HD CandidateRegion<T> region(int target) const {
+  YOKE_HD CandidateRegion<Boxes> region(int target) const {
     Box<T> box = labels.in_pixels(target);
     if (box.width < min_side) box.width = widened_side;
     if (box.height < min_side) box.height = widened_side;
-    return {box};
+    return {boxes, target, box};
   }
   YOKE_HD T overlap(int target, const Cell& cell) const {
-    const T* d = distances[grid().index(cell)];
-    const Box<T> box = box_around(cell, d[0], d[1], d[2], d[3]);
     const auto stride = static_cast<T>(grid().levels[cell.level].stride);
-    const Box<T> predicted{box.x * stride, box.y * stride, box.width * stride, box.height * stride};
-    return std::max(CompleteIou::of(labels.in_pixels(target), predicted, epsilons), T(0));
+    const T* sides = distances[grid().index(cell)];
+    return std::max(boxes.assigner_iou(target, labels.in_pixels(target), cell, sides, stride, epsilons),
+                    T(0));
   }
   YOKE_HD T alignment(int target, const Cell& cell, T iou) const {
     const T cube = iou * iou * iou;
@@ -146,17 +149,25 @@ struct TaskAlignKernel {
     return static_cast<T>(op.grid.levels[std::min(level, op.grid.level_count - 1)].stride);
   }
   void run(const Launch& launch) const {
+    if (op.is_rotated) return assign(launch, RotatedBoxes<S>(launch, op.grid));
+    assign(launch, UprightBoxes<S>{});
+  }
+
+  template <class Boxes>
+  void assign(const Launch& launch, const Boxes& boxes) const {
     const int64_t capacity = launch.input(LabelInputs::targets).type.rows();
     auto* sums = launch.workspace<Totals<1>>();
-    const TaskAlignedAssigner<S> assigner{.labels = Labels<T>(launch, op.grid),
-                                          .distances = launch.in<T>(LabelInputs::distances),
-                                          .classes = input_heads<S>(launch, op.grid),
-                                          .epsilons = op.epsilons,
-                                          .min_side = stride(op.min_side_level),
-                                          .widened_side = stride(1),
-                                          .topk_counts = launch.workspace<int>(capacity * sizeof(Totals<1>)),
-                                          .assigned_gt = launch.out<int>(TaskAlign::Out::assigned_gt).data,
-                                          .weights = launch.out<T>(TaskAlign::Out::weights).data};
+    const TaskAlignedAssigner<S, Boxes> assigner{
+        .labels = Labels<T>(launch, op.grid),
+        .boxes = boxes,
+        .distances = launch.in<T>(LabelInputs::distances),
+        .classes = input_heads<S>(launch, op.grid, TaskAlign::first_head),
+        .epsilons = op.epsilons,
+        .min_side = stride(op.min_side_level),
+        .widened_side = stride(1),
+        .topk_counts = launch.workspace<int>(capacity * sizeof(Totals<1>)),
+        .assigned_gt = launch.out<int>(TaskAlign::Out::assigned_gt).data,
+        .weights = launch.out<T>(TaskAlign::Out::weights).data};
     T* weight_sum = launch.out<T>(TaskAlign::Out::weight_sum).data;
     launch.for_each(op.grid.cells(), [=] YOKE_KERNEL(int64_t cell) {
       assigner.topk_counts[cell] = 0;

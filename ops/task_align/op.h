@@ -12,10 +12,14 @@ namespace yoke {
 /// to the target that it overlaps most. The weight of a target's best point is the target's best IoU, and its
 /// other points' weights are in proportion. Ties go to the lowest index. A background point's `assigned_gt`
 /// is -1.
+///
+/// For rotated boxes, the inputs end with those that ops/detection/point_boxes.h describes, and the IoU is
+/// ProbIoU.
 struct TaskAlign {
   static constexpr auto name = "task_align";
   static constexpr OpTraits traits{.stops_gradient = true};
   static constexpr int top_k = 10;
+  static constexpr size_t first_head = 3;
   struct Out {
     enum { assigned_gt, weights, weight_sum };
   };
@@ -24,6 +28,7 @@ struct TaskAlign {
   /// A tiny target may hold no point. So when points are picked, a side that is shorter than the stride of
   /// this level is widened to the stride of level 1.
   int min_side_level = 0;
+  bool is_rotated = false;
 
   Types infer(const Types& inputs) const;
 };

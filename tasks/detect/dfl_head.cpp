@@ -114,23 +114,30 @@ Loss DflHead::combined(const Loss& boxes, const Loss& more) {
 }
 
 Loss DflHead::loss(const Forward& forward, const Targets& targets, const LossSettings& settings) const {
+  return box_loss(forward, targets, settings, {});
+}
+
+Loss DflHead::box_loss(const Forward& forward, const Targets& targets, const LossSettings& settings,
+                       const Values& angles) const {
+  const bool is_rotated = !angles.empty();
   Graph& graph = *targets.rows.graph;
   const AnchorGrid& grid = forward.grid;
   const HeadSettings& hyp = settings.hyperparameters;
   const Values labels{emit(DflDecode{grid}, forward.box_outputs), targets.rows, targets.starts};
-  const Values assignment =
-      graph.add(TaskAlign{grid, dfl_epsilons, min_side_level_}, joined({labels, forward.outputs}));
+  const Values assignment = graph.add(TaskAlign{grid, dfl_epsilons, min_side_level_, is_rotated},
+                                      joined({labels, forward.outputs, angles}));
   const Value assigned_gt = assignment[TaskAlign::Out::assigned_gt];
   const Value weights = assignment[TaskAlign::Out::weights];
   Value weight_sum = assignment[TaskAlign::Out::weight_sum];
   const IouKind iou{static_cast<size_t>(hyp.at("iou_loss")), dfl_epsilons};
-  DflDetectionLoss op{grid, hyp.at("box"), hyp.at("dfl"), hyp.at("cls"), iou, grid.images};
+  DflDetectionLoss op{grid, hyp.at("box"), hyp.at("dfl"), hyp.at("cls"), iou, grid.images, is_rotated};
+  if (is_rotated) op.angle = hyp.at("angle");
   if (forward.share.is_synchronized) {
     weight_sum = emit(AllReduce{}, {weight_sum});
     op.images = forward.share.all_images;
   }
   const Values outputs = graph.add(
-      op, joined({labels, {assigned_gt, weights, weight_sum}, forward.box_outputs, forward.outputs}));
+      op, joined({labels, {assigned_gt, weights, weight_sum}, forward.box_outputs, forward.outputs, angles}));
   return {outputs[DflDetectionLoss::Out::total],
           outputs[DflDetectionLoss::Out::terms],
           {{"matches", assigned_gt}, {"weights", weights}}};

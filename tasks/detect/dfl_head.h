@@ -43,6 +43,10 @@ class DflHead : public Head {
   std::vector<std::string> optional_branches() const override { return {"cv4", "proto"}; }
 
  protected:
+  /// What `loss` gives. With `angles`, the boxes are rotated; ops/detection/point_boxes.h lists those
+  /// operands.
+  Loss box_loss(const Forward& forward, const Targets& targets, const LossSettings& settings,
+                const Values& angles) const;
   void add_hyperparameter(HeadHyperparameter key) { hyperparameters_.push_back(std::move(key)); }
   /// This head's own terms, and then `more`.
   std::vector<LossTerm> box_terms_and(const std::vector<LossTerm>& more) const;

@@ -11,13 +11,13 @@ constexpr double pairing_overlap = 0.45;
 
 }  // namespace
 
-Pairing::Pairing(const Instances& detections, const Instances& ground_truth)
+Pairing::Pairing(const ResultFormat& format, const Instances& detections, const Instances& ground_truth)
     : partners(detections.size(), -1) {
   // Boxes of different classes can overlap, so one of the right class goes before a closer one of another.
   std::vector<std::tuple<bool, double, int, int>> pairs;
   for (int found = 0; found < std::ssize(detections); ++found) {
     for (int real = 0; real < std::ssize(ground_truth); ++real) {
-      const double overlap = iou(detections.boxes[found], ground_truth.boxes[real]);
+      const double overlap = format.overlap(detections, found, ground_truth, real);
       const bool is_wrong = detections.classes[found] != ground_truth.classes[real];
       if (overlap <= pairing_overlap || (is_wrong && ground_truth.is_difficult(real))) continue;
       pairs.emplace_back(is_wrong, -overlap, found, real);
@@ -37,13 +37,13 @@ Pairing::Pairing(const Instances& detections, const Instances& ground_truth)
   }
 }
 
-Review::Review(const Split& examples, const EvalResult& eval_result) {
+Review::Review(const ResultFormat& format, const Split& examples, const EvalResult& eval_result) {
   std::vector<std::pair<int, int>> ranked;
   for (int index = 0; index < std::ssize(examples); ++index) {
     if (std::ranges::binary_search(eval_result.lost, index)) continue;
     const Instances ground_truth = ground_truth_of(examples[index]);
     const Instances& detections = eval_result.confident[index];
-    const Pairing pairing(detections, ground_truth);
+    const Pairing pairing(format, detections, ground_truth);
     for (size_t i = 0; i < detections.size(); ++i) {
       const int partner = pairing.partners[i];
       if (partner >= 0 && ground_truth.is_difficult(partner)) continue;

@@ -6,6 +6,7 @@
 #include "data/dataset.h"
 #include "tasks/eval_result.h"
 #include "tasks/nms.h"
+#include "tasks/result_format.h"
 
 namespace yoke {
 
@@ -19,7 +20,7 @@ struct Pairing {
   std::vector<int> missed;
   int wrong_classes = 0, false_detections = 0;
 
-  Pairing(const Instances& detections, const Instances& ground_truth);
+  Pairing(const ResultFormat& format, const Instances& detections, const Instances& ground_truth);
   int mistakes() const { return static_cast<int>(missed.size()) + wrong_classes + false_detections; }
 };
 
@@ -32,7 +33,7 @@ struct Review {
   /// The examples with the most mistakes, worst first. Each has at least one.
   std::vector<int> worst;
 
-  Review(const Split& examples, const EvalResult& eval_result);
+  Review(const ResultFormat& format, const Split& examples, const EvalResult& eval_result);
 };
 
 }  // namespace yoke

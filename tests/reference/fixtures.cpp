@@ -4,6 +4,8 @@
 #include <bit>
 #include <cmath>
 
+#include "engine/io/yaml_file.h"
+#include "graph/shipped.h"
 #include "ops/detection/points.h"
 #include "tasks/detect/dfl_head.h"
 
@@ -64,7 +66,9 @@ StateDict formula_weights(const Model& model, int seed) {
       const uint64_t logit = formula.is_head_bias ? index % (5 + model.file().classes) : 0;
       double centre = logit < 4 ? formula.centre : logit == 4 ? -4 : -1;
       if (model.file().anchors.empty() && entry.role == Role::bias && entry.name.ends_with(".2.bias")) {
-        centre = formula.is_head_bias ? -4 : -0.5 * static_cast<double>(index % reg_max);
+        if (formula.is_head_bias) centre = -4;
+        if (entry.name.find(".cv2.") != std::string::npos)
+          centre = -0.5 * static_cast<double>(index % reg_max);
       }
       value = static_cast<float>(centre + stream_value(hash, index++) * formula.spread);
     }
@@ -102,9 +106,13 @@ double median(Doubles values) {
 
 std::vector<Instances> labels_of(const HostTensor& targets, int images) {
   std::vector<Instances> labels(images);
-  for (auto row = targets.as<float>(); !row.empty(); row = row.subspan(target_columns)) {
-    labels.at(static_cast<size_t>(row[0]))
-        .add(static_cast<int>(row[1]), BoundingBox::around(row[2], row[3], row[4], row[5]));
+  const int64_t columns = targets.type().channels();
+  for (auto row = targets.as<float>(); !row.empty(); row = row.subspan(columns)) {
+    Instances& own = labels.at(static_cast<size_t>(row[0]));
+    own.add(static_cast<int>(row[1]), BoundingBox::around(row[2], row[3], row[4], row[5]));
+    if (columns == target_columns) continue;
+    own.angles.resize(own.size());
+    own.angles.back() = row[target_columns];
   }
   return labels;
 }
@@ -122,8 +130,33 @@ Batch batch_of(const HostTensor& images, const HostTensor& targets) {
           labels_of(targets, side(0))};
 }
 
+Batch batch_of(const NamedTensors& input) {
+  Batch batch =
+      batch_of(input.at("images"), input.at(input.contains("targets_coco") ? "targets_coco" : "targets"));
+  if (!input.contains("keypoints")) return batch;
+  const Shape& shape = input.at("keypoints").shape();
+  std::span<const float> values = input.at("keypoints").as<float>();
+  for (Instances& labels : batch.labels) {
+    labels.keypoints.assign(labels.size(), std::vector<Keypoint>(shape[1]));
+    for (std::vector<Keypoint>& points : labels.keypoints) {
+      for (Keypoint& point : points) {
+        point = {values[0], values[1], shape[2] == 3 ? values[2] : 1};
+        values = values.subspan(shape[2]);
+      }
+    }
+  }
+  return batch;
+}
+
 LossSettings loss_settings_of(const Json& hyp, const std::string& kind, int levels, int classes) {
-  if (kind == "v8_tal") return {{{"box", hyp["box"]}, {"cls", hyp["cls"]}, {"dfl", hyp["dfl"]}}};
+  if (!hyp.contains("obj")) {
+    LossSettings settings;
+    for (const auto& [name, value] : hyp.items()) {
+      if (value.is_number()) settings.hyperparameters[name] = value;
+      if (value.is_boolean()) settings.hyperparameters[name] = value ? 1 : 0;
+    }
+    return settings;
+  }
   const double per_level = kind == "scaled_v4" || kind == "darknet" ? 1 : 3.0 / levels;
   return {{{"box", hyp[hyp.contains("giou") ? "giou" : "box"].get<double>() / per_level},
            {"obj", hyp["obj"].get<double>() / per_level},
@@ -157,6 +190,8 @@ Values all_heads(const Forward& forward) {
   Values heads = forward.box_outputs;
   heads.insert(heads.end(), forward.outputs.begin(), forward.outputs.end());
   heads.insert(heads.end(), forward.auxiliary_outputs.begin(), forward.auxiliary_outputs.end());
+  heads.insert(heads.end(), forward.extra_outputs.begin(), forward.extra_outputs.end());
+  if (forward.prototypes) heads.push_back(forward.prototypes);
   return heads;
 }
 
@@ -165,9 +200,10 @@ std::vector<Doubles> upstream_heads(const NamedTensors& outputs, const std::stri
   std::vector<Doubles> heads;
   const AnchorGrid& grid = forward.grid;
   if (!forward.anchors) {
-    // Two heads of [image, channel, point].
+    // Boxes, classes and any extras, each [image, channel, point].
     const int64_t points = grid.cells() / grid.images;
-    for (const int64_t channels : {4 * reg_max, grid.classes}) {
+    for (const int64_t channels : {4 * reg_max, grid.classes, forward.extras.width}) {
+      if (channels == 0) continue;
       const size_t first = heads.size() * grid.level_count;
       Doubles& head = heads.emplace_back(grid.cells() * channels);
       for (int level = 0; level < grid.level_count; ++level) {
@@ -180,6 +216,10 @@ std::vector<Doubles> upstream_heads(const NamedTensors& outputs, const std::stri
                 values[pixel * map.type().channels() + c];
         }
       }
+    }
+    if (forward.prototypes) {
+      const HostTensor& prototypes = outputs.at(prefix + std::to_string(all_heads(forward).size() - 1));
+      heads.push_back(prototypes.permuted({0, 3, 1, 2}).to_doubles());
     }
     return heads;
   }
@@ -246,9 +286,14 @@ const Head& older_dfl_head() {
 }
 
 ModelFile model_file_of(const Json& settings, const fs::path& path, bool tells_dialect) {
-  NamedText text = NamedText::read(path);
+  NamedText text = find_model_file(path);
   if (settings.contains("scale") && settings["scale"].is_string())
     text.text += "\nscale: " + settings["scale"].get<std::string>();
+  if (settings.contains("kpt_shape")) {
+    YAML::Node yaml = YAML::Load(text.text);
+    yaml["kpt_shape"] = YAML::Load(settings["kpt_shape"].dump());
+    text.text = YAML::Dump(yaml);
+  }
   const bool is_named = !tells_dialect && settings.contains("dialect");
   ModelFile file(text, settings["nc"].get<int>(),
                  is_named ? &find_dialect(settings["dialect"].get<std::string>(), path) : nullptr);

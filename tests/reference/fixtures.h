@@ -25,8 +25,10 @@ uint32_t weights_checksum(const Model& model, const StateDict& state);
 double digest_error(const std::string& name, const Doubles& values, const Json& expected, double floor = 0);
 double median(Doubles values);
 
-/// From NCHW bytes and rows of (image, class, box).
+/// From NCHW bytes and rows of (image, class, box), which an angle may follow.
 Batch batch_of(const HostTensor& images, const HostTensor& targets);
+/// From the tensors of a step's input file, with any keypoints.
+Batch batch_of(const NamedTensors& input);
 std::vector<Instances> labels_of(const HostTensor& targets, int images);
 /// A fixture's gains are already scaled to its levels and classes. This undoes that, since the head does it.
 LossSettings loss_settings_of(const Json& hyp, const std::string& kind, int levels, int classes);
@@ -34,7 +36,7 @@ LossSettings loss_settings_of(const Json& hyp, const std::string& kind, int leve
 /// Runs a graph that was built from `model`.
 NamedTensors run_model(Graph graph, const Model& model, const StateDict& weights, Device& device,
                        const Batch& batch, const NamedTensors& inputs = {});
-/// Any for boxes come first, and any auxiliary ones last.
+/// In the order of boxes, classes, auxiliary heads, extras and prototypes, as far as the model has them.
 Values all_heads(const Forward& forward);
 /// The outputs `prefix`0, `prefix`1, ..., which are shaped like all the heads, as upstream has them.
 std::vector<Doubles> upstream_heads(const NamedTensors& outputs, const std::string& prefix,

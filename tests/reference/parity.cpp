@@ -53,9 +53,7 @@ class Parity {
         weights_(formula_weights(model_, case_["seed"])),
         loss_(loss_settings_of(case_["hyp"], case_["loss_kind"], static_cast<int>(model_.strides().size()),
                                model_.file().classes)) {
-    const NamedTensors input = Safetensors::read(locate(case_["input"])).tensors;
-    batch_ =
-        batch_of(input.at("images"), input.at(input.contains("targets_coco") ? "targets_coco" : "targets"));
+    batch_ = batch_of(Safetensors::read(locate(case_["input"])).tensors);
     for (Instances& labels : batch_.labels) {
       for (int& id : labels.classes) id %= model_.file().classes;
       boxes_ += std::ssize(labels);
@@ -76,7 +74,8 @@ class Parity {
   /// A case's files lie two levels above it, or in the shared folder.
   fs::path locate(const std::string& name) const {
     for (const fs::path& root :
-         {folder_.parent_path().parent_path(), shared_folder(), shared_folder() / "reference"}) {
+         {folder_.parent_path().parent_path(), shared_folder(), shared_folder() / "reference",
+          shared_folder() / "reference/ultralytics-8.4.190"}) {
       if (exists(root / name)) return root / name;
     }
     refuse("cannot find {} above {} or in {}", name, folder_.string(), shared_folder().string());
@@ -114,11 +113,16 @@ class Parity {
 
   void check_prediction() {
     Graph graph;
-    graph.output("eval", model_.head().decode(model_.build(graph, batch_.shape, false)).rows);
-    const Doubles values = upstream_predictions(run_graph(std::move(graph), {}).at("eval"), model_);
+    const Predictions predictions = model_.head().decode(model_.build(graph, batch_.shape, false));
+    graph.output("eval", predictions.rows);
+    if (predictions.prototypes) graph.output("eval_proto", predictions.prototypes);
     Errors errors;
-    errors.add("samples", sample_error("eval", values, case_["eval"]["step"], 1));
-    errors.add("digest", digest_error("eval", values, case_["eval"]["digest"]));
+    for (const auto& [name, output] : run_graph(std::move(graph), {})) {
+      const Doubles values =
+          name == "eval" ? upstream_predictions(output, model_) : output.permuted({0, 3, 1, 2}).to_doubles();
+      errors.add(name + " samples", sample_error(name, values, case_[name]["step"], 1));
+      errors.add(name + " digest", digest_error(name, values, case_[name]["digest"]));
+    }
     report("prediction", errors, bounds_.prediction);
   }
 

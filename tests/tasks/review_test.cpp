@@ -25,7 +25,7 @@ TEST_CASE("a review counts each kind of mistake, and ranks images by them") {
     return Instances{.classes = {id}, .boxes = {{0, 0, 50, 100}}, .scores = {0.9F}};
   };
   const EvalResult eval_result{{}, {on_left(0), on_left(1), on_left(1)}};
-  const Review review(examples, eval_result);
+  const Review review(ResultFormat(), examples, eval_result);
   const decltype(review.confusion) expected{
       {{0, 0}, 1}, {{1, Review::background}, 1}, {{1, 0}, 1}, {{Review::background, 1}, 1}};
   CHECK(review.confusion == expected);
@@ -70,10 +70,10 @@ TEST_CASE("a review sees one class of a box, and leaves out difficult objects") 
   CHECK(candidates.suppress(scoring).size() == 2);
   Split examples{{"a", 100, 100, {{0, 0.25F, 0.5F, 0.5F, 1}, {1, 0.75F, 0.5F, 0.5F, 1}}}};
   const EvalResult eval_result{{}, {DetectionTask().postprocess(candidates, review_settings(scoring))}};
-  CHECK(Review(examples, eval_result).confusion ==
+  CHECK(Review(ResultFormat(), examples, eval_result).confusion ==
         decltype(Review::confusion){{{0, 0}, 1}, {{Review::background, 1}, 1}});
   examples[0].is_difficult = {true, true};
-  CHECK(Review(examples, eval_result).confusion.empty());
+  CHECK(Review(ResultFormat(), examples, eval_result).confusion.empty());
 }
 
 TEST_CASE("classes match by name, or by number where they were only renamed") {

@@ -1,11 +1,17 @@
 """Writes the cases in tests/reference/steps: one training step of the ultralytics package, for `parity`.
 
-The weights come from a formula and tensors are stored as digests, both as tests/reference/fixtures.cpp has them.
+    python tools/peer/parity_case.py yolov8s-obb yolo11m-seg,overlap_mask=false 'yolov8n-pose,kpt_shape=[5,2]'
+    python tools/peer/parity_case.py --into /tmp/cases yolo11x-cls && build/tests/parity /tmp/cases/steps/yolo11x-cls
+
+A case is a built-in model's name, which settings may follow. The weights come from a formula and tensors are stored
+as digests, both as tests/reference/fixtures.cpp has them.
 """
 
+import argparse
 import json
 import math
 import os
+import re
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -18,13 +24,24 @@ import ultralytics
 import yaml
 from safetensors.torch import save_file
 from torch import Tensor
-from ultralytics.nn.tasks import DetectionModel
+from ultralytics.nn import tasks
 
 ROOT = Path(__file__).resolve().parents[2]
 FOLDER = ROOT / "tests/reference"
-INPUT = "steps/input.safetensors"
 HEIGHT, WIDTH, CLASSES, SEED, SAMPLE_STEP = 64, 96, 3, 1, 11
 GAINS = {"box": 7.5, "cls": 0.5, "dfl": 1.5}
+# By the ending of a model's name: its class, the settings of its loss, and its raw outputs.
+TASKS: dict[str, tuple[type[tasks.BaseModel], dict[str, Any], list[str]]] = {
+    "": (tasks.DetectionModel, GAINS, ["boxes", "scores"]),
+    "-seg": (
+        tasks.SegmentationModel,
+        {**GAINS, "overlap_mask": True, "mask_ratio": 4},
+        ["boxes", "scores", "mask_coefficient", "proto"],
+    ),
+    "-pose": (tasks.PoseModel, {**GAINS, "pose": 12.0, "kobj": 1.0}, ["boxes", "scores", "kpts"]),
+    "-obb": (tasks.OBBModel, {**GAINS, "angle": 1.0}, ["boxes", "scores", "angle"]),
+    "-cls": (tasks.ClassificationModel, {}, ["logits"]),
+}
 # Image, class, centre and size in pixels. Sides of 8 to 16 pixels meet the assigner's floor, and image 1 is empty.
 BOXES = [
     (0, 0, 31, 27, 43, 37),
@@ -34,6 +51,7 @@ BOXES = [
     (2, 2, 21, 45, 14, 10),
     (2, 0, 66, 23, 5, 6),
 ]
+ANGLES = [0.3, 1.9, -0.6, 0.1, 1.2, 2.3]
 
 
 def stream(name: str, count: int) -> Tensor:
@@ -62,10 +80,12 @@ def formula(name: str, shape: torch.Size) -> Tensor:
         return u / 4
     if ".bn." in name:
         return 1 + u / 4
-    return u / 4 + (-4 if ".cv3." in name else -0.5 * (torch.arange(len(u)) % 16))
+    if ".cv2." in name:
+        return u / 4 - 0.5 * (torch.arange(len(u)) % 16)
+    return u / 4 + (-4 if ".cv3." in name else 0)
 
 
-def fill(model: DetectionModel) -> int:
+def fill(model: tasks.BaseModel) -> int:
     """Returns the checksum of the weights."""
     checksum = 0
     for name, tensor in model.state_dict().items():
@@ -76,12 +96,49 @@ def fill(model: DetectionModel) -> int:
     return checksum % 2**32
 
 
-def make_input() -> dict[str, Tensor]:
+def make_masks(hyp: dict[str, Any]) -> Tensor:
+    """An ellipse in each box: one map of numbers for each image if masks overlap, and else one map for each box."""
+    ratio = hyp["mask_ratio"]
+    y, x = (torch.arange(ratio / 2, side, ratio) for side in (HEIGHT, WIDTH))
+    masks = [((x - cx) / w) ** 2 + ((y[:, None] - cy) / h) ** 2 < 0.25 for _, _, cx, cy, w, h in BOXES]
+    if not hyp["overlap_mask"]:
+        return torch.stack(masks).to(torch.uint8)
+    maps = torch.zeros(3, len(y), len(x), dtype=torch.uint8)
+    for index, (image, *_) in enumerate(BOXES):
+        maps[image][masks[index]] = 1 + sum(box[0] == image for box in BOXES[:index])
+    return maps
+
+
+def make_keypoints(targets: Tensor, count: int, dimensions: int) -> Tensor:
+    """Anywhere in their boxes. With three dimensions, a third of them have each visibility."""
+    u = stream("keypoints", len(targets) * count * 3).view(-1, count, 3)
+    places = targets[:, None, 2:4] + u[..., :2] * targets[:, None, 4:6] / 2
+    return torch.cat([places, (1.5 * (u[..., 2:] + 1)).floor()], -1)[..., :dimensions].to(torch.float32).contiguous()
+
+
+def make_input(task: str, hyp: dict[str, Any], kpt_shape: list[int]) -> dict[str, Tensor]:
     images = (80 + 40 * stream("images", 9 * HEIGHT * WIDTH)).view(3, 3, HEIGHT, WIDTH)
     for image, kind, x, y, width, height in BOXES:
         images[image, kind, y - height // 2 : y + height // 2, x - width // 2 : x + width // 2] += 60
     targets = torch.tensor(BOXES) / torch.tensor([1, 1, WIDTH, HEIGHT, WIDTH, HEIGHT])
-    return {"images": images.to(torch.uint8), "targets": targets.to(torch.float32)}
+    inputs = {"images": images.to(torch.uint8)}
+    if task == "-cls":
+        return {**inputs, "classes": torch.tensor([2, 0, 1], dtype=torch.int32)}
+    if task == "-seg":
+        inputs["masks"] = make_masks(hyp)
+    if task == "-pose":
+        inputs["keypoints"] = make_keypoints(targets, *kpt_shape)
+    if task == "-obb":
+        targets = torch.cat([targets, torch.tensor(ANGLES)[:, None]], 1)
+    return {**inputs, "targets": targets.to(torch.float32)}
+
+
+def batch_of(inputs: dict[str, Tensor]) -> dict[str, Tensor]:
+    if "classes" in inputs:
+        return {"cls": inputs["classes"].long()}
+    targets = inputs["targets"].double()
+    others = {name: inputs[name].double() for name in ("masks", "keypoints") if name in inputs}
+    return {"batch_idx": targets[:, 0], "cls": targets[:, 1:2], "bboxes": targets[:, 2:], **others}
 
 
 def matches_of(assignment: tuple[Tensor, ...], targets: Tensor) -> list[list[int]]:
@@ -93,14 +150,39 @@ def matches_of(assignment: tuple[Tensor, ...], targets: Tensor) -> list[list[int
     ]
 
 
-def write_case(family: str, inputs: dict[str, Tensor]) -> None:
-    definition = yaml.safe_load((ROOT / f"models/{family}.yaml").read_text())
-    model = DetectionModel({**definition, "scale": "n"}, nc=CLASSES, verbose=False)
-    model.args = SimpleNamespace(**GAINS)
+def steady_matches(criterion: Any, outputs: dict[str, Tensor], batch: dict[str, Tensor]) -> list[list[int]]:
+    """Float32 must choose the same points, so no choice may hang on a small difference."""
+    found: list[tuple[Tensor, ...]] = []
+    criterion.assigner.register_forward_hook(lambda _assigner, _inputs, result: found.append(result))
+    criterion(outputs, batch)
+    matches = matches_of(found[0], batch["batch_idx"][:, None])
+    # The losses of masks and keypoints also count matches of no weight, which the assigner picks arbitrarily.
+    assert len(matches) == found[0][3].sum() or not {"masks", "keypoints"} & batch.keys()
+    for _ in range(8):
+        names = {"boxes", "scores", "angle"} & outputs.keys()
+        criterion(
+            {**outputs, **{name: outputs[name] + 1e-3 * torch.randn_like(outputs[name]) for name in names}}, batch
+        )
+        assert matches_of(found[-1], batch["batch_idx"][:, None]) == matches
+    return matches
+
+
+def write_case(root: Path, name: str, settings: dict[str, Any]) -> None:
+    parts = re.fullmatch(r"(yolov?\d+)([nsmlx])(-\w+|)", name)
+    assert parts, f"{name} is not a name such as yolo11s-obb"
+    family, scale, task = parts.groups()
+    model_class, defaults, head_names = TASKS[task]
+    kpt_shape = settings.pop("kpt_shape", [17, 3])
+    hyp = {**defaults, **settings}
+    shape = {"data_kpt_shape": kpt_shape} if task == "-pose" else {}
+    model = model_class(f"{name}.yaml", nc=CLASSES, verbose=False, **shape)
+    model.args = SimpleNamespace(**hyp)
     checksum = fill(model)
-    images, targets = inputs["images"] / 255, inputs["targets"].double()
+    inputs = make_input(task, hyp, kpt_shape)
+    images, batch = inputs["images"] / 255, batch_of(inputs)
     with torch.no_grad():
         predictions = model.eval()(images)[0]
+    sampled = dict(zip(("eval", "eval_proto"), predictions if task == "-seg" else [predictions], strict=False))
 
     layers: list[Tensor] = []
     for layer in model.model[:-1]:
@@ -109,60 +191,59 @@ def write_case(family: str, inputs: dict[str, Tensor]) -> None:
     for output in layers:
         output.retain_grad()
     criterion = model.init_criterion()
-    assignments: list[tuple[Tensor, ...]] = []
-    criterion.assigner.register_forward_hook(lambda _assigner, _inputs, result: assignments.append(result))
-    batch = {"batch_idx": targets[:, 0], "cls": targets[:, 1:2], "bboxes": targets[:, 2:]}
-    parts = criterion(outputs, batch)[0]
-    parts.sum().backward()
+    total, terms = criterion(outputs, batch)
+    total.sum().backward()
 
-    # Float32 must choose the same points, so no choice may hang on a small difference.
-    for _ in range(8):
-        shaken = {name: outputs[name] + 1e-3 * torch.randn_like(outputs[name]) for name in ("boxes", "scores")}
-        criterion({**outputs, **shaken}, batch)
-        assert matches_of(assignments[-1], targets) == matches_of(assignments[0], targets)
-
-    sampled = {"head.0": outputs["boxes"], "head.1": outputs["scores"], "eval": predictions}
-    described = {name: {"step": SAMPLE_STEP, "digest": digest(name, tensor)} for name, tensor in sampled.items()}
-    gradients = {name: weights.grad for name, weights in model.named_parameters() if weights.grad is not None}
+    heads = [outputs] if task == "-cls" else [outputs[head] for head in head_names]
+    sampled |= {f"head.{i}": head for i, head in enumerate(heads)}
+    described = {key: {"step": SAMPLE_STEP, "digest": digest(key, tensor)} for key, tensor in sampled.items()}
+    gradients = {key: weights.grad for key, weights in model.named_parameters() if weights.grad is not None}
+    losses = {"cls": total} if task == "-cls" else {key.removesuffix("_loss"): term for key, term in terms.items()}
+    input_name = f"steps/{name}/input.safetensors" if task else "steps/input.safetensors"
     case: dict[str, Any] = {
-        "model": f"../../models/{family}.yaml",
+        "model": os.path.relpath(ROOT / f"models/{family}{task}.yaml", root),
         "dialect": "ultralytics",
         "version": ultralytics.__version__,
-        "scale": "n",
+        "scale": scale,
         "nc": CLASSES,
+        **({"kpt_shape": kpt_shape} if task == "-pose" else {}),
         "seed": SEED,
-        "input": INPUT,
-        "loss_kind": "v8_tal",
-        "hyp": GAINS,
+        "input": input_name,
+        "loss_kind": "classify" if task == "-cls" else f"v8_{task[1:] or 'tal'}",
+        "hyp": hyp,
         "parameters": sum(weights.numel() for weights in model.parameters()),
         "weights_checksum": checksum,
-        "loss": {**dict(zip(GAINS, (parts / len(images)).tolist(), strict=True)), "total": parts.sum().item()},
-        "assignment": {"matches": matches_of(assignments[0], targets)},
-        "heads": [described["head.0"], described["head.1"]],
-        "eval": described["eval"],
+        "loss": {**{key: term.item() for key, term in losses.items()}, "total": total.sum().item()},
+        **({} if task == "-cls" else {"assignment": {"matches": steady_matches(criterion, outputs, batch)}}),
+        "heads": [described[f"head.{i}"] for i in range(len(heads))],
+        **{key: value for key, value in described.items() if key.startswith("eval")},
         "layers": [
             {"i": i, "out": digest(f"layer.{i}", output), "grad": digest(f"layer.{i}", output.grad)}
             for i, output in enumerate(layers)
             if output.grad is not None
         ],
         "grad_l2": math.hypot(*(float(gradient.norm()) for gradient in gradients.values())),
-        "grads": {name: digest(name, gradient) for name, gradient in gradients.items()},
-        "bn_after": {name: digest(name, values) for name, values in model.named_buffers() if "running" in name},
+        "grads": {key: digest(key, gradient) for key, gradient in gradients.items()},
+        "bn_after": {key: digest(key, values) for key, values in model.named_buffers() if "running" in key},
     }
-    folder = FOLDER / f"steps/{family}n"
-    folder.mkdir(exist_ok=True)
+    folder = root / "steps" / name
+    folder.mkdir(parents=True, exist_ok=True)
+    save_file(inputs, root / input_name)
     lines = ",\n".join(f"{json.dumps(key)}: {json.dumps(value)}" for key, value in case.items())
     (folder / "case.json").write_text(f"{{\n{lines}\n}}\n")
-    samples = {name: tensor.detach().flatten()[::SAMPLE_STEP].contiguous() for name, tensor in sampled.items()}
+    samples = {key: tensor.detach().flatten()[::SAMPLE_STEP].contiguous() for key, tensor in sampled.items()}
     save_file(samples, folder / "expected.safetensors")
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("cases", nargs="+")
+    parser.add_argument("--into", type=Path, default=FOLDER, help="the folder that holds steps/")
+    arguments = parser.parse_args()
     torch.set_default_dtype(torch.float64)
     # The loss narrows some values to float32.
     torch.Tensor.float = torch.Tensor.double
-    (FOLDER / "steps").mkdir(exist_ok=True)
-    batch_tensors = make_input()
-    save_file(batch_tensors, FOLDER / INPUT)
-    for model_family in ("yolov8", "yolo11"):
-        write_case(model_family, batch_tensors)
+    for words in arguments.cases:
+        model_name, *pairs = re.split(r",(?=\w+=)", words)
+        given = {key: yaml.safe_load(value) for key, value in (pair.split("=") for pair in pairs)}
+        write_case(arguments.into.resolve(), model_name, given)

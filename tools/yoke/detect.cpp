@@ -13,20 +13,40 @@ struct DetectFlags {
   DeviceFlags device;
 };
 
+double rounded_to(double value, double steps) {
+  return std::round(value * steps) / steps;
+}
+
+void add_geometry(const ObjectGeometry& geometry, Json& entry) {
+  const auto pixels = [](double value) { return rounded_to(value, 1e3); };
+  const BoundingBox& box = geometry.box;
+  entry["xyxy"] = {pixels(box.left), pixels(box.top), pixels(box.right), pixels(box.bottom)};
+  if (const auto& rotated = geometry.rotated) {
+    entry["xywhr"] = {pixels(rotated->x), pixels(rotated->y), pixels(rotated->width), pixels(rotated->height),
+                      rounded_to(rotated->angle, 1e6)};
+  }
+  if (geometry.polygons) {
+    Json& polygons = entry["polygons"] = Json::array();
+    for (const Polygon& polygon : *geometry.polygons) {
+      Json& corners = polygons.emplace_back(Json::array());
+      for (const auto& [x, y] : polygon) corners.push_back({pixels(x), pixels(y)});
+    }
+  }
+  for (const Keypoint& point : geometry.keypoints)
+    entry["keypoints"].push_back({pixels(point.x), pixels(point.y), rounded_to(point.visibility, 1e6)});
+}
+
 Json frame_entry(const FrameResult& result) {
-  const auto rounded = [](double value, double steps) { return std::round(value * steps) / steps; };
   Json entry{{"path", as_utf8(result.source.name())}};
   if (result.frame > 0) entry["frame"] = result.frame;
-  entry["boxes"] = Json::array();
+  const bool has_boxes = result.format.locates_objects();
+  Json& objects = entry[has_boxes ? "boxes" : "classes"] = Json::array();
   for (size_t i = 0; i < result.detections.size(); ++i) {
     const int class_id = result.detections.classes[i];
-    const BoundingBox& box = result.detections.boxes[i];
-    entry["boxes"].push_back({{"class", class_id},
-                              {"name", result.names[class_id]},
-                              {"confidence", rounded(result.detections.scores[i], 1e6)},
-                              {"xyxy",
-                               {rounded(box.left, 1e3), rounded(box.top, 1e3), rounded(box.right, 1e3),
-                                rounded(box.bottom, 1e3)}}});
+    objects.push_back({{"class", class_id},
+                       {"name", result.names[class_id]},
+                       {"confidence", rounded_to(result.detections.scores[i], 1e6)}});
+    if (has_boxes) add_geometry(result.format.geometry(result.detections, i), objects.back());
   }
   return entry;
 }
