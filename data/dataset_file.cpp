@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 
+#include "data/read/class_folders.h"
 #include "data/read/coco_file.h"
 #include "data/read/darknet_data.h"
 #include "data/read/text_lines.h"
@@ -27,15 +28,21 @@ fs::path dataset_file_in(const fs::path& path) {
     return !is_yaml || ('\n' + read_text_start(path / name, 1 << 20)).find("\ntrain:") == std::string::npos;
   });
   std::ranges::sort(names);
-  require(!names.empty(),
-          "{} has no data.yaml; write one with 'train:' and 'val:', which name the images, and 'names:'",
-          path.string());
+  if (names.empty()) return path;
   require(names.size() == 1, "{} has no data.yaml; name one of {}", path.string(), fmt::join(names, ", "));
   say("{} has no data.yaml, so its {} is read.", path.string(), names[0]);
   return path / names[0];
 }
 
 NamedText read_dataset_text(const fs::path& path) {
+  if (is_folder(path)) {
+    const std::optional<std::string> text = describe_class_folders(path);
+    require(text.has_value(),
+            "{} has no data.yaml; write one with 'train:' and 'val:', which name the images, and 'names:'. A "
+            "classifier needs none, but a folder of images for each class",
+            path.string());
+    return {path.string(), *text};
+  }
   return is_darknet_data(path) ? read_darknet_data(path) : NamedText::read(path);
 }
 
@@ -84,7 +91,7 @@ DatasetFile::DatasetFile(const fs::path& path, bool single_class)
     const std::vector<YAML::Node> entries = entries_of(key_of(split));
     if (!entries.empty() && !entries[0].Scalar().empty()) first_entries.push_back(entries[0].Scalar());
   }
-  paths_ = DatasetPaths(fs::absolute(path_).parent_path(),
+  paths_ = DatasetPaths(is_class_folders() ? fs::absolute(path_) : fs::absolute(path_).parent_path(),
                         file_.has("path") ? file_.text(file_.at("path"), "'path'") : "", first_entries);
   held_out_ = read_held_out();
   if (file_.has("channels")) {
@@ -257,7 +264,7 @@ FoundImages DatasetFile::images_of(const Source& source, const ThreadPool& threa
 }
 
 std::string DatasetFile::where(const std::string& split) const {
-  return file_.where(file_.at(key_of(split))) + ": " + split;
+  return (is_class_folders() ? path_.string() : file_.where(file_.at(key_of(split)))) + ": " + split;
 }
 
 }  // namespace yoke

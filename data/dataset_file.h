@@ -41,6 +41,8 @@ class DatasetFile {
   const fs::path& root() const { return paths_.root(); }
   const std::vector<std::string>& names() const { return names_; }
   const LabelScheme& scheme() const { return scheme_; }
+  /// Whether there is no file, and `path()` is a folder of class folders; see data/read/class_folders.h.
+  bool is_class_folders() const { return is_folder(path_); }
   /// For the keys that only one task reads.
   const YamlFile& yaml() const { return file_; }
   /// `split` is "train", "val" or "test".

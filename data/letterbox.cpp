@@ -71,7 +71,16 @@ Letterbox Letterbox::unclipped() const {
 void Letterbox::render(const cv::Mat& pixels, ChannelOrder order, cv::Mat& input) const {
   input.setTo(cv::Scalar::all(padding_grey));
   cv::Mat scaled = pixels;
-  if (pixels.size() != place_.size()) cv::resize(pixels, scaled, place_.size());
+  if (!crop_.empty()) {
+    scaled = cv::Mat(place_.size(), pixels.type());
+    const cv::Size2d size = pixels.size();
+    resize_antialiased(
+        pixels,
+        {crop_.x * size.width, crop_.y * size.height, crop_.width * size.width, crop_.height * size.height},
+        scaled);
+  } else if (pixels.size() != place_.size()) {
+    cv::resize(pixels, scaled, place_.size());
+  }
   cv::Mat inside = input(place_);
   if (scaled.channels() == 1) {
     cv::cvtColor(scaled, inside, cv::COLOR_GRAY2RGB);

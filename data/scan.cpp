@@ -8,6 +8,7 @@
 #include <unordered_set>
 
 #include "data/pixel_range.h"
+#include "data/read/class_folders.h"
 #include "data/read/coco_file.h"
 #include "data/read/cvat_finder.h"
 #include "data/read/label_finder.h"
@@ -36,6 +37,8 @@ struct ScannedImage {
   CocoFile* coco = nullptr;
   size_t coco_image = 0;
   CvatFinder::Entry cvat{};
+  /// For classification, the name of the folder that is its label.
+  std::string class_folder{};
 
   bool is_usable = false;
   Labelled labelled = Labelled::upright;
@@ -107,7 +110,9 @@ void read_example(ScannedImage& candidate, const ImageFacts& facts, const LabelS
   const ImageSize size{facts.width, facts.height};
   const std::vector<std::string>& files = candidate.label_files;
   LabelFile file;
-  if (candidate.coco != nullptr) {
+  if (scheme.wanted == LabelKind::image_class) {
+    file = class_folder_label(candidate.image, candidate.class_folder, scheme);
+  } else if (candidate.coco != nullptr) {
     file = candidate.coco->take_labels(candidate.coco_image, scheme, size);
   } else if (candidate.cvat.file != nullptr) {
     file = candidate.cvat.file->labels(candidate.cvat.image, scheme, size);
@@ -170,6 +175,36 @@ class Scan {
     }
     require(!candidates_.empty(), "{} holds no images", dataset_.where(split_));
     check_relocations(dataset_, split_, relocations_, threads_);
+    if (wants_classes()) {
+      read_class_folders();
+    } else {
+      read_label_files();
+    }
+    require_few_skipped();
+    use_pixel_range(find_pixel_range(examples_), examples_);
+    return std::move(examples_);
+  }
+
+  const std::vector<std::string>& warnings() const { return warnings_; }
+
+ private:
+  bool wants_classes() const { return scheme_.wanted == LabelKind::image_class; }
+
+  void read_class_folders() {
+    const auto is_loose = [](const ScannedImage& candidate) { return candidate.class_folder.empty(); };
+    require(!std::ranges::all_of(candidates_, is_loose),
+            "{} has no class folders, which a classifier needs; put each image into a folder named after its "
+            "class, or choose a model for the task that these labels are for",
+            dataset_.where(split_));
+    read_examples();
+  }
+
+  void read_label_files() {
+    require(
+        !dataset_.is_class_folders(),
+        "{} has no data.yaml; write one with 'train:' and 'val:', which name the images, and 'names:'. If "
+        "its folders are classes, use a classifier such as yolo11n-cls",
+        dataset_.path().string());
     LabelFinder finder(image_folders_, dataset_.root(), threads_);
     for (ScannedImage& candidate : candidates_) {
       if (candidate.coco == nullptr) candidate.label_files = finder.take_files_of(candidate.image);
@@ -182,14 +217,8 @@ class Scan {
     report_strays(finder.strays(threads_));
     for (const std::string& list : finder.class_lists()) compare_names(list);
     if (count_boxes(examples_) == 0 && split_ != "test") refuse_empty();
-    require_few_skipped();
-    use_pixel_range(find_pixel_range(examples_), examples_);
-    return std::move(examples_);
   }
 
-  const std::vector<std::string>& warnings() const { return warnings_; }
-
- private:
   void warn_of_repeat(const std::string& path) {
     warnings_.push_back(path + ": used once: it is listed more than once");
   }
@@ -200,7 +229,8 @@ class Scan {
   }
 
   void add_images(const DatasetFile::Source& source) {
-    if (is_folder(source.images)) image_folders_.push_back(source.images);
+    const fs::path parent = is_folder(source.images) ? source.images : fs::path();
+    if (!parent.empty()) image_folders_.push_back(parent);
     for (std::string& image : take_paths(dataset_.images_of(source, threads_))) {
       if (const auto [count, is_new] = listed_.try_emplace(image, 1); !is_new) {
         if (++count->second == 2) warn_of_repeat(image);
@@ -208,7 +238,8 @@ class Scan {
       }
       if (image_folders_.empty() || image_folders_.back() != folder_of(image))
         image_folders_.emplace_back(folder_of(image));
-      candidates_.push_back({std::move(image)});
+      std::string class_folder = wants_classes() ? class_folder_of(image, parent) : "";
+      candidates_.push_back({.image = std::move(image), .class_folder = std::move(class_folder)});
     }
   }
 

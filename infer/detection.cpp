@@ -111,7 +111,8 @@ DetectSummary detect(const DetectOptions& options, Session& session,
                                .size_step = predictor.size_step(),
                                .video_stride = options.video_stride,
                                .pixel_range = predictor.pixel_range(),
-                               .keeps_images = writer != nullptr && writer->needs_images()});
+                               .keeps_images = writer != nullptr && writer->needs_images(),
+                               .framing = predictor.task().framing()});
   const ThreadPool workers(std::max(options.workers, 1));
   int most_frames = 3 * workers.size();
   if (predictor.limits_host())

@@ -1,5 +1,8 @@
 tasks_sources = files(
   'average_precision.cpp',
+  'classify/accuracy.cpp',
+  'classify/head.cpp',
+  'classify/task.cpp',
   'detect/anchor_fitting.cpp',
   'detect/anchor_head.cpp',
   'detect/anchor_modules.cpp',

@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "data/augment/painting.h"
+#include "data/augment/random_crop.h"
 #include "data/augment/scene.h"
 
 namespace yoke {
@@ -150,6 +151,10 @@ Instances TrainingSamples::render_without(std::span<const int> lost, int slot, c
   for (int& source : sources) {
     if (!draws_.empty()) source = draws_[source];
     if (std::ranges::count(lost, source) > 0) source = stand_in_for(source, lost);
+  }
+  if (images_.framing() == Framing::crop) {
+    render_random_crop(images_, sources[0], augmentation_, random, image);
+    return labels_of(images_.examples()[sources[0]]);
   }
 
   Painting painting;

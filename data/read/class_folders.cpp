@@ -9,6 +9,7 @@
 #include "data/read/folders.h"
 #include "data/read/text_lines.h"
 #include "engine/error.h"
+#include "engine/io/log.h"
 
 namespace yoke {
 namespace {
@@ -56,7 +57,10 @@ std::optional<std::string> describe_class_folders(const fs::path& folder) {
   add_split("val", split_folder(folders, {"val", "valid", "validation"}));
   add_split("test", split_folder(folders, {"test", "testing"}));
   // As in Ultralytics, `test` serves for validation where there is nothing else.
-  if (root["test"] && !root["val"]) root["val"] = root["test"].Scalar();
+  if (root["test"] && !root["val"]) {
+    root["val"] = root["test"].Scalar();
+    say("{} has no val folder, so its test folder serves as that.", folder.string());
+  }
   if (classes.empty() && training.empty()) add_split("train", ".");
   // That is how a dataset for detection looks.
   if (classes.empty() || classes == FolderNames{"images"}) return std::nullopt;
