@@ -118,7 +118,7 @@ JsonReport check_dataset(TrainConfig config, int samples) {
   if (config.model.empty() && config.weights.empty()) config.model = "yolov7";
   if (config.batch_size < 0) config.batch_size = TrainConfig().batch_size;
   const std::unique_ptr<Device> cpu = open_cpu(1);
-  auto [setup, weights] = load_setup(config, static_cast<int>(dataset.names().size()), *cpu);
+  auto [setup, weights] = load_setup(config, static_cast<int>(dataset.names().size()), *cpu, {}, &dataset);
   const ThreadPool workers(setup.workers);
   CheckedDataset data = read_for_check(task_of(setup.model()), dataset, workers);
   const Job job = resolve(setup, DatasetStatistics::of(data.training, data.validation), *cpu);

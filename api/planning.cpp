@@ -92,9 +92,11 @@ JsonReport run_planning(const PlanningOptions& options) {
   const PlanTarget target = choose_target(options, ranks);
   Backend& backend = *target.backend;
   std::optional<int> classes;
-  if (!config.data.empty()) classes = static_cast<int>(DatasetFile(config.data).names().size());
+  std::optional<DatasetFile> dataset;
+  if (!config.data.empty()) classes = static_cast<int>(dataset.emplace(config.data).names().size());
   if (config.single_class) classes = 1;
-  const Setup setup = load_setup(config, classes, backend, {.ranks = ranks}).setup;
+  const Setup setup =
+      load_setup(config, classes, backend, {.ranks = ranks}, dataset ? &*dataset : nullptr).setup;
   const Job job = resolve(setup, DatasetStatistics::synthetic(assumed_boxes_per_image), backend,
                           target.budget, memory_needed_by(standard_callbacks(config)));
   const Workload& workload = job.workload;

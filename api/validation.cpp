@@ -11,19 +11,33 @@ namespace {
 
 constexpr int smallest_study_size = 256, largest_study_size = 1536, study_size_step = 128;
 
-void say_score_row(const std::string& name, const Score& score) {
-  say("{:>8} {:>9.3f} {:>7.3f} {:>7.3f} {:>9.3f}  {}", score.boxes, score.precision, score.recall, score.ap50,
-      score.ap, name);
-}
-
+/// Has four columns for each of the task's average precisions.
 void say_score_table(const ScoringSummary& summary) {
   const Metrics& metrics = summary.metrics;
   if (metrics.overall.boxes == 0)
     return say("The {} images have no labels, so there are no scores.", metrics.images);
-  say("{:>8} {:>9} {:>7} {:>7} {:>9}  {}", "boxes", "precision", "recall", "mAP50", "mAP50-95", "class");
-  say_score_row(fmt::format("all, in {} images", metrics.images), metrics.overall);
+  std::vector<const Metrics*> groups{&metrics};
+  for (const Metrics& other : metrics.others) groups.push_back(&other);
+  std::string heading = fmt::format("{:>8}", "boxes");
+  for (const Metrics* group : groups) {
+    heading += fmt::format(" {:>9} {:>7} {:>7} {:>9}", group == &metrics ? "precision" : group->group + ": P",
+                           group == &metrics ? "recall" : "R", "mAP50", "mAP50-95");
+  }
+  say("{}  class", heading);
+  const auto say_row = [&](const std::string& name, const auto& score_in) {
+    std::string row = fmt::format("{:>8}", score_in(metrics).boxes);
+    for (const Metrics* group : groups) {
+      const Score score = score_in(*group);
+      row += fmt::format(" {:>9.3f} {:>7.3f} {:>7.3f} {:>9.3f}", score.precision, score.recall, score.ap50,
+                         score.ap);
+    }
+    say("{}  {}", row, name);
+  };
+  say_row(fmt::format("all, in {} images", metrics.images),
+          [](const Metrics& group) { return group.overall; });
   for (size_t id = 0; id < summary.names.size(); ++id) {
-    if (metrics.classes[id].boxes > 0) say_score_row(summary.names[id], metrics.classes[id]);
+    if (metrics.classes[id].boxes > 0)
+      say_row(summary.names[id], [&](const Metrics& group) { return group.classes[id]; });
   }
 }
 
@@ -31,17 +45,16 @@ void say_score_table(const ScoringSummary& summary) {
 void say_other_scores(const Metrics& metrics) {
   const auto columns = named_scores(metrics.overall);
   for (const MetricValue& metric : metrics.values) {
-    if (std::ranges::none_of(columns, [&](const auto& column) { return metric.name == column.first; }))
+    const auto is_its_column = [&](const auto& column) { return metric.name == column.first; };
+    if (metric.group.empty() && std::ranges::none_of(columns, is_its_column))
       say("{} {:.3f}", metric.label, metric.value);
   }
 }
 
-void say_coco_metrics(const CocoMetrics& values) {
-  say("COCO's metrics:");
-  for (size_t i = 0; i < coco_metric_names.size(); ++i) {
-    const double value = values.at(i);
-    say("{:>12} {}", coco_metric_names.at(i), value < 0 ? "no objects" : fmt::format("{:.3f}", value));
-  }
+void say_coco_metrics(const CocoScores& scores) {
+  say("COCO's {}metrics:", scores.group.empty() ? "" : scores.group + " ");
+  for (const auto& [name, value] : scores.values)
+    say("{:>12} {}", name, value < 0 ? "no objects" : fmt::format("{:.3f}", value));
 }
 
 std::vector<std::optional<int>> study_sizes(int largest) {
@@ -61,7 +74,7 @@ ScoringSummary run_validation(const ScoringOptions& options, Session& session) {
   ScoringSummary summary = score_weights(checked, session.device(), scoring_report(options));
   say_score_table(summary);
   say_other_scores(summary.metrics);
-  if (summary.coco) say_coco_metrics(*summary.coco);
+  for (const CocoScores& scores : summary.coco) say_coco_metrics(scores);
   say("{:.1f} ms an image, {:.1f} of them in the network.", milliseconds_per_image(summary),
       1000 * summary.network_seconds / static_cast<double>(summary.metrics.images));
   if (!summary.folder.empty()) say("Results: {}", summary.folder.string());

@@ -128,6 +128,10 @@ class Model::Implementation {
       if (metrics.classes[id].boxes == 0) continue;
       for (const auto& [name, value] : named_scores(metrics.classes[id]))
         result.class_scores[id][name] = value;
+      for (const Metrics& other : metrics.others) {
+        for (const auto& [name, value] : named_scores(other.classes[id]))
+          result.class_scores[id][other.group + "_" + name] = value;
+      }
     }
     return result;
   }

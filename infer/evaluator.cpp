@@ -133,6 +133,7 @@ EvalResult Evaluator::run(Loader& loader, const Network& network, const OnImage&
   const size_t examples = images_.examples().size();
   Totals totals{following(settings_.protocol.scores, task_.metrics(settings_.classes)),
                 {{}, std::vector<Instances>(examples), {}, review_nms_.confidence}};
+  for (const auto& metric : totals.metrics) metric->prepare(images_.examples());
   const auto render = [&](int example, cv::Mat& image) {
     try {
       return render_letterboxed(images_, example, image);

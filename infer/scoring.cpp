@@ -131,6 +131,7 @@ ScoringSummary score_weights(const ScoringOptions& options, Device& device, cons
   const Task& task = predictor->task();
   const DatasetFile dataset(options.data, options.single_class);
   ScoringSummary summary{match_classes(options, dataset, *predictor), {}};
+  summary.task = name_of(task);
   const int default_workers = device.is_host() ? host_workers : core_count();
   int workers = std::clamp(options.workers < 0 ? default_workers : options.workers, 1, core_count());
   const Split examples = read_scored_split(options, dataset, *predictor, workers);

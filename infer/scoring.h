@@ -32,11 +32,14 @@ struct ScoringOptions {
 struct ScoringSummary {
   std::vector<std::string> names;
   Metrics metrics;
-  std::optional<CocoMetrics> coco = {};
+  /// Empty unless they were asked for.
+  std::vector<CocoScores> coco = {};
   int image_size = 0;
   /// In the network, and in all: reading, NMS and scoring too.
   double network_seconds = 0, seconds = 0;
   fs::path folder = {};
+  /// The name of the weights' task.
+  std::string task = {};
 };
 
 /// What the caller adds to the folder of results. report/scoring_report.h makes one.

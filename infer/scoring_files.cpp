@@ -43,12 +43,11 @@ Instances hybrid_labels(const Task& task, Instances labels, Instances prediction
 ScoredPredictions::ScoredPredictions(const ScoringOptions& options, const Task& task, const Split& examples,
                                      const LabelScheme& scheme)
     : options_(options), task_(task), examples_(examples) {
-  if (options.saves_json || options.coco_metrics) coco_.emplace(examples, scheme);
+  if (options.saves_json || options.coco_metrics) coco_.emplace(examples, scheme, task.coco_shapes(examples));
 }
 
-// COCO's metrics also keep a pointer to each detection, its outcome, and its place in a group.
 size_t ScoredPredictions::memory_needed() const {
-  return coco_ ? examples_.size() * options_.predictor.nms.max_detections * 3 * sizeof(CocoDetection) : 0;
+  return coco_ ? examples_.size() * options_.predictor.nms.max_detections * coco_->detection_bytes() : 0;
 }
 
 void ScoredPredictions::save_into(OutputFolder& folder, std::vector<std::string> names) {
@@ -81,9 +80,9 @@ void ScoredPredictions::add(int example, const Instances* predictions) {
               {{image.width, image.height}, options_.saves_scores, names_});
 }
 
-std::optional<CocoMetrics> ScoredPredictions::finish(const ThreadPool& workers) {
+std::vector<CocoScores> ScoredPredictions::finish(const ThreadPool& workers) {
   if (folder_ != nullptr && options_.saves_json) coco_->save(*folder_, options_.predictor.weights[0].stem());
-  if (!options_.coco_metrics) return std::nullopt;
+  if (!options_.coco_metrics) return {};
   return coco_->score(workers);
 }
 

@@ -20,7 +20,7 @@ class ScoredPredictions {
   /// `predictions` is null for an image that could not be read.
   void add(int example, const Instances* predictions);
   /// Writes the COCO results, and returns COCO's metrics, as far as either was asked for.
-  std::optional<CocoMetrics> finish(const ThreadPool& workers);
+  std::vector<CocoScores> finish(const ThreadPool& workers);
 
  private:
   const ScoringOptions& options_;

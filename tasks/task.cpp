@@ -42,7 +42,15 @@ const Task& task_named(std::string_view name) {
 }
 
 const Task& task_of(const Model& model) {
-  return task_named(model.head().task());
+  return task_named(model.head().task()).for_model(model.file());
+}
+
+std::string name_of(const Task& task) {
+  for (const auto& [name, owned] : registered_tasks()) {
+    const Task& registered = *owned;
+    if (typeid(registered) == typeid(task)) return name;
+  }
+  return "";
 }
 
 Protocol protocol_of(const Model& model, const Dialect* family) {

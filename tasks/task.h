@@ -54,11 +54,15 @@ struct TargetFormat {
                          std::map<std::string, double> given);
 };
 
-/// A task holds no state. One object serves every model, and several threads call it at once.
+/// A task holds no state. One object serves many models, and several threads call it at once.
 class Task : public ResultFormat {
  public:
   /// How its images become the network's input, in training and in prediction.
   virtual Framing framing() const { return Framing::letterbox; }
+  /// A task whose labels and results depend on the model, such as on its `kpt_shape`, returns the object of
+  /// its own class that serves that model.
+  virtual const Task& for_model(const ModelFile& /*model*/) const { return *this; }
+
   /// Reads the images and labels of "train", "val" or "test", and names what it skips in `warnings`.
   virtual Split read_split(const DatasetFile& dataset, const std::string& split, const ThreadPool& threads,
                            std::vector<std::string>& warnings) const = 0;
@@ -100,6 +104,8 @@ class Task : public ResultFormat {
 const Task& task_named(std::string_view name);
 /// The task that the model's head names.
 const Task& task_of(const Model& model);
+/// The name that its class was registered under.
+std::string name_of(const Task& task);
 /// How the model's predictions are thresholded and scored: as in its own family, unless another is given.
 Protocol protocol_of(const Model& model, const Dialect* family = nullptr);
 

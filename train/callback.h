@@ -46,9 +46,11 @@ struct TrainSummary {
   std::vector<NamedLoss> loss = {};
   double seconds = 0, images_per_second = 0;
   size_t planned_bytes = 0, peak_bytes = 0;
-  /// After a search, how many generations its evolve.csv has. A search fills in only this, `folder` and
-  /// `best`.
+  /// After a search, how many generations its evolve.csv has. A search fills in only this, `folder`,
+  /// `best` and `task`.
   int generations = 0;
+  /// The name of the model's task.
+  std::string task = {};
 };
 
 /// What it refers to lasts until `on_end` or `on_failure` has returned.

@@ -19,6 +19,7 @@ struct Search {
   /// What each generation trains with, apart from its hyperparameters.
   TrainConfig config;
   Population population;
+  std::string task;
   /// On rank 0.
   std::unique_ptr<TrainingFolder> folder = nullptr;
 
@@ -67,15 +68,15 @@ std::string open_search_folder(Search& search, const std::map<std::string, std::
 Search begin_search(const TrainConfig& config, Session& session, const Callbacks& callbacks) {
   ProcessGroup& group = session.group();
   const DatasetFile dataset(config.data, config.single_class);
-  const auto [setup, weights] =
-      load_setup(config, static_cast<int>(dataset.names().size()), session.device(), sharding_over(group));
+  const auto [setup, weights] = load_setup(config, static_cast<int>(dataset.names().size()), session.device(),
+                                           sharding_over(group), &dataset);
   group.require_same(comparable_settings(setup, weights.digest()));
   const RunData data = RunData::read(dataset, setup, weights, group);
   const Budget budget = shared_budget(setup, weights, session.device(), group);
   const Job job = resolve_on_all_ranks(setup, data, budget, session, callbacks);
   say("Using {}, in the first generation.", job.describe_optimizer());
 
-  Search search{config, Population(job)};
+  Search search{config, Population(job), std::string(job.model().head().task())};
   search.config.batch_size = job.config.batch_size;
   std::map<std::string, std::string> identity = data.identity();
   const auto settings = comparable_settings(job, weights.digest());
@@ -151,7 +152,8 @@ TrainSummary evolve(const PreparedRun& run, Session& session, const Callbacks& c
   if (group.rank() > 0) return {};
   return {.folder = search.folder->path(),
           .best = population.scores(population.ranking()[0]),
-          .generations = population.size()};
+          .generations = population.size(),
+          .task = search.task};
 }
 
 }  // namespace yoke

@@ -50,6 +50,11 @@ RunData RunData::read(const DatasetFile& dataset, const Setup& setup, const Star
   if (setup.hyperparameters.copy_paste > 0 && !has_polygons(data.training)) {
     warnings.emplace_back("copy_paste has no effect: it needs labels that are polygons");
   }
+  const KeypointLayout& keypoints = data.training.keypoints;
+  if (keypoints.count > 0 && keypoints.mirrored.empty() &&
+      setup.hyperparameters.fliplr + setup.hyperparameters.flipud > 0)
+    warnings.push_back(dataset.path().string() +
+                       " has no 'flip_idx' to say which keypoints swap in a mirror, so no image is flipped");
   say_warnings(warnings);
   say("Read {} training images with {} boxes, and {} validation images with {}.", data.training.size(),
       count_boxes(data.training), data.validation.size(), count_boxes(data.validation));

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "data/dataset_file.h"
 #include "data/sampler.h"
 #include "engine/io/log.h"
 #include "engine/process_group.h"
@@ -140,9 +141,10 @@ Optimizer Setup::optimizer() const {
 }
 
 LoadedSetup load_setup(TrainConfig config, std::optional<int> classes, Backend& backend,
-                       BatchSharding sharding) {
+                       BatchSharding sharding, const DatasetFile* dataset) {
   std::optional<Checkpoint> start = read_starting_checkpoint(config);
   ModelFile file = choose_model_file(config, start, classes);
+  if (dataset != nullptr && !config.resume) file.head->read_dataset_keys(dataset->yaml(), file);
   Hyperparameters hyperparameters = choose_hyperparameters(config, file);
   file.head->configure(file, hyperparameters.head);
   freeze_layers(config.frozen, file);

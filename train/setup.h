@@ -45,9 +45,9 @@ struct LoadedSetup {
   StartingWeights weights;
 };
 
-/// `classes`, if given, replaces the model's own count.
+/// `classes`, if given, replaces the model's own count. The head may take more from the `dataset`.
 LoadedSetup load_setup(TrainConfig config, std::optional<int> classes, Backend& backend,
-                       BatchSharding sharding = {});
+                       BatchSharding sharding = {}, const DatasetFile* dataset = nullptr);
 
 /// How the ranks of `group`, which must outlive the result, divide each batch.
 BatchSharding sharding_over(ProcessGroup& group);

@@ -23,7 +23,7 @@ LoadedSetup load_setup_of(const PreparedRun& run, const DatasetFile& dataset, Se
   if (is_precision_stored && !session.device().computes_in(*config.precision)) config.precision.reset();
   const size_t classes = run.stopped ? run.stopped->names.size() : dataset.names().size();
   return load_setup(std::move(config), static_cast<int>(classes), session.device(),
-                    sharding_over(session.group()));
+                    sharding_over(session.group()), &dataset);
 }
 
 }  // namespace
@@ -57,6 +57,7 @@ TrainSummary train(const PreparedRun& run, Session& session, const Callbacks& ca
   TrainingOutcome outcome =
       run_training_loop({run, job, data, session, listeners, folder},
                         {std::move(plan), std::move(weights), std::move(progress), std::move(earlier_best)});
+  outcome.summary.task = job.model().head().task();
   if (!is_first_rank) return outcome.summary;
 
   // The loop has freed its memory, so that scoring and the last report need no more than training did.

@@ -98,7 +98,8 @@ NamedTensors dump_tensors(const DumpOptions& options, Device& device) {
   std::optional<DatasetFile> dataset;
   if (!config.data.empty()) dataset.emplace(config.data);
   auto [setup, weights] =
-      load_setup(config, dataset ? std::optional<int>(dataset->names().size()) : std::nullopt, device);
+      load_setup(config, dataset ? std::optional<int>(dataset->names().size()) : std::nullopt, device, {},
+                 dataset ? &*dataset : nullptr);
   const Job job = resolve(setup, DatasetStatistics::one_batch(0), device);
   const Model& model = job.model();
   const int side = job.config.image_size;

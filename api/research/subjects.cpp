@@ -73,7 +73,9 @@ struct ModuleUse {
 
   Subject::Use operator()(Graph& graph, const TensorType& map) const {
     ModelFile file = model_file();
-    file.head = &head_of(name, *file.dialect);
+    const Head& own_head = head_of(name, *file.dialect);
+    if (std::exchange(file.head, &own_head) != &own_head)
+      own_head.read_model_keys(YamlFile(file.source), file);
     const Module& module = *find_module(name);
     const Arguments& given = file.layers[1].arguments;
     given.allow_at_most(module.max_arguments);
@@ -110,23 +112,26 @@ struct ModuleUse {
   }
 };
 
+/// Such a head is checked together with its loss. The losses of `Detect` are subjects of their own.
+bool has_own_loss(std::string_view module) {
+  return &head_of(module, ultralytics_dialect) != &family_head(ultralytics_dialect);
+}
+
 /// With the first of the usual arguments and numbers of inputs that it accepts.
 Subject module_subject(const std::string& name, const std::optional<std::string>& arguments) {
   const std::vector<std::string> usual{"[]", "[64]", "[64, 3]", "[3]", "[nc, anchors]", "[None, 2, nearest]"};
-  // A plugin's head is checked together with its loss. The built-in losses are subjects of their own.
-  const bool has_own_loss = &head_of(name, ultralytics_dialect) != &family_head(ultralytics_dialect);
   std::string reason;
   for (const std::string& tried : arguments ? std::vector{*arguments} : usual) {
     for (const int inputs : name == "Concat" ? std::vector{2} : std::vector{1, 2}) {
       ModuleUse use{name, tried, inputs};
-      if (has_own_loss) {
+      if (has_own_loss(name)) {
         use.dialect = &ultralytics_dialect;
         use.loss = LossSettings{};
       }
       try {
         Graph graph;
         use(graph, probe_map);
-        return {fmt::format("the module {} {}", name, tried), use, !has_own_loss};
+        return {fmt::format("the module {} {}", name, tried), use, !has_own_loss(name)};
       } catch (const InputError& error) {
         if (reason.empty()) reason = error.what();
       }
@@ -208,6 +213,12 @@ Subject find_subject(const std::string& name, const std::optional<std::string>& 
   std::vector<Subject> wholes = loss_subjects();
   wholes.insert(wholes.begin(), overlap_subject(0));
   for (const OpExample& example : op_examples()) wholes.insert(wholes.begin(), example_subject(example));
+  for (const std::string_view module : module_names()) {
+    if (has_own_loss(module))
+      wholes.push_back({fmt::format("the loss of {}", module),
+                        ModuleUse{std::string(module), "[nc]", 1, &ultralytics_dialect, LossSettings{}},
+                        false});
+  }
   for (Subject& whole : wholes) {
     if (!has_op(whole, name)) continue;
     whole.title = fmt::format("{}, as part of {}", name, whole.title);

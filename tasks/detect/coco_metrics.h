@@ -1,8 +1,10 @@
-// The twelve numbers of the COCO detection benchmark, as pycocotools computes them.
+// The numbers of the COCO benchmarks, as pycocotools computes them.
 #pragma once
 
-#include <array>
+#include <functional>
+#include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "engine/threads.h"
@@ -23,12 +25,15 @@ struct CocoGroundTruth {
   bool is_crowd = false;
   /// The one detection of a difficult object counts neither as right nor as wrong.
   bool is_difficult = false;
+  /// Its number among the task's `CocoShapes`, if there are those.
+  int shape = -1;
 };
 
 struct CocoDetection {
   CocoBox box;
   int class_id;
   double score;
+  int shape = -1;
 };
 
 struct CocoImage {
@@ -36,12 +41,48 @@ struct CocoImage {
   std::vector<CocoDetection> detections;
 };
 
-constexpr std::array coco_metric_names{"AP",  "AP50", "AP75",  "AP_small", "AP_medium", "AP_large",
-                                       "AR1", "AR10", "AR100", "AR_small", "AR_medium", "AR_large"};
-/// A value is -1 where there is no object of that size.
-using CocoMetrics = std::array<double, coco_metric_names.size()>;
+/// One of the numbers that a benchmark reports: an average precision or an average recall.
+struct CocoNumber {
+  enum class Size { all, small, medium, large };
+
+  const char* name;
+  bool is_recall = false;
+  Size size = Size::all;
+  /// The one similarity threshold, counted from 0.5 in steps of 0.05. By default, the mean over all ten.
+  std::optional<int> threshold = {};
+  /// For a recall: how many detections of each class an image may have. By default, the protocol's limit.
+  std::optional<int> most_detections = {};
+};
+
+struct CocoProtocol {
+  /// Of each class in each image.
+  int most_detections;
+  std::vector<CocoNumber> numbers;
+};
+
+/// The twelve numbers of boxes and of masks.
+const CocoProtocol& coco_detection_protocol();
+
+struct CocoValue {
+  std::string name;
+  /// It is -1 where there is no object of that size.
+  double value;
+};
+using CocoMetrics = std::vector<CocoValue>;
+
+/// COCO's metrics of a task's boxes, which have an empty `group`, or of its other shapes.
+struct CocoScores {
+  std::string group;
+  CocoMetrics values;
+};
+
+using CocoSimilarity = std::function<double(const CocoDetection&, const CocoGroundTruth&)>;
+/// IoU. With a crowd, it is the part of the detection that lies within it.
+double coco_box_iou(const CocoDetection& detection, const CocoGroundTruth& truth);
 
 /// Among equal scores, the earlier image comes first, so give the images in the order of their ids.
-CocoMetrics coco_metrics(std::span<const CocoImage> images, int classes, const ThreadPool& threads);
+CocoMetrics coco_metrics(std::span<const CocoImage> images, int classes, const ThreadPool& threads,
+                         const CocoProtocol& protocol = coco_detection_protocol(),
+                         const CocoSimilarity& similarity = coco_box_iou);
 
 }  // namespace yoke

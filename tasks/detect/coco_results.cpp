@@ -9,6 +9,7 @@
 #include "data/read/text_lines.h"
 #include "engine/error.h"
 #include "engine/io/quoting.h"
+#include "tasks/detect/coco_shapes.h"
 
 namespace yoke {
 namespace {
@@ -27,17 +28,9 @@ double rounded(double value, double steps) {
   return std::round(value * steps) / steps;
 }
 
-/// From the pixels of the image as it is shown to those that its labels were measured in.
-FloatBox in_label_frame(const FloatBox& box, const Example& example) {
-  const LabelFrame& frame = example.label_frame;
-  const ImageSize shown{example.width, example.height};
-  if (frame.size.width == 0 || (frame.size == shown && frame.orientation == 1)) return box;
-  const auto moved = [&](float x, float y) {
-    const LabelFrame::Point point = frame.from_shown({x / shown.width, y / shown.height});
-    return LabelFrame::Point{point[0] * frame.size.width, point[1] * frame.size.height};
-  };
-  const LabelFrame::Point a = moved(box.left, box.top);
-  const LabelFrame::Point b = moved(box.right, box.bottom);
+FloatBox box_in_label_frame(const FloatBox& box, const Example& example) {
+  const LabelFrame::Point a = in_label_frame({box.left, box.top}, example);
+  const LabelFrame::Point b = in_label_frame({box.right, box.bottom}, example);
   return {std::min(a[0], b[0]), std::min(a[1], b[1]), std::max(a[0], b[0]), std::max(a[1], b[1])};
 }
 
@@ -52,15 +45,26 @@ std::optional<CocoBox> box_of(const CocoFile::Annotation& annotation) {
 
 }  // namespace
 
+LabelFrame::Point in_label_frame(LabelFrame::Point point, const Example& example) {
+  const LabelFrame& frame = example.label_frame;
+  const ImageSize shown{example.width, example.height};
+  if (frame.size.width == 0 || (frame.size == shown && frame.orientation == 1)) return point;
+  point = frame.from_shown({point[0] / shown.width, point[1] / shown.height});
+  return {point[0] * frame.size.width, point[1] * frame.size.height};
+}
+
 struct CocoResults::Entry {
   std::string id;
   /// -1 for an image that the scan skipped.
   int example = -1;
-  std::vector<CocoGroundTruth> ground_truths{};
+  std::vector<CocoGroundTruth> ground_truths{}, shape_truths{};
 };
 
-CocoResults::CocoResults(const Split& examples, const LabelScheme& scheme)
-    : examples_(examples), classes_(scheme.is_merged ? 1 : scheme.classes), places_(examples.size()) {
+CocoResults::CocoResults(const Split& examples, const LabelScheme& scheme, std::shared_ptr<CocoShapes> shapes)
+    : examples_(examples),
+      classes_(scheme.is_merged ? 1 : scheme.classes),
+      shapes_(std::move(shapes)),
+      places_(examples.size()) {
   for (int file = 0; file < std::ssize(examples.coco_files); ++file) add_coco_file(file, scheme);
   add_other_images();
 }
@@ -69,18 +73,27 @@ void CocoResults::add_coco_file(int file, const LabelScheme& scheme) {
   const CocoFile coco(examples_.coco_files[file]);
   std::vector<int64_t> categories = coco.match_categories(scheme);
   std::vector<Entry> entries;
-  for (const CocoFile::Image& image : coco.images) {
-    Entry& entry = entries.emplace_back(Entry{image.id});
+  entries.reserve(coco.images.size());
+  for (const CocoFile::Image& image : coco.images) entries.push_back({image.id});
+  for (int index = 0; index < std::ssize(examples_); ++index) {
+    if (examples_[index].coco_file == file) entries.at(examples_[index].coco_image).example = index;
+  }
+  for (size_t i = 0; i < entries.size(); ++i) {
+    const CocoFile::Image& image = coco.images[i];
+    Entry& entry = entries[i];
+    ImageSize size = image.size;
+    if ((size.width <= 0 || size.height <= 0) && entry.example >= 0)
+      size = {examples_[entry.example].width, examples_[entry.example].height};
     for (const CocoFile::Annotation& annotation : image.annotations) {
       const std::optional<CocoBox> box = box_of(annotation);
       if (!box || !coco.categories.contains(annotation.category)) continue;
       entry.ground_truths.push_back(
           {*box, scheme.is_merged ? 0 : scheme.id_of(coco.categories.at(annotation.category)),
            annotation.area.value_or(box->width * box->height), annotation.is_crowd});
+      if (shapes_)
+        shapes_->add_annotation(annotation, size,
+                                entry.shape_truths.emplace_back(entry.ground_truths.back()));
     }
-  }
-  for (int index = 0; index < std::ssize(examples_); ++index) {
-    if (examples_[index].coco_file == file) entries.at(examples_[index].coco_image).example = index;
   }
   // The file's other images are trained on, so they do not count as missed.
   if (examples_.is_share) std::erase_if(entries, [](const Entry& entry) { return entry.example < 0; });
@@ -97,11 +110,13 @@ void CocoResults::add_other_images() {
     Entry& entry = entries.emplace_back(Entry{"", index});
     const Instances truth = ground_truth_of(example);
     for (size_t i = 0; i < truth.size(); ++i) {
-      const FloatBox box = in_label_frame(truth.boxes[i].as<float>(), example);
+      const FloatBox box = box_in_label_frame(truth.boxes[i].as<float>(), example);
       entry.ground_truths.push_back({.box = {box.left, box.top, box.width(), box.height()},
                                      .class_id = truth.classes[i],
                                      .area = box.area(),
                                      .is_difficult = truth.is_difficult(i)});
+      if (shapes_)
+        shapes_->add_label(truth, i, example, entry.shape_truths.emplace_back(entry.ground_truths.back()));
     }
   }
   if (entries.empty()) return;
@@ -131,23 +146,32 @@ void CocoResults::add_source(std::vector<Entry> entries, std::vector<int64_t> ca
     if (entry.example >= 0) places_[entry.example] = static_cast<int>(images_.size());
     ids_.push_back(std::move(entry.id));
     images_.push_back({std::move(entry.ground_truths), {}});
+    shape_truths_.push_back(std::move(entry.shape_truths));
   }
+}
+
+// Scoring keeps a pointer to each detection, and an outcome for each range of sizes.
+size_t CocoResults::detection_bytes() const {
+  return 5 * sizeof(CocoDetection) + (shapes_ ? shapes_->detection_bytes() : 0);
 }
 
 void CocoResults::add(int example, const Instances& detections) {
   std::vector<CocoDetection>& kept = images_[places_[example]].detections;
   kept.reserve(detections.size());
   for (size_t i = 0; i < detections.size(); ++i) {
-    const FloatBox box = in_label_frame(detections.boxes[i].as<float>(), examples_[example]);
+    const FloatBox box = box_in_label_frame(detections.boxes[i].as<float>(), examples_[example]);
     kept.push_back({{rounded(box.left, 1e3), rounded(box.top, 1e3), rounded(box.width(), 1e3),
                      rounded(box.height(), 1e3)},
                     detections.classes[i],
                     rounded(detections.scores[i], 1e5)});
+    if (shapes_) shapes_->add_detection(detections, i, examples_[example], kept.back());
   }
 }
 
 void CocoResults::leave_out(int example) {
-  if (examples_[example].coco_file < 0) images_[places_[example]].ground_truths.clear();
+  if (examples_[example].coco_file >= 0) return;
+  images_[places_[example]].ground_truths.clear();
+  shape_truths_[places_[example]].clear();
 }
 
 std::vector<std::string> CocoResults::file_names(const std::string& stem) const {
@@ -172,13 +196,14 @@ void CocoResults::save_source(const Source& source, const fs::path& path) const 
     append("[", {});
     const char* separator = "\n";
     for (size_t image = source.first; image < source.end; ++image) {
-      for (const auto& [box, class_id, score] : images_[image].detections) {
-        const int64_t category = source.categories.at(class_id);
+      for (const CocoDetection& detection : images_[image].detections) {
+        const CocoBox& box = detection.box;
+        const int64_t category = source.categories.at(detection.class_id);
         if (category < 0) continue;
         append(
-            fmt::format(R"({}{{"image_id": {}, "category_id": {}, "bbox": [{}, {}, {}, {}], "score": {}}})",
+            fmt::format(R"({}{{"image_id": {}, "category_id": {}, "bbox": [{}, {}, {}, {}], "score": {}{}}})",
                         std::exchange(separator, ",\n"), ids_[image], category, box.left, box.top, box.width,
-                        box.height, score),
+                        box.height, detection.score, shapes_ ? ", " + shapes_->json_members(detection) : ""),
             {});
       }
     }
@@ -186,8 +211,16 @@ void CocoResults::save_source(const Source& source, const fs::path& path) const 
   });
 }
 
-CocoMetrics CocoResults::score(const ThreadPool& threads) const {
-  return coco_metrics(images_, classes_, threads);
+std::vector<CocoScores> CocoResults::score(const ThreadPool& threads) {
+  std::vector<CocoScores> scores;
+  if (!shapes_ || shapes_->has_upright_boxes())
+    scores.push_back({"", coco_metrics(images_, classes_, threads)});
+  if (!shapes_) return scores;
+  for (size_t i = 0; i < images_.size(); ++i) images_[i].ground_truths = std::move(shape_truths_[i]);
+  const auto similarity = std::bind_front(&CocoShapes::similarity, shapes_.get());
+  scores.push_back(
+      {shapes_->group(), coco_metrics(images_, classes_, threads, shapes_->protocol(), similarity)});
+  return scores;
 }
 
 }  // namespace yoke

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <memory>
+
 #include "data/dataset.h"
 #include "data/read/label_file.h"
 #include "engine/io/output_folder.h"
@@ -7,19 +9,24 @@
 
 namespace yoke {
 
+class CocoShapes;
+
 /// A split's detections in COCO's terms. They are rounded as its results files are, and COCO labels are taken
 /// from their file as they stand, so that scoring the two files elsewhere gives the same numbers.
 class CocoResults {
  public:
-  CocoResults(const Split& examples, const LabelScheme& scheme);
+  CocoResults(const Split& examples, const LabelScheme& scheme, std::shared_ptr<CocoShapes> shapes = nullptr);
 
+  /// The most that one detection takes, also while it is scored.
+  size_t detection_bytes() const;
   void add(int example, const Instances& detections);
   /// For an image that could not be read. A file of annotations still counts its objects as missed.
   void leave_out(int example);
   /// Ids mean something only within one file of annotations, so each of those gets a file of results.
   std::vector<std::string> file_names(const std::string& stem) const;
   void save(OutputFolder& folder, const std::string& stem) const;
-  CocoMetrics score(const ThreadPool& threads) const;
+  /// Of the boxes, and then of any other shapes. Call it last, since it changes the ground truth.
+  std::vector<CocoScores> score(const ThreadPool& threads);
 
  private:
   /// The images of one file of annotations, or all those that have other labels.
@@ -38,10 +45,13 @@ class CocoResults {
 
   const Split& examples_;
   int classes_;
+  std::shared_ptr<CocoShapes> shapes_;
   std::vector<Source> sources_;
   /// Within a source, in the order of their ids, which are JSON text.
   std::vector<CocoImage> images_;
   std::vector<std::string> ids_;
+  /// For each of `images_`, its ground truth as the metrics of the shapes see it.
+  std::vector<std::vector<CocoGroundTruth>> shape_truths_;
   /// For each example.
   std::vector<int> places_;
 };

@@ -115,9 +115,8 @@ TEST_CASE("COCO's twelve numbers match those of pycocotools") {
   for (const auto& entry : by_id) images.push_back(entry.second);
   const CocoMetrics metrics = coco_metrics(images, 80, ThreadPool());
   const Json expected = read_json(folder / "coco128-val.json")["pycocotools_stored_pair"];
-  for (size_t i = 0; i < metrics.size(); ++i) {
-    CHECK(std::abs(metrics.at(i) - expected[coco_metric_names.at(i)].get<double>()) < 1e-10);
-  }
+  CHECK(metrics.size() == 12);
+  for (const auto& [name, value] : metrics) CHECK(std::abs(value - expected[name].get<double>()) < 1e-10);
 }
 
 }  // namespace

@@ -39,8 +39,9 @@ TEST_CASE("COCO's metrics ignore detections in crowds, and size objects by their
       {{{object, 0, 900}, {crowd, 0, 160000, true}},
        {{{210, 10, 20, 20}, 0, 0.9}, {{300, 10, 20, 20}, 0, 0.8}, {object, 0, 0.7}}}};
   const auto all = [&] {
-    const CocoMetrics metrics = coco_metrics(images, 2, ThreadPool());
-    return Doubles(metrics.begin(), metrics.end());
+    Doubles values;
+    for (const CocoValue& one : coco_metrics(images, 2, ThreadPool())) values.push_back(one.value);
+    return values;
   };
   // The one detection that AR1 may use is in the crowd.
   CHECK(relative_error(all(), {1, 1, 1, 1, -1, -1, 0, 1, 1, 1, -1, -1}) < 1e-12);

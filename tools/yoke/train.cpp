@@ -1,6 +1,7 @@
 #include "api/training.h"
 #include "tools/yoke/commands.h"
 #include "tools/yoke/ranks.h"
+#include "tools/yoke/score_entries.h"
 #include "tools/yoke/setting_flags.h"
 
 namespace yoke {
@@ -13,9 +14,9 @@ struct TrainFlags {
 
 Json training_result(const TrainSummary& summary) {
   const bool is_search = summary.generations > 0;
-  Json result{{"save_dir", summary.folder.string()}};
+  Json result{{"task", summary.task}, {"save_dir", summary.folder.string()}};
   result[is_search ? "generations" : "epochs"] = is_search ? summary.generations : summary.epochs;
-  for (const MetricValue& score : summary.best) result[score.name] = score.value;
+  add_scores(result, summary.best);
   if (is_search) return result;
   for (const NamedLoss& term : summary.loss) result["loss"][term.name] = term.value;
   result.update({{"seconds", summary.seconds},

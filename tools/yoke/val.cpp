@@ -1,6 +1,7 @@
 #include "api/validation.h"
 #include "tools/yoke/commands.h"
 #include "tools/yoke/inference_flags.h"
+#include "tools/yoke/score_entries.h"
 #include "tools/yoke/terminal.h"
 
 namespace yoke {
@@ -14,13 +15,13 @@ struct ValFlags {
 
 Json metrics_entry(const Metrics& metrics) {
   Json entry{{"boxes", metrics.overall.boxes}};
-  for (const MetricValue& metric : metrics.values) entry[metric.name] = metric.value;
+  add_scores(entry, metrics.values);
   return entry;
 }
 
 Json validation_result(const ScoringSummary& summary) {
   const Metrics& metrics = summary.metrics;
-  Json result{{"images", metrics.images}};
+  Json result{{"task", summary.task}, {"images", metrics.images}};
   result.update(metrics_entry(metrics));
   result["per_class"] = Json::array();
   for (size_t id = 0; id < summary.names.size(); ++id) {
@@ -28,9 +29,14 @@ Json validation_result(const ScoringSummary& summary) {
     if (score.boxes == 0) continue;
     Json entry{{"class", id}, {"name", summary.names[id]}, {"boxes", score.boxes}};
     for (const auto& [name, value] : named_scores(score)) entry[name] = value;
+    for (const Metrics& other : metrics.others) {
+      for (const auto& [name, value] : named_scores(other.classes[id])) entry[other.group][name] = value;
+    }
     result["per_class"].push_back(entry);
   }
-  if (summary.coco) result["coco"] = *summary.coco;
+  for (const auto& [group, values] : summary.coco) {
+    for (const CocoValue& one : values) group_entry(result, group)["coco"].push_back(one.value);
+  }
   result["milliseconds_per_image"] = milliseconds_per_image(summary);
   if (!summary.folder.empty()) result["save_dir"] = summary.folder.string();
   return result;
@@ -86,7 +92,7 @@ void add_val(CLI::App& command) {
       ->check(CLI::Range(1, max_batch_size));
   add_workers_flag(command, options.workers);
   add_location_flags(command, options.location);
-  command.add_flag("--coco-metrics", options.coco_metrics, "Also compute the twelve numbers of pycocotools");
+  command.add_flag("--coco-metrics", options.coco_metrics, "Also compute the numbers of pycocotools");
   command.add_flag("--save-json", options.saves_json, "Write the detections as a COCO results file");
   command.add_flag("--save-txt", options.saves_labels, "Write them as YOLO label files, to labels/");
   command.add_flag("--save-hybrid", options.saves_hybrid, "The same, merged with the dataset's own labels");
