@@ -6,13 +6,13 @@
 #include <numeric>
 
 #include "api/sample_check.h"
-#include "data/held_out.h"
 #include "data/pixel_range.h"
 #include "data/scan.h"
 #include "data/statistics.h"
 #include "data/warnings.h"
 #include "engine/backends.h"
 #include "engine/io/log.h"
+#include "infer/split_reader.h"
 #include "report/pictures.h"
 #include "train/job.h"
 
@@ -24,11 +24,10 @@ struct CheckedDataset {
   Split training, validation;
 };
 
-CheckedDataset read_for_check(const Task& task, const DatasetFile& dataset, const ThreadPool& workers) {
+CheckedDataset read_for_check(const Task& task, const DatasetFile& dataset, const Subset& subset,
+                              const ThreadPool& workers) {
   CheckedDataset data{dataset.names(), {}, {}, {}};
-  TrainingSplits splits = read_training_splits(dataset, [&](const std::string& name) {
-    return task.read_split(dataset, name, workers, data.warnings);
-  });
+  TrainingSplits splits = SplitReader(task, dataset, subset, workers, data.warnings).for_training();
   data.training = std::move(splits.training);
   data.validation = std::move(splits.validation);
   use_pixel_range(data.training.front().pixel_range, data.validation);
@@ -120,7 +119,8 @@ JsonReport check_dataset(TrainConfig config, int samples) {
   const std::unique_ptr<Device> cpu = open_cpu(1);
   auto [setup, weights] = load_setup(config, static_cast<int>(dataset.names().size()), *cpu, {}, &dataset);
   const ThreadPool workers(setup.workers);
-  CheckedDataset data = read_for_check(task_of(setup.model()), dataset, workers);
+  CheckedDataset data =
+      read_for_check(task_of(setup.model()), dataset, {config.classes, config.fraction}, workers);
   const Job job = resolve(setup, DatasetStatistics::of(data.training, data.validation), *cpu);
 
   JsonReport result;

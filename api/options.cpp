@@ -20,9 +20,9 @@ std::optional<T> checked(const char* flag, std::optional<T> value, T lowest, T h
   return value;
 }
 
-void set_thresholds(NmsSettings& nms, std::optional<float> confidence, std::optional<float> iou) {
-  nms.confidence = checked("--conf-thres", confidence, 0.0F, 1.0F).value_or(nms.confidence);
-  nms.iou = checked("--iou-thres", iou, 0.0F, 1.0F).value_or(nms.iou);
+void set_thresholds(NmsRequest& nms, std::optional<float> confidence, std::optional<float> iou) {
+  nms.confidence = checked("--conf-thres", confidence, 0.0F, 1.0F);
+  nms.iou = checked("--iou-thres", iou, 0.0F, 1.0F);
 }
 
 int channels_of(ChannelOrder order) {
@@ -61,11 +61,10 @@ yoke::ExportOptions export_options(const fs::path& file, const ExportOptions& op
   return exporting;
 }
 
-NmsSettings nms_settings(const PredictOptions& options) {
-  NmsSettings nms = detect_defaults;
+NmsRequest nms_request(const PredictOptions& options) {
+  NmsRequest nms;
   set_thresholds(nms, options.confidence, options.iou);
-  nms.max_detections =
-      checked("--max-det", options.max_detections, 1, highest_max_detections).value_or(nms.max_detections);
+  nms.max_detections = checked("--max-det", options.max_detections, 1, highest_max_detections);
   nms.classes = options.classes;
   nms.agnostic = options.agnostic;
   return nms;

@@ -13,7 +13,7 @@ namespace yoke::api {
 ScoringOptions scoring_options(const ValOptions& options);
 /// The result has no weights yet.
 yoke::ExportOptions export_options(const fs::path& file, const ExportOptions& options);
-NmsSettings nms_settings(const PredictOptions& options);
+NmsRequest nms_request(const PredictOptions& options);
 std::optional<ImageSize> square_size(std::optional<int> side);
 
 yoke::ChannelOrder colour_order(const Image& image);

@@ -41,6 +41,21 @@ void say_score_table(const ScoringSummary& summary) {
   }
 }
 
+/// For each class too, unless there is only one.
+void say_best_thresholds(const ScoringSummary& summary) {
+  const Metrics& metrics = summary.metrics;
+  if (metrics.overall.best_f1 == 0) return;
+  say("The best threshold is --conf-thres {:.3f}, with a mean F1 of {:.3f}.", metrics.overall.best_confidence,
+      metrics.overall.best_f1);
+  if (std::ranges::count_if(metrics.classes, [](const Score& score) { return score.boxes > 0; }) < 2) return;
+  say("{:>10} {:>7}  class", "threshold", "F1");
+  for (size_t id = 0; id < summary.names.size(); ++id) {
+    const Score& score = metrics.classes[id];
+    if (score.best_f1 > 0)
+      say("{:>10.3f} {:>7.3f}  {}", score.best_confidence, score.best_f1, summary.names[id]);
+  }
+}
+
 /// Those that the table has no column for, such as a plugin's.
 void say_other_scores(const Metrics& metrics) {
   const auto columns = named_scores(metrics.overall);
@@ -74,6 +89,7 @@ ScoringSummary run_validation(const ScoringOptions& options, Session& session) {
   ScoringSummary summary = score_weights(checked, session.device(), scoring_report(options));
   say_score_table(summary);
   say_other_scores(summary.metrics);
+  say_best_thresholds(summary);
   for (const CocoScores& scores : summary.coco) say_coco_metrics(scores);
   say("{:.1f} ms an image, {:.1f} of them in the network.", milliseconds_per_image(summary),
       1000 * summary.network_seconds / static_cast<double>(summary.metrics.images));
@@ -89,8 +105,7 @@ std::vector<ComparedWeights> compare_weights(const ScoringOptions& options, Comp
   one.location.project.clear();
   std::vector<std::optional<int>> sizes{options.image_size};
   if (comparison == Comparison::speed) {
-    one.predictor.nms.confidence = detect_defaults.confidence;
-    one.predictor.nms.iou = detect_defaults.iou;
+    one.has_detection_thresholds = true;
   } else {
     sizes = study_sizes(options.image_size.value_or(largest_study_size));
   }

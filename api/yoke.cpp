@@ -137,7 +137,7 @@ class Model::Implementation {
   }
 
   std::vector<Detections> predict(std::span<const Image> images, const PredictOptions& options) {
-    const NmsSettings nms = nms_settings(options);
+    const NmsRequest nms = nms_request(options);
     const std::optional<ImageSize> size = square_size(options.image_size);
     // The predictor converts colours after it has shrunk an image, which is much cheaper than doing so here.
     const yoke::ChannelOrder order = colour_order(images.empty() ? Image() : images[0]);
@@ -145,7 +145,7 @@ class Model::Implementation {
     std::ranges::transform(images, pixels.begin(), [&](const Image& one) { return pixels_of(one, order); });
 
     Device& device = current_session().device();
-    if (!predictor_) predictor_ = std::make_unique<Predictor>(predictor_options(detect_defaults), device);
+    if (!predictor_) predictor_ = std::make_unique<Predictor>(predictor_options({}), device);
     predictor_->set_nms(nms);
     std::vector<Detections> results(images.size());
     std::ranges::transform(
@@ -206,7 +206,7 @@ class Model::Implementation {
     return session_;
   }
 
-  PredictorOptions predictor_options(const NmsSettings& nms) const {
+  PredictorOptions predictor_options(const NmsRequest& nms) const {
     return {.weights = {weights()}, .nms = nms, .model = choice_, .precision = base_.precision};
   }
 

@@ -10,7 +10,7 @@ namespace yoke {
 struct Frame;
 
 struct DetectOptions {
-  PredictorOptions predictor{{}, detect_defaults};
+  PredictorOptions predictor;
   std::vector<std::string> sources;
   /// A data.yaml whose class names replace those of the weights.
   fs::path data;

@@ -14,6 +14,7 @@ infer_sources = files(
   'scoring.cpp',
   'scoring_files.cpp',
   'sources.cpp',
+  'split_reader.cpp',
 )
 
 video_sources = files('video_module.cpp')

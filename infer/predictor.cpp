@@ -61,6 +61,7 @@ Predictor::Predictor(PredictorOptions options, Device& device)
   }
   require_exact_models(checkpoints, options_.model);
   arena_limit_ = budget.limit - std::min(fixed_bytes, budget.limit);
+  protocol_ = protocol_of(networks_[0]->model, options_.family);
   set_nms(options_.nms);
 }
 
@@ -95,16 +96,17 @@ Predictor::Network& Predictor::load_network(const fs::path& path, DType dtype) {
   return network;
 }
 
-void Predictor::set_nms(NmsSettings nms) {
+void Predictor::set_nms(const NmsRequest& request) {
+  NmsSettings nms = request.over(options_.is_scoring ? protocol_.scoring : protocol_.detection);
   for (const int id : nms.classes) {
     require(id >= 0 && id < std::ssize(names_), "--classes: the weights have classes 0 to {}, and not {}",
             names_.size() - 1, id);
   }
   // On a GPU, the confidence threshold is part of each program.
-  if (!device().is_host() && nms.confidence != options_.nms.confidence) drop_programs();
-  options_.nms = std::move(nms);
+  if (!device().is_host() && nms.confidence != nms_.confidence) drop_programs();
+  nms_ = std::move(nms);
   for (const auto& network : networks_) network->ids = network->ensemble_ids;
-  renumber(kept_ids(static_cast<int>(names_.size()), options_.nms));
+  renumber(kept_ids(static_cast<int>(names_.size()), nms_));
 }
 
 void Predictor::join_ensemble(Network& network, const fs::path& path) {
@@ -173,9 +175,8 @@ Plan Predictor::plan_for(const Network& network, const BatchShape& shape, size_t
   Graph graph = network.graph_for(shape, executor_.device()).graph;
   // A GPU drops the rows below the threshold before they are downloaded. A CPU reads all rows in place.
   if (!device().is_host()) {
-    const Values kept =
-        graph.add(KeepCandidates{PredictionLayout::confidence_column, options_.nms.confidence},
-                  {{&graph, graph.outputs().at("predictions")}});
+    const Values kept = graph.add(KeepCandidates{PredictionLayout::confidence_column, nms_.confidence},
+                                  {{&graph, graph.outputs().at("predictions")}});
     graph.output("candidates", kept[0]);
     graph.output("counts", kept[1]);
   }
@@ -262,8 +263,8 @@ void Predictor::collect_candidates(const Network& network, const AugmentedView& 
   const auto add_rows = [&](const float* values, int64_t count, int64_t pitch, Candidates& candidates) {
     for (int64_t i = 0; i < count; ++i) {
       const std::span<const float> row(values + i * pitch, width);
-      if (row[PredictionLayout::confidence_column] > options_.nms.confidence)
-        candidates.add(row, layout, view.box_of(row, shape.width), network.ids, options_.nms);
+      if (row[PredictionLayout::confidence_column] > nms_.confidence)
+        candidates.add(row, layout, view.box_of(row, shape.width), network.ids, nms_);
     }
   };
   if (device().is_host()) {
@@ -305,7 +306,7 @@ std::vector<Candidates> Predictor::run(const BatchShape& shape, std::span<const 
 }
 
 Instances Predictor::postprocess(const Candidates& candidates, const Letterbox& letterbox) const {
-  return task_->postprocess_for_image(candidates, options_.nms, letterbox);
+  return task_->postprocess_for_image(candidates, nms_, letterbox);
 }
 
 std::vector<Instances> Predictor::predict(std::span<const cv::Mat> images, std::optional<ImageSize> size,

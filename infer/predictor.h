@@ -1,6 +1,6 @@
 // Runs trained weights on images.
 //
-//   Predictor predictor({.weights = {"best.safetensors"}, .nms = detect_defaults}, device);
+//   Predictor predictor({.weights = {"best.safetensors"}}, device);
 //   const std::vector<cv::Mat> photos{read_image("street.jpg")};
 //   const Instances found = predictor.predict(photos)[0];
 #pragma once
@@ -20,7 +20,7 @@ struct AugmentedView;
 struct PredictorOptions {
   /// Several are an ensemble, whose predictions go through NMS together.
   std::vector<fs::path> weights;
-  NmsSettings nms = {};
+  NmsRequest nms = {};
   /// For weights that do not hold their model.
   ModelChoice model = {};
   /// Also predicts at two smaller scales, one of them mirrored.
@@ -28,6 +28,10 @@ struct PredictorOptions {
   /// Without one, the predictor uses float32. api/precision.h chooses the fastest that a device gets right.
   std::optional<DType> precision = {};
   std::optional<size_t> memory_limit = {};
+  /// Whether the thresholds that `nms` leaves open are those of validation, and not those of `detect`.
+  bool is_scoring = false;
+  /// The family whose thresholds and metric apply. Null for that of the first weights.
+  const Dialect* family = nullptr;
 };
 
 /// The weights are folded for inference once. Each input shape is planned at its first use.
@@ -42,9 +46,10 @@ class Predictor {
   /// From now on each class is reported under its number in `ids`, or dropped if that is -1.
   void renumber(std::span<const int> ids);
   const Task& task() const { return *task_; }
-  const NmsSettings& nms() const { return options_.nms; }
+  const Protocol& protocol() const { return protocol_; }
+  const NmsSettings& nms() const { return nms_; }
   /// For the calls that follow. Its `classes` replace any renumbering.
-  void set_nms(NmsSettings nms);
+  void set_nms(const NmsRequest& request);
   /// How the weights expect 16-bit images to be read.
   const std::optional<PixelRange>& pixel_range() const;
   /// The side that the weights were validated at.
@@ -95,6 +100,8 @@ class Predictor {
                           const BatchShape& shape, std::span<Candidates> results) const;
 
   PredictorOptions options_;
+  Protocol protocol_;
+  NmsSettings nms_;
   std::vector<std::unique_ptr<Network>> networks_;
   std::vector<std::string> names_;
   const Task* task_ = nullptr;

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "data/held_out.h"
 #include "data/pixel_range.h"
 #include "data/scan.h"
 #include "data/warnings.h"
@@ -34,7 +33,13 @@ std::vector<std::string> match_classes(const ScoringOptions& options, const Data
   const ClassMatch match(trained, dataset.names());
   require(!match.is_empty(), "{} has {} classes and {} has {}, and no name is in both{}", weights,
           trained.size(), data, dataset.names().size(), trained.size() == 1 ? "; add --single-cls" : "");
-  predictor.renumber(match.ids);
+  std::vector<int> ids = match.ids;
+  if (!options.subset.classes.empty()) {
+    const std::vector<int> chosen = class_numbers(options.subset.classes, dataset.names());
+    std::ranges::replace_if(
+        ids, [&](int id) { return !std::ranges::binary_search(chosen, id); }, -1);
+  }
+  predictor.renumber(ids);
   if (!match.renaming.empty()) {
     say("Warning: {} and {}: {}", weights, data, match.renaming);
     return trained;
@@ -47,15 +52,21 @@ std::vector<std::string> match_classes(const ScoringOptions& options, const Data
   return dataset.names();
 }
 
-Evaluator evaluator_for(const Predictor& predictor, const Split& examples, int classes, int image_size,
-                        std::optional<int> batch_size) {
+Evaluator evaluator_for(const Predictor& predictor, const ScoringOptions& options, const Split& examples,
+                        int classes, int image_size) {
+  Protocol protocol = predictor.protocol();
+  if (options.has_yolov5_curve) protocol.scores.precision_tail.reset();
+  NmsSettings nms = predictor.nms();
+  nms.max_detections = options.predictor.nms.for_scoring(protocol, most_boxes(examples, 1)).max_detections;
   return {predictor.task(),
           examples,
           {.classes = classes,
            .image_size = image_size,
-           .batch_size = batch_size.value_or(predictor.device().is_host() ? host_batch_size : gpu_batch_size),
+           .batch_size =
+               options.batch_size.value_or(predictor.device().is_host() ? host_batch_size : gpu_batch_size),
            .size_step = predictor.size_step(),
-           .nms = predictor.nms()}};
+           .protocol = protocol,
+           .nms = nms}};
 }
 
 /// Returns how many of `workers` fit a --memory-limit on the CPU, and refuses if not even one does.
@@ -108,10 +119,9 @@ EvalResult run_evaluator(const Evaluator& evaluator, Predictor& predictor, const
 Split read_scored_split(const ScoringOptions& options, const DatasetFile& dataset, const Predictor& predictor,
                         int workers) {
   std::vector<std::string> warnings;
-  Split examples = read_named_split(dataset, options.split, [&](const std::string& name) {
-    const ThreadPool threads(scan_threads(options.predictor.memory_limit, workers));
-    return predictor.task().read_split(dataset, name, threads, warnings);
-  });
+  const ThreadPool threads(scan_threads(options.predictor.memory_limit, workers));
+  Split examples =
+      SplitReader(predictor.task(), dataset, options.subset, threads, warnings).named(options.split);
   say_warnings(warnings);
   if (const std::optional<PixelRange> own = examples.front().pixel_range; own && !predictor.pixel_range()) {
     say("These 16-bit images take the values from {}. The weights have no such range, so they get the top "
@@ -126,8 +136,14 @@ Split read_scored_split(const ScoringOptions& options, const DatasetFile& datase
 
 ScoringSummary score_weights(const ScoringOptions& options, Device& device, const ScoringReport& report) {
   PredictorOptions settings = options.predictor;
-  settings.nms.agnostic = options.single_class;
-  std::optional<Predictor> predictor(std::in_place, std::move(settings), device);
+  settings.nms.agnostic |= options.single_class;
+  settings.is_scoring = true;
+  std::optional<Predictor> predictor(std::in_place, settings, device);
+  if (options.has_detection_thresholds) {
+    settings.nms.confidence = predictor->protocol().detection.confidence;
+    settings.nms.iou = predictor->protocol().detection.iou;
+    predictor->set_nms(settings.nms);
+  }
   const Task& task = predictor->task();
   const DatasetFile dataset(options.data, options.single_class);
   ScoringSummary summary{match_classes(options, dataset, *predictor), {}};
@@ -138,13 +154,12 @@ ScoringSummary score_weights(const ScoringOptions& options, Device& device, cons
 
   summary.image_size = predictor->usable_size(options.image_size.value_or(predictor->image_size()));
   const int classes = options.single_class ? 1 : dataset.scheme().classes;
-  const Evaluator evaluator =
-      evaluator_for(*predictor, examples, classes, summary.image_size, options.batch_size);
-  ScoredPredictions predictions(options, task, examples, dataset.scheme());
+  const Evaluator evaluator = evaluator_for(*predictor, options, examples, classes, summary.image_size);
+  ScoredPredictions predictions(options, evaluator.nms(), task, examples, dataset);
   const bool writes = !options.location.project.empty();
   if (predictor->limits_host()) {
     const size_t confident_bytes =
-        examples.size() * predictor->nms().max_detections * Instances::detection_bytes;
+        examples.size() * evaluator.nms().max_detections * Instances::detection_bytes;
     const size_t result_bytes = evaluator.metric_bytes() + confident_bytes + predictions.memory_needed();
     workers =
         workers_that_fit(evaluator, *predictor, workers, result_bytes, writes ? report.drawing_bytes : 0);
@@ -172,13 +187,16 @@ ScoringSummary score_weights(const ScoringOptions& options, Device& device, cons
   return summary;
 }
 
-EvalResult evaluate_weights(const PredictorOptions& weights, const Split& examples, Device& device) {
+EvalResult evaluate_weights(PredictorOptions weights, const Split& examples, Device& device) {
+  weights.is_scoring = true;
   Predictor predictor(weights, device);
   const auto classes = static_cast<int>(predictor.names().size());
   const ThreadPool workers(scan_threads(weights.memory_limit, core_count()));
   double network_seconds = 0;
-  return run_evaluator(evaluator_for(predictor, examples, classes, predictor.image_size(), {}), predictor,
-                       workers, {}, network_seconds);
+  return run_evaluator(
+      evaluator_for(predictor, {.predictor = weights, .data = {}, .image_size = {}, .batch_size = {}},
+                    examples, classes, predictor.image_size()),
+      predictor, workers, {}, network_seconds);
 }
 
 }  // namespace yoke

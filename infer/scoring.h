@@ -3,6 +3,7 @@
 #include "data/dataset.h"
 #include "infer/predictor.h"
 #include "infer/run_folder.h"
+#include "infer/split_reader.h"
 #include "tasks/detect/coco_metrics.h"
 #include "tasks/eval_result.h"
 
@@ -20,6 +21,11 @@ struct ScoringOptions {
   int workers = -1;
   /// Whether labels and detections all count as one class.
   bool single_class = false;
+  Subset subset = {};
+  /// Whether the thresholds default to those of `detect`, so that the times are those of detection.
+  bool has_detection_thresholds = false;
+  /// YOLOv7's --v5-metric: the curve of precision ends as YOLOv5's does.
+  bool has_yolov5_curve = false;
   bool coco_metrics = false;
   bool saves_json = false, saves_labels = false, saves_scores = false;
   /// Saves the split's own labels with the detections, in place of those that they cover.
@@ -57,6 +63,6 @@ struct ScoringReport {
 ScoringSummary score_weights(const ScoringOptions& options, Device& device, const ScoringReport& report = {});
 
 /// Scores a split that is already read, at the size that the weights were validated at.
-EvalResult evaluate_weights(const PredictorOptions& weights, const Split& examples, Device& device);
+EvalResult evaluate_weights(PredictorOptions weights, const Split& examples, Device& device);
 
 }  // namespace yoke

@@ -4,6 +4,7 @@
 
 #include "data/distinct_names.h"
 #include "data/read/label_finder.h"
+#include "infer/class_names.h"
 #include "infer/label_files.h"
 
 namespace yoke {
@@ -40,14 +41,21 @@ Instances hybrid_labels(const Task& task, Instances labels, Instances prediction
 
 }  // namespace
 
-ScoredPredictions::ScoredPredictions(const ScoringOptions& options, const Task& task, const Split& examples,
-                                     const LabelScheme& scheme)
-    : options_(options), task_(task), examples_(examples) {
-  if (options.saves_json || options.coco_metrics) coco_.emplace(examples, scheme, task.coco_shapes(examples));
+ScoredPredictions::ScoredPredictions(const ScoringOptions& options, const NmsSettings& nms, const Task& task,
+                                     const Split& examples, const DatasetFile& dataset)
+    : options_(options), nms_(nms), task_(task), examples_(examples) {
+  if (!options.saves_json && !options.coco_metrics) return;
+  coco_.emplace(examples, dataset.scheme(), task.coco_shapes(examples));
+  // A file of annotations is scored as it stands, with the objects of every class.
+  if (options.subset.classes.empty() || examples.coco_files.empty() || !options.coco_metrics) return;
+  require(
+      !options.single_class,
+      "--coco-metrics cannot merge only some of a COCO file's classes; leave out --classes or --single-cls");
+  coco_->keep_classes(class_numbers(options.subset.classes, dataset.names()));
 }
 
 size_t ScoredPredictions::memory_needed() const {
-  return coco_ ? examples_.size() * options_.predictor.nms.max_detections * coco_->detection_bytes() : 0;
+  return coco_ ? examples_.size() * nms_.max_detections * coco_->detection_bytes() : 0;
 }
 
 void ScoredPredictions::save_into(OutputFolder& folder, std::vector<std::string> names) {
@@ -73,9 +81,9 @@ void ScoredPredictions::add(int example, const Instances* predictions) {
   if (coco_) coco_->add(example, *predictions);
   if (stems_.empty()) return;
   const Example& image = examples_[example];
-  const Instances saved = options_.saves_hybrid ? hybrid_labels(task_, ground_truth_of(image), *predictions,
-                                                                options_.predictor.nms.iou)
-                                                : *predictions;
+  const Instances saved = options_.saves_hybrid
+                              ? hybrid_labels(task_, ground_truth_of(image), *predictions, nms_.iou)
+                              : *predictions;
   save_labels(*folder_, stems_[example], task_, saved,
               {{image.width, image.height}, options_.saves_scores, names_});
 }

@@ -10,8 +10,8 @@ namespace yoke {
 /// The predictions that `yoke val` keeps beside its scores: label files, and COCO's results and metrics.
 class ScoredPredictions {
  public:
-  ScoredPredictions(const ScoringOptions& options, const Task& task, const Split& examples,
-                    const LabelScheme& scheme);
+  ScoredPredictions(const ScoringOptions& options, const NmsSettings& nms, const Task& task,
+                    const Split& examples, const DatasetFile& dataset);
 
   /// What it will hold when it has every image.
   size_t memory_needed() const;
@@ -24,6 +24,7 @@ class ScoredPredictions {
 
  private:
   const ScoringOptions& options_;
+  const NmsSettings& nms_;
   const Task& task_;
   const Split& examples_;
   std::vector<std::string> names_;

@@ -2,12 +2,12 @@
 
 #include <fmt/ranges.h>
 
-#include "data/held_out.h"
 #include "data/pixel_range.h"
 #include "data/scan.h"
 #include "data/statistics.h"
 #include "data/warnings.h"
 #include "engine/io/log.h"
+#include "infer/split_reader.h"
 #include "tasks/task.h"
 
 namespace yoke {
@@ -37,10 +37,9 @@ RunData RunData::read(const DatasetFile& dataset, const Setup& setup, const Star
   if (!is_first) group.barrier();
   std::vector<std::string> warnings;
   const Task& task = task_of(setup.model());
-  const ReadSplit read = [&](const std::string& name) {
-    return task.read_split(dataset, name, workers, warnings);
-  };
-  TrainingSplits splits = read_training_splits(dataset, read, !setup.config.validate_last_only);
+  const TrainConfig& config = setup.config;
+  TrainingSplits splits = SplitReader(task, dataset, {config.classes, config.fraction}, workers, warnings)
+                              .for_training(config.validation_split, !config.validate_last_only);
   RunData data{dataset.names(), std::move(splits.training), std::move(splits.validation)};
   if (is_first) group.barrier();
   const std::optional<PixelRange> range = setup.config.resume ? weights.pixel_range() : data.pixel_range();

@@ -123,8 +123,10 @@ std::optional<EarlierBest> find_earlier_best(const StoppedRun& stopped, const Tr
 EvalResult score_saved_weights(const fs::path& weights, const Job& job, const RunData& data,
                                Session& session) {
   return evaluate_weights({.weights = {weights},
+                           .nms = job.nms(),
                            .precision = std::min(job.model().dtype(), DType::f32),
-                           .memory_limit = job.config.memory_limit},
+                           .memory_limit = job.config.memory_limit,
+                           .family = job.config.scoring_family},
                           data.validation, session.device());
 }
 

@@ -30,8 +30,14 @@ bool are_related(const Checkpoint& source, const Model& model, const std::vector
 
 /// Copies what fits into `state`, and says how much that was. Returns how many classes the head keeps.
 int load_matching_weights(const Checkpoint& source, const Model& model, const std::vector<std::string>& names,
-                          StateDict& state) {
-  const Transfer transfer = transfer_weights({source.state, source.names}, model, names, state);
+                          bool remaps_classes, StateDict& state) {
+  std::vector<std::string> source_names = source.names;
+  if (!remaps_classes) {
+    // Equal names keep each class in its place, and names that no class has keep none.
+    source_names =
+        source.names.size() == names.size() ? names : std::vector<std::string>(source.names.size(), "\n");
+  }
+  const Transfer transfer = transfer_weights({source.state, source_names}, model, names, state);
   const size_t total = std::ranges::count_if(model.layout().entries(),
                                              [](const StateEntry& e) { return e.role < Role::constant; });
   const std::vector<std::string>& fresh = transfer.fresh;
@@ -81,8 +87,8 @@ StateDict StartingWeights::into_state(const Setup& setup, const std::vector<std:
   std::optional<ModelFile> source_file;
   std::optional<FitRequest::Source> source;
   if (start) {
-    const int kept_classes =
-        load_matching_weights(*start, model, names.empty() ? start->names : names, state);
+    const int kept_classes = load_matching_weights(*start, model, names.empty() ? start->names : names,
+                                                   config.remaps_classes, state);
     source_file = start->model_file();
     source.emplace(FitRequest::Source{*source_file, start->state, kept_classes, config.model.empty()});
   }

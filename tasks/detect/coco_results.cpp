@@ -150,6 +150,14 @@ void CocoResults::add_source(std::vector<Entry> entries, std::vector<int64_t> ca
   }
 }
 
+void CocoResults::keep_classes(std::span<const int> classes) {
+  const auto is_other = [&](const CocoGroundTruth& one) {
+    return !std::ranges::binary_search(classes, one.class_id);
+  };
+  for (CocoImage& image : images_) std::erase_if(image.ground_truths, is_other);
+  for (std::vector<CocoGroundTruth>& objects : shape_truths_) std::erase_if(objects, is_other);
+}
+
 // Scoring keeps a pointer to each detection, and an outcome for each range of sizes.
 size_t CocoResults::detection_bytes() const {
   return 5 * sizeof(CocoDetection) + (shapes_ ? shapes_->detection_bytes() : 0);

@@ -19,6 +19,8 @@ class CocoResults {
 
   /// The most that one detection takes, also while it is scored.
   size_t detection_bytes() const;
+  /// Drops the labelled objects of all other classes. `classes` is sorted.
+  void keep_classes(std::span<const int> classes);
   void add(int example, const Instances& detections);
   /// For an image that could not be read. A file of annotations still counts its objects as missed.
   void leave_out(int example);

@@ -38,13 +38,13 @@ TEST_CASE("detect finds the boxes that upstream's does, in files and in memory")
   CHECK((predictor.predict(images) == from_files));
 
   // Each setting replaces the one before, so the second brings back the classes that the first left out.
-  NmsSettings nms = detect_defaults;
+  NmsRequest nms;
   Instances one_class = from_files[0];
   nms.classes = {one_class.classes.at(0)};
   one_class.keep([&](size_t i) { return one_class.classes[i] == nms.classes[0]; });
   predictor.set_nms(nms);
   CHECK((predictor.predict(std::span(images).first(1))[0] == one_class));
-  predictor.set_nms(detect_defaults);
+  predictor.set_nms({});
   CHECK((predictor.predict(images) == from_files));
   CHECK(predictor.predict(std::array{cv::Mat(images[0], {0, 0, 1, 1})}, ImageSize{32, 32})[0].empty());
   CHECK_THROWS_AS(predictor.predict(std::array{cv::Mat(8, 8, CV_16UC3)}), InputError);
@@ -53,7 +53,6 @@ TEST_CASE("detect finds the boxes that upstream's does, in files and in memory")
 TEST_CASE("a predictor refuses a size that does not fit each time, and then goes on with one that does") {
   const Json expected = read_json(shared_folder() / "reference/eval/detect.json");
   Predictor predictor({.weights = {shared_folder() / expected["weights"].get<std::string>()},
-                       .nms = detect_defaults,
                        .memory_limit = resident_bytes() + (size_t{100} << 20)},
                       cpu());
   const std::array images{cv::Mat(8, 8, CV_8UC3, cv::Scalar::all(0))};

@@ -1,21 +1,8 @@
 #include "tools/yoke/inference_flags.h"
 
-#include "api/detection.h"
 #include "tools/yoke/usage.h"
 
 namespace yoke {
-
-void add_threshold_flags(CLI::App& command, float& confidence, float& iou, int& max_detections) {
-  command.add_option("--conf-thres", confidence, "The lowest score kept")
-      ->capture_default_str()
-      ->check(CLI::Range(0.0, 1.0));
-  command.add_option("--iou-thres", iou, "The overlap above which NMS drops a box")
-      ->capture_default_str()
-      ->check(CLI::Range(0.0, 1.0));
-  command.add_option("--max-det,--topk-all", max_detections, "The most detections in an image")
-      ->capture_default_str()
-      ->check(CLI::Range(1, highest_max_detections));
-}
 
 void add_shape_flag(CLI::App& command, std::optional<ImageSize>& size, const std::string& meaning) {
   add_size_flag(command, meaning, [&size](int width, int height) { size = ImageSize{width, height}; });

@@ -3,6 +3,7 @@
 #include "tools/yoke/inference_flags.h"
 #include "tools/yoke/score_entries.h"
 #include "tools/yoke/terminal.h"
+#include "train/config/settings.h"
 
 namespace yoke {
 namespace {
@@ -19,16 +20,24 @@ Json metrics_entry(const Metrics& metrics) {
   return entry;
 }
 
+/// A model that finds nothing has no best threshold.
+void add_best_threshold(Json& entry, const Score& score) {
+  if (score.best_f1 > 0)
+    entry.update({{"best_confidence", score.best_confidence}, {"best_f1", score.best_f1}});
+}
+
 Json validation_result(const ScoringSummary& summary) {
   const Metrics& metrics = summary.metrics;
   Json result{{"task", summary.task}, {"images", metrics.images}};
   result.update(metrics_entry(metrics));
+  add_best_threshold(result, metrics.overall);
   result["per_class"] = Json::array();
   for (size_t id = 0; id < summary.names.size(); ++id) {
     const Score& score = metrics.classes[id];
     if (score.boxes == 0) continue;
     Json entry{{"class", id}, {"name", summary.names[id]}, {"boxes", score.boxes}};
     for (const auto& [name, value] : named_scores(score)) entry[name] = value;
+    add_best_threshold(entry, score);
     for (const Metrics& other : metrics.others) {
       for (const auto& [name, value] : named_scores(other.classes[id])) entry[other.group][name] = value;
     }
@@ -85,6 +94,17 @@ void add_val(CLI::App& command) {
   add_size_flag(command, "The longer side. Default: the size of validation in training",
                 [&options](int width, int height) { options.image_size = std::max(width, height); });
   command.add_flag("--single-cls", options.single_class, "Treat all labels and detections as one class");
+  add_list(command, "--classes", options.subset.classes, "Score only these classes, by number or name");
+  command
+      .add_option_function<std::vector<std::string>>(
+          "--fraction",
+          [&options](const std::vector<std::string>& words) {
+            TrainConfig config;
+            set(config, *find_setting("fraction"), words);
+            options.subset.fraction = config.fraction;
+          },
+          "The share or number of images to use in each split, as in training")
+      ->type_name("TRAIN [VAL [TEST]]");
   add_predictor_flags(command, options.predictor, flags->device);
   command
       .add_option("--batch-size,--batch", options.batch_size,
@@ -100,7 +120,18 @@ void add_val(CLI::App& command) {
   command.add_flag("--noplots", options.skips_plots, "Write no pictures and no report.html");
   accept_flag(command, "--verbose");
   refuse_flag(command, "--merge", "yoke's NMS does not average boxes");
-  accept_flag(command, "--v5-metric");
+  begin_group(command, "Predictions");
+  command.add_flag("--agnostic-nms", options.predictor.nms.agnostic,
+                   "Boxes of different classes suppress each other");
+  command
+      .add_option_function<std::string>(
+          "--score-as",
+          [&options](const std::string& name) {
+            options.predictor.family = &find_dialect(name, "--score-as");
+          },
+          "The family, such as yolov5, whose thresholds and metric to follow. Default: the model's own")
+      ->type_name("NAME");
+  command.add_flag("--v5-metric", options.has_yolov5_curve, "End the curve of precision as YOLOv5 does");
   command.footer("Example: yoke val --weights runs/train/exp/weights/best.safetensors --data data.yaml");
   set_action(command, [flags, &command] { return run(*flags, command); });
 }
