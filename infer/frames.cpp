@@ -93,7 +93,11 @@ std::vector<Frame> FrameReader::next(int count, const ThreadPool& workers) {
     if (sources_[position_].kind == Source::Kind::image) {
       frames.push_back({&sources_[position_++]});
     } else {
+      // Waiting for more frames of a live source would only delay this one's results.
+      std::error_code unknown;
+      const bool is_live = !sources_[position_].is_file() || fs::is_fifo(sources_[position_].path, unknown);
       add_video_frame(frames);
+      if (is_live) break;
     }
   }
   workers.run(std::ssize(frames), [&](int64_t index, int /*thread*/) {

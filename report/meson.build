@@ -1,5 +1,6 @@
 report_sources = files(
   'callbacks.cpp',
+  'caption_places.cpp',
   'charts.cpp',
   'console_callback.cpp',
   'figure.cpp',

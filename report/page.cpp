@@ -8,6 +8,7 @@
 #include "data/read/text_lines.h"
 #include "engine/error.h"
 #include "engine/io/quoting.h"
+#include "report/caption_places.h"
 #include "train/score_text.h"
 
 namespace yoke {
@@ -30,17 +31,24 @@ th, td { padding: 3px 12px; text-align: right; border-bottom: 1px solid #e8e8e8 
 th { position: sticky; top: 0; background: #f2f5f9 }
 th:first-child, td:first-child { text-align: left }
 figure { margin: 0; width: 400px; max-width: 100%; font-size: 13px }
-figure rect { fill: none; stroke: currentColor; stroke-width: 1.5 }
-figure text { fill: currentColor; stroke: #000; stroke-width: 3; paint-order: stroke; font-size: 11px }
+figure rect { fill: none; stroke: currentColor; stroke-width: 1.2; vector-effect: non-scaling-stroke }
+figure text { fill: currentColor; stroke: #000; paint-order: stroke; pointer-events: none }
+label { cursor: zoom-in }
+label input { position: absolute; opacity: 0 }
+input:focus-visible + span > * { outline: 2px solid #1f77b4 }
+:checked + span { position: fixed; inset: 0; z-index: 1; display: flex; overflow: auto; background: #111; cursor: zoom-out }
+:checked + span > * { flex: none; margin: auto; width: var(--full); max-width: none }
+.opened, :checked + span .closed { display: none }
+:checked + span .opened { display: inline }
 .right { color: #3ddc6a }
 .wrong { color: #ff5c5c }
 .missed { color: #ffd23c }
 .missed rect { stroke-dasharray: 5 3 }
 )";
 
-constexpr int most_boxes_shown = 200;
-/// Beyond this many, names would hide the image, and show only under the pointer.
-constexpr int most_names_shown = 30;
+constexpr size_t most_boxes_shown = 200;
+/// Smaller images are enlarged when they are opened.
+constexpr int least_opened_side = 1000;
 
 std::string jpeg_address(const std::string& jpeg) {
   char* text = g_base64_encode(reinterpret_cast<const guchar*>(jpeg.data()), jpeg.size());
@@ -66,19 +74,48 @@ struct Outlined {
                        box.top * scale, box.width() * scale, box.height() * scale, turn);
   }
 
-  std::string svg(float scale, bool shows_text) const {
-    const FloatBox box = geometry.box.as<float>();
-    const float x = box.left * scale;
-    const float y = box.top * scale;
-    const std::string words = markup_text(text);
-    const bool is_at_right = x > 0.7 * Page::thumbnail_side;
-    const std::string tag = fmt::format(R"(<text x="{:.1f}" y="{:.1f}" text-anchor="{}">{}</text>)",
-                                        is_at_right ? box.right * scale - 2 : x + 2, std::max(y - 3, 11.0F),
-                                        is_at_right ? "end" : "start", words);
-    return fmt::format(R"(<g class="{}" pointer-events="all"><title>{}</title>{}{}</g>)", kind, words,
-                       rectangle(scale), shows_text ? tag : "");
+  /// The text shows under the pointer.
+  std::string svg(float scale) const {
+    return fmt::format(R"(<g class="{}" pointer-events="all"><title>{}</title>{}</g>)", kind,
+                       markup_text(text), rectangle(scale));
   }
 };
+
+/// The captions that there is room for in an image of `size`, when it is shown `zoom` times as large.
+std::string captions_svg(std::span<const Outlined> boxes, cv::Size2f size, float scale, float zoom,
+                         bool names_right_boxes) {
+  const float font_size = 11 / zoom;
+  std::vector<cv::Rect2f> objects;
+  for (const Outlined& one : boxes) {
+    const auto [left, top, right, bottom] = one.geometry.box.as<float>();
+    objects.emplace_back(cv::Point2f(left, top) * scale, cv::Point2f(right, bottom) * scale);
+  }
+  CaptionPlaces places(size, objects);
+  std::string svg;
+  for (size_t i = 0; i < boxes.size(); ++i) {
+    const Outlined& one = boxes[i];
+    if (one.kind == "right" && !names_right_boxes) continue;
+    // The reader's fonts are unknown, so the width is estimated, and the text is then fitted to it.
+    float width = 0;
+    for (const char* at = one.text.c_str(); *at != 0; at = g_utf8_next_char(at)) {
+      const gunichar letter = g_utf8_get_char(at);
+      if (!g_unichar_iszerowidth(letter)) width += (g_unichar_iswide(letter) ? 1 : 0.58F) * font_size;
+    }
+    if (const auto corner = places.take(objects[i], {width, 1.3F * font_size})) {
+      svg += fmt::format(R"(<text class="{}" x="{:.1f}" y="{:.1f}" textLength="{:.1f}">{}</text>)", one.kind,
+                         corner->x, corner->y + font_size, width, markup_text(one.text));
+    }
+  }
+  return fmt::format(R"(<g font-size="{:.2f}" stroke-width="{:.2f}">{}</g>)", font_size, 3 / zoom, svg);
+}
+
+/// A click opens the picture at `full_width` pixels, and another closes it. A checkbox does that with no
+/// script.
+std::string openable(const std::string& picture, const std::string& full_width) {
+  return fmt::format(R"(<label><input type="checkbox" aria-label="Show at full size">)"
+                     R"(<span style="--full: {}">{}</span></label>)",
+                     full_width, picture);
+}
 
 /// The mistakes come first.
 std::vector<Outlined> outlines_of(const ResultFormat& format, const Pairing& pairing,
@@ -120,7 +157,9 @@ void Page::section(const std::string& heading, const std::string& explanation) {
 }
 
 void Page::add_jpeg(const std::string& jpeg, const std::string& description) {
-  html_ += fmt::format("<img alt=\"{}\" src=\"{}\">\n", markup_text(description), jpeg_address(jpeg));
+  const std::string image =
+      fmt::format(R"(<img alt="{}" src="{}">)", markup_text(description), jpeg_address(jpeg));
+  html_ += openable(image, "auto") + "\n";
 }
 
 void Page::add_headline(const MetricValues& scores) {
@@ -146,17 +185,24 @@ void Page::add_mistakes(const ResultFormat& format, const Example& example, cons
                         const Instances& detections, const std::vector<std::string>& names) {
   const Instances ground_truth = ground_truth_of(example);
   const Pairing pairing(format, detections, ground_truth);
-  const float scale = thumbnail_side / static_cast<float>(std::max(example.width, example.height));
-  html_ += fmt::format(R"(<figure><svg viewBox="0 0 {0:.1f} {1:.1f}" width="{0:.1f}">)"
-                       R"(<image width="{0:.1f}" height="{1:.1f}" preserveAspectRatio="none" href="{2}"/>)",
-                       example.width * scale, example.height * scale, jpeg_address(jpeg));
-  const std::vector<Outlined> boxes = outlines_of(format, pairing, detections, ground_truth, names);
-  for (size_t i = std::min<size_t>(boxes.size(), most_boxes_shown); i-- > 0;) {
-    html_ += boxes[i].svg(scale, boxes[i].kind != "right" && pairing.mistakes() <= most_names_shown);
-  }
+  const auto longer = static_cast<float>(std::max(example.width, example.height));
+  const float scale = thumbnail_side / longer;
+  const cv::Size2f size = cv::Size2f(cv::Size(example.width, example.height)) * scale;
+  const float zoom = std::clamp<float>(longer, least_opened_side, largest_side) / thumbnail_side;
+  std::vector<Outlined> boxes = outlines_of(format, pairing, detections, ground_truth, names);
+  boxes.resize(std::min(boxes.size(), most_boxes_shown));
+  std::string svg =
+      fmt::format(R"(<svg viewBox="0 0 {0:.1f} {1:.1f}" width="{0:.1f}">)"
+                  R"(<image width="{0:.1f}" height="{1:.1f}" preserveAspectRatio="none" href="{2}"/>)",
+                  size.width, size.height, jpeg_address(jpeg));
+  for (size_t i = boxes.size(); i-- > 0;) svg += boxes[i].svg(scale);
+  svg +=
+      fmt::format(R"(<g class="closed">{}</g><g class="opened">{}</g></svg>)",
+                  captions_svg(boxes, size, scale, 1, false), captions_svg(boxes, size, scale, zoom, true));
   html_ += fmt::format(
-      "</svg><figcaption><bdi>{}</bdi><br>{} missed, {} false, {} of the wrong class"
+      "<figure>{}<figcaption><bdi>{}</bdi><br>{} missed, {} false, {} of the wrong class"
       "</figcaption></figure>\n",
+      openable(svg, fmt::format("{:.0f}px", size.width * zoom)),
       markup_text(as_utf8(example.image.filename())), pairing.missed.size(), pairing.false_detections,
       pairing.wrong_classes);
 }

@@ -10,6 +10,8 @@ class Page {
  public:
   /// Thumbnails are shown with their longer sides this long.
   static constexpr int thumbnail_side = 400;
+  /// A click opens an image at its own size, up to this.
+  static constexpr int largest_side = 1920;
 
   Page(const std::string& title, const std::string& subtitle);
 
@@ -19,11 +21,11 @@ class Page {
   void add_jpeg(const std::string& jpeg, const std::string& description);
   void add_headline(const MetricValues& scores);
   void add_class_table(const Metrics& metrics, const std::vector<std::string>& names);
-  /// An example's thumbnail, with what was found in it and what was missed.
+  /// An example's image, with what was found in it and what was missed.
   void add_mistakes(const ResultFormat& format, const Example& example, const std::string& jpeg,
                     const Instances& detections, const std::vector<std::string>& names);
 
-  std::string finish() const { return html_ + "</div>\n</html>\n"; }
+  std::string finish() && { return std::move(html_) + "</div>\n</html>\n"; }
 
  private:
   std::string html_;

@@ -4,11 +4,14 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
+#include <set>
 
 #include "data/codecs/encoding.h"
 #include "data/images.h"
 #include "engine/io/log.h"
 #include "engine/portable.h"
+#include "report/caption_places.h"
 #include "report/text.h"
 
 namespace yoke {
@@ -53,10 +56,66 @@ float sheet_scale(const Example& example) {
   return sheet_side / static_cast<float>(std::max(example.width, example.height));
 }
 
+/// For a sheet's small images, where captions and thick lines would hide the objects.
+class CellCanvas : public ImageCanvas {
+ public:
+  CellCanvas(cv::Mat& cell, float scale, const std::vector<std::string>& names)
+      : ImageCanvas(cell, scale, names, {}) {}
+
+  void rectangle(const BoundingBox& box, int class_id) override {
+    constexpr int least_side_for_thick_lines = 32;
+    const cv::Rect area = pixels_of(box);
+    objects_.emplace_back(area);
+    if (std::min(area.width, area.height) >= least_side_for_thick_lines)
+      return ImageCanvas::rectangle(box, class_id);
+    cv::rectangle(image_, area - cv::Point(1, 1) + cv::Size(2, 2), ink_of(class_colour(class_id)));
+  }
+  void outline(const Polygon& polygon, int class_id) override {
+    const cv::Rect2f bounds = cv::boundingRect(fine(polygon));
+    objects_.emplace_back(bounds.tl() / (1 << fraction_bits), bounds.br() / (1 << fraction_bits));
+    ImageCanvas::outline(polygon, class_id);
+  }
+  void caption(const BoundingBox& box, int class_id, std::optional<float> score) override {
+    captions_.push_back({pixels_of(box), class_id, score});
+  }
+
+  /// Draws the captions that there is room for. Tasks give the most important last.
+  void finish() {
+    CaptionPlaces places(image_.size(), objects_);
+    // Each class is named once before any is named twice, so that the colours can be read.
+    std::reverse(captions_.begin(), captions_.end());
+    std::set<int> named;
+    for (const bool is_repeat : {false, true}) {
+      for (Caption& one : captions_ | std::views::take(most_captions_tried)) {
+        if (one.is_drawn || named.contains(one.class_id) != is_repeat) continue;
+        const cv::Mat mask = caption_mask(one.class_id, one.score);
+        const auto corner = places.take(one.object, mask.size() + cv::Size(2 * thickness_, 0));
+        if (!corner) continue;
+        stamp_caption(mask, *corner, one.class_id);
+        one.is_drawn = true;
+        named.insert(one.class_id);
+      }
+    }
+  }
+
+ private:
+  struct Caption {
+    cv::Rect object;
+    int class_id;
+    std::optional<float> score;
+    bool is_drawn = false;
+  };
+  static constexpr int most_captions_tried = 100;
+
+  std::vector<cv::Rect2f> objects_;
+  std::vector<Caption> captions_;
+};
+
 void draw_in_cell(const Task& task, const Instances& objects, cv::Mat& cell, float scale,
                   const std::vector<std::string>& names) {
-  ImageCanvas canvas(cell, scale, names, {});
+  CellCanvas canvas(cell, scale, names);
   task.draw(objects, canvas);
+  canvas.finish();
 }
 
 struct Painter {

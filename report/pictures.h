@@ -32,7 +32,7 @@ class ImageCanvas : public Canvas {
   void caption(const BoundingBox& box, int class_id, std::optional<float> score) override;
   void corner_caption(int row, int class_id, std::optional<float> score) override;
 
- private:
+ protected:
   cv::Rect pixels_of(const BoundingBox& box) const;
   /// In OpenCV's fixed-point coordinates.
   cv::Point fine(Position point) const;

@@ -14,6 +14,7 @@ namespace {
 
 constexpr double chart_scale = 1.5;
 constexpr int chart_columns = 3;
+constexpr int interim_side = 640;
 constexpr size_t max_picture_bytes = 64 << 20;
 
 }  // namespace
@@ -56,7 +57,7 @@ void ReportWriter::chart_labels(const Split& training) {
 }
 
 void ReportWriter::write_page(const std::string& status, const std::vector<Figure>& history,
-                              const EvalResult* result) {
+                              const EvalResult* result, bool is_final) {
   Page page(folder_.path().filename(), status);
   if (result != nullptr) page.add_headline(result->metrics.values);
   if (!history.empty()) {
@@ -74,7 +75,7 @@ void ReportWriter::write_page(const std::string& status, const std::vector<Figur
     page.add_figure(confusion_chart(review, names_));
     page.section("Curves");
     for (const auto& chart : curve_charts(metrics, names_)) page.add_figure(chart.second);
-    add_worst_images(page, *result, review);
+    add_worst_images(page, *result, review, is_final);
   }
   if (!label_charts_.empty()) {
     page.section("Training data", "The labels, and the first batch as the network saw it.");
@@ -83,33 +84,38 @@ void ReportWriter::write_page(const std::string& status, const std::vector<Figur
     const fs::path batch = folder_.path() / batch_picture_name(0);
     if (exists(batch)) page.add_jpeg(read_file(batch, max_picture_bytes), "The first training batch");
   }
-  folder_.write("report.html", page.finish());
+  folder_.write("report.html", std::move(page).finish());
 }
 
 void ReportWriter::write_all(const std::string& status, const std::vector<Figure>& history,
                              const EvalResult& result) {
   // The page and the pictures change none of the same members, so they are made side by side.
   auto page = async_in_session(std::launch::async, [&] {
-    if (result.metrics.overall.boxes > 0) write_page(status, history, &result);
+    if (result.metrics.overall.boxes > 0) write_page(status, history, &result, true);
   });
   write_pictures(history, result);
   page.get();
 }
 
-void ReportWriter::add_worst_images(Page& page, const EvalResult& result, const Review& review) {
+void ReportWriter::add_worst_images(Page& page, const EvalResult& result, const Review& review,
+                                    bool is_final) {
   page.section("The worst images",
                review.worst.empty()
                    ? "No image has a mistake."
                    : fmt::format("By their mistakes at confidence {}. Green is right, red is false or of the "
-                                 "wrong class, and dashed yellow is a label that was missed.",
+                                 "wrong class, and dashed yellow is a label that was missed. "
+                                 "Click an image to open it at full size, with more of its names.",
                                  review_confidence));
   std::erase_if(thumbnails_,
                 [&](const auto& kept) { return std::ranges::count(review.worst, kept.first) == 0; });
   for (const int index : review.worst) {
     const Example& example = scored_[index];
-    std::string& jpeg = thumbnails_[index];
-    const int side = std::min(Page::thumbnail_side, std::max(example.width, example.height));
-    if (jpeg.empty()) jpeg = encode_picture("thumbnail.jpg", thumbnail(example, side));
+    const auto encoded = [&](int most) {
+      return encode_picture("image.jpg",
+                            thumbnail(example, std::min(most, std::max(example.width, example.height))));
+    };
+    if (!is_final && !thumbnails_.contains(index)) thumbnails_[index] = encoded(interim_side);
+    const std::string jpeg = is_final ? encoded(Page::largest_side) : thumbnails_[index];
     page.add_mistakes(task_, example, jpeg, result.confident[index], names_);
   }
 }

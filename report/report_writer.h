@@ -41,13 +41,15 @@ class ReportWriter {
   /// Writes labels.png. Later pages show the same charts.
   void chart_labels(const Split& training);
 
-  /// `status` is the line under the title, and `history` the charts by epoch. `result` may be null.
-  void write_page(const std::string& status, const std::vector<Figure>& history, const EvalResult* result);
+  /// `status` is the line under the title, and `history` the charts by epoch. `result` may be null. Only
+  /// the final page has large images at their full size, since the others are written after every epoch.
+  void write_page(const std::string& status, const std::vector<Figure>& history, const EvalResult* result,
+                  bool is_final = false);
   /// Writes the page and every picture.
   void write_all(const std::string& status, const std::vector<Figure>& history, const EvalResult& result);
 
  private:
-  void add_worst_images(Page& page, const EvalResult& result, const Review& review);
+  void add_worst_images(Page& page, const EvalResult& result, const Review& review, bool is_final);
   void write_pictures(const std::vector<Figure>& history, const EvalResult& result);
 
   OutputFolder& folder_;

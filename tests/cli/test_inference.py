@@ -1,5 +1,6 @@
 """val and detect give the right scores and whole files, whatever the labels, the sources and the disk are like."""
 
+import contextlib
 import http.server
 import json
 import os
@@ -325,6 +326,43 @@ class Sources(Inference):
         (self.folder / "clip.avi").write_bytes(avi([one for path in self.images for one in (path.read_bytes(), b"")]))
         result = self.result(f"{DETECT} --source clip.avi --nosave")
         self.assertEqual((len(result["images"]), result["cut_off"]), (6, []))
+
+    def test_json_lines_arrive_while_a_stream_goes_on(self):
+        self.require_video()
+        whole = self.result(f"{DETECT} --source shapes/images/val --nosave")["images"]
+        output, _ = self.start(f"{DETECT} --source shapes/images/val --nosave --json-lines").communicate()
+        self.assertEqual(list(map(json.loads, output.splitlines())), whole)
+        self.assert_refused(f"{DETECT} --source shapes/images/val --json-lines --json", "one of them")
+        frames, was_read = [path.read_bytes() for path in self.images], threading.Event()
+
+        class Camera(http.server.BaseHTTPRequestHandler):
+            def do_GET(self):
+                self.send_response(200)
+                self.end_headers()
+                # FFmpeg reads a few seconds ahead before it gives the first frame.
+                self.wfile.write(b"".join(frames) * 30)
+                was_read.wait()
+                with contextlib.suppress(OSError):
+                    while True:
+                        self.wfile.write(frames[0])
+
+            def log_message(self, *_):
+                pass
+
+        with http.server.HTTPServer(("127.0.0.1", 0), Camera) as server, mock.patch.dict(os.environ, no_proxy="*"):
+            threading.Thread(target=server.handle_request, daemon=True).start()
+            with self.start(
+                f"{DETECT} --source http://127.0.0.1:{server.server_port}/ --nosave --json-lines"
+            ) as process:
+                lines = [json.loads(process.stdout.readline()) for _ in whole]
+                # The camera never stops, so only the loss of its reader can end the command.
+                process.stdout.close()
+                was_read.set()
+                self.assertIn("cannot write to standard output", process.stderr.read())
+        self.assertEqual(
+            [(line["frame"], line["boxes"]) for line in lines], [(i, one["boxes"]) for i, one in enumerate(whole, 1)]
+        )
+        self.assertEqual(process.returncode, 1)
 
     def test_only_the_host_of_a_stream_is_shown(self):
         self.require_video()

@@ -1,3 +1,6 @@
+#include <cstdio>
+#include <cstring>
+
 #include "api/detection.h"
 #include "data/read/text_lines.h"
 #include "tools/yoke/commands.h"
@@ -51,14 +54,25 @@ Json frame_entry(const FrameResult& result) {
   return entry;
 }
 
+/// A failure ends the command, which would otherwise follow a camera for ever after its reader has gone.
+void print_json_line(const Json& entry) {
+  const std::string line = entry.dump(-1, ' ', false, Json::error_handler_t::replace);
+  const bool is_written = std::puts(line.c_str()) >= 0 && std::fflush(stdout) == 0;
+  ensure(is_written, "cannot write to standard output: {}", std::strerror(errno));
+}
+
 Json run(DetectFlags& flags, const CLI::App& command) {
   Session session(flags.device.opener(), terminal_hooks());
   apply_half_flag(command, session.device(), flags.options.predictor);
   const bool prints_json = command.count("--json") > 0;
+  const bool streams = command.count("--json-lines") > 0;
+  require(!prints_json || !streams,
+          "--json and --json-lines both write to standard output; give one of them");
   Json images = Json::array();
   const DetectSummary summary =
       run_detection(flags.options, flags.files, session, [&](const FrameResult& frame) {
         if (prints_json) images.push_back(frame_entry(frame));
+        if (streams) print_json_line(frame_entry(frame));
       });
   Json result{{"images", std::move(images)}, {"skipped", Json::array()}, {"cut_off", Json::array()}};
   for (const std::string& path : summary.skipped) result["skipped"].push_back(as_utf8(path));
@@ -110,6 +124,8 @@ void add_detect(CLI::App& command) {
   command.add_flag("--agnostic-nms", options.predictor.nms.agnostic,
                    "Boxes of different classes suppress each other");
   add_detect_results(command, flags->files);
+  command.add_flag("--json-lines")
+      ->description("Print each image or frame as a line of JSON, as soon as it is done");
   refuse_flag(command, "--view-img", "yoke opens no windows, and saves what it would show");
   refuse_flag(command, "--visualize", "yoke does not draw feature maps");
   refuse_flag(command, "--update", "yoke export writes weights without the optimiser's state");
