@@ -11,7 +11,12 @@ DetectSummary run_detection(const DetectOptions& options, const ResultFiles::Opt
   const Stopwatch stopwatch;
   DetectOptions checked = options;
   checked.predictor = with_checked_precision(options.predictor, session.device());
-  DetectSummary summary = detect(checked, session, use, ResultFiles::if_any(files).get());
+  const std::unique_ptr<ResultFiles> writer = ResultFiles::if_any(files);
+  const auto take = [&](const FrameResult& result) {
+    if (writer) writer->add_to_table(result);
+    use(result);
+  };
+  DetectSummary summary = detect(checked, session, take, writer.get());
   std::string line =
       fmt::format("{} image{} in {:.2f} s on {}", summary.frames, summary.frames == 1 ? "" : "s",
                   stopwatch.seconds(), session.device().name());

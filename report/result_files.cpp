@@ -10,11 +10,35 @@
 #include "infer/containers.h"
 #include "infer/frames.h"
 #include "infer/label_files.h"
+#include "report/csv_cell.h"
 #include "report/pictures.h"
 #include "report/report_writer.h"
 
 namespace yoke {
 namespace {
+
+constexpr auto prediction_table = "predictions.csv";
+
+/// YOLOv5's --save-format 1: left, top, right and bottom, in fractions of the image.
+struct CornerFormat : ResultFormat {
+  std::vector<double> label_values(const Instances& objects, size_t index, ImageSides image) const override {
+    const BoundingBox& box = objects.boxes[index];
+    return {box.left / image.width, box.top / image.height, box.right / image.width,
+            box.bottom / image.height};
+  }
+};
+
+struct CanvasWithoutBoxes : ImageCanvas {
+  using ImageCanvas::ImageCanvas;
+
+  void rectangle(const BoundingBox& /*box*/, int /*class_id*/) override {}
+  void outline(const Polygon& /*polygon*/, int /*class_id*/) override {}
+  void caption(const BoundingBox& /*box*/, int /*class_id*/, std::optional<float> /*score*/) override {}
+};
+
+std::string frame_picture_name(const Source& source, int64_t frame) {
+  return fmt::format("{0}_frames/{0}_{1}.jpg", source.stem, frame);
+}
 
 /// A class name as one folder's name.
 std::string folder_name(const std::string& name) {
@@ -60,7 +84,8 @@ cv::Mat crop_of(const cv::Mat& image, const ObjectGeometry& object) {
 }  // namespace
 
 std::unique_ptr<ResultFiles> ResultFiles::if_any(const Options& options) {
-  const bool saves_any = !options.skips_pictures || options.saves_crops || options.saves_labels;
+  const bool saves_any =
+      !options.skips_pictures || options.saves_crops || options.saves_labels || options.saves_table;
   return saves_any ? std::make_unique<ResultFiles>(options) : nullptr;
 }
 
@@ -72,13 +97,22 @@ void ResultFiles::start(const std::vector<Source>& sources, const Task& task,
                         const std::vector<std::string>& names) {
   require(!options_.saves_crops || task.locates_objects(),
           "--save-crop: this model classifies whole images, so it has no boxes to crop");
+  require(!options_.saves_corners || task.locates_objects(),
+          "--save-format: this model classifies whole images, so it has no boxes to save");
   task_ = &task;
   names_ = names;
   // Fonts load while the first image runs.
   drawn_names_ = async_in_session(options_.skips_pictures ? std::launch::deferred : std::launch::async,
                                   drawable_names, names);
   folder_ = options_.location.open();
-  if (!options_.location.reuse) return;
+  if (options_.location.reuse) require_free_names(sources);
+  if (!options_.saves_table) return;
+  table_draft_.emplace(folder_->draft(prediction_table));
+  table_.open(table_draft_->path(), std::ios::binary);
+  table_ << "Image Name,Prediction,Confidence\n";
+}
+
+void ResultFiles::require_free_names(const std::vector<Source>& sources) {
   for (const Source& source : sources) {
     if (source.is_file()) folder_->protect(source.path);
   }
@@ -86,6 +120,8 @@ void ResultFiles::start(const std::vector<Source>& sources, const Task& task,
     if (options_.saves_labels)
       folder_->require_free(label_file_name(source.stem + (source.kind == Source::Kind::image ? "" : "_1")));
     if (!options_.skips_pictures) folder_->require_free(picture_name(source));
+    if (options_.saves_frames && source.kind != Source::Kind::image)
+      folder_->require_free(frame_picture_name(source, 1));
   }
 }
 
@@ -107,14 +143,38 @@ void ResultFiles::save(Frame& frame) const {
   const std::string stem = frame.video ? fmt::format("{}_{}", source.stem, frame.number) : source.stem;
   const cv::Size size = frame.letterbox.image_size();
   if (options_.saves_labels) {
-    save_labels(*folder_, stem, *task_, frame.detections,
+    const CornerFormat corners;
+    const ResultFormat& own = *task_;
+    save_labels(*folder_, stem, options_.saves_corners ? corners : own, frame.detections,
                 {{size.width, size.height}, options_.saves_scores, names_});
   }
   if (options_.saves_crops) save_crops(frame, stem);
   if (options_.skips_pictures) return;
+  draw(frame);
+  if (!frame.video) save_image(picture_name(source), frame.image);
+  if (frame.video && options_.saves_frames) save_image(frame_picture_name(source, frame.number), frame.image);
+}
+
+void ResultFiles::draw(Frame& frame) const {
+  if (options_.hides_boxes) {
+    CanvasWithoutBoxes canvas(frame.image, 1, drawn_names_.get(), options_.style);
+    return task_->draw(frame.detections, canvas);
+  }
   ImageCanvas canvas(frame.image, 1, drawn_names_.get(), options_.style);
   task_->draw(frame.detections, canvas);
-  if (!frame.video) save_image(picture_name(source), frame.image);
+}
+
+void ResultFiles::add_to_table(const FrameResult& result) {
+  if (!options_.saves_table) return;
+  const Source& source = result.source;
+  // As in the names of the other files, the stem tells apart sources of one name, and frames.
+  const std::string name = result.frame > 0 ? fmt::format("{}_{}", source.stem, result.frame)
+                                            : source.stem + fs::path(source.path).extension().string();
+  const Instances& found = result.detections;
+  for (size_t i = 0; i < found.size(); ++i)
+    table_ << fmt::format("{},{},{:.2f}\n", csv_cell(name), csv_cell(names_[found.classes[i]]),
+                          found.scores[i]);
+  ensure(table_.good(), "cannot write {}; the disk may be full", (folder() / prediction_table).string());
 }
 
 void ResultFiles::add_to_video(const Frame& frame, int video_stride) {
@@ -131,6 +191,11 @@ void ResultFiles::add_to_video(const Frame& frame, int video_stride) {
 
 fs::path ResultFiles::finish() {
   finish_video();
+  if (table_draft_) {
+    table_.close();
+    ensure(table_.good(), "cannot write {}; the disk may be full", (folder() / prediction_table).string());
+    table_draft_->commit();
+  }
   return folder();
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <fstream>
 #include <future>
 #include <optional>
 
@@ -10,12 +11,18 @@
 
 namespace yoke {
 
-/// The pictures, videos, label files and crops of `detect`. Each is whole or absent.
+/// The pictures, videos, label files, crops and table of `detect`. Each is whole or absent.
 class ResultFiles : public FrameWriter {
  public:
   struct Options {
     RunLocation location{"runs/detect"};
     bool skips_pictures = false, saves_labels = false, saves_scores = false, saves_crops = false;
+    /// Each annotated frame of a video, as an image; and predictions.csv.
+    bool saves_frames = false, saves_table = false;
+    /// Whether a label file has the corners of each box, instead of the task's own values.
+    bool saves_corners = false;
+    /// Leaves out the boxes and their captions, but not masks or keypoints.
+    bool hides_boxes = false;
     BoxStyle style;
   };
 
@@ -31,10 +38,14 @@ class ResultFiles : public FrameWriter {
   void save(Frame& frame) const override;
   void add_to_video(const Frame& frame, int video_stride) override;
   fs::path finish() override;
+  /// Call it for each image and frame, in order.
+  void add_to_table(const FrameResult& result);
 
  private:
   const fs::path& folder() const { return folder_->path(); }
+  void require_free_names(const std::vector<Source>& sources);
   void finish_video();
+  void draw(Frame& frame) const;
   void save_image(const fs::path& name, const cv::Mat& image) const;
   void save_crops(const Frame& frame, const std::string& stem) const;
 
@@ -46,6 +57,8 @@ class ResultFiles : public FrameWriter {
   fs::path video_name_;
   std::optional<OutputFolder::Draft> video_draft_;
   std::unique_ptr<VideoCopy> video_;
+  std::optional<OutputFolder::Draft> table_draft_;
+  std::ofstream table_;
 };
 
 }  // namespace yoke

@@ -375,6 +375,7 @@ constexpr KnownKey keys[] = {
     {"crop_fraction", "1.0", in_train, unused},
     {"min_memory", "False", in_train, unused},
     {"v5loader", "False", in_train, unused},
+    {"hydra", "None", 0},
     // From the fork that published YOLOv10.
     {"val_period", "1", in_train},
 };

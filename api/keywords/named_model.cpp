@@ -14,10 +14,26 @@ bool is_file_here(const fs::path& path) {
   return fs::is_regular_file(path, absent);
 }
 
+/// Earlier releases wrote a relative project beside runs/ and not within it, and scripts still look there.
+std::string weights_in_runs(const std::string& path) {
+  const auto is_there = [](fs::path file) {
+    return is_file_here(file) || is_file_here(file.replace_extension(".safetensors"));
+  };
+  if (is_there(path) || !fs::path(path).has_parent_path()) return path;
+  std::vector<fs::path> found;
+  std::error_code absent;
+  for (const fs::path& task : fs::directory_iterator("runs", absent)) {
+    if (is_task_word(task.filename().string()) && is_there(task / path)) found.push_back(task / path);
+  }
+  if (found.size() != 1) return path;
+  say("{} is taken to be {}.", path, found[0].string());
+  return found[0];
+}
+
 /// Sorts `model=` into a model file or weights.
 NamedModel sorted_by_kind(const std::string& model) {
   if (model.empty()) return {};
-  if (!names_model_file(model)) return {"", weights_meant_by(model)};
+  if (!names_model_file(model)) return {"", weights_meant_by(weights_in_runs(model))};
   // Ultralytics takes a name without an extension for the published weights.
   if (!fs::path(model).has_extension() && is_file_here(model + ".pt")) return {"", model + ".pt"};
   return {model_file_meant_by(model), ""};

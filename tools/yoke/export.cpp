@@ -111,6 +111,7 @@ void add_export(CLI::App& command) {
   accept_flag(command, "--simplify");
   accept_flag(command, "--inplace");
   accept_flag(command, "--device", 1);
+  accept_flag(command, "--threads", 1);
   accept_flag(command, "--data", 1);
   for (const char* name : {"--int8", "--keras", "--optimize", "--workspace", "--verbose", "--topk-per-class",
                            "--per-tensor", "--cache", "--mlmodel"}) {

@@ -33,6 +33,12 @@ std::string find_in_checkout(const std::string& name, const fs::path& file, cons
 }  // namespace
 
 std::string data_file_meant_by(const std::string& name) {
+  const fs::path among_datasets = fs::path("datasets") / name;
+  std::error_code absent;
+  if (!name.empty() && !fs::exists(name, absent) && fs::exists(among_datasets, absent)) {
+    say("{} is taken to be {}.", name, among_datasets.string());
+    return among_datasets;
+  }
   return find_in_checkout(name, fs::path(name).has_extension() ? name : name + ".yaml", "data");
 }
 

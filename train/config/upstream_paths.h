@@ -8,7 +8,8 @@
 
 namespace yoke {
 
-/// YOLOv5 looks for a bare name such as coco128.yaml in the folders data/ and models/ of its checkout.
+/// YOLOv5 looks for a bare name such as coco128.yaml in the folders data/ and models/ of its checkout,
+/// and Ultralytics looks for a dataset in datasets/.
 std::string data_file_meant_by(const std::string& name);
 std::string model_file_meant_by(const std::string& name);
 /// A run of yoke's leaves best.safetensors where a Python trainer's leaves best.pt.
