@@ -7,6 +7,7 @@
 #include "engine/io/log.h"
 #include "engine/process_group.h"
 #include "engine/threads.h"
+#include "graph/weights/layer_matching.h"
 #include "graph/weights/transfer.h"
 #include "train/config/upstream_paths.h"
 #include "train/crop_settings.h"
@@ -25,8 +26,8 @@ std::optional<Checkpoint> read_starting_checkpoint(const TrainConfig& config) {
   return Checkpoint::read(config.weights, {holds_weights(config.model) ? "" : config.model, config.dialect});
 }
 
-/// The model file of --cfg, or else that of the checkpoint.
-ModelFile choose_model_file(const TrainConfig& config, const std::optional<Checkpoint>& start,
+/// The model file of --cfg, or else that of the checkpoint, whose tensors get that model's names.
+ModelFile choose_model_file(const TrainConfig& config, std::optional<Checkpoint>& start,
                             std::optional<int> classes) {
   if (start && !classes) classes = static_cast<int>(start->names.size());
   ModelFile file(start && config.model.empty() ? start->definition : model_definition(config.model), classes,
@@ -37,6 +38,7 @@ ModelFile choose_model_file(const TrainConfig& config, const std::optional<Check
     file = ModelFile(file.source, classes, &native_darknet_dialect);
   }
   require(file.why_untrainable.empty(), "{}", file.why_untrainable);
+  if (start && !config.resume && !config.model.empty()) follow_layers(*start, Model(file));
   if (start && !config.resume) file = fit_widths(file, start->state, static_cast<int>(start->names.size()));
   return file;
 }
