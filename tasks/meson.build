@@ -31,5 +31,6 @@ tasks_sources = files(
   'segment/mask_decoding.cpp',
   'segment/mask_metric.cpp',
   'segment/mask_targets.cpp',
+  'segment/task.cpp',
   'task.cpp',
 )

@@ -54,6 +54,7 @@ NmsSettings NmsRequest::over(NmsSettings defaults) const {
   defaults.max_detections = max_detections.value_or(defaults.max_detections);
   defaults.agnostic = agnostic;
   defaults.classes = classes;
+  if (retina_masks) defaults.mask_resolution = MaskResolution::image;
   return defaults;
 }
 
@@ -70,6 +71,9 @@ NmsSettings Protocol::review(const NmsSettings& used) const {
   NmsSettings settings = detection;
   if (used.confidence > scoring.confidence) settings.confidence = used.confidence;
   settings.agnostic = used.agnostic;
+  // These results are kept for a whole split, so their masks stay small.
+  settings.mask_resolution = used.mask_resolution;
+  settings.drops_empty_masks = used.drops_empty_masks;
   return settings;
 }
 

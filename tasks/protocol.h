@@ -43,6 +43,8 @@ struct NmsRequest {
   /// These two are as in `NmsSettings`.
   bool agnostic = false;
   std::vector<int> classes = {};
+  /// Whether masks have the image's own resolution.
+  bool retina_masks = false;
 
   NmsSettings over(NmsSettings defaults) const;
   /// For scoring a split whose fullest image has `most_objects`.

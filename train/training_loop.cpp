@@ -30,8 +30,12 @@ struct EpochInProgress {
   bool has_pending_gradient = false;
   bool is_interrupted = false;
 
-  Loader::Render renderer() const {
-    return [this](int slot, cv::Mat& image) { return samples.render(slot, image); };
+  Loader::Render renderer(const Task& task, const Runner& runner) const {
+    return [this, &task, &runner](int slot, cv::Mat& image) {
+      Instances labels = samples.render(slot, image);
+      task.prepare_targets(labels, runner.target_format({1, image.rows, image.cols}));
+      return labels;
+    };
   }
 };
 
@@ -186,11 +190,12 @@ class TrainingLoop {
     // The stored sums are those of all ranks, so only one rank may start from them.
     LossMeter meter(group_.rank() == 0 ? progress_.loss_sums : LossMeter::zero_sums(job_.model().head()));
     try {
-      loader_.for_each(own_requests, epoch.renderer(), [&](const BatchRequest& request, const Batch& batch) {
-        runner_.identify_samples(config_.seed, epoch.number - 1, request.examples);
-        train_batch(epoch, batch, meter);
-        return !epoch.is_interrupted && !guard_->have_losses_diverged();
-      });
+      loader_.for_each(own_requests, epoch.renderer(task_of(job_.model()), runner_),
+                       [&](const BatchRequest& request, const Batch& batch) {
+                         runner_.identify_samples(config_.seed, epoch.number - 1, request.examples);
+                         train_batch(epoch, batch, meter);
+                         return !epoch.is_interrupted && !guard_->have_losses_diverged();
+                       });
     } catch (const DatasetLost& error) {
       prepare_to_stop(error, epoch.has_pending_gradient);
       epoch.is_interrupted = true;
@@ -305,7 +310,7 @@ class TrainingLoop {
   void end_if_diverged(const EpochInProgress& epoch, bool is_certain) {
     const BatchRequest& whole = epoch.batches.at(progress_.batches_done - 1);
     std::string node;
-    loader_.for_each({runner_.own_part(whole)}, epoch.renderer(),
+    loader_.for_each({runner_.own_part(whole)}, epoch.renderer(task_of(job_.model()), runner_),
                      [&](const BatchRequest& /*request*/, const Batch& batch) {
                        node = guard_->first_bad_node(batch, whole.shape);
                        return true;

@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 
+#include "data/mask_drawing.h"
 #include "engine/io/yaml_file.h"
 #include "graph/shipped.h"
 #include "ops/detection/points.h"
@@ -130,9 +131,28 @@ Batch batch_of(const HostTensor& images, const HostTensor& targets) {
           labels_of(targets, side(0))};
 }
 
+/// `maps` has a picture for each object, or else one for each image, in which k + 1 marks its k-th object.
+static void add_masks(const HostTensor& maps, std::vector<Instances>& labels) {
+  const Shape& shape = maps.shape();
+  const MaskGrid grid = MaskGrid::over(static_cast<int>(shape[2]), static_cast<int>(shape[1]));
+  const bool is_separate = shape[0] != std::ssize(labels);
+  int64_t object = 0;
+  for (int64_t image = 0; image < std::ssize(labels); ++image) {
+    for (size_t k = 0; k < labels[image].size(); ++k, ++object) {
+      Mask& mask = labels[image].masks.emplace_back(Mask{grid});
+      for (int y = 0; y < grid.rows; ++y) {
+        const uint8_t* row =
+            &maps.as<uint8_t>()[((is_separate ? object : image) * grid.rows + y) * grid.columns];
+        add_runs(mask, y, 0, grid.columns, [&](int x) { return row[x] == (is_separate ? 1 : k + 1); });
+      }
+    }
+  }
+}
+
 Batch batch_of(const NamedTensors& input) {
   Batch batch =
       batch_of(input.at("images"), input.at(input.contains("targets_coco") ? "targets_coco" : "targets"));
+  if (input.contains("masks")) add_masks(input.at("masks"), batch.labels);
   if (!input.contains("keypoints")) return batch;
   const Shape& shape = input.at("keypoints").shape();
   std::span<const float> values = input.at("keypoints").as<float>();

@@ -57,7 +57,7 @@ struct TinyRun {
 
   TinyRun() {
     config.model = scratch.write("model.yaml", callback_test_model);
-    config.data = ShapesDataset{4, 2, 32}.write(scratch / "shapes");
+    config.data = ShapesDataset{"detect", 4, 2, 32}.write(scratch / "shapes");
     config.project = scratch / "runs";
     config.image_size = 32;
     config.batch_size = 2;
