@@ -168,9 +168,11 @@ std::vector<std::pair<std::string, Figure>> curve_charts(const Metrics& metrics,
   const auto with_ap = [&](int id) {
     return fmt::format("{}\u200e {:.3f}", name(id), metrics.classes[id].ap50);
   };
-  return {{"PR_curve",
-           class_curves({"Precision, at an IoU of 0.5", "recall"}, metrics, &Curves::precision_by_recall,
-                        with_ap, fmt::format("mAP50 {:.3f}", metrics.overall.ap50))},
+  return {{"PR_curve", class_curves({fmt::format("Precision, at {} of 0.5",
+                                                 metrics.group.empty() ? "an IoU" : "a similarity"),
+                                     "recall"},
+                                    metrics, &Curves::precision_by_recall, with_ap,
+                                    fmt::format("mAP50 {:.3f}", metrics.overall.ap50))},
           {"F1_curve", class_curves({"F1", "confidence"}, metrics, &Curves::f1_by_confidence, name,
                                     fmt::format("mean, best at {:.3f}", metrics.confidence))},
           {"P_curve", class_curves({"Precision", "confidence"}, metrics, &Curves::precision_by_confidence,

@@ -21,14 +21,20 @@ constexpr size_t max_picture_bytes = 64 << 20;
 
 void write_class_table(OutputFolder& folder, const Metrics& metrics, const std::vector<std::string>& names) {
   if (metrics.overall.boxes == 0) return;
-  std::string csv = "class,name,boxes,precision,recall,mAP_0.5,mAP_0.5:0.95\n";
+  std::string csv = "class,name,boxes,precision,recall,mAP_0.5,mAP_0.5:0.95";
+  for (const Metrics& other : metrics.others)
+    csv += fmt::format(",{0}_precision,{0}_recall,{0}_mAP_0.5,{0}_mAP_0.5:0.95", other.group);
+  const auto add_cells = [&](const Score& score) {
+    csv += fmt::format(",{:.5g},{:.5g},{:.5g},{:.5g}", score.precision, score.recall, score.ap50, score.ap);
+  };
   for (size_t id = 0; id < names.size(); ++id) {
     const Score& score = metrics.classes[id];
     if (score.boxes == 0) continue;
-    csv += fmt::format("{},{},{},{:.5g},{:.5g},{:.5g},{:.5g}\n", id, csv_cell(names[id]), score.boxes,
-                       score.precision, score.recall, score.ap50, score.ap);
+    csv += fmt::format("\n{},{},{}", id, csv_cell(names[id]), score.boxes);
+    add_cells(score);
+    for (const Metrics& other : metrics.others) add_cells(other.classes[id]);
   }
-  folder.write("per_class.csv", csv);
+  folder.write("per_class.csv", csv + "\n");
 }
 
 ReportWriter::ReportWriter(OutputFolder& folder, const Task& task, std::vector<std::string> names,
@@ -75,6 +81,15 @@ void ReportWriter::write_page(const std::string& status, const std::vector<Figur
     page.add_figure(confusion_chart(review, names_));
     page.section("Curves");
     for (const auto& chart : curve_charts(metrics, names_)) page.add_figure(chart.second);
+    for (const Metrics& other : metrics.others) {
+      page.section(
+          fmt::format("The {} scores", other.group),
+          fmt::format(
+              "The scores above are of the boxes. Here, precision and recall are at confidence {:.3f}.",
+              other.confidence));
+      page.add_class_table(other, names_);
+      for (const auto& chart : curve_charts(other, names_)) page.add_figure(chart.second);
+    }
     add_worst_images(page, *result, review, is_final);
   }
   if (!label_charts_.empty()) {
