@@ -190,7 +190,7 @@ Figure confusion_chart(const Review& review, const std::vector<std::string>& nam
   const double size = std::min(12.0, cell - 3);
   Figure figure{static_cast<int>(margin + side + 20), static_cast<int>(top + side + margin)};
   figure.marks = {Text{{margin, 16},
-                       fmt::format("Confusion at confidence {}", review_confidence),
+                       fmt::format("Confusion at confidence {}", review.confidence),
                        start,
                        14,
                        title_colour},

@@ -10,6 +10,7 @@ report_sources = files(
   'plot.cpp',
   'report_writer.cpp',
   'result_files.cpp',
+  'score_tables.cpp',
   'scoring_report.cpp',
   'tensorboard.cpp',
   'tensorboard_callback.cpp',

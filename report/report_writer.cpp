@@ -120,7 +120,7 @@ void ReportWriter::add_worst_images(Page& page, const EvalResult& result, const 
                    : fmt::format("By their mistakes at confidence {}. Green is right, red is false or of the "
                                  "wrong class, and dashed yellow is a label that was missed. "
                                  "Click an image to open it at full size, with more of its names.",
-                                 review_confidence));
+                                 review.confidence));
   std::erase_if(thumbnails_,
                 [&](const auto& kept) { return std::ranges::count(review.worst, kept.first) == 0; });
   for (const int index : review.worst) {

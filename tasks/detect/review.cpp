@@ -37,7 +37,8 @@ Pairing::Pairing(const ResultFormat& format, const Instances& detections, const 
   }
 }
 
-Review::Review(const ResultFormat& format, const Split& examples, const EvalResult& eval_result) {
+Review::Review(const ResultFormat& format, const Split& examples, const EvalResult& eval_result)
+    : confidence(eval_result.confidence) {
   std::vector<std::pair<int, int>> ranked;
   for (int index = 0; index < std::ssize(examples); ++index) {
     if (std::ranges::binary_search(eval_result.lost, index)) continue;

@@ -10,8 +10,6 @@
 
 namespace yoke {
 
-inline const float review_confidence = detect_defaults.confidence;
-
 /// One image's detections and labels, paired by overlap whatever their classes.
 struct Pairing {
   /// For each detection, its label or -1.
@@ -28,6 +26,8 @@ struct Review {
   static constexpr int background = -1;
   static constexpr size_t worst_count = 12;
 
+  /// The threshold that the detections passed.
+  float confidence;
   /// Counts by the predicted and the true class.
   std::map<std::pair<int, int>, int64_t> confusion;
   /// The examples with the most mistakes, worst first. Each has at least one.
