@@ -61,6 +61,9 @@ struct Augmentation {
 
   /// Whether a sample's labels have polygons as well as boxes. Cutting those to the frame takes time.
   bool keeps_polygons = true;
+  /// Whether polygons stand for rotated boxes. One that is cut then keeps its angle; see
+  /// `LayerView::shown_rectangle`.
+  bool keeps_angles = false;
 
   /// The most objects that `paste_in` adds to one sample.
   static constexpr int most_pasted = 20;

@@ -35,6 +35,7 @@ data_sources = files(
   'read/cvat_file.cpp',
   'read/cvat_finder.cpp',
   'read/darknet_data.cpp',
+  'read/dota_file.cpp',
   'read/drawn_shapes.cpp',
   'read/folders.cpp',
   'read/image_file.cpp',

@@ -54,7 +54,8 @@ LabelFile read_label_file(const std::string& path, const LabelScheme& scheme, Im
     require(!format, "{}: {}", path, format.value_or(""));
     return {};
   }
-  return extension_of(path) == ".xml" ? read_voc_labels(path, scheme, image) : read_yolo_labels(path, scheme);
+  return extension_of(path) == ".xml" ? read_voc_labels(path, scheme, image)
+                                      : read_yolo_labels(path, scheme, image);
 }
 
 /// Whether a file holds labels, as opposed to notes or a list.

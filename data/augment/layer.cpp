@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "data/rotated_box.h"
+
 namespace yoke {
 namespace {
 
@@ -40,6 +42,17 @@ std::optional<cv::Point2d> LayerView::shown_point(cv::Point2d point) const {
   if (!std::ranges::all_of(limits_, is_within)) return std::nullopt;
   const cv::Vec3d seen = to_frame_ * cv::Vec3d(point.x, point.y, 1);
   return cv::Point2d(seen[0] / seen[2], seen[1] / seen[2]);
+}
+
+Polygon LayerView::shown_rectangle(const Polygon& polygon) const {
+  const Contour whole = to_contour(polygon);
+  const Contour part = clipped(whole, limits_);
+  Polygon shown = to_polygon(project(part));
+  const auto is_behind_camera = [&](const cv::Point2d& point) {
+    return (to_frame_ * cv::Vec3d(point.x, point.y, 1))[2] <= 0;
+  };
+  if (part == whole || part.empty() || std::ranges::any_of(whole, is_behind_camera)) return shown;
+  return RotatedBox::enclosing(shown, RotatedBox::enclosing(to_polygon(project(whole))).angle).polygon();
 }
 
 // Clipping would join the pieces of a concave polygon along the limits, and those joins would widen the box.

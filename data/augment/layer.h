@@ -36,6 +36,9 @@ class LayerView {
   Contour shown_part(const Polygon& polygon) const { return project(clipped(to_contour(polygon), limits_)); }
   /// Where a point of the image is in the frame, if it shows.
   std::optional<cv::Point2d> shown_point(cv::Point2d point) const;
+  /// The same, but a polygon that is cut becomes the rectangle around what shows, at the angle of the whole.
+  /// The smallest rectangle around a cut corner would lie along the cut.
+  Polygon shown_rectangle(const Polygon& polygon) const;
   /// The frame's box around what shows of a polygon, which need not be convex.
   cv::Rect2d box_around(std::span<const std::array<float, 2>> polygon) const;
 

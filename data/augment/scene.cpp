@@ -169,9 +169,12 @@ std::vector<ImageLayer> Scene::warp(const Augmentation& augmentation, Random& ra
     const bool is_kept = shorter > 2 * frame_scale_ && longer < augmentation.max_box_aspect * shorter &&
                          area.area() > least_shown * object.area.area() * warp.zoom * warp.zoom;
     if (!is_kept) continue;
-    const bool keeps_polygon = augmentation.keeps_polygons && object.polygon != nullptr;
-    labels.add(object.label.class_id, to_box(area),
-               keeps_polygon ? to_polygon(view.shown_part(*object.polygon)) : Polygon());
+    Polygon polygon;
+    if (augmentation.keeps_polygons && object.polygon != nullptr) {
+      polygon = augmentation.keeps_angles ? view.shown_rectangle(*object.polygon)
+                                          : to_polygon(view.shown_part(*object.polygon));
+    }
+    labels.add(object.label.class_id, to_box(area), std::move(polygon));
     if (object.keypoints.empty()) continue;
     labels.keypoints.resize(labels.size());
     labels.keypoints.back() = shown_keypoints(object.keypoints, view);

@@ -52,6 +52,25 @@ void use_corners(DrawnShape& box) {
   box.is_outline = true;
 }
 
+}  // namespace
+
+DrawnPoints rotated_corners(std::array<double, 2> centre, std::array<double, 2> radii, double degrees) {
+  const auto [x, y] = radii;
+  return turned_about(centre, {{-x, -y}, {x, -y}, {x, y}, {-x, y}}, degrees);
+}
+
+DrawnPoints ellipse_outline(std::array<double, 2> centre, std::array<double, 2> radii, double degrees) {
+  // Each corner is the ellipse's farthest point in one of these directions, which include the image's axes.
+  constexpr int corners = 32;
+  DrawnPoints offsets;
+  for (int corner = 0; corner < corners; ++corner) {
+    const double direction = (corner * 360.0 / corners - degrees) * radians_per_degree;
+    const double angle = std::atan2(radii[1] * std::sin(direction), radii[0] * std::cos(direction));
+    offsets.push_back({radii[0] * std::cos(angle), radii[1] * std::sin(angle)});
+  }
+  return turned_about(centre, std::move(offsets), degrees);
+}
+
 void add_shape(const DrawnShape& shape, int class_id, ImageSize size, LabelFile& file) {
   require(shape.fault.empty(), "{}", shape.fault);
   require(!shape.label.empty(), "it has no label");
@@ -73,25 +92,23 @@ void add_shape(const DrawnShape& shape, int class_id, ImageSize size, LabelFile&
       polygon.push_back({static_cast<float>(x / sides[0]), static_cast<float>(y / sides[1])});
   }
   file.add(label, std::move(polygon));
+  if (shape.is_difficult) file.mark_difficult();
 }
 
-}  // namespace
-
-DrawnPoints rotated_corners(std::array<double, 2> centre, std::array<double, 2> radii, double degrees) {
-  const auto [x, y] = radii;
-  return turned_about(centre, {{-x, -y}, {x, -y}, {x, y}, {-x, y}}, degrees);
-}
-
-DrawnPoints ellipse_outline(std::array<double, 2> centre, std::array<double, 2> radii, double degrees) {
-  // Each corner is the ellipse's farthest point in one of these directions, which include the image's axes.
-  constexpr int corners = 32;
-  DrawnPoints offsets;
-  for (int corner = 0; corner < corners; ++corner) {
-    const double direction = (corner * 360.0 / corners - degrees) * radians_per_degree;
-    const double angle = std::atan2(radii[1] * std::sin(direction), radii[0] * std::cos(direction));
-    offsets.push_back({radii[0] * std::cos(angle), radii[1] * std::sin(angle)});
+void add_drawn_shape(DrawnShape shape, const std::string& file, const LabelScheme& scheme, ImageSize size,
+                     LabelFile& labels) {
+  // Among rotated boxes, an upright one is one whose angle is zero.
+  if (scheme.wanted == LabelKind::rotated_box && !shape.is_outline && shape.points.size() >= 2)
+    use_corners(shape);
+  const int id = scheme.id_of(shape.label);
+  // Points and lines are often named after parts of objects, and so are not classes.
+  if (id < 0 && shape.fault.empty() && !shape.label.empty())
+    LabelScheme::refuse_name(shape.place, shape.label);
+  try {
+    add_shape(shape, id, size, labels);
+  } catch (const InputError& error) {
+    labels.reject(file, shape.place, "shape", error);
   }
-  return turned_about(centre, std::move(offsets), degrees);
 }
 
 LabelFile labels_of_shapes(std::vector<DrawnShape> shapes, const std::string& file, const LabelScheme& scheme,
@@ -99,20 +116,7 @@ LabelFile labels_of_shapes(std::vector<DrawnShape> shapes, const std::string& fi
   LabelFile labels(scheme);
   if (stated.width > 0 && stated.height > 0) actual = labels.stated_size = stated;
   join_groups(shapes);
-  for (DrawnShape& shape : shapes) {
-    // Among rotated boxes, an upright one is one whose angle is zero.
-    if (scheme.wanted == LabelKind::rotated_box && !shape.is_outline && shape.points.size() >= 2)
-      use_corners(shape);
-    const int id = scheme.id_of(shape.label);
-    // Points and lines are often named after parts of objects, and so are not classes.
-    if (id < 0 && shape.fault.empty() && !shape.label.empty())
-      LabelScheme::refuse_name(shape.place, shape.label);
-    try {
-      add_shape(shape, id, actual, labels);
-    } catch (const InputError& error) {
-      labels.reject(file, shape.place, "shape", error);
-    }
-  }
+  for (DrawnShape& shape : shapes) add_drawn_shape(std::move(shape), file, scheme, actual, labels);
   return labels;
 }
 

@@ -22,6 +22,7 @@ struct DrawnShape {
   std::string group{};
   /// If it cannot be a label, why not.
   std::string fault{};
+  bool is_difficult = false;
 };
 
 /// The corners of a box that is turned clockwise about its centre.
@@ -29,6 +30,12 @@ DrawnPoints rotated_corners(std::array<double, 2> centre, std::array<double, 2> 
 /// A polygon on such an ellipse, which reaches as far as the ellipse does in each direction.
 DrawnPoints ellipse_outline(std::array<double, 2> centre, std::array<double, 2> radii, double degrees);
 
+/// Adds a shape to the labels of an image of this size. Refuses one that cannot be a label.
+void add_shape(const DrawnShape& shape, int class_id, ImageSize size, LabelFile& file);
+/// The same for the class that it names, with a warning in place of a refusal. `file` is the name for
+/// messages.
+void add_drawn_shape(DrawnShape shape, const std::string& file, const LabelScheme& scheme, ImageSize size,
+                     LabelFile& labels);
 /// One image's labels. `file` is the name for messages. `stated` is the image's size according to the file,
 /// or zero, in which case `actual` stands in.
 LabelFile labels_of_shapes(std::vector<DrawnShape> shapes, const std::string& file, const LabelScheme& scheme,

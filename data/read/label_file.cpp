@@ -4,7 +4,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numbers>
 
+#include "data/read/dota_file.h"
+#include "data/read/drawn_shapes.h"
 #include "data/read/text_lines.h"
 
 namespace yoke {
@@ -61,7 +64,9 @@ std::vector<Keypoint> take_keypoints(std::vector<double>& numbers, const LabelSc
 }
 
 void add_line(std::vector<double>& numbers, const LabelScheme& scheme, LabelFile& file) {
-  drop_score(numbers, 5);
+  const bool is_rotated = scheme.wanted == LabelKind::rotated_box;
+  if (is_rotated && numbers.size() == 6) scheme.refuse_kind("a box and one more number");
+  drop_score(numbers, is_rotated ? 9 : 5);
   std::vector<Keypoint> points;
   if (numbers.size() > 5 && scheme.wanted == LabelKind::keypoints) {
     points = take_keypoints(numbers, scheme);
@@ -72,8 +77,10 @@ void add_line(std::vector<double>& numbers, const LabelScheme& scheme, LabelFile
   require(numbers.size() >= 5 && numbers.size() % 2 == 1,
           "expected 'class x y width height' or a class and a polygon, but got {} numbers", numbers.size());
   require(numbers[0] >= 0 && numbers[0] == std::floor(numbers[0]), "{} is not a class id", numbers[0]);
+  // Where the image's edge cuts an object, the corners of its rotated box can lie well outside.
+  const double outside = is_rotated ? 1 : overshoot;
   require(std::all_of(numbers.begin() + 1, numbers.end(),
-                      [](double v) { return v >= -overshoot && v <= 1 + overshoot; }),
+                      [=](double v) { return v >= -outside && v <= 1 + outside; }),
           "coordinates must be fractions of the image from 0 to 1, not pixels");
   const auto class_id = static_cast<int>(std::min(numbers[0], 1e9));
   if (numbers.size() == 5) {
@@ -90,18 +97,37 @@ void add_line(std::vector<double>& numbers, const LabelScheme& scheme, LabelFile
   file.add(label, std::move(polygon));
 }
 
+double voc_number(const pugi::xml_node& box, const char* name) {
+  const std::optional<double> number = parse_number(box.child_value(name));
+  if (!number) refuse("<{}> needs a number in <{}>", box.empty() ? "bndbox" : box.name(), name);
+  return *number;
+}
+
 /// VOC counts pixels from 1, and includes the last.
 Extent voc_extent(const pugi::xml_node& box, const char* low_name, const char* high_name, int size) {
-  const auto value = [&](const char* name) {
-    const std::optional<double> number = parse_number(box.child_value(name));
-    if (!number) refuse("<bndbox> needs a number in <{}>", name);
-    return *number;
-  };
-  const double first = value(low_name);
-  const double second = value(high_name);
+  const double first = voc_number(box, low_name);
+  const double second = voc_number(box, high_name);
   const auto [low, high] = std::minmax(first, second);
   require(high >= 1 || high == 0, "coordinates must be in pixels, not fractions of the image");
   return {(low - 1) / size, high / size};
+}
+
+/// roLabelImg gives a centre, two sides, and an angle in radians from the x axis towards the y axis.
+DrawnPoints rolabelimg_corners(const pugi::xml_node& box) {
+  const auto value = [&](const char* name) { return voc_number(box, name); };
+  require(value("w") > 0 && value("h") > 0, "the box has no area");
+  return rotated_corners({value("cx"), value("cy")}, {value("w") / 2, value("h") / 2},
+                         value("angle") * 180 / std::numbers::pi);
+}
+
+/// The corners of an object that roLabelImg wrote, as far as they are needed. Its <type> marks an upright box
+/// that was drawn among rotated ones.
+DrawnPoints rotated_object(const pugi::xml_node& object, const LabelScheme& scheme) {
+  if (const pugi::xml_node rotated = object.child("robndbox")) return rolabelimg_corners(rotated);
+  if (scheme.wanted != LabelKind::rotated_box || !object.child("type")) return {};
+  const auto [left, right] = voc_extent(object.child("bndbox"), "xmin", "xmax", 1);
+  const auto [top, bottom] = voc_extent(object.child("bndbox"), "ymin", "ymax", 1);
+  return {{left, top}, {right, top}, {right, bottom}, {left, bottom}};
 }
 
 }  // namespace
@@ -187,8 +213,9 @@ void LabelFile::skip(const std::string& name, std::string warning) {
   warnings.back() = std::move(warning);
 }
 
-LabelFile read_yolo_labels(const fs::path& path, const LabelScheme& scheme) {
+LabelFile read_yolo_labels(const fs::path& path, const LabelScheme& scheme, ImageSize image) {
   const std::string text = read_text(path, max_label_file_bytes);
+  if (image.width > 0 && is_dota_text(text)) return dota_labels(text, path, scheme, image);
   LabelFile file(scheme);
   std::vector<double> numbers;
   int number = 0;
@@ -239,10 +266,19 @@ LabelFile read_voc_labels(const fs::path& path, const LabelScheme& scheme, Image
     if (id < 0 && !name.empty()) LabelScheme::refuse_name(place(object.offset_debug()), name);
     try {
       require(id >= 0, "it has no <name>");
+      const bool is_difficult = object.child("difficult").text().as_bool();
+      // A detection model takes the upright box of an object that has both.
       const pugi::xml_node box = object.child("bndbox");
+      const bool takes_upright = !box.empty() && scheme.wanted == LabelKind::box;
+      if (DrawnPoints corners = takes_upright ? DrawnPoints() : rotated_object(object, scheme);
+          !corners.empty()) {
+        add_shape({.label = std::string(name), .points = std::move(corners), .is_difficult = is_difficult},
+                  id, image, file);
+        continue;
+      }
       const Extent across = voc_extent(box, "xmin", "xmax", image.width);
       file.add(clipped_label(id, across, voc_extent(box, "ymin", "ymax", image.height)));
-      if (object.child("difficult").text().as_bool()) file.mark_difficult();
+      if (is_difficult) file.mark_difficult();
     } catch (const InputError& error) {
       file.reject(path, place(object.offset_debug()), "object", error);
     }

@@ -88,9 +88,10 @@ class LabelFile {
   size_t skipped_ = 0;
 };
 
-/// Lines of "class x y width height", which keypoints may follow, or of a class and a polygon.
-LabelFile read_yolo_labels(const fs::path& path, const LabelScheme& scheme);
-/// Pascal VOC's XML. `image` stands in where the file has no size.
+/// Lines of "class x y width height", which keypoints may follow, or of a class and a polygon. Given the size
+/// of its `image`, the file may also be in DOTA's format.
+LabelFile read_yolo_labels(const fs::path& path, const LabelScheme& scheme, ImageSize image = {});
+/// Pascal VOC's XML, or roLabelImg's with rotated boxes. `image` stands in where the file has no size.
 LabelFile read_voc_labels(const fs::path& path, const LabelScheme& scheme, ImageSize image);
 
 }  // namespace yoke

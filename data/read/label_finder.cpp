@@ -50,6 +50,10 @@ void LabelFinder::add_places(const std::string& images, const fs::path& root) {
     const bool is_there = around && add(around->first + name + around->second, Relation::mirror);
     has_own_annotations |= is_there && name.ends_with("nnotations");
   }
+  // DOTA's folder, and MMRotate's. Where there is also one of `labels`, that was converted from it.
+  for (const std::string name : {"labelTxt", "annfiles"}) {
+    if (around && places.empty()) add(around->first + name + around->second, Relation::mirror);
+  }
   for (const char* inside : {"", "/labels"}) add(images + inside, Relation::own);
   for (const std::string& above :
        {images, around ? around->first : std::string(folder_of(images)), root.string()}) {

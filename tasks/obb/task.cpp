@@ -65,6 +65,7 @@ class RotatedBoxTask : public DetectionTask {
 
   Augmentation augmentation(Augmentation requested) const override {
     requested.keeps_polygons = true;
+    requested.keeps_angles = true;
     return requested;
   }
 

@@ -195,6 +195,9 @@ def write_case(root: Path, name: str, settings: dict[str, Any]) -> None:
     total.sum().backward()
 
     heads = [outputs] if task == "-cls" else [outputs[head] for head in head_names]
+    if task == "-obb":
+        # The head has already turned its logits into angles.
+        heads[-1] = torch.logit(heads[-1] / math.pi + 0.25)
     sampled |= {f"head.{i}": head for i, head in enumerate(heads)}
     described = {key: {"step": SAMPLE_STEP, "digest": digest(key, tensor)} for key, tensor in sampled.items()}
     gradients = {key: weights.grad for key, weights in model.named_parameters() if weights.grad is not None}
