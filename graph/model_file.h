@@ -57,6 +57,8 @@ struct ModelFile {
   Activation activation = activations::silu;
   /// The modules that have another activation, by their path.
   std::map<std::string, Activation> activations;
+  /// The parts of layers that are frozen, such as "model.23.cv2", each with its `freezes_norms`.
+  std::map<std::string, bool> frozen_modules;
   /// An anchor head's anchors: for each level, widths and heights in turn, in pixels.
   std::vector<std::vector<double>> anchors;
   /// Whether only their number is known, so that they must be fitted to the data.

@@ -26,6 +26,10 @@ Scope::Initial uniform_by_fan_in(int64_t fan_in) {
 Scope Scope::operator/(const std::string& child) const {
   Scope scope = *this;
   scope.path_ += "." + child;
+  if (const auto frozen = file_->frozen_modules.find(scope.path_); frozen != file_->frozen_modules.end()) {
+    scope.is_frozen_ = true;
+    scope.freezes_norms_ |= frozen->second;
+  }
   return scope;
 }
 

@@ -59,15 +59,6 @@ inline const NmsSettings detect_defaults{.confidence = 0.25F,
                                          .mask_resolution = MaskResolution::input,
                                          .drops_empty_masks = true};
 
-/// The settings with which a report shows what a model finds: `detect`'s defaults. Those of `scoring` keep
-/// faint boxes, let a box stand for several classes, and let boxes overlap more.
-inline NmsSettings review_settings(const NmsSettings& scoring) {
-  NmsSettings settings = detect_defaults;
-  settings.agnostic = scoring.agnostic;
-  settings.mask_resolution = scoring.mask_resolution;
-  return settings;
-}
-
 /// The boxes and classes of one image that pass the confidence threshold. Only the best are kept, so its size
 /// does not depend on the number of classes.
 class Candidates {

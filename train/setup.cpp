@@ -78,7 +78,11 @@ Hyperparameters choose_hyperparameters(const TrainConfig& config, const ModelFil
   return hyperparameters;
 }
 
-void freeze_layers(const std::vector<int>& frozen, ModelFile& file) {
+void freeze_layers(const TrainConfig& config, ModelFile& file) {
+  const std::vector<int>& frozen = config.frozen;
+  for (const std::string& name : config.frozen_modules)
+    file.frozen_modules[fmt::format("{}.{}", file.dialect->root, name)] =
+        recipe_of(*file.dialect).freezes_norms;
   const auto freeze = [&](int layer) {
     require(layer < std::ssize(file.layers), "--freeze: {} has only the layers 0 to {}", file.source.name,
             file.layers.size() - 1);
@@ -89,6 +93,15 @@ void freeze_layers(const std::vector<int>& frozen, ModelFile& file) {
     for (int layer = 0; layer < frozen[0]; ++layer) freeze(layer);
   } else {
     std::ranges::for_each(frozen, freeze);
+  }
+}
+
+void require_frozen_modules(const Model& model) {
+  for (const auto& [path, freezes_norms] : model.file().frozen_modules) {
+    const std::string prefix = path + ".";
+    const auto is_in_it = [&](const StateEntry& entry) { return entry.name.starts_with(prefix); };
+    require(std::ranges::any_of(model.layout().entries(), is_in_it), "--freeze: {} has no module {}",
+            model.file().source.name, path);
   }
 }
 
@@ -149,8 +162,9 @@ LoadedSetup load_setup(TrainConfig config, std::optional<int> classes, Backend& 
   if (dataset != nullptr && !config.resume) file.head->read_dataset_keys(dataset->yaml(), file);
   Hyperparameters hyperparameters = choose_hyperparameters(config, file);
   file.head->configure(file, hyperparameters.head);
-  freeze_layers(config.frozen, file);
+  freeze_layers(config, file);
   auto model = std::make_shared<const Model>(std::move(file), choose_precision(config.precision, backend));
+  require_frozen_modules(*model);
   require(model->layout().rows_through(Role::bias) > 0, "--freeze leaves nothing to train");
 
   adapt_settings_to_crops(*model, hyperparameters, config);

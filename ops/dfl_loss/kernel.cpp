@@ -24,6 +24,8 @@ struct ForegroundTerms {
   Rows<const T> distances;
   const int* assigned_gt;
   const T *weights, *weight_sum;
+  /// Null if the classes count alike.
+  const T* class_weights;
   std::array<Rows<const S>, AnchorGrid::max_levels> boxes{}, classes{};
   IouKind overlap;
   std::array<T, most_dfl_terms> gains;
@@ -35,6 +37,7 @@ struct ForegroundTerms {
         assigned_gt(launch.in<int>(In::assigned_gt).data),
         weights(launch.in<T>(In::weights).data),
         weight_sum(launch.in<T>(In::weight_sum).data),
+        class_weights(loss.weighs_classes ? launch.in<T>(loss.input_count() - 1).data : nullptr),
         overlap(loss.overlap),
         gains{static_cast<T>(loss.box), static_cast<T>(loss.distribution), static_cast<T>(loss.classes),
               static_cast<T>(loss.angle)} {
@@ -46,6 +49,7 @@ struct ForegroundTerms {
 
   YOKE_HD const AnchorGrid& grid() const { return labels.grid; }
   YOKE_HD T factor(int term) const { return gains[term] / std::max(*weight_sum, T(1)); }
+  YOKE_HD T class_weight(int id) const { return class_weights != nullptr ? class_weights[id] : T(1); }
   YOKE_HD Box<T> ground_truth(const Cell& cell) const {
     const AnchorGrid::Level& map = grid().levels[cell.level];
     return labels.box(assigned_gt[grid().index(cell)], map.width, map.height);
@@ -103,9 +107,9 @@ struct ForegroundTerms {
                          s.log_probability(s.lower + 1) * s.upper_weight) /
                         4;
     }
+    const int id = labels.class_of(assigned_gt[index]);
     sums[class_term] -=
-        weights[index] *
-        static_cast<T>(classes[cell.level][grid().pixel(cell)][labels.class_of(assigned_gt[index])]);
+        class_weight(id) * weights[index] * static_cast<T>(classes[cell.level][grid().pixel(cell)][id]);
   }
 
   YOKE_HD void write_gradient(const Cell& cell, T scale, S* box_slopes, S* class_slopes) const {
@@ -124,7 +128,8 @@ struct ForegroundTerms {
     }
     const int id = labels.class_of(assigned_gt[index]);
     const T probability = sigmoid(static_cast<T>(classes[cell.level][grid().pixel(cell)][id]));
-    class_slopes[id] = static_cast<S>(scale * factor(class_term) * (probability - weights[index]));
+    class_slopes[id] =
+        static_cast<S>(scale * factor(class_term) * class_weight(id) * (probability - weights[index]));
   }
 
   /// The derivative by a point's angle logit, which turns the predicted box and also moves its centre.
@@ -161,7 +166,8 @@ struct DflDetectionLossKernel {
   }
 
   /// For each class, the loss of one level's points if all were background.
-  void sum_background(const Launch& launch, Rows<const S> logits, int level, TermTotals* by_class) const {
+  void sum_background(const Launch& launch, Rows<const S> logits, const T* class_weights, int level,
+                      TermTotals* by_class) const {
     launch.sum_channels<S, 1>(
         op.grid.images * op.grid.cells_per_image(level), op.grid.classes, NoConstants{},
         [=] YOKE_KERNEL(int64_t row, auto lanes, int /*prepared*/, auto& sums) {
@@ -171,11 +177,12 @@ struct DflDetectionLossKernel {
         },
         [=] YOKE_KERNEL(int64_t channel, const auto& totals) {
           by_class[channel] = {{0, 0, totals[0], 0}};
+          if (class_weights != nullptr) by_class[channel][class_term] *= class_weights[channel];
         });
   }
 
   void run(const Launch& launch) const {
-    if (op.is_rotated) return sum_terms(launch, RotatedBoxes<S>(launch, op.grid));
+    if (op.is_rotated) return sum_terms(launch, RotatedBoxes<S>(launch, op.grid, op.weighs_classes ? 1 : 0));
     sum_terms(launch, UprightBoxes<S>{});
   }
 
@@ -186,7 +193,8 @@ struct DflDetectionLossKernel {
     launch.for_each_team(chunks(), SumChunk<most_dfl_terms, ForegroundTerms<S, Boxes>>{
                                        op.grid.cells(), chunk_points, partials, terms});
     for (int level = 0; level < op.grid.level_count; ++level) {
-      sum_background(launch, terms.classes[level], level, partials + chunks() + level * op.grid.classes);
+      sum_background(launch, terms.classes[level], terms.class_weights, level,
+                     partials + chunks() + level * op.grid.classes);
     }
 
     T* total = launch.out<T>(DflDetectionLoss::Out::total).data;
@@ -214,7 +222,8 @@ struct DflDetectionLossGradKernel {
   void run(const Launch& launch) const {
     if (!op.loss.is_rotated)
       return write_gradients(launch, ForegroundTerms<S, UprightBoxes<S>>(launch, op.loss, {}));
-    const ForegroundTerms<S, RotatedBoxes<S>> terms(launch, op.loss, {launch, op.loss.grid, 1});
+    const ForegroundTerms<S, RotatedBoxes<S>> terms(launch, op.loss,
+                                                    {launch, op.loss.grid, op.loss.weighs_classes ? 2U : 1U});
     write_gradients(launch, terms);
     write_angle_gradients(launch, terms);
   }
@@ -250,8 +259,9 @@ struct DflDetectionLossGradKernel {
       if (type.channels() > grid.classes) fill_rows<S>(launch, type, class_slopes, 0);
       launch.map_channels<S>(type.rows(), grid.classes, [=] YOKE_KERNEL(int64_t row, auto lanes) {
         using V = typename decltype(lanes)::V;
-        lanes.store(class_slopes[row], V(*dtotal * images * terms.factor(class_term)) *
-                                           logistic(lanes.load(terms.classes[level][row])));
+        V gain(*dtotal * images * terms.factor(class_term));
+        if (terms.class_weights != nullptr) gain = gain * lanes.load(terms.class_weights);
+        lanes.store(class_slopes[row], gain * logistic(lanes.load(terms.classes[level][row])));
       });
       const int first = grid.first_cell(level);
       launch.for_each(type.rows(), [=] YOKE_KERNEL(int64_t row) {

@@ -6,15 +6,16 @@
 namespace yoke {
 
 Types DflDetectionLoss::infer(const Types& inputs) const {
-  require_inputs(inputs, first_head + head_count() + (is_rotated ? 1 : 0));
+  require_inputs(inputs, input_count());
   require_point_heads(grid, inputs, first_head, 4 * reg_max);
   require_point_heads(grid, inputs, first_head + grid.level_count, grid.classes);
   require_point_labels(grid, inputs);
-  if (is_rotated) require_angles(grid, inputs);
+  if (is_rotated) require_angles(grid, {inputs.begin(), inputs.end() - (weighs_classes ? 1 : 0)});
   const DType real = inputs[In::distances].dtype;
   require_type(inputs[In::assigned_gt], {DType::i32, {grid.cells()}});
   require_type(inputs[In::weights], {real, {grid.cells()}});
   require_type(inputs[In::weight_sum], {real, {1}});
+  if (weighs_classes) require_type(inputs.back(), {real, {grid.classes}});
   return {{real, {1}}, {real, {is_rotated ? 4 : 3}}};
 }
 

@@ -13,6 +13,8 @@ namespace yoke {
 ///
 /// For rotated boxes, the inputs end with those that ops/detection/point_boxes.h describes. The box loss is
 /// then by ProbIoU, and the loss of the angles is a fourth term.
+///
+/// If it `weighs_classes`, one more input comes last: [class], what each class's loss is multiplied by.
 struct DflDetectionLoss {
   static constexpr auto name = "dfl_detection_loss";
   static constexpr size_t first_head = 6;
@@ -29,9 +31,13 @@ struct DflDetectionLoss {
   int images = 1;
   bool is_rotated = false;
   double angle = 1;
+  bool weighs_classes = false;
 
   /// The inputs that have a gradient.
   int head_count() const { return (is_rotated ? 3 : 2) * grid.level_count; }
+  size_t input_count() const {
+    return first_head + head_count() + (is_rotated ? 1 : 0) + (weighs_classes ? 1 : 0);
+  }
   Types infer(const Types& inputs) const;
   void gradient(Backward& b) const;
 };

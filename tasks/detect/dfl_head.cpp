@@ -6,6 +6,7 @@
 #include "graph/modules/blocks.h"
 #include "ops/arithmetic/op.h"
 #include "ops/concat/op.h"
+#include "ops/constant/op.h"
 #include "ops/detection/points.h"
 #include "ops/dfl_loss/op.h"
 #include "ops/point_decode/op.h"
@@ -51,6 +52,23 @@ void build_extra_branches(const Layer& layer, const PointExtras& extras) {
 const char* extras_name(PointExtras::Kind kind) {
   if (kind == PointExtras::Kind::keypoints) return "keypoints";
   return kind == PointExtras::Kind::angle ? "angle" : "coefficients";
+}
+
+/// Each class's inverse count to the given power, scaled to a mean of 1. A class without objects gets the
+/// mean.
+std::vector<double> class_weights(const std::vector<int64_t>& counts, double power) {
+  const auto raw_weight = [&](int64_t count) { return std::pow(static_cast<double>(count), -power); };
+  double sum = 0;
+  int present = 0;
+  for (const int64_t count : counts) {
+    if (count == 0) continue;
+    sum += raw_weight(count);
+    ++present;
+  }
+  std::vector<double> weights(counts.size());
+  std::ranges::transform(counts, weights.begin(),
+                         [&](int64_t count) { return count > 0 ? raw_weight(count) * present / sum : 1; });
+  return weights;
 }
 
 }  // namespace
@@ -136,8 +154,14 @@ Loss DflHead::box_loss(const Forward& forward, const Targets& targets, const Los
     weight_sum = emit(AllReduce{}, {weight_sum});
     op.images = forward.share.all_images;
   }
-  const Values outputs = graph.add(
-      op, joined({labels, {assigned_gt, weights, weight_sum}, forward.box_outputs, forward.outputs, angles}));
+  Values operands =
+      joined({labels, {assigned_gt, weights, weight_sum}, forward.box_outputs, forward.outputs, angles});
+  op.weighs_classes = hyp.at("cls_pw") > 0 && !settings.class_counts.empty();
+  if (op.weighs_classes) {
+    operands.push_back(constant(graph, {weights.type().dtype, {grid.classes}},
+                                class_weights(settings.class_counts, hyp.at("cls_pw"))));
+  }
+  const Values outputs = graph.add(op, operands);
   return {outputs[DflDetectionLoss::Out::total],
           outputs[DflDetectionLoss::Out::terms],
           {{"matches", assigned_gt}, {"weights", weights}}};
@@ -165,10 +189,11 @@ void DflHead::check_given(const HeadSettings& given, const std::string& source) 
 }
 
 void DflHead::configure(ModelFile& file, const HeadSettings& hyperparameters) const {
-  const double positive_weight = hyperparameters.at("cls_pw");
-  require(hyperparameters.at("label_smoothing") == 0 && hyperparameters.at("fl_gamma") == 0 &&
-              (positive_weight == 0 || positive_weight == 1),
-          "the loss of {} has no label smoothing, fl_gamma or cls_pw; leave them out", file.source.name);
+  require(hyperparameters.at("label_smoothing") == 0 && hyperparameters.at("fl_gamma") == 0,
+          "the loss of {} has no label smoothing or fl_gamma; leave them out", file.source.name);
+  require(hyperparameters.at("cls_pw") <= 1,
+          "cls_pw: for {} it is the power of the class weights, from 0 to 1, and not the weight of positives",
+          file.source.name);
 }
 
 void DflHead::read_model_keys(const YamlFile& yaml, ModelFile& file) const {

@@ -14,7 +14,9 @@ std::vector<HeadHyperparameter> detection_hyperparameters(
       {.name = "cls", .help = "Gain of the class loss"},
       {.name = "dfl", .default_value = 1.5, .help = "Gain of the distribution focal loss"},
       {.name = "obj_pw", .help = "Weight of positives in the objectness loss"},
-      {.name = "cls_pw", .help = "Weight of positives in the class loss"},
+      {.name = "cls_pw",
+       .help = "With anchors, the weight of positives in the class loss. Without, how strongly rare classes "
+               "are weighted, from 0 to 1"},
       {.name = "fl_gamma", .highest = 100, .help = "Focal loss gamma; 0 is plain cross-entropy"},
       {.name = "anchor_t", .help = "A box matches an anchor if both sides are within this factor of it"},
       {.name = "anchors", .highest = 32, .help = "If not 0, fit this many anchors on each level to the data"},

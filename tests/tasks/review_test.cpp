@@ -70,7 +70,7 @@ TEST_CASE("a review sees one class of a box, and leaves out difficult objects") 
       find_candidates(std::vector{25.0F, 50.0F, 50.0F, 100.0F, 1.0F, 0.9F, 0.5F}, {2}, scoring);
   CHECK(candidates.suppress(scoring).size() == 2);
   Split examples{{"a", 100, 100, {{0, 0.25F, 0.5F, 0.5F, 1}, {1, 0.75F, 0.5F, 0.5F, 1}}}};
-  const EvalResult eval_result{{}, {DetectionTask().postprocess(candidates, review_settings(scoring))}};
+  const EvalResult eval_result{{}, {DetectionTask().postprocess(candidates, Protocol().review(scoring))}};
   CHECK(Review(ResultFormat(), examples, eval_result).confusion ==
         decltype(Review::confusion){{{0, 0}, 1}, {{Review::background, 1}, 1}});
   examples[0].is_difficult = {true, true};
