@@ -51,8 +51,8 @@ Letterbox Letterbox::fit(cv::Size image, cv::Size limit, int size_step, Framing 
   const double scale = largest_scale(image, limit);
   const cv::Size scaled(std::max(1, cvRound(image.width * scale)),
                         std::max(1, cvRound(image.height * scale)));
-  const cv::Size input(static_cast<int>(round_up(scaled.width, size_step)),
-                       static_cast<int>(round_up(scaled.height, size_step)));
+  const cv::Size input(std::min(static_cast<int>(round_up(scaled.width, size_step)), limit.width),
+                       std::min(static_cast<int>(round_up(scaled.height, size_step)), limit.height));
   Letterbox letterbox(image, scaled, input);
   // YOLOv5 maps its detections back as if the size and the padding had not been rounded to whole pixels. That
   // is up to half a pixel off, but gives the boxes that its users expect.

@@ -27,9 +27,10 @@ class Letterbox {
   Letterbox() = default;
   /// For an image of `image` pixels that is resized to `scaled`, within an input of `input` pixels.
   Letterbox(cv::Size image, cv::Size scaled, cv::Size input);
-  /// Scales the image to the largest size within `limit`, and pads each side to a multiple of `size_step`.
-  /// With `Framing::crop`, the input is all of `limit`, and shows the image's centre. Coordinates are then
-  /// mapped as if it showed the whole image, since that is what its class is said of.
+  /// Scales the image to the largest size within `limit`, and pads each side to a multiple of `size_step`, or
+  /// to the limit if that comes first. With `Framing::crop`, the input is all of `limit`, and shows the
+  /// image's centre. Coordinates are then mapped as if it showed the whole image, since that is what its
+  /// class is said of.
   static Letterbox fit(cv::Size image, cv::Size limit, int size_step, Framing framing = Framing::letterbox);
   /// The size that an image may shrink to while it is decoded, and still give nearly the same crop.
   static cv::Size least_size_for_crop(cv::Size input);

@@ -31,6 +31,11 @@ std::vector<std::string> class_names(const DetectOptions& options, const Predict
   return names;
 }
 
+/// For `Predictor::renumber`: these classes keep their numbers, and the others are dropped.
+std::vector<int> only_classes(const std::vector<int>& kept, size_t count) {
+  return kept_ids(static_cast<int>(count), {.classes = kept});
+}
+
 /// Takes frames from the network: postprocesses them, saves them, and reports them in order.
 struct FrameConsumer {
   const Predictor& predictor;
@@ -106,13 +111,16 @@ DetectSummary detect(const DetectOptions& options, Session& session,
   const std::vector<Source> sources = find_sources(options.sources);
   Predictor predictor(options.predictor, session.device());
   const std::vector<std::string> names = class_names(options, predictor);
+  if (!options.classes.empty())
+    predictor.renumber(only_classes(class_numbers(options.classes, names), names.size()));
   const cv::Size limit = predictor.input_limit(options.image_size);
-  FrameReader reader(sources, {.limit = limit,
-                               .size_step = predictor.size_step(),
-                               .video_stride = options.video_stride,
-                               .pixel_range = predictor.pixel_range(),
-                               .keeps_images = writer != nullptr && writer->needs_images(),
-                               .framing = predictor.task().framing()});
+  FrameReader reader(
+      sources, {.limit = limit,
+                .size_step = options.fills_size ? std::max(limit.width, limit.height) : predictor.size_step(),
+                .video_stride = options.video_stride,
+                .pixel_range = predictor.pixel_range(),
+                .keeps_images = writer != nullptr && writer->needs_images(),
+                .framing = predictor.task().framing()});
   const ThreadPool workers(std::max(options.workers, 1));
   int most_frames = 3 * workers.size();
   if (predictor.limits_host())

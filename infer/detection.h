@@ -16,6 +16,10 @@ struct DetectOptions {
   fs::path data;
   /// What images are fitted into. By default, the size that the weights were validated at.
   std::optional<ImageSize> image_size;
+  /// Whether they are padded to all of that size, and not only to a multiple of the stride.
+  bool fills_size = false;
+  /// Numbers or names. If there are any, only those classes are kept.
+  std::vector<std::string> classes = {};
   /// Every so many frames of a video are used.
   int video_stride = 1;
   int workers = 8;

@@ -131,6 +131,7 @@ foreach name : [
   'flags',
   'inference',
   'joining',
+  'keywords',
   'manual',
   'no_file_lost',
   'onnx_runtime',

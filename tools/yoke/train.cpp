@@ -35,6 +35,11 @@ void add_train(CLI::App& command) {
   accept_flag(command, "--v5-metric");
   for (const char* name : {"--entity", "--bucket", "--upload_dataset", "--bbox_interval", "--artifact_alias"})
     refuse_flag(command, name, "it is for a hosted service, which yoke does not use");
+  refuse_flag(command, "--resume_evolve",
+              "--evolve --resume goes on with the search in the folder of --name");
+  refuse_flag(command, "--evolve_population", "--evolve starts from the hyperparameters of --hyp");
+  for (const char* name : {"--ndjson-console", "--ndjson-file"})
+    refuse_flag(command, name, "a run writes each epoch's scores to results.csv");
   command.footer(
       "Example: yoke train --cfg yolov7-tiny --hyp hyp.scratch.tiny --data data.yaml --img 640 --batch-size "
       "16");
