@@ -44,7 +44,7 @@ void report_split(const std::string& name, const Split& examples, JsonReport& re
   result[name + "_boxes"] = boxes;
 }
 
-JsonReport report_classes(CheckedDataset& data) {
+JsonReport report_classes(CheckedDataset& data, bool has_boxes) {
   constexpr int shown_at_each_end = 50;
   const auto count = static_cast<int>(data.names.size());
   const std::vector<ClassCount> training = count_classes(data.training, count);
@@ -53,24 +53,26 @@ JsonReport report_classes(CheckedDataset& data) {
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, std::greater<>(), [&](int id) { return training[id].boxes; });
   const auto total = static_cast<double>(count_boxes(data.training));
-  say("\n{:>5} {:>12} {:>6} {:>13} {:>10}  {}", "class", "train boxes", "share", "train images", "val boxes",
-      "name");
+  // A classifier's labels are its images, which then need no second column.
+  const std::string unit = has_boxes ? "boxes" : "images";
+  const auto images_cell = [&](const auto& text) { return has_boxes ? fmt::format(" {:>13}", text) : ""; };
+  say("\n{:>5} {:>12} {:>6}{} {:>10}  {}", "class", "train " + unit, "share", images_cell("train images"),
+      "val " + unit, "name");
   JsonReport classes;
   for (int place = 0; place < count; ++place) {
     const int id = order[place];
     if (place < shown_at_each_end || place >= count - shown_at_each_end) {
-      say("{:>5} {:>12} {:>5.1f}% {:>13} {:>10}  {}", id, training[id].boxes,
-          100 * training[id].boxes / total, training[id].images, validation[id].boxes, data.names[id]);
+      say("{:>5} {:>12} {:>5.1f}%{} {:>10}  {}", id, training[id].boxes, 100 * training[id].boxes / total,
+          images_cell(training[id].images), validation[id].boxes, data.names[id]);
     } else if (place == shown_at_each_end) {
       say("  ... {} more classes", count - 2 * shown_at_each_end);
     }
-    classes[id] = {{"name", data.names[id]},
-                   {"train_boxes", training[id].boxes},
-                   {"train_images", training[id].images},
-                   {"val_boxes", validation[id].boxes}};
+    classes[id] = {{"name", data.names[id]}, {"train_images", training[id].images}};
+    classes[id]["train_" + unit] = training[id].boxes;
+    classes[id]["val_" + unit] = validation[id].boxes;
     if (training[id].boxes == 0 && validation[id].boxes > 0) {
       data.warnings.push_back(
-          fmt::format("class {}, {}: it has boxes in val but none in train", id, data.names[id]));
+          fmt::format("class {}, {}: it has {} in val but none in train", id, data.names[id], unit));
     }
   }
   return classes;
@@ -114,7 +116,8 @@ void write_check_files(OutputFolder& folder, const CheckedDataset& data, const J
 
 JsonReport check_dataset(TrainConfig config, int samples) {
   const DatasetFile dataset(config.data, config.single_class);
-  if (config.model.empty() && config.weights.empty()) config.model = "yolov7";
+  if (config.model.empty() && config.weights.empty())
+    config.model = dataset.is_class_folders() ? "yolo11n-cls" : "yolov7";
   if (config.batch_size < 0) config.batch_size = TrainConfig().batch_size;
   const std::unique_ptr<Device> cpu = open_cpu(1);
   auto [setup, weights] = load_setup(config, static_cast<int>(dataset.names().size()), *cpu, {}, &dataset);
@@ -124,15 +127,21 @@ JsonReport check_dataset(TrainConfig config, int samples) {
   const Job job = resolve(setup, DatasetStatistics::of(data.training, data.validation), *cpu);
 
   JsonReport result;
-  say("{:<6} {:>9} {:>12} {:>10} {:>17}", "split", "images", "backgrounds", "boxes", "most in an image");
-  report_split("train", data.training, result);
-  report_split("val", data.validation, result);
+  const bool has_boxes = task_of(job.model()).locates_objects();
+  if (has_boxes) {
+    say("{:<6} {:>9} {:>12} {:>10} {:>17}", "split", "images", "backgrounds", "boxes", "most in an image");
+    report_split("train", data.training, result);
+    report_split("val", data.validation, result);
+  } else {
+    say("There are {} train images and {} val images.", data.training.size(), data.validation.size());
+    result = {{"train_images", data.training.size()}, {"val_images", data.validation.size()}};
+  }
   const std::optional<PixelRange> range = data.training.front().pixel_range;
   say_pixel_range(range);
   if (range) result["pixel_range"] = *range;
   result["names"] = data.names;
-  result["classes"] = report_classes(data);
-  report_boxes(data, job, std::move(weights), result);
+  result["classes"] = report_classes(data, has_boxes);
+  if (has_boxes) report_boxes(data, job, std::move(weights), result);
   if (samples > 0) result["samples"] = measure_samples(data.training, job, workers, samples);
   say("");
   say_warnings(data.warnings);

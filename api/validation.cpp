@@ -5,6 +5,7 @@
 #include "api/precision.h"
 #include "engine/io/log.h"
 #include "report/scoring_report.h"
+#include "tasks/class_columns.h"
 
 namespace yoke {
 namespace {
@@ -18,18 +19,20 @@ void say_score_table(const ScoringSummary& summary) {
     return say("The {} images have no labels, so there are no scores.", metrics.images);
   std::vector<const Metrics*> groups{&metrics};
   for (const Metrics& other : metrics.others) groups.push_back(&other);
-  std::string heading = fmt::format("{:>8}", "boxes");
+  const ClassColumns columns = class_columns(metrics);
+  std::string heading = fmt::format("{:>8}", columns.unit);
   for (const Metrics* group : groups) {
-    heading += fmt::format(" {:>9} {:>7} {:>7} {:>9}", group == &metrics ? "precision" : group->group + ": P",
-                           group == &metrics ? "recall" : "R", "mAP50", "mAP50-95");
+    heading +=
+        fmt::format(" {:>9} {:>7} {:>7} {:>9}", group == &metrics ? "precision" : group->group + ": P",
+                    group == &metrics ? "recall" : "R", columns.scores[2].heading, columns.scores[3].heading);
   }
   say("{}  class", heading);
   const auto say_row = [&](const std::string& name, const auto& score_in) {
     std::string row = fmt::format("{:>8}", score_in(metrics).boxes);
     for (const Metrics* group : groups) {
       const Score score = score_in(*group);
-      row += fmt::format(" {:>9.3f} {:>7.3f} {:>7.3f} {:>9.3f}", score.precision, score.recall, score.ap50,
-                         score.ap);
+      row += fmt::format(" {:>9.3f} {:>7.3f} {:>7.3f} {:>9.3f}", score.precision, score.recall,
+                         score.*columns.scores[2].value, score.*columns.scores[3].value);
     }
     say("{}  {}", row, name);
   };
@@ -58,7 +61,7 @@ void say_best_thresholds(const ScoringSummary& summary) {
 
 /// Those that the table has no column for, such as a plugin's.
 void say_other_scores(const Metrics& metrics) {
-  const auto columns = named_scores(metrics.overall);
+  const auto columns = named_scores(metrics.overall, metrics);
   for (const MetricValue& metric : metrics.values) {
     const auto is_its_column = [&](const auto& column) { return metric.name == column.first; };
     if (metric.group.empty() && std::ranges::none_of(columns, is_its_column))
@@ -117,11 +120,12 @@ std::vector<ComparedWeights> compare_weights(const ScoringOptions& options, Comp
       runs.push_back({weights, score_weights(one, session.device())});
     }
   }
-  say("{:>6} {:>7} {:>9} {:>9}  {}", "pixels", "mAP50", "mAP50-95", "ms/image", "weights");
+  const auto columns = class_columns(runs.at(0).summary.metrics).scores;
+  say("{:>6} {:>7} {:>9} {:>9}  {}", "pixels", columns[2].heading, columns[3].heading, "ms/image", "weights");
   for (const auto& [weights, summary] : runs) {
     const Score& score = summary.metrics.overall;
-    say("{:>6} {:>7.3f} {:>9.3f} {:>9.1f}  {}", summary.image_size, score.ap50, score.ap,
-        milliseconds_per_image(summary), weights.string());
+    say("{:>6} {:>7.3f} {:>9.3f} {:>9.1f}  {}", summary.image_size, score.*columns[2].value,
+        score.*columns[3].value, milliseconds_per_image(summary), weights.string());
   }
   return runs;
 }
@@ -130,9 +134,12 @@ double milliseconds_per_image(const ScoringSummary& summary) {
   return 1000 * summary.seconds / static_cast<double>(summary.metrics.images);
 }
 
-std::array<std::pair<const char*, double>, 4> named_scores(const Score& score) {
-  return {
-      {{"precision", score.precision}, {"recall", score.recall}, {"map50", score.ap50}, {"map", score.ap}}};
+std::array<std::pair<const char*, double>, 4> named_scores(const Score& score, const Metrics& metrics) {
+  std::array<std::pair<const char*, double>, 4> named{};
+  std::ranges::transform(class_columns(metrics).scores, named.begin(), [&](const ClassColumn& column) {
+    return std::pair(column.key, score.*column.value);
+  });
+  return named;
 }
 
 }  // namespace yoke

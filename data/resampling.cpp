@@ -5,6 +5,8 @@
 #include <cstring>
 #include <vector>
 
+#include "engine/portable.h"
+
 namespace yoke {
 namespace {
 
@@ -41,46 +43,89 @@ struct ResamplingAxis {
 using PixelVector = float __attribute__((vector_size(16)));
 constexpr int pixel_vector_lanes = 4;
 
-void add_weighted_row(const uint8_t* __restrict bytes, float weight, int count, float* __restrict sums) {
-  // At -O2, GCC makes SIMD code only of a loop that it knows to have no remainder.
+/// At -O2, GCC makes SIMD code only of a loop that it knows to have no remainder and no overlap.
+template <class Body>
+[[gnu::always_inline]] inline void for_each_in_blocks(int count, const Body& body) {
   const int in_blocks = count & ~15;
-  for (int i = 0; i < in_blocks; ++i) sums[i] += weight * static_cast<float>(bytes[i]);
-  for (int i = in_blocks; i < count; ++i) sums[i] += weight * static_cast<float>(bytes[i]);
+#ifndef __clang__
+#pragma GCC ivdep
+#endif
+  for (int i = 0; i < in_blocks; ++i) body(i);
+  for (int i = in_blocks; i < count; ++i) body(i);
+}
+
+void widen_row(const uint8_t* bytes, int count, float* values) {
+  for_each_in_blocks(count, [=](int i) { values[i] = bytes[i]; });
+}
+
+void add_weighted_row(const uint8_t* bytes, float weight, int count, float* sums) {
+  for_each_in_blocks(count, [=](int i) { sums[i] += weight * static_cast<float>(bytes[i]); });
+}
+
+/// Sums start at a half, so this rounds halves up, as Pillow does.
+void truncate_row(const float* sums, int count, uint8_t* bytes) {
+  for_each_in_blocks(count, [=](int i) { bytes[i] = static_cast<uint8_t>(sums[i]); });
+}
+
+cv::Mat resize_across(const cv::Mat& image, const ResamplingAxis& axis) {
+  // So many rows at once share the weights, and give the processor independent sums to work on.
+  constexpr int band = 8;
+  cv::Mat result(image.rows, static_cast<int>(axis.first.size()), image.type());
+  const int channels = image.channels();
+  const int left = axis.first.front();
+  const int source_bytes = (axis.first.back() + axis.taps - left) * channels;
+  // With fewer than four channels, a pixel's vector reaches into the next pixel.
+  cv::Mat_<float> sources(band, source_bytes + pixel_vector_lanes, 0.0F);
+  cv::Mat_<float> resized(band, result.cols * channels + pixel_vector_lanes);
+  const ptrdiff_t source_pitch = sources.cols;
+  const ptrdiff_t resized_pitch = resized.cols;
+  for (int top = 0; top < image.rows; top += band) {
+    const int rows = std::min(band, image.rows - top);
+    for (int row = 0; row < rows; ++row) widen_row(image.ptr(top + row, left), source_bytes, sources[row]);
+    for (int x = 0; x < result.cols; ++x) {
+      const float* values = sources[0] + ptrdiff_t{axis.first[x] - left} * channels;
+      const float* weights = axis.weights_of(x);
+      PixelVector sums[band];
+      YOKE_UNROLL
+      for (PixelVector& sum : sums) sum = PixelVector{} + 0.5F;
+      for (int tap = 0; tap < axis.taps; ++tap, values += channels) {
+        YOKE_UNROLL
+        for (int row = 0; row < band; ++row) {
+          PixelVector pixel;
+          std::memcpy(&pixel, values + row * source_pitch, sizeof(pixel));
+          sums[row] += pixel * weights[tap];
+        }
+      }
+      float* place = resized[0] + ptrdiff_t{x} * channels;
+      YOKE_UNROLL
+      for (int row = 0; row < band; ++row)
+        std::memcpy(place + row * resized_pitch, &sums[row], sizeof(PixelVector));
+    }
+    for (int row = 0; row < rows; ++row)
+      truncate_row(resized[row], result.cols * channels, result.ptr(top + row));
+  }
+  return result;
 }
 
 }  // namespace
 
-// The vertical pass comes first. It reads the large image, and there it is a plain loop over a row's bytes.
+// The vertical pass first would be quicker. But Pillow rounds to bytes after its horizontal pass, and another
+// order moves a classifier's probabilities in their third digit.
 void resize_antialiased(const cv::Mat& image, const cv::Rect2d& region, cv::Mat& result) {
   if (region.size() == cv::Size2d(result.size()) && region == cv::Rect2d(cv::Rect(region)))
     return image(cv::Rect(region)).copyTo(result);
-  const ResamplingAxis across(region.x, region.width, image.cols, result.cols);
   const ResamplingAxis down(region.y, region.height, image.rows, result.rows);
-  const ptrdiff_t channels = image.channels();
-  const int left = across.first.front();
-  const auto row_bytes = static_cast<int>((across.first.back() + across.taps - left) * channels);
-  // With fewer than four channels, a pixel's vector reaches into the next pixel.
-  std::vector<float> blended(row_bytes + pixel_vector_lanes);
-  cv::Mat resized(1, result.cols + pixel_vector_lanes, CV_32FC(static_cast<int>(channels)));
+  const int top = down.first.front();
+  const cv::Mat narrow = resize_across(image.rowRange(top, down.first.back() + down.taps),
+                                       {region.x, region.width, image.cols, result.cols});
+  const int row_bytes = result.cols * result.channels();
+  std::vector<float> sums(row_bytes);
   for (int y = 0; y < result.rows; ++y) {
-    std::ranges::fill(blended, 0);
-    for (int tap = 0; tap < down.taps; ++tap) {
-      const float weight = down.weights_of(y)[tap];
-      if (weight > 0)
-        add_weighted_row(image.ptr(down.first[y] + tap, left), weight, row_bytes, blended.data());
-    }
-    for (int x = 0; x < result.cols; ++x) {
-      const float* source = &blended[(across.first[x] - left) * channels];
-      const float* weights = across.weights_of(x);
-      PixelVector sum{};
-      for (int tap = 0; tap < across.taps; ++tap) {
-        PixelVector pixel;
-        std::memcpy(&pixel, source + tap * channels, sizeof(pixel));
-        sum += pixel * weights[tap];
-      }
-      std::memcpy(resized.ptr<float>() + x * channels, &sum, sizeof(sum));
-    }
-    resized.colRange(0, result.cols).convertTo(result.row(y), CV_8U);
+    std::ranges::fill(sums, 0.5F);
+    for (int tap = 0; tap < down.taps; ++tap)
+      add_weighted_row(narrow.ptr(down.first[y] - top + tap), down.weights_of(y)[tap], row_bytes,
+                       sums.data());
+    truncate_row(sums.data(), row_bytes, result.ptr(y));
   }
 }
 

@@ -89,7 +89,7 @@ struct ConfusionTable {
     const std::vector<int> shown = commonest(counts, most_classes);
     for (const int id : shown) headings.push_back(shortened(names[id], longest_name));
     if (commonest(counts, names.size()).size() > shown.size()) headings.emplace_back("other classes");
-    headings.emplace_back("background");
+    if (review.has_boxes) headings.emplace_back("background");
     const auto place = [&](int id) {
       return static_cast<int>(id == Review::background ? std::ssize(headings) - 1
                                                        : std::ranges::find(shown, id) - shown.begin());
@@ -101,12 +101,14 @@ struct ConfusionTable {
   }
 };
 
-Figure class_bars(const std::vector<int64_t>& counts, const std::vector<std::string>& names) {
+Figure class_bars(const std::vector<int64_t>& counts, const std::vector<std::string>& names,
+                  const char* unit) {
   constexpr double left = 140, top = 36, longest_bar = 200;
   constexpr size_t most = 20;
   std::vector<int> shown = commonest(counts, most);
   std::ranges::stable_sort(shown, std::greater<>(), [&](int id) { return counts[id]; });
-  const char* title = names.size() > most ? "Boxes of the commonest classes" : "Boxes of each class";
+  const std::string title =
+      fmt::format("{} of {}", unit, names.size() > most ? "the commonest classes" : "each class");
   Figure figure{small_width, small_width, {Text{{20, 16}, title, start, 14, title_colour}}};
   const double pitch = std::min(32.0, (small_width - top - 20) / static_cast<double>(shown.size()));
   double y = top + pitch / 2;
@@ -189,14 +191,15 @@ Figure confusion_chart(const Review& review, const std::vector<std::string>& nam
   const double side = cell * count;
   const double size = std::min(12.0, cell - 3);
   Figure figure{static_cast<int>(margin + side + 20), static_cast<int>(top + side + margin)};
-  figure.marks = {Text{{margin, 16},
-                       fmt::format("Confusion at confidence {}", review.confidence),
-                       start,
-                       14,
-                       title_colour},
-                  Text{{14, top + side / 2}, "predicted", middle, 13, title_colour, true},
-                  Text{{margin + side / 2, top + side + margin - 14}, "true", middle, 13, title_colour},
-                  Patch{{margin, top}, side, side, 0xf6f7f9}};
+  figure.marks = {
+      Text{{margin, 16},
+           review.has_boxes ? fmt::format("Confusion at confidence {}", review.confidence) : "Confusion",
+           start,
+           14,
+           title_colour},
+      Text{{14, top + side / 2}, "predicted", middle, 13, title_colour, true},
+      Text{{margin + side / 2, top + side + margin - 14}, "true", middle, 13, title_colour},
+      Patch{{margin, top}, side, side, 0xf6f7f9}};
   double along = cell / 2;
   for (const std::string& heading : table.headings) {
     figure.marks.emplace_back(Text{{margin - 6, top + along}, heading, end, size});
@@ -220,7 +223,8 @@ Figure confusion_chart(const Review& review, const std::vector<std::string>& nam
   return figure;
 }
 
-std::vector<Figure> label_charts(const Split& examples, const std::vector<std::string>& names) {
+std::vector<Figure> label_charts(const ResultFormat& format, const Split& examples,
+                                 const std::vector<std::string>& names) {
   constexpr int64_t most_dots = 1000;
   const int64_t step = count_boxes(examples) / most_dots + 1;
   std::vector<int64_t> counts(names.size());
@@ -235,7 +239,8 @@ std::vector<Figure> label_charts(const Split& examples, const std::vector<std::s
       sizes.points.push_back({label.width, label.height});
     }
   }
-  return {class_bars(counts, names),
+  if (!format.locates_objects()) return {class_bars(counts, names, "Images")};
+  return {class_bars(counts, names, "Boxes"),
           Plot{"Centres", "from the left", {centres}, true, 0, "from the top"}.draw(small_width, small_width),
           Plot{"Sizes", "width", {sizes}, true, 0, "height"}.draw(small_width, small_width)};
 }

@@ -26,7 +26,8 @@ std::vector<std::pair<std::string, Figure>> curve_charts(const Metrics& metrics,
 Figure confusion_chart(const Review& review, const std::vector<std::string>& names);
 
 /// The boxes of each class, and where and how large they are, in figures of one size.
-std::vector<Figure> label_charts(const Split& examples, const std::vector<std::string>& names);
+std::vector<Figure> label_charts(const ResultFormat& format, const Split& examples,
+                                 const std::vector<std::string>& names);
 
 /// Every buffer of a plan, by its steps across and its offset up.
 Figure arena_chart(const Plan& plan, const std::string& title);

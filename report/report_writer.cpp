@@ -7,6 +7,7 @@
 #include "report/csv_cell.h"
 #include "report/page.h"
 #include "report/pictures.h"
+#include "tasks/class_columns.h"
 #include "train/run_files.h"
 
 namespace yoke {
@@ -21,11 +22,13 @@ constexpr size_t max_picture_bytes = 64 << 20;
 
 void write_class_table(OutputFolder& folder, const Metrics& metrics, const std::vector<std::string>& names) {
   if (metrics.overall.boxes == 0) return;
-  std::string csv = "class,name,boxes,precision,recall,mAP_0.5,mAP_0.5:0.95";
+  const ClassColumns columns = class_columns(metrics);
+  std::string csv = fmt::format("class,name,{}", columns.unit);
+  for (const ClassColumn& column : columns.scores) csv += fmt::format(",{}", column.csv);
   for (const Metrics& other : metrics.others)
     csv += fmt::format(",{0}_precision,{0}_recall,{0}_mAP_0.5,{0}_mAP_0.5:0.95", other.group);
   const auto add_cells = [&](const Score& score) {
-    csv += fmt::format(",{:.5g},{:.5g},{:.5g},{:.5g}", score.precision, score.recall, score.ap50, score.ap);
+    for (const ClassColumn& column : columns.scores) csv += fmt::format(",{:.5g}", score.*column.value);
   };
   for (size_t id = 0; id < names.size(); ++id) {
     const Score& score = metrics.classes[id];
@@ -57,9 +60,9 @@ void ReportWriter::save_picture(const std::string& name, const cv::Mat& image) {
 }
 
 void ReportWriter::chart_labels(const Split& training) {
-  label_charts_ = label_charts(training, names_);
+  label_charts_ = label_charts(task_, training, names_);
   save_picture("labels.png",
-               rasterize(tiled(label_charts(training, picture_names()), chart_columns), chart_scale));
+               rasterize(tiled(label_charts(task_, training, picture_names()), chart_columns), chart_scale));
 }
 
 void ReportWriter::write_page(const std::string& status, const std::vector<Figure>& history,
@@ -74,13 +77,17 @@ void ReportWriter::write_page(const std::string& status, const std::vector<Figur
     const Metrics& metrics = result->metrics;
     const Review review(task_, scored_, *result);
     page.section("Classes",
-                 fmt::format("{} boxes in {} images. Precision and recall are at confidence {:.3f}, "
-                             "where the mean F1 is best.",
-                             metrics.overall.boxes, metrics.images, metrics.confidence));
+                 !review.has_boxes
+                     ? fmt::format("Of {} images.", metrics.images)
+                     : fmt::format("{} boxes in {} images. Precision and recall are at confidence {:.3f}, "
+                                   "where the mean F1 is best.",
+                                   metrics.overall.boxes, metrics.images, metrics.confidence));
     page.add_class_table(metrics, names_);
     page.add_figure(confusion_chart(review, names_));
-    page.section("Curves");
-    for (const auto& chart : curve_charts(metrics, names_)) page.add_figure(chart.second);
+    if (review.has_boxes) {
+      page.section("Curves");
+      for (const auto& chart : curve_charts(metrics, names_)) page.add_figure(chart.second);
+    }
     for (const Metrics& other : metrics.others) {
       page.section(
           fmt::format("The {} scores", other.group),
@@ -115,8 +122,9 @@ void ReportWriter::write_all(const std::string& status, const std::vector<Figure
 void ReportWriter::add_worst_images(Page& page, const EvalResult& result, const Review& review,
                                     bool is_final) {
   page.section("The worst images",
-               review.worst.empty()
-                   ? "No image has a mistake."
+               review.worst.empty() ? "No image has a mistake."
+               : !review.has_boxes
+                   ? "The wrong guesses that the model is surest of. Look here for wrong labels."
                    : fmt::format("By their mistakes at confidence {}. Green is right, red is false or of the "
                                  "wrong class, and dashed yellow is a label that was missed. "
                                  "Click an image to open it at full size, with more of its names.",
@@ -140,9 +148,11 @@ void ReportWriter::write_pictures(const std::vector<Figure>& history, const Eval
   save_picture("predictions.jpg", sheets.predictions);
   save_picture("val_labels.jpg", sheets.labels);
   if (!history.empty()) save_picture("results.png", rasterize(tiled(history, chart_columns), chart_scale));
-  if (result.metrics.curves.empty()) return;
-  for (const auto& [stem, figure] : curve_charts(result.metrics, picture_names()))
-    save_picture(stem + ".png", rasterize(figure, chart_scale));
+  if (!result.metrics.curves.empty()) {
+    for (const auto& [stem, figure] : curve_charts(result.metrics, picture_names()))
+      save_picture(stem + ".png", rasterize(figure, chart_scale));
+  }
+  if (result.metrics.overall.boxes == 0) return;
   save_picture("confusion_matrix.png",
                rasterize(confusion_chart({task_, scored_, result}, picture_names()), chart_scale));
 }

@@ -4,7 +4,6 @@
 #include <array>
 
 #include "tasks/metric.h"
-#include "tasks/result_format.h"
 
 namespace yoke {
 
@@ -20,10 +19,10 @@ struct ClassColumns {
   std::array<ClassColumn, 4> scores;
 };
 
-inline ClassColumns class_columns(const ResultFormat& task) {
+inline ClassColumns class_columns(const Metrics& metrics) {
   const ClassColumn precision{"precision", "precision", "precision", &Score::precision};
   const ClassColumn recall{"recall", "recall", "recall", &Score::recall};
-  if (task.locates_objects()) {
+  if (!metrics.counts_images) {
     return {"boxes",
             {precision,
              recall,

@@ -83,6 +83,8 @@ struct Metrics {
   /// The mean over the classes that have objects.
   Score overall = {};
   std::vector<Score> classes = {};
+  /// Whether those scores are a classifier's; tasks/class_columns.h says what their members mean then.
+  bool counts_images = false;
   /// The confidence threshold where the mean F1 is best.
   double confidence = 0;
   /// Of the first classes that have objects, as many as a chart can show, and the mean of them all.

@@ -25,6 +25,15 @@ std::string describe(const Split& examples) {
                      digest);
 }
 
+/// With class folders, that is usually one class whose name is spelt in two ways.
+void warn_of_untrained_classes(const RunData& data, std::vector<std::string>& warnings) {
+  const std::vector<ClassCount> counts = count_classes(data.training, static_cast<int>(data.names.size()));
+  for (size_t id = 0; id < counts.size(); ++id) {
+    if (counts[id].images == 0)
+      warnings.push_back(fmt::format("class {}, {}: it has no training images", id, data.names[id]));
+  }
+}
+
 }  // namespace
 
 // A machine's first rank scans first, on all the machine's cores. Its other ranks then find the results in
@@ -54,9 +63,15 @@ RunData RunData::read(const DatasetFile& dataset, const Setup& setup, const Star
       setup.hyperparameters.fliplr + setup.hyperparameters.flipud > 0)
     warnings.push_back(dataset.path().string() +
                        " has no 'flip_idx' to say which keypoints swap in a mirror, so no image is flipped");
+  if (!task.locates_objects()) warn_of_untrained_classes(data, warnings);
   say_warnings(warnings);
-  say("Read {} training images with {} boxes, and {} validation images with {}.", data.training.size(),
-      count_boxes(data.training), data.validation.size(), count_boxes(data.validation));
+  if (task.locates_objects()) {
+    say("Read {} training images with {} boxes, and {} validation images with {}.", data.training.size(),
+        count_boxes(data.training), data.validation.size(), count_boxes(data.validation));
+  } else {
+    say("Read {} training images and {} validation images, of {} classes.", data.training.size(),
+        data.validation.size(), data.names.size());
+  }
   say_pixel_range(range);
   return data;
 }

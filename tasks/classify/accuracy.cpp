@@ -36,6 +36,7 @@ void TopAccuracy::compute(Metrics& result) {
     std::ranges::transform(totals, counts, totals.begin(), std::plus<>());
   }
   result.overall = score_of(totals);
+  result.counts_images = true;
   // The columns of results.csv have Ultralytics' names.
   result.values.push_back({"top1", result.overall.ap, 0.5, "top-1", "metrics/accuracy_top1", "Accuracy"});
   result.values.push_back({"top5", result.overall.ap50, 0.5, "top-5", "metrics/accuracy_top5", "Accuracy"});

@@ -38,8 +38,8 @@ Pairing::Pairing(const ResultFormat& format, const Instances& detections, const 
 }
 
 Review::Review(const ResultFormat& format, const Split& examples, const EvalResult& eval_result)
-    : confidence(eval_result.confidence) {
-  std::vector<std::pair<int, int>> ranked;
+    : confidence(eval_result.confidence), has_boxes(format.locates_objects()) {
+  std::vector<std::pair<double, int>> ranked;
   for (int index = 0; index < std::ssize(examples); ++index) {
     if (std::ranges::binary_search(eval_result.lost, index)) continue;
     const Instances ground_truth = ground_truth_of(examples[index]);
@@ -51,7 +51,8 @@ Review::Review(const ResultFormat& format, const Split& examples, const EvalResu
       ++confusion[{detections.classes[i], partner < 0 ? background : ground_truth.classes[partner]}];
     }
     for (const int real : pairing.missed) ++confusion[{background, ground_truth.classes[real]}];
-    if (pairing.mistakes() > 0) ranked.emplace_back(-pairing.mistakes(), index);
+    if (pairing.mistakes() == 0) continue;
+    ranked.emplace_back(has_boxes || detections.empty() ? -pairing.mistakes() : -detections.scores[0], index);
   }
   std::ranges::sort(ranked);
   for (size_t i = 0; i < std::min(ranked.size(), worst_count); ++i) worst.push_back(ranked[i].second);

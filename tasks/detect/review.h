@@ -32,6 +32,8 @@ struct Review {
   std::map<std::pair<int, int>, int64_t> confusion;
   /// The examples with the most mistakes, worst first. Each has at least one.
   std::vector<int> worst;
+  /// False for a classifier. Its matrix has no background, and its worst examples are its surest mistakes.
+  bool has_boxes;
 
   Review(const ResultFormat& format, const Split& examples, const EvalResult& eval_result);
 };

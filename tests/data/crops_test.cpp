@@ -40,7 +40,8 @@ TEST_CASE("antialiased resizing is a triangle filter, for any region, size and c
       const cv::Mat expected = triangle_weights(region.y, region.height, image.rows, result.rows) *
                                cv::Mat_<double>(source) *
                                triangle_weights(region.x, region.width, image.cols, result.cols).t();
-      CHECK(largest_difference(cv::Mat_<double>(resized), expected) < 0.501);
+      // Each of the two passes rounds to bytes.
+      CHECK(largest_difference(cv::Mat_<double>(resized), expected) < 1.001);
     }
   }
 }

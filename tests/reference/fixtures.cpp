@@ -36,7 +36,7 @@ Formula formula_of(const StateEntry& entry, const StateDict& state) {
   }
   if (entry.role == Role::statistic) return {};
   const bool is_norm = state.contains(name.substr(0, name.rfind('.')) + ".running_var");
-  return {is_norm ? 1.0 : 0.0, 0.25, entry.class_rows.groups > 0};
+  return {is_norm ? 1.0 : 0.0, 0.25, entry.class_rows.groups > 0 && !name.ends_with(".linear.bias")};
 }
 
 }  // namespace
@@ -150,6 +150,12 @@ static void add_masks(const HostTensor& maps, std::vector<Instances>& labels) {
 }
 
 Batch batch_of(const NamedTensors& input) {
+  if (input.contains("classes")) {
+    Batch batch = batch_of(input.at("images"), HostTensor({DType::f32, {0, target_columns}}));
+    for (size_t i = 0; i < batch.labels.size(); ++i)
+      batch.labels[i].add(input.at("classes").as<int>()[i], {0, 0, 1, 1});
+    return batch;
+  }
   Batch batch =
       batch_of(input.at("images"), input.at(input.contains("targets_coco") ? "targets_coco" : "targets"));
   if (input.contains("masks")) add_masks(input.at("masks"), batch.labels);
@@ -219,6 +225,8 @@ std::vector<Doubles> upstream_heads(const NamedTensors& outputs, const std::stri
                                     const Forward& forward) {
   std::vector<Doubles> heads;
   const AnchorGrid& grid = forward.grid;
+  // A classifier has only its logits.
+  if (!forward.anchors && forward.box_outputs.empty()) return {outputs.at(prefix + "0").to_doubles()};
   if (!forward.anchors) {
     // Boxes, classes and any extras, each [image, channel, point].
     const int64_t points = grid.cells() / grid.images;
@@ -252,6 +260,12 @@ Doubles upstream_predictions(const HostTensor& decoded, const Model& model) {
   if (!model.head().onnx_layout().is_ultralytics) return decoded.to_doubles();
   Doubles rows;
   int64_t column = 0;
+  if (model.head().task() == "classify") {
+    for (const double value : decoded.to_doubles()) {
+      if (column++ % decoded.type().channels() >= PredictionLayout::first_class_column) rows.push_back(value);
+    }
+    return rows;
+  }
   for (const double value : decoded.to_doubles()) {
     if (column++ % decoded.type().channels() != PredictionLayout::confidence_column) rows.push_back(value);
   }

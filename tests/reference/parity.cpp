@@ -207,7 +207,8 @@ class Parity {
   void check_training_step(bool tight) {
     Runner runner(model_, device_, plan_step(tight), weights_);
     const LossTerms terms = runner.add_gradient(batch_)();
-    std::map<std::string, double> losses{{"total", total_of(terms) * batch_.shape.images}};
+    const int summed_images = case_["loss_kind"] == "classify" ? 1 : batch_.shape.images;
+    std::map<std::string, double> losses{{"total", total_of(terms) * summed_images}};
     for (size_t i = 0; const LossTerm& term : model_.head().loss_terms()) losses[term.name] = terms.at(i++);
     Errors loss_errors;
     for (const auto& [name, value] : losses) {
