@@ -36,6 +36,7 @@ unit_tests = executable(
   'unit_tests',
   files(
     'api/public_test.cpp',
+    'data/crops_test.cpp',
     'data/dataset_test.cpp',
     'data/image_weights_test.cpp',
     'data/images_test.cpp',
@@ -74,6 +75,7 @@ reference_tests = executable(
   files(
     'reference/cases_test.cpp',
     'reference/checkpoints_test.cpp',
+    'reference/classify_test.cpp',
     'reference/detect_test.cpp',
     'reference/evaluation_test.cpp',
     'reference/losses_test.cpp',
@@ -124,6 +126,7 @@ test('units', unit_tests, suite: 'cpu', depends: back_ends)
 test('codecs', codec_tests, suite: 'cpu')
 command_tests = {}
 foreach name : [
+  'classify',
   'command_cases',
   'commands',
   'datasets',
@@ -183,6 +186,7 @@ foreach name : [
 ]
   test('parity ' + name, with_shared, args: [parity, steps / name], env: reuse_memory, suite: 'reference', depends: back_ends)
 endforeach
+test('parity yolo11n-cls', with_shared, args: [parity, 'reference/ultralytics-8.4.190/steps/yolo11n-cls'], env: reuse_memory, suite: 'reference', depends: back_ends)
 test('parity yolov7-w6 tight', with_shared, args: [parity, steps / 'yolov7-w6', '--tight'], env: reuse_memory, suite: 'reference', depends: back_ends)
 
 if with_cuda

@@ -72,7 +72,7 @@ backwards = {'YOKE_SHIM_REVERSED': '1'}
 foreach order, environment : {'forwards': {}, 'backwards': backwards}
   test('ops ' + order, on_shim, args: op_tests, env: environment, suite: 'shim', depends: needed)
 endforeach
-foreach name, order : {'commands': backwards, 'ranks': {}, 'research': {}, 'results': {}, 'weights': {}}
+foreach name, order : {'classify': {}, 'commands': backwards, 'ranks': {}, 'research': {}, 'results': {}, 'weights': {}}
   test(name, on_shim, args: [python.full_path(), command_tests[name]], env: order + command_environment, suite: 'shim', depends: needed)
 endforeach
 test(
@@ -95,6 +95,13 @@ test(
   'losses',
   with_shared,
   args: [on_shim.full_path(), reference_tests, '--test-case=the losses*'],
+  suite: ['shim', 'reference'],
+  depends: needed,
+)
+test(
+  'parity yolo11n-cls',
+  with_shared,
+  args: [on_shim.full_path(), parity, 'reference/ultralytics-8.4.190/steps/yolo11n-cls', '--gpu'],
   suite: ['shim', 'reference'],
   depends: needed,
 )
