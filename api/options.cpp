@@ -67,6 +67,7 @@ NmsRequest nms_request(const PredictOptions& options) {
   nms.max_detections = checked("--max-det", options.max_detections, 1, highest_max_detections);
   nms.classes = options.classes;
   nms.agnostic = options.agnostic;
+  nms.retina_masks = options.retina_masks;
   return nms;
 }
 

@@ -164,6 +164,8 @@ struct PredictOptions {
   std::vector<int> classes = {};
   /// Whether boxes of different classes suppress each other.
   bool agnostic = false;
+  /// Computes masks at the image's own resolution, instead of at that of the network's input.
+  bool retina_masks = false;
 };
 
 struct Point {

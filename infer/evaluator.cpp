@@ -102,6 +102,7 @@ void Evaluator::score(const NetworkOutput& output, const BatchRequest& request, 
       std::clamp(static_cast<int>(request.examples.size()) - output.first_image, 0, output.images);
   const bool clips = settings_.protocol.clips_before_matching;
   std::vector<Instances> predictions(count);
+  std::vector<std::vector<Mask>> retina_masks(count);
   workers.run(count, [&](int64_t image, int /*thread*/) {
     const int example = request.examples[output.first_image + image];
     if (images_.is_lost(example)) return;
@@ -110,6 +111,10 @@ void Evaluator::score(const NetworkOutput& output, const BatchRequest& request, 
     predictions[image] =
         task_.postprocess_for_image(candidates, settings_.nms, clips ? letterbox : letterbox.unclipped());
     totals.result.confident[example] = task_.postprocess_for_image(candidates, review_nms_, letterbox);
+    if (!settings_.passes_retina_masks || predictions[image].masks.empty()) return;
+    NmsSettings retina = settings_.nms;
+    retina.mask_resolution = MaskResolution::image;
+    retina_masks[image] = task_.postprocess_for_image(candidates, retina, letterbox).masks;
   });
   // The metrics get the images in a fixed order, since that decides between equal scores.
   for (int image = 0; image < count; ++image) {
@@ -124,6 +129,7 @@ void Evaluator::score(const NetworkOutput& output, const BatchRequest& request, 
     for (const auto& metric : totals.metrics) metric->update(predictions[image], ground_truth);
     if (!on_image) continue;
     if (!clips) predictions[image].clip(labelled.width, labelled.height);
+    if (settings_.passes_retina_masks) predictions[image].masks = std::move(retina_masks[image]);
     on_image(example, &predictions[image]);
   }
 }

@@ -43,6 +43,8 @@ class Evaluator {
     int size_step = 32;
     Protocol protocol = {};
     NmsSettings nms = {};
+    /// Whether `OnImage` gets masks at the image's own resolution. The scores stay the same.
+    bool passes_retina_masks = false;
   };
 
   using UseOutput = std::function<void(NetworkOutput)>;

@@ -49,7 +49,7 @@ int frames_that_fit(const std::vector<Source>& sources, const BatchShape& input,
       continue;
     }
   }
-  const size_t each = largest.each_frame + 2 * input.bytes() + Candidates::memory_needed;
+  const size_t each = largest.each_frame + 2 * input.bytes() + predictor.candidate_bytes(input);
   const size_t fixed = largest.codecs + drawing_bytes;
   const size_t room = predictor.host_room(input);
   require(fixed + each <= room,

@@ -205,6 +205,14 @@ size_t Predictor::host_room(const BatchShape& largest) {
   return arena_limit_ - arena;
 }
 
+size_t Predictor::candidate_bytes(const BatchShape& image) const {
+  size_t bytes = Candidates::memory_needed;
+  // The rows' coefficients and the masks take less than the prototypes do.
+  for (const auto& network : networks_)
+    bytes += 2 * network->model.prediction_layout().prototype_bytes(image.height, image.width);
+  return bytes;
+}
+
 void Predictor::drop_programs() {
   for (const auto& network : networks_) network->programs.clear();
   executor_.clear();

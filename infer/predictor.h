@@ -63,6 +63,8 @@ class Predictor {
   bool limits_host() const { return device().is_host() && options_.memory_limit; }
   /// What such a limit leaves beside the process as it is now and the arena for the `largest` image.
   size_t host_room(const BatchShape& largest);
+  /// About the most that the candidates and the results of one such image take.
+  size_t candidate_bytes(const BatchShape& image) const;
   /// Keeps that much of the room from the arenas of whole batches.
   void set_aside(size_t bytes) { arena_limit_ -= std::min(bytes, arena_limit_); }
 

@@ -56,6 +56,7 @@ Evaluator evaluator_for(const Predictor& predictor, const ScoringOptions& option
                         int classes, int image_size) {
   Protocol protocol = predictor.protocol();
   if (options.has_yolov5_curve) protocol.scores.precision_tail.reset();
+  if (options.separates_masks) protocol.scores.stacks_masks = false;
   NmsSettings nms = predictor.nms();
   nms.max_detections = options.predictor.nms.for_scoring(protocol, most_boxes(examples, 1)).max_detections;
   return {predictor.task(),
@@ -66,7 +67,9 @@ Evaluator evaluator_for(const Predictor& predictor, const ScoringOptions& option
                options.batch_size.value_or(predictor.device().is_host() ? host_batch_size : gpu_batch_size),
            .size_step = predictor.size_step(),
            .protocol = protocol,
-           .nms = nms}};
+           .nms = nms,
+           .passes_retina_masks =
+               options.coco_metrics || options.saves_json || options.saves_labels || options.saves_hybrid}};
 }
 
 /// Returns how many of `workers` fit a --memory-limit on the CPU, and refuses if not even one does.
@@ -81,7 +84,7 @@ int workers_that_fit(const Evaluator& evaluator, Predictor& predictor, int worke
   }
   const ImageStore& images = evaluator.images();
   const size_t fixed =
-      result_bytes + 2 * evaluator.largest_batch().bytes() + most_images * Candidates::memory_needed;
+      result_bytes + 2 * evaluator.largest_batch().bytes() + most_images * predictor.candidate_bytes(image);
   // A worker holds an image at its scored size twice.
   const auto needed = [&](int count) {
     return fixed + images.decoding_bytes(count) + 2 * count * image.bytes();

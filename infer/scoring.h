@@ -26,6 +26,8 @@ struct ScoringOptions {
   bool has_detection_thresholds = false;
   /// YOLOv7's --v5-metric: the curve of precision ends as YOLOv5's does.
   bool has_yolov5_curve = false;
+  /// Scores against whole masks, even if the weights were trained with `overlap_mask`.
+  bool separates_masks = false;
   bool coco_metrics = false;
   bool saves_json = false, saves_labels = false, saves_scores = false;
   /// Saves the split's own labels with the detections, in place of those that they cover.

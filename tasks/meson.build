@@ -27,6 +27,7 @@ tasks_sources = files(
   'protocol.cpp',
   'random_labels.cpp',
   'result_format.cpp',
+  'segment/coco_masks.cpp',
   'segment/head.cpp',
   'segment/mask_decoding.cpp',
   'segment/mask_metric.cpp',

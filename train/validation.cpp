@@ -33,8 +33,10 @@ size_t Validator::memory_needed(int workers) const {
   // The reports keep the results of the best epoch and of the latest.
   const size_t kept_results = 2 * images * sizeof(Instances);
   // The same workers decode images and run NMS, one thing at a time.
-  return evaluator_.images().decoding_bytes(workers, Candidates::memory_needed) + evaluator_.metric_bytes() +
-         kept_results;
+  const BatchShape largest = evaluator_.largest_batch();
+  const size_t mask_bytes = model_.prediction_layout().prototype_bytes(largest.height, largest.width);
+  return evaluator_.images().decoding_bytes(workers, Candidates::memory_needed + mask_bytes) +
+         evaluator_.metric_bytes() + kept_results;
 }
 
 ValidationResult Validator::run(Runner& runner, Loader& loader, ProcessGroup* group) const {

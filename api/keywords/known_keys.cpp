@@ -273,7 +273,7 @@ constexpr KnownKey keys[] = {
     lacking("compile", "False", in_train | in_inference, "yoke does not use PyTorch's compiler"),
     lacking("channels_last", "None|True|False", in_train | in_inference,
             "yoke's tensors are always channels last"),
-    {"overlap_mask", "True", in_train, unless_default, "segment"},
+    {"overlap_mask", "True", in_train | in_val, unless_default, "segment"},
     {"mask_ratio", "4", in_train, unless_default, "segment"},
     {"dropout", "0.0", in_train, nullptr, "classify"},
     {"val", "True", in_train, inverted<"noval">},

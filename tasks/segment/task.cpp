@@ -8,6 +8,7 @@
 #include "data/outlines.h"
 #include "data/scan.h"
 #include "engine/random.h"
+#include "tasks/segment/coco_masks.h"
 #include "tasks/segment/mask_decoding.h"
 #include "tasks/segment/mask_metric.h"
 #include "tasks/segment/mask_targets.h"
@@ -111,6 +112,10 @@ class SegmentationTask : public DetectionTask {
     MetricList all = DetectionTask::metrics(classes);
     all.push_back(std::make_unique<MaskAveragePrecision>(classes));
     return all;
+  }
+
+  std::shared_ptr<CocoShapes> coco_shapes(const Split& /*examples*/) const override {
+    return make_coco_masks();
   }
 
   void draw(const Instances& objects, Canvas& canvas) const override {

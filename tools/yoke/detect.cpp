@@ -138,6 +138,8 @@ void add_detect(CLI::App& command) {
   add_list(command, "--classes", options.classes, "Keep only the classes with these numbers or names");
   command.add_flag("--agnostic-nms", options.predictor.nms.agnostic,
                    "Boxes of different classes suppress each other");
+  command.add_flag("--retina-masks", options.predictor.nms.retina_masks,
+                   "Compute masks at the image's own resolution");
   add_detect_results(command, flags->files);
   command.add_flag("--json-lines")
       ->description("Print each image or frame as a line of JSON, as soon as it is done");

@@ -131,6 +131,8 @@ void add_val(CLI::App& command) {
           },
           "The family, such as yolov5, whose thresholds and metric to follow. Default: the model's own")
       ->type_name("NAME");
+  command.add_flag("--no-overlap-mask", options.separates_masks,
+                   "Smaller labels cut no holes in the masks of larger ones");
   command.add_flag("--v5-metric", options.has_yolov5_curve, "End the curve of precision as YOLOv5 does");
   command.footer("Example: yoke val --weights runs/train/exp/weights/best.safetensors --data data.yaml");
   set_action(command, [flags, &command] { return run(*flags, command); });

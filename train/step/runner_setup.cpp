@@ -14,8 +14,6 @@
 namespace yoke {
 namespace {
 
-constexpr size_t label_upload_bytes = 1 << 20;
-
 /// Planning again stops here: with this much spare, the failure has another cause.
 constexpr size_t most_headroom = size_t{4} << 30;
 
@@ -30,6 +28,12 @@ Plan skipping_all_reduce(Plan plan) {
       plan.kernels[step].run = [](const Operands& /*operands*/) {};
   }
   return plan;
+}
+
+/// Room to stage a step's targets. Boxes take little, and masks a fraction of what their images do. With less
+/// room than it needs, an upload waits for the device.
+size_t target_upload_bytes(const RunPlan& plan, const Model& model) {
+  return (1 << 20) + (model.prediction_layout().prototypes > 0 ? plan.batch_bytes / 4 : 0);
 }
 
 }  // namespace
@@ -79,7 +83,7 @@ void Runner::start_on_gpu(RunPlan plan, bool replay) {
     try {
       on_all_ranks([&] {
         try {
-          device.reserve_uploads(plan.batch_bytes + label_upload_bytes);
+          device.reserve_uploads(plan.batch_bytes + target_upload_bytes(plan, model_));
           executor_.allocate();
         } catch (const std::runtime_error& error) {
           throw OutOfMemory(error.what());
