@@ -31,7 +31,7 @@ th, td { padding: 3px 12px; text-align: right; border-bottom: 1px solid #e8e8e8 
 th { position: sticky; top: 0; background: #f2f5f9 }
 th:first-child, td:first-child { text-align: left }
 figure { margin: 0; width: 400px; max-width: 100%; font-size: 13px }
-figure rect { fill: none; stroke: currentColor; stroke-width: 1.2; vector-effect: non-scaling-stroke }
+figure rect { fill: none; stroke: currentColor; stroke-width: 1.5; vector-effect: non-scaling-stroke }
 figure text { fill: currentColor; stroke: #000; paint-order: stroke; pointer-events: none }
 label { cursor: zoom-in }
 label input { position: absolute; opacity: 0 }
@@ -81,9 +81,20 @@ struct Outlined {
   }
 };
 
-/// The captions that there is room for in an image of `size`, when it is shown `zoom` times as large.
-std::string captions_svg(std::span<const Outlined> boxes, cv::Size2f size, float scale, float zoom,
-                         bool names_right_boxes) {
+/// In font sizes. The reader's fonts are unknown, so it is an estimate.
+float estimated_width(const std::string& text) {
+  float width = 0;
+  for (const char* at = text.c_str(); *at != 0; at = g_utf8_next_char(at)) {
+    const gunichar letter = g_utf8_get_char(at);
+    if (g_unichar_iszerowidth(letter)) continue;
+    width += g_unichar_iswide(letter) ? 1 : g_unichar_isupper(letter) ? 0.7F : 0.58F;
+  }
+  return width;
+}
+
+/// The captions that there is room for in an image of `size`, when it is shown `zoom` times as large. A
+/// thumbnail, whose zoom is 1, names only mistakes, and only objects that are larger than their names.
+std::string captions_svg(std::span<const Outlined> boxes, cv::Size2f size, float scale, float zoom) {
   const float font_size = 11 / zoom;
   std::vector<cv::Rect2f> objects;
   for (const Outlined& one : boxes) {
@@ -94,16 +105,17 @@ std::string captions_svg(std::span<const Outlined> boxes, cv::Size2f size, float
   std::string svg;
   for (size_t i = 0; i < boxes.size(); ++i) {
     const Outlined& one = boxes[i];
-    if (one.kind == "right" && !names_right_boxes) continue;
-    // The reader's fonts are unknown, so the width is estimated, and the text is then fitted to it.
-    float width = 0;
-    for (const char* at = one.text.c_str(); *at != 0; at = g_utf8_next_char(at)) {
-      const gunichar letter = g_utf8_get_char(at);
-      if (!g_unichar_iszerowidth(letter)) width += (g_unichar_iswide(letter) ? 1 : 0.58F) * font_size;
+    const cv::Size2f caption = cv::Size2f(estimated_width(one.text), 1.3F) * font_size;
+    if (zoom == 1 && (one.kind == "right" || objects[i].area() < caption.area())) continue;
+    cv::Rect2f anchor = objects[i];
+    if (const auto& rotated = one.geometry.rotated) {
+      // Its bounds can be far from its outline, so the caption goes by its top corner.
+      const auto [x, y] = std::ranges::min(rotated->polygon(), {}, [](const auto& at) { return at[1]; });
+      anchor = {cv::Point2f(cv::Point2d(x, y)) * scale, cv::Size2f()};
     }
-    if (const auto corner = places.take(objects[i], {width, 1.3F * font_size})) {
-      svg += fmt::format(R"(<text class="{}" x="{:.1f}" y="{:.1f}" textLength="{:.1f}">{}</text>)", one.kind,
-                         corner->x, corner->y + font_size, width, markup_text(one.text));
+    if (const auto corner = places.take(anchor, caption)) {
+      svg += fmt::format(R"(<text class="{}" x="{:.1f}" y="{:.1f}">{}</text>)", one.kind, corner->x,
+                         corner->y + font_size, markup_text(one.text));
     }
   }
   return fmt::format(R"(<g font-size="{:.2f}" stroke-width="{:.2f}">{}</g>)", font_size, 3 / zoom, svg);
@@ -196,9 +208,8 @@ void Page::add_mistakes(const ResultFormat& format, const Example& example, cons
                   R"(<image width="{0:.1f}" height="{1:.1f}" preserveAspectRatio="none" href="{2}"/>)",
                   size.width, size.height, jpeg_address(jpeg));
   for (size_t i = boxes.size(); i-- > 0;) svg += boxes[i].svg(scale);
-  svg +=
-      fmt::format(R"(<g class="closed">{}</g><g class="opened">{}</g></svg>)",
-                  captions_svg(boxes, size, scale, 1, false), captions_svg(boxes, size, scale, zoom, true));
+  svg += fmt::format(R"(<g class="closed">{}</g><g class="opened">{}</g></svg>)",
+                     captions_svg(boxes, size, scale, 1), captions_svg(boxes, size, scale, zoom));
   html_ += fmt::format(
       "<figure>{}<figcaption><bdi>{}</bdi><br>{} missed, {} false, {} of the wrong class"
       "</figcaption></figure>\n",

@@ -82,14 +82,17 @@ class CellCanvas : public ImageCanvas {
   /// Draws the captions that there is room for. Tasks give the most important last.
   void finish() {
     CaptionPlaces places(image_.size(), objects_);
-    // Each class is named once before any is named twice, so that the colours can be read.
+    // Each class is named once before any is named twice, so that the colours can be read. Only objects
+    // that are larger than their captions are named again.
     std::reverse(captions_.begin(), captions_.end());
     std::set<int> named;
     for (const bool is_repeat : {false, true}) {
       for (Caption& one : captions_ | std::views::take(most_captions_tried)) {
         if (one.is_drawn || named.contains(one.class_id) != is_repeat) continue;
         const cv::Mat mask = caption_mask(one.class_id, one.score);
-        const auto corner = places.take(one.object, mask.size() + cv::Size(2 * thickness_, 0));
+        const cv::Size size = mask.size() + cv::Size(2 * thickness_, 0);
+        if (is_repeat && area_of_object_at(one.object) < static_cast<float>(size.area())) continue;
+        const auto corner = places.take(one.object, size);
         if (!corner) continue;
         stamp_caption(mask, *corner, one.class_id);
         one.is_drawn = true;
@@ -106,6 +109,15 @@ class CellCanvas : public ImageCanvas {
     bool is_drawn = false;
   };
   static constexpr int most_captions_tried = 100;
+
+  /// A rotated box gives its caption only a corner.
+  float area_of_object_at(const cv::Rect2f& anchor) const {
+    if (!anchor.empty() || objects_.empty()) return anchor.area();
+    const auto distance = [&](const cv::Rect2f& object) {
+      return std::abs(object.y - anchor.y) + std::max({object.x - anchor.x, anchor.x - object.br().x, 0.0F});
+    };
+    return std::ranges::min(objects_, {}, distance).area();
+  }
 
   std::vector<cv::Rect2f> objects_;
   std::vector<Caption> captions_;

@@ -1,17 +1,21 @@
 """What a user does with a trained model: reports, val, detect and export."""
 
 import ast
+import base64
 import csv
 import json
+import re
 import shutil
 import signal
+import struct
 import tempfile
 import unittest
 from html.parser import HTMLParser
 from pathlib import Path
+from xml.etree import ElementTree
 
 from formats import read_events, read_onnx, read_safetensors_header
-from pictures import avi
+from pictures import avi, png_of_bytes
 from test_commands import DEVICE, ON_GPU, SMALL_MODEL, TRAIN, CommandTest
 
 NAMES = ['<b id="x">&猫', "=1+1,قطة", "../up"]
@@ -108,6 +112,29 @@ class Reports(WithWeights):
             for column, value in row.items():
                 self.assertAlmostEqual(events[column][epoch], float(value), delta=1e-6 * max(1, float(value)))
         self.assertEqual(events["train_batch0"][0], (run / "train_batch0.jpg").read_bytes())
+
+    def test_images_open_at_full_size_and_captions_spare_small_objects(self):
+        for kind in ("images", "labels"):
+            (self.folder / f"tiny/{kind}/val").mkdir(parents=True)
+        (self.folder / "tiny/images/val/a.png").write_bytes(png_of_bytes([bytes(1200)] * 600, 1200, channels=1))
+        labels = [f"0 {0.3 + 0.03 * (i % 10)} {0.3 + 0.06 * (i // 10)} 0.01 0.02" for i in range(40)]
+        (self.folder / "tiny/labels/val/a.txt").write_text("\n".join([*labels, "1 0.8 0.7 0.2 0.4"]))
+        (self.folder / "tiny/data.yaml").write_text(f"val: images/val\nnames: {json.dumps(NAMES)}")
+        page = (self.folder / self.val("--data tiny/data.yaml")["save_dir"] / "report.html").read_text()
+        opener = ElementTree.fromstring(re.search('<span style="--full: 1200px">.*</svg></span>', page)[0])
+        # A JPEG's frame header has its height and width.
+        jpeg = base64.b64decode(opener.find(".//image").get("href").split(",")[1])
+        self.assertIn(struct.pack(">B2H", 8, 600, 1200), jpeg)
+        closed, opened = (
+            opener.findall(f".//g[@class='{view}']//text[@class='missed']") for view in ("closed", "opened")
+        )
+        self.assertEqual([text.text[:-1] for text in closed], [NAMES[1]])
+        self.assertGreater(len(opened), 4)
+        boxes = [[float(box.get(key)) for key in ("x", "y", "width", "height")] for box in opener.iter("rect")]
+        for text in opened:
+            x, y = float(text.get("x")), float(text.get("y"))
+            for left, top, width, height in boxes:
+                self.assertFalse(width < 5 and x < left + width / 2 < x + 10 and y - 3 < top + height / 2 < y)
 
     def test_the_page_is_refreshed_and_a_resumed_run_completes_it(self):
         command = f"{TRAIN} --hyp hyp.yaml --epochs 16"
