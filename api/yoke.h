@@ -212,7 +212,7 @@ struct Detection {
 /// Those of one image, the most confident first.
 using Detections = std::vector<Detection>;
 
-/// Only `half` applies to a .safetensors file.
+/// Only `half` applies to a .pt or .safetensors file.
 struct ExportOptions {
   /// Stores float16.
   bool half = false;
@@ -252,7 +252,7 @@ class Model {
   /// plans the network, and later calls reuse the plan.
   Detections predict(const Image& image, const PredictOptions& options = {});
   std::vector<Detections> predict(std::span<const Image> images, const PredictOptions& options = {});
-  /// Writes FILE.onnx or FILE.safetensors, as `yoke export` does.
+  /// Writes FILE.onnx, FILE.pt or FILE.safetensors, as `yoke export` does.
   void export_to(const std::filesystem::path& file, const ExportOptions& options = {});
 
   /// The classes' names.

@@ -131,6 +131,7 @@ foreach name : [
   'commands',
   'datasets',
   'dependencies',
+  'export',
   'flags',
   'inference',
   'joining',
