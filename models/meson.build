@@ -41,6 +41,7 @@ foreach name : [
   'yolov7x.yaml',
   'yolov8-cls.yaml',
   'yolov8-obb.yaml',
+  'yolov8-pose-p6.yaml',
   'yolov8-pose.yaml',
   'yolov8-seg.yaml',
   'yolov8.yaml',

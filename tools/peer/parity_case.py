@@ -168,9 +168,9 @@ def steady_matches(criterion: Any, outputs: dict[str, Tensor], batch: dict[str, 
 
 
 def write_case(root: Path, name: str, settings: dict[str, Any]) -> None:
-    parts = re.fullmatch(r"(yolov?\d+)([nsmlx])(-\w+|)", name)
+    parts = re.fullmatch(r"(yolov?\d+)([nsmlx])(-[a-z]{3,}|)(-p6|)", name)
     assert parts, f"{name} is not a name such as yolo11s-obb"
-    family, scale, task = parts.groups()
+    family, scale, task, p6 = parts.groups()
     model_class, defaults, head_names = TASKS[task]
     kpt_shape = settings.pop("kpt_shape", [17, 3])
     hyp = {**defaults, **settings}
@@ -179,6 +179,9 @@ def write_case(root: Path, name: str, settings: dict[str, Any]) -> None:
     model.args = SimpleNamespace(**hyp)
     checksum = fill(model)
     inputs = make_input(task, hyp, kpt_shape)
+    if p6:
+        # Its sides must be multiples of 64.
+        inputs["images"] = inputs["images"].repeat_interleave(2, 2).repeat_interleave(2, 3)
     images, batch = inputs["images"] / 255, batch_of(inputs)
     with torch.no_grad():
         predictions = model.eval()(images)[0]
@@ -204,7 +207,7 @@ def write_case(root: Path, name: str, settings: dict[str, Any]) -> None:
     losses = {"cls": total} if task == "-cls" else {key.removesuffix("_loss"): term for key, term in terms.items()}
     input_name = f"steps/{name}/input.safetensors" if task else "steps/input.safetensors"
     case: dict[str, Any] = {
-        "model": os.path.relpath(ROOT / f"models/{family}{task}.yaml", root),
+        "model": os.path.relpath(ROOT / f"models/{family}{task}{p6}.yaml", root),
         "dialect": "ultralytics",
         "version": ultralytics.__version__,
         "scale": scale,
