@@ -23,7 +23,7 @@ fs::path dataset_file_in(const fs::path& path) {
   if (is_present(path / "data.yaml")) return path / "data.yaml";
   std::vector<std::string> names = FolderContents(path).files;
   std::erase_if(names, [&](const std::string& name) {
-    if (is_darknet_data(name)) return false;
+    if (name.ends_with(".data")) return !is_darknet_data(path / name);
     const bool is_yaml = name.ends_with(".yaml") || name.ends_with(".yml");
     return !is_yaml || ('\n' + read_text_start(path / name, 1 << 20)).find("\ntrain:") == std::string::npos;
   });
@@ -85,7 +85,7 @@ std::vector<std::string> read_names_file(const fs::path& path) {
 }
 
 DatasetFile::DatasetFile(const fs::path& path, bool single_class)
-    : path_(dataset_file_in(path)), file_(read_dataset_text(path_)) {
+    : path_(dataset_file_in(path)), is_darknet_(is_darknet_data(path_)), file_(read_dataset_text(path_)) {
   std::vector<std::string> first_entries;
   for (const char* split : split_names) {
     const std::vector<YAML::Node> entries = entries_of(key_of(split));
@@ -136,9 +136,10 @@ std::vector<std::string> DatasetFile::read_names() const {
   const std::string place = file_.has("names") ? file_.where(file_.at("names")) : path_.string();
   if (names.empty() && file_.has("names")) {
     const YAML::Node node = file_.at("names");
-    const bool is_file = node.IsScalar() && (is_darknet_data(path_) || node.Scalar().ends_with(".txt") ||
+    const bool is_file = node.IsScalar() && (is_darknet_ || node.Scalar().ends_with(".txt") ||
                                              node.Scalar().ends_with(".names"));
     names = is_file ? read_names_file(locate("names", node, false)) : listed_names(file_, node);
+    if (is_file && std::ssize(names) - std::ranges::count(names, "") == declared) std::erase(names, "");
   }
   require(!names.empty() && names.size() <= max_names,
           "{}: 'names' must list from 1 to {} classes, as in [cat, dog]", place, max_names);
@@ -179,8 +180,10 @@ std::optional<DatasetFile::HeldOut> DatasetFile::read_held_out() const {
   const PathReading reading = paths_.find_split(text);
   if (reading.exists || !reading.rivals.empty()) return std::nullopt;
   // Darknet trains without reading this list, so many .data files name one that was never written.
-  if (is_darknet_data(path_) && !parse_share(text))
+  if (is_darknet_ && !parse_share(text))
     return HeldOut{usual_held_out_share, false, fmt::format("{}: {} does not exist", where("val"), text)};
+  // Python's formatted strings write that for a missing value.
+  if (text == "None") return HeldOut{usual_held_out_share, false, where("val") + " is None"};
   const std::optional<double> share = parse_share(text);
   if (!share) return std::nullopt;
   require(*share > 0 && *share < 1,
@@ -209,9 +212,17 @@ fs::path DatasetFile::locate(const std::string& key, const YAML::Node& entry, bo
   const PathReading reading = is_split ? paths_.find_split(written) : paths_.find_file(written);
   const std::string place = fmt::format("{}: {}", file_.where(entry), key);
   const std::vector<std::string> rivals(reading.rivals.begin(), reading.rivals.end());
+  // Escapes show what double quotes have made of a Windows path's backslashes.
+  const bool has_escapes = std::ranges::any_of(written, [](unsigned char letter) { return letter < ' '; });
+  require(reading.exists || !has_escapes,
+          "{}: {:?} does not exist; write a path with backslashes in single quotes", place, written);
   require(rivals.empty(), "{}: {} does not exist, and could mean {}; write the one that you mean", place,
-          reading.path.string(), fmt::join(rivals, " or "));
-  require(reading.exists, "{}: {} does not exist", place, reading.path.string());
+          written, fmt::join(rivals, " or "));
+  // A Windows path is shown as it was typed, without the slash that makes it absolute here.
+  const bool is_on_drive = reading.path.native().find(":/") == 2;
+  require(reading.exists, "{}: {} does not exist", place, reading.path.native().substr(is_on_drive ? 1 : 0));
+  // Darknet's paths are from the folder that it runs in, so that reading is no guess.
+  if (is_darknet_ && reading.path == without_dots(fs::absolute(written))) return reading.path;
   if (reading.is_guess && !announced_.contains(place + written)) {
     if (is_split) require_own_place(key, entry, reading.path);
     announced_.insert(place + written);
@@ -256,7 +267,10 @@ std::vector<DatasetFile::Source> DatasetFile::sources(const std::string& split) 
 }
 
 FoundImages DatasetFile::images_of(const Source& source, const ThreadPool& threads) const {
-  if (!source.images.empty()) return images_in(source.images, root(), threads);
+  // Darknet's lists are in its folder "data", with paths from the folder above.
+  const bool is_in_darknet = is_darknet_ && root().filename() == "data";
+  if (!source.images.empty())
+    return images_in(source.images, is_in_darknet ? root().parent_path() : root(), threads);
   ImageLocator locator({root(), without_dots(fs::absolute(path_).parent_path())});
   FoundImages found;
   for (const std::string& image : source.listed) locator.add(image, found);

@@ -65,6 +65,7 @@ class DatasetFile {
   std::vector<std::string> find_names() const;
 
   fs::path path_;
+  bool is_darknet_;
   YamlFile file_;
   DatasetPaths paths_;
   std::optional<HeldOut> held_out_;

@@ -140,6 +140,8 @@ std::optional<DatasetPaths::Substitution> DatasetPaths::usual_reading(const std:
   // An absolute path that exists shows nothing about the relative ones, nor about other machines' paths.
   if (written.is_absolute())
     return Substitution{tidied(written).parent_path(), written.parent_path(), *found};
+  const bool is_roboflows = found - places.begin() >= std::ssize(own_bases(written_root_));
+  if (is_roboflows && path_key_.empty()) return Substitution{*written.begin(), written_root_, *found};
   return Substitution{path_key_.empty() ? "" : tidied(path_key_), written_root_, *found};
 }
 
@@ -180,7 +182,7 @@ PathReading DatasetPaths::find(const std::string& entry, bool is_split) const {
   if (const std::optional<fs::path> rest = anchor_ ? rest_after(anchor_->written, written) : std::nullopt) {
     const fs::path place = without_dots(anchor_->base / *rest);
     if (is_present(place)) return {place, true, true};
-    if (is_split) return {anchor_->base == written_root_ ? plain : place};
+    if (is_split) return {written.is_relative() && anchor_->base == written_root_ ? plain : place};
   }
   const std::vector<Substitution> readings = guesses(written);
   if (readings.size() == 1) return {readings[0].place, true, true};

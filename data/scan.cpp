@@ -264,12 +264,14 @@ class Scan {
   void find_cvat_entries(CvatFinder& finder) {
     std::unordered_set<std::string_view> converted;
     for (const ScannedImage& candidate : candidates_) {
-      if (!candidate.label_files.empty() && extension_of(candidate.label_files[0]) != ".json")
-        converted.insert(folder_of(candidate.image));
+      const std::string_view folder = folder_of(candidate.image);
+      if (candidate.label_files.empty() || converted.contains(folder)) continue;
+      if (has_boxes(candidate.label_files[0], scheme_)) converted.insert(folder);
     }
     for (ScannedImage& candidate : candidates_) {
-      if (candidate.coco == nullptr && !converted.contains(folder_of(candidate.image)))
-        candidate.cvat = finder.take_entry_of(candidate.image);
+      if (candidate.coco != nullptr || converted.contains(folder_of(candidate.image))) continue;
+      candidate.cvat = finder.take_entry_of(candidate.image);
+      if (candidate.cvat.file != nullptr) candidate.label_files.clear();
     }
     std::ranges::move(finder.strays(threads_), std::back_inserter(warnings_));
   }
@@ -298,6 +300,9 @@ class Scan {
       for (const std::string& path : files) {
         const std::optional<std::string> format =
             seen.insert(path).second ? describe_other_format(path) : std::nullopt;
+        if (!format && may_hold_labels(path) && unknown_files_.size() < 3 &&
+            std::ranges::count(unknown_files_, path) == 0)
+          unknown_files_.push_back(path);
         if (format) other_formats_.push_back(fmt::format("{}: labels not used: {}", path, *format));
       }
     }
@@ -406,6 +411,8 @@ class Scan {
     if (first.cvat.file != nullptr) cause = first.cvat.file->name() + " has no shapes for these images";
     if (!warnings_.empty())
       cause = found_labels || examples_.empty() ? warnings_[0] : cause + "; " + warnings_[0];
+    if (warnings_.empty() && first.cvat.file == nullptr && !unknown_files_.empty())
+      cause += fmt::format("; yoke does not know the format of {}", fmt::join(unknown_files_, ", "));
     if (!other_formats_.empty())
       cause = fmt::format("{}", fmt::join(summarise_warnings(other_formats_, 3), "\n"));
     refuse("the {} split has no usable boxes: {}", split_, cause);
@@ -419,7 +426,9 @@ class Scan {
   std::vector<ScannedImage> candidates_;
   std::unordered_map<std::string, int> listed_;
   std::vector<Relocation> relocations_;
-  std::vector<std::string> image_folders_, warnings_, other_formats_;
+  std::vector<std::string> image_folders_, warnings_;
+  /// Warnings about label files of other formats, and files near the images that may be such.
+  std::vector<std::string> other_formats_, unknown_files_;
   Split examples_;
 };
 

@@ -39,6 +39,38 @@ DrawnPoints polygon_in(const pugi::xml_node& node) {
   return points;
 }
 
+/// `rle` has the lengths of background and object in turn, row by row through the mask's box.
+Mask mask_in(const pugi::xml_node& node) {
+  constexpr double longest_side = 65536;
+  const double width = number_in(node, "width");
+  const double height = number_in(node, "height");
+  require(std::min(width, height) >= 1 && std::max(width, height) <= longest_side,
+          "its mask has no usable size");
+  Mask mask{
+      {static_cast<int>(width), static_cast<int>(height), number_in(node, "left"), number_in(node, "top")}};
+  const int64_t columns = mask.grid.columns;
+  int64_t cell = 0;
+  bool is_object = false;
+  for (std::string_view rest = node.attribute("rle").value(); !rest.empty(); is_object = !is_object) {
+    const std::string_view field = rest.substr(0, rest.find(','));
+    rest.remove_prefix(std::min(rest.size(), field.size() + 1));
+    const double length = parse_number(trimmed(field)).value_or(-1);
+    require(length >= 0 && length <= static_cast<double>(columns * mask.grid.rows - cell),
+            "its 'rle' does not fit its size");
+    const int64_t end = cell + static_cast<int64_t>(length);
+    for (; is_object && cell < end; cell += columns - cell % columns) {
+      const Mask::Run run{static_cast<int32_t>(cell / columns), static_cast<int32_t>(cell % columns),
+                          static_cast<int32_t>(std::min(columns, cell % columns + end - cell))};
+      const bool goes_on =
+          !mask.runs.empty() && mask.runs.back().row == run.row && mask.runs.back().end == run.begin;
+      if (!goes_on) mask.runs.push_back(run);
+      mask.runs.back().end = run.end;
+    }
+    cell = end;
+  }
+  return mask;
+}
+
 /// A shape of an image, or of a track in one frame. Between two key frames it has moved a part of the way to
 /// the next one.
 struct CvatShape {
@@ -63,7 +95,7 @@ struct CvatShape {
     return points;
   }
 
-  void draw(DrawnShape& shape) const {
+  void draw(DrawnShape& shape, LabelKind wanted) const {
     const std::string_view type = node.name();
     if (type == "box") {
       const double left = number("xtl"), top = number("ytl"), right = number("xbr"), bottom = number("ybr");
@@ -76,6 +108,8 @@ struct CvatShape {
       if (node.attribute("group_id").as_int() != 0) shape.group = node.attribute("group_id").value();
     } else if (type == "ellipse") {
       shape.points = ellipse_outline({number("cx"), number("cy")}, {number("rx"), number("ry")}, degrees());
+    } else if (type == "mask" && wanted == LabelKind::polygon) {
+      shape.points = mask_outline(mask_in(node));
     } else if (type == "mask") {
       const double left = number("left"), top = number("top");
       shape.is_outline = false;
@@ -209,7 +243,7 @@ LabelFile CvatFile::labels(size_t image, const LabelScheme& scheme, ImageSize ac
     DrawnShape& shape = shapes.emplace_back(
         DrawnShape{document_->place(source.node.offset_debug()), labelled.attribute("label").value()});
     try {
-      source.draw(shape);
+      source.draw(shape, scheme.wanted);
     } catch (const InputError& error) {
       shape.fault = error.what();
     }

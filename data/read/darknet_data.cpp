@@ -8,7 +8,15 @@
 namespace yoke {
 
 bool is_darknet_data(const fs::path& path) {
-  return extension_of(path.native()) == ".data";
+  const std::string extension = extension_of(path.native());
+  if (extension == ".yaml" || extension == ".yml") return false;
+  const std::string start = read_text_start(path, 4096);
+  for (const std::string_view line : lines_of(start)) {
+    const size_t equals = line.find('=');
+    const std::string_view key = trimmed(line.substr(0, equals));
+    if (equals != std::string_view::npos && (key == "classes" || key == "train")) return true;
+  }
+  return extension == ".data" && !start.empty();
 }
 
 NamedText read_darknet_data(const fs::path& path) {

@@ -10,6 +10,7 @@
 
 namespace yoke {
 
+/// By its extension, or by its lines.
 bool is_darknet_data(const fs::path& path);
 /// The data.yaml that says the same, line for line, so that messages name the right lines.
 NamedText read_darknet_data(const fs::path& path);

@@ -5,10 +5,13 @@
 #include <map>
 #include <numbers>
 
+#include "data/outlines.h"
+
 namespace yoke {
 namespace {
 
 constexpr double radians_per_degree = std::numbers::pi / 180;
+constexpr double farthest_pixel = 1e9;
 
 DrawnPoints turned_about(std::array<double, 2> centre, DrawnPoints offsets, double degrees) {
   const double cosine = std::cos(degrees * radians_per_degree);
@@ -20,24 +23,35 @@ DrawnPoints turned_about(std::array<double, 2> centre, DrawnPoints offsets, doub
   return offsets;
 }
 
-/// Joins the pieces of each object by lines to and from its first point, which enclose no area.
+DrawnPoints drawn_points(const Polygon& polygon) {
+  DrawnPoints points;
+  points.reserve(polygon.size());
+  for (const auto& [x, y] : polygon) points.push_back({x, y});
+  return points;
+}
+
+/// Makes one outline of the pieces of each object, in the place of its first piece.
 void join_groups(std::vector<DrawnShape>& shapes) {
-  std::map<std::pair<std::string, std::string>, size_t> objects;
-  std::vector<DrawnShape> joined;
+  std::map<std::pair<std::string, std::string>, std::pair<size_t, std::vector<Polygon>>> objects;
+  std::vector<DrawnShape> kept;
   for (DrawnShape& shape : shapes) {
     if (shape.is_outline && !shape.group.empty() && shape.fault.empty() && shape.points.size() >= 3) {
-      const auto [object, is_new] = objects.try_emplace({shape.label, shape.group}, joined.size());
-      if (!is_new) {
-        DrawnPoints& outline = joined[object->second].points;
-        outline.push_back(outline.front());
-        outline.insert(outline.end(), shape.points.begin(), shape.points.end());
-        outline.push_back(shape.points.front());
-        continue;
+      auto& [first, pieces] = objects[{shape.label, shape.group}];
+      Polygon& piece = pieces.emplace_back();
+      for (const auto& [x, y] : shape.points) {
+        piece.push_back({static_cast<float>(std::clamp(x, -farthest_pixel, farthest_pixel)),
+                         static_cast<float>(std::clamp(y, -farthest_pixel, farthest_pixel))});
       }
+      if (pieces.size() > 1) continue;
+      first = kept.size();
     }
-    joined.push_back(std::move(shape));
+    kept.push_back(std::move(shape));
   }
-  shapes = std::move(joined);
+  for (auto& [name, object] : objects) {
+    if (object.second.size() > 1)
+      kept[object.first].points = drawn_points(join_polygons(std::move(object.second)));
+  }
+  shapes = std::move(kept);
 }
 
 Extent drawn_extent(const DrawnPoints& points, int axis) {
@@ -79,7 +93,7 @@ void add_shape(const DrawnShape& shape, int class_id, ImageSize size, LabelFile&
   std::array<Extent, 2> extents{};
   for (int axis = 0; axis < 2; ++axis) {
     const auto [low, high] = drawn_extent(shape.points, axis);
-    require(low > -1e9 && high < 1e9, "it lies far outside the image");
+    require(low > -farthest_pixel && high < farthest_pixel, "it lies far outside the image");
     extents.at(axis) = {low / sides.at(axis), high / sides.at(axis)};
   }
   const Label label = clipped_label(class_id, extents[0], extents[1]);
@@ -109,6 +123,11 @@ void add_drawn_shape(DrawnShape shape, const std::string& file, const LabelSchem
   } catch (const InputError& error) {
     labels.reject(file, shape.place, "shape", error);
   }
+}
+
+DrawnPoints mask_outline(const Mask& mask) {
+  require(!mask.runs.empty(), "its mask is empty");
+  return drawn_points(polygon_of(mask));
 }
 
 LabelFile labels_of_shapes(std::vector<DrawnShape> shapes, const std::string& file, const LabelScheme& scheme,

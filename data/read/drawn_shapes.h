@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "data/mask.h"
 #include "data/read/label_file.h"
 
 namespace yoke {
@@ -36,6 +37,9 @@ void add_shape(const DrawnShape& shape, int class_id, ImageSize size, LabelFile&
 /// messages.
 void add_drawn_shape(DrawnShape shape, const std::string& file, const LabelScheme& scheme, ImageSize size,
                      LabelFile& labels);
+/// The outline of a painted shape, with all its parts and holes.
+DrawnPoints mask_outline(const Mask& mask);
+
 /// One image's labels. `file` is the name for messages. `stated` is the image's size according to the file,
 /// or zero, in which case `actual` stands in.
 LabelFile labels_of_shapes(std::vector<DrawnShape> shapes, const std::string& file, const LabelScheme& scheme,

@@ -54,6 +54,10 @@ void LabelFinder::add_places(const std::string& images, const fs::path& root) {
   for (const std::string name : {"labelTxt", "annfiles"}) {
     if (around && places.empty()) add(around->first + name + around->second, Relation::mirror);
   }
+  // LabelMe's files are often moved to a folder of their own.
+  for (const char* name : {"json", "jsons"}) {
+    if (around) add(around->first + name + around->second, Relation::mirror);
+  }
   for (const char* inside : {"", "/labels"}) add(images + inside, Relation::own);
   for (const std::string& above :
        {images, around ? around->first : std::string(folder_of(images)), root.string()}) {

@@ -7,6 +7,7 @@
 #include <cmath>
 #include <fstream>
 
+#include "data/codecs/png_codec.h"
 #include "data/read/drawn_shapes.h"
 #include "data/read/text_lines.h"
 
@@ -63,7 +64,8 @@ class LabelMeReader : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Lab
  public:
   struct Shape {
     DrawnShape drawn;
-    std::string type{};
+    /// `mask` is a PNG file in Base64.
+    std::string type{}, mask{};
   };
 
   std::vector<Shape> shapes;
@@ -116,6 +118,7 @@ class LabelMeReader : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Lab
     } else if (depth_ == shape_depth) {
       if (shape_key_ == "label") shapes.back().drawn.label = text;
       if (shape_key_ == "shape_type") shapes.back().type = text;
+      if (shape_key_ == "mask") shapes.back().mask = text;
       if (shape_key_ == "group_id") shapes.back().drawn.group = text;
     } else if (const std::optional<double> number = parse_number(text); number && depth_ == point_depth) {
       numbers_.push_back(*number);
@@ -144,12 +147,53 @@ class LabelMeReader : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Lab
   std::vector<double> numbers_;
 };
 
+std::string from_base64(std::string_view text) {
+  constexpr std::string_view digits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+  std::string bytes;
+  uint32_t bits = 0;
+  int count = 0;
+  for (const char letter : text) {
+    const size_t digit = digits.find(letter);
+    if (digit == std::string_view::npos) continue;
+    bits = bits << 6 | digit;
+    count += 6;
+    if (count < 8) continue;
+    count -= 8;
+    bytes += static_cast<char>(bits >> count);
+  }
+  return bytes;
+}
+
+/// A picture of the mask's box, whose top left corner is `corner`. The object is whatever is not black.
+Mask painted_mask(std::string_view base64, std::array<double, 2> corner) {
+  constexpr int64_t most_pixels = 1 << 28;
+  // LabelMe cuts off the corner's fractions.
+  Mask mask{{0, 0, std::trunc(corner[0]), std::trunc(corner[1])}};
+  read_png_bands(from_base64(base64), false, [&](const cv::Mat& band, int /*first_row*/) {
+    mask.grid.columns = band.cols;
+    require(int64_t{band.cols} * (mask.grid.rows + band.rows) <= most_pixels, "its mask is too large");
+    for (int row = 0; row < band.rows; ++row, ++mask.grid.rows) {
+      const auto is_object = [&](int column) { return band.ptr(row, column)[0] != 0; };
+      for (int column = 0; column < band.cols; ++column) {
+        if (!is_object(column)) continue;
+        if (column == 0 || !is_object(column - 1)) mask.runs.push_back({mask.grid.rows, column, column});
+        ++mask.runs.back().end;
+      }
+    }
+  });
+  return mask;
+}
+
 /// Gives the shape the points that its type implies.
-void interpret_points(std::string_view type, DrawnShape& shape) {
+void interpret_points(LabelMeReader::Shape& entry, LabelKind wanted) {
+  const std::string_view type = entry.type;
+  DrawnShape& shape = entry.drawn;
   // The first releases had only polygons, and no types.
   if (type.empty() || type == "polygon") return;
   shape.group.clear();
-  if (type == "rectangle" || type == "mask") {
+  if (type == "mask" && wanted == LabelKind::polygon && !shape.points.empty()) {
+    shape.points = mask_outline(painted_mask(entry.mask, shape.points[0]));
+  } else if (type == "rectangle" || type == "mask") {
     shape.is_outline = false;
     // A mask's points are its first and its last pixel.
     if (type == "mask" && shape.points.size() == 2)
@@ -195,7 +239,7 @@ std::optional<LabelFile> read_labelme_labels(const fs::path& path, const LabelSc
     const bool is_no_object = shape.label == "__ignore__" || shape.label == "_background_";
     if (is_no_object && !scheme.ids.contains(shape.label)) continue;
     try {
-      interpret_points(entry.type, shape);
+      interpret_points(entry, scheme.wanted);
     } catch (const InputError& error) {
       shape.fault = error.what();
     }

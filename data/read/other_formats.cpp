@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <vector>
 
 #include "data/read/folders.h"
@@ -68,6 +69,12 @@ std::string_view format_of_table(std::string_view text, std::string_view extensi
 }
 
 }  // namespace
+
+bool may_hold_labels(const std::string& path) {
+  static constexpr std::array extensions{".csv",     ".json", ".jsonl", ".mat",
+                                         ".parquet", ".tsv",  ".xlsx",  ".xml"};
+  return std::ranges::count(extensions, extension_of(path)) > 0 && is_present(path);
+}
 
 std::vector<std::string> files_of_image_near(const std::string& image) {
   const std::string_view above = folder_of(folder_of(image));

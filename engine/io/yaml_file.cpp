@@ -67,8 +67,11 @@ YAML::Node parse(const NamedText& source) {
       before = std::exchange(line, {});
       std::getline(lines, line);
     }
-    refuse("{}:{}: this is not valid YAML: {}, near {:?}", source.name, error.mark.line + 1, error.msg,
-           (before.empty() ? "" : before.substr(0, 80) + "\n") + line.substr(0, 80));
+    refuse("{}:{}: this is not valid YAML: {}, near {:?}{}", source.name, error.mark.line + 1, error.msg,
+           (before.empty() ? "" : before.substr(0, 80) + "\n") + line.substr(0, 80),
+           error.msg.find("escape") != std::string::npos || error.msg.find("hex") != std::string::npos
+               ? "; write text with backslashes in single quotes"
+               : "");
   }
 }
 
