@@ -16,6 +16,7 @@ tasks_sources = files(
   'detect/task.cpp',
   'metric.cpp',
   'nms.cpp',
+  'obb/coco_rotated.cpp',
   'obb/head.cpp',
   'obb/rotated_nms.cpp',
   'obb/task.cpp',

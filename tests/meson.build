@@ -51,6 +51,7 @@ unit_tests = executable(
     'infer/containers_test.cpp',
     'tasks/masks_test.cpp',
     'tasks/review_test.cpp',
+    'tasks/rotated_boxes_test.cpp',
     'tasks/task_test.cpp',
     'train/callback_test.cpp',
     'train/checkpoint_test.cpp',
@@ -80,6 +81,7 @@ reference_tests = executable(
     'reference/evaluation_test.cpp',
     'reference/losses_test.cpp',
     'reference/models_test.cpp',
+    'reference/rotated_test.cpp',
     'reference/trajectories_test.cpp',
   ),
   override_options: quick_to_compile + ['unity_size=100'],
@@ -145,6 +147,7 @@ foreach name : [
   'research',
   'results',
   'resuming',
+  'rotated_boxes',
   'stored_files',
   'weights',
 ]
@@ -158,7 +161,7 @@ foreach name : [
     depends: [command, faulty_plugin] + back_ends,
   )
 endforeach
-foreach name : ['yolo11n', 'yolov8n']
+foreach name : ['yolo11n', 'yolov8n', 'yolov8s-obb']
   test('parity 8.4.190 ' + name, parity, args: meson.current_source_dir() / 'reference/steps' / name, suite: 'cpu', depends: back_ends)
 endforeach
 test('traits', python, args: [files('engine/test_traits.py'), cpp.cmd_array()], suite: 'cpu')
@@ -187,7 +190,11 @@ foreach name : [
 ]
   test('parity ' + name, with_shared, args: [parity, steps / name], env: reuse_memory, suite: 'reference', depends: back_ends)
 endforeach
-test('parity yolo11n-cls', with_shared, args: [parity, 'reference/ultralytics-8.4.190/steps/yolo11n-cls'], env: reuse_memory, suite: 'reference', depends: back_ends)
+task_steps = 'reference/ultralytics-8.4.190/steps'
+task_models = ['yolo11n-cls', 'yolo11n-obb']
+foreach name : task_models
+  test('parity ' + name, with_shared, args: [parity, task_steps / name], env: reuse_memory, suite: 'reference', depends: back_ends)
+endforeach
 test('parity yolov7-w6 tight', with_shared, args: [parity, steps / 'yolov7-w6', '--tight'], env: reuse_memory, suite: 'reference', depends: back_ends)
 
 if with_cuda

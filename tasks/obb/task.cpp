@@ -10,6 +10,7 @@
 #include "data/scan.h"
 #include "engine/random.h"
 #include "tasks/average_precision.h"
+#include "tasks/obb/coco_rotated.h"
 #include "tasks/obb/rotated_nms.h"
 
 namespace yoke {
@@ -44,15 +45,9 @@ Instances rotated_targets(const Instances& labels, ImageSize image) {
   return targets;
 }
 
-/// ProbIoU, but 0 for objects that are so far apart that it is under 0.03. Most pairs are.
 double nearby_overlap(const Instances& predictions, size_t predicted, const Instances& labels,
                       size_t labelled) {
-  const auto squared = [](double x, double y) { return x * x + y * y; };
-  const BoundingBox& a = predictions.boxes[predicted];
-  const BoundingBox& b = labels.boxes[labelled];
-  if (squared(a.centre_x() - b.centre_x(), a.centre_y() - b.centre_y()) >
-      squared(a.width(), a.height()) + squared(b.width(), b.height()))
-    return 0;
+  if (are_far_apart(predictions.boxes[predicted], labels.boxes[labelled])) return 0;
   return rotated_overlap(RotatedBox::of(predictions, predicted), RotatedBox::of(labels, labelled));
 }
 
@@ -107,6 +102,10 @@ class RotatedBoxTask : public DetectionTask {
     all.push_back(std::make_unique<AveragePrecision>(
         classes, [](const auto&... pair) { return nearby_overlap(pair...); }));
     return all;
+  }
+
+  std::shared_ptr<CocoShapes> coco_shapes(const Split& /*examples*/) const override {
+    return coco_rotated_boxes();
   }
 
   void draw(const Instances& objects, Canvas& canvas) const override {

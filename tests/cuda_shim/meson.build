@@ -72,7 +72,7 @@ backwards = {'YOKE_SHIM_REVERSED': '1'}
 foreach order, environment : {'forwards': {}, 'backwards': backwards}
   test('ops ' + order, on_shim, args: op_tests, env: environment, suite: 'shim', depends: needed)
 endforeach
-foreach name, order : {'classify': {}, 'commands': backwards, 'ranks': {}, 'research': {}, 'results': {}, 'weights': {}}
+foreach name, order : {'classify': {}, 'commands': backwards, 'ranks': {}, 'research': {}, 'results': {}, 'rotated_boxes': backwards, 'weights': {}}
   test(name, on_shim, args: [python.full_path(), command_tests[name]], env: order + command_environment, suite: 'shim', depends: needed)
 endforeach
 test(
@@ -98,13 +98,15 @@ test(
   suite: ['shim', 'reference'],
   depends: needed,
 )
-test(
-  'parity yolo11n-cls',
-  with_shared,
-  args: [on_shim.full_path(), parity, 'reference/ultralytics-8.4.190/steps/yolo11n-cls', '--gpu'],
-  suite: ['shim', 'reference'],
-  depends: needed,
-)
+foreach name : task_models
+  test(
+    'parity ' + name,
+    with_shared,
+    args: [on_shim.full_path(), parity, task_steps / name, '--gpu'],
+    suite: ['shim', 'reference'],
+    depends: needed,
+  )
+endforeach
 test(
   'parity yolov7-tiny',
   with_shared,

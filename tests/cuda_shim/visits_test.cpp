@@ -11,7 +11,8 @@
 #include "engine/threads.h"
 #include "graph/shipped.h"
 #include "ops/arithmetic/op.h"
-#include "tasks/detect/task.h"
+#include "tasks/random_labels.h"
+#include "tasks/task.h"
 #include "tests/reference/fixtures.h"
 #include "tests/support/testing.h"
 #include "train/recipe/hyperparameters.h"
@@ -49,21 +50,22 @@ std::vector<Instances> hardest_mosaics(const ModelFile& file) {
 /// Runs the model's assignment, loss and gradient on heads of noise, with the low scores of early training.
 int64_t most_visits(const std::string& name) {
   const Model model(ModelFile(shipped_file(name)), DType::bf16);
-  const std::vector<Instances> labels = hardest_mosaics(model.file());
-  NamedTensors inputs = DetectionTask().encode_targets(labels, {});
+  const Batch batch = with_random_labels({{2, side, side}, {}, hardest_mosaics(model.file())}, model.file());
+  NamedTensors inputs = task_of(model).encode_targets(
+      batch.labels, TargetFormat::of(model.file(), DType::bf16, batch.shape, {}));
 
   Graph network;
   Forward forward = model.build(network, {2, side, side}, true);
   Graph graph;
   Random random(0, "heads");
   Values heads;
-  for (Values* group : {&forward.outputs, &forward.box_outputs}) {
+  for (Values* group : {&forward.outputs, &forward.box_outputs, &forward.extra_outputs}) {
     for (Value& head : *group) {
       HostTensor logits({DType::f32, head.type().shape});
       const int64_t channels = head.channels();
       for (int64_t i = 0; float& logit : logits.as<float>()) {
         const bool is_box =
-            forward.anchors ? i++ % channels % forward.grid.logits() < 4 : group == &forward.box_outputs;
+            forward.anchors ? i++ % channels % forward.grid.logits() < 4 : group != &forward.outputs;
         logit = static_cast<float>(random.uniform(-1, 1)) - (is_box ? 0.0F : 4.0F);
       }
       const std::string key = std::to_string(heads.size());
@@ -88,7 +90,7 @@ int64_t most_visits(const std::string& name) {
 }
 
 TEST_CASE("no thread of assignment or loss visits over 200 points") {
-  for (const std::string name : {"yolo11", "yolov7"}) {
+  for (const std::string name : {"yolo11", "yolo11-obb", "yolov7"}) {
     const int64_t visits = most_visits(name);
     MESSAGE(name, ": ", visits, " points");
     CHECK(visits > 10);

@@ -71,7 +71,7 @@ void require_valid_labels(const LabelFile& file) {
 }
 
 void fuzz_yolo_labels(std::string_view bytes) {
-  require_valid_labels(read_yolo_labels(saved(bytes), fuzzed_classes));
+  require_valid_labels(read_yolo_labels(saved(bytes), fuzzed_classes, fuzzed_image_size));
 }
 
 void fuzz_voc_labels(std::string_view bytes) {

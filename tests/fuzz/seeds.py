@@ -86,10 +86,17 @@ SEEDS = {
     "cfg": [CFG, CFG.replace("[shortcut]", "[upsample]\n[maxpool]\nstride=2\n[avgpool]\n[scale_channels]")],
     "safetensors": [safetensors()],
     "output-record": ["\nrun 12ab\nfile 0123456789abcdef,best weights/a b.txt\nfile 00, .yoke-output"],
-    "yolo": ["0 0.5 0.5 0.2 0.1 0.9\r\n1 .1 .1 .9 .1 .5 .8\n", '"1";"0,5";0,5;0,2;1e-1', "0 1 1 1 1".encode("utf-16")],
+    "yolo": [
+        "0 0.5 0.5 0.2 0.1 0.9\r\n1 .1 .1 .9 .1 .5 .8\n",
+        '"1";"0,5";0,5;0,2;1e-1',
+        "0 1 1 1 1".encode("utf-16"),
+        "gsd:0.1\n2 3 30 4.5 28 20 -1 19 cat 1\n",
+    ],
     "voc": [
         "<annotation><size><width>64</width><height>48</height></size><object><name>cat</name><difficult>1</difficult>"
-        "<bndbox><xmin>1</xmin><ymin>2</ymin><xmax>30.5</xmax><ymax>40</ymax></bndbox></object></annotation>"
+        "<bndbox><xmin>1</xmin><ymin>2</ymin><xmax>30.5</xmax><ymax>40</ymax></bndbox></object></annotation>",
+        "<annotation><object><type>robndbox</type><name>cat</name><robndbox><cx>30</cx><cy>20</cy><w>9.5</w><h>14</h>"
+        "<angle>2.1</angle></robndbox></object></annotation>",
     ],
     "coco": [coco()],
     "video": [

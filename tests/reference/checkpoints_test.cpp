@@ -52,18 +52,26 @@ void check_checkpoint(const fs::path& path, const Json& expected, const NamedTen
   CHECK(digest_error("eval", values, expected["eval"]["digest"]) < 3e-4);
 }
 
-TEST_CASE("upstream's checkpoints give upstream's predictions") {
-  for (const char* name :
-       {"yolov4-p5-narrow", "yolov5n", "yolov7-narrow", "yolov7-w6-narrow", "yolov8-narrow"}) {
-    const fs::path folder = shared_folder() / "reference/checkpoints";
-    const Json fixture = read_json(folder / fmt::format("{}.json", name));
-    const NamedTensors outputs = Safetensors::read(folder / fmt::format("{}.safetensors", name)).tensors;
+void check_checkpoints(const fs::path& folder, const std::vector<std::string>& names) {
+  for (const std::string& name : names) {
+    const Json fixture = read_json(folder / (name + ".json"));
+    const NamedTensors outputs = Safetensors::read(folder / (name + ".safetensors")).tensors;
     for (const auto& file : fixture["files"].items()) {
       check_checkpoint(
           fixture.contains("location") ? shared_folder() / fixture["location"] : folder / file.key(),
           file.value()[file.value().contains("ema") ? "ema" : "model"], outputs);
     }
   }
+}
+
+TEST_CASE("upstream's checkpoints give upstream's predictions") {
+  check_checkpoints(shared_folder() / "reference/checkpoints",
+                    {"yolov4-p5-narrow", "yolov5n", "yolov7-narrow", "yolov7-w6-narrow", "yolov8-narrow"});
+}
+
+TEST_CASE("checkpoints of the other tasks give upstream's predictions") {
+  check_checkpoints(shared_folder() / "reference/ultralytics-8.4.190/checkpoints",
+                    {"yolo11-obb-narrow", "yolo11-pose-narrow", "yolo11n-pose", "yolov8-seg-narrow"});
 }
 
 TEST_CASE("pose and segmentation weights give upstream's boxes in a detection model") {
