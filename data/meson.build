@@ -2,6 +2,7 @@ data_sources = files(
   'augment/auto_augment.cpp',
   'augment/image_operations.cpp',
   'augment/layer.cpp',
+  'augment/mixing.cpp',
   'augment/painting.cpp',
   'augment/random_crop.cpp',
   'augment/samples.cpp',

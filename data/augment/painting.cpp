@@ -105,6 +105,7 @@ void Painting::paint(const ImageStore& images, cv::Mat& image) const {
   };
   const std::vector<WarpedSource> main_sources = sources_of(layers);
   const std::vector<WarpedSource> mixed_sources = sources_of(mixed);
+  const std::vector<WarpedSource> cut_sources = sources_of(cut);
   const std::vector<WarpedSource> pasted_sources = sources_of(pasted);
 
   const Row grey(image.cols + row_slack, padding_grey * 0x010101);
@@ -119,10 +120,16 @@ void Painting::paint(const ImageStore& images, cv::Mat& image) const {
       for (const WarpedSource& source : mixed_sources) source.draw(y, other, scratch);
       blend_rows(row.data(), other.data(), image.cols, cvRound(256 * mixed_weight));
     }
+    if (y >= cut_area.y && y < cut_area.br().y) {
+      other = grey;
+      for (const WarpedSource& source : cut_sources) source.draw(y, other, scratch);
+      std::copy_n(&other[cut_area.x], cut_area.width, &row[cut_area.x]);
+    }
     if (gains) shift_colours(row.data(), image.cols, *gains);
     for (const WarpedSource& source : pasted_sources) source.draw(y, row, scratch);
     pack_row(row.data(), image.cols, image.ptr(y));
   }
+  if (swaps_red_and_blue) cv::cvtColor(image, image, cv::COLOR_RGB2BGR);
 }
 
 }  // namespace yoke

@@ -16,9 +16,13 @@ struct Painting {
   /// The second picture of mixup, and its weight in the blend.
   std::vector<ImageLayer> mixed;
   double mixed_weight = 0;
+  /// The picture that CutMix takes an area from.
+  std::vector<ImageLayer> cut;
+  cv::Rect cut_area;
   std::optional<ColourGains> gains;
   /// The objects of `paste_in`. They keep their own colours.
   std::vector<ImageLayer> pasted;
+  bool swaps_red_and_blue = false;
 
   /// Takes each row through all the steps while it is in cache, and decodes only what shows.
   void paint(const ImageStore& images, cv::Mat& image) const;

@@ -4,6 +4,7 @@
 #include <array>
 #include <tuple>
 
+#include "data/augment/mixing.h"
 #include "data/augment/painting.h"
 #include "data/augment/random_crop.h"
 #include "data/augment/scene.h"
@@ -56,23 +57,31 @@ TrainingSamples::TrainingSamples(const ImageStore& images, const Augmentation& a
   }
 }
 
-std::vector<ImageLayer> TrainingSamples::single(int source, cv::Size frame, Random& random,
-                                                Instances& labels) const {
+Picture TrainingSamples::warped(std::span<const int> sources, bool is_mosaic, cv::Size frame,
+                                Random& random) const {
   Scene scene(images_.examples(), images_.side(), frame);
-  scene.place_one(source);
-  return scene.warp(augmentation_, random, labels);
-}
-
-std::vector<ImageLayer> TrainingSamples::mosaic(std::span<const int> sources, cv::Size frame, Random& random,
-                                                Instances& labels) const {
-  Scene scene(images_.examples(), images_.side(), frame);
-  if (random.chance(augmentation_.mosaic_of_9)) {
+  if (!is_mosaic) {
+    scene.place_one(sources[0]);
+  } else if (random.chance(augmentation_.mosaic_of_9)) {
     scene.place_mosaic_of_9(sources, random);
   } else {
     scene.place_mosaic_of_4(sources, random);
   }
-  scene.copy_paste(augmentation_.copy_paste, random);
-  return scene.warp(augmentation_, random, labels);
+  scene.copy_paste(augmentation_, random);
+  return scene.warp(augmentation_, random);
+}
+
+Picture TrainingSamples::picture(std::span<const int> sources, bool is_mosaic, cv::Size frame,
+                                 Random& random) const {
+  const Augmentation& a = augmentation_;
+  Picture own = warped(sources, is_mosaic, frame, random);
+  // As in Ultralytics, `copy_paste` is both the probability and the fraction here.
+  if (a.pastes_from_other_picture() && random.chance(a.copy_paste)) {
+    const bool is_other_mosaic = random.chance(a.mosaic);
+    paste_objects(warped(sources.last(a.images_per_picture()), is_other_mosaic, frame, random), a.copy_paste,
+                  own);
+  }
+  return own;
 }
 
 std::vector<ImageLayer> TrainingSamples::paste_in(std::span<const int> lost, cv::Size frame, Random& random,
@@ -157,21 +166,25 @@ Instances TrainingSamples::render_without(std::span<const int> lost, int slot, c
     return labels_of(images_.examples()[sources[0]]);
   }
 
+  // Each picture of the sample has its own run of the sources.
+  const size_t run = static_cast<size_t>(a.images_per_picture()) * (a.pastes_from_other_picture() ? 2 : 1);
+  const bool is_mosaic = random.chance(a.mosaic);
+  Picture main = picture(std::span(sources).first(run), is_mosaic, frame, random);
   Painting painting;
-  Instances labels;
-  if (random.chance(a.mosaic)) {
-    painting.layers = mosaic(sources, frame, random, labels);
-    if (random.chance(a.mixup)) {
-      painting.mixed = mosaic(std::span(sources).last(sources.size() / 2), frame, random, labels);
-      painting.mixed_weight = random.symmetric_beta(a.mixup_shape);
-    }
-  } else {
-    painting.layers = single(sources[0], frame, random, labels);
-    // Where there are mosaics, only those are blended, as in YOLOv5 and YOLOv7.
-    if (a.mosaic == 0 && a.mixup > 0 && random.chance(a.mixup)) {
-      painting.mixed = single(sources[1], frame, random, labels);
-      painting.mixed_weight = random.symmetric_beta(a.mixup_shape);
-    }
+  painting.layers = std::move(main.layers);
+  Instances labels = std::move(main.labels);
+  // Where there are mosaics, only those are blended, as in YOLOv5 and YOLOv7.
+  if ((is_mosaic || (a.mosaic == 0 && a.mixup > 0)) && random.chance(a.mixup)) {
+    Picture mixed = picture(std::span(sources).subspan(run, run), is_mosaic, frame, random);
+    painting.mixed = std::move(mixed.layers);
+    painting.mixed_weight = random.symmetric_beta(a.mixup_shape);
+    labels.append(mixed.labels);
+  }
+  if (a.cutmix > 0 && random.chance(a.cutmix)) {
+    const bool is_other_mosaic = random.chance(a.mosaic);
+    Picture other = picture(std::span(sources).last(run), is_other_mosaic, frame, random);
+    painting.cut_area = cut_mix(std::move(other.labels), frame, a.keeps_angles, random, labels);
+    if (!painting.cut_area.empty()) painting.cut = std::move(other.layers);
   }
   painting.gains = random_gains(a, random);
   if (random.chance(a.paste_in) && !pastable_.empty())
@@ -183,9 +196,13 @@ Instances TrainingSamples::render_without(std::span<const int> lost, int slot, c
   const bool fliplr = random.chance(a.fliplr) && can_flip;
   const cv::Matx33d flip(fliplr ? -1 : 1, 0, fliplr ? frame.width : 0, 0, flipud ? -1 : 1,
                          flipud ? frame.height : 0, 0, 0, 1);
-  for (std::vector<ImageLayer>* layers : {&painting.layers, &painting.mixed, &painting.pasted}) {
+  for (std::vector<ImageLayer>* layers :
+       {&painting.layers, &painting.mixed, &painting.cut, &painting.pasted}) {
     for (ImageLayer& layer : *layers) layer.to_frame = flip * layer.to_frame;
   }
+  if (fliplr) painting.cut_area.x = frame.width - painting.cut_area.br().x;
+  if (flipud) painting.cut_area.y = frame.height - painting.cut_area.br().y;
+  painting.swaps_red_and_blue = a.bgr > 0 && random.chance(a.bgr);
   painting.paint(images_, image);
 
   labels.normalize(frame.width, frame.height);

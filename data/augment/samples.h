@@ -19,6 +19,7 @@ namespace yoke {
 
 class Random;
 struct ImageLayer;
+struct Picture;
 
 /// One epoch of augmented samples. Each is a function of the seed, the epoch and its slot alone.
 class TrainingSamples {
@@ -38,9 +39,10 @@ class TrainingSamples {
   /// `lost` are the examples that earlier tries could not read.
   Instances render_without(std::span<const int> lost, int slot, cv::Mat& image) const;
   int stand_in_for(int example, std::span<const int> lost) const;
-  std::vector<ImageLayer> single(int source, cv::Size frame, Random& random, Instances& labels) const;
-  std::vector<ImageLayer> mosaic(std::span<const int> sources, cv::Size frame, Random& random,
-                                 Instances& labels) const;
+  /// A mosaic of `sources`, or only the first of them.
+  Picture warped(std::span<const int> sources, bool is_mosaic, cv::Size frame, Random& random) const;
+  /// The same, with any objects that `copy_paste` takes from a second one. That uses the last of `sources`.
+  Picture picture(std::span<const int> sources, bool is_mosaic, cv::Size frame, Random& random) const;
   std::vector<ImageLayer> paste_in(std::span<const int> lost, cv::Size frame, Random& random,
                                    Instances& labels) const;
 

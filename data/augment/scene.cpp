@@ -27,7 +27,9 @@ Warp random_warp(cv::Size2d canvas, cv::Size frame, double frame_scale, const Au
   const cv::Matx33d centre{1, 0, -canvas.width / 2, 0, 1, -canvas.height / 2, 0, 0, 1};
   const cv::Matx33d tilt{1, 0, 0, 0, 1, 0, within(a.perspective), within(a.perspective), 1};
   const double angle = within(a.degrees) * radians;
-  const double zoom = random.uniform(1 - a.scale, 1 + a.scale + a.extra_zoom) * frame_scale;
+  const auto [least_zoom, most_zoom] =
+      a.zoom_range.value_or(std::pair(1 - a.scale, 1 + a.scale + a.extra_zoom));
+  const double zoom = random.uniform(least_zoom, most_zoom) * frame_scale;
   const double cosine = zoom * std::cos(angle);
   const double sine = zoom * std::sin(angle);
   const cv::Matx33d turn{cosine, sine, 0, -sine, cosine, 0, 0, 0, 1};
@@ -53,6 +55,25 @@ std::vector<Keypoint> shown_keypoints(std::span<const Keypoint> points, const La
 
 bool hides(const cv::Rect2d& area, const cv::Rect2d& other) {
   return (area & other).area() >= 0.3 * other.area();
+}
+
+std::vector<size_t> least_hiding(std::span<const cv::Rect2d> candidates, std::span<const cv::Rect2d> objects,
+                                 double fraction) {
+  std::vector<std::pair<double, size_t>> ranked;
+  for (size_t index = 0; index < candidates.size(); ++index) {
+    const cv::Rect2d& place = candidates[index];
+    if (place.empty() ||
+        std::ranges::any_of(objects, [&](const cv::Rect2d& other) { return hides(place, other); }))
+      continue;
+    double covered = 0;
+    for (const cv::Rect2d& other : objects)
+      covered = std::max(covered, (place & other).area() / other.area());
+    ranked.emplace_back(covered, index);
+  }
+  std::ranges::sort(ranked);
+  std::vector<size_t> chosen(std::lrint(fraction * static_cast<double>(ranked.size())));
+  for (size_t i = 0; i < chosen.size(); ++i) chosen[i] = ranked[i].second;
+  return chosen;
 }
 
 Scene::Scene(const Split& examples, int side, cv::Size frame)
@@ -122,37 +143,55 @@ void Scene::place_mosaic_of_9(std::span<const int> examples, Random& random) {
   for (size_t i = 0; i < tiles.size(); ++i) place(examples[i], tiles.at(i));
 }
 
-void Scene::copy_paste(double fraction, Random& random) {
+cv::Rect2d Scene::mirrored_area(const Object& object) const {
+  return {{canvas_.width - object.area.br().x, object.area.y}, object.area.size()};
+}
+
+void Scene::paste_mirrored(Object copy, std::map<size_t, size_t>& mirrored_layers) {
+  copy.area = mirrored_area(copy);
+  const auto [mirrored, is_new] = mirrored_layers.emplace(copy.layer, layers_.size());
+  if (is_new) {
+    ImageLayer layer = layers_[copy.layer];
+    layer.to_frame = cv::Matx33d(-1, 0, canvas_.width, 0, 1, 0, 0, 0, 1) * layer.to_frame;
+    layers_.push_back(std::move(layer));
+  }
+  copy.layer = mirrored->second;
+  layers_[copy.layer].masks.push_back(copy.polygon);
+  objects_.push_back(copy);
+}
+
+void Scene::copy_paste(const Augmentation& augmentation, Random& random) {
+  const double fraction = augmentation.copy_paste;
   if (fraction == 0) return;
-  std::vector<Object> with_polygons;
-  std::ranges::copy_if(objects_, std::back_inserter(with_polygons),
-                       [](const Object& object) { return object.polygon; });
-  std::vector<int> chosen = random.permutation(static_cast<int>(with_polygons.size()));
-  chosen.resize(std::lrint(fraction * static_cast<double>(chosen.size())));
+  // An object with keypoints is not copied, since its mirror image would need its sides swapped.
+  std::vector<Object> copyable;
+  std::ranges::copy_if(objects_, std::back_inserter(copyable),
+                       [](const Object& object) { return object.polygon && object.keypoints.empty(); });
   std::map<size_t, size_t> mirrored_layers;
-  for (const int index : chosen) {
-    Object copy = with_polygons[index];
-    copy.area.x = canvas_.width - copy.area.br().x;
-    if (std::ranges::any_of(objects_, [&](const Object& other) { return hides(copy.area, other.area); }))
-      continue;
-    const auto [mirrored, is_new] = mirrored_layers.emplace(copy.layer, layers_.size());
-    if (is_new) {
-      ImageLayer layer = layers_[copy.layer];
-      layer.to_frame = cv::Matx33d(-1, 0, canvas_.width, 0, 1, 0, 0, 0, 1) * layer.to_frame;
-      layers_.push_back(std::move(layer));
+  if (augmentation.copy_paste_mode == CopyPasteMode::flip) {
+    std::vector<cv::Rect2d> places(copyable.size());
+    std::ranges::transform(copyable, places.begin(), [&](const Object& one) { return mirrored_area(one); });
+    std::vector<cv::Rect2d> areas(objects_.size());
+    std::ranges::transform(objects_, areas.begin(), &Object::area);
+    for (const size_t index : least_hiding(places, areas, fraction))
+      paste_mirrored(copyable[index], mirrored_layers);
+  } else if (augmentation.copy_paste_mode == CopyPasteMode::mosaic && is_mosaic_) {
+    std::vector<int> chosen = random.permutation(static_cast<int>(copyable.size()));
+    chosen.resize(std::lrint(fraction * static_cast<double>(chosen.size())));
+    for (const int index : chosen) {
+      const cv::Rect2d place = mirrored_area(copyable[index]);
+      if (std::ranges::none_of(objects_, [&](const Object& other) { return hides(place, other.area); }))
+        paste_mirrored(copyable[index], mirrored_layers);
     }
-    copy.layer = mirrored->second;
-    layers_[copy.layer].masks.push_back(copy.polygon);
-    objects_.push_back(copy);
   }
 }
 
-std::vector<ImageLayer> Scene::warp(const Augmentation& augmentation, Random& random,
-                                    Instances& labels) const {
+Picture Scene::warp(const Augmentation& augmentation, Random& random) const {
   const Warp warp = random_warp(canvas_, frame_, frame_scale_, augmentation, random);
-  std::vector<ImageLayer> layers = layers_;
+  Picture picture{layers_};
+  Instances& labels = picture.labels;
   std::vector<LayerView> views;
-  for (ImageLayer& layer : layers) {
+  for (ImageLayer& layer : picture.layers) {
     layer.to_frame = warp.matrix * layer.to_frame;
     views.emplace_back(layer, frame_);
   }
@@ -169,6 +208,7 @@ std::vector<ImageLayer> Scene::warp(const Augmentation& augmentation, Random& ra
     const bool is_kept = shorter > 2 * frame_scale_ && longer < augmentation.max_box_aspect * shorter &&
                          area.area() > least_shown * object.area.area() * warp.zoom * warp.zoom;
     if (!is_kept) continue;
+    picture.origins.push_back({object.layer, object.polygon});
     Polygon polygon;
     if (augmentation.keeps_polygons && object.polygon != nullptr) {
       polygon = augmentation.keeps_angles ? view.shown_rectangle(*object.polygon)
@@ -179,7 +219,7 @@ std::vector<ImageLayer> Scene::warp(const Augmentation& augmentation, Random& ra
     labels.keypoints.resize(labels.size());
     labels.keypoints.back() = shown_keypoints(object.keypoints, view);
   }
-  return layers;
+  return picture;
 }
 
 }  // namespace yoke
