@@ -166,7 +166,7 @@ quick_to_compile = ['optimization=0']
 command = executable(
   'yoke',
   command_sources,
-  override_options: quick_to_compile + ['unity_size=100'],
+  override_options: quick_to_compile + ['unity=on', 'unity_size=100'],
   dependencies: [yoke, cli11],
   install: true,
   install_rpath: '$ORIGIN' / fs.relative_to(prefix / library_folder, prefix / get_option('bindir')),

@@ -61,7 +61,7 @@ unit_tests = executable(
     'train/settings_test.cpp',
   ),
   cpp_args: '-DYOKE_TESTS_FOLDER="@0@"'.format(meson.current_source_dir()),
-  override_options: quick_to_compile + ['unity_size=100'],
+  override_options: quick_to_compile + ['unity=on', 'unity_size=100'],
   dependencies: [testing, highway],
 )
 # OpenCV's codecs are the reference here. No other program links them, which keeps them out of the bundle.
@@ -84,7 +84,7 @@ reference_tests = executable(
     'reference/rotated_test.cpp',
     'reference/trajectories_test.cpp',
   ),
-  override_options: quick_to_compile + ['unity_size=100'],
+  override_options: quick_to_compile + ['unity=on', 'unity_size=100'],
   dependencies: testing,
 )
 parity = executable('parity', 'reference/parity.cpp', override_options: quick_to_compile, dependencies: testing)
