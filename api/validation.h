@@ -33,6 +33,6 @@ std::vector<ComparedWeights> compare_weights(const ScoringOptions& options, Comp
 /// Of reading, the network, NMS and scoring together.
 double milliseconds_per_image(const ScoringSummary& summary);
 /// A class's scores under their keys in --json.
-std::array<std::pair<const char*, double>, 4> named_scores(const Score& score, const Metrics& metrics = {});
+std::array<std::pair<const char*, double>, 4> named_scores(const Score& score, const Metrics& metrics);
 
 }  // namespace yoke

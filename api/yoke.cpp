@@ -126,10 +126,10 @@ class Model::Implementation {
     ValResult result{metrics.images, named_values(metrics.values), {}, summary.folder};
     for (int id = 0; id < std::ssize(metrics.classes); ++id) {
       if (metrics.classes[id].boxes == 0) continue;
-      for (const auto& [name, value] : named_scores(metrics.classes[id]))
+      for (const auto& [name, value] : named_scores(metrics.classes[id], metrics))
         result.class_scores[id][name] = value;
       for (const Metrics& other : metrics.others) {
-        for (const auto& [name, value] : named_scores(other.classes[id]))
+        for (const auto& [name, value] : named_scores(other.classes[id], other))
           result.class_scores[id][other.group + "_" + name] = value;
       }
     }

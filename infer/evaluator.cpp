@@ -40,6 +40,13 @@ void unpack_into(Unpacker& unpacker, std::vector<T>& values) {
   }
 }
 
+/// A classifier's mistakes are those of its first guess.
+NmsSettings review_settings_of(const Task& task, const Evaluator::Settings& settings) {
+  NmsSettings review = settings.protocol.review(settings.nms);
+  if (!task.locates_objects()) review.max_detections = 1;
+  return review;
+}
+
 }  // namespace
 
 /// What a pass has gathered so far.
@@ -69,7 +76,7 @@ struct Evaluator::Totals {
 Evaluator::Evaluator(const Task& task, const Split& examples, Settings settings)
     : task_(task),
       settings_(std::move(settings)),
-      review_nms_(settings_.protocol.review(settings_.nms)),
+      review_nms_(review_settings_of(task, settings_)),
       images_(examples, settings_.image_size, true, task.framing()),
       batches_(validation_batches(examples, settings_.batch_size, settings_.image_size, settings_.size_step,
                                   task.framing())) {}

@@ -9,6 +9,7 @@
 #include "engine/error.h"
 #include "engine/io/quoting.h"
 #include "report/caption_places.h"
+#include "tasks/class_columns.h"
 #include "train/score_text.h"
 
 namespace yoke {
@@ -181,14 +182,16 @@ void Page::add_headline(const MetricValues& scores) {
 }
 
 void Page::add_class_table(const Metrics& metrics, const std::vector<std::string>& names) {
+  const auto columns = class_columns(metrics).scores;
   html_ +=
-      "<div class=\"table\"><table>\n<tr><th>Class<th>Boxes<th>Precision<th>Recall<th>mAP50<th>mAP50-95\n";
+      fmt::format("<div class=\"table\"><table>\n<tr><th>Class<th>{}<th>Precision<th>Recall<th>{}<th>{}\n",
+                  metrics.counts_images ? "Images" : "Boxes", columns[2].heading, columns[3].heading);
   for (size_t id = 0; id < names.size(); ++id) {
     const Score& score = metrics.classes[id];
     if (score.boxes == 0) continue;
-    html_ +=
-        fmt::format("<tr><td><bdi>{}</bdi><td>{}<td>{:.3f}<td>{:.3f}<td>{:.3f}<td>{:.3f}\n",
-                    markup_text(names[id]), score.boxes, score.precision, score.recall, score.ap50, score.ap);
+    html_ += fmt::format("<tr><td><bdi>{}</bdi><td>{}<td>{:.3f}<td>{:.3f}<td>{:.3f}<td>{:.3f}\n",
+                         markup_text(names[id]), score.boxes, score.precision, score.recall,
+                         score.*columns[2].value, score.*columns[3].value);
   }
   html_ += "</table></div>\n";
 }
@@ -210,12 +213,14 @@ void Page::add_mistakes(const ResultFormat& format, const Example& example, cons
   for (size_t i = boxes.size(); i-- > 0;) svg += boxes[i].svg(scale);
   svg += fmt::format(R"(<g class="closed">{}</g><g class="opened">{}</g></svg>)",
                      captions_svg(boxes, size, scale, 1), captions_svg(boxes, size, scale, zoom));
-  html_ += fmt::format(
-      "<figure>{}<figcaption><bdi>{}</bdi><br>{} missed, {} false, {} of the wrong class"
-      "</figcaption></figure>\n",
-      openable(svg, fmt::format("{:.0f}px", size.width * zoom)),
-      markup_text(as_utf8(example.image.filename())), pairing.missed.size(), pairing.false_detections,
-      pairing.wrong_classes);
+  const std::string mistakes =
+      !format.locates_objects()
+          ? markup_text(boxes.at(0).text)
+          : fmt::format("{} missed, {} false, {} of the wrong class", pairing.missed.size(),
+                        pairing.false_detections, pairing.wrong_classes);
+  html_ += fmt::format("<figure>{}<figcaption><bdi>{}</bdi><br>{}</figcaption></figure>\n",
+                       openable(svg, fmt::format("{:.0f}px", size.width * zoom)),
+                       markup_text(as_utf8(example.image.filename())), mistakes);
 }
 
 }  // namespace yoke

@@ -1,7 +1,6 @@
 #include "tasks/classify/task.h"
 
 #include <algorithm>
-#include <map>
 
 #include "data/scan.h"
 #include "tasks/classify/accuracy.h"
@@ -35,22 +34,17 @@ Instances ClassificationTask::postprocess(const Candidates& candidates, const Nm
   // No IoU is above 1, so this suppresses nothing. Each row is from one model of an ensemble.
   const std::vector<Detection> all =
       candidates.suppress({.confidence = -1, .iou = 1, .max_detections = Candidates::most});
-  std::vector<Detection> means;
-  std::map<int, size_t> places;
-  int models = 1;
-  for (const Detection& one : all) {
-    models = std::max(models, one.row + 1);
-    const auto [place, is_new] = places.try_emplace(one.class_id, means.size());
-    if (is_new) {
-      means.push_back(one);
-    } else {
-      means[place->second].score += one.score;
-    }
-  }
-  for (Detection& mean : means) mean.score /= static_cast<float>(models);
-  std::erase_if(means, [&](const Detection& mean) { return mean.score <= settings.confidence; });
-  std::ranges::stable_sort(means, std::greater<>(), &Detection::score);
-  means.resize(std::min<size_t>(means.size(), settings.max_detections));
+  if (all.empty()) return {};
+  const auto models = static_cast<float>(std::ranges::max(all, {}, &Detection::row).row + 1);
+  std::vector<Detection> means(std::ranges::max(all, {}, &Detection::class_id).class_id + 1, {{}, 0, -1});
+  for (const Detection& one : all)
+    means[one.class_id] = {one.box, means[one.class_id].score + one.score / models, one.class_id};
+  std::erase_if(
+      means, [&](const Detection& mean) { return mean.class_id < 0 || mean.score <= settings.confidence; });
+  const auto end = means.begin() + std::min<ptrdiff_t>(std::ssize(means), settings.max_detections);
+  std::ranges::partial_sort(means, end, {},
+                            [](const Detection& mean) { return std::pair(-mean.score, mean.class_id); });
+  means.erase(end, means.end());
   return instances_of(means);
 }
 

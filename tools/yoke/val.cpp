@@ -1,4 +1,5 @@
 #include "api/validation.h"
+#include "tasks/class_columns.h"
 #include "tools/yoke/commands.h"
 #include "tools/yoke/inference_flags.h"
 #include "tools/yoke/score_entries.h"
@@ -15,7 +16,7 @@ struct ValFlags {
 };
 
 Json metrics_entry(const Metrics& metrics) {
-  Json entry{{"boxes", metrics.overall.boxes}};
+  Json entry{{class_columns(metrics).unit, metrics.overall.boxes}};
   add_scores(entry, metrics.values);
   return entry;
 }
@@ -35,11 +36,12 @@ Json validation_result(const ScoringSummary& summary) {
   for (size_t id = 0; id < summary.names.size(); ++id) {
     const Score& score = metrics.classes[id];
     if (score.boxes == 0) continue;
-    Json entry{{"class", id}, {"name", summary.names[id]}, {"boxes", score.boxes}};
-    for (const auto& [name, value] : named_scores(score)) entry[name] = value;
+    Json entry{{"class", id}, {"name", summary.names[id]}, {class_columns(metrics).unit, score.boxes}};
+    for (const auto& [name, value] : named_scores(score, metrics)) entry[name] = value;
     add_best_threshold(entry, score);
     for (const Metrics& other : metrics.others) {
-      for (const auto& [name, value] : named_scores(other.classes[id])) entry[other.group][name] = value;
+      for (const auto& [name, value] : named_scores(other.classes[id], other))
+        entry[other.group][name] = value;
     }
     result["per_class"].push_back(entry);
   }
@@ -85,7 +87,8 @@ void add_val(CLI::App& command) {
   const auto flags = std::make_shared<ValFlags>();
   ScoringOptions& options = flags->options;
   begin_group(command, "Input");
-  command.add_option("--data", options.data, "The dataset's data.yaml")->required();
+  command.add_option("--data", options.data, "The dataset's data.yaml, or a folder of class folders")
+      ->required();
   command
       .add_option("--task", flags->task, "A split; or time each of the weights, or score them at many sizes")
       ->capture_default_str()
