@@ -37,6 +37,7 @@ unit_tests = executable(
   files(
     'api/public_test.cpp',
     'data/crops_test.cpp',
+    'data/dataset_forms_test.cpp',
     'data/dataset_test.cpp',
     'data/image_weights_test.cpp',
     'data/images_test.cpp',
@@ -142,6 +143,7 @@ foreach name : [
   'no_file_lost',
   'onnx_runtime',
   'other_weights',
+  'projects',
   'ranks',
   'reading',
   'research',

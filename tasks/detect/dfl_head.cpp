@@ -204,7 +204,11 @@ void DflHead::read_model_keys(const YamlFile& yaml, ModelFile& file) const {
 // The class branches' width follows from the number of classes, so weights for other classes may have
 // another.
 std::optional<ModelFile> DflHead::with_widths_of(const ModelFile& file, const StateDict& weights) const {
-  const auto filter = weights.find(file.head_prefix() + "cv3.0.2.weight");
+  // The weights may lack the first levels, which a changed model has added.
+  const std::string branches = file.head_prefix() + "cv3.";
+  const auto filter = std::ranges::find_if(weights, [&](const auto& entry) {
+    return entry.first.starts_with(branches) && entry.first.substr(branches.size() + 1) == ".2.weight";
+  });
   if (filter == weights.end() || filter->second.shape().size() != 4) return std::nullopt;
   ModelFile fitted = file;
   fitted.class_branch_width = static_cast<int>(filter->second.shape()[1]);

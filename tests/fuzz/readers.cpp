@@ -9,8 +9,11 @@
 
 #include "api/keywords/settings_file.h"
 #include "data/read/coco_file.h"
+#include "data/read/cvat_file.h"
+#include "data/read/darknet_data.h"
 #include "data/read/image_file.h"
 #include "data/read/label_file.h"
+#include "data/read/labelme_file.h"
 #include "data/read/text_lines.h"
 #include "engine/io/output_folder.h"
 #include "engine/io/safetensors.h"
@@ -85,6 +88,28 @@ void fuzz_coco_labels(std::string_view bytes) {
     require_valid_labels(file.take_labels(image, fuzzed_classes, fuzzed_image_size));
 }
 
+/// Masks are decoded only for segmentation.
+LabelScheme scheme_for(std::string_view bytes) {
+  LabelScheme scheme = fuzzed_classes;
+  if (bytes.size() % 2 == 0) scheme.wanted = LabelKind::polygon;
+  return scheme;
+}
+
+void fuzz_labelme_labels(std::string_view bytes) {
+  if (const auto file = read_labelme_labels(saved(bytes), scheme_for(bytes), fuzzed_image_size))
+    require_valid_labels(*file);
+}
+
+void fuzz_cvat_labels(std::string_view bytes) {
+  const CvatFile file(saved(bytes));
+  for (size_t image = 0; image < std::min<size_t>(file.images().size(), 100); ++image)
+    require_valid_labels(file.labels(image, scheme_for(bytes), fuzzed_image_size));
+}
+
+void fuzz_darknet_data(std::string_view bytes) {
+  read_darknet_data(saved(bytes));
+}
+
 void fuzz_video_container(std::string_view bytes) {
   inspect_container(saved(bytes));
 }
@@ -118,10 +143,11 @@ void fuzz_settings_file(std::string_view bytes) {
   if (is_settings_file(source)) read_settings_file(source);
 }
 
-constexpr std::array fuzzed_parsers{fuzz_pytorch,     fuzz_pickle,        fuzz_cfg,
-                                    fuzz_safetensors, fuzz_output_record, fuzz_yolo_labels,
-                                    fuzz_voc_labels,  fuzz_coco_labels,   fuzz_video_container,
-                                    fuzz_image,       fuzz_keywords,      fuzz_settings_file};
+constexpr std::array fuzzed_parsers{fuzz_pytorch,        fuzz_pickle,        fuzz_cfg,
+                                    fuzz_safetensors,    fuzz_output_record, fuzz_yolo_labels,
+                                    fuzz_voc_labels,     fuzz_coco_labels,   fuzz_video_container,
+                                    fuzz_image,          fuzz_keywords,      fuzz_settings_file,
+                                    fuzz_labelme_labels, fuzz_cvat_labels,   fuzz_darknet_data};
 
 }  // namespace
 }  // namespace yoke

@@ -1,5 +1,6 @@
 """Writes the first inputs for readers.cpp. Usage: YOKE=build/yoke python3 seeds.py FOLDER"""
 
+import base64
 import json
 import pickle
 import struct
@@ -28,6 +29,14 @@ def coco():
     polygon = {"id": 2, "image_id": "1", "category_id": 3, "segmentation": [[1, 1, 9, 1, 9, 8], [2, 2, 4, 2, 4, 5]]}
     image = {"id": 1, "file_name": "a.jpg", "width": 64, "height": 48}
     return json.dumps({"images": [image], "annotations": [box, polygon], "categories": [{"id": 3, "name": "cat"}]})
+
+
+def labelme():
+    mask = base64.b64encode(pictures.png(COLOURS)).decode()
+    shapes = [{"shape_type": kind, "points": [[2, 3], [6, 6.5]], "mask": mask} for kind in ("mask", "circle")]
+    shapes += [{"points": [[x, 1], [9, 1], [9, 8]], "group_id": 1} for x in (1, 20)]
+    shapes = [{"label": "cat", **shape} for shape in shapes]
+    return json.dumps({"shapes": shapes, "imagePath": "a.jpg", "imageData": "AAAA", "imageWidth": 64})
 
 
 def bmp(bits, compression, table, rows):
@@ -115,6 +124,16 @@ SEEDS = {
         "epochs: 3\nsave_dir: a\nexist_ok: no\nrect: no\nkeras: no\npretrained: false\ndata: a\\b\nfreeze: [1]",
         "weights: a.pt\ncfg: ''\nhyp: {lr0: 0.1}\nfreeze: [2]\ntotal_batch_size: 8",
     ],
+    "labelme": [labelme(), labelme() + " "],
+    "cvat": [
+        '<annotations><image name="a.jpg" width="64" height="48"><polygon label="cat" points="1,1;9,1;9,8"/>'
+        '<mask label="dog" rle="1, 4, 1" left="2" top="3" width="3" height="2"/>'
+        '<ellipse label="cat" cx="9" cy="9" rx="4" ry="2" rotation="30"/></image></annotations>',
+        '<annotations><meta><stop_frame>5</stop_frame></meta><track label="cat">'
+        '<box frame="0" xtl="1" ytl="2" xbr="9" ybr="8"/><box frame="3" xtl="4" ytl="2" xbr="9" ybr="8" rotation="9"/>'
+        "</track></annotations>",
+    ],
+    "darknet-data": ["classes = 2 # two\ntrain=data/it's.txt\r\n;note\nvalid = \nbackup = b/"],
 }
 
 for parser, (name, seeds) in enumerate(SEEDS.items()):
