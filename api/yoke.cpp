@@ -6,6 +6,7 @@
 #include "api/device_choice.h"
 #include "api/exporting.h"
 #include "api/hooks_callback.h"
+#include "api/keywords/translation.h"
 #include "api/options.h"
 #include "api/training.h"
 #include "api/validation.h"
@@ -13,6 +14,7 @@
 #include "engine/plugins.h"
 #include "graph/shipped.h"
 #include "train/config/settings.h"
+#include "train/config/upstream_paths.h"
 
 namespace yoke::api {
 namespace {
@@ -28,11 +30,6 @@ auto with_public_errors(const Work& work) {
     throw Error(status.status == ExitStatus::bad_input ? Error::Kind::bad_input : Error::Kind::failure,
                 status.message);
   }
-}
-
-bool names_model_file(const fs::path& source) {
-  const fs::path extension = source.extension();
-  return extension.empty() || extension == ".yaml" || extension == ".yml" || extension == ".cfg";
 }
 
 /// A path is kept whole, since the program may change its working directory. A built-in name stays as it is.
@@ -218,6 +215,7 @@ class Model::Implementation {
     if (!config.given.contains("weights")) config.weights = weights_;
     if (!config.given.contains("cfg")) config.model = choice_.file;
     if (!config.given.contains("dialect")) config.dialect = choice_.dialect;
+    apply_settings_file(config);
     return config;
   }
 

@@ -236,7 +236,7 @@ constexpr KnownKey keys[] = {
     {"task", "detect", in_all, accepted},
     {"mode", "train", in_all, accepted},
     {"model", "None", in_all, accepted},
-    {"pretrained", "True", in_train, accepted},
+    {"pretrained", "True", in_all, accepted},
     {"resume", "False", in_train, accepted},
     {"project", "None", in_train | in_inference, accepted},
     {"name", "None", in_train | in_inference, accepted},

@@ -7,6 +7,7 @@
 #include "graph/darknet_file.h"
 #include "graph/shipped.h"
 #include "train/config/settings.h"
+#include "train/config/upstream_paths.h"
 #include "train/recipe/hyperparameters.h"
 
 namespace yoke {
@@ -39,7 +40,12 @@ void rename_model_keys(Keywords& keywords, bool is_cfg_a_model) {
     keyword.name = to;
     if (!keyword.value.is_none()) keywords.add(std::move(keyword));
   };
-  if (is_cfg_a_model) rename("cfg", "model");
+  if (is_cfg_a_model) {
+    // Darknet's weights need a model file beside them.
+    if (!keywords.text("cfg").empty() && !names_model_file(keywords.text("model")))
+      rename("model", "weights");
+    rename("cfg", "model");
+  }
   rename("weights", keywords.text("model").empty() ? "model" : "pretrained");
 }
 
@@ -96,6 +102,13 @@ bool is_settings_file(const NamedText& source) {
     if (name == "optimizer" || name == "iou_t" || std::ranges::count(hyperparameters, name) > 0) return false;
     return key != nullptr || find_setting(name) != nullptr;
   });
+}
+
+void require_no_settings_file(const std::string& model) {
+  std::error_code absent;
+  if (!model.ends_with(".yaml") || !fs::is_regular_file(model, absent) || names_a_model(model)) return;
+  require(!is_settings_file(NamedText::read(model)),
+          "--cfg: {} holds settings and not a model; give it to --hyp", model);
 }
 
 Keywords read_settings_file(const NamedText& source) {

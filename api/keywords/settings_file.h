@@ -10,6 +10,10 @@ namespace yoke {
 /// Whether the file has settings, or keys of another task, and so is more than a file of hyperparameters.
 bool is_settings_file(const NamedText& source);
 
+/// Ultralytics' `cfg` is a settings file, but the flag --cfg is a model. This says so to those who mix them
+/// up.
+void require_no_settings_file(const std::string& model);
+
 /// The file's keys, under Ultralytics' names. The record of a run is read as a recipe for a new one, so the
 /// keys that say where that run took place are left out.
 Keywords read_settings_file(const NamedText& source);

@@ -229,6 +229,7 @@ void set(TrainConfig& config, const GivenFlag& flag) {
 }
 
 void apply_settings_file(TrainConfig& config) {
+  require_no_settings_file(config.model);
   const bool is_resumed = config.resume && config.generations == 0;
   if (!config.hyperparameter_file || is_resumed || !is_settings_file(*config.hyperparameter_file)) return;
   Keywords keywords = read_settings_file(*config.hyperparameter_file);

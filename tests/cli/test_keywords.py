@@ -80,6 +80,11 @@ class Training(KeywordTest):
         ):
             self.assertEqual(self.result(f"{TRAIN} epochs=1 {more}")["save_dir"], folder)
 
+    def test_a_run_is_found_where_earlier_releases_put_it(self):
+        self.result(f"{TRAIN} epochs=1 project=mine")
+        self.result(f"{PREDICT} model=mine/train/weights/best.pt save=False")
+        self.assertIn("runs/detect/mine/train/weights/best.safetensors", self.said)
+
     def test_each_value_means_what_it_does_there(self):
         line = f"{TRAIN} epochs=1"
         self.assert_uses(
@@ -178,6 +183,7 @@ class SettingsFiles(KeywordTest):
         self.assertEqual(self.last, "runs/detect/a")
         self.assert_uses(f"{FLAGS} --epochs 1 --box 5 --hyp mine.yaml --linear-lr --adam", **expected)
         self.assertEqual(self.last, "runs/train/a")
+        self.assert_refused("train --cfg mine.yaml --data shapes", "give it to --hyp")
         plan = "plan --cfg free.yaml --device cpu --hyp mine.yaml --adam"
         self.assertEqual(self.result(plan)["batch_size"], 2)
 
@@ -293,6 +299,17 @@ class Inference(KeywordTest):
             ours = self.read(self.result(f"export model=start.safetensors {keys}")["output"])
             self.result(f"export --weights start.safetensors --output flags.onnx {flags}")
             self.assertTrue(ours == self.read("flags.onnx"), keys)
+
+    def test_weights_without_a_model_take_a_model_file(self):
+        first = self.result(f"{TRAIN} epochs=1")["save_dir"] + "/weights/best.safetensors"
+        self.result(f"export --weights {first} --output state.safetensors")
+        line = f"predict source=shapes/images/val save=False conf=0.001 max_det=3 imgsz=48 {CPU}"
+        found = [
+            [box["xyxy"] for box in self.result(f"{line} {model}")["images"][0]["boxes"]]
+            for model in (f"model={first}", "model=state.safetensors cfg=free.yaml")
+        ]
+        self.assertTrue(found[0])
+        self.assertEqual(*found)
 
     def test_frames_are_saved(self):
         self.write("clip.avi", avi([self.read("shapes/images/val/00000.png")] * 4))
