@@ -151,6 +151,7 @@ foreach name : [
   'resuming',
   'rotated_boxes',
   'stored_files',
+  'training_keys',
   'weights',
 ]
   command_tests += {name: files('cli' / 'test_@0@.py'.format(name))}
