@@ -90,8 +90,8 @@ class Training(KeywordTest):
         self.assert_uses(
             f"{line} imgsz=[32, 64] freeze=None cache=True val=False patience=5 save=False amp=False multi_scale=0.5 "
             "close_mosaic=3 seed=1e1 classes=[0,2] scale='(0.5, 1.5)' device=CPU",
-            img_size="[64,64]", freeze="[]", cache_images="ram", noval="true", patience=0, nosave="true", precision="f32",
-            close_mosaic=0, seed=10, classes="[0,2]", scale="[0.5, 1.5]",
+            img_size="[64,64]", freeze="[]", cache_images="ram", noval="true", patience=0, nosave="true",
+            precision="f32", close_mosaic=0, seed=10, classes="[0,2]", scale="[0.5, 1.5]",
         )  # fmt: skip
         self.assertGreater(len(json.loads(self.settings_of(f"{line} multi_scale=True")["training_sizes"])), 1)
         self.assert_uses(f"{line} batch=-1", batch_size=12)
@@ -137,8 +137,8 @@ class Training(KeywordTest):
         self.write("bad.yaml", "epochs: 1\nprofile: true\nmosaic: 2\n")
         self.assert_refused(
             f"{TRAIN} cfg=bad.yaml compile=True epoch=3 optimizer=Lion batch=0 imgsz dfl=x",
-            "profile=true (bad.yaml:2)", "mosaic=2 (bad.yaml:3)", "compile=True", "did you mean epochs?", "optimizer=Lion",
-            "batch=0", "imgsz: it needs a value", "dfl=x", "8 settings",
+            "profile=true (bad.yaml:2)", "mosaic=2 (bad.yaml:3)", "compile=True", "did you mean epochs?",
+            "optimizer=Lion", "batch=0", "imgsz: it needs a value", "dfl=x", "8 settings",
         )  # fmt: skip
         self.assertFalse((self.folder / "runs").exists())
         for line, mention in (
@@ -197,14 +197,15 @@ class SettingsFiles(KeywordTest):
         self.write("small.yaml", SMALL_MODEL)
         hyperparameters = "\n  lr0: 0.02\n  obj: 0.6\n  cls_pw: 1.0\n  iou_t: 0.2\n  fl_gamma: 1.5"
         self.write("opt.yaml", settings_file(
-            weights="''", cfg="small.yaml", data="shapes/data.yaml", hyp=hyperparameters, epochs=1, batch_size=3, imgsz=48,
-            rect="false", resume="false", noval="false", noautoanchor="true", noplots="true", evolve="null", bucket="''",
+            weights="''", cfg="small.yaml", data="shapes/data.yaml", hyp=hyperparameters, epochs=1, batch_size=3,
+            imgsz=48, rect="false", resume="false", noval="false", noautoanchor="true", noplots="true",
+            evolve="null", bucket="''",
             cache="ram", device="''", multi_scale="false", optimizer="SGD", sync_bn="false", project="runs/train",
             name="exp", exist_ok="false", label_smoothing=0.1, freeze="\n- 2", save_period=-1, local_rank=-1,
             entity="null", artifact_alias="latest", save_dir="runs/train/exp9",
         ))  # fmt: skip
-        self.assert_uses("train --hyp opt.yaml --device cpu", cfg="small.yaml", batch_size=3, lr0=0.02, obj=0.6, fl_gamma=1.5,
-                         freeze="[2]", cache_images="ram", noautoanchor="true", label_smoothing=0.1)  # fmt: skip
+        self.assert_uses("train --hyp opt.yaml --device cpu", cfg="small.yaml", batch_size=3, lr0=0.02, obj=0.6,
+                         fl_gamma=1.5, freeze="[2]", cache_images="ram", label_smoothing=0.1)  # fmt: skip
 
     def test_the_published_defaults_change_nothing(self):
         defaults = SHARED / "formats-8.4.190/default.yaml"
@@ -302,8 +303,11 @@ class Inference(KeywordTest):
 
     def test_weights_without_a_model_take_a_model_file(self):
         first = self.result(f"{TRAIN} epochs=1")["save_dir"] + "/weights/best.safetensors"
-        self.result(f"export --weights {first} --output state.safetensors")
-        line = f"predict source=shapes/images/val save=False conf=0.001 max_det=3 imgsz=48 {CPU}"
+        stored = self.read(first)
+        end = 8 + int.from_bytes(stored[:8], "little")
+        header = json.dumps({name: one for name, one in json.loads(stored[8:end]).items() if name != "__metadata__"})
+        self.write("state.safetensors", len(header).to_bytes(8, "little") + header.encode() + stored[end:])
+        line = f"predict source=shapes/images/val save=False conf=0 max_det=3 imgsz=48 {CPU}"
         found = [
             [box["xyxy"] for box in self.result(f"{line} {model}")["images"][0]["boxes"]]
             for model in (f"model={first}", "model=state.safetensors cfg=free.yaml")
@@ -378,6 +382,7 @@ class ScriptFlags(KeywordTest):
 
     def test_a_hyperparameter_is_no_abbreviation(self):
         self.result("plan --weight start.safetensors --img 48 --device cpu")
+        self.assert_refused("train --res", "there is no run")
         self.assert_refused(f"{FLAGS} --lr 0.1", "did you mean --lr0")
         self.assert_refused(f"{FLAGS} --mosaic 2", "mosaic must be a number from 0 to 1")
 

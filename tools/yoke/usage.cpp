@@ -89,6 +89,9 @@ std::string full_flag(const CLI::App& app, const CLI::App& command, const std::s
       if (!option->get_group().empty()) shown.push_back(name);
     }
   }
+  // A flag that is only there to be ignored or refused makes no abbreviation ambiguous.
+  const auto is_hidden = [](const auto& entry) { return entry.first->get_group().empty(); };
+  if (!std::ranges::all_of(completions, is_hidden)) std::erase_if(completions, is_hidden);
   if (completions.size() == 1) return completions.begin()->second;
   std::set<std::string> candidates;
   for (const auto& entry : completions) candidates.insert(entry.second);
