@@ -38,9 +38,11 @@ cv::Size size_for_random_crops(const Example& example, int side) {
 
 }  // namespace
 
-cv::Size fitted_size(const Example& example, int side) {
+cv::Size fitted_size(const Example& example, int side, Framing framing) {
   const int64_t longer = std::max(example.width, example.height);
   const auto scaled = [&](int64_t length) {
+    if (framing == Framing::ultralytics_letterbox)
+      return std::min(side, cvCeil(static_cast<double>(length) * (side / static_cast<double>(longer))));
     return static_cast<int>(std::max<int64_t>(1, length * side / longer));
   };
   return {scaled(example.width), scaled(example.height)};
@@ -63,8 +65,8 @@ cv::Size ImageStore::stored_size(int index, bool halved) const {
   const Example& example = examples_[index];
   if (framing_ == Framing::crop)
     return validates_ ? cv::Size(side_, side_) : size_for_random_crops(example, side_);
-  const cv::Size size =
-      fitted_size(example, validates_ ? side_ : std::min(side_, std::max(example.width, example.height)));
+  const cv::Size size = fitted_size(
+      example, validates_ ? side_ : std::min(side_, std::max(example.width, example.height)), framing_);
   return halved ? cv::Size((size.width + 1) / 2, (size.height + 1) / 2) : size;
 }
 
@@ -126,7 +128,8 @@ void ImageStore::decode(int index, cv::Size whole, cv::Rect part, cv::Mat& pixel
         .render(image, ChannelOrder::rgb, pixels);
   }
   if (image.size() != whole) {
-    const bool averages = (validates_ || crops) && whole.area() < image.size().area();
+    const bool averages =
+        (crops || (validates_ && framing_ == Framing::letterbox)) && whole.area() < image.size().area();
     cv::resize(cv::Mat(image), image, whole, 0, 0, averages ? cv::INTER_AREA : cv::INTER_LINEAR);
   }
   image(part).copyTo(pixels);

@@ -16,7 +16,7 @@ namespace yoke {
 class SharedMemory;
 
 /// The size of an image whose longer side is scaled to `side`.
-cv::Size fitted_size(const Example& example, int side);
+cv::Size fitted_size(const Example& example, int side, Framing framing = Framing::letterbox);
 
 /// A rectangle of an image, in RGB. A row and eight bytes past its end may be read too, as `sample_row` does.
 struct ImagePatch {

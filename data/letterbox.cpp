@@ -54,6 +54,7 @@ Letterbox Letterbox::fit(cv::Size image, cv::Size limit, int size_step, Framing 
   const cv::Size input(std::min(static_cast<int>(round_up(scaled.width, size_step)), limit.width),
                        std::min(static_cast<int>(round_up(scaled.height, size_step)), limit.height));
   Letterbox letterbox(image, scaled, input);
+  if (framing == Framing::ultralytics_letterbox) return letterbox;
   // YOLOv5 maps its detections back as if the size and the padding had not been rounded to whole pixels. That
   // is up to half a pixel off, but gives the boxes that its users expect.
   const auto zoom = static_cast<float>(largest_scale(image, input));

@@ -119,7 +119,7 @@ std::vector<BatchRequest> validation_batches(const Split& examples, int batch_si
                                              int size_step, Framing framing) {
   std::map<std::pair<int, int>, std::vector<int>> by_shape;
   for (int index = 0; index < std::ssize(examples); ++index) {
-    const cv::Size size = fitted_size(examples[index], image_size);
+    const cv::Size size = fitted_size(examples[index], image_size, framing);
     const std::pair padded(padded_side(size.height, size_step), padded_side(size.width, size_step));
     by_shape[framing == Framing::crop ? std::pair(image_size, image_size) : padded].push_back(index);
   }

@@ -120,7 +120,7 @@ DetectSummary detect(const DetectOptions& options, Session& session,
                 .video_stride = options.video_stride,
                 .pixel_range = predictor.pixel_range(),
                 .keeps_images = writer != nullptr && writer->needs_images(),
-                .framing = predictor.task().framing()});
+                .framing = predictor.protocol().framing(predictor.task().framing())});
   const ThreadPool workers(std::max(options.workers, 1));
   int most_frames = 3 * workers.size();
   if (predictor.limits_host())

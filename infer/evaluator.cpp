@@ -77,9 +77,9 @@ Evaluator::Evaluator(const Task& task, const Split& examples, Settings settings)
     : task_(task),
       settings_(std::move(settings)),
       review_nms_(review_settings_of(task, settings_)),
-      images_(examples, settings_.image_size, true, task.framing()),
+      images_(examples, settings_.image_size, true, settings_.protocol.framing(task.framing())),
       batches_(validation_batches(examples, settings_.batch_size, settings_.image_size, settings_.size_step,
-                                  task.framing())) {}
+                                  images_.framing())) {}
 
 void Evaluator::keep_batches(int first, int count) {
   batches_.erase(batches_.begin(), batches_.begin() + first);

@@ -326,7 +326,8 @@ std::vector<Instances> Predictor::predict(std::span<const cv::Mat> images, std::
     require(!image.empty() && image.dims == 2 && has_bytes,
             "image {} must have at least one pixel, and one, three or four channels of 8 bits",
             letterboxes.size());
-    letterboxes.push_back(Letterbox::fit(image.size(), limit, size_step(), task_->framing()));
+    letterboxes.push_back(
+        Letterbox::fit(image.size(), limit, size_step(), protocol_.framing(task_->framing())));
   }
   // One image at a time keeps its maps in a CPU's cache. A GPU needs several to be busy.
   const size_t most_in_batch = device().is_host() ? 1 : 32;

@@ -27,7 +27,8 @@ Protocol ultralytics_protocol() {
   Protocol protocol{.fits_limit_to_labels = true,
                     .clips_before_matching = false,
                     .scores = {.matching = Matching::closest_free, .precision_tail = 0, .map50_weight = 0},
-                    .tie_renews_patience = false};
+                    .tie_renews_patience = false,
+                    .letterbox = Framing::ultralytics_letterbox};
   protocol.scoring.iou = protocol.detection.iou = 0.7F;
   protocol.detection.max_detections = 300;
   return protocol;

@@ -10,6 +10,7 @@
 #include <optional>
 #include <vector>
 
+#include "data/framing.h"
 #include "tasks/metric.h"
 #include "tasks/nms.h"
 
@@ -27,6 +28,10 @@ struct Protocol {
   ScoreRules scores = {};
   /// Whether an epoch that only equals the best fitness restarts the count of --patience.
   bool tie_renews_patience = true;
+  Framing letterbox = Framing::letterbox;
+
+  /// For validation and prediction, by a task that asks for `wanted`.
+  Framing framing(Framing wanted) const { return wanted == Framing::letterbox ? letterbox : wanted; }
 
   /// The settings with which a report shows what a model finds, when it is scored with `used`. They are
   /// `detect`'s, since those of scoring keep faint boxes and let a box stand for several classes. But a
