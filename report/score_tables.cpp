@@ -11,6 +11,12 @@
 namespace yoke {
 namespace {
 
+/// Relative to the working folder if it lies within that, so that the table still holds when a project moves.
+std::string shown_path(const fs::path& image, const fs::path& working_folder) {
+  const fs::path relative = image.lexically_relative(working_folder);
+  return relative.empty() || *relative.begin() == ".." ? image : relative;
+}
+
 /// How often each name occurs, as in "car (2); bus (1)".
 std::string counted_names(const std::map<std::string, int>& counts) {
   std::string text;
@@ -65,13 +71,14 @@ void write_threshold_table(OutputFolder& folder, const Metrics& metrics,
 void write_error_table(OutputFolder& folder, const ResultFormat& format, const Split& examples,
                        const EvalResult& result, const std::vector<std::string>& names) {
   if (count_boxes(examples) == 0) return folder.remove("errors.csv");
+  const fs::path here = fs::current_path();
   std::vector<std::pair<int, std::string>> rows;
   for (int index = 0; index < std::ssize(examples); ++index) {
     if (std::ranges::binary_search(result.lost, index)) continue;
     const Instances ground_truth = ground_truth_of(examples[index]);
     const Pairing pairing(format, result.confident[index], ground_truth);
     rows.emplace_back(-pairing.mistakes(),
-                      fmt::format("{},{}\n", csv_cell(examples[index].image.native()),
+                      fmt::format("{},{}\n", csv_cell(shown_path(examples[index].image, here)),
                                   error_cells(pairing, result.confident[index], ground_truth, names)));
   }
   std::ranges::sort(rows);

@@ -55,6 +55,7 @@ EXAMPLES = {
     "--epochs": "1",
     "--evolve": "1",
     "--exist-ok": "| --project taken",
+    "--fraction": "0.5 0.5",
     "--freeze": "2",
     "--gpu": "h100",
     "--graph": "graph.svg",
@@ -72,6 +73,7 @@ EXAMPLES = {
     "--max-wh": "0 | --end2end",
     "--memory-limit": "1MB",
     "--name": "mine",
+    "--nbs": "4",
     "--nnodes": "2",
     "--node-rank": "1",
     "--noplots": "| -noplots",
@@ -92,9 +94,11 @@ EXAMPLES = {
     "--save-format": "1 | --save-txt",
     "--save-frames": "| --source clip.avi",
     "--save-period": "1",
+    "--score-as": "ultralytics",
     "--seed": "1",
     "--shape": "1 4 4 8",
     "--source": "other/images/val",
+    "--split": "train",
     "--steps": "2",
     "--sync-bn": "| --nproc-per-node 2",
     "--task": "train",
@@ -106,8 +110,10 @@ EXAMPLES = {
     "--workers": "1",
     "train --cos-lr": "| --epochs 3",
     "train --linear-lr": "| --epochs 3 --dialect yolov7",
+    "train --no-cls-remap": "| --data shapes/five.yaml",
     "train --noautoanchor": "| --weights '' --cfg small.yaml --hyp anchors.yaml",
     "train --nosave": f"| {WORSENING}",
+    "val --v5-metric": "| --score-as yolov7",
     "detect --data": "shapes/named.yaml",
     "detect --vid-stride": "2 | --source clip.avi --nosave",
     "export --agnostic-nms": "| --nms",
@@ -222,8 +228,10 @@ class Flags(FaultTest):
         self.result(f"{TRAIN} --epochs 1 --noplots --project first")
         settings = dict(line.split(": ") for line in self.read("first/exp/hyp.yaml").decode().splitlines())
         values = {"optimizer": "Adam", "iou_loss": "giou", "anchors": 2, "anchor_t": 2, "perspective": 0.001,
-                  "loss_ota": 0, "warmup_epochs": 2000, "copy_paste": 1, "paste_in": 1}  # fmt: skip
-        models = {"dfl": "--weights '' --cfg free.yaml", "loss_ota": "--weights '' --cfg small.yaml"}
+                  "loss_ota": 0, "warmup_epochs": 2000, "copy_paste": 1, "paste_in": 1, "copy_paste_mode": "flip",
+                  "cutmix": 1}  # fmt: skip
+        models = {"dfl": "--weights '' --cfg free.yaml", "loss_ota": "--weights '' --cfg small.yaml",
+                  "copy_paste_mode": "--copy-paste 1 --mosaic 0"}  # fmt: skip
         # Pasting needs polygons.
         for path in (self.folder / "shapes/labels/train").iterdir():
             rows = [[float(cell) for cell in line.split()] for line in path.read_text().splitlines()]

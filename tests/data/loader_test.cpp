@@ -2,8 +2,10 @@
 
 #include <opencv2/imgproc.hpp>
 
+#include "data/augment/mixing.h"
 #include "data/augment/samples.h"
 #include "data/codecs/encoding.h"
+#include "data/rotated_box.h"
 #include "data/sampler.h"
 #include "data/shared_memory.h"
 #include "engine/random.h"
@@ -118,13 +120,22 @@ const Augmentation everything{.mosaic = 1,
                               .mosaic_of_9 = 0.5};
 
 TEST_CASE("after any augmentation and at any size, boxes fit their objects and objects have their boxes") {
-  const std::vector<Augmentation> recipes{{.fliplr = 0.5, .flipud = 0.5, .translate = 0.2, .scale = 0.4},
-                                          {.mosaic = 1, .translate = 0.2, .scale = 0.5},
-                                          {.mosaic = 1, .scale = 0.5, .mosaic_of_9 = 1},
-                                          {.mosaic = 0.5, .degrees = 180, .shear = 10, .perspective = 0.002},
-                                          {.mosaic = 1, .fliplr = 0.5, .scale = 0.5, .copy_paste = 1},
-                                          {.flipud = 0.5, .paste_in = 1},
-                                          everything};
+  const std::vector<Augmentation> recipes{
+      {.fliplr = 0.5, .flipud = 0.5, .translate = 0.2, .scale = 0.4},
+      {.mosaic = 1, .translate = 0.2, .scale = 0.5},
+      {.mosaic = 1, .scale = 0.5, .mosaic_of_9 = 1},
+      {.mosaic = 0.5, .degrees = 180, .shear = 10, .perspective = 0.002},
+      {.mosaic = 1, .fliplr = 0.5, .scale = 0.5, .copy_paste = 1},
+      {.flipud = 0.5, .paste_in = 1},
+      {.mosaic = 0.5, .fliplr = 0.5, .flipud = 0.5, .cutmix = 1, .zoom_range = {{0.4, 0.8}}},
+      {.mosaic = 0.5, .scale = 0.5, .copy_paste = 1, .copy_paste_mode = CopyPasteMode::flip},
+      {.mosaic = 0.5,
+       .fliplr = 0.5,
+       .translate = 0.3,
+       .scale = 0.5,
+       .copy_paste = 1,
+       .copy_paste_mode = CopyPasteMode::mixup},
+      everything};
   for (const bool is_outlined : {false, true}) {
     const Rectangles data(is_outlined);
     ImageStore images(data.examples, side, false);
@@ -146,6 +157,75 @@ TEST_CASE("after any augmentation and at any size, boxes fit their objects and o
       CHECK(census.slivers <= census.object_pixels / 50);
     }
   }
+}
+
+TEST_CASE("CutMix and each way of pasting add objects, within the room that the loss has for them") {
+  const Rectangles data(true);
+  const ImageStore images(data.examples, side, false);
+  cv::Mat image(side, side, CV_8UC3);
+  const Augmentation plain{.translate = 0.2, .zoom_range = {{0.6, 0.6}}};
+  const auto count_objects = [&](const Augmentation& recipe) {
+    int64_t objects = 0;
+    for (int epoch = 0; epoch < 12; ++epoch) {
+      const TrainingSamples samples(images, recipe, 0, epoch);
+      for (int slot = 0; slot < std::ssize(data.examples); ++slot) {
+        const int64_t own = std::ssize(samples.render(slot, image).classes);
+        CHECK(own <= recipe.most_boxes(1, 1));
+        objects += own;
+      }
+    }
+    return objects;
+  };
+  const int64_t without = count_objects(plain);
+  for (const CopyPasteMode mode : {CopyPasteMode::flip, CopyPasteMode::mixup}) {
+    Augmentation pasting = plain;
+    pasting.copy_paste = 1;
+    pasting.copy_paste_mode = mode;
+    CHECK(count_objects(pasting) > without);
+    CHECK(count_objects(pasting.without_mosaic()) == without);
+  }
+  Augmentation cutting = plain;
+  cutting.cutmix = 1;
+  CHECK(count_objects(cutting) > without);
+  CHECK(count_objects(cutting.without_mosaic()) == without);
+}
+
+TEST_CASE("CutMix hides the keypoints outside its area, and keeps a cut rotated box's angle") {
+  const RotatedBox whole{50, 50, 80, 20, 0.5};
+  const Instances other{.classes = {0},
+                        .boxes = {whole.bounds()},
+                        .polygons = {whole.polygon()},
+                        .keypoints = {{{25, 36, 2}, {75, 64, 2}}}};
+  int hidden = 0;
+  for (int draw = 0; draw < 100; ++draw) {
+    Random random(0, "cutmix", draw);
+    Instances labels;
+    const cv::Rect2d area = cut_mix(other, {100, 100}, true, random, labels);
+    REQUIRE(labels.empty() == area.empty());
+    if (labels.empty()) continue;
+    for (const Keypoint& point : labels.keypoints[0]) {
+      const bool is_inside =
+          point.x >= area.x && point.x <= area.br().x && point.y >= area.y && point.y <= area.br().y;
+      CHECK(point.visibility == (is_inside ? 2 : 0));
+      hidden += is_inside ? 0 : 1;
+    }
+    // Either side may now be the longer one.
+    CHECK(std::abs(std::sin(2 * (RotatedBox::of(labels, 0).angle - whole.angle))) < 1e-2);
+  }
+  CHECK(hidden > 0);
+}
+
+TEST_CASE("bgr swaps red and blue, and a range of zoom is used as it is") {
+  const Rectangles data;
+  const ImageStore images(data.examples, side, false);
+  cv::Mat plain(side, side, CV_8UC3);
+  cv::Mat swapped = plain.clone();
+  const Instances labels = TrainingSamples(images, {}, 0, 0).render(0, plain);
+  CHECK((TrainingSamples(images, {.bgr = 1}, 0, 0).render(0, swapped) == labels));
+  CHECK(cv::countNonZero(coloured(plain, 0)) > 0);
+  CHECK(cv::norm(coloured(plain, 0), coloured(swapped, 1)) == 0);
+  const Instances small = TrainingSamples(images, {.zoom_range = {{0.5, 0.5}}}, 0, 0).render(0, plain);
+  CHECK(small.boxes.at(0).width() == doctest::Approx(labels.boxes[0].width() / 2));
 }
 
 TEST_CASE("polygons stay on their objects through any augmentation, unless the task has no use for them") {

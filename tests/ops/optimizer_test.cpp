@@ -109,6 +109,57 @@ TEST_CASE("Adam, AdamW and RMSProp follow their definitions") {
   }
 }
 
+/// What is subtracted from a weight, over the rate, at a step that is counted from 1. `v` is already updated.
+double variant_direction(Optimizer method, int step, double g, double v, double& square) {
+  const double first = v / (1 - std::pow(0.9, step));
+  if (method == Optimizer::adamax) {
+    square = std::max(0.999 * square, std::abs(g) + 1e-8);
+    return first / square;
+  }
+  square = std::lerp(square, g * g, 0.001);
+  const double correction = 1 - std::pow(0.999, step);
+  if (method == Optimizer::radam) {
+    const double length = 1999 - 2 * step * std::pow(0.999, step) / correction;
+    if (length <= 5) return first;
+    const double rectifier = std::sqrt((length - 4) * (length - 2) * 1999 / (1995 * 1997 * length));
+    return first * rectifier * std::sqrt(correction) / (std::sqrt(square) + 1e-8);
+  }
+  const auto momentum_at = [](int at) { return 0.9 * (1 - 0.5 * std::pow(0.96, 0.004 * at)); };
+  double product = 1;
+  for (int at = 1; at <= step; ++at) product *= momentum_at(at);
+  const double next = momentum_at(step + 1);
+  return (next * v / (1 - product * next) + (1 - momentum_at(step)) * g / (1 - product)) /
+         (std::sqrt(square / correction) + 1e-8);
+}
+
+TEST_CASE("Adamax, NAdam and RAdam follow their definitions, early in a run and later") {
+  for (const Optimizer method : {Optimizer::adamax, Optimizer::nadam, Optimizer::radam}) {
+    for (const int step : {3, 200}) {
+      State before = random_state(1);
+      const size_t count = before[2].size();
+      for (size_t i = 0; i < count; ++i) before[3].push_back(static_cast<double>(i % 7) / 8);
+      before[4][OptimizerStep::taken_steps] = step - 1;
+      State expected = before;
+      for (size_t i = 0; i < count; ++i) {
+        double &w = expected[0][i], &v = expected[3][i];
+        const double g = before[2][i] + (i < 2 * width ? 0.01 : 0) * w;
+        v = std::lerp(v, g, 0.1);
+        w -= settings[i < 2 * width   ? 0
+                      : i < 3 * width ? 1
+                                      : 2] *
+             variant_direction(method, step, g, v, expected[3][count + i]);
+      }
+      for (Device* device : test_devices()) {
+        for (const DType dtype : dtypes_of(*device)) {
+          const State actual = run_step(*device, dtype, before, {sgd.group_ends, sgd.decay, 0, 0, method});
+          for (const size_t i : {0, 3})
+            CHECK(relative_error(actual.at(i), expected.at(i)) < tolerance_of(real_of(dtype)));
+        }
+      }
+    }
+  }
+}
+
 TEST_CASE("optimizer_step drops a gradient that is not finite, and halves the loss scale") {
   for (const double overflow : {INFINITY, NAN}) {
     State before = random_state(64);

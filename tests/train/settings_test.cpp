@@ -74,8 +74,14 @@ TEST_CASE("hyperparameters that are set by name override the file, and not a res
   CHECK(setup.hyperparameters.lr0 == 0.002);
   CHECK(setup.hyperparameters.lrf == 0.75);
   CHECK(setup.hyperparameters.head.at("box") == 0.25);
-  TrainConfig again = config_from({{"lr0", "0.1"}});
-  check_refused([&] { restore_settings(settings_record(setup), again); }, {"lr0", "--resume"});
+  const auto resume_with = [&](const char* rate) {
+    TrainConfig again = config_from({{"lr0", rate}, {"resume", ""}});
+    restore_settings(settings_record(setup), again);
+    again.model = "yolov7-tiny";
+    return load_setup(again, 2, cpu()).setup.hyperparameters.lr0;
+  };
+  CHECK(resume_with("2e-3") == 0.002);
+  check_refused([&] { resume_with("0.1"); }, {"lr0", "--resume"});
 }
 
 TEST_CASE("resolve picks the optimiser by the run's length, and leaves its setup as it was") {
