@@ -97,6 +97,7 @@ Predictor::Network& Predictor::load_network(const fs::path& path, DType dtype) {
 }
 
 void Predictor::set_nms(const NmsRequest& request) {
+  require(!request.retina_masks || has_masks(), "--retina-masks: {} predicts no masks", options_.weights[0].string());
   NmsSettings nms = request.over(options_.is_scoring ? protocol_.scoring : protocol_.detection);
   for (const int id : nms.classes) {
     require(id >= 0 && id < std::ssize(names_), "--classes: the weights have classes 0 to {}, and not {}",
@@ -203,6 +204,10 @@ size_t Predictor::host_room(const BatchShape& largest) {
   for (const auto& network : networks_)
     arena = std::max(arena, plan_for(*network, largest, arena_limit_).arena_bytes);
   return arena_limit_ - arena;
+}
+
+bool Predictor::has_masks() const {
+  return networks_.at(0)->model.prediction_layout().prototypes > 0;
 }
 
 size_t Predictor::candidate_bytes(const BatchShape& image) const {

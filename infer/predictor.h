@@ -46,6 +46,7 @@ class Predictor {
   /// From now on each class is reported under its number in `ids`, or dropped if that is -1.
   void renumber(std::span<const int> ids);
   const Task& task() const { return *task_; }
+  bool has_masks() const;
   const Protocol& protocol() const { return protocol_; }
   const NmsSettings& nms() const { return nms_; }
   /// For the calls that follow. Its `classes` replace any renumbering.

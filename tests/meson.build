@@ -85,6 +85,7 @@ reference_tests = executable(
     'reference/losses_test.cpp',
     'reference/models_test.cpp',
     'reference/rotated_test.cpp',
+    'reference/segment_test.cpp',
     'reference/trajectories_test.cpp',
   ),
   override_options: quick_to_compile + ['unity=on', 'unity_size=100'],

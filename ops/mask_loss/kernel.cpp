@@ -119,12 +119,14 @@ struct MaskTerms {
     const int target = assigned_gt[index];
     if (target < 0) return;
     const AnchorGrid::Cell cell = labels.grid.locate(index);
-    const Box<T> box = labels.box(target, pixels.width, pixels.height);
-    const auto first_at = [](T edge, int size) {
-      return static_cast<int>(std::min(std::max(std::ceil(edge), T(0)), static_cast<T>(size)));
+    // An edge often lies on a pixel. In double, every precision rounds it to the same side.
+    const T* unit = labels.targets[target] + 2;
+    const Box<double> box{1.0 * unit[0] * pixels.width, 1.0 * unit[1] * pixels.height, 1.0 * unit[2] * pixels.width, 1.0 * unit[3] * pixels.height};
+    const auto first_at = [](double edge, int size) {
+      return static_cast<int>(std::min(std::max(std::ceil(edge), 0.0), 1.0 * size));
     };
     const int place = place_of(index);
-    const T area = box.width * box.height;
+    const auto area = static_cast<T>(box.width * box.height);
     const MaskMatch<T> match = matches[place] = {first_at(box.left(), pixels.width),
                                                  first_at(box.top(), pixels.height),
                                                  first_at(box.right(), pixels.width),
