@@ -153,6 +153,7 @@ foreach name : [
   'results',
   'resuming',
   'rotated_boxes',
+  'segmentation',
   'stored_files',
   'training_keys',
   'weights',
@@ -167,7 +168,7 @@ foreach name : [
     depends: [command, faulty_plugin] + back_ends,
   )
 endforeach
-foreach name : ['yolo11n', 'yolov8n', 'yolov8s-obb']
+foreach name : ['yolo11n', 'yolov8n', 'yolov8n-seg', 'yolov8s-obb']
   test('parity 8.4.190 ' + name, parity, args: meson.current_source_dir() / 'reference/steps' / name, suite: 'cpu', depends: back_ends)
 endforeach
 test('traits', python, args: [files('engine/test_traits.py'), cpp.cmd_array()], suite: 'cpu')
@@ -197,7 +198,7 @@ foreach name : [
   test('parity ' + name, with_shared, args: [parity, steps / name], env: reuse_memory, suite: 'reference', depends: back_ends)
 endforeach
 task_steps = 'reference/ultralytics-8.4.190/steps'
-task_models = ['yolo11n-cls', 'yolo11n-obb']
+task_models = ['yolo11n-cls', 'yolo11n-obb', 'yolo11n-seg']
 foreach name : task_models
   test('parity ' + name, with_shared, args: [parity, task_steps / name], env: reuse_memory, suite: 'reference', depends: back_ends)
 endforeach

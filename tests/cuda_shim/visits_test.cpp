@@ -73,6 +73,10 @@ int64_t most_visits(const std::string& name) {
       heads.push_back(head = graph.input(key, inputs[key].type()));
     }
   }
+  if (forward.prototypes) {
+    inputs["prototypes"] = HostTensor(forward.prototypes.type());
+    heads.push_back(forward.prototypes = graph.input("prototypes", forward.prototypes.type()));
+  }
   if (forward.anchors) {
     const StateDict start = initial_state(model.layout().entries(), 0);
     inputs["anchors"] = start.at(network.values()[forward.anchors.id].name).cast(DType::f32);
@@ -80,7 +84,9 @@ int64_t most_visits(const std::string& name) {
   }
   const Loss loss = model.head().add_loss(forward, {inputs["targets"].type().rows()}, {});
   graph.output("loss", loss.total);
-  graph.output("gradient", grad(loss.total, heads)[0]);
+  const Values gradients = grad(loss.total, heads);
+  graph.output("first gradient", gradients.front());
+  graph.output("last gradient", gradients.back());
 
   auto* take_most_visits =
       reinterpret_cast<int64_t (*)()>(module_symbol("cuda", "yoke_shim_take_most_visits"));
@@ -90,7 +96,7 @@ int64_t most_visits(const std::string& name) {
 }
 
 TEST_CASE("no thread of assignment or loss visits over 200 points") {
-  for (const std::string name : {"yolo11", "yolo11-obb", "yolov7"}) {
+  for (const std::string name : {"yolo11", "yolo11-obb", "yolo11-seg", "yolov7"}) {
     const int64_t visits = most_visits(name);
     MESSAGE(name, ": ", visits, " points");
     CHECK(visits > 10);

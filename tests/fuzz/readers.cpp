@@ -81,18 +81,18 @@ void fuzz_voc_labels(std::string_view bytes) {
   require_valid_labels(read_voc_labels(saved(bytes), fuzzed_classes, fuzzed_image_size));
 }
 
-void fuzz_coco_labels(std::string_view bytes) {
-  CocoFile file(saved(bytes));
-  file.match_categories(fuzzed_classes);
-  for (size_t image = 0; image < file.images.size(); ++image)
-    require_valid_labels(file.take_labels(image, fuzzed_classes, fuzzed_image_size));
-}
-
 /// Masks are decoded only for segmentation.
 LabelScheme scheme_for(std::string_view bytes) {
   LabelScheme scheme = fuzzed_classes;
   if (bytes.size() % 2 == 0) scheme.wanted = LabelKind::polygon;
   return scheme;
+}
+
+void fuzz_coco_labels(std::string_view bytes) {
+  CocoFile file(saved(bytes));
+  file.match_categories(fuzzed_classes);
+  for (size_t image = 0; image < file.images.size(); ++image)
+    require_valid_labels(file.take_labels(image, scheme_for(bytes), fuzzed_image_size));
 }
 
 void fuzz_labelme_labels(std::string_view bytes) {

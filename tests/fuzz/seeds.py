@@ -28,7 +28,8 @@ def coco():
     box = {"id": 1, "image_id": 1, "category_id": 3, "bbox": [2, 3.5, 20, 10], "area": 200.0, "iscrowd": 0}
     polygon = {"id": 2, "image_id": "1", "category_id": 3, "segmentation": [[1, 1, 9, 1, 9, 8], [2, 2, 4, 2, 4, 5]]}
     image = {"id": 1, "file_name": "a.jpg", "width": 64, "height": 48}
-    return json.dumps({"images": [image], "annotations": [box, polygon], "categories": [{"id": 3, "name": "cat"}]})
+    masks = [{**box, "segmentation": {"size": [48, 64], "counts": counts}} for counts in ([100, 20, 2952], "T3d0Xl2")]
+    return json.dumps({"images": [image], "annotations": [box, polygon, *masks], "categories": [{"id": 3, "name": "cat"}]})
 
 
 def labelme():
