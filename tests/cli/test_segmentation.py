@@ -123,7 +123,7 @@ class Segmentation(CommandTest):
     def test_two_ranks_have_the_loss_of_one(self):
         self.make_data(8)
         self.result(f"{TRAIN} --epochs 1 --name one")
-        self.result(f"{TRAIN} --epochs 1 --name two --ranks 2 --sync-bn")
+        self.result(f"{TRAIN} --epochs 1 --name two --nproc-per-node 2 --sync-bn")
         one, two = (float(self.rows(run)[0]["train/seg_loss"]) for run in ("one", "two"))
         self.assertGreater(one, 1)
         self.assertAlmostEqual(two, one, delta=1e-3)
