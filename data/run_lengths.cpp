@@ -21,9 +21,8 @@ constexpr size_t first_difference = 3;
 /// Places, in the order of the runs, where background and object change over.
 using Changes = std::vector<int64_t>;
 
-/// Two changes at one place cancel.
-Changes sorted_changes(Changes changes) {
-  std::ranges::sort(changes);
+/// Of changes in order. Two at one place cancel.
+Changes net_changes(const Changes& changes) {
   Changes kept;
   for (const int64_t place : changes) {
     if (!kept.empty() && kept.back() == place) {
@@ -54,7 +53,8 @@ class FinePolygon {
     std::vector<Point> corners;
     for (const auto& corner : polygon) corners.push_back({fine(corner[0]), fine(corner[1])});
     for (size_t i = 0; i < corners.size(); ++i) add_edge(corners[i], corners[(i + 1) % corners.size()]);
-    return sorted_changes(std::exchange(changes_, {}));
+    std::ranges::sort(changes_);
+    return net_changes(std::exchange(changes_, {}));
   }
 
  private:
@@ -153,12 +153,18 @@ RunLengths runs_of(const Mask& mask) {
   }
   std::vector<std::pair<int, int>> ends;
   std::ranges::merge(above, below, std::back_inserter(ends));
-  Changes changes;
-  for (size_t i = 0; i < ends.size(); i += 2) {
-    for (int64_t x = ends[i].second; x < ends[i + 1].second; ++x)
-      changes.push_back(x * mask.grid.rows + ends[i].first);
-  }
-  return lengths_between(sorted_changes(std::move(changes)), {mask.grid.columns, mask.grid.rows});
+  const auto for_each_change = [&](const auto& visit) {
+    for (size_t i = 0; i < ends.size(); i += 2) {
+      for (int x = ends[i].second; x < ends[i + 1].second; ++x) visit(x, ends[i].first);
+    }
+  };
+  // They come in order of row, so a counting sort by column puts them in the order of the runs.
+  std::vector<size_t> places(mask.grid.columns + 1);
+  for_each_change([&](int x, int /*y*/) { ++places[x + 1]; });
+  std::partial_sum(places.begin(), places.end(), places.begin());
+  Changes changes(places.back());
+  for_each_change([&](int x, int y) { changes[places[x]++] = int64_t{x} * mask.grid.rows + y; });
+  return lengths_between(net_changes(changes), {mask.grid.columns, mask.grid.rows});
 }
 
 RunLengths runs_of(std::span<const Polygon> polygons, ImageSize size) {

@@ -32,10 +32,21 @@ class Case:
     # The images that `detect` is timed on.
     source: str = "images/val"
     settings: Settings = field(default_factory=dict)
+    # The keys that choose labels, which training and scoring both get.
+    labels: Settings = field(default_factory=dict)
 
 
 CASES = {
-    "segment": Case("yolo11n-seg.yaml", {"coco-people": "."}, "metrics/mAP50-95(M)", imgsz=320, epochs=8),
+    # Eighty images cannot teach eighty classes, so this case learns only people's masks.
+    "segment": Case(
+        "yolo11n-seg.yaml",
+        {"coco-people": "."},
+        "metrics/mAP50-95(M)",
+        imgsz=320,
+        epochs=12,
+        settings={"batch": 8, "nbs": 8, "optimizer": "AdamW", "lr0": 0.0003, "warmup_epochs": 0, "val": False},
+        labels={"classes": [0], "single_cls": True},
+    ),
     "pose": Case(
         "yolo11n-pose.yaml",
         {"coco-people/pose": ".", "coco-people/images": "images"},
@@ -86,11 +97,12 @@ class Comparison:
             "amp": self.options.device != "cpu",
             "plots": False,
             **self.case.settings,
+            **self.case.labels,
         }
         return self.yoke("train", settings), self.peer("train", settings)
 
     def scoring(self, weights: Path) -> Settings:
-        return {"model": str(weights), "data": str(self.data / self.case.data), "plots": False}
+        return {"model": str(weights), "data": str(self.data / self.case.data), "plots": False, **self.case.labels}
 
     def score(self, weights: Path) -> float:
         return float(self.peer("val", self.scoring(weights)).report["metrics"][self.case.score])
