@@ -56,7 +56,7 @@ TrainingSplits hold_out(Split examples, double share) {
 }
 
 TrainingSplits read_training_splits(const DatasetFile& dataset, const ReadSplit& read, bool needs_scores) {
-  const std::optional<DatasetFile::HeldOut> held_out = dataset.held_out();
+  const std::optional<DatasetFile::HeldOut>& held_out = dataset.held_out();
   if (!held_out) return {read("train"), read("val")};
   Split all = read("train");
   if (!needs_scores && !held_out->is_chosen) {

@@ -173,10 +173,13 @@ class CvatFile::Document {
   void read_track(const pugi::xml_node& track) {
     std::vector<std::pair<int, pugi::xml_node>> shapes;
     for (const pugi::xml_node& shape : track.children()) {
-      if (shape.type() == pugi::node_element && shape.name() != std::string_view("attribute"))
+      // A skeleton's track has a track for each of its points.
+      const std::string_view type = shape.name();
+      if (shape.type() == pugi::node_element && type != "attribute" && type != "track")
         shapes.emplace_back(frame_of(shape), shape);
     }
-    std::ranges::stable_sort(shapes, {}, [](const auto& shape) { return shape.first; });
+    std::ranges::sort(shapes, {},
+                      [](const auto& shape) { return std::pair(shape.first, shape.second.offset_debug()); });
     for (size_t i = 0; i < shapes.size(); ++i) {
       const auto& [first, shape] = shapes[i];
       const auto& [next_frame, next] = shapes[std::min(i + 1, shapes.size() - 1)];
@@ -223,6 +226,8 @@ class CvatFile::Document {
 
 bool CvatFile::is_one(const fs::path& path) {
   const std::string start = read_text_start(path, 4096);
+  // An export that failed must not turn its images into backgrounds.
+  if (path.filename() == "annotations.xml" && trimmed(start).empty()) return true;
   const size_t root = start.find("<annotation");
   return root != std::string::npos && start.compare(root, 12, "<annotations") == 0;
 }

@@ -103,6 +103,7 @@ CvatFinder::Entry CvatFinder::take_entry_of(const std::string& image) {
 
 std::vector<std::string> CvatFinder::strays(const ThreadPool& threads) const {
   std::vector<std::string> warnings;
+  warnings.reserve(unlisted_.size());
   for (const auto& [path, images] : unlisted_) {
     warnings.push_back(fmt::format(
         "{}: {} images, such as {}, are taken as backgrounds: this CVAT file does not list them{}", path,

@@ -16,7 +16,7 @@ bool is_darknet_data(const fs::path& path) {
     const std::string_view key = trimmed(line.substr(0, equals));
     if (equals != std::string_view::npos && (key == "classes" || key == "train")) return true;
   }
-  return extension == ".data" && !start.empty();
+  return extension == ".data";
 }
 
 NamedText read_darknet_data(const fs::path& path) {

@@ -135,6 +135,13 @@ LabelFile labels_of_shapes(std::vector<DrawnShape> shapes, const std::string& fi
   LabelFile labels(scheme);
   if (stated.width > 0 && stated.height > 0) actual = labels.stated_size = stated;
   join_groups(shapes);
+  // Beside outlines, a rectangle is the outline of something rectangular. Boxes alone are for detection.
+  const auto is_outline = [](const DrawnShape& shape) { return shape.is_outline && shape.fault.empty(); };
+  if (scheme.wanted == LabelKind::polygon && std::ranges::any_of(shapes, is_outline)) {
+    for (DrawnShape& shape : shapes) {
+      if (!shape.is_outline && shape.points.size() >= 2) use_corners(shape);
+    }
+  }
   for (DrawnShape& shape : shapes) add_drawn_shape(std::move(shape), file, scheme, actual, labels);
   return labels;
 }

@@ -124,6 +124,12 @@ TEST_CASE("LabelMe's shapes become boxes and polygons") {
   CHECK(32 * 16 * area_of(to_contour(round.polygons.at(1))) == doctest::Approx(8 + 32));
   dataset.check_warnings({"a.json: shape 2: shape skipped: a \"point\""});
 
+  scan(labelme_json(shapes));
+  const Split outlined = scan_split(DatasetFile(dataset / "data.yaml"), "train", ThreadPool(),
+                                    dataset.warnings, LabelKind::polygon);
+  CHECK(outlined.at(0).polygons.at(0) ==
+        Polygon{{0.25F, 0.125F}, {0.75F, 0.125F}, {0.75F, 0.375F}, {0.25F, 0.375F}});
+
   check_refused([&] { scan(labelme_json(replaced(shapes, "dog", "fox"))); }, {"a.json: shape 2", "fox"});
   check_refused([&] { scan(labelme_json(shapes, 100000).substr(0, 90000)); }, {"a.json:2", "not valid JSON"});
   dataset.write("a.txt", "1 0.5 0.5 0.5 0.5");
@@ -158,6 +164,7 @@ TEST_CASE("CVAT's images are found by their subset and name") {
         std::vector<Label>{{1, 0.25F, 0.25F, 0.5F, 0.5F}, {0, 0.5F, 0.5F, 0.5F, 0.5F}});
   dataset.check_warnings({"annotations.xml:7: shape skipped"});
   check_refused([&] { scan(replaced(cvat_images, "dog", "fox"), "images"); }, {"annotations.xml:5", "fox"});
+  check_refused([&] { scan("", "images"); }, {"annotations.xml:1", "not valid XML"});
   check_refused([&] { scan(cvat_images.substr(0, 200), "images"); }, {"annotations.xml:4", "not valid XML"});
 
   // An image of the same name elsewhere gets nobody else's labels.
@@ -176,7 +183,8 @@ TEST_CASE("CVAT's tracks give each frame its shapes") {
 <original_size><width>16</width><height>8</height></original_size></task></meta>
 <track id="0" label="cat"><box frame="0" outside="0" xtl="0" ytl="1" xbr="8" ybr="3"/>
 <box frame="2" outside="0" xtl="8" ytl="1" xbr="16" ybr="3"/><box frame="3" outside="1" xtl="8" ytl="1" xbr="16" ybr="3"/></track>
-<track id="1" label="dog"><box frame="1" outside="0" xtl="10" ytl="2" xbr="14" ybr="6"/></track></annotations>)");
+<track id="1" label="dog"><box frame="1" outside="0" xtl="10" ytl="2" xbr="14" ybr="6"/></track>
+<track id="2" label="pose"><track label="nose"><points frame="1" points="1,1"/></track></track></annotations>)");
   const Split frames = dataset.scan(cat_and_dog + "train: images");
   std::vector<size_t> counts;
   for (const Example& frame : frames) counts.push_back(frame.labels.size());
