@@ -26,6 +26,23 @@ struct Search {
   fs::path trial_folder() const { return folder->path() / trial_name; }
 };
 
+constexpr auto yolov5_scoring_line = "--score-as: \"yolov5\"\n";
+
+/// The text of a search.txt. Up to 0.2.0 that did not say how the search was scored, which was as in YOLOv5.
+std::string read_identity(const fs::path& path) {
+  const std::string text = read_file(path, max_identity_bytes);
+  return text.find("--score-as: ") == std::string::npos ? text + yolov5_scoring_line : text;
+}
+
+/// Unless the user names a family, a search that was scored as in YOLOv5 goes on so.
+TrainConfig with_earlier_scoring(TrainConfig config) {
+  const fs::path path = config.project / config.name / "search.txt";
+  if (config.exist_ok && config.scoring_family == nullptr && fs::is_regular_file(path) &&
+      read_identity(path).find(yolov5_scoring_line) != std::string::npos)
+    config.scoring_family = &yolov5_dialect;
+  return config;
+}
+
 /// Goes on with the search that the folder holds, or else begins one there. Refuses a search whose
 /// generations were scored on something else, since better scores replace its weights. Returns where the
 /// folder's earlier run was moved to, if it had one.
@@ -33,7 +50,7 @@ std::optional<fs::path> claim_folder(Search& search, const std::map<std::string,
   TrainingFolder& folder = *search.folder;
   const fs::path path = folder.path() / "search.txt";
   const bool holds_search = exists(path) && exists(folder.path() / "evolve.csv");
-  const std::string earlier = holds_search ? read_file(path, max_identity_bytes) : "";
+  const std::string earlier = holds_search ? read_identity(path) : "";
   std::string text;
   for (const auto& [name, value] : identity) {
     const std::string line = fmt::format("{}: {}\n", name, value);
@@ -80,7 +97,7 @@ Search begin_search(const TrainConfig& config, Session& session, const Callbacks
   search.config.batch_size = job.config.batch_size;
   std::map<std::string, std::string> identity = data.identity();
   const auto settings = comparable_settings(job, weights.digest());
-  for (const char* flag : {"--cfg", "--weights", "--epochs", "--img-size", "--optimizer"})
+  for (const char* flag : {"--cfg", "--weights", "--epochs", "--img-size", "--optimizer", "--score-as"})
     identity[flag] = settings.at(flag);
   // Each generation reads the starting weights again, and they may have moved with the earlier run.
   const std::string moved_weights =
@@ -131,7 +148,7 @@ void announce_generation(const Search& search, const Callbacks& callbacks, bool 
 TrainSummary evolve(const PreparedRun& run, Session& session, const Callbacks& callbacks) {
   const SessionScope scope(session.context());
   ProcessGroup& group = session.group();
-  Search search = begin_search(run.config, session, callbacks);
+  Search search = begin_search(with_earlier_scoring(run.config), session, callbacks);
   Population& population = search.population;
   PreparedRun trial = trial_run(search, group);
   for (int generation = 1; generation <= run.config.generations; ++generation) {

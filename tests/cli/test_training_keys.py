@@ -171,6 +171,21 @@ class Thresholds(KeysTest):
         self.assertEqual((stored["score_as"], stored["nbs"]), ("yolov5", 64))
         self.assert_refused("train --resume start.safetensors --data whole/data.yaml --classes 0", "--classes")
 
+    def test_a_search_of_an_earlier_release_keeps_its_rules_and_its_columns(self):
+        self.write("free.yaml", ANCHOR_FREE)
+        line = f"{QUICK} --weights '' --cfg free.yaml --epochs 1 --evolve 1"
+        folder = "runs/evolve/exp"
+        self.result(line)
+        identity = self.read(f"{folder}/search.txt").decode()
+        self.write(f"{folder}/search.txt", identity.replace('--score-as: "ultralytics"\n', ""))
+        (first,) = self.table(f"{folder}/evolve.csv")
+        del first["cutmix"], first["bgr"]
+        self.write(f"{folder}/evolve.csv", f"{','.join(first)}\n{','.join(first.values())}\n")
+        (self.folder / folder / ".yoke-output").unlink()
+        self.assert_refused(f"{line} --resume --score-as ultralytics", "--score-as")
+        self.result(f"{line} --resume")
+        self.assertEqual([list(row) for row in self.table(f"{folder}/evolve.csv")], [list(first)] * 2)
+
 
 if __name__ == "__main__":
     unittest.main()
