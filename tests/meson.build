@@ -23,6 +23,7 @@ op_tests = executable(
     'ops/dropout_test.cpp',
     'ops/elementwise_test.cpp',
     'ops/general_test.cpp',
+    'ops/keypoint_loss_test.cpp',
     'ops/large_offsets_test.cpp',
     'ops/layers_test.cpp',
     'ops/mask_loss_test.cpp',
@@ -53,6 +54,7 @@ unit_tests = executable(
     'infer/containers_test.cpp',
     'tasks/masks_test.cpp',
     'tasks/protocol_test.cpp',
+    'tasks/pose_test.cpp',
     'tasks/review_test.cpp',
     'tasks/rotated_boxes_test.cpp',
     'tasks/task_test.cpp',
@@ -84,6 +86,7 @@ reference_tests = executable(
     'reference/evaluation_test.cpp',
     'reference/losses_test.cpp',
     'reference/models_test.cpp',
+    'reference/pose_test.cpp',
     'reference/rotated_test.cpp',
     'reference/segment_test.cpp',
     'reference/trajectories_test.cpp',
@@ -147,6 +150,7 @@ foreach name : [
   'onnx_runtime',
   'other_weights',
   'projects',
+  'pose',
   'ranks',
   'reading',
   'research',
@@ -168,7 +172,7 @@ foreach name : [
     depends: [command, faulty_plugin] + back_ends,
   )
 endforeach
-foreach name : ['yolo11n', 'yolov8n', 'yolov8n-seg', 'yolov8s-obb']
+foreach name : ['yolo11n', 'yolov8n', 'yolov8n-pose-p6', 'yolov8n-seg', 'yolov8s-obb']
   test('parity 8.4.190 ' + name, parity, args: meson.current_source_dir() / 'reference/steps' / name, suite: 'cpu', depends: back_ends)
 endforeach
 test('traits', python, args: [files('engine/test_traits.py'), cpp.cmd_array()], suite: 'cpu')
@@ -198,7 +202,7 @@ foreach name : [
   test('parity ' + name, with_shared, args: [parity, steps / name], env: reuse_memory, suite: 'reference', depends: back_ends)
 endforeach
 task_steps = 'reference/ultralytics-8.4.190/steps'
-task_models = ['yolo11n-cls', 'yolo11n-obb', 'yolo11n-seg']
+task_models = ['yolo11n-cls', 'yolo11n-obb', 'yolo11n-pose', 'yolo11n-seg']
 foreach name : task_models
   test('parity ' + name, with_shared, args: [parity, task_steps / name], env: reuse_memory, suite: 'reference', depends: back_ends)
 endforeach

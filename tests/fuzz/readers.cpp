@@ -66,6 +66,8 @@ void fuzz_output_record(std::string_view bytes) {
 }
 
 void require_valid_labels(const LabelFile& file) {
+  ensure(file.keypoints.empty() || file.keypoints.size() == file.labels.size(),
+         "a label lacks its keypoints");
   for (const Label& label : file.labels) {
     ensure(label.class_id >= 0 && label.class_id < fuzzed_classes.classes, "a class is out of range");
     ensure(label.width > 0 && label.width <= 1 && label.height > 0 && label.height <= 1,
@@ -73,8 +75,17 @@ void require_valid_labels(const LabelFile& file) {
   }
 }
 
+/// Keypoints are read only for pose, which a tab at the end of the input asks for.
+LabelScheme with_any_keypoints(std::string_view bytes, LabelScheme scheme) {
+  if (!bytes.ends_with('\t')) return scheme;
+  scheme.wanted = LabelKind::keypoints;
+  scheme.keypoints = KeypointLayout::of_shape(2, bytes.ends_with(" \t") ? 2 : 3);
+  return scheme;
+}
+
 void fuzz_yolo_labels(std::string_view bytes) {
-  require_valid_labels(read_yolo_labels(saved(bytes), fuzzed_classes, fuzzed_image_size));
+  require_valid_labels(
+      read_yolo_labels(saved(bytes), with_any_keypoints(bytes, fuzzed_classes), fuzzed_image_size));
 }
 
 void fuzz_voc_labels(std::string_view bytes) {
@@ -85,7 +96,7 @@ void fuzz_voc_labels(std::string_view bytes) {
 LabelScheme scheme_for(std::string_view bytes) {
   LabelScheme scheme = fuzzed_classes;
   if (bytes.size() % 2 == 0) scheme.wanted = LabelKind::polygon;
-  return scheme;
+  return with_any_keypoints(bytes, scheme);
 }
 
 void fuzz_coco_labels(std::string_view bytes) {

@@ -29,7 +29,9 @@ def coco():
     polygon = {"id": 2, "image_id": "1", "category_id": 3, "segmentation": [[1, 1, 9, 1, 9, 8], [2, 2, 4, 2, 4, 5]]}
     image = {"id": 1, "file_name": "a.jpg", "width": 64, "height": 48}
     masks = [{**box, "segmentation": {"size": [48, 64], "counts": counts}} for counts in ([100, 20, 2952], "T3d0Xl2")]
-    return json.dumps({"images": [image], "annotations": [box, polygon, *masks], "categories": [{"id": 3, "name": "cat"}]})
+    return json.dumps(
+        {"images": [image], "annotations": [box, polygon, *masks], "categories": [{"id": 3, "name": "cat"}]}
+    )
 
 
 def labelme():
@@ -101,6 +103,8 @@ SEEDS = {
         '"1";"0,5";0,5;0,2;1e-1',
         "0 1 1 1 1".encode("utf-16"),
         "gsd:0.1\n2 3 30 4.5 28 20 -1 19 cat 1\n",
+        "0 .5 .5 .2 .1 .4 .5 2 0 0 0\n1 .5 .5 .2 .1 .4 .5 1 .6 .5 0.3 0.9\n\t",
+        "0 .5 .5 .2 .1 .4 .5 -1 -1\n \t",
     ],
     "voc": [
         "<annotation><size><width>64</width><height>48</height></size><object><name>cat</name><difficult>1</difficult>"
@@ -108,7 +112,7 @@ SEEDS = {
         "<annotation><object><type>robndbox</type><name>cat</name><robndbox><cx>30</cx><cy>20</cy><w>9.5</w><h>14</h>"
         "<angle>2.1</angle></robndbox></object></annotation>",
     ],
-    "coco": [coco()],
+    "coco": [coco(), coco().replace('"iscrowd": 0', '"keypoints": [3, 4, 2, 0, 0, 0]') + "\t"],
     "video": [
         pictures.avi([b"frame"]),
         pictures.mov([b"frame"]),
