@@ -24,6 +24,12 @@ struct CheckedDataset {
   Split training, validation;
 };
 
+/// One whose task reads all that the dataset says it has.
+const char* model_to_check_with(const DatasetFile& dataset) {
+  if (dataset.is_class_folders()) return "yolo11n-cls";
+  return dataset.scheme().has_keypoints ? "yolo11n-pose" : "yolov7";
+}
+
 CheckedDataset read_for_check(const Task& task, const DatasetFile& dataset, const Subset& subset,
                               const ThreadPool& workers) {
   CheckedDataset data{dataset.names(), {}, {}, {}};
@@ -116,8 +122,7 @@ void write_check_files(OutputFolder& folder, const CheckedDataset& data, const J
 
 JsonReport check_dataset(TrainConfig config, int samples) {
   const DatasetFile dataset(config.data, config.single_class);
-  if (config.model.empty() && config.weights.empty())
-    config.model = dataset.is_class_folders() ? "yolo11n-cls" : "yolov7";
+  if (config.model.empty() && config.weights.empty()) config.model = model_to_check_with(dataset);
   if (config.batch_size < 0) config.batch_size = TrainConfig().batch_size;
   const std::unique_ptr<Device> cpu = open_cpu(1);
   auto [setup, weights] = load_setup(config, static_cast<int>(dataset.names().size()), *cpu, {}, &dataset);

@@ -19,6 +19,7 @@ uint64_t digest_of_split(const Split& examples) {
                                          label.height};
       digest = digest_of(std::as_bytes(std::span(values)), digest);
     }
+    for (const auto& points : example.keypoints) digest = digest_of(std::as_bytes(std::span(points)), digest);
   }
   return digest;
 }
