@@ -98,6 +98,9 @@ Predictor::Network& Predictor::load_network(const fs::path& path, DType dtype) {
 
 void Predictor::set_nms(const NmsRequest& request) {
   require(!request.retina_masks || has_masks(), "--retina-masks: {} predicts no masks", options_.weights[0].string());
+  require(task_->locates_objects() || !(request.iou || request.agnostic),
+          "{} does not apply to a classifier, which has no NMS; leave it out",
+          request.iou ? "--iou-thres" : "--agnostic-nms or --single-cls");
   NmsSettings nms = request.over(options_.is_scoring ? protocol_.scoring : protocol_.detection);
   for (const int id : nms.classes) {
     require(id >= 0 && id < std::ssize(names_), "--classes: the weights have classes 0 to {}, and not {}",

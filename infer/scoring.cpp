@@ -39,6 +39,20 @@ std::vector<std::string> match_classes(const ScoringOptions& options, const Data
     std::ranges::replace_if(
         ids, [&](int id) { return !std::ranges::binary_search(chosen, id); }, -1);
   }
+  // A classifier that guesses a class which the dataset lacks is wrong, so that guess must not be dropped.
+  if (!predictor.task().locates_objects() && options.subset.classes.empty() && match.renaming.empty()) {
+    std::vector<std::string> names = dataset.names();
+    for (size_t id = 0; id < ids.size(); ++id) {
+      if (ids[id] >= 0) continue;
+      ids[id] = static_cast<int>(names.size());
+      names.push_back(trained[id]);
+    }
+    predictor.renumber(ids);
+    if (names.size() > trained.size())
+      say("Warning: {} lacks {} of the classes of {}, whose images count as wrong.", weights,
+          names.size() - trained.size(), data);
+    return names;
+  }
   predictor.renumber(ids);
   if (!match.renaming.empty()) {
     say("Warning: {} and {}: {}", weights, data, match.renaming);
@@ -50,6 +64,18 @@ std::vector<std::string> match_classes(const ScoringOptions& options, const Data
       "counted as missed.",
       in_both, trained.size() - in_both, weights, dataset.names().size() - in_both, data);
   return dataset.names();
+}
+
+void refuse_box_options(const ScoringOptions& options) {
+  const NmsRequest& nms = options.predictor.nms;
+  for (const auto& [is_given, flag] : {std::pair{nms.confidence.has_value(), "--conf-thres"},
+                                       {nms.max_detections.has_value(), "--max-det"},
+                                       {options.has_yolov5_curve, "--v5-metric"},
+                                       {options.coco_metrics, "--coco-metrics"},
+                                       {options.saves_json, "--save-json"},
+                                       {options.saves_hybrid, "--save-hybrid"}}) {
+    require(!is_given, "{} does not apply to the scores of a classifier; leave it out", flag);
+  }
 }
 
 Evaluator evaluator_for(const Predictor& predictor, const ScoringOptions& options, const Split& examples,
@@ -143,7 +169,8 @@ ScoringSummary score_weights(const ScoringOptions& options, Device& device, cons
   settings.nms.agnostic |= options.single_class;
   settings.is_scoring = true;
   std::optional<Predictor> predictor(std::in_place, settings, device);
-  if (options.has_detection_thresholds) {
+  if (!predictor->task().locates_objects()) refuse_box_options(options);
+  if (options.has_detection_thresholds && predictor->task().locates_objects()) {
     settings.nms.confidence = predictor->protocol().detection.confidence;
     settings.nms.iou = predictor->protocol().detection.iou;
     predictor->set_nms(settings.nms);
@@ -157,7 +184,7 @@ ScoringSummary score_weights(const ScoringOptions& options, Device& device, cons
   const Split examples = read_scored_split(options, dataset, *predictor, workers);
 
   summary.image_size = predictor->usable_size(options.image_size.value_or(predictor->image_size()));
-  const int classes = options.single_class ? 1 : dataset.scheme().classes;
+  const int classes = options.single_class ? 1 : static_cast<int>(summary.names.size());
   const Evaluator evaluator = evaluator_for(*predictor, options, examples, classes, summary.image_size);
   ScoredPredictions predictions(options, evaluator.nms(), task, examples, dataset);
   const bool writes = !options.location.project.empty();

@@ -13,9 +13,6 @@ void adapt_settings_to_crops(const Model& model, const Hyperparameters& hyperpar
   if (given_as(config, "img_size") == nullptr && config.image_size == TrainConfig().image_size)
     config.image_size = file.image_size.value_or(config.image_size);
 
-  require(file.classes > 1, "a classifier needs at least two classes, and {} has one",
-          config.data.empty() ? file.source.name : config.data.string());
-
   const Recipe& recipe = recipe_of(model.dialect());
   const int close_mosaic = config.close_mosaic.value_or(0);
   for (const auto& [is_given, flag] : {
@@ -33,6 +30,8 @@ void adapt_settings_to_crops(const Model& model, const Hyperparameters& hyperpar
     require(!is_given, "{} does not apply to {}, which classifies square crops; leave it out", flag,
             file.source.name);
   }
+  require(file.classes > 1, "a classifier needs at least two classes, and {} has one",
+          config.data.empty() ? file.source.name : config.data.string());
 
   const Augmentation asked = hyperparameters.augmentation(recipe);
   const Augmentation usual = Hyperparameters(file).augmentation(recipe);

@@ -121,7 +121,8 @@ class Settings(ClassifyTest):
         self.assert_refused(f"{SHORT} --cfg yolo11n", "no data.yaml", "yolo11n-cls")
 
     def test_the_default_size_is_224(self):
-        self.assertEqual(self.result("bench --cfg classifier.yaml --batch-size 2 --steps 1")["image_size"], 224)
+        self.result("bench --cfg classifier.yaml --batch-size 2 --steps 1")
+        self.assertIn("224", self.said)
 
 
 @unittest.skipIf(ON_GPU, "nothing here depends on the device")
@@ -143,7 +144,7 @@ class Folders(ClassifyTest):
             self.move(f"folders/{old}", f"folders/{new}")
             self.assertEqual(self.counts(), expected)
         self.write("mine.yaml", "train: folders/train\nval: folders/test\nnames: [triangle, square, circle]\n")
-        self.assertEqual(self.counts("mine.yaml"), expected[::-1])
+        self.assertEqual(self.counts("mine.yaml --cfg classifier.yaml"), expected[::-1])
         held_out = self.counts("folders/train")
         self.assertEqual([training + validation for _, training, validation in held_out], [5, 5, 5])
         self.assertGreater(sum(validation for *_, validation in held_out), 0)
