@@ -130,6 +130,7 @@ EXAMPLES = {
     "bench --img-size": "64 | --profile",
     "bench --optimizer": "Adam | --profile",
     "bench --nproc-per-node": "2 | --profile",
+    "shapes --task": "pose",
     "plan --hyp": "two-anchors.yaml",
     "plan --sync-bn": "| --nproc-per-node 2 --picture arena.png",
     "plan --data": "shapes/five.yaml",
