@@ -56,7 +56,13 @@ CASES = {
     ),
     "obb": Case("yolo11n-obb.yaml", {"hit-uav": "."}, "metrics/mAP50-95(B)", imgsz=320, epochs=4),
     "classify": Case(
-        "yolo11n-cls.yaml", {"bccd-crops": "."}, "metrics/accuracy_top1", imgsz=64, epochs=5, data=".", source="val/RBC"
+        "yolo11n-cls.yaml",
+        {"bccd-crops": "."},
+        "metrics/accuracy_top1",
+        imgsz=128,
+        epochs=6,
+        data=".",
+        source="*/*/*.jpg",
     ),
 }
 COLUMNS = ["Task", "Score", "Training time", "Peak memory", "`val`, an image", "`detect`, an image"]
