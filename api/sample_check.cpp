@@ -87,8 +87,12 @@ JsonReport measure_samples(const Split& training, const Job& job, const ThreadPo
     return std::array{sums[0] / images, sums[1] / images, sums[2] / images};
   };
   const double boxes = static_cast<double>(sizes.size()) / images;
-  say("\n{} augmented samples have {:.1f} boxes each, of sizes {:.0f}. Mean RGB is {:.1f}.", images, boxes,
-      fmt::join(size_spread(sizes), ", "), fmt::join(averaged(means), ", "));
+  if (task_of(job.model()).locates_objects()) {
+    say("\n{} augmented samples have {:.1f} boxes each, of sizes {:.0f}. Mean RGB is {:.1f}.", images, boxes,
+        fmt::join(size_spread(sizes), ", "), fmt::join(averaged(means), ", "));
+  } else {
+    say("\nThe mean RGB of {} augmented samples is {:.1f}.", images, fmt::join(averaged(means), ", "));
+  }
   say("The loader makes {:.0f} a second {} a cache, or {:.0f} for each core.", speed,
       feed.is_cached() ? "with" : "without", core_speed);
   return {{"boxes_per_image", boxes},

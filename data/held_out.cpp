@@ -77,7 +77,8 @@ TrainingSplits read_training_splits(const DatasetFile& dataset, const ReadSplit&
     return {splits.training, splits.training, true};
   }
   say("{}, so {} of the {} train images are held out as val, the same ones every time.{}", held_out->reason,
-      splits.validation.size(), count, held_out->is_chosen ? "" : " `val: 0.2` would hold out a fifth.");
+      splits.validation.size(), count,
+      held_out->is_chosen || dataset.is_class_folders() ? "" : " `val: 0.2` would hold out a fifth.");
   return splits;
 }
 

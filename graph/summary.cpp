@@ -14,7 +14,10 @@ std::vector<LayerSummary> summarize(const Model& model, int width, int height) {
     const PredictionLayout& layout = model.prediction_layout();
     // With direct scores, the confidence only repeats the best of them.
     const int repeated = layout.scoring == PredictionLayout::Scoring::direct ? 1 : 0;
-    layers.push_back({{forward.grid.cells(), layout.width() - repeated}});
+    // A classifier has pooled the cells into one.
+    const bool is_pooled = forward.outputs[0].type().rows() < forward.grid.levels[0].height;
+    layers.push_back(
+        {is_pooled ? Shape{layout.classes} : Shape{forward.grid.cells(), layout.width() - repeated}});
   }
 
   const auto layer_of = [&](const std::string& name) -> LayerSummary& {

@@ -180,7 +180,10 @@ void follow_layers(Checkpoint& source, const Model& model) {
     renamed[name.empty() ? "unused." + old_name : name] = std::move(tensor);
   }
   source.state = std::move(renamed);
-  say_moves(layers, source.definition.name);
+  // The head of another task has not moved, but is replaced.
+  const bool is_same_task = source.model_file().head->task() == model.head().task();
+  say_moves({layers.begin(), layers.end() - (is_same_task || layers.empty() ? 0 : 1)},
+            source.definition.name);
 }
 
 std::string describe_layers(const Model& model, const std::vector<std::string>& entries) {
