@@ -21,8 +21,11 @@ constexpr auto prediction_table = "predictions.csv";
 
 /// YOLOv5's --save-format 1: left, top, right and bottom, in fractions of the image.
 struct CornerFormat : ResultFormat {
+  const ResultFormat& own;
+
+  explicit CornerFormat(const ResultFormat& task) : own(task) {}
   std::vector<double> label_values(const Instances& objects, size_t index, ImageSides image) const override {
-    const BoundingBox& box = objects.boxes[index];
+    const BoundingBox box = own.geometry(objects, index).box;
     return {box.left / image.width, box.top / image.height, box.right / image.width,
             box.bottom / image.height};
   }
@@ -143,7 +146,7 @@ void ResultFiles::save(Frame& frame) const {
   const std::string stem = frame.video ? fmt::format("{}_{}", source.stem, frame.number) : source.stem;
   const cv::Size size = frame.letterbox.image_size();
   if (options_.saves_labels) {
-    const CornerFormat corners;
+    const CornerFormat corners(*task_);
     const ResultFormat& own = *task_;
     save_labels(*folder_, stem, options_.saves_corners ? corners : own, frame.detections,
                 {{size.width, size.height}, options_.saves_scores, names_});

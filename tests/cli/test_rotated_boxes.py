@@ -64,7 +64,7 @@ class RotatedBoxes(CommandTest):
 
         scored = self.result(f"val {weights} {DATA} --save-json --save-txt --coco-metrics --project scored --noplots")
         self.assertAlmostEqual(scored["map"], trained["map"], delta=0.005)
-        self.assertAlmostEqual(scored["coco"]["AP"], scored["map"], delta=0.03)
+        self.assertAlmostEqual(scored["coco"][0], scored["map"], delta=0.03)
         (results,) = (self.folder / "scored/exp").glob("*.json")
         first = json.loads(results.read_text())[0]
         self.assert_close(first["poly"], corners_of(*first["rbox"]), 1e-2)
@@ -84,6 +84,9 @@ class RotatedBoxes(CommandTest):
             self.assert_close(box["xyxy"], [min(xs), min(ys), max(xs), max(ys)], 1e-2)
             expected = [box["class"], *(value / SIDE for value in corners), box["confidence"]]
             self.assert_close(map(float, line.split()), expected, 1e-3)
+        self.result(f"{detect} --save-txt --save-format 1 --nosave --output upright")
+        upright = min((self.folder / "upright/labels").iterdir()).read_text().split()[1:5]
+        self.assert_close([SIDE * float(word) for word in upright], boxes[0]["xyxy"], 1e-2)
         self.assert_refused(f"{detect} --augment", "--augment", "obb")
 
         self.convert_to_dota([entry["name"] for entry in scored["per_class"]])
@@ -108,7 +111,7 @@ class RotatedBoxes(CommandTest):
     def test_two_ranks_have_the_loss_of_one(self):
         self.make_data(8)
         self.result(f"{TRAIN} --noplots --epochs 1 --name one")
-        self.result(f"{TRAIN} --noplots --epochs 1 --name two --ranks 2 --sync-bn")
+        self.result(f"{TRAIN} --noplots --epochs 1 --name two --nproc-per-node 2 --sync-bn")
         for term in ("train/box_loss", "train/angle_loss"):
             one, two = (float(self.rows(run)[0][term]) for run in ("one", "two"))
             self.assertGreater(one, 0.05)

@@ -54,7 +54,14 @@ CASES = {
         imgsz=320,
         epochs=8,
     ),
-    "obb": Case("yolo11n-obb.yaml", {"hit-uav": "."}, "metrics/mAP50-95(B)", imgsz=320, epochs=4),
+    "obb": Case(
+        "yolo11n-obb.yaml",
+        {"hit-uav": "."},
+        "metrics/mAP50-95(B)",
+        imgsz=320,
+        epochs=4,
+        settings={"batch": 8, "nbs": 8, "optimizer": "AdamW", "lr0": 0.002, "warmup_epochs": 1, "warmup_bias_lr": 0.0},
+    ),
     "classify": Case(
         "yolo11n-cls.yaml",
         {"bccd-crops": "."},
