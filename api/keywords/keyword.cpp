@@ -165,6 +165,9 @@ bool KeywordValue::means(const KeywordValue& other) const {
 
 std::string Keyword::describe() const {
   std::string text = is_bare ? name : name + "=" + (value.text.empty() && !is_typed() ? "None" : value.text);
+  // A stream's address may hold a password.
+  if (const size_t scheme = text.find("://"); scheme != std::string::npos)
+    text.replace(scheme + 3, text.size(), "...");
   text = text.substr(0, 2 * longest_quoted_keyword);
   std::ranges::replace_if(
       text, [](unsigned char letter) { return letter < ' '; }, ' ');

@@ -145,8 +145,10 @@ void complete_keywords(KeyModes mode, const NamedModel& named, Keywords& keyword
   }
   // This fixes the shape of an ONNX file's input.
   const std::string format = lower_case(keywords.text("format"));
-  if (mode == in_export && (format.empty() || format == "onnx" || format == "torchscript"))
-    add_default(keywords, "batch", "1");
+  const std::string output = keywords.text("output");
+  const bool is_onnx = output.empty() ? format.empty() || format == "onnx" || format == "torchscript"
+                                      : output.ends_with(".onnx");
+  if (mode == in_export && is_onnx) add_default(keywords, "batch", "1");
 }
 
 /// The flags that decide how a settings file is read, as the keywords that would override the file's.

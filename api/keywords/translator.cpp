@@ -134,6 +134,9 @@ void Translator::pass_by_name(const Keyword& keyword) {
   const bool is_setting = find_setting(keyword.name) != nullptr;
   const bool is_hyperparameter = std::ranges::count(hyperparameters_, keyword.name) > 0;
   if (mode_ == in_train && is_hyperparameter && !is_setting) return pass_hyperparameter(keyword, key);
+  // So a file from elsewhere cannot make yoke load a plugin or join a job.
+  require(keyword.is_typed() || key != nullptr || is_setting || !has_flag(keyword.name),
+          "a file cannot give this flag; type it in the command");
   if (has_flag("no_" + keyword.name)) return add_if(keyword, false, "no_" + keyword.name);
   if (has_flag(keyword.name)) return pass(keyword, keyword.name);
   if (key != nullptr) return require_lacking_key_at_default(keyword, *key);

@@ -154,6 +154,16 @@ class Training(KeywordTest):
         ):
             self.assert_refused(line, mention)
 
+    def test_a_file_loads_no_plugin_and_a_message_shows_no_password(self):
+        self.write("theirs.yaml", "plugin: theirs.so\nnnodes: 2\n")
+        self.assert_refused(f"{TRAIN} cfg=theirs.yaml", "plugin=theirs.so (theirs.yaml:1): a file cannot", "2 settings")
+        self.assert_refused(f"{TRAIN} sorce=rtsp://me:secret@camera/1", "sorce=rtsp://...: there is no such key")
+
+    def test_a_finished_run_is_lengthened(self):
+        self.result(f"{TRAIN} epochs=1")
+        self.assertEqual(self.result("train resume model=runs/detect/train/weights/last.pt epochs=3")["epochs"], 3)
+        self.assertEqual(len(self.read("runs/detect/train/results.csv").splitlines()), 4)
+
     def test_keys_of_another_task_or_mode_are_passed_over(self):
         line = f"{TRAIN} epochs=1"
         self.assert_same_weights(line, f"{line} kobj=2 erasing=0.1 mask_ratio=1 show=True format=engine task=pose")

@@ -278,7 +278,7 @@ class Detect(WithWeights):
             ("--view-img", "--view-img"),
             ("--sorce x", "did you mean --source"),
             ("--conf-threshold 1", "did you mean --conf-thres"),
-            ("--save", "--save-conf or --save-crop or --save-txt"),
+            ("--save", "--save-conf or --save-crop or --save-csv"),
             ("--epochs 3", "train"),
         ):
             with self.subTest(flags):

@@ -92,10 +92,11 @@ void follow_upstream_paths(CLI::App& command) {
 
 void set_action(CLI::App& command, std::function<Json()> run) {
   begin_group(command, "Options");
-  // `load_named_plugins` has loaded them by the time that this is parsed.
-  command.add_option("--plugin")
-      ->description("Load ops and modules from this library; may be repeated")
-      ->type_name("TEXT");
+  // Loading a plugin again does nothing, if `load_named_plugins` has found it already.
+  command
+      .add_option_function<std::string>("--plugin", load_plugin,
+                                        "Load ops and modules from this library; may be repeated")
+      ->trigger_on_parse();
   const CLI::Option* json =
       command.add_flag("--json")->description("Print the result as one JSON object on standard output");
   command.callback([json, run = std::move(run)] {
