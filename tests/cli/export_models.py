@@ -64,7 +64,8 @@ head:
 """,
     "yolov7": f"""\
 nc: 3
-{ANCHORS}backbone:
+anchors: [[8, 8], [12, 12], [16, 16], [24, 24]]
+backbone:
 {SHARED_LAYERS}\
   - [-1, 1, nn.Conv2d, [32, 3, 1, 1]]
   - [-1, 1, RepConv, [32, 3, 1]]
@@ -81,7 +82,7 @@ nc: 3
   - [1, 1, ReOrg, []]
   - [[-1, -2, -3, -4, -5], 1, Concat, [1]]
 head:
-  - [[14, -1, 13, -5], 1, IAuxDetect, [nc, anchors]]
+  - [[14, 13, 17, -1, 12, 11, 16, -5], 1, IAuxDetect, [nc, anchors]]
 """,
 }
 BACKBONE = """\
@@ -122,7 +123,8 @@ class WithRandomWeights(CommandTest):
     def dataset(self, task):
         if task == "detect":
             return "shapes/data.yaml"
-        self.result(f"shapes --task {task} --output {task} --train-images 6 --val-images 3 --img 48")
+        if not (self.folder / task).exists():
+            self.result(f"shapes --task {task} --output {task} --train-images 6 --val-images 3 --img 48")
         return task if task == "classify" else f"{task}/data.yaml"
 
     def random_weights(self, model, flags="", task="detect"):

@@ -41,9 +41,9 @@ def in_ultralytics(weights, images, size, confidence, iou, most):
     model = YOLO(weights)
     answer = {"task": model.task, "images": []}
     if weights.endswith(".pt"):
-        answer["differences"] = differences(
-            model.model, type(model.model)(copy.deepcopy(model.model.yaml), verbose=False)
-        )
+        definition = copy.deepcopy(model.model.yaml)
+        rebuilt = type(model.model)(definition, ch=definition["channels"], verbose=False)
+        answer["differences"] = differences(model.model, rebuilt)
     for image in images:
         (result,) = model(
             image, conf=confidence, iou=iou, max_det=most, verbose=False, **({"imgsz": size} if size else {})

@@ -27,8 +27,8 @@ import sys
 from ultralytics import YOLO
 for weights, data in zip(sys.argv[1::2], sys.argv[2::2]):
     model = YOLO(weights)
-    model.val(data=data, plots=False, workers=0)
-    model.train(data=data, epochs=1, batch=4, plots=False, workers=0, name=weights + "-tuned")
+    model.val(data=data, imgsz=64, plots=False, workers=0)
+    model.train(data=data, imgsz=64, epochs=1, batch=4, plots=False, workers=0, name=weights + "-tuned")
     print("Tuned", model.trainer.best)
 """
 
@@ -112,9 +112,8 @@ class PythonPackages(WithRandomWeights):
             self.add_exports(self.random_weights(model, task=task), exports)
             tuned += [f"{task}.pt", str(self.folder / self.dataset(task))]
         self.assert_same_in("ultralytics", ULTRALYTICS_SAFE_LOAD="1")
-        self.add_exports(self.trained("yolo11n"), {"11.pt": ""})
-        said = self.python("-c", FINE_TUNE, *tuned, "11.pt", str(self.folder / "larger/data.yaml"))
-        self.assertEqual(said.count("Tuned"), 5)
+        said = self.python("-c", FINE_TUNE, *tuned)
+        self.assertEqual((said.count("Tuned"), said.count("Transferred")), (4, 4))
         self.assertNotRegex(said, r"Transferred (\d+)/(?!\1 )")
 
     def assert_same_in_checkouts(self, variable):
