@@ -6,7 +6,9 @@
 #include "tasks/detect/task.h"
 
 #include <numbers>
+#include <utility>
 
+#include "data/letterbox.h"
 #include "data/scan.h"
 #include "engine/random.h"
 #include "tasks/average_precision.h"
@@ -87,6 +89,17 @@ class RotatedBoxTask : public DetectionTask {
     const std::vector<Detection> kept = suppress_rotated(candidates, settings);
     Instances objects = instances_of(kept);
     for (const Detection& detection : kept) objects.angles.push_back(candidates.extras(detection)[0]);
+    return objects;
+  }
+
+  // Rounding the scaled image's sides gives its two axes slightly different scales. As in Ultralytics, a box's
+  // width takes that of x and its height that of y, whatever its angle.
+  Instances postprocess_for_image(const Candidates& candidates, const NmsSettings& settings,
+                                  const Letterbox& letterbox) const override {
+    Instances objects = postprocess(candidates, settings);
+    auto angles = std::exchange(objects.angles, {});
+    letterbox.unclipped().to_image(objects);
+    objects.angles = std::move(angles);
     return objects;
   }
 

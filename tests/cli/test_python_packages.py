@@ -42,6 +42,9 @@ class PythonPackages(WithRandomWeights):
         super().setUp()
         self.result(f"shapes --output larger --train-images 32 --val-images 3 --img {SIZE}")
         self.images = sorted(map(str, (self.folder / "larger/images/val").iterdir()))
+        # A resized image with odd padding, which each family maps back in its own way.
+        self.uneven = str(self.folder / "uneven.png")
+        cv2.imwrite(self.uneven, cv2.resize(cv2.imread(self.images[0]), (150, 111)))
         self.requests, self.expected = [], []
 
     def python(self, *words, **variables):
@@ -55,18 +58,21 @@ class PythonPackages(WithRandomWeights):
         return run.stdout
 
     def trained(self, model):
-        flags = f"--data larger/data.yaml --img {SIZE} --batch-size 4 --epochs 12 --noplots --device cpu"
+        flags = f"--data larger/data.yaml --img {SIZE} --batch-size 4 --epochs 6 --noplots --device cpu"
         return f"--weights {self.result(f'train --cfg {model} {flags}')['save_dir']}/weights/last.safetensors"
 
     def add_exports(self, weights, exports, size=SIZE):
         """`exports` has each file's flags, by its name. With no `size`, the package must find it in the file."""
         thresholds = f"--conf-thres 0.001 --iou-thres {IOU} --max-det {MOST}"
-        found = self.result(f"detect {weights} --source larger/images/val --img {SIZE} {thresholds} --nosave")
+        images = [*self.images, self.uneven]
+        found = self.result(f"detect {weights} --source {' '.join(images)} --img {SIZE} {thresholds} --nosave")["images"]
         for name, flags in exports.items():
             self.result(f"export {weights} --output {name} {flags} {thresholds if '--nms' in flags else ''}")
-            request = {"weights": name, "images": self.images, "size": size}
+            # With a fixed size, a package pads an image to the square. Classifiers' resizing differs by rounding.
+            is_alike = "boxes" in found[0] and (name.endswith(".pt") or "--dynamic" in flags.split())
+            request = {"weights": name, "images": images if is_alike else self.images, "size": size}
             self.requests.append({**request, "confidence": 0.001, "iou": IOU, "most": MOST})
-            self.expected.append(found["images"])
+            self.expected.append(found if is_alike else found[:-1])
 
     def assert_same_in(self, package, **variables):
         (self.folder / "requests.json").write_text(json.dumps(self.requests))
