@@ -42,9 +42,9 @@ class PythonPackages(WithRandomWeights):
         super().setUp()
         self.result(f"shapes --output larger --train-images 32 --val-images 3 --img {SIZE}")
         self.images = sorted(map(str, (self.folder / "larger/images/val").iterdir()))
-        # A resized image with odd padding, which each family maps back in its own way.
+        # A resized image with odd padding, which each family maps back in its own way. It pads to 64 at any stride.
         self.uneven = str(self.folder / "uneven.png")
-        cv2.imwrite(self.uneven, cv2.resize(cv2.imread(self.images[0]), (150, 111)))
+        cv2.imwrite(self.uneven, cv2.resize(cv2.imread(self.images[0]), (150, 92)))
         self.requests, self.expected = [], []
 
     def python(self, *words, **variables):
@@ -58,7 +58,7 @@ class PythonPackages(WithRandomWeights):
         return run.stdout
 
     def trained(self, model):
-        flags = f"--data larger/data.yaml --img {SIZE} --batch-size 4 --epochs 6 --noplots --device cpu"
+        flags = f"--data larger/data.yaml --img {SIZE} --batch-size 4 --epochs 12 --noplots --device cpu"
         return f"--weights {self.result(f'train --cfg {model} {flags}')['save_dir']}/weights/last.safetensors"
 
     def add_exports(self, weights, exports, size=SIZE):
