@@ -22,7 +22,8 @@ bool CaptionPlaces::is_free(const cv::Rect2f& place) const {
 }
 
 std::optional<cv::Point2f> CaptionPlaces::take(const cv::Rect2f& object, cv::Size2f caption) {
-  if (!taken_.empty() && taken_area_ + caption.area() > most_of_the_image * image_.area()) return std::nullopt;
+  if (!taken_.empty() && taken_area_ + caption.area() > most_of_the_image * image_.area())
+    return std::nullopt;
   const float above = object.y - caption.height;
   const float below = object.br().y;
   // Above, inside the top, and below; each flush with the left side, and then with the right.

@@ -15,8 +15,8 @@ class CaptionPlaces {
  public:
   CaptionPlaces(cv::Size2f image, std::vector<cv::Rect2f> objects);
 
-  /// Reserves a place that touches `object`, and returns its top left. Gives nothing if there is no room, or if
-  /// the captions already cover a good part of the image.
+  /// Reserves a place that touches `object`, and returns its top left. Gives nothing if there is no room, or
+  /// if the captions already cover a good part of the image.
   std::optional<cv::Point2f> take(const cv::Rect2f& object, cv::Size2f caption);
 
  private:

@@ -32,8 +32,16 @@ Value multi_head(const Scope& scope, const std::array<Value, 3>& inputs, int hea
   const int64_t width = inputs[0].channels();
   const double bound = std::sqrt(6 / static_cast<double>(4 * width));
   declare(scope, "nn.MultiheadAttention",
-          {{"embed_dim", width}, {"kdim", width}, {"vdim", width}, {"num_heads", heads}, {"head_dim", width / heads},
-           {"dropout", 0.0}, {"batch_first", false}, {"add_zero_attn", false}, {"bias_k", {}}, {"bias_v", {}}});
+          {{"embed_dim", width},
+           {"kdim", width},
+           {"vdim", width},
+           {"num_heads", heads},
+           {"head_dim", width / heads},
+           {"dropout", 0.0},
+           {"batch_first", false},
+           {"add_zero_attn", false},
+           {"bias_k", {}},
+           {"bias_v", {}}});
   const auto zero = [](Random&, int64_t) { return 0.0; };
   const Value filters =
       scope.state("in_proj_weight", Role::weight, {3 * width, width}, {3 * width, 1, 1, width},

@@ -26,8 +26,12 @@ Value depthwise_conv(const Scope& scope, Value x, int64_t channels, ConvSettings
 
 Value pool(const Scope& scope, Value x, const PoolAxis& window) {
   declare(scope, "nn.MaxPool2d",
-          {{"kernel_size", window.size}, {"stride", window.stride}, {"padding", window.padding}, {"dilation", 1},
-           {"return_indices", false}, {"ceil_mode", false}});
+          {{"kernel_size", window.size},
+           {"stride", window.stride},
+           {"padding", window.padding},
+           {"dilation", 1},
+           {"return_indices", false},
+           {"ceil_mode", false}});
   return max_pool(x, window);
 }
 
@@ -94,7 +98,9 @@ Value rep_conv(const Layer& layer) {
   } else {
     declare_attributes(layer.scope, {{"rbr_identity", {}}});
   }
-  declare_attributes(layer.scope, {{"deploy", false}, {"groups", dense.groups}, {"in_channels", x.channels()},
+  declare_attributes(layer.scope, {{"deploy", false},
+                                   {"groups", dense.groups},
+                                   {"in_channels", x.channels()},
                                    {"out_channels", sum.channels()}});
   return activate(sum, layer.scope.activation(layer.arguments.activation(5, activations::silu)));
 }
@@ -126,7 +132,8 @@ Value padded_pool(const Layer& layer) {
 /// [window, stride, padding]
 Value plain_pool(const Layer& layer) {
   const int window = layer.arguments.side(0);
-  return pool(layer.scope, layer.x(), {window, layer.arguments.side(1, window), layer.arguments.side(2, 0, 0)});
+  return pool(layer.scope, layer.x(),
+              {window, layer.arguments.side(1, window), layer.arguments.side(2, 0, 0)});
 }
 
 /// [[left, right, top, bottom]], or [all]
@@ -144,8 +151,11 @@ Value upsample(const Layer& layer) {
   require(!layer.arguments.has(0) && layer.arguments.word(2, "nearest") == "nearest",
           "the arguments must be [None, factor, nearest]");
   const int factor = layer.arguments.integer(1);
-  declare_attributes(layer.scope, {{"size", {}}, {"scale_factor", static_cast<double>(factor)}, {"mode", "nearest"},
-                                   {"align_corners", {}}, {"recompute_scale_factor", {}}});
+  declare_attributes(layer.scope, {{"size", {}},
+                                   {"scale_factor", static_cast<double>(factor)},
+                                   {"mode", "nearest"},
+                                   {"align_corners", {}},
+                                   {"recompute_scale_factor", {}}});
   return emit(Upsample{factor}, {layer.x()});
 }
 

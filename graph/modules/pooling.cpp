@@ -19,14 +19,16 @@ Value same_size_pool(const Scope& scope, Value x, int size) {
 
 Value pyramid(const Scope& scope, Value x, const std::vector<int>& windows) {
   Values levels{x};
-  for (int i = 0; i < std::ssize(windows); ++i) levels.push_back(same_size_pool(scope / "m" / i, x, windows[i]));
+  for (int i = 0; i < std::ssize(windows); ++i)
+    levels.push_back(same_size_pool(scope / "m" / i, x, windows[i]));
   return concat(levels);
 }
 
 /// [channels, windows]
 Value spp(const Layer& layer) {
   const Value x = (layer.scope / "cv1").conv(layer.x(), hidden_width(layer.x().channels(), 0.5));
-  return (layer.scope / "cv2").conv(pyramid(layer.scope, x, layer.arguments.integers(1, {5, 9, 13})), layer.width());
+  return (layer.scope / "cv2")
+      .conv(pyramid(layer.scope, x, layer.arguments.integers(1, {5, 9, 13})), layer.width());
 }
 
 /// [channels, window, pools, shortcut]
@@ -37,7 +39,8 @@ Value sppf(const Layer& layer) {
   Values levels{(layer.scope / "cv1").conv(layer.x(), hidden_width(layer.x().channels(), 0.5), first)};
   const int pools = a.integer(2, 3);
   require(pools <= 16, "it has at most 16 pools");
-  for (int i = 0; i < pools; ++i) levels.push_back(same_size_pool(layer.scope / "m", levels.back(), a.integer(1, 5)));
+  for (int i = 0; i < pools; ++i)
+    levels.push_back(same_size_pool(layer.scope / "m", levels.back(), a.integer(1, 5)));
   // The older families' class would pass over `n` and `add`, so this one must not go by its name.
   const bool is_known = layer.scope.file().dialect->has_linear_sppf || (pools == 3 && !a.flag(3, false));
   declare(layer.scope, is_known ? "SPPF" : "an SPPF with a shortcut or without three pools", {{"n", pools}});

@@ -23,7 +23,8 @@ Value bottleneck(const Scope& scope, Value x, const Inner& inner) {
   declare(scope, "Bottleneck");
   const Value hidden =
       (scope / "cv1").conv(x, hidden_width(inner.channels, inner.expansion), {inner.first_kernel});
-  return with_shortcut(scope, x, (scope / "cv2").conv(hidden, inner.channels, {.kernel = 3, .groups = inner.groups}),
+  return with_shortcut(scope, x,
+                       (scope / "cv2").conv(hidden, inner.channels, {.kernel = 3, .groups = inner.groups}),
                        inner.shortcut);
 }
 

@@ -40,8 +40,9 @@ std::map<std::string, std::string> metadata_of(const Model& model, const std::ve
                                                const OnnxOptions& options) {
   const auto flag = [](bool value) { return value ? "True" : "False"; };
   const BatchShape& shape = options.shape;
-  std::string arguments = fmt::format("'batch': {}, 'dynamic': {}, 'opset': {}, 'nms': {}", shape.images,
-                                      flag(leaves_size_open(options)), options.opset, flag(options.nms.has_value()));
+  std::string arguments =
+      fmt::format("'batch': {}, 'dynamic': {}, 'opset': {}, 'nms': {}", shape.images,
+                  flag(leaves_size_open(options)), options.opset, flag(options.nms.has_value()));
   if (const auto& nms = options.nms) {
     arguments += fmt::format(", 'conf': {}, 'iou': {}, 'max_det': {}, 'agnostic_nms': {}", nms->confidence,
                              nms->iou, nms->max_detections, flag(nms->agnostic));

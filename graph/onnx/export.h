@@ -42,8 +42,8 @@ struct OnnxOptions {
 };
 
 bool follows_ultralytics(const Model& model, const OnnxOptions& options);
-/// Whether Ultralytics is to take the image size from its caller. It does so if a file's batch dimension has a
-/// name, and then uses 640 unless it is told otherwise. If not, it pads every image to the metadata's size.
+/// Whether Ultralytics is to take the image size from its caller. It does so if a file's batch dimension has
+/// a name, and then uses 640 unless it is told otherwise. If not, it pads every image to the metadata's size.
 bool leaves_size_open(const OnnxOptions& options);
 
 /// The contents of an ONNX file of the folded model, which is float32. docs/deployment.md has the layout.

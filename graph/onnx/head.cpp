@@ -32,7 +32,8 @@ Name positions(const Emission& e, const Name& map, const AnchorGrid::Level& leve
 /// The level's stride in the shape of its `cells`, which is [2, positions].
 Name strides_like(const Emission& e, const Name& cells, const AnchorGrid::Level& level) {
   Writer& out = e.out;
-  if (e.options.dynamic_size) return out.add("Add", {out.add("Mul", {cells, out.scalar(0)}), out.scalar(level.stride)});
+  if (e.options.dynamic_size)
+    return out.add("Add", {out.add("Mul", {cells, out.scalar(0)}), out.scalar(level.stride)});
   const int64_t count = int64_t{level.height} * level.width;
   return out.reals({2, count}, std::vector<double>(2 * count, level.stride));
 }

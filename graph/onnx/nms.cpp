@@ -41,10 +41,13 @@ Name kept_places(Writer& out, const Name& corners, const BestClass& best, const 
   return out.add("Gather", {kept, out.integers({0, 2})}, {{"axis", 1}});
 }
 
-/// [image, count, width]: the rows of the highest `scores`, which are [image, row, 1]. A score of 0 gives zeros.
+/// [image, count, width]: the rows of the highest `scores`, which are [image, row, 1]. A score of 0 gives
+/// zeros.
 Name best_rows(Writer& out, const Name& rows, int width, const Name& scores, int64_t count) {
   // A small image has fewer rows than that.
-  const auto lengthened = [&](const Name& x) { return out.add("Pad", {x, out.integers({0, 0, 0, 0, count, 0})}); };
+  const auto lengthened = [&](const Name& x) {
+    return out.add("Pad", {x, out.integers({0, 0, 0, 0, count, 0})});
+  };
   const Names top = out.add_custom("", "TopK", {lengthened(scores), out.integers({count})}, 2, {{"axis", 1}});
   const Name indices = out.add("Expand", {top[1], out.integers({1, 1, width})});
   const Name picked = out.add("GatherElements", {lengthened(rows), indices}, {{"axis", 1}});
@@ -55,7 +58,9 @@ Name best_rows(Writer& out, const Name& rows, int width, const Name& scores, int
 /// (arXiv:2106.06072).
 Traced gaussian_distances(Writer& out, const Name& rows) {
   const auto column = [&](int index) { return Traced(&out, out.slice(rows, 2, index, 1)); };
-  const auto across = [&](const Traced& values) { return Traced(&out, out.transpose(values.name, {0, 2, 1})); };
+  const auto across = [&](const Traced& values) {
+    return Traced(&out, out.transpose(values.name, {0, 2, 1}));
+  };
   const auto sums = [&](const Traced& values) { return values + across(values); };
   const Traced epsilon(1e-7);
   const Traced x = column(0);
@@ -72,12 +77,13 @@ Traced gaussian_distances(Writer& out, const Name& rows) {
   const Traced dy = y - across(y);
   const Traced spread = sqrt(along * beside);
   const Traced of_centres = (xx * dy * dy + (yy * dx - xy * dy * Traced(2)) * dx) / determinant;
-  const Traced of_shapes = Traced::apply("Log", {determinant / (spread * Traced(4) * across(spread) + epsilon)});
+  const Traced of_shapes =
+      Traced::apply("Log", {determinant / (spread * Traced(4) * across(spread) + epsilon)});
   return of_centres * Traced(0.25) + of_shapes * Traced(0.5);
 }
 
-/// The scores of `count` rows that are sorted by them, with 0 for each box that overlaps any better one. As in
-/// Ultralytics, that one need not be kept itself.
+/// The scores of `count` rows that are sorted by them, with 0 for each box that overlaps any better one. As
+/// in Ultralytics, that one need not be kept itself.
 Name rotated_survivors(Writer& out, const Name& rows, int64_t count, const OnnxNms& nms) {
   // ProbIoU is 1 - sqrt(1 - exp(-distance)).
   const double least_distance = -std::log(std::max(1 - std::pow(1 - nms.iou, 2), 1e-30));
@@ -109,7 +115,8 @@ Name listed_nms(Writer& out, const ScoredBoxes& candidates, const OnnxNms& nms) 
 Name padded_nms(Writer& out, const ScoredBoxes& candidates, const OnnxNms& nms) {
   const BestClass best(out, candidates.scores);
   const Traced score(&out, best.score);
-  Names parts{candidates.is_rotated ? candidates.boxes : corners_of(out, candidates.boxes), best.score, best.id};
+  Names parts{candidates.is_rotated ? candidates.boxes : corners_of(out, candidates.boxes), best.score,
+              best.id};
   if (candidates.extra_width > 0) parts.push_back(candidates.extras);
   const int width = 6 + candidates.extra_width;
   Name rows = out.concat(parts, 2);
@@ -120,12 +127,14 @@ Name padded_nms(Writer& out, const ScoredBoxes& candidates, const OnnxNms& nms) 
     survivors = rotated_survivors(out, rows, count, nms);
   } else {
     const Name places = kept_places(out, parts[0], best, nms);
-    survivors = out.add("ScatterND", {(score * Traced(0)).name, places, out.add("GatherND", {best.score, places})});
+    survivors =
+        out.add("ScatterND", {(score * Traced(0)).name, places, out.add("GatherND", {best.score, places})});
   }
   return best_rows(out, rows, width, survivors, nms.max_detections);
 }
 
-void add_tensorrt_nms(Writer& out, const ScoredBoxes& candidates, const OnnxNms& nms, const Dimension& batch) {
+void add_tensorrt_nms(Writer& out, const ScoredBoxes& candidates, const OnnxNms& nms,
+                      const Dimension& batch) {
   Attributes attributes{
       {"background_class", Shape{-1}},          {"box_coding", Shape{1}}, {"iou_threshold", nms.iou},
       {"max_output_boxes", nms.max_detections}, {"plugin_version", "1"},  {"score_activation", 0},

@@ -21,8 +21,8 @@ struct ScoredBoxes {
 
 /// [detection, 7], as YOLOv7 has it: the image, corners, class and score.
 Name listed_nms(Writer& out, const ScoredBoxes& candidates, const OnnxNms& nms);
-/// [image, max_detections, 6 + extras], as Ultralytics has it: corners, score, class and extras, best first and
-/// then zeros. A rotated box has its centre and size in place of corners.
+/// [image, max_detections, 6 + extras], as Ultralytics has it: corners, score, class and extras, best first
+/// and then zeros. A rotated box has its centre and size in place of corners.
 Name padded_nms(Writer& out, const ScoredBoxes& candidates, const OnnxNms& nms);
 /// Also declares the plugin's four outputs.
 void add_tensorrt_nms(Writer& out, const ScoredBoxes& candidates, const OnnxNms& nms, const Dimension& batch);

@@ -43,8 +43,8 @@ OnnxOptions onnx_options_for(const Checkpoint& checkpoint, const Model& model, c
   if (const auto& range = checkpoint.pixel_range)
     onnx.metadata["pixel_range"] = fmt::format("[{}, {}]", (*range)[0], (*range)[1]);
   if (onnx.nms) {
-    const OnnxNms usual = model.head().onnx_layout().is_ultralytics ? OnnxNms{.iou = 0.7F, .max_detections = 300}
-                                                                    : OnnxNms{};
+    const OnnxNms usual =
+        model.head().onnx_layout().is_ultralytics ? OnnxNms{.iou = 0.7F, .max_detections = 300} : OnnxNms{};
     onnx.nms->iou = options.iou.value_or(usual.iou);
     onnx.nms->max_detections = options.max_detections.value_or(usual.max_detections);
   }
@@ -52,7 +52,8 @@ OnnxOptions onnx_options_for(const Checkpoint& checkpoint, const Model& model, c
 }
 
 std::vector<std::string> advice_on(const Model& model, const OnnxOptions& onnx) {
-  if (onnx.nms && onnx.nms->for_tensorrt) return {"Its NMS is TensorRT's plugin; for other runtimes, use --nms."};
+  if (onnx.nms && onnx.nms->for_tensorrt)
+    return {"Its NMS is TensorRT's plugin; for other runtimes, use --nms."};
   std::vector<std::string> advice;
   const BatchShape& shape = onnx.shape;
   if (!follows_ultralytics(model, onnx)) {
@@ -62,9 +63,11 @@ std::vector<std::string> advice_on(const Model& model, const OnnxOptions& onnx) 
                                  shape.width, shape.height));
   }
   std::vector<std::string> changes;
-  if (onnx.dynamic_batch) changes.push_back(fmt::format("fix the shape with --img-size {}x{}", shape.width, shape.height));
+  if (onnx.dynamic_batch)
+    changes.push_back(fmt::format("fix the shape with --img-size {}x{}", shape.width, shape.height));
   if (onnx.nms) changes.emplace_back("leave out --nms");
-  if (!changes.empty()) advice.push_back(fmt::format("For the DNN of OpenCV 4, {}.", fmt::join(changes, " and ")));
+  if (!changes.empty())
+    advice.push_back(fmt::format("For the DNN of OpenCV 4, {}.", fmt::join(changes, " and ")));
   return advice;
 }
 

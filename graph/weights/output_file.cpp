@@ -23,7 +23,8 @@ constexpr std::string_view png_signature{"\0\0\0\x0dtEXtSoftware\0yoke\xd4\xc2\x
 /// follows its length and is sorted by key, and a dump has no metadata but its checksum.
 constexpr std::array signatures{
     Signature{"--output", "an ONNX file that yoke exported", 2, "\x12\x04yoke\x3a"},
-    Signature{"--output", "a .pt file that yoke exported", TorchWriter::signature_offset, TorchWriter::signature},
+    Signature{"--output", "a .pt file that yoke exported", TorchWriter::signature_offset,
+              TorchWriter::signature},
     Signature{"--output", "a state dict that yoke exported", 8, R"({"__metadata__":{"content":"export",)"},
     Signature{"--output", "a dump that yoke wrote", 8, R"({"__metadata__":{"yoke_checksum":)"},
     Signature{"--graph", "a graph that yoke drew", 0, graph_signature},

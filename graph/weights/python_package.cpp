@@ -8,7 +8,8 @@ namespace yoke {
 namespace {
 
 const std::vector<PythonPackage::Source> torch_sources{
-    {"torch.nn.modules.activation", "ELU Hardswish LeakyReLU Mish MultiheadAttention ReLU ReLU6 SiLU Sigmoid"},
+    {"torch.nn.modules.activation",
+     "ELU Hardswish LeakyReLU Mish MultiheadAttention ReLU ReLU6 SiLU Sigmoid"},
     {"torch.nn.modules.batchnorm", "BatchNorm2d"},
     {"torch.nn.modules.container", "Sequential"},
     {"torch.nn.modules.conv", "Conv2d ConvTranspose2d"},
@@ -22,36 +23,39 @@ const std::vector<PythonPackage::Source> torch_sources{
 const std::vector<PythonPackage> python_packages{
     {.dialect = &ultralytics_dialect,
      .name = "Ultralytics",
-     .sources = {{"ultralytics.nn.modules.block",
-                  "Attention Bottleneck BottleneckCSP C2 C2PSA C2f C3 C3Ghost C3TR C3k C3k2 DFL GhostBottleneck "
-                  "PSABlock Proto SPP SPPF"},
-                 {"ultralytics.nn.modules.conv", "Concat Conv DWConv Focus GhostConv"},
-                 {"ultralytics.nn.modules.head", "Classify Detect OBB Pose Segment"},
-                 {"ultralytics.nn.modules.transformer", "TransformerBlock TransformerLayer"},
-                 {"ultralytics.nn.tasks",
-                  "ClassificationModel DetectionModel OBBModel PoseModel SegmentationModel"}},
+     .sources =
+         {{"ultralytics.nn.modules.block",
+           "Attention Bottleneck BottleneckCSP C2 C2PSA C2f C3 C3Ghost C3TR C3k C3k2 DFL GhostBottleneck "
+           "PSABlock Proto SPP SPPF"},
+          {"ultralytics.nn.modules.conv", "Concat Conv DWConv Focus GhostConv"},
+          {"ultralytics.nn.modules.head", "Classify Detect OBB Pose Segment"},
+          {"ultralytics.nn.modules.transformer", "TransformerBlock TransformerLayer"},
+          {"ultralytics.nn.tasks",
+           "ClassificationModel DetectionModel OBBModel PoseModel SegmentationModel"}},
      .model_class = "DetectionModel",
      .channels_key = "channels",
      .unread_keys = {"activations", "channel_multiple"},
      .numbers_names = true},
     {.dialect = &yolov5_dialect,
      .name = "YOLOv5",
-     .sources = {{"models.common",
-                  "Bottleneck BottleneckCSP C3 C3Ghost C3TR Concat Conv DWConv Focus GhostBottleneck GhostConv "
-                  "SPP SPPF TransformerBlock TransformerLayer"},
-                 {"models.yolo", "Detect DetectionModel"}},
+     .sources =
+         {{"models.common",
+           "Bottleneck BottleneckCSP C3 C3Ghost C3TR Concat Conv DWConv Focus GhostBottleneck GhostConv "
+           "SPP SPPF TransformerBlock TransformerLayer"},
+          {"models.yolo", "Detect DetectionModel"}},
      .model_class = "DetectionModel",
      .channels_key = "ch",
      .unread_keys = {"activations", "scales"},
      .has_unscaled_width = true},
     {.dialect = &yolov7_dialect,
      .name = "YOLOv7",
-     .sources = {{"models.common",
-                  "Bottleneck BottleneckCSPA BottleneckCSPB BottleneckCSPC Concat Conv DWConv DownC Focus Ghost "
-                  "GhostCSPA GhostCSPB GhostCSPC GhostConv GhostSPPCSPC GhostStem ImplicitA ImplicitM MP ReOrg "
-                  "RepConv Res ResCSPA ResCSPB ResCSPC ResX ResXCSPA ResXCSPB ResXCSPC SP SPP SPPCSPC SPPF "
-                  "Shortcut Stem"},
-                 {"models.yolo", "Detect IAuxDetect IDetect Model"}},
+     .sources =
+         {{"models.common",
+           "Bottleneck BottleneckCSPA BottleneckCSPB BottleneckCSPC Concat Conv DWConv DownC Focus Ghost "
+           "GhostCSPA GhostCSPB GhostCSPC GhostConv GhostSPPCSPC GhostStem ImplicitA ImplicitM MP ReOrg "
+           "RepConv Res ResCSPA ResCSPB ResCSPC ResX ResXCSPA ResXCSPB ResXCSPC SP SPP SPPCSPC SPPF "
+           "Shortcut Stem"},
+          {"models.yolo", "Detect IAuxDetect IDetect Model"}},
      .model_class = "Model",
      .channels_key = "ch",
      .unread_keys = {"activation", "activations", "channel_multiple", "scales"},

@@ -123,8 +123,8 @@ std::string TorchWriter::finish(const Pickle& root) const {
     if (!succeeded) ensure(false, "cannot make the zip file: {}", zip_strerror(archive.get()));
   };
   const auto add = [&](const std::string& name, std::span<const std::byte> bytes) {
-    const zip_int64_t index = zip_file_add(archive.get(), name.c_str(),
-                                           zip_source_buffer(archive.get(), bytes.data(), bytes.size(), 0), 0);
+    const zip_int64_t index = zip_file_add(
+        archive.get(), name.c_str(), zip_source_buffer(archive.get(), bytes.data(), bytes.size(), 0), 0);
     check(index >= 0 && zip_set_file_compression(archive.get(), index, ZIP_CM_STORE, 0) == 0 &&
           zip_file_set_dostime(archive.get(), index, 0, first_of_january_1980, 0) == 0);
   };

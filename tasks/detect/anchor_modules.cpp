@@ -92,7 +92,8 @@ void begin_head(const Layer& layer, size_t inputs_per_level) {
   declare_levels(layer.scope);
   // Upstream fills these in for the first image that it sees.
   const std::vector caches(levels, HostTensor({DType::f32, {1}}));
-  declare_attributes(layer.scope, {{"na", grid.anchors}, {"no", grid.logits()}, {"grid", caches}, {"inplace", true}});
+  declare_attributes(layer.scope,
+                     {{"na", grid.anchors}, {"no", grid.logits()}, {"grid", caches}, {"inplace", true}});
   if (!style_of(layer.scope).stores_anchor_grid) declare_attributes(layer.scope, {{"anchor_grid", caches}});
 }
 

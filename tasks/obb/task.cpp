@@ -92,8 +92,8 @@ class RotatedBoxTask : public DetectionTask {
     return objects;
   }
 
-  // Rounding the scaled image's sides gives its two axes slightly different scales. As in Ultralytics, a box's
-  // width takes that of x and its height that of y, whatever its angle.
+  // Rounding the scaled image's sides gives its two axes slightly different scales. As in Ultralytics, a
+  // box's width takes that of x and its height that of y, whatever its angle.
   Instances postprocess_for_image(const Candidates& candidates, const NmsSettings& settings,
                                   const Letterbox& letterbox) const override {
     Instances objects = postprocess(candidates, settings);

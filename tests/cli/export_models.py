@@ -1,4 +1,4 @@
-"""Small models that between them have every module of each family, and weights for them in which every tensor matters."""
+"""Small models that have every module of each family, and weights for them in which every tensor matters."""
 
 import json
 import math

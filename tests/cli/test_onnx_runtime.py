@@ -123,7 +123,9 @@ class OnnxRuntime(WithRandomWeights):
                 self.assertEqual(padded.shape, (3, 900, 6))
                 for index, rows in enumerate(padded):
                     wanted = expected[expected[:, 0] == index][:, [1, 2, 3, 4, 6, 5]]
-                    numpy.testing.assert_allclose(rows[: len(wanted)].clip(0, [64, 40, 64, 40, 1, 9]), wanted, atol=5e-3)
+                    numpy.testing.assert_allclose(
+                        rows[: len(wanted)].clip(0, [64, 40, 64, 40, 1, 9]), wanted, atol=5e-3
+                    )
                     self.assertFalse(rows[len(wanted) :].any())
             # Float16 moves weak boxes across the thresholds.
             rows = self.run_on(self.export(f"{weights} --nms --layout yolov7 --half"), images, "f2")

@@ -1,6 +1,7 @@
 """The families' own packages, OpenVINO and OpenCV find in exported files what `detect` does.
 
-It is skipped without the package `ultralytics`. $YOKE_YOLOV5 and $YOKE_YOLOV7 name checkouts, with colons between several.
+It is skipped without the package `ultralytics`. $YOKE_YOLOV5 and $YOKE_YOLOV7 name checkouts, with colons between
+several.
 """
 
 import importlib.util
@@ -65,7 +66,9 @@ class PythonPackages(WithRandomWeights):
         """`exports` has each file's flags, by its name. With no `size`, the package must find it in the file."""
         thresholds = f"--conf-thres 0.001 --iou-thres {IOU} --max-det {MOST}"
         images = [*self.images, self.uneven]
-        found = self.result(f"detect {weights} --source {' '.join(images)} --img {SIZE} {thresholds} --nosave")["images"]
+        found = self.result(f"detect {weights} --source {' '.join(images)} --img {SIZE} {thresholds} --nosave")[
+            "images"
+        ]
         for name, flags in exports.items():
             self.result(f"export {weights} --output {name} {flags} {thresholds if '--nms' in flags else ''}")
             # With a fixed size, a package pads an image to the square. Classifiers' resizing differs by rounding.
@@ -76,7 +79,9 @@ class PythonPackages(WithRandomWeights):
 
     def assert_same_in(self, package, **variables):
         (self.folder / "requests.json").write_text(json.dumps(self.requests))
-        self.python(Path(__file__).resolve().with_name("in_package.py"), package, "requests.json", "answers.json", **variables)
+        self.python(
+            Path(__file__).resolve().with_name("in_package.py"), package, "requests.json", "answers.json", **variables
+        )
         answers = json.loads((self.folder / "answers.json").read_text())
         for request, expected, answer in zip(self.requests, self.expected, answers, strict=True):
             with self.subTest(package=package, weights=request["weights"]):
@@ -93,9 +98,10 @@ class PythonPackages(WithRandomWeights):
         self.assertTrue(theirs)
         for box in ours["boxes"]:
             key = "xywhr" if "xywhr" in box else "xyxy"
-            rivals = [other for other in theirs if abs(other["confidence"] - box["confidence"]) < 1e-4]
+            # Boxes that are cut to the image can be the same for several classes.
+            rivals = [other for other in theirs if names[other["class"]] == box["name"]]
+            rivals = [other for other in rivals if abs(other["confidence"] - box["confidence"]) < 1e-4]
             nearest = min(rivals, key=lambda other: abs(numpy.subtract(other[key], box[key])).max())
-            self.assertEqual(names[nearest["class"]], box["name"])
             numpy.testing.assert_allclose(nearest[key], box[key], atol=0.1)
             if "keypoints" in box:
                 numpy.testing.assert_allclose(nearest["keypoints"], box["keypoints"], atol=0.1)
@@ -145,7 +151,11 @@ class PythonPackages(WithRandomWeights):
         import openvino
 
         image = cv2.dnn.blobFromImage(cv2.imread(self.images[0]), 1 / 255, swapRB=True)
-        for task, model in [*TASK_MODELS.items(), ("detect", EVERY_MODULE["ultralytics"]), ("detect", EVERY_MODULE["yolov7"])]:
+        for task, model in [
+            *TASK_MODELS.items(),
+            ("detect", EVERY_MODULE["ultralytics"]),
+            ("detect", EVERY_MODULE["yolov7"]),
+        ]:
             weights = self.random_weights(model, task=task)
             for flags in (f"--img {SIZE}", "", "--nms --conf-thres 0.01")[: 2 if task == "classify" else 3]:
                 path = str(self.folder / self.result(f"export {weights} --output model.onnx {flags}")["output"])
