@@ -36,7 +36,7 @@ nlohmann::json format_2_settings() {
   return {{"score_as", "yolov5"}, {"conf_thres", nullptr}, {"iou_thres", nullptr},
           {"max_det", nullptr},   {"agnostic_nms", false}, {"split", "val"},
           {"classes", none},      {"fraction", {1, 1, 1}}, {"nbs", 64},
-          {"cls_remap", true},    {"freeze_modules", none}};
+          {"size_variation", 0},  {"cls_remap", true},     {"freeze_modules", none}};
 }
 
 [[noreturn]] void refuse_with_resume(const std::string& name) {
@@ -80,6 +80,9 @@ nlohmann::json settings_record(const Setup& setup, const nlohmann::json* earlier
 void restore_settings(nlohmann::json record, TrainConfig& config) {
   for (const nlohmann::json& older : {format_1_settings(), format_2_settings()})
     record.insert(older.begin(), older.end());
+  // A fraction that is given again is compared with the run's fraction, and not with the sizes that it gave.
+  if (config.given.contains("multi_scale") && !config.multi_scale)
+    find_setting("multi_scale")->value.field.load(record.at("size_range"), config);
   // A count of ranks belongs to the devices that it was given with.
   if (config.given.contains("device") && record.value("device", "") != config.device)
     record.erase("nproc_per_node");

@@ -65,7 +65,8 @@ class Subsets(KeysTest):
         )
         self.result(f"{line} --name whole")
         self.stop(f"{line} --name cut")
-        self.result("train --resume")
+        self.assert_refused("train --resume --multi-scale 0.2", "--multi-scale")
+        self.result("train --resume --multi-scale 0.3")
         self.assert_same_results(f"{RUNS}/whole", f"{RUNS}/cut")
 
 

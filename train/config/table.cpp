@@ -84,7 +84,8 @@ Rows data_rows() {
        .help = "Draw a new image size for each batch: within 50% of --img-size, within another fraction of "
                "it, or between two sizes. Those are in pixels or, if at most 4, in multiples of --img-size",
        .also_for = sample_commands,
-       .key = "size_range"},
+       .key = "size_range",
+       .more_fields = {stored_field(&C::size_variation, "size_variation", "the fraction of --multi-scale")}},
       {.name = "rect",
        .value = on_off(&C::rectangular),
        .help = "Batch images of like proportions together, with little padding and no mosaic",
