@@ -20,6 +20,8 @@ uint64_t digest_of_split(const Split& examples) {
       digest = digest_of(std::as_bytes(std::span(values)), digest);
     }
     for (const auto& points : example.keypoints) digest = digest_of(std::as_bytes(std::span(points)), digest);
+    for (const auto& corners : example.polygons)
+      digest = digest_of(std::as_bytes(std::span(corners)), digest);
   }
   return digest;
 }

@@ -21,6 +21,8 @@ std::string describe(const Split& examples) {
         fmt::format("{} {} {}", example.image.filename().string(), example.width, example.height), digest);
     digest = digest_of(std::as_bytes(std::span(example.labels)), digest);
     for (const auto& points : example.keypoints) digest = digest_of(std::as_bytes(std::span(points)), digest);
+    for (const auto& corners : example.polygons)
+      digest = digest_of(std::as_bytes(std::span(corners)), digest);
   }
   return fmt::format("{} images with {} boxes and the digest {:016x}", examples.size(), count_boxes(examples),
                      digest);
