@@ -53,6 +53,7 @@ CASES = {
         "metrics/mAP50-95(P)",
         imgsz=320,
         epochs=8,
+        settings={"nbs": 16, "optimizer": "AdamW", "lr0": 0.0002, "warmup_epochs": 0},
     ),
     "obb": Case(
         "yolo11n-obb.yaml",
