@@ -14,7 +14,7 @@ using DrawnPoints = std::vector<std::array<double, 2>>;
 
 struct DrawnShape {
   /// Where the file has it, such as "a.json: shape 3".
-  std::string place;
+  std::string place{};
   std::string label{};
   DrawnPoints points{};
   /// Whether `points` are the shape's outline. Otherwise it is the upright box around them.

@@ -10,8 +10,6 @@
 namespace yoke {
 namespace {
 
-using enum Pickled::Kind;
-
 /// The largest YOLO checkpoints take about a tenth of this. It bounds time and memory.
 constexpr size_t max_operations = 3'000'000;
 const Pickled nothing;
@@ -33,6 +31,8 @@ class Machine {
   }
 
  private:
+  using enum Pickled::Kind;
+
   std::string_view take(uint64_t count) {
     require(count <= bytes_.size(), "it is cut off");
     return std::exchange(bytes_, bytes_.substr(count)).substr(0, count);
@@ -175,7 +175,7 @@ const Pickled& Pickled::operator[](std::string_view key) const {
 std::string_view Pickled::class_name() const {
   if (maker == nullptr) return "";
   // PyTorch's old format keeps a module's class as the persistent id ("module", class, file, source).
-  return maker->kind == persistent ? maker->argument(1).text : maker->text;
+  return maker->kind == Kind::persistent ? maker->argument(1).text : maker->text;
 }
 
 const Pickled& Pickled::attribute(std::string_view name) const {
