@@ -10,12 +10,16 @@
 namespace yoke {
 namespace {
 
+/// Weights are fixed-point numbers with as many bits as Pillow's, so that halves round the same way.
+constexpr int weight_bits = 22;
+constexpr int32_t weighted_half = 1 << (weight_bits - 1);
+
 /// The filter along one axis. Each pixel of the result is a weighted sum of `taps` consecutive source pixels.
 struct ResamplingAxis {
   int taps;
   std::vector<int> first;
   /// [pixel of the result, tap]
-  std::vector<float> weights;
+  std::vector<int32_t> weights;
 
   /// For `count` pixels that show `length` of the source's `size`, from `start` on.
   ResamplingAxis(double start, double length, int size, int count) : first(count) {
@@ -26,21 +30,21 @@ struct ResamplingAxis {
     for (int pixel = 0; pixel < count; ++pixel) {
       const double centre = start + (pixel + 0.5) * step - 0.5;
       first[pixel] = std::clamp(static_cast<int>(std::floor(centre - radius)) + 1, 0, size - taps);
-      float* own = &weights[static_cast<size_t>(pixel) * taps];
-      float total = 0;
-      for (int tap = 0; tap < taps; ++tap) {
-        own[tap] = static_cast<float>(std::max(0.0, radius - std::abs(first[pixel] + tap - centre)));
-        total += own[tap];
-      }
-      for (int tap = 0; tap < taps; ++tap) own[tap] /= total;
+      const auto height = [&](int tap) {
+        return std::max(0.0, radius - std::abs(first[pixel] + tap - centre));
+      };
+      double total = 0;
+      for (int tap = 0; tap < taps; ++tap) total += height(tap);
+      int32_t* own = &weights[static_cast<size_t>(pixel) * taps];
+      for (int tap = 0; tap < taps; ++tap) own[tap] = cvRound(height(tap) / total * (1 << weight_bits));
     }
   }
 
-  const float* weights_of(int pixel) const { return &weights[static_cast<size_t>(pixel) * taps]; }
+  const int32_t* weights_of(int pixel) const { return &weights[static_cast<size_t>(pixel) * taps]; }
 };
 
 /// The channels of one pixel, as one SIMD vector on every processor.
-using PixelVector = float __attribute__((vector_size(16)));
+using PixelVector = int32_t __attribute__((vector_size(16)));
 constexpr int pixel_vector_lanes = 4;
 
 /// At -O2, GCC makes SIMD code only of a loop that it knows to have no remainder and no overlap.
@@ -54,17 +58,17 @@ template <class Body>
   for (int i = in_blocks; i < count; ++i) body(i);
 }
 
-void widen_row(const uint8_t* bytes, int count, float* values) {
+void widen_row(const uint8_t* bytes, int count, int32_t* values) {
   for_each_in_blocks(count, [=](int i) { values[i] = bytes[i]; });
 }
 
-void add_weighted_row(const uint8_t* bytes, float weight, int count, float* sums) {
-  for_each_in_blocks(count, [=](int i) { sums[i] += weight * static_cast<float>(bytes[i]); });
+void add_weighted_row(const uint8_t* bytes, int32_t weight, int count, int32_t* sums) {
+  for_each_in_blocks(count, [=](int i) { sums[i] += weight * bytes[i]; });
 }
 
-/// Sums start at a half, so this rounds halves up, as Pillow does.
-void truncate_row(const float* sums, int count, uint8_t* bytes) {
-  for_each_in_blocks(count, [=](int i) { bytes[i] = static_cast<uint8_t>(sums[i]); });
+/// Sums start at a half, so this rounds them.
+void truncate_row(const int32_t* sums, int count, uint8_t* bytes) {
+  for_each_in_blocks(count, [=](int i) { bytes[i] = static_cast<uint8_t>(sums[i] >> weight_bits); });
 }
 
 cv::Mat resize_across(const cv::Mat& image, const ResamplingAxis& axis) {
@@ -75,19 +79,19 @@ cv::Mat resize_across(const cv::Mat& image, const ResamplingAxis& axis) {
   const int left = axis.first.front();
   const int source_bytes = (axis.first.back() + axis.taps - left) * channels;
   // With fewer than four channels, a pixel's vector reaches into the next pixel.
-  cv::Mat_<float> sources(band, source_bytes + pixel_vector_lanes, 0.0F);
-  cv::Mat_<float> resized(band, result.cols * channels + pixel_vector_lanes);
+  cv::Mat_<int32_t> sources(band, source_bytes + pixel_vector_lanes, int32_t{0});
+  cv::Mat_<int32_t> resized(band, result.cols * channels + pixel_vector_lanes);
   const ptrdiff_t source_pitch = sources.cols;
   const ptrdiff_t resized_pitch = resized.cols;
   for (int top = 0; top < image.rows; top += band) {
     const int rows = std::min(band, image.rows - top);
     for (int row = 0; row < rows; ++row) widen_row(image.ptr(top + row, left), source_bytes, sources[row]);
     for (int x = 0; x < result.cols; ++x) {
-      const float* values = sources[0] + ptrdiff_t{axis.first[x] - left} * channels;
-      const float* weights = axis.weights_of(x);
+      const int32_t* values = sources[0] + ptrdiff_t{axis.first[x] - left} * channels;
+      const int32_t* weights = axis.weights_of(x);
       PixelVector sums[band];
       YOKE_UNROLL
-      for (PixelVector& sum : sums) sum = PixelVector{} + 0.5F;
+      for (PixelVector& sum : sums) sum = PixelVector{} + weighted_half;
       for (int tap = 0; tap < axis.taps; ++tap, values += channels) {
         YOKE_UNROLL
         for (int row = 0; row < band; ++row) {
@@ -96,7 +100,7 @@ cv::Mat resize_across(const cv::Mat& image, const ResamplingAxis& axis) {
           sums[row] += pixel * weights[tap];
         }
       }
-      float* place = resized[0] + ptrdiff_t{x} * channels;
+      int32_t* place = resized[0] + ptrdiff_t{x} * channels;
       YOKE_UNROLL
       for (int row = 0; row < band; ++row)
         std::memcpy(place + row * resized_pitch, &sums[row], sizeof(PixelVector));
@@ -119,9 +123,9 @@ void resize_antialiased(const cv::Mat& image, const cv::Rect2d& region, cv::Mat&
   const cv::Mat narrow = resize_across(image.rowRange(top, down.first.back() + down.taps),
                                        {region.x, region.width, image.cols, result.cols});
   const int row_bytes = result.cols * result.channels();
-  std::vector<float> sums(row_bytes);
+  std::vector<int32_t> sums(row_bytes);
   for (int y = 0; y < result.rows; ++y) {
-    std::ranges::fill(sums, 0.5F);
+    std::ranges::fill(sums, weighted_half);
     for (int tap = 0; tap < down.taps; ++tap)
       add_weighted_row(narrow.ptr(down.first[y] - top + tap), down.weights_of(y)[tap], row_bytes,
                        sums.data());

@@ -57,9 +57,9 @@ void warp_image(cv::Mat& image, const cv::Matx23d& to_result) {
 void translate_image(cv::Mat& image, const cv::Point& shift) {
   const cv::Rect frame({}, image.size());
   const cv::Rect shown = (frame + shift) & frame;
-  const cv::Mat kept = image(shown - shift).clone();
+  const cv::Mat before = image.clone();
   image.setTo(cv::Scalar::all(0));
-  kept.copyTo(image(shown));
+  if (!shown.empty()) before(shown - shift).copyTo(image(shown));
 }
 
 void scale_saturation(cv::Mat& image, double factor) {

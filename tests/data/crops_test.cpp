@@ -91,7 +91,8 @@ TEST_CASE("each operation on an image does what its name says") {
   CHECK(applied(autocontrast, 0) == std::vector{0, 13, 65, 255});
   CHECK(applied(equalize, 0) == std::vector{0, 85, 170, 255});
   CHECK(applied(invert, 0) == std::vector{245, 235, 194, 45});
-  CHECK(applied(sharpness, 0)[1] == 25);
+  // The filter has 5 in its middle and 1 around that, and the one row is mirrored above and below.
+  CHECK(applied(sharpness, 0)[1] == (3 * 10 + 7 * 20 + 3 * 61) / 13);
 
   cv::Mat_<cv::Vec3b> pixel(1, 1, {200, 0, 0});
   apply_operation(hue, 0.5, pixel);
