@@ -36,6 +36,10 @@ struct UprightBoxes {
   using Cell = AnchorGrid::Cell;
   static constexpr bool has_angles = false;
 
+  /// An empty struct would leave bytes of the stack in a kernel's arguments, which the CUDA shim searches for
+  /// host pointers.
+  int64_t filler = 0;
+
   /// Where a point would be if the target, whose box is `box`, were turned upright with it.
   YOKE_HD Point<T> unturned(int /*target*/, const Box<T>& /*box*/, Point<T> point) const { return point; }
   /// The upright box around a target.
