@@ -124,6 +124,15 @@ void refuse_empty_sizes(const YamlFile& file) {
   }
 }
 
+/// The size letter that the file or its name gives, if either does.
+std::string stated_scale(const YamlFile& file, const std::string& name) {
+  std::string scale;
+  if (file.has("scale") && file.at("scale").Scalar() != "None")
+    scale = short_text(file, file.at("scale"), "'scale'");
+  if (const auto at = find_scale_letter(name); at && scale.empty()) scale = name[*at];
+  return scale;
+}
+
 /// Returns the depth multiple.
 double read_scale(const YamlFile& file, ModelFile& model) {
   const auto multiple = [&](const YAML::Node& node, const std::string& what) {
@@ -137,10 +146,7 @@ double read_scale(const YamlFile& file, ModelFile& model) {
   const YAML::Node scales = file.at("scales");
   require(scales.IsMap() && scales.size() > 0, "{}: 'scales' must map letters to [depth, width, channels]",
           file.where(scales));
-  if (file.has("scale") && file.at("scale").Scalar() != "None")
-    model.scale = short_text(file, file.at("scale"), "'scale'");
-  if (const auto at = find_scale_letter(model.source.name); at && model.scale.empty())
-    model.scale = model.source.name[*at];
+  model.scale = stated_scale(file, model.source.name);
   if (model.scale.empty()) model.scale = short_text(file, scales.begin()->first, "a scale");
   require(scales[model.scale].IsDefined(), "{}: 'scales' has no '{}'", file.where(scales), model.scale);
   const YAML::Node chosen = checked_list(file, scales[model.scale], "a scale", 3, 3);
@@ -188,6 +194,9 @@ ModelFile::ModelFile(NamedText text, std::optional<int> class_count, const Diale
       layers.push_back(read_layer(file, node, static_cast<int>(layers.size()), depth_multiple, classes));
     }
   }
+  // The letter chooses C3k2's inner blocks, even in a file that has no table of sizes.
+  if (scale.empty() && std::ranges::count(layers, "C3k2", &LayerSpec::module) > 0)
+    scale = stated_scale(file, source.name);
   if (dialect == nullptr && file.has("dialect")) {
     dialect = &find_dialect(file.text(file.at("dialect"), "'dialect'"), file.where(file.at("dialect")));
   }

@@ -52,6 +52,8 @@ std::string upgraded_model_text(const NamedText& stored, int classes) {
       root[key] = entry.second;
     }
   }
+  // Without a table of sizes, every C3k2 had the inner blocks of the larger sizes.
+  if (!old.has("scales") && stored.text.find("C3k2") != std::string::npos) root["scale"] = "m";
   ModelFile file({stored.name, YAML::Dump(root)}, classes);
   const int head_outputs = file.head->output_channels(file, classes);
   if (file.has_layer_of_width(head_outputs)) file.unscaled_width = head_outputs;

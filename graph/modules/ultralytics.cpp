@@ -62,8 +62,8 @@ Value c2(const Layer& layer) {
 Value c3k2(const Layer& layer) {
   const Arguments& a = layer.arguments;
   require(!a.flag(3, false), "yoke has no C3k2 with attention");
-  const bool nests =
-      a.flag(1, false) || std::string_view("mlx").find(layer.scope.file().scale) != std::string_view::npos;
+  const std::string& scale = layer.scope.file().scale;
+  const bool nests = a.flag(1, false) || scale == "m" || scale == "l" || scale == "x";
   return keep_every_block(layer, a.number(2, 0.5), [&](const Scope& scope, Value x) {
     Inner inner{x.channels(), 0.5, a.flag(5, true), a.integer(4, 1), 3};
     if (!nests) return bottleneck(scope, x, inner);

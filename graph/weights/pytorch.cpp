@@ -117,6 +117,12 @@ class Importer {
       YAML::Emitter emitter;
       write_value(emitter, yaml, 0);
       weights_.definition = std::string(emitter.c_str()) + "\n";
+      // Without a size letter, older releases of Ultralytics gave every C3k2 the blocks of the larger sizes.
+      if (has_c3k2_ && !has_plain_c3k2_ && yaml["scales"].is_none() && yaml["scale"].text.empty()) {
+        YAML::Node root = YAML::Load(weights_.definition);
+        root["scale"] = "m";
+        weights_.definition = YAML::Dump(root) + "\n";
+      }
     }
     return std::move(weights_);
   }
@@ -145,6 +151,10 @@ class Importer {
     if (!module.attribute("forward").is_none()) {
       has_replaced_forward_ = true;
       has_fused_head_ |= is_module(module.attribute("_modules")["im"]);
+    }
+    if (module.class_name() == "C3k2") {
+      has_c3k2_ = true;
+      has_plain_c3k2_ |= module.attribute("_modules")["m"].attribute("_modules")["0"].class_name() != "C3k";
     }
     for_each_entry(module.attribute("_modules"), [&](const Pickled& key, const Pickled& child) {
       const std::string name = visit(key, depth);
@@ -192,6 +202,7 @@ class Importer {
   TorchFile file_;
   ImportedWeights weights_;
   bool has_replaced_forward_ = false, has_fused_head_ = false;
+  bool has_c3k2_ = false, has_plain_c3k2_ = false;
   size_t work_ = 0;
 };
 

@@ -179,9 +179,8 @@ class PytorchExporter {
       yaml_.remove(key);
     yaml_["nc"] = file.classes;
     yaml_[std::string(package_.channels_key)] = file.input_channels;
-    // With no scale, yoke nests every C3k2 as older releases of Ultralytics did. Newer ones do so from "m"
-    // up.
-    if (file.scale.empty() && file.dialect == &ultralytics_dialect) yaml_["scale"] = "m";
+    // Releases of Ultralytics disagree on what C3k2 is without a size letter, and agree on "n".
+    if (file.scale.empty() && file.dialect == &ultralytics_dialect) yaml_["scale"] = "n";
     for (const char* key : {"depth_multiple", "width_multiple"}) {
       if (!yaml_[key] && package_.has_unscaled_width) yaml_[key] = 1;
     }

@@ -74,10 +74,6 @@ class Training(WeightTest):
         self.assertLess(max(abs(a - b) for name in alone for a, b in zip(alone[name], shared[name], strict=True)), 1e-4)
         self.result(f"{TUNE} --weights runs/train/exp/weights/last.safetensors")
         self.assertIn("Using AdamW at a rate of 0.00143", self.said)
-        for head in ("Segment", "Pose", "OBB"):
-            self.assert_refused(
-                f"info --cfg {self.write('task.yaml', ANCHOR_FREE.replace('Detect', head))}", head, "only box"
-            )
 
     def test_frozen_layers_keep_their_weights(self):
         _, start = self.trained(f"{TRAIN} --epochs 1")

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "graph/shipped.h"
+#include "graph/upgrade.h"
 #include "tests/support/testing.h"
 
 namespace yoke {
@@ -118,6 +119,20 @@ TEST_CASE("Ultralytics' SPPF is linear at first only if it is given its number o
     CHECK(model.build(graph, {1, 8, 8}, true).activations.at("model.0.cv1").name ==
           std::string_view(expected));
   }
+}
+
+TEST_CASE("C3k2 has C3k blocks from size m up, and in stored models that had no sizes") {
+  const std::string text = "nc: 2\nbackbone: [[-1, 1, C3k2, [16, False]]]\nhead: [[[-1], 1, Detect, [nc]]]\n";
+  const auto nests = [](const NamedText& file) {
+    const Model model{ModelFile(file)};
+    Graph graph;
+    return model.build(graph, {1, 8, 8}, true).activations.contains("model.0.m.0.cv3");
+  };
+  CHECK_FALSE(nests({"net.yaml", text}));
+  CHECK_FALSE(nests({"yolo11s-mine.yaml", text}));
+  CHECK(nests({"yolo11m-mine.yaml", text}));
+  CHECK(nests({"net.yaml", text + "scale: x"}));
+  CHECK(nests({"net.yaml", upgraded_model_text({"net.yaml", text + "scale: n"}, 2)}));
 }
 
 TEST_CASE("a new model starts as upstream's does") {
