@@ -97,7 +97,7 @@ std::vector<Frame> FrameReader::next(int count, const ThreadPool& workers) {
       std::error_code unknown;
       const bool is_live = !sources_[position_].is_file() || fs::is_fifo(sources_[position_].path, unknown);
       add_video_frame(frames);
-      if (is_live) break;
+      if (is_live && !frames.empty()) break;
     }
   }
   workers.run(std::ssize(frames), [&](int64_t index, int /*thread*/) {
