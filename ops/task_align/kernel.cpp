@@ -57,7 +57,7 @@ struct TaskAlignedAssigner {
   using Cell = AnchorGrid::Cell;
 
   Labels<T> labels;
-  Boxes boxes;
+  [[no_unique_address]] Boxes boxes;
   Rows<const T> distances;
   Heads<const S> classes;
   IouEpsilons epsilons;
