@@ -20,8 +20,7 @@ struct ForegroundTerms {
   using In = DflDetectionLoss::In;
 
   Labels<T> labels;
-  /// Upright boxes have no data. As an ordinary member, they would send the GPU bytes that were never set.
-  [[no_unique_address]] Boxes geometry;
+  Boxes geometry;
   Rows<const T> distances;
   const int* assigned_gt;
   const T *weights, *weight_sum;

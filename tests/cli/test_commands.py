@@ -97,7 +97,7 @@ class Training(CommandTest):
         with self.start(f"{command} --name cut") as process:
             next(line for line in process.stderr if line.startswith("Epoch"))
             process.send_signal(signal.SIGKILL)
-        self.assert_refused("train --resume --epochs 9", "--epochs")
+        self.assert_refused("train --resume --seed 9", "--seed")
         self.assertTrue(self.result(f"train --resume {DEVICE}")["save_dir"].endswith("cut"))
         self.assertTrue(self.weights("cut") == self.weights("whole"))
         whole, cut = ((self.folder / "runs/train" / run / "results.csv").read_text() for run in ("whole", "cut"))
