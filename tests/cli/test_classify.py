@@ -3,8 +3,9 @@
 import csv
 import shutil
 import unittest
+from pathlib import Path
 
-from faults import LAST, FaultTest
+from faults import LAST, FaultTest, environment_for
 from test_commands import DEVICE, ON_GPU
 from test_ranks import ranks, read_checkpoint
 
@@ -26,6 +27,10 @@ NAMES = ["circle", "square", "triangle"]
 class ClassifyTest(FaultTest):
     def setUp(self):
         super().setUp()
+        # With one cache for all tests, a GPU's self-check runs only once.
+        cache = Path(environment_for(self.folder)["XDG_CACHE_HOME"])
+        cache.with_name("shared").mkdir(parents=True, exist_ok=True)
+        cache.symlink_to("shared")
         self.write("classifier.yaml", MODEL)
         self.result("shapes --task classify --output folders --train-images 15 --val-images 9 --img 40")
 
