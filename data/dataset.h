@@ -5,11 +5,11 @@
 #include <string>
 #include <vector>
 
+#include "data/geometry/labels.h"
 #include "data/instances.h"
 #include "data/read/image_facts.h"
 #include "data/read/keypoint_layout.h"
 #include "data/read/label_frame.h"
-#include "data/read/labels.h"
 #include "engine/io/files.h"
 
 namespace yoke {

@@ -1,6 +1,6 @@
 #include "data/instances.h"
 
-#include "data/contour.h"
+#include "data/geometry/contour.h"
 
 namespace yoke {
 namespace {

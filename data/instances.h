@@ -16,21 +16,13 @@
 #include <vector>
 
 #include "data/bounding_box.h"
-#include "data/mask.h"
-#include "data/read/labels.h"
+#include "data/geometry/labels.h"
+#include "data/geometry/mask.h"
 
 namespace yoke {
 
 struct Position {
   double x, y;
-};
-
-struct Keypoint {
-  float x, y;
-  /// A label's visibility flag or a prediction's confidence. Zero means that the point is not in the image.
-  float visibility;
-
-  bool operator==(const Keypoint&) const = default;
 };
 
 struct Instances {

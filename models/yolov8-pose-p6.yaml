@@ -2,6 +2,7 @@
 # Ultralytics. A scale is [depth, width, most channels]. Each layer is [from, number, module, args].
 
 based_on: yolov8
+nc: 1
 kpt_shape: [17, 3]
 
 backbone:

@@ -108,13 +108,13 @@ std::string captions_svg(std::span<const Outlined> boxes, cv::Size2f size, float
     const Outlined& one = boxes[i];
     const cv::Size2f caption = cv::Size2f(estimated_width(one.text), 1.3F) * font_size;
     if (zoom == 1 && (one.kind == "right" || objects[i].area() < caption.area())) continue;
-    cv::Rect2f anchor = objects[i];
+    cv::Rect2f beside = objects[i];
     if (const auto& rotated = one.geometry.rotated) {
       // Its bounds can be far from its outline, so the caption goes by its top corner.
       const auto [x, y] = std::ranges::min(rotated->polygon(), {}, [](const auto& at) { return at[1]; });
-      anchor = {cv::Point2f(cv::Point2d(x, y)) * scale, cv::Size2f()};
+      beside = {cv::Point2f(cv::Point2d(x, y)) * scale, cv::Size2f()};
     }
-    if (const auto corner = places.take(anchor, caption)) {
+    if (const auto corner = places.take(beside, caption)) {
       svg += fmt::format(R"(<text class="{}" x="{:.1f}" y="{:.1f}">{}</text>)", one.kind, corner->x,
                          corner->y + font_size, markup_text(one.text));
     }

@@ -111,10 +111,10 @@ class CellCanvas : public ImageCanvas {
   static constexpr int most_captions_tried = 100;
 
   /// A rotated box gives its caption only a corner.
-  float area_of_object_at(const cv::Rect2f& anchor) const {
-    if (!anchor.empty() || objects_.empty()) return anchor.area();
+  float area_of_object_at(const cv::Rect2f& beside) const {
+    if (!beside.empty() || objects_.empty()) return beside.area();
     const auto distance = [&](const cv::Rect2f& object) {
-      return std::abs(object.y - anchor.y) + std::max({object.x - anchor.x, anchor.x - object.br().x, 0.0F});
+      return std::abs(object.y - beside.y) + std::max({object.x - beside.x, beside.x - object.br().x, 0.0F});
     };
     return std::ranges::min(objects_, {}, distance).area();
   }

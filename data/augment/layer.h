@@ -9,7 +9,7 @@
 #include <span>
 #include <vector>
 
-#include "data/contour.h"
+#include "data/geometry/contour.h"
 
 namespace yoke {
 

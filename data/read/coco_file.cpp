@@ -14,7 +14,7 @@
 #include <unordered_map>
 #include <utility>
 
-#include "data/outlines.h"
+#include "data/geometry/outlines.h"
 #include "data/read/text_lines.h"
 
 namespace yoke {

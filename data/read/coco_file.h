@@ -8,9 +8,9 @@
 #include <string>
 #include <vector>
 
+#include "data/geometry/run_lengths.h"
 #include "data/read/folders.h"
 #include "data/read/label_file.h"
-#include "data/run_lengths.h"
 
 namespace yoke {
 

@@ -5,7 +5,7 @@
 #include <map>
 #include <numbers>
 
-#include "data/outlines.h"
+#include "data/geometry/outlines.h"
 
 namespace yoke {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "data/mask.h"
+#include "data/geometry/mask.h"
 #include "data/read/label_file.h"
 
 namespace yoke {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "data/instances.h"
+#include "data/geometry/labels.h"
 #include "data/read/keypoint_layout.h"
 #include "data/read/label_kind.h"
 #include "engine/error.h"

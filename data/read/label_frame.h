@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "data/read/labels.h"
+#include "data/geometry/labels.h"
 #include "graph/batch_shape.h"
 
 namespace yoke {

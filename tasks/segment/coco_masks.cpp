@@ -2,8 +2,8 @@
 
 #include <deque>
 
-#include "data/outlines.h"
-#include "data/run_lengths.h"
+#include "data/geometry/outlines.h"
+#include "data/geometry/run_lengths.h"
 #include "engine/io/quoting.h"
 
 namespace yoke {

@@ -1,7 +1,7 @@
 // From a detection's coefficients to its mask.
 #pragma once
 
-#include "data/mask.h"
+#include "data/geometry/mask.h"
 #include "tasks/nms.h"
 
 namespace yoke {

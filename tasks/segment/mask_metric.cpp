@@ -1,6 +1,6 @@
 #include "tasks/segment/mask_metric.h"
 
-#include "data/mask_drawing.h"
+#include "data/geometry/mask_drawing.h"
 #include "engine/error.h"
 
 namespace yoke {

@@ -1,6 +1,6 @@
 #include "tasks/segment/mask_targets.h"
 
-#include "data/mask_drawing.h"
+#include "data/geometry/mask_drawing.h"
 #include "ops/mask_loss/op.h"
 
 namespace yoke {

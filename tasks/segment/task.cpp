@@ -4,8 +4,8 @@
 
 #include <numbers>
 
+#include "data/geometry/outlines.h"
 #include "data/letterbox.h"
-#include "data/outlines.h"
 #include "data/scan.h"
 #include "engine/random.h"
 #include "tasks/segment/coco_masks.h"

@@ -29,7 +29,9 @@ class Checks(CommandTest):
         subjects = self.result(f"gradcheck {names} --no-timing {DEVICE}")["subjects"]
         self.assertGreaterEqual(len(subjects), 3 if ON_GPU else 80)
         for subject in subjects:
-            self.assertEqual(len(subject["checks"]), 4 if ON_GPU else 2, subject)
+            # A head is checked with its loss, to which finite differences do not apply.
+            is_head = subject["subject"].split()[2:3] in (["Classify"], ["OBB"], ["Pose"], ["Segment"])
+            self.assertEqual(len(subject["checks"]), (4 if ON_GPU else 2) - is_head, subject)
 
     def test_gradcheck_finds_parts_and_times_them(self):
         (subject,) = self.result(f"gradcheck upsample_grad --shape 1 4 4 16 {DEVICE}")["subjects"]

@@ -2,7 +2,7 @@
 #include <numbers>
 #include <set>
 
-#include "data/contour.h"
+#include "data/geometry/contour.h"
 #include "data/held_out.h"
 #include "tests/data/small_dataset.h"
 

@@ -4,7 +4,7 @@
 
 #include <numbers>
 
-#include "data/contour.h"
+#include "data/geometry/contour.h"
 #include "data/letterbox.h"
 #include "engine/random.h"
 #include "tests/support/testing.h"

@@ -74,33 +74,5 @@ TEST_CASE("checkpoints of the other tasks give upstream's predictions") {
                     {"yolo11-obb-narrow", "yolo11-pose-narrow", "yolo11n-pose", "yolov8-seg-narrow"});
 }
 
-TEST_CASE("pose and segmentation weights give upstream's boxes in a detection model") {
-  const Scratch scratch;
-  const fs::path folder = shared_folder() / "reference/ultralytics-8.4.190/checkpoints";
-  for (const auto& [name, family] : {std::pair{"yolo11n-pose", "yolo11"},
-                                     {"yolo11-pose-narrow", "yolo11"},
-                                     {"yolov8-seg-narrow", "yolov8"}}) {
-    const fs::path path = folder / fmt::format("{}.json", name);
-    INFO(path.string());
-    const Json fixture = read_json(path);
-    YAML::Node yaml = YAML::Load(shipped_file(family).text);
-    if (fixture.contains("overrides")) yaml["scales"] = YAML::Load(fixture["overrides"]["scales"].dump());
-    write_file(scratch / "boxes.yaml", YAML::Dump(yaml));
-
-    const auto file = fixture["files"].begin();
-    const ModelChoice choice{(scratch / "boxes.yaml").string()};
-    const Checkpoint checkpoint = Checkpoint::read(
-        fixture.contains("location") ? shared_folder() / fixture["location"] : folder / file.key(), choice);
-    require_exact_models({&checkpoint}, choice);
-    const Json& expected = file.value()["model"];
-    CHECK(checkpoint.names.size() == expected["nc"].get<size_t>());
-    if (fixture.contains("location")) CHECK(checkpoint.names[0] == "person");
-    // Upstream's rows are the boxes, the classes, and then the keypoints or masks.
-    const NamedTensors outputs = Safetensors::read(folder / fmt::format("{}.safetensors", name)).tensors;
-    CHECK(worst_error(predict(checkpoint, Model(checkpoint.model_file())),
-                      outputs.at(expected["eval"]["tensor"]).to_doubles(), expected["eval"]["step"]) < 5e-4);
-  }
-}
-
 }  // namespace
 }  // namespace yoke

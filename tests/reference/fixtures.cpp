@@ -4,7 +4,7 @@
 #include <bit>
 #include <cmath>
 
-#include "data/mask_drawing.h"
+#include "data/geometry/mask_drawing.h"
 #include "engine/io/yaml_file.h"
 #include "graph/shipped.h"
 #include "ops/detection/points.h"

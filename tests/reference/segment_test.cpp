@@ -1,4 +1,4 @@
-#include "data/mask_drawing.h"
+#include "data/geometry/mask_drawing.h"
 #include "data/read/image_file.h"
 #include "infer/predictor.h"
 #include "tasks/detect/coco_shapes.h"
@@ -35,14 +35,19 @@ void add_coco_object(const Json& object, Instances& objects) {
 
 TEST_CASE("a segmentation checkpoint predicts upstream's masks") {
   const Json expected = read_json(segment_fixture("checkpoints/yolov8-seg-narrow.json"))["predict"][0];
-  const HostTensor masks = Safetensors::read(segment_fixture("checkpoints/yolov8-seg-narrow.safetensors")).tensors.at("predict.masks");
-  Predictor predictor({.weights = {segment_fixture("checkpoints/yolov8-seg-narrow-stripped.pt")}, .nms = {.iou = 0.45F}}, cpu());
-  const Instances found = predictor.predict(std::array{read_image(segment_fixture("checkpoints/image.png"))}, ImageSize{160, 160})[0];
+  const HostTensor masks = Safetensors::read(segment_fixture("checkpoints/yolov8-seg-narrow.safetensors"))
+                               .tensors.at("predict.masks");
+  Predictor predictor(
+      {.weights = {segment_fixture("checkpoints/yolov8-seg-narrow-stripped.pt")}, .nms = {.iou = 0.45F}},
+      cpu());
+  const Instances found = predictor.predict(std::array{read_image(segment_fixture("checkpoints/image.png"))},
+                                            ImageSize{160, 160})[0];
   REQUIRE(found.size() == expected["detections"].size());
   for (size_t i = 0; i < found.size(); ++i) {
     const Doubles row = expected["detections"][i];
     const BoundingBox& box = found.boxes[i];
-    CHECK(std::max({std::abs(box.left - row[0]), std::abs(box.top - row[1]), std::abs(box.right - row[2]), std::abs(box.bottom - row[3])}) < 0.05);
+    CHECK(std::max({std::abs(box.left - row[0]), std::abs(box.top - row[1]), std::abs(box.right - row[2]),
+                    std::abs(box.bottom - row[3])}) < 0.05);
     CHECK(std::abs(found.scores[i] - row[4]) < 1e-3);
     CHECK(found.classes[i] == row[5]);
     const Mask theirs = mask_of_bytes(&masks.as<uint8_t>()[i * 128 * 160], {160, 128}, 1, 160);
@@ -65,9 +70,11 @@ TEST_CASE("the metrics of stored masks match Ultralytics' and pycocotools'") {
     for (const auto& metric : metrics) metric->update(image.first, image.second);
   }
   const MetricValues values = compute_metrics(metrics).values;
-  for (const auto& [ours, theirs] : {std::pair{"precision", "precision"}, {"recall", "recall"}, {"map50", "mAP50"}, {"map", "mAP50_95"}}) {
+  for (const auto& [ours, theirs] :
+       {std::pair{"precision", "precision"}, {"recall", "recall"}, {"map50", "mAP50"}, {"map", "mAP50_95"}}) {
     CHECK(std::abs(values.value_of(ours) - expected["ultralytics"]["box"][theirs].get<double>()) < 1e-5);
-    CHECK(std::abs(values.value_of(fmt::format("mask_{}", ours)) - expected["ultralytics"]["mask"][theirs].get<double>()) < 1e-5);
+    CHECK(std::abs(values.value_of(fmt::format("mask_{}", ours)) -
+                   expected["ultralytics"]["mask"][theirs].get<double>()) < 1e-5);
   }
 
   const std::shared_ptr<CocoShapes> shapes = task.coco_shapes({});
@@ -81,20 +88,25 @@ TEST_CASE("the metrics of stored masks match Ultralytics' and pycocotools'") {
     const Instances& found = images[std::stoi(image.id)].first;
     for (size_t i = 0; i < found.size(); ++i) {
       // The fixture's results have no boxes, so pycocotools has sorted them into sizes by their masks' areas.
-      own.detections.push_back({{0, 0, static_cast<double>(found.masks[i].area()), 1}, found.classes[i], found.scores[i]});
+      own.detections.push_back(
+          {{0, 0, static_cast<double>(found.masks[i].area()), 1}, found.classes[i], found.scores[i]});
       shapes->add_detection(found, i, {{}, image.size.width, image.size.height, {}}, own.detections.back());
     }
   }
-  const CocoMetrics ours = coco_metrics(scored, 3, ThreadPool(1), shapes->protocol(), std::bind_front(&CocoShapes::similarity, shapes.get()));
-  for (size_t i = 0; const char* name : {"AP", "AP50", "AP75", "APs", "APm", "APl", "AR1", "AR10", "AR100", "ARs", "ARm", "ARl"})
-    CHECK_MESSAGE(std::abs(ours.at(i++).value - expected["pycocotools"]["segm"][name].get<double>()) < 1e-6, name);
+  const CocoMetrics ours = coco_metrics(scored, 3, ThreadPool(1), shapes->protocol(),
+                                        std::bind_front(&CocoShapes::similarity, shapes.get()));
+  for (size_t i = 0; const char* name :
+                     {"AP", "AP50", "AP75", "APs", "APm", "APl", "AR1", "AR10", "AR100", "ARs", "ARm", "ARl"})
+    CHECK_MESSAGE(std::abs(ours.at(i++).value - expected["pycocotools"]["segm"][name].get<double>()) < 1e-6,
+                  name);
 }
 
 TEST_CASE("COCO's polygons are drawn and compressed as pycocotools does it") {
   std::map<int64_t, std::string> expected;
   const Json drawn = read_json(segment_fixture("eval/masks-ground-truth.json"));
   for (const Json& object : drawn["annotations"]) expected[object["id"]] = object["segmentation"]["counts"];
-  for (const CocoFile::Image& image : CocoFile(shared_folder() / "data/coco-people/annotations/instances_val.json").images) {
+  for (const CocoFile::Image& image :
+       CocoFile(shared_folder() / "data/coco-people/annotations/instances_val.json").images) {
     for (const CocoFile::Annotation& annotation : image.annotations) {
       if (const auto counts = expected.extract(annotation.id))
         CHECK(compress_runs(runs_of(annotation.parts(), image.size)) == counts.mapped());

@@ -3,10 +3,10 @@
 
 #include <numbers>
 
-#include "data/mask_drawing.h"
-#include "data/outlines.h"
+#include "data/geometry/mask_drawing.h"
+#include "data/geometry/outlines.h"
+#include "data/geometry/run_lengths.h"
 #include "data/read/coco_file.h"
-#include "data/run_lengths.h"
 #include "engine/random.h"
 #include "tasks/segment/mask_decoding.h"
 #include "tests/support/testing.h"
@@ -41,7 +41,8 @@ Polygon random_star(Random& random, double side) {
   for (size_t i = 0; i < star.size(); ++i) {
     const double angle = 2 * std::numbers::pi * static_cast<double>(i) / static_cast<double>(star.size());
     const double reach = random.uniform(0.1, 0.45) * side;
-    star[i] = {static_cast<float>(centre.x + reach * std::cos(angle)), static_cast<float>(centre.y + reach * std::sin(angle))};
+    star[i] = {static_cast<float>(centre.x + reach * std::cos(angle)),
+               static_cast<float>(centre.y + reach * std::sin(angle))};
   }
   return star;
 }
@@ -68,7 +69,8 @@ TEST_CASE("a polygon's mask is what filling its pixels and shrinking the picture
       cv::resize(filled, filled, {side / ratio, side / ratio});
       const cv::Mat expected = (filled > 100) / 255;
       area += cv::countNonZero(expected);
-      differing += cv::countNonZero(picture_of(draw_mask(star, MaskGrid::over(side, side, ratio), ratio)) != expected);
+      differing +=
+          cv::countNonZero(picture_of(draw_mask(star, MaskGrid::over(side, side, ratio), ratio)) != expected);
     }
     // The steps along an edge miss a few pixels that it only grazes.
     CHECK_MESSAGE(differing < 0.005 * area, "ratio ", ratio);
@@ -108,7 +110,8 @@ TEST_CASE("a mask survives run lengths, their compression and outlines") {
     const RunLengths lengths = runs_of(mask);
     check_runs(lengths, size);
     std::vector<uint8_t> by_column;
-    for (size_t run = 0; run < lengths.size(); ++run) by_column.insert(by_column.end(), lengths[run], run % 2);
+    for (size_t run = 0; run < lengths.size(); ++run)
+      by_column.insert(by_column.end(), lengths[run], run % 2);
     CHECK(mask_of_picture(cv::Mat(size.width, size.height, CV_8U, by_column.data()).t()) == mask);
     CHECK(decompress_runs(compress_runs(lengths)) == lengths);
     CHECK(runs_of(std::array{polygon_of(mask, 0)}, size) == lengths);
@@ -148,16 +151,19 @@ TEST_CASE("a decoded mask is the enlarged product of coefficients and prototypes
 TEST_CASE("COCO's masks are read as polygons in several parts, and as run lengths in both forms") {
   const auto read = [](const std::string& segmentation) {
     const Scratch scratch;
-    const std::string text = fmt::format(R"({{"images": [{{"id": 1, "file_name": "a.jpg", "width": 8, "height": 4}}],
+    const std::string text =
+        fmt::format(R"({{"images": [{{"id": 1, "file_name": "a.jpg", "width": 8, "height": 4}}],
         "categories": [{{"id": 1, "name": "a"}}], "annotations": [
         {{"id": 1, "image_id": 1, "category_id": 1, "segmentation": [[0, 0, 2, 0, 2, 2]]}},
-        {{"id": 2, "image_id": 1, "segmentation": {}, "category_id": 1, "bbox": [0, 0, 2, 2]}}]}})", segmentation);
+        {{"id": 2, "image_id": 1, "segmentation": {}, "category_id": 1, "bbox": [0, 0, 2, 2]}}]}})",
+                    segmentation);
     const LabelScheme scheme{.classes = 1, .ids = {{"a", 0}}, .wanted = LabelKind::polygon};
     return CocoFile(scratch.write("a.json", text)).take_labels(0, scheme, {8, 4});
   };
   const RunLengths expected{5, 2, 2, 2, 13, 8};
-  for (const char* form : {"[[1, 1, 3, 1, 3, 3, 1, 3], [6, 0, 8, 0, 8, 4, 6, 4]]",
-                           R"({"size": [4, 8], "counts": [5, 2, 2, 2, 13, 8]})", R"({"counts": "5220;6", "size": [4, 8]})"}) {
+  for (const char* form :
+       {"[[1, 1, 3, 1, 3, 3, 1, 3], [6, 0, 8, 0, 8, 4, 6, 4]]",
+        R"({"size": [4, 8], "counts": [5, 2, 2, 2, 13, 8]})", R"({"counts": "5220;6", "size": [4, 8]})"}) {
     INFO(form);
     LabelFile file = read(form);
     REQUIRE(file.labels.size() == 2);

@@ -3,8 +3,8 @@
 
 #include <vector>
 
-#include "data/mask.h"
-#include "data/read/labels.h"
+#include "data/geometry/labels.h"
+#include "data/geometry/mask.h"
 
 namespace yoke {
 

@@ -1,4 +1,4 @@
-#include "data/contour.h"
+#include "data/geometry/contour.h"
 
 #include <algorithm>
 #include <cmath>

@@ -19,4 +19,12 @@ struct Label {
 /// The x and y of each corner. A dataset keeps them as fractions of the image.
 using Polygon = std::vector<std::array<float, 2>>;
 
+struct Keypoint {
+  float x, y;
+  /// A label's visibility flag or a prediction's confidence. Zero means that the point is not in the image.
+  float visibility;
+
+  bool operator==(const Keypoint&) const = default;
+};
+
 }  // namespace yoke

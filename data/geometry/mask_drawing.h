@@ -4,8 +4,8 @@
 #include <span>
 #include <vector>
 
-#include "data/mask.h"
-#include "data/read/labels.h"
+#include "data/geometry/labels.h"
+#include "data/geometry/mask.h"
 
 namespace yoke {
 

@@ -7,7 +7,7 @@
 #include <span>
 #include <vector>
 
-#include "data/read/labels.h"
+#include "data/geometry/labels.h"
 
 namespace yoke {
 

@@ -1,10 +1,10 @@
-#include "data/mask_drawing.h"
+#include "data/geometry/mask_drawing.h"
 
 #include <algorithm>
 #include <cmath>
 #include <numeric>
 
-#include "data/contour.h"
+#include "data/geometry/contour.h"
 
 namespace yoke {
 namespace {

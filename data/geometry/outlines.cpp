@@ -1,4 +1,4 @@
-#include "data/outlines.h"
+#include "data/geometry/outlines.h"
 
 #include <opencv2/imgproc.hpp>
 

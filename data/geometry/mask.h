@@ -3,7 +3,8 @@
 //   Mask mask{MaskGrid::over(640, 480, 4)};  // 160x120 cells of 4x4 pixels
 //   mask.runs.push_back({.row = 7, .begin = 10, .end = 30});
 //
-// A mask's memory grows with its height, not with the image's area. data/masks.h draws and compares masks.
+// A mask's memory grows with its height, not with the image's area. data/geometry/mask_drawing.h draws and
+// compares masks.
 #pragma once
 
 #include <cstdint>

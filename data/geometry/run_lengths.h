@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
-#include "data/mask.h"
-#include "data/read/labels.h"
+#include "data/geometry/labels.h"
+#include "data/geometry/mask.h"
 #include "graph/batch_shape.h"
 
 namespace yoke {

@@ -1,4 +1,4 @@
-#include "data/run_lengths.h"
+#include "data/geometry/run_lengths.h"
 
 #include <algorithm>
 #include <array>
@@ -6,7 +6,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "data/outlines.h"
+#include "data/geometry/outlines.h"
 #include "engine/error.h"
 
 namespace yoke {
