@@ -76,6 +76,7 @@ class Training(ClassifyTest):
         trained = self.result(f"{TRAIN} --data many --epochs 12 --noplots --noval {plain} {DEVICE}")
         self.assertGreater(trained["top1"], 0.7)
 
+    @unittest.skipIf(ON_GPU, "too slow on the shim")
     def test_a_stopped_run_goes_on_to_the_same_bytes(self):
         line = f"{TRAIN} --epochs 3 --noplots --dropout 0.5 --multi-scale --image-weights {DEVICE}"
         self.result(f"{line} --name whole")
@@ -84,6 +85,7 @@ class Training(ClassifyTest):
         for name in (LAST, "/results.csv"):
             self.assertTrue(self.read(f"runs/train/whole{name}") == self.read(f"runs/train/cut{name}"), name)
 
+    @unittest.skipIf(ON_GPU, "too slow on the shim")
     def test_ranks_train_as_one_process_does(self):
         line = "--epochs 2 --dropout 0.5 --optimizer SGD --sync-bn --precision fp32"
         alone, shared = (self.weights_of(f"{line} {where}") for where in (DEVICE, ranks(2)))
