@@ -14,6 +14,16 @@
 
 namespace yoke {
 
+namespace {
+
+/// An ensemble of classifiers averages its probabilities, so the threshold must wait for the average.
+NmsSettings candidate_settings(NmsSettings settings, const Task& task, size_t networks) {
+  if (networks > 1 && !task.locates_objects()) settings.confidence = 0;
+  return settings;
+}
+
+}  // namespace
+
 struct Predictor::Network {
   Checkpoint checkpoint;
   Model model;
@@ -97,7 +107,8 @@ Predictor::Network& Predictor::load_network(const fs::path& path, DType dtype) {
 }
 
 void Predictor::set_nms(const NmsRequest& request) {
-  require(!request.retina_masks || has_masks(), "--retina-masks: {} predicts no masks", options_.weights[0].string());
+  require(!request.retina_masks || has_masks(), "--retina-masks: {} predicts no masks",
+          options_.weights[0].string());
   require(task_->locates_objects() || !(request.iou || request.agnostic),
           "{} does not apply to a classifier, which has no NMS; leave it out",
           request.iou ? "--iou-thres" : "--agnostic-nms or --single-cls");
@@ -179,7 +190,8 @@ Plan Predictor::plan_for(const Network& network, const BatchShape& shape, size_t
   Graph graph = network.graph_for(shape, executor_.device()).graph;
   // A GPU drops the rows below the threshold before they are downloaded. A CPU reads all rows in place.
   if (!device().is_host()) {
-    const Values kept = graph.add(KeepCandidates{PredictionLayout::confidence_column, nms_.confidence},
+    const float threshold = candidate_settings(nms_, *task_, networks_.size()).confidence;
+    const Values kept = graph.add(KeepCandidates{PredictionLayout::confidence_column, threshold},
                                   {{&graph, graph.outputs().at("predictions")}});
     graph.output("candidates", kept[0]);
     graph.output("counts", kept[1]);
@@ -276,11 +288,12 @@ void Predictor::collect_candidates(const Network& network, const AugmentedView& 
   const int64_t width = predictions.type.channels();
   for (int image = 0; layout.prototypes > 0 && image < shape.images; ++image)
     results[image].use_prototypes(prototypes_of(finished, layout, image, false));
+  const NmsSettings settings = candidate_settings(nms_, *task_, networks_.size());
   const auto add_rows = [&](const float* values, int64_t count, int64_t pitch, Candidates& candidates) {
     for (int64_t i = 0; i < count; ++i) {
       const std::span<const float> row(values + i * pitch, width);
-      if (row[PredictionLayout::confidence_column] > nms_.confidence)
-        candidates.add(row, layout, view.box_of(row, shape.width), network.ids, nms_);
+      if (row[PredictionLayout::confidence_column] > settings.confidence)
+        candidates.add(row, layout, view.box_of(row, shape.width), network.ids, settings);
     }
   };
   if (device().is_host()) {

@@ -82,7 +82,8 @@ Evaluator evaluator_for(const Predictor& predictor, const ScoringOptions& option
                         int classes, int image_size) {
   Protocol protocol = predictor.protocol();
   if (options.has_yolov5_curve) protocol.scores.precision_tail.reset();
-  require(!options.separates_masks || predictor.has_masks(), "--no-overlap-mask: these weights predict no masks");
+  require(!options.separates_masks || predictor.has_masks(),
+          "--no-overlap-mask: these weights predict no masks");
   if (options.separates_masks) protocol.scores.stacks_masks = false;
   NmsSettings nms = predictor.nms();
   nms.max_detections = options.predictor.nms.for_scoring(protocol, most_boxes(examples, 1)).max_detections;

@@ -33,6 +33,13 @@ std::vector<fs::path> glob_matches(const std::string& pattern) {
   return paths;
 }
 
+/// A '*' matches slashes here, so "/**/" already stands for one folder or more. Each is also tried as none.
+bool fits_glob(std::string pattern, const std::string& path, size_t from = 0) {
+  const size_t any = pattern.find("/**/", from);
+  if (any == std::string::npos) return fnmatch(pattern.c_str(), path.c_str(), 0) == 0;
+  return fits_glob(pattern, path, any + 3) || fits_glob(pattern.erase(any, 3), path, any);
+}
+
 /// "**" stands for any number of folders.
 std::vector<fs::path> matches(const std::string& pattern) {
   const size_t any = pattern.find("**");
@@ -45,7 +52,7 @@ std::vector<fs::path> matches(const std::string& pattern) {
     for (const auto& entry :
          fs::recursive_directory_iterator(root, fs::directory_options::skip_permission_denied, error)) {
       const std::string below = "/" + entry.path().lexically_relative(root).string();
-      if (fnmatch(tail.c_str(), below.c_str(), 0) == 0) paths.push_back(entry.path().lexically_normal());
+      if (fits_glob(tail, below)) paths.push_back(entry.path().lexically_normal());
     }
   }
   return paths;

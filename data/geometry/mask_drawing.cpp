@@ -128,6 +128,7 @@ Mask draw_mask(const Polygon& polygon, const MaskGrid& grid, int ratio) {
 
 void stack_masks(std::span<const Mask> masks, std::span<int32_t> cells) {
   std::vector<std::pair<int64_t, int>> largest_first;
+  largest_first.reserve(masks.size());
   for (int i = 0; i < std::ssize(masks); ++i) largest_first.emplace_back(-masks[i].area(), i);
   std::ranges::sort(largest_first);
   for (const auto& [area, i] : largest_first) {

@@ -12,6 +12,11 @@
 namespace yoke {
 namespace {
 
+/// Below zero this is not the nearest integer, but masks must have the same pixels as pycocotools'.
+int round_as_coco(double value) {
+  return static_cast<int>(std::trunc(value + 0.5));
+}
+
 // In the compressed form, a number is a series of characters from '0' on. Each holds five of its bits, the
 // lowest first, and a flag that more follow. From the fourth length on, the number is the difference from the
 // length two places before.
@@ -70,7 +75,7 @@ class FinePolygon {
         std::to_chars(text.begin(), text.end(), std::clamp(coordinate, -farthest, farthest)).ptr;
     double written = 0;
     std::from_chars(text.begin(), end, written);
-    return static_cast<int>(fineness * written + 0.5);
+    return round_as_coco(fineness * written);
   }
 
   void add_edge(Point from, Point to) {
@@ -81,7 +86,7 @@ class FinePolygon {
     if (steps == 0) return;
     const double slope = static_cast<double>(to.at(across) - from.at(across)) / steps;
     const auto point_at = [&](int step) {
-      const auto other = static_cast<int>(from.at(across) + slope * step + 0.5);
+      const int other = round_as_coco(from.at(across) + slope * step);
       return along == 0 ? Point{from[0] + step, other} : Point{other, from[1] + step};
     };
     for (int step = 0; step < steps; ++step) add_step(point_at(step), point_at(step + 1));

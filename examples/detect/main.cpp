@@ -12,8 +12,9 @@ int main(int argc, char** argv) try {
 
   auto model = yoke::api::Model::load(argv[1]);
   const std::vector<std::string> names = model.names();
-  for (const auto& [id, score, x1, y1, x2, y2] : model.predict({pixels.data(), width, height}))
-    std::cout << names[id] << ' ' << score << ' ' << x1 << ' ' << y1 << ' ' << x2 << ' ' << y2 << '\n';
+  for (const yoke::api::Detection& box : model.predict({pixels.data(), width, height}))
+    std::cout << names[box.class_id] << ' ' << box.confidence << ' ' << box.left << ' ' << box.top << ' '
+              << box.right << ' ' << box.bottom << '\n';
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
   return 1;

@@ -121,7 +121,8 @@ struct MaskTerms {
     const AnchorGrid::Cell cell = labels.grid.locate(index);
     // An edge often lies on a pixel. In double, every precision rounds it to the same side.
     const T* unit = labels.targets[target] + 2;
-    const Box<double> box{1.0 * unit[0] * pixels.width, 1.0 * unit[1] * pixels.height, 1.0 * unit[2] * pixels.width, 1.0 * unit[3] * pixels.height};
+    const Box<double> box{1.0 * unit[0] * pixels.width, 1.0 * unit[1] * pixels.height,
+                          1.0 * unit[2] * pixels.width, 1.0 * unit[3] * pixels.height};
     const auto first_at = [](double edge, int size) {
       return static_cast<int>(std::min(std::max(std::ceil(edge), 0.0), 1.0 * size));
     };

@@ -33,6 +33,7 @@ std::vector<Mask> MaskFormat::draw(const Instances& labels) const {
   ensure(labels.polygons.size() == labels.size(), "the labels of a segmentation model must have polygons");
   const MaskGrid grid{columns, rows, 0, 0, 1.0 / columns, 1.0 / rows};
   std::vector<Mask> masks;
+  masks.reserve(labels.size());
   for (const Polygon& polygon : labels.polygons) masks.push_back(draw_mask(polygon, grid, ratio));
   return masks;
 }

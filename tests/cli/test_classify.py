@@ -70,6 +70,19 @@ class Training(ClassifyTest):
         self.assertEqual(self.guesses("--nosave --max-det 1")[0][1], guesses[0][1][:1])
 
     @unittest.skipIf(ON_GPU, "too slow on the shim")
+    def test_an_ensemble_is_averaged_before_the_threshold(self):
+        paths = [self.result(f"{SHORT} --seed {seed}")["save_dir"] + LAST for seed in (0, 1)]
+
+        def confidences(flags):
+            (image,) = self.result(f"detect --source folders/val/circle/00000.png --nosave {DEVICE} {flags}")["images"]
+            return {one["name"]: one["confidence"] for one in image["classes"]}
+
+        low, high = sorted(confidences(f"--weights {path}")["circle"] for path in paths)
+        self.assertGreater(high - low, 1e-4)
+        together = confidences(f"--weights {' '.join(paths)} --conf-thres {0.75 * low + 0.25 * high}")
+        self.assertAlmostEqual(together["circle"], (low + high) / 2, places=4)
+
+    @unittest.skipIf(ON_GPU, "too slow on the shim")
     def test_it_learns(self):
         self.result("shapes --task classify --output many --train-images 240 --val-images 60 --img 32")
         plain = "--auto-augment none --erasing 0 --scale 0.1 --nbs 16 --batch-size 16 --lr0 0.01 --optimizer AdamW"

@@ -243,7 +243,7 @@ class Detect(WithWeights):
 
         everything = boxes("--source shapes/images/val --conf 0.01")
         (self.folder / "list.txt").write_bytes("\r\n".join(["\ufeff", *map(str, self.images)]).encode())
-        for source in ("shapes/*/val/*", "shapes/**/val/*.png", "list.txt", " ".join(map(str, self.images))):
+        for source in ("shapes/*/val/*", "shapes/**/val/**/*.png", "list.txt", " ".join(map(str, self.images))):
             self.assertEqual(boxes(f"--conf 0.01 --source {source}"), everything)
         self.assertEqual(
             boxes("--source list.txt --conf 0.01 --classes 0 2"), [box for box in everything if box["class"] != 1]

@@ -137,7 +137,7 @@ def batch_of(inputs: dict[str, Tensor]) -> dict[str, Tensor]:
     if "classes" in inputs:
         return {"cls": inputs["classes"].long()}
     targets = inputs["targets"].double()
-    others = {name: inputs[name].double() for name in ("masks", "keypoints") if name in inputs}
+    others: dict[str, Tensor] = {name: inputs[name].double() for name in ("masks", "keypoints") if name in inputs}
     return {"batch_idx": targets[:, 0], "cls": targets[:, 1:2], "bboxes": targets[:, 2:], **others}
 
 

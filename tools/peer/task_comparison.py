@@ -47,14 +47,13 @@ CASES = {
         settings={"batch": 8, "nbs": 8, "optimizer": "AdamW", "lr0": 0.0003, "warmup_epochs": 0, "val": False},
         labels={"classes": [0], "single_cls": True},
     ),
-    # The weights have already learned this task, and at ten times this rate they first lose most of it.
     "pose": Case(
         "yolo11n-pose.yaml",
         {"coco-people/pose": ".", "coco-people/images": "images"},
         "metrics/mAP50-95(P)",
         imgsz=320,
         epochs=8,
-        settings={"nbs": 16, "optimizer": "AdamW", "lr0": 0.00002, "warmup_epochs": 0},
+        settings={"nbs": 16, "optimizer": "AdamW", "lr0": 0.0002, "warmup_epochs": 0},
     ),
     "obb": Case(
         "yolo11n-obb.yaml",
