@@ -40,11 +40,14 @@ def main(job: str, *words: str) -> None:
     model = YOLO(settings.pop("model"))
     # The loop over the images comes after loading the model, scanning the data and warming up.
     loop: list[float] = []
-    for event in ("on_val_start", "on_val_end", "on_predict_start", "on_predict_end"):
+    for event in ("on_val_start", "on_val_end"):
         model.add_callback(event, lambda _: loop.append(time.perf_counter()))
     report: dict[str, Any] = {}
     if job == "predict":
-        report["images"] = sum(1 for _ in model.predict(stream=True, **settings))
+        # The first image also pays for imports and warming up, so the clock starts after it.
+        ends = [time.perf_counter() for _ in model.predict(stream=True, **settings)]
+        report["images"] = len(ends)
+        report["seconds_per_image"] = (ends[-1] - ends[0]) / max(len(ends) - 1, 1)
     elif job == "val":
         report["metrics"] = {key: float(value) for key, value in model.val(**settings).results_dict.items()}
     else:

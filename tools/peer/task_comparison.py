@@ -73,7 +73,7 @@ CASES = {
         source="*/*/*.jpg",
     ),
 }
-COLUMNS = ["Task", "Score", "Training time", "Peak memory", "`val`, an image", "`detect`, an image"]
+COLUMNS = ["Task", "Score", "Training time", "Peak memory", "`val`, an image", "`detect`, an image", "Crowded"]
 
 
 class Comparison:
@@ -94,7 +94,8 @@ class Comparison:
 
     def yoke(self, mode: str, settings: Settings) -> Result:
         words = [f"{key}={value}" for key, value in {**self.common(f"yoke-{mode}"), **settings}.items()]
-        return run([str(self.options.yoke.resolve()), self.task, mode, *words, "--json"], self.folder)
+        flags = [] if mode == "predict" else ["--json"]
+        return run([str(self.options.yoke.resolve()), self.task, mode, *words, *flags], self.folder)
 
     def peer(self, mode: str, settings: Settings) -> Result:
         words = [f"{key}={value!r}" for key, value in {**self.common(f"peer-{mode}"), **settings}.items()]
@@ -121,14 +122,24 @@ class Comparison:
     def score(self, weights: Path) -> float:
         return float(self.peer("val", self.scoring(weights)).report["metrics"][self.case.score])
 
+    def detection_seconds(self, weights: Path, settings: Settings) -> tuple[float, float]:
+        """For each image after the first. Neither program prints or saves its results."""
+        source = self.data / self.case.source
+        first = min(self.data.glob(self.case.source) if "*" in self.case.source else source.iterdir())
+        detection = {"model": str(weights), "save": False, **settings}
+        theirs = self.peer("predict", {**detection, "source": str(source)}).report
+        whole, start = (self.yoke("predict", {**detection, "source": str(path)}).seconds for path in (source, first))
+        return (whole - start) / (theirs["images"] - 1), theirs["seconds_per_image"]
+
     def seconds_per_image(self, weights: Path) -> list[tuple[float, float]]:
-        """Of yoke and of the peer, for `val` and then for `detect`. yoke's `detect` is timed as a whole process."""
+        """Of yoke and of the peer, for `val`, for `detect`, and for `detect` with a threshold that lets crowds in."""
         scoring = self.scoring(weights)
-        detection = {"model": str(weights), "source": str(self.data / self.case.source), "save": False}
         ours, theirs = self.yoke("val", scoring).report, self.peer("val", scoring).report
-        val = (ours["milliseconds_per_image"] / 1000, theirs["loop_seconds"] / ours["images"])
-        seconds, theirs = self.yoke("predict", detection).seconds, self.peer("predict", detection).report
-        return [val, (seconds / theirs["images"], theirs["loop_seconds"] / theirs["images"])]
+        times = [(ours["milliseconds_per_image"] / 1000, theirs["loop_seconds"] / ours["images"])]
+        times.append(self.detection_seconds(weights, {}))
+        if self.task != "classify":
+            times.append(self.detection_seconds(weights, {"conf": 0.0001}))
+        return times
 
     def row(self) -> list[str]:
         ours, theirs = self.train()
@@ -159,5 +170,6 @@ def compare_tasks(options: argparse.Namespace, folder: Path) -> None:
         return
     print(f"Each cell has yoke's figure and then Ultralytics'.\n\n| {' | '.join(COLUMNS)} |\n{'|---' * len(COLUMNS)}|")
     for task in options.tasks:
-        print(f"| {' | '.join(Comparison(task, options, folder).row())} |", flush=True)
+        cells = Comparison(task, options, folder).row()
+        print(f"| {' | '.join(cells)} |{' |' * (len(COLUMNS) - len(cells))}", flush=True)
     print()
