@@ -107,8 +107,8 @@ void optimizer_value(const Keyword& keyword, Translator& to) {
         keyword.describe());
 }
 
-/// The gains of a loss with anchors are on another scale, so a file's defaults are not meant for one.
-void loss_gain(const Keyword& keyword, Translator& to) {
+/// A file's defaults for the gains and for closing the mosaic are not meant for a model with anchors.
+void recipe_value(const Keyword& keyword, Translator& to) {
   const bool is_from_ultralytics = !keyword.is_typed() && to.keywords().find("dfl") != nullptr;
   if (has_ultralytics_recipe(to) || !is_from_ultralytics || !is_at_default(keyword)) to.pass_by_name(keyword);
 }
@@ -123,14 +123,6 @@ void cosine_schedule(const Keyword& keyword, Translator& to) {
   to.add_if(keyword, true, "cos_lr");
   if (to.model() != nullptr && recipe_of(*to.model()->dialect).cosine_schedule)
     to.add_if(keyword, false, "linear_lr");
-}
-
-void close_mosaic(const Keyword& keyword, Translator& to) {
-  const Keyword* epochs = to.keywords().find("epochs");
-  // Ultralytics closes mosaic at one epoch, which a shorter run never reaches.
-  if (epochs != nullptr && epochs->value.number() && keyword.value.number() > epochs->value.number())
-    return to.add("close_mosaic", {"0"});
-  to.pass(keyword, "close_mosaic");
 }
 
 void freeze(const Keyword& keyword, Translator& to) {
@@ -264,7 +256,7 @@ constexpr KnownKey keys[] = {
     {"single_cls", "False", in_train | in_val},
     {"rect", "False", in_train | in_inference, rectangular},
     {"cos_lr", "False", in_train, cosine_schedule},
-    {"close_mosaic", "10", in_train, close_mosaic, box_tasks},
+    {"close_mosaic", "10", in_train, recipe_value, box_tasks},
     {"amp", "True", in_train, mixed_precision},
     {"fraction", "1.0", in_train | in_val, unless_default},
     lacking("profile", "False", in_train, "yoke does not time exported models while it trains"),
@@ -326,10 +318,10 @@ constexpr KnownKey keys[] = {
     {"warmup_bias_lr", "0.1", in_train, optimizer_value},
     {"distill_model", "None", in_train, teacher, {}, "yoke has no distillation"},
     {"dis", "6.0", in_train},
-    {"box", "7.5", in_train, loss_gain},
-    {"cls", "0.5", in_train, loss_gain},
-    {"cls_pw", "0.0", in_train, loss_gain},
-    {"dfl", "1.5", in_train, loss_gain},
+    {"box", "7.5", in_train, recipe_value},
+    {"cls", "0.5", in_train, recipe_value},
+    {"cls_pw", "0.0", in_train, recipe_value},
+    {"dfl", "1.5", in_train, recipe_value},
     {"pose", "12.0", in_train, nullptr, "pose"},
     {"kobj", "1.0", in_train, nullptr, "pose"},
     {"rle", "1.0", in_train, nullptr, "pose"},

@@ -141,6 +141,9 @@ void complete_keywords(KeyModes mode, const NamedModel& named, Keywords& keyword
   if (mode == in_train) {
     add_default(keywords, "epochs", "100");
     add_default(keywords, "patience", "100");
+    // With flags, a run of under ten epochs keeps its mosaics. In Ultralytics it has none.
+    if (named.model && named.model->dialect == &ultralytics_dialect)
+      add_default(keywords, "close_mosaic", "10");
     if (named.image_size) add_default(keywords, "imgsz", std::to_string(*named.image_size));
   }
   // This fixes the shape of an ONNX file's input.

@@ -91,7 +91,7 @@ class Training(KeywordTest):
             f"{line} imgsz=[32, 64] freeze=None cache=True val=False patience=5 save=False amp=False multi_scale=0.5 "
             "close_mosaic=3 seed=1e1 classes=[0,2] scale='(0.5, 1.5)' device=CPU",
             img_size="[64,64]", freeze="[]", cache_images="ram", noval="true", patience=0, nosave="true",
-            precision="f32", close_mosaic=0, seed=10, classes="[0,2]", scale="[0.5, 1.5]",
+            precision="f32", close_mosaic=3, seed=10, classes="[0,2]", scale="[0.5, 1.5]",
         )  # fmt: skip
         self.assertGreater(len(json.loads(self.settings_of(f"{line} multi_scale=True")["training_sizes"])), 1)
         self.assert_uses(f"{line} batch=-1", batch_size=12)
@@ -100,7 +100,7 @@ class Training(KeywordTest):
 
     def test_the_default_rate_is_left_to_the_automatic_optimiser(self):
         line = f"{TRAIN} epochs=1 lr0=0.01 momentum=0.937"
-        self.assert_uses(line, optimizer="AdamW", lr0=0.01 / 7, momentum=0.9)
+        self.assert_uses(line, optimizer="AdamW", lr0=0.01 / 7, momentum=0.9, close_mosaic=10)
         self.assertIn("name an optimiser", self.said)
         self.assert_uses(f"{line} optimizer=SGD", lr0=0.01, momentum=0.937)
         self.assert_uses(f"{line} lr0=0.002", optimizer="AdamW", lr0=0.002)
