@@ -63,7 +63,8 @@ class Training(KeywordTest):
     def test_keywords_train_as_flags_do(self):
         self.assert_same_weights(
             f"detect {TRAIN} epochs=2 lr0=0.003 optimizer=sgd cos_lr hsv_h=0 seed=4 freeze=[1] single_cls=False",
-            f"{FLAGS} --epochs 2 --lr0 0.003 --optimizer SGD --cos-lr --hsv_h=0 --seed 4 --freeze 1 1",
+            f"{FLAGS} --epochs 2 --lr0 0.003 --optimizer SGD --cos-lr --hsv_h=0 --seed 4 --freeze 1 1 "
+            "--close-mosaic 10",
         )
 
     def test_the_defaults_and_folders_are_ultralytics(self):
@@ -175,6 +176,7 @@ class SettingsFiles(KeywordTest):
     def test_an_old_record_repeats_its_run_here(self):
         self.write("args.yaml", "\ufeff" + OLD_RECORD.replace("\n", "\r\n"))
         flags = "--epochs 2 --batch-size 6 --img 64 --optimizer SGD --seed 7 --cos-lr --weight-decay 0.001 --box 6.5"
+        flags += " --close-mosaic 10"
         self.assert_same_weights(f"{FLAGS} {flags}", f"cfg=args.yaml {CPU}")
         self.assert_same_weights(f"{FLAGS} {flags}", "train --hyp args.yaml --device cpu --threads 1")
         self.assert_uses("cfg=args.yaml epochs=1", patience=50)
