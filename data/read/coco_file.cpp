@@ -10,7 +10,6 @@
 #include <cmath>
 #include <cstring>
 #include <fstream>
-#include <ranges>
 #include <unordered_map>
 #include <utility>
 
@@ -327,7 +326,8 @@ std::vector<Keypoint> keypoints_of(const CocoFile::Annotation& annotation, const
   if (file.keypoint_counts.empty()) return {};
   const std::vector<float>& numbers = annotation.keypoints;
   const size_t wanted = scheme.keypoints.count;
-  const size_t most = std::ranges::max(file.keypoint_counts | std::views::values);
+  size_t most = 0;
+  for (const auto& [category, count] : file.keypoint_counts) most = std::max(most, count);
   std::vector<Keypoint> points(std::max<size_t>(wanted, 1));
   if (!annotation.has_visible_keypoint()) return points;
   const size_t count = numbers.size() / 3;
