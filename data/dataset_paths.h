@@ -1,8 +1,8 @@
 // Finds what the paths in a dataset's file mean on this machine. Such files come from other machines, and
 // each Python trainer reads relative paths from another folder.
 //
-//   const DatasetPaths paths("/home/me/parts", "D:\\work\\parts", {"train/images", "valid/images"});
-//   paths.find_split("train/images").path;  // /home/me/parts/train/images
+//   const DatasetPaths paths("datasets/parts", "D:\\work\\parts", {"train/images", "valid/images"});
+//   paths.find_split("train/images").path;  // datasets/parts/train/images
 #pragma once
 
 #include <optional>
