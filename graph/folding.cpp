@@ -83,7 +83,9 @@ Weights sum_of(Weights large, Weights small) {
 Weights with_shortcut(Weights weights, const ScaleShift& affine) {
   const int64_t middle = weights.side() / 2;
   for (int64_t output = 0; output < weights.outputs(); ++output) {
-    weights.tap(output, middle, middle)[output] += static_cast<float>(affine.scale[output]);
+    // A depthwise filter has only the output's own channel.
+    const std::span<float> inputs = weights.tap(output, middle, middle);
+    inputs[inputs.size() == 1 ? 0 : output] += static_cast<float>(affine.scale[output]);
     weights.bias[output] += affine.shift[output];
   }
   return weights;
@@ -108,6 +110,7 @@ struct Convolution {
 
   /// Null if it is depthwise.
   const Conv* dense() const { return op.is<Conv>() ? &op.as<Conv>() : nullptr; }
+  int stride() const { return dense() != nullptr ? dense()->stride : op.as<Depthwise>().stride; }
 };
 
 /// A value that does not depend on the images: state, or a function of state. It is fetched in float32.
@@ -172,7 +175,9 @@ class FoldingPass {
   const Lazy<HostTensor>& tensor(ValueId id) const { return constants_.at(id).fetch; }
   int64_t side(const Convolution& convolution) const { return info(convolution.filter).type.shape[1]; }
   bool is_centred(const Convolution& c) const {
-    return c.dense() != nullptr && side(c) == 2 * c.dense()->padding + 1;
+    if (c.dense() != nullptr) return side(c) == 2 * c.dense()->padding + 1;
+    const auto& depthwise = c.op.as<Depthwise>();
+    return depthwise.dilation == 1 && depthwise.size == 2 * depthwise.padding + 1;
   }
 
   /// Notes the result of a node that reads only constants, such as the rearranging of a grouped filter. A
@@ -259,12 +264,12 @@ class FoldingPass {
     sum.has_bias = true;
     const Convolution* second = absorbable(convolutions_, smaller);
     if (second != nullptr && second->x == sum.x && is_centred(*second) && side(*second) <= side(sum) &&
-        second->dense()->stride == sum.dense()->stride) {
+        second->op.name() == sum.op.name() && second->stride() == sum.stride()) {
       sum.weights = [a = sum.weights, b = second->weights] { return sum_of(a(), b()); };
       return sum;
     }
     const Channelwise* shortcut = absorbable(channelwise_, smaller);
-    if (shortcut == nullptr || shortcut->x != sum.x || sum.dense()->stride != 1) return {};
+    if (shortcut == nullptr || shortcut->x != sum.x || sum.stride() != 1) return {};
     sum.weights = [own = sum.weights, affine = shortcut->affine] { return with_shortcut(own(), affine()); };
     return sum;
   }

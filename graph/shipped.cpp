@@ -5,8 +5,19 @@
 namespace yoke {
 namespace {
 
+void replace_layers(const YamlFile& variant, const YAML::Node& rows, YAML::Node model) {
+  require(rows.IsMap(), "{}: 'layers' must map the numbers of layers to their new rows", variant.where(rows));
+  const auto backbone = static_cast<int>(model["backbone"].size());
+  const int last = backbone + static_cast<int>(model["head"].size()) - 1;
+  for (const auto& row : rows) {
+    const int index = variant.integer(row.first, "a layer's number", 0, last);
+    (index < backbone ? model["backbone"][index] : model["head"][index - backbone]) = row.second;
+  }
+}
+
 /// A variant, such as yolo11-seg, names the built-in model that it is `based_on`. Its keys replace that
-/// model's, its `last_layer` replaces that layer, and `without` drops a module from the backbone.
+/// model's, its `last_layer` replaces that layer, its `layers` replace others by their numbers, and `without`
+/// drops a module from the backbone.
 NamedText expand_variant(NamedText text) {
   if (!text.text.starts_with("based_on:") && text.text.find("\nbased_on:") == std::string::npos) return text;
   const YamlFile variant(text);
@@ -21,6 +32,8 @@ NamedText expand_variant(NamedText text) {
     const std::string& key = entry.first.Scalar();
     if (key == "last_layer") {
       model["head"][model["head"].size() - 1] = entry.second;
+    } else if (key == "layers") {
+      replace_layers(variant, entry.second, model);
     } else if (key == "without") {
       YAML::Node kept;
       for (const auto& layer : model["backbone"]) {

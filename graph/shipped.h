@@ -15,12 +15,12 @@ struct ShippedFile {
   std::string_view extension, text;
 
   bool is_hyperparameters() const { return name.starts_with("hyp."); }
-  /// Whether it adapts another built-in model to a task, as yolo11-seg does.
+  /// Whether it adapts another built-in model, as yolo11-seg does.
   bool is_variant() const { return text.find("\nbased_on:") != std::string_view::npos; }
 };
 
 std::span<const ShippedFile> shipped_files();
-/// A variant for another task, such as yolo11-seg, comes as a whole model file.
+/// A variant, such as yolo11-seg, comes as a whole model file.
 NamedText shipped_file(std::string_view name);
 
 /// The file at `path` or, if there is none and it is a bare name, the shipped one of that name.

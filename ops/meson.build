@@ -5,6 +5,7 @@ portable_ops = [
   'anchor_loss',
   'anchor_match',
   'arithmetic',
+  'avg_pool',
   'batch_norm',
   'box_overlap',
   'candidates',

@@ -13,16 +13,16 @@
 
 namespace yoke {
 
-Value attend(Value queries, Value keys, Value values, int heads) {
+Value attend(Value queries, Value keys, Value values, int heads, int areas) {
   const auto split = [&](Value x, std::vector<int> order) {
     require(x.channels() % heads == 0, "{} channels cannot be divided among {} heads", x.channels(), heads);
-    return transpose(reshape(x, {0, -1, heads, x.channels() / heads}), std::move(order));
+    return transpose(reshape(x, {0, areas, -1, heads, x.channels() / heads}), std::move(order));
   };
-  // Scores are [image, head, key, query], so that the softmax handles many queries at once.
-  const Value scores = matmul(split(keys, {0, 2, 1, 3}), split(queries, {0, 2, 3, 1}));
-  const Value weights = softmax(scores, 2, std::sqrt(heads / static_cast<double>(keys.channels())));
-  const Value mixed = emit(MatMul{true}, {weights, split(values, {0, 2, 1, 3})});
-  return emit(Reshape{}, {transpose(mixed, {0, 2, 1, 3}), values});
+  // Scores are [image, area, head, key, query], so that the softmax handles many queries at once.
+  const Value scores = matmul(split(keys, {0, 1, 3, 2, 4}), split(queries, {0, 1, 3, 4, 2}));
+  const Value weights = softmax(scores, 3, std::sqrt(heads / static_cast<double>(keys.channels())));
+  const Value mixed = emit(MatMul{true}, {weights, split(values, {0, 1, 3, 2, 4})});
+  return emit(Reshape{}, {transpose(mixed, {0, 1, 3, 2, 4}), values});
 }
 
 namespace {

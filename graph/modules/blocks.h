@@ -31,7 +31,9 @@ Value ghost_bottleneck(const Scope& scope, Value x, int64_t channels, int kernel
 Value depthwise_conv(const Scope& scope, Value x, int64_t channels, ConvSettings settings);
 Value transformer(const Scope& scope, Value x, int heads, int layers);
 /// Scaled dot-product attention between all pixels of NHWC maps, whose channels are divided among `heads`.
-Value attend(Value queries, Value keys, Value values, int heads);
+/// With several `areas`, the pixels form that many equal runs, row by row, which attend only within
+/// themselves.
+Value attend(Value queries, Value keys, Value values, int heads, int areas = 1);
 
 /// From the arguments of a .cfg file's convolution: [filters, size, stride, padding, groups, dilation, ...]
 ConvSettings darknet_conv_settings(const Arguments& arguments);

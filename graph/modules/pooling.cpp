@@ -1,7 +1,8 @@
-// Modules that mix convolutions with max-pooling: spatial pyramids (arXiv:1406.4729), and ways to shrink a
+// Modules that mix convolutions with pooling: spatial pyramids (arXiv:1406.4729), and ways to shrink a
 // map.
 
 #include "graph/modules/blocks.h"
+#include "ops/avg_pool/op.h"
 #include "ops/concat/op.h"
 
 namespace yoke {
@@ -92,6 +93,20 @@ Value down(const Layer& layer) {
   return concat({strided, (scope / "cv3").conv(pool(scope / "mp", x, {factor, factor, 0}), half)});
 }
 
+/// [window, stride, padding, ceil_mode, count_include_pad]
+Value average_layer(const Layer& layer) {
+  const Arguments& a = layer.arguments;
+  const PoolAxis window{a.side(0), a.side(1, a.side(0)), a.side(2, 0, 0)};
+  require(!a.flag(3, false), "yoke's pooling has no ceil_mode");
+  declare_attributes(layer.scope, {{"kernel_size", window.size},
+                                   {"stride", window.stride},
+                                   {"padding", window.padding},
+                                   {"ceil_mode", false},
+                                   {"count_include_pad", a.flag(4, true)},
+                                   {"divisor_override", {}}});
+  return avg_pool(layer.x(), window, a.flag(4, true));
+}
+
 using enum Module::Kind;
 const RegisterModules pooling_modules{
     {"DownC", down, 2, repeats_inside, &yolov7_dialect},
@@ -102,6 +117,7 @@ const RegisterModules pooling_modules{
     {"SPPCSPC", sppcspc<full_conv>, 5, repeats_inside, &yolov7_dialect},
     {"SPPF", sppf, 4},
     {"Stem", stem<full_conv>, 6, stacked, &yolov7_dialect},
+    {"nn.AvgPool2d", average_layer, 5},
 };
 
 }  // namespace

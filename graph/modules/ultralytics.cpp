@@ -1,80 +1,16 @@
-// The modules of YOLOv8 and YOLO11.
+// The modules of YOLOv8, YOLO11 and YOLO26.
+
+#include "graph/modules/ultralytics.h"
 
 #include <algorithm>
 #include <cmath>
 
-#include "graph/modules/blocks.h"
 #include "ops/arithmetic/op.h"
 #include "ops/concat/op.h"
 #include "ops/layout/op.h"
 
 namespace yoke {
 namespace {
-
-Value both_halves(const Layer& layer, double expansion) {
-  const int64_t half = hidden_width(layer.width(), expansion);
-  declare_attributes(layer.scope, {{"c", half}});
-  return (layer.scope / "cv1").conv(layer.x(), 2 * half);
-}
-
-Value half_of(Value both, int which) {
-  return slice(both, 3, which * both.channels() / 2, both.channels() / 2);
-}
-
-Values halves(const Layer& layer, double expansion) {
-  const Value both = both_halves(layer, expansion);
-  return {half_of(both, 0), half_of(both, 1)};
-}
-
-/// Runs blocks on the second half, and keeps the output of each.
-Value keep_every_block(const Layer& layer, double expansion,
-                       const std::function<Value(const Scope&, Value)>& block) {
-  // The two halves stay one tensor, so that the convolution can write them straight into the concat.
-  Values parts{both_halves(layer, expansion)};
-  Value last = half_of(parts[0], 1);
-  for (int i = 0; i < layer.repeats; ++i) {
-    last = block(layer.scope / "m" / i, last);
-    parts.push_back(last);
-  }
-  return (layer.scope / "cv2").conv(concat(parts), layer.width());
-}
-
-/// [channels, shortcut, groups, expansion]
-Value c2f(const Layer& layer) {
-  const Arguments& a = layer.arguments;
-  return keep_every_block(layer, a.number(3, 0.5), [&](const Scope& scope, Value x) {
-    return bottleneck(scope, x, {x.channels(), 1, a.flag(1, false), a.integer(2, 1), 3});
-  });
-}
-
-/// [channels, shortcut, groups, expansion]
-Value c2(const Layer& layer) {
-  const Arguments& a = layer.arguments;
-  Values parts = halves(layer, a.number(3, 0.5));
-  for (int i = 0; i < layer.repeats; ++i) {
-    parts[0] = bottleneck(layer.scope / "m" / i, parts[0],
-                          {parts[0].channels(), 1, a.flag(1, true), a.integer(2, 1), 3});
-  }
-  return (layer.scope / "cv2").conv(concat(parts), layer.width());
-}
-
-/// [channels, whether its blocks are C3k, expansion, attention, groups, shortcut]
-Value c3k2(const Layer& layer) {
-  const Arguments& a = layer.arguments;
-  require(!a.flag(3, false), "yoke has no C3k2 with attention");
-  const std::string& scale = layer.scope.file().scale;
-  const bool nests = a.flag(1, false) || scale == "m" || scale == "l" || scale == "x";
-  return keep_every_block(layer, a.number(2, 0.5), [&](const Scope& scope, Value x) {
-    Inner inner{x.channels(), 0.5, a.flag(5, true), a.integer(4, 1), 3};
-    if (!nests) return bottleneck(scope, x, inner);
-    declare(scope, "C3k");
-    inner.channels = hidden_width(x.channels(), 0.5);
-    inner.expansion = 1;
-    Value deep = (scope / "cv1").conv(x, inner.channels);
-    for (int i = 0; i < 2; ++i) deep = bottleneck(scope / "m" / i, deep, inner);
-    return (scope / "cv3").conv(concat({deep, (scope / "cv2").conv(x, inner.channels)}), x.channels());
-  });
-}
 
 /// YOLO11's attention. Each head has 64 value channels, and half as many for queries and for keys. A
 /// depthwise convolution of the values serves as the positional encoding.
@@ -89,14 +25,9 @@ Value position_attention(const Scope& scope, Value x) {
       scope, "Attention",
       {{"num_heads", heads}, {"head_dim", each - 2 * key}, {"key_dim", key}, {"scale", std::pow(key, -0.5)}});
   const Value all = (scope / "qkv").conv(x, heads * each, linear);
-  const auto of_each_head = [&](int64_t first, int64_t count) {
-    Values parts;
-    for (int head = 0; head < heads; ++head) parts.push_back(slice(all, 3, head * each + first, count));
-    return concat(parts);
-  };
-  const Value queries = of_each_head(0, key);
-  const Value keys = of_each_head(key, key);
-  const Value values = of_each_head(2 * key, each - 2 * key);
+  const Value queries = of_each_head(all, heads, 0, key);
+  const Value keys = of_each_head(all, heads, key, key);
+  const Value values = of_each_head(all, heads, 2 * key, each - 2 * key);
   const Value mixed = attend(queries, keys, values, heads);
   return (scope / "proj")
       .conv(mixed + depthwise_conv(scope / "pe", values, x.channels(),
@@ -104,30 +35,115 @@ Value position_attention(const Scope& scope, Value x) {
             x.channels(), linear);
 }
 
-/// [channels, expansion]
-Value c2psa(const Layer& layer) {
-  require(layer.width() == layer.x().channels(), "it must keep its input's {} channels",
-          layer.x().channels());
-  Values parts = halves(layer, layer.arguments.number(1, 0.5));
-  Value& x = parts[1];
+Value psa_block(const Scope& scope, Value x) {
+  declare(scope, "PSABlock", {{"add", true}});
+  return attention_then_mlp(scope, x);
+}
+
+/// [channels, shortcut, groups, expansion]
+Value c2f(const Layer& layer) {
+  const Arguments& a = layer.arguments;
+  return keep_every_block(layer, a.number(3, 0.5), [&](const Scope& scope, Value x) {
+    return bottleneck(scope, x, {x.channels(), 1, a.flag(1, false), a.integer(2, 1), 3});
+  });
+}
+
+/// [channels, shortcut, groups, expansion]
+Value c2(const Layer& layer) {
+  const Arguments& a = layer.arguments;
+  const Value both = both_halves(layer, a.number(3, 0.5));
+  Values parts{half_of(both, 0), half_of(both, 1)};
   for (int i = 0; i < layer.repeats; ++i) {
-    const Scope block = layer.scope / "m" / i;
-    declare(block, "PSABlock", {{"add", true}});
-    x = x + position_attention(block / "attn", x);
-    x = x + (block / "ffn" / 1)
-                .conv((block / "ffn" / 0).conv(x, 2 * x.channels()), x.channels(),
-                      {.activation = activations::identity});
+    parts[0] = bottleneck(layer.scope / "m" / i, parts[0],
+                          {parts[0].channels(), 1, a.flag(1, true), a.integer(2, 1), 3});
   }
   return (layer.scope / "cv2").conv(concat(parts), layer.width());
 }
 
-using enum Module::Kind;
+/// [channels, whether its blocks are C3k, expansion, attention, groups, shortcut]
+Value c3k2(const Layer& layer) {
+  const Arguments& a = layer.arguments;
+  const std::string& scale = layer.scope.file().scale;
+  const bool nests = a.flag(1, false) || scale == "m" || scale == "l" || scale == "x";
+  return keep_every_block(layer, a.number(2, 0.5), [&](const Scope& scope, Value x) {
+    const Inner inner{x.channels(), 0.5, a.flag(5, true), a.integer(4, 1), 3};
+    if (a.flag(3, false)) return psa_block(scope / 1, bottleneck(scope / 0, x, inner));
+    return nests ? c3k(scope, x, inner.shortcut, inner.groups) : bottleneck(scope, x, inner);
+  });
+}
+
+/// [channels, expansion]
+Value c2psa(const Layer& layer) {
+  return on_second_half(layer, [&](const Scope& scope, Value x) {
+    for (int i = 0; i < layer.repeats; ++i) x = psa_block(scope / "m" / i, x);
+    return x;
+  });
+}
+
 const RegisterModules ultralytics_modules{
-    {"C2", c2, 4, repeats_inside},
-    {"C2PSA", c2psa, 2, repeats_inside},
-    {"C2f", c2f, 4, repeats_inside},
-    {"C3k2", c3k2, 6, repeats_inside},
+    {"C2", c2, 4, Module::Kind::repeats_inside},
+    {"C2PSA", c2psa, 2, Module::Kind::repeats_inside},
+    {"C2f", c2f, 4, Module::Kind::repeats_inside},
+    {"C3k2", c3k2, 6, Module::Kind::repeats_inside},
 };
 
 }  // namespace
+
+Value both_halves(const Layer& layer, double expansion) {
+  const int64_t half = hidden_width(layer.width(), expansion);
+  declare_attributes(layer.scope, {{"c", half}});
+  return (layer.scope / "cv1").conv(layer.x(), 2 * half);
+}
+
+Value half_of(Value both, int which) {
+  return slice(both, 3, which * both.channels() / 2, both.channels() / 2);
+}
+
+Value keep_every_block(const Layer& layer, double expansion, const InnerBlock& block) {
+  // The two halves stay one tensor, so that the convolution can write them straight into the concat.
+  Values parts{both_halves(layer, expansion)};
+  Value last = half_of(parts[0], 1);
+  for (int i = 0; i < layer.repeats; ++i) {
+    last = block(layer.scope / "m" / i, last);
+    parts.push_back(last);
+  }
+  return (layer.scope / "cv2").conv(concat(parts), layer.width());
+}
+
+Value csp_block(const Scope& scope, Value x, int64_t channels, int count, const InnerBlock& block) {
+  const int64_t hidden = hidden_width(channels, 0.5);
+  Value deep = (scope / "cv1").conv(x, hidden);
+  for (int i = 0; i < count; ++i) deep = block(scope / "m" / i, deep);
+  return (scope / "cv3").conv(concat({deep, (scope / "cv2").conv(x, hidden)}), channels);
+}
+
+Value c3k(const Scope& scope, Value x, bool shortcut, int groups) {
+  declare(scope, "C3k");
+  return csp_block(scope, x, x.channels(), 2, [&](const Scope& block, Value deep) {
+    return bottleneck(block, deep, {deep.channels(), 1, shortcut, groups, 3});
+  });
+}
+
+Value of_each_head(Value all, int heads, int64_t first, int64_t count) {
+  Values parts;
+  for (int head = 0; head < heads; ++head)
+    parts.push_back(slice(all, 3, head * all.channels() / heads + first, count));
+  return concat(parts);
+}
+
+Value attention_then_mlp(const Scope& scope, Value x) {
+  x = x + position_attention(scope / "attn", x);
+  const Value hidden = (scope / "ffn" / 0).conv(x, 2 * x.channels());
+  return x + (scope / "ffn" / 1).conv(hidden, x.channels(), {.activation = activations::identity});
+}
+
+Value on_second_half(const Layer& layer, const InnerBlock& block) {
+  require(layer.width() == layer.x().channels(), "it must keep its input's {} channels",
+          layer.x().channels());
+  const Value both = both_halves(layer, layer.arguments.number(1, 0.5));
+  const Value first = half_of(both, 0);
+  const Value second = block(layer.scope, half_of(both, 1));
+  return (layer.scope / "cv2").conv(concat({first, second}), layer.width());
+}
+
 }  // namespace yoke

@@ -4,6 +4,7 @@
 #include "ops/activation/op.h"
 #include "ops/anchor_decode/op.h"
 #include "ops/arithmetic/op.h"
+#include "ops/avg_pool/op.h"
 #include "ops/batch_norm/op.h"
 #include "ops/conv/op.h"
 #include "ops/depthwise/op.h"
@@ -68,13 +69,23 @@ Name scaled_and_shifted(const Emission& e) {
                    {e.out.add("Mul", {e.x(), e.out.scalar(affine.scale)}), e.out.scalar(affine.shift)});
 }
 
-Name pooling(const Emission& e) {
+Attributes pooling_windows(const PoolAxis& down, const PoolAxis& across) {
+  return {{"kernel_shape", Shape{down.size, across.size}},
+          {"strides", Shape{down.stride, across.stride}},
+          {"pads", Shape{down.padding, across.padding, down.padding + down.trailing,
+                         across.padding + across.trailing}}};
+}
+
+Name max_pooling(const Emission& e) {
   const auto& [down, across] = e.node.op.as<MaxPool>();
-  return e.out.add("MaxPool", {e.x()},
-                   {{"kernel_shape", Shape{down.size, across.size}},
-                    {"strides", Shape{down.stride, across.stride}},
-                    {"pads", Shape{down.padding, across.padding, down.padding + down.trailing,
-                                   across.padding + across.trailing}}});
+  return e.out.add("MaxPool", {e.x()}, pooling_windows(down, across));
+}
+
+Name average_pooling(const Emission& e) {
+  const auto& pool = e.node.op.as<AvgPool>();
+  Attributes attributes = pooling_windows(pool.down, pool.across);
+  attributes["count_include_pad"] = int64_t{pool.counts_padding ? 1 : 0};
+  return e.out.add("AveragePool", {e.x()}, attributes);
 }
 
 Name upsampling(const Emission& e) {
@@ -116,6 +127,7 @@ Name emit_node(const Emission& e) {
         {Activate::name, activation},
         {Add::name, arithmetic},
         {Affine::name, scaled_and_shifted},
+        {AvgPool::name, average_pooling},
         {BatchNorm::name, normalization},
         {BiasActivate::name, bias},
         {Conv::name, convolution},
@@ -126,7 +138,7 @@ Name emit_node(const Emission& e) {
         {Divide::name, arithmetic},
         {ImageRow::name, image_row},
         {SpaceToDepth::name, folded_pixels},
-        {MaxPool::name, pooling},
+        {MaxPool::name, max_pooling},
         {Multiply::name, arithmetic},
         {ScalePixels::name, unchanged},
         {Upsample::name, upsampling},

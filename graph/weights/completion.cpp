@@ -58,6 +58,47 @@ bool unfuse(const StateEntry& entry, const Model& model, StateDict& state) {
   return true;
 }
 
+/// Fusing replaces both branches of Ultralytics' RepConv (`conv1` and `conv2`) and RepVGGDW (`conv` and
+/// `conv1`) with one `conv`. That becomes the first branch, in its fused form, and the second gives zero.
+void split_merged_branches(const Model& model, StateDict& state) {
+  constexpr std::string_view filter = ".conv.weight";
+  const std::vector<StateEntry>& entries = model.layout().entries();
+  for (const StateEntry& entry : entries) {
+    if (!entry.name.ends_with(filter) || state.contains(entry.name)) continue;
+    const std::string branch = entry.name.substr(0, entry.name.size() - filter.size());
+    const std::string merged = branch.substr(0, branch.rfind('.')) + ".conv.";
+    if (!state.contains(merged + "weight") || !state.contains(merged + "bias")) continue;
+    const std::string second_branch =
+        merged.substr(0, merged.size() - 1) + (branch.ends_with('1') ? "2" : "1");
+    const auto second = std::ranges::find(entries, second_branch + ".conv.weight", &StateEntry::name);
+    if (second == entries.end()) continue;
+    for (const char* part : {"weight", "bias"})
+      state[branch + ".conv." + part] = std::move(state.extract(merged + part).mapped());
+    state.merge(initial_state({*second}, 0));
+    set_norm(second_branch + ".bn.", 0, filled({second->shape[0]}, 0), model, state);
+  }
+}
+
+/// The published YOLO12 weights have convolutions with both a bias and a batch norm. The norm's mean can take
+/// the bias over.
+void absorb_biases(const Model& model, StateDict& state) {
+  constexpr std::string_view mean = "bn.running_mean";
+  const std::vector<StateEntry>& entries = model.layout().entries();
+  for (const StateEntry& entry : entries) {
+    if (!entry.name.ends_with(mean) || !state.contains(entry.name)) continue;
+    const std::string name = entry.name.substr(0, entry.name.size() - mean.size()) + "conv.bias";
+    const auto bias = state.find(name);
+    HostTensor& means = state.at(entry.name);
+    if (bias == state.end() || bias->second.shape() != means.shape() ||
+        std::ranges::count(entries, name, &StateEntry::name) > 0)
+      continue;
+    std::vector<double> values = means.to_doubles();
+    std::ranges::transform(values, bias->second.to_doubles(), values.begin(), std::minus<>());
+    means = HostTensor({DType::f32, means.shape()}, values);
+    state.erase(bias);
+  }
+}
+
 }  // namespace
 
 void strip_wrappers(const Dialect& dialect, StateDict& state) {
@@ -76,6 +117,8 @@ void strip_wrappers(const Dialect& dialect, StateDict& state) {
 }
 
 void complete_state(const Model& model, StateDict& state, bool has_unfused_head) {
+  absorb_biases(model, state);
+  split_merged_branches(model, state);
   bool was_fused = false;
   for (const StateEntry& entry : model.layout().entries()) {
     if (!entry.is_stored || state.contains(entry.name)) continue;

@@ -4,18 +4,15 @@
 #include "ops/examples.h"
 
 namespace yoke {
-namespace {
 
-int64_t pooled_size(int64_t size, const PoolAxis& axis) {
-  require(axis.size > 0 && axis.stride > 0 && axis.padding >= 0 && axis.padding <= axis.size / 2 &&
-              axis.trailing >= 0 && axis.padding + axis.trailing < axis.size,
-          "bad window: size {}, stride {}, padding {}", axis.size, axis.stride, axis.padding);
-  const int64_t padded = size + int64_t{2} * axis.padding + axis.trailing;
-  require(padded >= axis.size, "a window of {} does not fit {} pixels", axis.size, size);
-  return (padded - axis.size) / axis.stride + 1;
+int64_t PoolAxis::pooled_size(int64_t length) const {
+  require(size > 0 && stride > 0 && padding >= 0 && padding <= size / 2 && trailing >= 0 &&
+              padding + trailing < size,
+          "bad window: size {}, stride {}, padding {}", size, stride, padding);
+  const int64_t padded = length + int64_t{2} * padding + trailing;
+  require(padded >= size, "a window of {} does not fit {} pixels", size, length);
+  return (padded - size) / stride + 1;
 }
-
-}  // namespace
 
 Types MaxPool::infer(const Types& inputs) const {
   require_inputs(inputs, 1);
@@ -23,7 +20,7 @@ Types MaxPool::infer(const Types& inputs) const {
   require(int64_t{down.size} * across.size <= 256, "a window of {}x{} has over 256 pixels", down.size,
           across.size);
   const Shape& x = inputs[0].shape;
-  const Shape y{x[0], pooled_size(x[1], down), pooled_size(x[2], across), x[3]};
+  const Shape y{x[0], down.pooled_size(x[1]), across.pooled_size(x[2]), x[3]};
   return {{inputs[0].dtype, y}, {DType::u8, y}};
 }
 

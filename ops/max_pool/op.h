@@ -8,6 +8,9 @@ struct PoolAxis {
   int size = 1, stride = 1, padding = 0;
   /// Extra padding at the end of the axis only.
   int trailing = 0;
+
+  /// How many windows an axis of `length` pixels has. Refuses a window that makes no sense or does not fit.
+  int64_t pooled_size(int64_t length) const;
 };
 
 /// (x) -> (y, winners). A winner is the position in its window of the first maximum, in row-major order.

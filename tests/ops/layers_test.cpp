@@ -6,6 +6,7 @@
 #include "engine/random.h"
 #include "ops/activation/op.h"
 #include "ops/arithmetic/op.h"
+#include "ops/avg_pool/op.h"
 #include "ops/batch_norm/op.h"
 #include "ops/concat/op.h"
 #include "ops/max_pool/op.h"
@@ -282,6 +283,40 @@ TEST_CASE("max_pool sends a tie's gradient to the first maximum in row-major ord
     graph.output("dx", grad(max_pool(input, {5, 1, 2}), {input})[0]);
     CHECK(evaluate(std::move(graph), *device, {{"x", x}}).at("dx").to_doubles() == Doubles{0, 0, 6, 0, 0, 0});
   }
+}
+
+Doubles plain_avg_pool(const Doubles& x, const Shape& shape, const AvgPool& pool) {
+  const auto windows = [](int64_t side, const PoolAxis& axis) {
+    return (side + int64_t{2} * axis.padding - axis.size) / axis.stride + 1;
+  };
+  const int taps = pool.down.size * pool.across.size;
+  return tabulate({shape[0], windows(shape[1], pool.down), windows(shape[2], pool.across), shape[3]},
+                  [&](auto image, auto row, auto column, auto channel) {
+                    double sum = 0;
+                    int inside = 0;
+                    for (int tap = 0; tap < taps; ++tap) {
+                      const int64_t i = row * pool.down.stride - pool.down.padding + tap / pool.across.size;
+                      const int64_t j =
+                          column * pool.across.stride - pool.across.padding + tap % pool.across.size;
+                      if (i < 0 || i >= shape[1] || j < 0 || j >= shape[2]) continue;
+                      sum += at(x, shape, image, i, j, channel);
+                      ++inside;
+                    }
+                    return sum / (pool.counts_padding ? taps : inside);
+                  });
+}
+
+TEST_CASE("avg_pool") {
+  for (const AvgPool& pool : {AvgPool{{2, 1, 0}, {2, 1, 0}}, AvgPool{{3, 2, 1}, {3, 2, 1}},
+                              AvgPool{{5, 1, 2}, {3, 2, 1}, false}, AvgPool{{2, 3, 0}, {4, 3, 1}, false}}) {
+    for (const Shape& shape : {Shape{2, 7, 9, 5}, Shape{1, 4, 5, 16}}) {
+      INFO("window ", pool.down.size, "x", pool.across.size);
+      check_op({{activation(shape)},
+                [&](const Values& v) { return emit(pool, v); },
+                [&](const Inputs& in) { return plain_avg_pool(in[0], shape, pool); }});
+    }
+  }
+  check_rejects(AvgPool{{5, 5, 0}, {}}, {{1, 4, 4, 8}}, "does not fit");
 }
 
 TEST_CASE("upsample") {
