@@ -6,21 +6,20 @@
 #include <cstdlib>
 #include <filesystem>
 
+#include "engine/installation.h"
 #include "engine/plugins.h"
 
 namespace yoke {
 namespace {
 
-/// Modules lie beside this library.
-std::filesystem::path module_folder() {
-  Dl_info self{};
-  dladdr(reinterpret_cast<void*>(&module_folder), &self);
-  return std::filesystem::absolute(self.dli_fname).parent_path();
-}
-
 std::filesystem::path cuda_module() {
   std::filesystem::path module = module_folder() / "libyoke_cuda.so";
   require(exists(module), "this yoke was built without CUDA; tools/build says what is missing");
+  load_nvidia_packages();
+  if (dlopen(module.c_str(), RTLD_NOW | RTLD_LOCAL) == nullptr) {
+    const std::string cause = dlerror();
+    refuse("{}{}", cause, how_to_get_nvidia_packages());
+  }
   load_plugins_cuda_kernels();
   return module;
 }

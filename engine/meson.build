@@ -9,6 +9,7 @@ engine_sources = files(
   'gpu_cards.cpp',
   'graph.cpp',
   'host_memory.cpp',
+  'installation.cpp',
   'io/choice_cache.cpp',
   'io/log.cpp',
   'io/files.cpp',

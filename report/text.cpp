@@ -1,21 +1,35 @@
 #include "report/text.h"
 
+#include <fontconfig/fontconfig.h>
 #include <pango/pangoft2.h>
 
 #include <algorithm>
 #include <cmath>
 #include <mutex>
 
+#include "engine/installation.h"
+
 namespace yoke {
 namespace {
 
 std::mutex layout_mutex;
 
+/// The wheel and the bundle bring their own Fontconfig, with a font and settings beside the libraries.
+PangoFontMap* open_fonts() {
+  const std::filesystem::path settings = module_folder() / "fonts/fonts.conf";
+  if (exists(settings)) {
+    FcConfig* config = FcConfigCreate();
+    FcConfigParseAndLoad(config, reinterpret_cast<const FcChar8*>(settings.c_str()), FcTrue);
+    FcConfigSetCurrent(config);
+    FcConfigDestroy(config);
+  }
+  return pango_ft2_font_map_new();
+}
+
 /// Puts the text into the layout that all threads share, since loading its fonts is slow. The caller must
 /// hold `layout_mutex`.
 PangoLayout* laid_out(const std::string& text, double size) {
-  static PangoLayout* const layout =
-      pango_layout_new(pango_font_map_create_context(pango_ft2_font_map_new()));
+  static PangoLayout* const layout = pango_layout_new(pango_font_map_create_context(open_fonts()));
   PangoFontDescription* font = pango_font_description_from_string("DejaVu Sans, sans-serif");
   pango_font_description_set_absolute_size(font, size * PANGO_SCALE);
   pango_layout_set_font_description(layout, font);

@@ -14,7 +14,7 @@ from test_commands import TRAIN, YOKE, CommandTest
 LINKED = re.compile(
     r"ld-linux|lib(yoke|c|m|mvec|dl|pthread|gcc_s|stdc\+\+|[a-z]+san"
     r"|fmt|gloo|hwy|tbb|xxhash|yaml-cpp|zip|z|pugixml|opencv_core|opencv_imgproc|glib|gobject|pango|pangoft2"
-    r"|jpeg|openjp2|png16|tiff|webp)(?![a-z_])|libyoke_"
+    r"|fontconfig|jpeg|openjp2|png16|tiff|webp)(?![a-z_])|libyoke_"
 )
 MOST_ON_DEBIAN_12 = 70
 
