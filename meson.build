@@ -151,17 +151,24 @@ pixel_rows = static_library(
   override_options: ['unity=off'],
   dependencies: [engine, highway, opencv],
 )
+# For code that only describes work: it compiles in a fraction of the time.
+quick_to_compile = ['optimization=0']
+
+command_flags = static_library(
+  'flags',
+  flag_sources,
+  override_options: quick_to_compile + ['unity=on', 'unity_size=100'],
+  cpp_args: '-fvisibility-inlines-hidden',
+  dependencies: [engine, yaml, json, opencv, cli11],
+)
 yoke_library = shared_library(
   'yoke',
   graph_sources + data_sources + tasks_sources + infer_sources + train_sources + report_sources + api_sources + shipped_source,
-  link_whole: pixel_rows,
+  link_whole: [pixel_rows, command_flags],
   dependencies: [engine, yaml, json, opencv, glib, pango, zip, dependency('threads')] + data_dependencies,
   kwargs: privately_installed,
 )
 yoke = declare_dependency(link_with: yoke_library, dependencies: [engine, yaml, json, opencv])
-
-# For code that only describes work: it compiles in a fraction of the time.
-quick_to_compile = ['optimization=0']
 
 command = executable(
   'yoke',
@@ -205,6 +212,8 @@ pkgconfig.generate(
 
 alias_target('product', command, back_ends)
 alias_target('this-machine', command, native_modules)
+
+subdir('api/python')
 
 if get_option('tests')
   subdir('tests')

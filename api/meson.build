@@ -25,3 +25,14 @@ api_sources = files(
   'validation.cpp',
   'yoke.cpp',
 )
+
+flag_sources = files(
+  'flags/detect_flags.cpp',
+  'flags/export_flags.cpp',
+  'flags/inference_flags.cpp',
+  'flags/keyword_flags.cpp',
+  'flags/setting_flags.cpp',
+  'flags/shared_flags.cpp',
+  'flags/usage.cpp',
+  'flags/val_flags.cpp',
+)

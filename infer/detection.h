@@ -23,6 +23,8 @@ struct DetectOptions {
   /// Every so many frames of a video are used.
   int video_stride = 1;
   int workers = 8;
+  /// Whether each frame keeps its `original`.
+  bool keeps_originals = false;
 };
 
 struct FrameResult {

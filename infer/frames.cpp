@@ -1,5 +1,7 @@
 #include "infer/frames.h"
 
+#include <opencv2/imgproc.hpp>
+
 #include <algorithm>
 #include <cmath>
 #include <cstdlib>
@@ -7,6 +9,7 @@
 #include "data/read/image_file.h"
 #include "engine/backends.h"
 #include "engine/error.h"
+#include "engine/io/log.h"
 #include "infer/containers.h"
 
 namespace yoke {
@@ -28,6 +31,13 @@ void require_whole(const Source& source, Video& video) {
 }
 
 }  // namespace
+
+cv::Mat bgr_copy(const cv::Mat& pixels) {
+  if (pixels.channels() == 3) return pixels.clone();
+  cv::Mat copy;
+  cv::cvtColor(pixels, copy, pixels.channels() == 1 ? cv::COLOR_GRAY2BGR : cv::COLOR_BGRA2BGR);
+  return copy;
+}
 
 std::shared_ptr<Video> open_video(const Source& source) {
   void* entry = module_symbol("video", "yoke_open_video");
@@ -56,9 +66,14 @@ void FrameReader::letterbox(const cv::Mat& pixels, cv::Size size, ChannelOrder o
 
 void FrameReader::prepare(Frame& frame) const {
   const Source& source = *frame.source;
+  if (!source.pixels.empty()) {
+    if (settings_.keeps_images) frame.image = bgr_copy(source.pixels);
+    return letterbox(source.pixels, source.pixels.size(), ChannelOrder::bgr, frame);
+  }
   const bool is_file = source.kind == Source::Kind::image;
   // A crop averages its pixels anyway, so the decoder can do part of that, which is much quicker.
-  if (is_file && settings_.framing == Framing::crop && !settings_.keeps_images) {
+  if (is_file && settings_.framing == Framing::crop && !settings_.keeps_images &&
+      !settings_.keeps_originals) {
     cv::Size size;
     const cv::Mat pixels = read_reduced_image(source.path, settings_.pixel_range,
                                               Letterbox::least_size_for_crop(settings_.limit), size);
@@ -66,6 +81,7 @@ void FrameReader::prepare(Frame& frame) const {
   }
   if (is_file) frame.image = read_image(source.path, settings_.pixel_range);
   if (!frame.image.empty()) letterbox(frame.image, frame.image.size(), ChannelOrder::bgr, frame);
+  if (settings_.keeps_originals) frame.original = settings_.keeps_images ? frame.image.clone() : frame.image;
   if (!settings_.keeps_images) frame.image.release();
 }
 
@@ -103,7 +119,9 @@ std::vector<Frame> FrameReader::next(int count, const ThreadPool& workers) {
   workers.run(std::ssize(frames), [&](int64_t index, int /*thread*/) {
     Frame& frame = frames[index];
     try {
+      const Stopwatch clock;
       prepare(frame);
+      frame.seconds.input = clock.seconds();
     } catch (const InputError& error) {
       frame.fault = error.what();
     }

@@ -21,15 +21,24 @@ struct Frame {
   int64_t number = 0;
   /// Why it could not be read, if so.
   std::string fault = {};
-  /// As read, in BGR. It is empty unless the reader keeps images.
+  /// As read, in BGR. It is empty unless the reader keeps images. Saving draws on it.
   cv::Mat image = {};
+  /// The same, never drawn on. It is empty unless the reader keeps originals, and for a source in memory.
+  cv::Mat original = {};
   Letterbox letterbox = {};
   /// As the network takes it.
   cv::Mat input = {};
   Candidates candidates = {};
   /// In the image's own pixels.
   Instances detections = {};
+  /// In reading and letterboxing, in the network, and in postprocessing.
+  struct {
+    double input = 0, network = 0, output = 0;
+  } seconds = {};
 };
+
+/// Of an image in BGR, BGRA or grey.
+cv::Mat bgr_copy(const cv::Mat& pixels);
 
 /// Refuses one that cannot be opened.
 std::shared_ptr<Video> open_video(const Source& source);
@@ -44,6 +53,7 @@ class FrameReader {
     std::optional<PixelRange> pixel_range;
     bool keeps_images;
     Framing framing = Framing::letterbox;
+    bool keeps_originals = false;
   };
 
   FrameReader(const std::vector<Source>& sources, const Settings& settings);

@@ -13,6 +13,8 @@ struct SourceBytes {
 };
 
 SourceBytes image_bytes(const Source& source, bool is_saved) {
+  // An image in memory is copied to be drawn on, and saved as a JPEG.
+  if (!source.pixels.empty()) return {is_saved ? 5 * source.pixels.total() : 0};
   const ImageFacts facts = inspect_image(source.path);
   const size_t pixels = size_t{3} * facts.width * facts.height;
   // Noise takes two fifths of its size as a JPEG. WebP's lossless encoder holds several copies.

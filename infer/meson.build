@@ -4,6 +4,7 @@ infer_sources = files(
   'class_names.cpp',
   'containers.cpp',
   'detection.cpp',
+  'detector.cpp',
   'evaluator.cpp',
   'frames.cpp',
   'label_files.cpp',

@@ -9,9 +9,11 @@
 #include "data/warnings.h"
 #include "engine/host_memory.h"
 #include "engine/io/log.h"
+#include "engine/process_group.h"
 #include "infer/class_names.h"
 #include "infer/evaluator.h"
 #include "infer/scoring_files.h"
+#include "tasks/detect/review.h"
 
 namespace yoke {
 namespace {
@@ -132,10 +134,12 @@ int workers_that_fit(const Evaluator& evaluator, Predictor& predictor, int worke
 
 /// One pass of the predictor, with a progress bar. Adds the time in the network to `network_seconds`.
 EvalResult run_evaluator(const Evaluator& evaluator, Predictor& predictor, const ThreadPool& workers,
-                         const Evaluator::OnImage& on_image, double& network_seconds) {
+                         const Evaluator::OnImage& on_image, double& network_seconds,
+                         const std::stop_token& stop = {}) {
   ProgressBar bar;
   int done = 0;
   const auto network = [&](const BatchRequest& request, const Batch& batch, const Evaluator::UseOutput& use) {
+    if (stop.stop_requested()) throw Stopped(fmt::format("interrupted after {} images", done));
     const Stopwatch clock;
     std::vector<Candidates> candidates = predictor.run(batch.shape, batch.pixels);
     network_seconds += clock.seconds();
@@ -209,9 +213,10 @@ ScoringSummary score_weights(const ScoringOptions& options, Device& device, cons
   const EvalResult result = run_evaluator(
       evaluator, *predictor, threads,
       [&](int example, const Instances* objects) { predictions.add(example, objects); },
-      summary.network_seconds);
+      summary.network_seconds, options.stop);
   summary.seconds = clock.seconds();
   summary.metrics = result.metrics;
+  if (options.counts_confusion) summary.confusion = Review(task, examples, result).confusion;
   predictor.reset();
   release_freed_memory();
   summary.coco = predictions.finish(threads);

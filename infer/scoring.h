@@ -1,5 +1,8 @@
 #pragma once
 
+#include <map>
+#include <stop_token>
+
 #include "data/dataset.h"
 #include "infer/predictor.h"
 #include "infer/run_folder.h"
@@ -35,6 +38,10 @@ struct ScoringOptions {
   bool skips_plots = false;
   /// Without a project, nothing is written.
   RunLocation location{"runs/val"};
+  /// Whether the summary gets its `confusion`.
+  bool counts_confusion = false;
+  /// On a request, scoring throws `Stopped` before its next batch.
+  std::stop_token stop = {};
 };
 
 struct ScoringSummary {
@@ -48,6 +55,8 @@ struct ScoringSummary {
   fs::path folder = {};
   /// The name of the weights' task.
   std::string task = {};
+  /// As in `Review`.
+  std::map<std::pair<int, int>, int64_t> confusion = {};
 };
 
 /// What the caller adds to the folder of results. report/scoring_report.h makes one.

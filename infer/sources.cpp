@@ -99,8 +99,6 @@ std::string plain_stem(const Source& source) {
   return source.kind == camera ? "camera" + source.path : "stream";
 }
 
-void add_sources(const std::string& pattern, std::vector<Source>& sources);
-
 /// A file that is missing is named when its turn comes, like one that is damaged.
 void add_listed(const fs::path& list, std::vector<Source>& sources) {
   const size_t before = sources.size();
@@ -120,6 +118,8 @@ void add_listed(const fs::path& list, std::vector<Source>& sources) {
   }
   require(sources.size() > before, "--source: {} lists nothing", list.string());
 }
+
+}  // namespace
 
 void add_sources(const std::string& pattern, std::vector<Source>& sources) {
   std::error_code error;
@@ -148,8 +148,6 @@ void add_sources(const std::string& pattern, std::vector<Source>& sources) {
           is_glob ? "" : fmt::format("; for its subfolders, use '{}'", (fs::path(pattern) / "**").string()));
 }
 
-}  // namespace
-
 std::string Source::name() const {
   if (kind != stream) return kind == camera ? "camera " + path : path;
   const size_t scheme_end = path.find("://") + 3;
@@ -160,6 +158,11 @@ std::string Source::name() const {
 std::vector<Source> find_sources(const std::vector<std::string>& patterns) {
   std::vector<Source> sources;
   for (const std::string& pattern : patterns) add_sources(pattern, sources);
+  give_distinct_stems(sources);
+  return sources;
+}
+
+void give_distinct_stems(std::vector<Source>& sources) {
   std::vector<std::string> stems;
   stems.reserve(sources.size());
   for (const Source& source : sources) stems.push_back(plain_stem(source));
@@ -174,7 +177,6 @@ std::vector<Source> find_sources(const std::vector<std::string>& patterns) {
   }
   stems = made_distinct(std::move(stems));
   for (size_t i = 0; i < sources.size(); ++i) sources[i].stem = stems[i];
-  return sources;
 }
 
 }  // namespace yoke

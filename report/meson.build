@@ -3,6 +3,7 @@ report_sources = files(
   'caption_places.cpp',
   'charts.cpp',
   'console_callback.cpp',
+  'crops.cpp',
   'figure.cpp',
   'html_callback.cpp',
   'page.cpp',

@@ -1,7 +1,5 @@
 #include "report/result_files.h"
 
-#include <opencv2/imgproc.hpp>
-
 #include <algorithm>
 #include <map>
 
@@ -10,8 +8,9 @@
 #include "infer/containers.h"
 #include "infer/frames.h"
 #include "infer/label_files.h"
+#include "report/crops.h"
 #include "report/csv_cell.h"
-#include "report/pictures.h"
+#include "report/partial_canvas.h"
 #include "report/report_writer.h"
 
 namespace yoke {
@@ -31,24 +30,8 @@ struct CornerFormat : ResultFormat {
   }
 };
 
-struct CanvasWithoutBoxes : ImageCanvas {
-  using ImageCanvas::ImageCanvas;
-
-  void rectangle(const BoundingBox& /*box*/, int /*class_id*/) override {}
-  void outline(const Polygon& /*polygon*/, int /*class_id*/) override {}
-  void caption(const BoundingBox& /*box*/, int /*class_id*/, std::optional<float> /*score*/) override {}
-};
-
 std::string frame_picture_name(const Source& source, int64_t frame) {
   return fmt::format("{0}_frames/{0}_{1}.jpg", source.stem, frame);
-}
-
-/// A class name as one folder's name.
-std::string folder_name(const std::string& name) {
-  std::string safe = shortened(name, 60);
-  std::ranges::replace_if(
-      safe, [](unsigned char letter) { return letter == '/' || letter == '\\' || letter < ' '; }, '_');
-  return safe.find_first_not_of('.') == std::string::npos ? "_" + safe : safe;
 }
 
 /// Of the source's copy with its boxes.
@@ -56,32 +39,6 @@ std::string picture_name(const Source& source) {
   if (source.kind != Source::Kind::image) return source.stem + ".mp4";
   const std::string name = source.stem + fs::path(source.path).extension().string();
   return can_encode_image(name) ? name : source.stem + ".jpg";
-}
-
-/// An object's pixels, with the margin of YOLOv5's crops. A rotated box is turned upright, and is black where
-/// it leaves the image.
-cv::Mat crop_of(const cv::Mat& image, const ObjectGeometry& object) {
-  const auto margin = [](float side) { return 0.01F * side + 5; };
-  if (!object.rotated) {
-    const FloatBox box = object.box.as<float>();
-    const cv::Point2f both(margin(box.width()), margin(box.height()));
-    const cv::Rect area(cv::Point2f(box.left, box.top) - both, cv::Point2f(box.right, box.bottom) + both);
-    return image(area & cv::Rect({}, image.size()));
-  }
-  const RotatedBox& box = *object.rotated;
-  const auto side = [&](double length) {
-    const double shown = std::fmin(length, std::hypot(image.cols, image.rows));
-    return cvRound(shown + 2 * margin(static_cast<float>(shown)));
-  };
-  const cv::Size size(side(box.width), side(box.height));
-  const cv::Matx22d turn(std::cos(box.angle), -std::sin(box.angle), std::sin(box.angle), std::cos(box.angle));
-  // OpenCV's coordinates are those of the pixels' centres.
-  const cv::Vec2d origin =
-      cv::Vec2d(box.x - 0.5, box.y - 0.5) - turn * cv::Vec2d(size.width - 1, size.height - 1) / 2;
-  const cv::Matx23d to_image(turn(0, 0), turn(0, 1), origin[0], turn(1, 0), turn(1, 1), origin[1]);
-  cv::Mat crop;
-  cv::warpAffine(image, crop, to_image, size, cv::INTER_LINEAR | cv::WARP_INVERSE_MAP);
-  return crop;
 }
 
 }  // namespace
@@ -135,7 +92,7 @@ void ResultFiles::save_image(const fs::path& name, const cv::Mat& image) const {
 void ResultFiles::save_crops(const Frame& frame, const std::string& stem) const {
   std::map<std::string, int> counts;
   for (size_t i = 0; i < frame.detections.size(); ++i) {
-    const std::string kind = folder_name(names_[frame.detections.classes[i]]);
+    const std::string kind = crop_folder_name(names_[frame.detections.classes[i]]);
     save_image(fmt::format("crops/{}/{}_{}.jpg", kind, stem, ++counts[kind]),
                crop_of(frame.image, task_->geometry(frame.detections, i)));
   }
@@ -159,11 +116,7 @@ void ResultFiles::save(Frame& frame) const {
 }
 
 void ResultFiles::draw(Frame& frame) const {
-  if (options_.hides_boxes) {
-    CanvasWithoutBoxes canvas(frame.image, 1, drawn_names_.get(), options_.style);
-    return task_->draw(frame.detections, canvas);
-  }
-  ImageCanvas canvas(frame.image, 1, drawn_names_.get(), options_.style);
+  PartialCanvas canvas(frame.image, drawn_names_.get(), options_.style, {.boxes = !options_.hides_boxes});
   task_->draw(frame.detections, canvas);
 }
 

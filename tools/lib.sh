@@ -54,14 +54,14 @@ lacks_cuda() { grep -qs . "$(cuda_notice)"; }
 
 # Installs what the build needs, and sets it up. The arguments are meson's options.
 configure() {
-  install_packages g++ ninja-build pkg-config python3 doctest-dev libboost-context-dev libcli11-dev libeigen3-dev \
+  install_packages g++ ninja-build pkg-config python3-dev doctest-dev libboost-context-dev libcli11-dev libeigen3-dev \
     libfmt-dev libgloo-dev libhwy-dev libopencv-core-dev libopencv-imgcodecs-dev libopencv-imgproc-dev libtbb-dev \
     libglib2.0-dev libjpeg-dev libopenjp2-7-dev libpng-dev libstb-dev libtiff-dev libwebp-dev \
     libpugixml-dev rapidjson-dev zlib1g-dev \
     libxxhash-dev libyaml-cpp-dev libzip-dev nlohmann-json3-dev \
     libopencv-videoio-dev libpango1.0-dev libprotozero-dev fonts-dejavu-core fonts-noto-core fonts-wqy-microhei
   # The distributions' meson does not rebuild a CUDA file when a header changes.
-  use_python_packages .venv 'meson>=1.12,<2'
+  use_python_packages .venv 'meson>=1.12,<2' 'nanobind>=3.1,<4' numpy
   # NVIDIA's installer does not put nvcc on the PATH.
   PATH=$PATH:${CUDA_PATH:-${CUDA_HOME:-/usr/local/cuda}}/bin
   if [[ ! -e $build/build.ninja ]]; then

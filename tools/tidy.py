@@ -30,7 +30,8 @@ def groups(build: Path) -> list[tuple[list[str], list[str]]]:
     found = []
     seen: set[str] = set()
     for entry in json.loads((build / "compile_commands.json").read_text()):
-        if not entry["file"].endswith(".cpp"):
+        # nanobind's own source is compiled here too.
+        if not entry["file"].endswith(".cpp") or Path(entry["file"]).name == "nb_combined.cpp":
             continue
         sources = [source for source in members(build / entry["file"]) if source not in seen]
         seen.update(sources)

@@ -1,9 +1,9 @@
+#include "api/flags/setting_flags.h"
 #include "api/research/benchmark.h"
 #include "engine/io/log.h"
 #include "graph/weights/output_file.h"
 #include "tools/yoke/commands.h"
 #include "tools/yoke/ranks.h"
-#include "tools/yoke/setting_flags.h"
 
 namespace yoke {
 namespace {

@@ -1,6 +1,6 @@
 #include "api/dataset_check.h"
+#include "api/flags/setting_flags.h"
 #include "tools/yoke/commands.h"
-#include "tools/yoke/setting_flags.h"
 
 namespace yoke {
 namespace {

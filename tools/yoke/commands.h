@@ -1,7 +1,7 @@
 #pragma once
 
+#include "api/flags/usage.h"
 #include "tools/yoke/flags.h"
-#include "tools/yoke/usage.h"
 
 namespace yoke {
 

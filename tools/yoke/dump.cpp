@@ -1,10 +1,10 @@
 #include "api/research/dump.h"
 
+#include "api/flags/setting_flags.h"
 #include "engine/io/log.h"
 #include "engine/io/safetensors.h"
 #include "graph/weights/output_file.h"
 #include "tools/yoke/commands.h"
-#include "tools/yoke/setting_flags.h"
 
 namespace yoke {
 namespace {

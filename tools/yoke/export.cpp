@@ -1,125 +1,18 @@
-#include <fmt/ranges.h>
-
-#include <set>
-
 #include "api/exporting.h"
-#include "data/read/text_lines.h"
+#include "api/flags/export_flags.h"
 #include "tools/yoke/commands.h"
-#include "tools/yoke/inference_flags.h"
 
 namespace yoke {
-namespace {
-
-struct ExportFlags {
-  ExportOptions options;
-  OnnxNms nms;
-  std::string format = "onnx";
-  std::string layout;
-  /// --max-wh: how far YOLOv7 moves the classes apart before NMS.
-  std::optional<int> class_distance;
-};
-
-/// YOLOv5's --include takes a list, mostly of formats that its own converters write.
-std::string only_format(const std::vector<std::string>& formats) {
-  std::set<std::string> own;
-  std::set<std::string> others;
-  for (const std::string& format : formats) {
-    const std::string name = lower_case(format);
-    (name == "onnx" || name == "pt" || name == "safetensors" ? own : others).insert(name);
-  }
-  require(
-      others.empty(),
-      "--include: yoke does not write {}. It writes onnx, which OpenVINO and TensorRT read; pt, which the "
-      "family's Python package exports to its other formats; and safetensors",
-      fmt::join(others, " or "));
-  require(own.size() == 1, "--include: give one format at a time");
-  return *own.begin();
-}
-
-Json run(ExportFlags& flags, const CLI::App& command) {
-  const auto given = [&](const char* name) { return command.count(name) > 0; };
-  ExportOptions& options = flags.options;
-  if (options.output.empty()) options.output = fs::path(options.weights).replace_extension(flags.format);
-  const bool is_fixed = given("--img-size") || given("--batch-size") || given("--dynamic-batch");
-  options.onnx.dynamic_size = given("--dynamic") || !is_fixed;
-  options.onnx.dynamic_batch = options.onnx.dynamic_size || given("--dynamic-batch");
-  options.onnx.is_declared_dynamic = given("--dynamic");
-  // YOLOv7's way to ask for NMS gives YOLOv7's rows, whatever the model.
-  if (flags.layout == "yolov7" || (flags.layout.empty() && flags.class_distance))
-    options.onnx.convention = OnnxConvention::yolov7;
-  if (flags.layout == "ultralytics") options.onnx.convention = OnnxConvention::ultralytics;
-  require(flags.layout.empty() || options.output.extension() == ".onnx", "--layout is only for .onnx files");
-  if (given("--nms") || given("--end2end")) {
-    flags.nms.for_tensorrt = !given("--nms") && !flags.class_distance;
-    flags.nms.agnostic = flags.nms.agnostic || flags.class_distance == 0;
-    options.onnx.nms = flags.nms;
-    if (given("--iou-thres")) options.iou = flags.nms.iou;
-    if (given("--max-det")) options.max_detections = flags.nms.max_detections;
-  }
-  for (const char* name : {"--conf-thres", "--iou-thres", "--max-det", "--agnostic-nms", "--max-wh"}) {
-    require(options.onnx.nms || !given(name), "{} is a setting of NMS; add --nms", name);
-  }
-  const size_t bytes = run_export(options);
-  return {{"output", options.output.string()}, {"bytes", bytes}};
-}
-
-}  // namespace
 
 void add_export(CLI::App& command) {
   const auto flags = std::make_shared<ExportFlags>();
-  ExportOptions& options = flags->options;
-  begin_group(command, "Files");
-  command.add_option("--weights", options.weights, "A .safetensors, .pt or .weights file")->required();
-  add_model_flags(command, options.model);
-  CLI::Option* output = command.add_option(
-      "--output", options.output, "FILE.onnx, FILE.pt or FILE.safetensors. Default: beside the weights");
-  command
-      .add_option_function<std::vector<std::string>>(
-          "--include",
-          [flags](const std::vector<std::string>& formats) { flags->format = only_format(formats); },
-          "The format, without --output. Default: onnx")
-      ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
-      ->trigger_on_parse()
-      ->type_name("TEXT:{onnx,pt,safetensors}")
-      ->excludes(output);
-  command.add_flag("--half,--fp16", options.onnx.half, "In float16");
-  begin_group(command, "ONNX (any batch and size, unless one is given)");
-  add_shape_flag(command, options.image_size,
-                 "Fixes the input's shape. Default: the size of validation in training");
-  command.add_option("--batch-size,--batch", options.onnx.shape.images, "Fixes the input's shape")
-      ->capture_default_str()
-      ->check(CLI::Range(1, max_batch_size));
-  command.add_flag("--dynamic")->description("Any batch and size, even with those flags");
-  command.add_flag("--dynamic-batch")->description("Any batch, and a fixed size");
-  command
-      .add_option("--layout", flags->layout, "Whose form the output has. Default: that of the model's family")
-      ->check(CLI::IsMember({"ultralytics", "yolov7"}));
-  command.add_option("--opset", options.onnx.opset, "From 12 to 20")
-      ->capture_default_str()
-      ->check(CLI::Range(OnnxOptions::oldest_opset, OnnxOptions::newest_opset));
-  begin_group(command, "NMS in the ONNX file");
-  command.add_flag("--nms")->description("Output only the detections that NMS keeps");
-  command.add_flag("--end2end,--include-nms")
-      ->description("TensorRT's plugin instead; with --max-wh, the same as --nms --layout yolov7");
-  command.add_option("--max-wh", flags->class_distance,
-                     "YOLOv7's way to choose ONNX's NMS; 0 makes it agnostic");
-  add_threshold_flags(command, flags->nms.confidence, flags->nms.iou, flags->nms.max_detections);
-  command.get_option("--iou-thres")->default_str("0.45, or 0.7 for Ultralytics' models");
-  command.get_option("--max-det")->default_str("100, or 300 for Ultralytics' models");
-  command.add_flag("--agnostic-nms", flags->nms.agnostic, "Boxes of different classes suppress each other");
-  accept_flag(command, "--grid");
-  accept_flag(command, "--simplify");
-  accept_flag(command, "--inplace");
-  accept_flag(command, "--device", 1);
-  accept_flag(command, "--threads", 1);
-  accept_flag(command, "--data", 1);
-  for (const char* name : {"--int8", "--keras", "--optimize", "--workspace", "--verbose", "--topk-per-class",
-                           "--per-tensor", "--cache", "--mlmodel"}) {
-    refuse_flag(command, name,
-                "it is for a format that yoke does not write, which you can convert the ONNX file to");
-  }
+  flags->add_to(command);
   command.footer("Example: yoke export --weights best.safetensors --output model.onnx --nms");
-  set_action(command, [flags, &command] { return run(*flags, command); });
+  set_action(command, [flags, &command]() -> Json {
+    flags->complete(command);
+    const size_t bytes = run_export(flags->options);
+    return {{"output", flags->options.output.string()}, {"bytes", bytes}};
+  });
 }
 
 }  // namespace yoke

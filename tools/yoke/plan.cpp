@@ -1,8 +1,8 @@
+#include "api/flags/setting_flags.h"
 #include "api/planning.h"
 #include "engine/gpu_cards.h"
 #include "tools/yoke/commands.h"
 #include "tools/yoke/ranks.h"
-#include "tools/yoke/setting_flags.h"
 
 namespace yoke {
 namespace {

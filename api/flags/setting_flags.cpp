@@ -1,9 +1,9 @@
-#include "tools/yoke/setting_flags.h"
+#include "api/flags/setting_flags.h"
 
 #include <algorithm>
 
+#include "api/flags/usage.h"
 #include "api/keywords/translation.h"
-#include "tools/yoke/usage.h"
 #include "train/recipe/hyperparameters.h"
 
 namespace yoke {

@@ -1,6 +1,6 @@
-#include "tools/yoke/inference_flags.h"
+#include "api/flags/inference_flags.h"
 
-#include "tools/yoke/usage.h"
+#include "api/flags/usage.h"
 
 namespace yoke {
 
@@ -23,13 +23,10 @@ void add_predictor_flags(CLI::App& command, PredictorOptions& options, DeviceFla
   command.add_flag("--augment", options.augment, "Also predict at two smaller scales, one of them mirrored");
   device.add_to(command);
   add_memory_flags(command, options.precision, options.memory_limit);
-  command.add_flag("--half")->description("The same as --precision fp16 on a GPU; no effect on a CPU");
+  command.add_flag("--half", device.asks_for_half,
+                   "The same as --precision fp16 on a GPU; no effect on a CPU");
   accept_flag(command, "--no-trace");
   refuse_flag(command, "--dnn", "yoke runs .safetensors and .pt weights itself, and does not run ONNX files");
-}
-
-void apply_half_flag(const CLI::App& command, const Device& device, PredictorOptions& options) {
-  if (command.count("--half") > 0 && !device.is_host() && !options.precision) options.precision = DType::f16;
 }
 
 }  // namespace yoke

@@ -1,4 +1,4 @@
-#include "tools/yoke/usage.h"
+#include "api/flags/usage.h"
 
 #include <CLI/Formatter.hpp>
 #include <fmt/format.h>

@@ -1,16 +1,16 @@
 // The flags that val, detect and export share.
 #pragma once
 
+#include <CLI/App.hpp>
+
 #include "api/detection.h"
+#include "api/flags/shared_flags.h"
 #include "infer/predictor.h"
-#include "tools/yoke/flags.h"
 
 namespace yoke {
 
 /// The weights, NMS, the device and its memory.
 void add_predictor_flags(CLI::App& command, PredictorOptions& options, DeviceFlags& device);
-/// After parsing: applies --half, which a CPU ignores as upstream's does.
-void apply_half_flag(const CLI::App& command, const Device& device, PredictorOptions& options);
 
 /// --cfg and --dialect.
 void add_model_flags(CLI::App& command, ModelChoice& model);

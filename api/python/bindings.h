@@ -1,0 +1,13 @@
+// The parts of the extension module yoke._core. The package's Python files give them their public form.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+namespace yoke::python {
+
+namespace nb = nanobind;
+
+/// Has yoke's exceptions raised as yoke.Error and its subclasses.
+void bind_errors(nb::module_& module);
+
+}  // namespace yoke::python

@@ -1,0 +1,33 @@
+#include "api/python/bindings.h"
+#include "api/yoke.h"
+#include "engine/error.h"
+
+namespace yoke::python {
+namespace {
+
+/// The classes are Python's, in yoke/_errors.py, since they also derive from the built-in ones.
+void raise_as(const char* name, std::string_view message) {
+  // A message may quote a file name that is not UTF-8.
+  const nb::object text = nb::steal(PyUnicode_DecodeUTF8(message.data(), std::ssize(message), "replace"));
+  PyErr_SetObject(nb::module_::import_("yoke._errors").attr(name).ptr(), text.ptr());
+}
+
+void translate_error(const std::exception_ptr& thrown, void* /*payload*/) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const api::Error& error) {
+    const bool is_bad_input = error.kind() == api::Error::Kind::bad_input;
+    const bool is_stopped = error.kind() == api::Error::Kind::stopped;
+    raise_as(is_bad_input ? "InputError" : is_stopped ? "Stopped" : "Error", error.what());
+  } catch (const InputError& error) {
+    raise_as("InputError", error.what());
+  }
+}
+
+}  // namespace
+
+void bind_errors(nb::module_& /*module*/) {
+  nb::register_exception_translator(translate_error);
+}
+
+}  // namespace yoke::python

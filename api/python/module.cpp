@@ -1,0 +1,14 @@
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/string.h>
+
+#include "api/python/bindings.h"
+#include "api/yoke.h"
+
+NB_MODULE(_core, module) {
+  using namespace yoke::python;
+  // A model in a global variable may outlive the module, which is no leak.
+  nb::set_leak_warnings(false);
+  bind_errors(module);
+  module.def("version", &yoke::api::version);
+  module.def("load_plugin", &yoke::api::load_plugin);
+}

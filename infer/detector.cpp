@@ -1,0 +1,131 @@
+#include "infer/detector.h"
+
+#include <algorithm>
+
+#include "data/dataset_file.h"
+#include "infer/class_names.h"
+#include "infer/memory.h"
+
+namespace yoke {
+namespace {
+
+std::vector<std::string> class_names(const DetectOptions& options, const Predictor& predictor) {
+  const std::vector<std::string>& own = predictor.names();
+  if (options.data.empty()) return own;
+  std::vector<std::string> names = DatasetFile(options.data).names();
+  require(names.size() == own.size(), "--data: {} has {} classes, but the weights have {}",
+          options.data.string(), names.size(), own.size());
+  // A name that has moved could mean that the file numbers the classes differently, or that it corrects them.
+  const ClassMatch match(own, names);
+  for (int id = 0; id < std::ssize(own); ++id) {
+    require(
+        match.ids[id] == id || match.ids[id] < 0,
+        "--data: {:?} is class {} in {}, but class {} in the weights; leave --data out to keep their names",
+        own[id], match.ids[id], options.data.string(), id);
+  }
+  return names;
+}
+
+/// For `Predictor::renumber`: these classes keep their numbers, and the others are dropped.
+std::vector<int> only_classes(const std::vector<int>& kept, size_t count) {
+  return kept_ids(static_cast<int>(count), {.classes = kept});
+}
+
+}  // namespace
+
+Detector::Detector(const DetectOptions& options, std::vector<Source> sources, Predictor& predictor,
+                   FrameWriter* writer)
+    : options_(options),
+      sources_(std::move(sources)),
+      predictor_(predictor),
+      writer_(writer),
+      names_(class_names(options, predictor)),
+      limit_(predictor.input_limit(options.image_size)),
+      reader_(sources_, {.limit = limit_,
+                         .size_step = options.fills_size ? std::max(limit_.width, limit_.height)
+                                                         : predictor.size_step(),
+                         .video_stride = options.video_stride,
+                         .pixel_range = predictor.pixel_range(),
+                         .keeps_images = writer != nullptr && writer->needs_images(),
+                         .framing = predictor.protocol().framing(predictor.task().framing()),
+                         .keeps_originals = options.keeps_originals}),
+      workers_(std::max(options.workers, 1)),
+      most_frames_(3 * workers_.size()) {
+  if (!options.classes.empty())
+    predictor.renumber(only_classes(class_numbers(options.classes, names_), names_.size()));
+  if (predictor.limits_host())
+    most_frames_ =
+        frames_that_fit(sources_, {1, limit_.height, limit_.width}, writer, most_frames_, predictor);
+  if (writer != nullptr) writer->start(sources_, predictor.task(), names_);
+}
+
+Frames Detector::read() {
+  return reader_.next(can_overlap() ? most_frames_ / 3 : most_frames_, workers_);
+}
+
+void Detector::run_batch(std::span<Frame> frames) {
+  const Stopwatch clock;
+  cv::Mat pixels = frames[0].input;
+  const BatchShape shape{static_cast<int>(frames.size()), pixels.rows, pixels.cols};
+  for (const Frame& frame : frames.subspan(1)) pixels.push_back(frame.input);
+  std::vector<Candidates> found = predictor_.run(shape, {pixels.data, shape.bytes()});
+  for (size_t i = 0; i < frames.size(); ++i) {
+    frames[i].candidates = std::move(found[i]);
+    frames[i].seconds.network = clock.seconds() / shape.images;
+  }
+}
+
+void Detector::run(Frames& frames) {
+  // One image at a time keeps its maps in a CPU's cache. A GPU needs several to be busy, unless it would wait
+  // for them to be decoded anyway.
+  const auto is_batched = [&](const Frame& frame) {
+    return !predictor_.device().is_host() && !frame.source->pixels.empty() && frame.fault.empty();
+  };
+  for (auto first = frames.begin(); first != frames.end();) {
+    const auto end = std::find_if_not(first + 1, frames.end(), [&](const Frame& frame) {
+      return is_batched(*first) && is_batched(frame) && frame.input.size() == first->input.size();
+    });
+    if (first->fault.empty()) run_batch({first, end});
+    first = end;
+  }
+}
+
+void Detector::report(const Frame& frame, const std::function<void(const FrameResult&)>& use) {
+  const Source& source = *frame.source;
+  if (!frame.fault.empty() && frame.number > 0) {
+    summary_.cut_off.emplace_back(source.name(), frame.number);
+    return say("Warning: {}", frame.fault);
+  }
+  if (!frame.fault.empty()) {
+    summary_.skipped.push_back(source.name());
+    return say("Warning: {}; it is skipped", frame.fault);
+  }
+  ++summary_.frames;
+  const Task& task = predictor_.task();
+  use({source, frame.number, frame.detections, names_, task});
+  if (!frame.video) return say("{}: {}", source.name(), task.summary(frame.detections, names_));
+  if (frame.number == 1 || since_said_.seconds() > 1) {
+    say("{}, frame {}: {}", source.name(), frame.number, task.summary(frame.detections, names_));
+    since_said_ = {};
+  }
+  if (writer_ != nullptr) writer_->add_to_video(frame, options_.video_stride);
+}
+
+void Detector::finish(Frames& frames, const std::function<void(const FrameResult&)>& use) {
+  workers_.run(std::ssize(frames), [&](int64_t index, int /*thread*/) {
+    Frame& frame = frames[index];
+    if (!frame.fault.empty()) return;
+    const Stopwatch clock;
+    frame.detections = predictor_.postprocess(frame.candidates, frame.letterbox);
+    frame.seconds.output = clock.seconds();
+    if (writer_ != nullptr) writer_->save(frame);
+  });
+  for (const Frame& frame : frames) report(frame, use);
+}
+
+DetectSummary Detector::close() {
+  if (writer_ != nullptr) summary_.folder = writer_->finish();
+  return summary_;
+}
+
+}  // namespace yoke
