@@ -33,9 +33,9 @@ portable_ops = [
   'upsample',
 ]
 
-op_sources = files('activation/activation.cpp', 'examples.cpp', 'conv/op.cpp', 'detection/grid.cpp', 'detection/iou_kind.cpp', 'detection/points.cpp', 'matmul/op.cpp', 'strassen/op.cpp')
-cpu_kernels = files('activation/cpu.cpp', 'conv/cpu.cpp', 'matmul/cpu.cpp', 'strassen/cpu.cpp')
-cuda_kernels = files('conv/cuda.cu', 'conv/engine_check.cu', 'matmul/cuda.cu')
+op_sources = files('activation/activation.cpp', 'examples.cpp', 'conv/op.cpp', 'detection/grid.cpp', 'detection/iou_kind.cpp', 'detection/points.cpp', 'matmul/op.cpp', 'muon/batches.cpp', 'muon/op.cpp', 'strassen/op.cpp')
+cpu_kernels = files('activation/cpu.cpp', 'conv/cpu.cpp', 'matmul/cpu.cpp', 'muon/cpu.cpp', 'strassen/cpu.cpp')
+cuda_kernels = files('conv/cuda.cu', 'conv/engine_check.cu', 'matmul/cuda.cu', 'muon/cuda.cu')
 cuda_host_kernels = files(
   'conv/conv_problem.cpp',
   'conv/cudnn_plan.cpp',

@@ -13,7 +13,7 @@ namespace {
 
 /// On each rank.
 constexpr int largest_automatic_batch = 1024;
-/// A recipe that picks its optimiser takes AdamW for a run of up to this many steps, and SGD for a longer
+/// A recipe that picks its optimiser takes AdamW for a run of up to this many steps, and MuSGD for a longer
 /// one.
 constexpr int64_t longest_adamw_run = 10000;
 
@@ -125,9 +125,11 @@ void pick_optimizer(Job& job, int64_t images) {
   const int64_t steps =
       ceil_div(images, std::max(job.config.batch_size, job.config.nominal_batch_size)) * job.config.epochs;
   const bool is_short = steps <= longest_adamw_run;
-  values.optimizer = is_short ? Optimizer::adamw : Optimizer::sgd;
+  values.optimizer = is_short ? Optimizer::adamw : Optimizer::musgd;
   if (values.automatic.contains("lr0") && is_short) values.lr0 = 0.01 / (4 + job.model().file().classes);
-  if (values.automatic.contains("momentum")) values.momentum = 0.9;
+  // Ultralytics starts both at 0.9, but its warm-up then takes MuSGD's momentum to the usual value.
+  const bool has_warmup = values.warmup_epochs > 0 && job.config.epochs > 1;
+  if (values.automatic.contains("momentum") && (is_short || !has_warmup)) values.momentum = 0.9;
   if (values.automatic.contains("warmup_bias_lr")) values.warmup_bias_lr = 0;
 }
 
@@ -182,7 +184,8 @@ std::vector<int> Job::draws(const Split& training, const std::vector<double>& cl
 }
 
 Schedule Job::schedule(int batches_per_epoch) const {
-  const bool is_adam = optimizer() != Optimizer::sgd && optimizer() != Optimizer::rmsprop;
+  const bool is_adam =
+      optimizer() != Optimizer::sgd && optimizer() != Optimizer::musgd && optimizer() != Optimizer::rmsprop;
   return {hyperparameters,
           recipe(),
           {.epochs = config.epochs,

@@ -37,6 +37,7 @@ train_sources = files(
   'starting_weights.cpp',
   'step/buckets.cpp',
   'step/graphs.cpp',
+  'step/musgd.cpp',
   'step/run_plan.cpp',
   'step/runner.cpp',
   'step/runner_setup.cpp',

@@ -83,6 +83,8 @@ void restore_settings(nlohmann::json record, TrainConfig& config) {
   // A fraction that is given again is compared with the run's fraction, and not with the sizes that it gave.
   if (config.given.contains("multi_scale") && !config.multi_scale)
     find_setting("multi_scale")->value.field.load(record.at("size_range"), config);
+  // `--optimizer auto` stands for the choice that the run has made.
+  if (!config.optimizer) config.given.erase("optimizer");
   // A count of ranks belongs to the devices that it was given with.
   if (config.given.contains("device") && record.value("device", "") != config.device)
     record.erase("nproc_per_node");

@@ -69,7 +69,8 @@ Hyperparameters choose_hyperparameters(const TrainConfig& config, const ModelFil
             "{} cannot be changed by --resume, which keeps the run's own settings; leave it out", name);
   }
   if (!config.resume) check_head_keys(config, *file.head, hyperparameters.head);
-  if (config.optimizer) hyperparameters.optimizer = config.optimizer;
+  // `--optimizer auto` is given but empty.
+  if (config.optimizer || config.given.contains("optimizer")) hyperparameters.optimizer = config.optimizer;
   if (config.label_smoothing) {
     require(hyperparameters.head.contains("label_smoothing"),
             "--label-smoothing: the loss of {} has none; leave the flag out", file.source.name);

@@ -63,7 +63,8 @@ void MatrixProduct::run(const Context& context, const Factor& a, const Factor& b
   prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
   prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignment_of(dtype, b.data, b.pitch));
   prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignment_of(dtype, a.data, a.pitch));
-  prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignment_of(dtype, c, c_pitch));
+  const void* added = addend.data != nullptr ? addend.data : c;
+  prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignment_of(dtype, added, c_pitch));
   prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, alignment_of(dtype, c, c_pitch));
 
   // cuBLASLt caches its heuristics, so asking again for each call is cheap.
@@ -73,11 +74,10 @@ void MatrixProduct::run(const Context& context, const Factor& a, const Factor& b
              result.get(), result.get(), preference.get(), 1, &choice, &found);
   ensure(found > 0 && choice.state == CUBLAS_STATUS_SUCCESS,
          "cuBLASLt has no algorithm for a {}x{}x{} product", rows, columns, depth);
-  const float alpha = 1;
-  const float beta = add ? 1 : 0;
-  YOKE_CHECK(cublasLtMatmul, context.cublas.get(), operation.get(), &alpha, b.data, first.get(), a.data,
-             second.get(), &beta, c, result.get(), c, result.get(), &choice.algo, workspace, workspace_bytes,
-             context.stream.get());
+  const float beta = add ? 1 : addend.scale;
+  YOKE_CHECK(cublasLtMatmul, context.cublas.get(), operation.get(), &scale, b.data, first.get(), a.data,
+             second.get(), &beta, added, result.get(), c, result.get(), &choice.algo, workspace,
+             workspace_bytes, context.stream.get());
 }
 
 }  // namespace yoke

@@ -15,11 +15,19 @@ struct MatrixProduct {
     /// Whether memory holds the factor's transpose.
     bool transposed = false;
   };
+  /// Matrices that are laid out as c is, and lie elsewhere.
+  struct Addend {
+    const void* data = nullptr;
+    float scale = 0;
+  };
 
   DType dtype;
   int64_t rows, columns, depth;
   /// The batch size. Each product's matrices follow those of the product before.
   int64_t products = 1;
+  /// With these, c = scale * a * b + addend. An addend cannot go with `add`.
+  float scale = 1;
+  Addend addend = {};
 
   void run(const Context& context, const Factor& a, const Factor& b, void* c, int64_t c_pitch, bool add,
            void* workspace) const;

@@ -1,8 +1,8 @@
 #include "engine/kernel.h"
 
 #include <cmath>
-#include <limits>
 
+#include "ops/optimizer/gradient_factor.h"
 #include "ops/optimizer/op.h"
 
 namespace yoke {
@@ -99,14 +99,11 @@ struct OptimizerStepKernel {
     T* scaler = launch.state<T>(In::scaler).data;
     const OptimizerStep step = op;
     launch.for_each(1, [=] YOKE_KERNEL(int64_t /*index*/) {
-      double total = 0;
-      for (int64_t i = 0; i < count; ++i) total += squares[i];
       T& scale = scaler[OptimizerStep::loss_scale];
       T& good_steps = scaler[OptimizerStep::steps_since_overflow];
-      const bool is_finite = total <= std::numeric_limits<double>::max();
-      const double clip = step.max_norm / (std::sqrt(total) / scale + 1e-6);
-      const bool clips = step.max_norm > 0 && clip < 1;
-      factors->gradient = is_finite ? static_cast<T>((clips ? clip : 1) / scale) : 0;
+      const double factor = gradient_factor(squares, count, scale, step.max_norm);
+      const bool is_finite = factor != 0;
+      factors->gradient = static_cast<T>(factor);
       good_steps = is_finite ? good_steps + 1 : 0;
       scaler[is_finite ? OptimizerStep::taken_steps : OptimizerStep::dropped_steps] += 1;
       const double taken = std::max<double>(scaler[OptimizerStep::taken_steps], 1);
@@ -126,9 +123,10 @@ struct OptimizerStepKernel {
     const auto gradient = launch.state<T>(In::gradient);
     const auto velocity = launch.state<T>(In::velocity);
     const T* settings = launch.in<T>(In::settings).data;
-    const int64_t half_rows =
-        launch.input_count() > In::half_weights ? launch.input(In::half_weights).type.rows() : 0;
-    const auto half_weights = half_rows > 0 ? launch.state<S>(In::half_weights) : Rows<S>{};
+    const T* boosts = op.method == Optimizer::musgd ? launch.in<T>(In::rate_boosts).data : nullptr;
+    const size_t half_input = op.half_weights_input();
+    const int64_t half_rows = launch.input_count() > half_input ? launch.input(half_input).type.rows() : 0;
+    const auto half_weights = half_rows > 0 ? launch.state<S>(half_input) : Rows<S>{};
     const OptimizerStep step = op;
     launch.map_channels<S>(type.rows(), type.channels(), [=] YOKE_KERNEL(int64_t row, auto lanes) {
       using V = typename decltype(lanes)::V;
@@ -137,12 +135,13 @@ struct OptimizerStepKernel {
       V w = lanes.load(weights[row]);
       if (group < OptimizerStep::groups && factors->gradient != 0) {
         const V momentum(settings[OptimizerStep::momentum]);
-        const V rate(settings[OptimizerStep::first_rate + group]);
+        const T boost = boosts != nullptr ? boosts[row] * settings[OptimizerStep::first_rate] : 0;
+        const V rate(settings[OptimizerStep::first_rate + group] + boost);
         const V decay = V(step.decay[group]) * w;
         const V g = V(factors->gradient) * lanes.load(gradient[row]) +
                     (step.method == Optimizer::adamw ? V(0) : decay);
         V v = lanes.load(velocity[row]);
-        if (step.method == Optimizer::sgd) {
+        if (step.method == Optimizer::sgd || step.method == Optimizer::musgd) {
           v = momentum * v + g;
           w = w - rate * (g + momentum * v);
         } else {

@@ -5,7 +5,8 @@
 namespace yoke {
 
 Types OptimizerStep::infer(const Types& inputs) const {
-  require_inputs(inputs, 7, 8);
+  const size_t half_weights = half_weights_input();
+  require_inputs(inputs, half_weights, half_weights + 1);
   const TensorType& weights = inputs[In::weights];
   require(weights.shape.size() == 2 && weights.rows() >= group_ends.back(), "the groups lie outside {}",
           weights.str());
@@ -16,7 +17,8 @@ Types OptimizerStep::infer(const Types& inputs) const {
   require_type(inputs[In::settings], {weights.dtype, {setting_count}});
   require_type(inputs[In::squares], weights.per_channel());
   require_type(inputs[In::scaler], {weights.dtype, {scaler_count}});
-  return inputs.size() == 8 ? CastWeights{}.infer({inputs[In::half_weights], weights}) : Types{};
+  if (method == Optimizer::musgd) require_type(inputs[In::rate_boosts], {weights.dtype, {group_ends.back()}});
+  return inputs.size() > half_weights ? CastWeights{}.infer({inputs[half_weights], weights}) : Types{};
 }
 
 Types CastWeights::infer(const Types& inputs) const {

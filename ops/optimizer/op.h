@@ -6,8 +6,8 @@
 
 namespace yoke {
 
-enum class Optimizer { sgd, adam, adamw, rmsprop, adamax, nadam, radam };
-constexpr std::array optimizer_names{"SGD", "Adam", "AdamW", "RMSProp", "Adamax", "NAdam", "RAdam"};
+enum class Optimizer { sgd, adam, adamw, rmsprop, adamax, nadam, radam, musgd };
+constexpr std::array optimizer_names{"SGD", "Adam", "AdamW", "RMSProp", "Adamax", "NAdam", "RAdam", "MuSGD"};
 constexpr const char* name_of(Optimizer method) {
   return optimizer_names.at(static_cast<size_t>(method));
 }
@@ -17,6 +17,8 @@ constexpr const char* name_of(Optimizer method) {
 ///
 ///     g = clip(gradient / loss_scale) + decay * w;  v = momentum * v + g;  w -= rate * (g + momentum * v)
 ///     ema = ema_decay * ema + (1 - ema_decay) * w;  gradient = 0;  half_weights = w
+///
+/// For MuSGD, this is the SGD part, which follows a `MuonStep`.
 ///
 /// If the gradient is not finite, the step is skipped. Rows of the weights beyond those of the gradient, such
 /// as batch norm's running moments, only go into the EMA.
@@ -29,11 +31,11 @@ struct OptimizerStep {
       weights,
       ema,
       gradient,
-      velocity,      ///< except for SGD, followed by as many rows of the mean squared gradient
-      settings,      ///< by `Setting`
-      squares,       ///< values whose sum is the gradient's squared norm
-      scaler,        ///< by `Scaler`
-      half_weights,  ///< optional: a 16-bit copy of the first rows of the weights
+      velocity,     ///< except for SGD, followed by the mean squared gradient or by Muon's momentum
+      settings,     ///< by `Setting`
+      squares,      ///< values whose sum is the gradient's squared norm
+      scaler,       ///< by `Scaler`
+      rate_boosts,  ///< only for MuSGD: how many times the first group's rate each row adds to its own
     };
   };
   /// Positions in `settings`. They come from a device buffer, so one plan serves the whole schedule.
@@ -50,6 +52,8 @@ struct OptimizerStep {
   int scale_growth_steps = 0;
   Optimizer method = Optimizer::sgd;
 
+  /// The position of an optional last input: a 16-bit copy of the first rows of the weights.
+  size_t half_weights_input() const { return In::rate_boosts + (method == Optimizer::musgd ? 1 : 0); }
   Types infer(const Types& inputs) const;
 };
 

@@ -111,7 +111,7 @@ TEST_CASE("yolov7's traffic outside convolutions is within 15% of the floor") {
   const std::unique_ptr<Backend> backend = card("h100");
   const Model model(ModelFile(shipped_file("yolov7")), DType::bf16);
   const Plan step = plan_step(model, {32, 640, 640}, *backend);
-  const Plan update = make_plan(update_graph(model, 0, Optimizer::sgd), *backend);
+  const Plan update = make_plan(update_graph(model.layout(), model.dtype(), {}), *backend);
   double bytes = 0;
   for (const Plan* plan : {&step, &update}) {
     for (const NodeCost& cost : planned_costs(*plan)) bytes += cost.flops == 0 ? cost.bytes : 0;

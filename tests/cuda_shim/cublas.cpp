@@ -160,7 +160,8 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t 
     const shim::Strided right =
         bind(b, b_layout, attributes[CUBLASLT_MATMUL_DESC_TRANSB] == CUBLAS_OP_T, algorithm->data[1], index);
     const shim::Strided result = bind(d, d_layout, false, algorithm->data[3], index);
-    if (c != d || c_layout != d_layout || left.type.shape[1] != right.type.shape[0] ||
+    const shim::Strided addend = bind(c, c_layout, false, algorithm->data[2], index);
+    if (c_layout != d_layout || left.type.shape[1] != right.type.shape[0] ||
         workspace_bytes < algorithm->data[4] ||
         result.type.shape != Shape{left.type.shape[0], right.type.shape[1]} ||
         reinterpret_cast<uintptr_t>(workspace) % 256 != 0) {
@@ -170,7 +171,9 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t 
     const float error = shim::has_fault("cublas-bf16") && result.type.dtype == DType::bf16 ? -1 : 1;
     shim::enqueue(
         stream, [=, by = *static_cast<const float*>(alpha) * error, plus = *static_cast<const float*>(beta)] {
-          result.update(multiply(left.read(), right.read()), by, plus);
+          const HostTensor product = multiply(left.read(), right.read());
+          if (addend.data != result.data) result.update(addend.read(), 1, 0);
+          result.update(product, by, plus);
         });
   }
   return CUBLAS_STATUS_SUCCESS;

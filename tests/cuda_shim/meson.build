@@ -72,7 +72,7 @@ backwards = {'YOKE_SHIM_REVERSED': '1'}
 foreach order, environment : {'forwards': {}, 'backwards': backwards}
   test('ops ' + order, on_shim, args: op_tests, env: environment, suite: 'shim', depends: needed)
 endforeach
-foreach name, order : {'classify': {}, 'commands': backwards, 'pose': backwards, 'ranks': {}, 'research': {}, 'results': {}, 'rotated_boxes': backwards, 'segmentation': backwards, 'weights': {}}
+foreach name, order : {'classify': {}, 'commands': backwards, 'musgd': {}, 'pose': backwards, 'ranks': {}, 'research': {}, 'results': {}, 'rotated_boxes': backwards, 'segmentation': backwards, 'weights': {}}
   test(name, on_shim, args: [python.full_path(), command_tests[name]], env: order + command_environment, suite: 'shim', depends: needed)
 endforeach
 test(
@@ -94,7 +94,7 @@ test('units', on_shim, args: [unit_tests, '--test-case=device:*'], suite: 'shim'
 test(
   'losses',
   with_shared,
-  args: [on_shim.full_path(), reference_tests, '--test-case=the losses*'],
+  args: [on_shim.full_path(), reference_tests, '--test-case=the losses*,*MuSGD*'],
   suite: ['shim', 'reference'],
   depends: needed,
 )

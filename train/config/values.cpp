@@ -224,9 +224,13 @@ SettingValue layer_numbers() {
 }
 
 SettingValue optimizer_name() {
-  return one_word(&TrainConfig::optimizer, fmt::format("one of {}", fmt::join(optimizer_names, ", ")),
-                  fmt::format("{{{}}}", fmt::join(optimizer_names, ",")),
-                  [](const std::string& word) { return enum_named<Optimizer>(word, optimizer_names); });
+  const auto read = [](const Words& words, TrainConfig& config) {
+    config.optimizer = enum_named<Optimizer>(words.at(0), optimizer_names);
+    return config.optimizer || lower_case(words.at(0)) == "auto";
+  };
+  return {fmt::format("one of {}, auto", fmt::join(optimizer_names, ", ")),
+          fmt::format("{{{},auto}}", fmt::join(optimizer_names, ",")), read,
+          stored_field(&TrainConfig::optimizer)};
 }
 
 SettingValue precision_name() {

@@ -6,6 +6,7 @@
 #include "ops/optimizer/op.h"
 #include "train/recipe/recipe.h"
 #include "train/step/buckets.h"
+#include "train/step/musgd.h"
 
 namespace yoke {
 
@@ -90,6 +91,10 @@ class GradientAccumulator {
   int64_t elements_ = 0;
 };
 
+TensorType half_weights_type(const StateLayout& layout, DType dtype) {
+  return {dtype, {layout.filter_rows(), StateLayout::row_width}};
+}
+
 }  // namespace
 
 Graph gradient_graph(const Model& model, const LossSettings& loss, const BatchShape& shape,
@@ -143,34 +148,47 @@ Graph prediction_graph(const Model& model, LossSettings loss, const BatchShape& 
   return graph;
 }
 
-TensorType velocity_type(const Model& model, Optimizer method) {
-  return {real_of(model.dtype()),
-          {model.layout().rows_through(Role::bias) * moments_of(method), StateLayout::row_width}};
+TensorType velocity_type(const StateLayout& layout, DType dtype, Optimizer method) {
+  return {real_of(dtype), {layout.rows_through(Role::bias) * moments_of(method), StateLayout::row_width}};
 }
 
-Graph update_graph(const Model& model, double weight_decay, Optimizer method) {
+UpdateRule UpdateRule::of(const Model& model, Optimizer method, double weight_decay) {
+  return {method, weight_decay, recipe_of(model.dialect()).max_gradient_norm, model.file().head_prefix()};
+}
+
+Graph update_graph(const StateLayout& layout, DType dtype, const UpdateRule& rule) {
   constexpr int scale_growth_steps = 2000;
-  const StateLayout& layout = model.layout();
-  const DType real = real_of(model.dtype());
+  const DType real = real_of(dtype);
   Graph graph;
   graph.set_label("optimiser");
   const Value gradient = graph.state(state_names::gradient, layout.trained_type(real));
-  Values operands{graph.state(state_names::weights, layout.state_type(real)),
-                  graph.state(state_names::ema, layout.state_type(real)),
-                  gradient,
-                  graph.state(state_names::velocity, velocity_type(model, method)),
-                  graph.input("settings", {real, {OptimizerStep::setting_count}}),
-                  emit(SumRows{}, {gradient, gradient}),
-                  graph.state(state_names::scaler, {real, {OptimizerStep::scaler_count}})};
-  if (model.dtype() != real)
-    operands.push_back(graph.state(state_names::half_weights, half_weights_type(model)));
+  const Value weights = graph.state(state_names::weights, layout.state_type(real));
+  const Value ema = graph.state(state_names::ema, layout.state_type(real));
+  const Value velocity = graph.state(state_names::velocity, velocity_type(layout, dtype, rule.method));
+  const Value settings = graph.input("settings", {real, {OptimizerStep::setting_count}});
+  const Value squares = emit(SumRows{}, {gradient, gradient});
+  const Value scaler = graph.state(state_names::scaler, {real, {OptimizerStep::scaler_count}});
+  Values operands{weights, ema, gradient, velocity, settings, squares, scaler};
+  if (rule.method == Optimizer::musgd) {
+    graph.add(MuonStep{muon_matrices(layout, rule.head_prefix), rule.max_gradient_norm, dtype != real},
+              {weights, gradient, velocity, settings, squares, scaler});
+    if (rule.rank_among_unlike) {
+      // A sum with zeros is a broadcast.
+      graph.add(Blend{0, rule.rank_among_unlike == 0 ? 1.0 : 0.0}, {weights, weights});
+      graph.add(AllReduceStart{}, {weights});
+      graph.add(AllReduceWait{}, {weights});
+    }
+    operands.push_back(graph.state(state_names::rate_boosts, {real, {layout.rows_through(Role::bias)}}));
+  }
+  if (dtype != real)
+    operands.push_back(graph.state(state_names::half_weights, half_weights_type(layout, dtype)));
   // The parameter groups are filters, gains and biases, and only the first decays.
   graph.add(OptimizerStep{{layout.rows_through(Role::weight), layout.rows_through(Role::gain),
                            layout.rows_through(Role::bias)},
-                          {weight_decay, 0, 0},
-                          recipe_of(model.dialect()).max_gradient_norm,
-                          model.dtype() == DType::f16 ? scale_growth_steps : 0,
-                          method},
+                          {rule.weight_decay, 0, 0},
+                          rule.max_gradient_norm,
+                          dtype == DType::f16 ? scale_growth_steps : 0,
+                          rule.method},
             operands);
   return graph;
 }
@@ -198,7 +216,7 @@ TensorType statistics_type(const Model& model) {
 }
 
 TensorType half_weights_type(const Model& model) {
-  return {model.dtype(), {model.layout().filter_rows(), StateLayout::row_width}};
+  return half_weights_type(model.layout(), model.dtype());
 }
 
 }  // namespace yoke

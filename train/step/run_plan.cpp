@@ -4,6 +4,7 @@
 #include <climits>
 
 #include "engine/host_memory.h"
+#include "engine/io/files.h"
 #include "engine/io/log.h"
 #include "engine/portable.h"
 #include "tasks/nms.h"
@@ -82,6 +83,8 @@ RunPlan plan_state(const Model& model, const Workload& workload, const Backend& 
   if (!workload.training.shapes.empty()) {
     plan.optimizer_bytes =
         state + (1 + moments_of(workload.optimizer)) * model.layout().trained_type(real).bytes();
+    if (workload.optimizer == Optimizer::musgd)
+      plan.optimizer_bytes += model.layout().rows_through(Role::bias) * size_of(real);
   }
   plan.batch_bytes = workload.largest_batch_bytes();
   const size_t shapes = workload.training.shapes.size() * std::min(workload.sharding.ranks, 2) +
@@ -134,6 +137,17 @@ int largest_passing(int lowest, int highest, const std::function<bool(int)>& pas
   return passed;
 }
 
+/// Whether the ranks differ in their instruction set, card or driver. They must all ask together.
+bool are_devices_unlike(const Backend& backend, const BatchSharding& sharding) {
+  const auto* device = dynamic_cast<const Device*>(&backend);
+  if (device == nullptr) return false;
+  // A GPU's name has its index.
+  const auto kind =
+      static_cast<int>(digest_of(device->is_host() ? device->name() : device->versions()) >> 33);
+  const int highest = sharding.agree(kind);
+  return highest != -sharding.agree(-kind);
+}
+
 RunPlan plan_with_workers(const Model& model, Workload workload, int workers, Backend& backend,
                           const Budget& budget) {
   workload.workers = workers;
@@ -142,8 +156,11 @@ RunPlan plan_with_workers(const Model& model, Workload workload, int workers, Ba
   for (const BatchShape& shape : workload.training.shapes) plan.sizes.push_back(planner.fit(shape, true));
   for (const BatchShape& shape : workload.validation.shapes) plan.sizes.push_back(planner.fit(shape, false));
   if (!workload.training.shapes.empty()) {
-    plan.update = make_plan(update_graph(model, workload.weight_decay, workload.optimizer), backend);
     const BatchSharding& sharding = workload.sharding;
+    UpdateRule rule = UpdateRule::of(model, workload.optimizer, workload.weight_decay);
+    if (rule.method == Optimizer::musgd && are_devices_unlike(backend, sharding))
+      rule.rank_among_unlike = sharding.rank;
+    plan.update = make_plan(update_graph(model.layout(), model.dtype(), rule), backend);
     if (sharding.ranks > 1 && !sharding.synchronizes && statistics_type(model).elements() > 0) {
       plan.averaging = make_plan(average_statistics_graph(model, sharding.ranks), backend);
     }

@@ -105,6 +105,10 @@ class Runner {
   /// The buffers that a run needs only if it trains.
   struct Training {
     DeviceTensor weights, gradient, velocity, scaler;
+    /// Only MuSGD has these.
+    std::optional<DeviceTensor> rate_boosts = {};
+    /// What a checkpoint puts before the names in one of the `moments`.
+    const char* saved_prefix(size_t moment) const;
     /// The velocity's one or two buffers, each laid out as the gradient is.
     std::vector<DeviceTensor> moments() const;
   };

@@ -9,6 +9,7 @@
 #include "engine/io/log.h"
 #include "ops/collective/op.h"
 #include "train/step/graphs.h"
+#include "train/step/musgd.h"
 #include "train/step/runner.h"
 
 namespace yoke {
@@ -56,8 +57,13 @@ Runner::Runner(const Model& model, Device& device, RunPlan plan, StateDict start
     const TensorType trained = model.layout().trained_type(real);
     training_ = Training{{device, ema_.type()},
                          {device, trained},
-                         {device, velocity_type(model, plan.optimizer)},
+                         {device, velocity_type(model.layout(), real, plan.optimizer)},
                          {device, {real, {OptimizerStep::scaler_count}}}};
+    if (plan.optimizer == Optimizer::musgd) {
+      const HostTensor boosts({real, {trained.rows()}},
+                              rate_boosts(model.layout(), model.file().head_prefix()));
+      training_->rate_boosts.emplace(device, boosts.type()).upload(boosts);
+    }
   }
   if (!device.is_host()) {
     load(start);

@@ -1,7 +1,6 @@
 // A Runner's weights and optimiser state: loading them, saving them, and binding them to the graphs' names.
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 
 #include "engine/io/files.h"
@@ -17,8 +16,6 @@ namespace {
 constexpr double first_loss_scale = 65536;
 
 constexpr const char* saved_weights = "training/weights/";
-/// The prefix of each buffer in the velocity: the momentum, and Adam's second moment.
-constexpr std::array saved_moments{"training/velocity/", "training/square/"};
 constexpr const char* saved_scaler = "training/scaler";
 
 }  // namespace
@@ -42,7 +39,7 @@ void Runner::restore(const LazyTensors& saved) {
   require(saved.contains(saved_scaler), "the weights lack {}", saved_scaler);
   model_.layout().load(saved, training().weights, saved_weights);
   for (size_t i = 0; i < training().moments().size(); ++i)
-    model_.layout().load(saved, training().moments()[i], saved_moments.at(i));
+    model_.layout().load(saved, training().moments()[i], training().saved_prefix(i));
   load_scaler(saved.at(saved_scaler).fetch().to_doubles());
   half_weights_are_trained_.reset();
 }
@@ -62,10 +59,15 @@ void Runner::load_scaler(std::vector<double> scaler) const {
 LazyTensors Runner::training_state() const {
   LazyTensors state = model_.layout().save(training().weights, saved_weights);
   for (size_t i = 0; i < training().moments().size(); ++i)
-    state.merge(model_.layout().save(training().moments()[i], saved_moments.at(i)));
+    state.merge(model_.layout().save(training().moments()[i], training().saved_prefix(i)));
   state[saved_scaler] = {training().scaler.type(),
                          [scaler = training().scaler] { return scaler.download(); }};
   return state;
+}
+
+const char* Runner::Training::saved_prefix(size_t moment) const {
+  if (moment == 0) return "training/velocity/";
+  return rate_boosts ? "training/muon/" : "training/square/";
 }
 
 std::vector<DeviceTensor> Runner::Training::moments() const {
@@ -96,6 +98,7 @@ Bindings Runner::bindings(bool for_training) const {
                   {state_names::velocity, training().velocity},
                   {state_names::scaler, training().scaler},
                   {state_names::loss_scale, training().scaler.subtensor(OptimizerStep::loss_scale, {1})}});
+    if (const auto& boosts = training().rate_boosts) bound.emplace(state_names::rate_boosts, *boosts);
     const auto bind_rows = [&](const std::string& name, const DeviceTensor& flat, int64_t first,
                                int64_t rows) {
       bound.emplace(name, flat.subtensor(first * StateLayout::row_width, {rows, StateLayout::row_width}));
