@@ -20,6 +20,7 @@ graph_sources = files(
   'modules/yolov10.cpp',
   'modules/yolov9.cpp',
   'onnx/activations.cpp',
+  'onnx/attention.cpp',
   'onnx/axes.cpp',
   'onnx/elementwise.cpp',
   'onnx/export.cpp',

@@ -5,24 +5,24 @@
 #include "graph/modules/blocks.h"
 #include "ops/activation/op.h"
 #include "ops/arithmetic/op.h"
+#include "ops/attention/op.h"
 #include "ops/concat/op.h"
 #include "ops/conv/op.h"
 #include "ops/layout/op.h"
-#include "ops/matmul/op.h"
 #include "ops/reduce/op.h"
 
 namespace yoke {
 
 Value attend(Value queries, Value keys, Value values, int heads, int areas) {
-  const auto split = [&](Value x, std::vector<int> order) {
+  const auto by_head = [&](Value x) {
     require(x.channels() % heads == 0, "{} channels cannot be divided among {} heads", x.channels(), heads);
-    return transpose(reshape(x, {0, areas, -1, heads, x.channels() / heads}), std::move(order));
+    return reshape(x, {0, -1, heads, x.channels() / heads});
   };
-  // Scores are [image, area, head, key, query], so that the softmax handles many queries at once.
-  const Value scores = matmul(split(keys, {0, 1, 3, 2, 4}), split(queries, {0, 1, 3, 4, 2}));
-  const Value weights = softmax(scores, 3, std::sqrt(heads / static_cast<double>(keys.channels())));
-  const Value mixed = emit(MatMul{true}, {weights, split(values, {0, 1, 3, 2, 4})});
-  return emit(Reshape{}, {transpose(mixed, {0, 1, 3, 2, 4}), values});
+  require(queries.type() == keys.type(), "the queries are {}, and the keys {}", queries.type().str(),
+          keys.type().str());
+  const Value all = concat({by_head(queries), by_head(keys), by_head(values)});
+  const SelfAttention attention{heads, static_cast<int>(keys.channels() / heads), areas};
+  return emit(Reshape{}, {emit(attention, {reshape(all, {0, 1, -1, heads * all.channels()})}), values});
 }
 
 namespace {

@@ -12,27 +12,19 @@
 namespace yoke {
 namespace {
 
-/// YOLO11's attention. Each head has 64 value channels, and half as many for queries and for keys. A
-/// depthwise convolution of the values serves as the positional encoding.
+/// YOLO11's attention. Each head has about 64 value channels, and half as many for queries and for keys.
 Value position_attention(const Scope& scope, Value x) {
-  const ConvSettings linear{.activation = activations::identity};
   const auto heads = static_cast<int>(std::max<int64_t>(x.channels() / 64, 1));
   require(x.channels() > 1 && x.channels() % heads == 0,
           "{} channels cannot be divided among heads of about 64", x.channels());
-  const int64_t key = x.channels() / heads / 2;
-  const int64_t each = 2 * key + x.channels() / heads;
-  declare(
-      scope, "Attention",
-      {{"num_heads", heads}, {"head_dim", each - 2 * key}, {"key_dim", key}, {"scale", std::pow(key, -0.5)}});
-  const Value all = (scope / "qkv").conv(x, heads * each, linear);
-  const Value queries = of_each_head(all, heads, 0, key);
-  const Value keys = of_each_head(all, heads, key, key);
-  const Value values = of_each_head(all, heads, 2 * key, each - 2 * key);
-  const Value mixed = attend(queries, keys, values, heads);
-  return (scope / "proj")
-      .conv(mixed + depthwise_conv(scope / "pe", values, x.channels(),
-                                   {.kernel = 3, .activation = activations::identity}),
-            x.channels(), linear);
+  const auto value_width = static_cast<int>(x.channels() / heads);
+  const SelfAttention attention{.heads = heads, .key_width = value_width / 2};
+  declare(scope, "Attention",
+          {{"num_heads", heads},
+           {"head_dim", value_width},
+           {"key_dim", attention.key_width},
+           {"scale", std::pow(attention.key_width, -0.5)}});
+  return attention_with_positions(scope, x, attention, 3);
 }
 
 Value psa_block(const Scope& scope, Value x) {
@@ -124,11 +116,18 @@ Value c3k(const Scope& scope, Value x, bool shortcut, int groups) {
   });
 }
 
-Value of_each_head(Value all, int heads, int64_t first, int64_t count) {
-  Values parts;
-  for (int head = 0; head < heads; ++head)
-    parts.push_back(slice(all, 3, head * all.channels() / heads + first, count));
-  return concat(parts);
+Value attention_with_positions(const Scope& scope, Value x, const SelfAttention& attention,
+                               int position_kernel) {
+  const ConvSettings linear{.activation = activations::identity};
+  const int64_t before_values = int64_t{2} * attention.key_width;
+  const int64_t value_width = x.channels() / attention.heads;
+  const Value all = (scope / "qkv").conv(x, attention.heads * (before_values + value_width), linear);
+  const Value mixed = emit(attention, {all});
+  const Value by_head = reshape(all, {0, -1, before_values + value_width});
+  const Value values = emit(Reshape{}, {slice(by_head, 2, before_values, value_width), mixed});
+  const Value positions = depthwise_conv(scope / "pe", values, x.channels(),
+                                         {.kernel = position_kernel, .activation = activations::identity});
+  return (scope / "proj").conv(mixed + positions, x.channels(), linear);
 }
 
 Value attention_then_mlp(const Scope& scope, Value x) {

@@ -2,6 +2,7 @@
 // What the modules of YOLOv8 share with those of the later families.
 
 #include "graph/modules/blocks.h"
+#include "ops/attention/op.h"
 
 namespace yoke {
 
@@ -18,9 +19,10 @@ Value csp_block(const Scope& scope, Value x, int64_t channels, int count, const 
 /// C3k: a C3 with two bottlenecks of 3x3 convolutions.
 Value c3k(const Scope& scope, Value x, bool shortcut, int groups);
 
-/// For a map that holds several things for one head after another: `count` channels of each head, from its
-/// `first` on.
-Value of_each_head(Value all, int heads, int64_t first, int64_t count);
+/// The attention of YOLO11 and YOLO12, with `qkv` before it and `proj` after it. `pe`, a depthwise
+/// convolution of the values, serves as the positional encoding.
+Value attention_with_positions(const Scope& scope, Value x, const SelfAttention& attention,
+                               int position_kernel);
 /// Adds self-attention, and then a two-layer MLP.
 Value attention_then_mlp(const Scope& scope, Value x);
 /// PSA's frame. `block` changes the second half only, and the layer keeps its input's channels.

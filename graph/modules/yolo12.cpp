@@ -7,27 +7,15 @@
 namespace yoke {
 namespace {
 
-constexpr int64_t area_head_width = 32;
+constexpr int area_head_width = 32;
 
-/// Each pixel attends to those of its own area. A depthwise convolution of the values serves as the
-/// positional encoding, and reaches across the areas.
+/// Each pixel attends to those of its own area. Only the positional encoding reaches across the areas.
 Value area_attention(const Scope& scope, Value x, int areas) {
   const int64_t width = x.channels();
   const auto heads = static_cast<int>(width / area_head_width);
   declare(scope, "AAttn",
           {{"area", areas}, {"num_heads", heads}, {"head_dim", area_head_width}, {"all_head_dim", width}});
-  const ConvSettings linear{.activation = activations::identity};
-  const Value all = (scope / "qkv").conv(x, 3 * width, linear);
-  const auto part = [&](int which) {
-    return of_each_head(all, heads, which * area_head_width, area_head_width);
-  };
-  const Value queries = part(0);
-  const Value keys = part(1);
-  const Value values = part(2);
-  const Value mixed = attend(queries, keys, values, heads, areas);
-  const Value position =
-      depthwise_conv(scope / "pe", values, width, {.kernel = 7, .activation = activations::identity});
-  return (scope / "proj").conv(mixed + position, width, linear);
+  return attention_with_positions(scope, x, {heads, area_head_width, areas}, 7);
 }
 
 /// Adds area attention, and then a two-layer MLP.

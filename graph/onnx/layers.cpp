@@ -1,9 +1,11 @@
 #include <limits>
 
+#include "graph/onnx/attention.h"
 #include "graph/onnx/emitters.h"
 #include "ops/activation/op.h"
 #include "ops/anchor_decode/op.h"
 #include "ops/arithmetic/op.h"
+#include "ops/attention/op.h"
 #include "ops/avg_pool/op.h"
 #include "ops/batch_norm/op.h"
 #include "ops/conv/op.h"
@@ -124,23 +126,15 @@ Name emit_node(const Emission& e) {
     Emitters all = axis_emitters();
     all.merge(elementwise_emitters());
     all.insert({
-        {Activate::name, activation},
-        {Add::name, arithmetic},
-        {Affine::name, scaled_and_shifted},
-        {AvgPool::name, average_pooling},
-        {BatchNorm::name, normalization},
-        {BiasActivate::name, bias},
-        {Conv::name, convolution},
-        {DecodeAnchors::name, decode_anchors},
-        {DecodePoints::name, decode_points},
-        {DflDecode::name, dfl_decode},
-        {Depthwise::name, depthwise},
-        {Divide::name, arithmetic},
-        {ImageRow::name, image_row},
-        {SpaceToDepth::name, folded_pixels},
-        {MaxPool::name, max_pooling},
-        {Multiply::name, arithmetic},
-        {ScalePixels::name, unchanged},
+        {Activate::name, activation},        {Add::name, arithmetic},
+        {Affine::name, scaled_and_shifted},  {AvgPool::name, average_pooling},
+        {BatchNorm::name, normalization},    {BiasActivate::name, bias},
+        {Conv::name, convolution},           {DecodeAnchors::name, decode_anchors},
+        {DecodePoints::name, decode_points}, {DflDecode::name, dfl_decode},
+        {Depthwise::name, depthwise},        {Divide::name, arithmetic},
+        {ImageRow::name, image_row},         {SpaceToDepth::name, folded_pixels},
+        {MaxPool::name, max_pooling},        {Multiply::name, arithmetic},
+        {ScalePixels::name, unchanged},      {SelfAttention::name, self_attention},
         {Upsample::name, upsampling},
     });
     return all;
