@@ -14,6 +14,8 @@ namespace {
 
 Value add_list_input(Value rows, const std::string& name, int64_t entries, Shape shape,
                      std::optional<DType> dtype) {
+  const auto& sources = rows.graph->sources();
+  if (const auto known = sources.find(name); known != sources.end()) return {rows.graph, known->second};
   shape.insert(shape.begin(), entries);
   return rows.graph->input(name, {dtype.value_or(rows.type().dtype), std::move(shape)});
 }
@@ -24,6 +26,11 @@ PaddedTargets Targets::padded(const Forward& forward) const {
   const PadTargets padding{most_per_image, forward.grid.classes, forward.image_height, forward.image_width};
   const Values padded = rows.graph->add(padding, {rows, starts});
   return {.boxes = padded[0], .classes = padded[1], .mask = padded[2]};
+}
+
+Value Targets::progress(const LossSettings& settings) const {
+  if (settings.epochs <= 1) return full(*rows.graph, {rows.type().dtype, {1}}, 0);
+  return add_list_input(rows, epoch_input, 1, {}, {}) * (1.0 / (settings.epochs - 1));
 }
 
 Value Targets::add_object_input(const std::string& name, const Shape& shape,

@@ -69,7 +69,12 @@ struct LossSettings {
   int batch_images = 0;
   /// The objects of each class in the training split. It is empty if there is no dataset.
   std::vector<int64_t> class_counts = {};
+  /// The length of the run; see `Targets::progress`. Zero outside a run.
+  int epochs = 0;
 };
+
+/// The input of a loss that changes over a run: the number of finished epochs.
+inline const std::string epoch_input = "epoch";
 
 /// The most boxes that a graph's labels have room for.
 struct TargetCapacity {
@@ -95,8 +100,11 @@ struct Targets {
   int64_t most_per_image = 1;
 
   PaddedTargets padded(const Forward& forward) const;
+  /// [1]: rises evenly from 0 in a run's first epoch to 1 in its last, and is 0 outside a run. It is computed
+  /// on the device, so one plan serves every epoch.
+  Value progress(const LossSettings& settings) const;
   /// Adds an input [capacity, shape...], with an entry for each of `rows` and by default of their type.
-  /// Entries past the batch's last object are unspecified.
+  /// Entries past the batch's last object are unspecified. A second call returns the same input.
   Value add_object_input(const std::string& name, const Shape& shape, std::optional<DType> dtype = {}) const;
   /// Adds an input [image, shape...].
   Value add_image_input(const std::string& name, const Shape& shape, std::optional<DType> dtype = {}) const;
@@ -110,9 +118,9 @@ struct LossTerm {
 };
 
 struct Loss {
-  /// What is differentiated: the sum of the terms, times the number of images.
+  /// What is differentiated. Usually it is the sum of the terms, times the number of images.
   Value total;
-  /// [term], in the order of `Head::loss_terms`.
+  /// What is reported: [term], in the order of `Head::loss_terms`.
   Value terms;
   /// What the assigner decided, by name, for tests to compare.
   std::map<std::string, Value> assignment = {};
@@ -177,6 +185,8 @@ class Head {
   virtual std::string_view task() const { return "detect"; }
 
   virtual std::vector<LossTerm> loss_terms() const = 0;
+  /// For a head whose terms depend on the model file. `Model::loss_terms` calls this.
+  virtual std::vector<LossTerm> loss_terms_for(const ModelFile& /*file*/) const { return loss_terms(); }
   virtual Loss loss(const Forward& forward, const Targets& targets, const LossSettings& settings) const = 0;
   virtual Predictions decode(const Forward& forward) const = 0;
 

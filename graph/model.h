@@ -22,6 +22,7 @@ class Model {
   const Dialect& dialect() const { return *file_.dialect; }
   const Head& head() const { return *file_.head; }
   const PredictionLayout& prediction_layout() const { return prediction_layout_; }
+  std::vector<LossTerm> loss_terms() const { return head().loss_terms_for(file_); }
   DType dtype() const { return dtype_; }
   const StateLayout& layout() const { return layout_; }
   const std::vector<int>& strides() const { return strides_; }

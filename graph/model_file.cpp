@@ -9,7 +9,6 @@
 #include "graph/modules.h"
 #include "graph/shipped.h"
 #include "ops/activation/op.h"
-#include "ops/detection/points.h"
 
 namespace yoke {
 namespace {
@@ -109,9 +108,17 @@ void refuse_other_heads(const YamlFile& file) {
             "{}: {} makes this {} model, and yoke has such models only for YOLOv8 and YOLO11",
             file.where(last), name, task);
   }
-  require(!file.has("end2end") || !parse_flag(file.at("end2end").Scalar()).value_or(true),
-          "{}: yoke has no end2end head", file.where(head));
-  if (file.has("reg_max")) file.integer(file.at("reg_max"), "'reg_max'", reg_max, reg_max);
+}
+
+/// Only anchor-free heads read these keys, and any other would be built as if they were absent.
+void refuse_unread_head_keys(const YamlFile& file, const ModelFile& model) {
+  const LayerSpec& head = model.layers.back();
+  require(model.has_one_to_one || !file.has("end2end") ||
+              !parse_flag(file.at("end2end").Scalar()).value_or(false),
+          "{}: this {} has no one-to-one branch, so leave out 'end2end'", head.where, head.module);
+  require(!file.has("reg_max") ||
+              file.integer(file.at("reg_max"), "'reg_max'", 1, max_layer_width) == model.reg_max,
+          "{}: this {} has no 'reg_max', so leave that out", head.where, head.module);
 }
 
 /// Such a key is an unfinished edit, and its default would build a model of another size.
@@ -207,6 +214,7 @@ ModelFile::ModelFile(NamedText text, std::optional<int> class_count, const Diale
   head = &head_of(layers.back().module, *dialect);
   norm_epsilon = dialect->norm_epsilon;
   head->read_model_keys(file, *this);
+  refuse_unread_head_keys(file, *this);
   require(!dialect->is_cfg, "{}: the dialect {} is for .cfg files", source.name, dialect->name);
   for (const char* key : {"ch", "channels"}) {
     if (file.has(key)) input_channels = file.integer(file.at(key), key, 1, max_input_channels);
@@ -219,6 +227,12 @@ ModelFile::ModelFile(NamedText text, std::optional<int> class_count, const Diale
   for (const auto& entry : file.at("activations")) {
     activations[short_text(file, entry.first, "a module")] = read_activation(file, entry.second);
   }
+}
+
+void ModelFile::predict_without_nms() {
+  require(has_one_to_one,
+          "--nms-free: {} has no one-to-one head, as YOLO26 and YOLOv10 do; leave the flag out", source.name);
+  is_nms_free = true;
 }
 
 int64_t ModelFile::scaled_width(int channels) const {

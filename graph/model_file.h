@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -13,8 +14,10 @@ namespace yoke {
 constexpr int max_classes = 20000;
 constexpr int max_input_channels = 1024;
 constexpr int max_layer_width = 65536;
+constexpr int default_reg_max = 16;
 
 class Head;
+struct Module;
 
 struct LayerSpec {
   /// The file and line.
@@ -45,8 +48,17 @@ struct ModelFile {
   /// If not zero, layers of this width are not scaled. Most trainers do that, by mistake, to the width that
   /// equals their head's outputs, and their weights show it.
   int unscaled_width = 0;
+  /// If not zero, the first kernel size of the bottlenecks in BottleneckCSP. Otherwise that follows from the
+  /// dialect.
+  int csp_kernel = 0;
   /// If not zero, the width of a DFL head's class branches. Otherwise that follows from the classes.
   int class_branch_width = 0;
+  /// A DFL head's bins for each side of a box. With 1, it predicts the distances themselves.
+  int reg_max = default_reg_max;
+  /// Whether the head has a one-to-one copy, as `end2end` asks for.
+  bool has_one_to_one = false;
+  /// Whether predictions come from that copy. The user chooses this, and files do not store it.
+  bool is_nms_free = false;
   /// Whether a segmentation head is trained with `overlap_mask`, and so is scored that way.
   bool stacks_masks = true;
   double norm_epsilon = 0, norm_momentum = 0.03;
@@ -67,6 +79,8 @@ struct ModelFile {
   std::array<int, 2> keypoint_shape{};
   std::vector<double> keypoint_sigmas;
   std::vector<LayerSpec> layers;
+  /// The blocks that the file defines, and the modules that the program had added when the file was read.
+  std::map<std::string, std::shared_ptr<const Module>> own_modules;
 
   /// The longer side that the model is meant for, if its .cfg file or its head says.
   std::optional<int> image_size;
@@ -78,8 +92,12 @@ struct ModelFile {
   /// `class_count` and `chosen`, if given, replace the file's `nc` and its dialect.
   explicit ModelFile(NamedText text, std::optional<int> class_count = {}, const Dialect* chosen = nullptr);
 
+  /// Sets `is_nms_free`. Refuses a model that has no one-to-one head.
+  void predict_without_nms();
   /// The same model in UTF-8 and without comments, however its file was saved, and with its dialect named.
   NamedText portable_source() const;
+  /// The module that this file means by `name`. Refuses an unknown one, saying `where` it was named.
+  const Module& module(const std::string& name, const std::string& where = "") const;
   /// A layer's channels after `width_multiple`, from the number in the file.
   int64_t scaled_width(int channels) const;
   /// Whether a layer before the head has that number as its first argument.

@@ -43,6 +43,8 @@ struct PredictionLayout {
   /// The number of `Predictions::prototypes`, and the input's pixels along a side of one of theirs. Both are
   /// 0 if there are none.
   int prototypes = 0, prototype_stride = 0;
+  /// Whether the head gives one row for each object, so that the best rows are the results without NMS.
+  bool is_nms_free = false;
 
   /// What the prototypes of one input of this size take in float32.
   size_t prototype_bytes(int height, int width) const {

@@ -12,19 +12,34 @@ namespace yoke {
 
 class ModuleTree;
 
+/// What a head gives. Each list has a map for each level, or is empty.
+struct HeadMaps {
+  /// If the head has a separate branch for boxes, `box_outputs` has those, and `outputs` the classes.
+  Values outputs, box_outputs;
+  /// What it predicts beside boxes and classes; see `Forward::extras`.
+  Values extra_outputs;
+  /// What only its loss reads, such as the uncertainty of keypoints.
+  Values training_outputs;
+};
+
 /// A model applied to one batch.
-struct Forward {
+struct Forward : HeadMaps {
   /// The output of each layer before the head.
   Values layers;
-  /// The head's output map for each level. If it has a separate branch for boxes, `box_outputs` has those.
-  Values outputs, box_outputs;
+  /// The maps of a second copy of the head, which learns to give one box for each object and so needs no NMS.
+  std::optional<HeadMaps> one_to_one;
+  /// Whether the predictions are to come from those.
+  bool is_nms_free = false;
+  /// The channels of `box_outputs` for each side of a box: the bins of a distribution, or 1 for a distance.
+  int reg_max = default_reg_max;
   /// How many channels of each of `outputs` are in use, if 16-bit types may pad them; otherwise 0.
   int64_t output_channels = 0;
-  /// If the head predicts more than boxes and classes: that branch's map for each level, and its meaning.
-  Values extra_outputs;
+  /// What `extra_outputs` mean.
   PointExtras extras;
   /// A segmentation head's prototypes, [image, y, x, prototype]; otherwise null.
   Value prototypes;
+  /// The logit of each class at each pixel of the finest level, which some of those heads learn as well.
+  Value semantic_logits;
   /// The maps of auxiliary heads. Only some models have them, and only in training.
   Values auxiliary_outputs;
   /// An anchor head's anchors, [level, anchor, 2] in cells; otherwise null.

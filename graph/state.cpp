@@ -37,7 +37,7 @@ StateDict initial_state(const std::vector<StateEntry>& entries, uint64_t seed) {
   StateDict state;
   for (const StateEntry& entry : entries) {
     if (entry.role == Role::counter) continue;
-    Random random(seed, entry.name);
+    Random random(seed, entry.starts_like.empty() ? entry.name : entry.starts_like);
     HostTensor tensor({DType::f32, entry.shape});
     int64_t index = 0;
     for (float& value : tensor.as<float>()) value = static_cast<float>(entry.initial(random, index++));

@@ -41,6 +41,8 @@ struct StateEntry {
   ClassRows class_rows = {};
   /// Whether state dicts have it. If not, it keeps its starting value.
   bool is_stored = true;
+  /// If not empty, the entry whose random starting values this one repeats.
+  std::string starts_like = {};
 
   bool is_trained() const { return role <= Role::bias; }
   bool is_parameter() const { return role <= Role::frozen || name.ends_with(".weight"); }

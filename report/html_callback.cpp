@@ -78,7 +78,7 @@ class HtmlCallback : public TrainCallback {
   const std::string& model_name() const { return job_->model().file().source.name; }
 
   std::vector<Figure> charts_of(const std::string& results) const {
-    return history_charts(History(results), job_->model().head().loss_terms(), task().metric_names());
+    return history_charts(History(results), job_->model().loss_terms(), task().metric_names());
   }
 
   void wait() {

@@ -10,6 +10,7 @@ tasks_sources = files(
   'detect/coco_metrics.cpp',
   'detect/coco_results.cpp',
   'detect/dfl_head.cpp',
+  'detect/dfl_layers.cpp',
   'detect/family_heads.cpp',
   'detect/head_hyperparameters.cpp',
   'detect/review.cpp',

@@ -27,12 +27,13 @@ void Candidates::add(std::span<const float> row, const PredictionLayout& layout,
   require(rows_ == 0 || extras.size() == extra_width_,
           "the models of an ensemble must predict the same extras");
   extra_width_ = extras.size();
+  is_nms_free_ = layout.is_nms_free;
   extras_.insert(extras_.end(), extras.begin(), extras.end());
 
   const std::span<const float> values = row.subspan(PredictionLayout::first_class_column, layout.classes);
   const size_t best = std::ranges::max_element(values) - values.begin();
-  const size_t end = settings.multi_label ? values.size() : best + 1;
-  for (size_t id = settings.multi_label ? 0 : best; id < end; ++id) {
+  const size_t end = is_multi_label(settings) ? values.size() : best + 1;
+  for (size_t id = is_multi_label(settings) ? 0 : best; id < end; ++id) {
     const float score = layout.score(confidence, values[id]);
     if (!(score > settings.confidence) || score < floor_ || ids[id] < 0) continue;
     candidates_.push_back({{box, score, ids[id], rows_}, id == best});
@@ -46,7 +47,7 @@ void Candidates::add(std::span<const float> row, const PredictionLayout& layout,
 std::vector<Candidates::Candidate> Candidates::passing(const NmsSettings& settings) const {
   std::vector<Candidate> candidates;
   for (const Candidate& one : candidates_) {
-    if (one.detection.score > settings.confidence && (settings.multi_label || one.is_best_class))
+    if (one.detection.score > settings.confidence && (is_multi_label(settings) || one.is_best_class))
       candidates.push_back(one);
   }
   keep_best(candidates);
@@ -76,7 +77,7 @@ std::vector<Detection> Candidates::suppress(const NmsSettings& settings) const {
     std::vector<FloatBox>& better = kept_by_class[settings.agnostic ? 0 : found.class_id];
     const auto suppresses = [&](const FloatBox& other) { return iou(other, found.box) > settings.iou; };
     if (std::ranges::any_of(better, suppresses)) continue;
-    better.push_back(found.box);
+    if (!is_nms_free_) better.push_back(found.box);
     kept.push_back(found);
   }
   return kept;

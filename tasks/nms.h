@@ -71,8 +71,11 @@ class Candidates {
   /// report, or -1 to drop that class.
   void add(std::span<const float> row, const PredictionLayout& layout, const FloatBox& box,
            std::span<const int> ids, const NmsSettings& settings);
-  /// Non-maximum suppression, with the settings of `add` or stricter ones. The result is in order of falling
-  /// score.
+  /// Whether the rows come from a one-to-one head. The results are then simply the best pairs of a box and a
+  /// class or, if the settings are agnostic, the best boxes.
+  bool is_nms_free() const { return is_nms_free_; }
+  /// Non-maximum suppression, if the rows need it, with the settings of `add` or stricter ones. The result is
+  /// in order of falling score.
   std::vector<Detection> suppress(const NmsSettings& settings) const;
   /// What `suppress` chooses among, in order of falling score. It is for other kinds of NMS.
   std::vector<Detection> ranked(const NmsSettings& settings) const;
@@ -92,10 +95,14 @@ class Candidates {
   };
 
   static void keep_best(std::vector<Candidate>& candidates);
+  bool is_multi_label(const NmsSettings& settings) const {
+    return is_nms_free_ ? !settings.agnostic : settings.multi_label;
+  }
   std::vector<Candidate> passing(const NmsSettings& settings) const;
 
   std::vector<Candidate> candidates_;
   int rows_ = 0;
+  bool is_nms_free_ = false;
   /// The extra columns of every row, one after another.
   std::vector<float> extras_;
   size_t extra_width_ = 0;

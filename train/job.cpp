@@ -35,7 +35,8 @@ Workload workload_of_splits(const Job& job, const Split& training, const Split& 
   const auto [width, height] = config.image_shape;
   workload.loss = {.hyperparameters = job.hyperparameters.head,
                    .image_size = width > 0 ? static_cast<int>(std::sqrt(width * height)) : config.image_size,
-                   .gradient_gain = static_cast<double>(samples_per_image(job))};
+                   .gradient_gain = static_cast<double>(samples_per_image(job)),
+                   .epochs = config.epochs};
   workload.weight_decay = job.schedule(1).weight_decay();
   workload.optimizer = job.optimizer();
   workload.workers = job.workers;

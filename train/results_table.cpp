@@ -12,7 +12,7 @@ std::string loss_column(std::string_view split, const LossTerm& term) {
 }
 
 std::string results_header(const Model& model) {
-  const std::vector<LossTerm> terms = model.head().loss_terms();
+  const std::vector<LossTerm> terms = model.loss_terms();
   std::string header = "epoch";
   for (const LossTerm& term : terms) header += "," + loss_column("train", term);
   for (const MetricValue& score : task_of(model).metric_names()) header += "," + score.column;

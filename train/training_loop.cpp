@@ -369,7 +369,7 @@ class TrainingLoop {
 
   std::vector<NamedLoss> named(const LossTerms& values) const {
     std::vector<NamedLoss> losses;
-    for (const LossTerm& term : job_.model().head().loss_terms())
+    for (const LossTerm& term : job_.model().loss_terms())
       losses.push_back({term.name, values.at(losses.size())});
     return losses;
   }

@@ -109,7 +109,9 @@ NamedTensors dump_tensors(const DumpOptions& options, Device& device) {
   const Batch batch =
       dataset ? first_images(*dataset, job, weights, shape)
               : with_random_labels(random_batch(shape, model.file().classes, 16, config.seed), model.file());
-  const LossSettings& loss = job.workload.loss;
+  LossSettings loss = job.workload.loss;
+  // The step belongs to no run, so a loss with a schedule is that of the first epoch.
+  loss.epochs = 0;
   NamedTensors inputs = task_of(model).encode_targets(
       batch.labels, TargetFormat::of(model.file(), model.dtype(), batch.shape, loss.hyperparameters));
   const int64_t boxes = inputs.at("targets").type().rows();

@@ -97,9 +97,12 @@ Name decode_anchors(const Emission& e) {
 // [image, side, point], in cells.
 Name dfl_decode(const Emission& e) {
   Writer& out = e.out;
+  const int reg_max = e.node.op.as<DflDecode>().reg_max;
+  const Shape shape = reg_max == 1 ? Shape{0, 4, -1} : Shape{0, 4, reg_max, -1};
   Names levels;
   for (size_t level = 0; level < e.node.inputs.size(); ++level)
-    levels.push_back(out.reshape(e.x(level), {0, 4, reg_max, -1}));
+    levels.push_back(out.reshape(e.x(level), shape));
+  if (reg_max == 1) return out.concat(levels, 2);
   const Name probabilities =
       out.add("Softmax", {out.transpose(out.concat(levels, 3), {0, 1, 3, 2})}, {{"axis", -1}});
   std::vector<double> bins(reg_max);

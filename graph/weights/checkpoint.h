@@ -8,10 +8,11 @@
 
 namespace yoke {
 
-/// What --cfg and --dialect say; either may be empty.
+/// What --cfg, --dialect and --nms-free say; each may be left out.
 struct ModelChoice {
   std::string file = {};
   const Dialect* dialect = nullptr;
+  bool nms_free = false;
 };
 
 /// A trained model in one .safetensors file. docs/checkpoints.md describes the format.
@@ -40,7 +41,12 @@ struct Checkpoint {
   /// Replaces the file atomically.
   void write(const fs::path& path, const LazyTensors& tensors, Safetensors::Metadata metadata = {}) const;
 
-  ModelFile model_file() const { return ModelFile(definition, static_cast<int>(names.size())); }
+  /// With the head that `choice` asks for.
+  ModelFile model_file(const ModelChoice& choice = {}) const {
+    ModelFile file(definition, static_cast<int>(names.size()));
+    if (choice.nms_free) file.predict_without_nms();
+    return file;
+  }
 };
 
 /// For commands that run weights as they are, without training them. Refuses a `choice` that none of them has

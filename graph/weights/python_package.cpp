@@ -28,7 +28,7 @@ const std::vector<PythonPackage> python_packages{
            "Attention Bottleneck BottleneckCSP C2 C2PSA C2f C3 C3Ghost C3TR C3k C3k2 DFL GhostBottleneck "
            "PSABlock Proto SPP SPPF"},
           {"ultralytics.nn.modules.conv", "Concat Conv DWConv Focus GhostConv"},
-          {"ultralytics.nn.modules.head", "Classify Detect OBB Pose Segment"},
+          {"ultralytics.nn.modules.head", "Classify Detect OBB Pose Segment v10Detect"},
           {"ultralytics.nn.modules.transformer", "TransformerBlock TransformerLayer"},
           {"ultralytics.nn.tasks",
            "ClassificationModel DetectionModel OBBModel PoseModel SegmentationModel"}},

@@ -77,12 +77,13 @@ YOKE_HD Dual<T, Whole> exponential(const Dual<T, Whole>& x) {
 /// atan(width / height), which stays finite, and so does its derivative, when a side is zero.
 template <class T>
 YOKE_HD T aspect_angle(T width, T height) {
-  return std::atan2(width, height);
+  // A head that predicts distances directly can give a negative height.
+  return std::atan2(height < 0 ? -width : width, std::abs(height));
 }
 template <class T, bool Whole>
 YOKE_HD Dual<T, Whole> aspect_angle(const Dual<T, Whole>& width, const Dual<T, Whole>& height) {
   const T square = width.value * width.value + height.value * height.value + T(1e-30);
-  return Dual<T, Whole>::chain(std::atan2(width.value, height.value), width, height.value / square, height,
+  return Dual<T, Whole>::chain(aspect_angle(width.value, height.value), width, height.value / square, height,
                                -width.value / square);
 }
 

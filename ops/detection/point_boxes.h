@@ -40,6 +40,8 @@ struct UprightBoxes {
   /// host pointers.
   int64_t filler = 0;
 
+  /// Whether the assigner may give a target the points of a level.
+  YOKE_HD bool allows_level(int /*target*/, int /*level*/) const { return true; }
   /// Where a point would be if the target, whose box is `box`, were turned upright with it.
   YOKE_HD Point<T> unturned(int /*target*/, const Box<T>& /*box*/, Point<T> point) const { return point; }
   /// The upright box around a target.
@@ -87,6 +89,7 @@ struct RotatedBoxes {
     return {D::chain(at.cosine, angle, -at.sine), D::chain(at.sine, angle, at.cosine)};
   }
 
+  YOKE_HD bool allows_level(int /*target*/, int /*level*/) const { return true; }
   YOKE_HD Point<T> unturned(int target, const Box<T>& box, Point<T> point) const {
     const Rotation<T> turn = rotation_of(target);
     const T x = point.x - box.x;

@@ -21,6 +21,8 @@ struct PointExtras {
   int width = 0;
   /// 2, or 3 if keypoints have a visibility.
   int values_per_keypoint = 3;
+  /// YOLO26's coding: a keypoint is at `(value + cell + 0.5) * stride`, and an angle is the value itself.
+  bool is_direct = false;
 };
 
 }  // namespace yoke

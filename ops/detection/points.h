@@ -2,7 +2,7 @@
 //
 // Their grid has one anchor, so a cell is a point. Each level has two heads: `reg_max` logits for the
 // distance to each of a box's left, top, right and bottom, and one logit for each class, which may be
-// followed by unused ones.
+// followed by unused ones. If `reg_max` is 1, that one value is the distance, and may be negative.
 #pragma once
 
 #include "engine/op.h"
@@ -10,7 +10,7 @@
 
 namespace yoke {
 
-constexpr int reg_max = 16;
+constexpr int highest_reg_max = 64;
 
 /// Checks that `inputs` has a head of `channels` or more for each level, from position `first` on.
 void require_point_heads(const AnchorGrid& grid, const Types& inputs, size_t first, int64_t channels);

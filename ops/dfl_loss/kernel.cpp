@@ -29,6 +29,7 @@ struct ForegroundTerms {
   std::array<Rows<const S>, AnchorGrid::max_levels> boxes{}, classes{};
   IouKind overlap;
   std::array<T, most_dfl_terms> gains;
+  int reg_max;
 
   ForegroundTerms(const Launch& launch, const DflDetectionLoss& loss, const Boxes& kind)
       : labels(launch, loss.grid),
@@ -40,7 +41,8 @@ struct ForegroundTerms {
         class_weights(loss.weighs_classes ? launch.in<T>(loss.input_count() - 1).data : nullptr),
         overlap(loss.overlap),
         gains{static_cast<T>(loss.box), static_cast<T>(loss.distribution), static_cast<T>(loss.classes),
-              static_cast<T>(loss.angle)} {
+              static_cast<T>(loss.angle)},
+        reg_max(loss.reg_max) {
     for (int level = 0; level < loss.grid.level_count; ++level) {
       boxes[level] = launch.in<S>(DflDetectionLoss::first_head + level);
       classes[level] = launch.in<S>(DflDetectionLoss::first_head + loss.grid.level_count + level);
@@ -53,6 +55,22 @@ struct ForegroundTerms {
   YOKE_HD Box<T> ground_truth(const Cell& cell) const {
     const AnchorGrid::Level& map = grid().levels[cell.level];
     return labels.box(assigned_gt[grid().index(cell)], map.width, map.height);
+  }
+
+  /// From a point to the left, top, right or bottom of its target, in cells.
+  YOKE_HD T true_distance(const Cell& cell, int index) const {
+    const Box<T> box = ground_truth(cell);
+    const Point<T> at = geometry.unturned(assigned_gt[grid().index(cell)], box,
+                                          {static_cast<T>(cell.x) + T(0.5), static_cast<T>(cell.y) + T(0.5)});
+    return index == 0   ? at.x - box.left()
+           : index == 1 ? at.y - box.top()
+           : index == 2 ? box.right() - at.x
+                        : box.bottom() - at.y;
+  }
+  /// The image's width or height in cells, whichever that distance runs along.
+  YOKE_HD T extent(const Cell& cell, int index) const {
+    const AnchorGrid::Level& map = grid().levels[cell.level];
+    return static_cast<T>(index % 2 == 0 ? map.width : map.height);
   }
 
   /// One side's logits, and the two bins around its true distance.
@@ -69,14 +87,7 @@ struct ForegroundTerms {
     }
   };
   YOKE_HD Side side(const Cell& cell, int index) const {
-    const Box<T> box = ground_truth(cell);
-    const Point<T> at = geometry.unturned(assigned_gt[grid().index(cell)], box,
-                                          {static_cast<T>(cell.x) + T(0.5), static_cast<T>(cell.y) + T(0.5)});
-    const T reach = index == 0   ? at.x - box.left()
-                    : index == 1 ? at.y - box.top()
-                    : index == 2 ? box.right() - at.x
-                                 : box.bottom() - at.y;
-    const T distance = std::max(T(0), std::min(reach, static_cast<T>(reg_max - 1.01)));
+    const T distance = std::max(T(0), std::min(true_distance(cell, index), static_cast<T>(reg_max - 1.01)));
     const S* logits = boxes[cell.level][grid().pixel(cell)] + index * reg_max;
     auto top = static_cast<T>(logits[0]);
     for (int bin = 1; bin < reg_max; ++bin) top = std::max(top, static_cast<T>(logits[bin]));
@@ -86,6 +97,31 @@ struct ForegroundTerms {
             .log_total = top + std::log(total),
             .lower = static_cast<int>(distance),
             .upper_weight = distance - std::floor(distance)};
+  }
+
+  YOKE_HD T side_loss(const Cell& cell, int index) const {
+    if (reg_max == 1)
+      return std::abs(distances[grid().index(cell)][index] - true_distance(cell, index)) /
+             extent(cell, index);
+    const Side s = side(cell, index);
+    return -s.log_probability(s.lower) * (1 - s.upper_weight) -
+           s.log_probability(s.lower + 1) * s.upper_weight;
+  }
+  /// The derivatives by one side's channels of `gain * side_loss + by_distance * distance`.
+  YOKE_HD void write_side_gradient(const Cell& cell, int index, T gain, T by_distance, S* slopes) const {
+    const T distance = distances[grid().index(cell)][index];
+    if (reg_max == 1) {
+      const T error = distance - true_distance(cell, index);
+      const T sign = error > 0 ? T(1) : error < 0 ? T(-1) : T(0);
+      *slopes = static_cast<S>(gain * sign / extent(cell, index) + by_distance);
+      return;
+    }
+    const Side s = side(cell, index);
+    for (int bin = 0; bin < reg_max; ++bin) {
+      const T p = std::exp(s.log_probability(bin));
+      slopes[bin] =
+          static_cast<S>(gain * (p - s.target(bin)) + by_distance * p * (static_cast<T>(bin) - distance));
+    }
   }
 
   /// Adds a point's terms. The class loss is first summed as if every point were background, so only the
@@ -100,13 +136,7 @@ struct ForegroundTerms {
     if constexpr (Boxes::has_angles)
       sums[angle_term] +=
           weights[index] * geometry.angle_loss(assigned_gt[index], box, geometry.rotation_at(cell));
-    for (int i = 0; i < 4; ++i) {
-      const Side s = side(cell, i);
-      sums[dfl_term] -= weights[index] *
-                        (s.log_probability(s.lower) * (1 - s.upper_weight) +
-                         s.log_probability(s.lower + 1) * s.upper_weight) /
-                        4;
-    }
+    for (int i = 0; i < 4; ++i) sums[dfl_term] += weights[index] * side_loss(cell, i) / 4;
     const int id = labels.class_of(assigned_gt[index]);
     sums[class_term] -=
         class_weight(id) * weights[index] * static_cast<T>(classes[cell.level][grid().pixel(cell)][id]);
@@ -117,14 +147,10 @@ struct ForegroundTerms {
     const T* d = distances[index];
     const Dual<T> iou =
         geometry.loss_iou(assigned_gt[index], ground_truth(cell), cell, side_variables(d).data(), overlap);
+    const T gain = scale * weights[index];
     for (int i = 0; i < 4; ++i) {
-      const Side s = side(cell, i);
-      for (int bin = 0; bin < reg_max; ++bin) {
-        const T p = std::exp(s.log_probability(bin));
-        const T slope = factor(dfl_term) * (p - s.target(bin)) / 4 -
-                        factor(box_term) * iou.slopes[i] * p * (static_cast<T>(bin) - d[i]);
-        box_slopes[i * reg_max + bin] = static_cast<S>(scale * weights[index] * slope);
-      }
+      write_side_gradient(cell, i, gain * factor(dfl_term) / 4, -gain * factor(box_term) * iou.slopes[i],
+                          box_slopes + i * reg_max);
     }
     const int id = labels.class_of(assigned_gt[index]);
     const T probability = sigmoid(static_cast<T>(classes[cell.level][grid().pixel(cell)][id]));

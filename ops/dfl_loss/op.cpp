@@ -7,7 +7,7 @@ namespace yoke {
 
 Types DflDetectionLoss::infer(const Types& inputs) const {
   require_inputs(inputs, input_count());
-  require_point_heads(grid, inputs, first_head, 4 * reg_max);
+  require_point_heads(grid, inputs, first_head, int64_t{4} * reg_max);
   require_point_heads(grid, inputs, first_head + grid.level_count, grid.classes);
   require_point_labels(grid, inputs);
   if (is_rotated) require_angles(grid, {inputs.begin(), inputs.end() - (weighs_classes ? 1 : 0)});

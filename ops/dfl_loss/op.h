@@ -11,6 +11,9 @@ namespace yoke {
 /// `terms` holds the weighted box, distribution focal (arXiv:2006.04388) and class losses, each over the
 /// weight sum, and `total` their sum times the number of images. Only `total` has a gradient.
 ///
+/// If `reg_max` is 1, there are no distributions. The second term is then the mean absolute error of the four
+/// distances, as fractions of the image's width or height.
+///
 /// For rotated boxes, the inputs end with those that ops/detection/point_boxes.h describes. The box loss is
 /// then by ProbIoU, and the loss of the angles is a fourth term.
 ///
@@ -32,6 +35,7 @@ struct DflDetectionLoss {
   bool is_rotated = false;
   double angle = 1;
   bool weighs_classes = false;
+  int reg_max = 16;
 
   /// The inputs that have a gradient.
   int head_count() const { return (is_rotated ? 3 : 2) * grid.level_count; }

@@ -14,13 +14,32 @@ struct DflDecodeKernel {
   DflDecode op;
 
   void run(const Launch& launch) const {
+    if (op.reg_max == 1) return gather_distances(launch);
+    if (op.reg_max == 16) return expect_distances<16>(launch);
+    expect_distances<0>(launch);
+  }
+
+  void gather_distances(const Launch& launch) const {
+    const auto heads = input_heads<S>(launch, op.grid);
+    const auto distances = launch.out<T>();
+    launch.for_each(op.grid.cells(), [=] YOKE_KERNEL(int64_t index) {
+      const S* sides = heads[heads.grid.locate(static_cast<int>(index))];
+      for (int i = 0; i < 4; ++i) distances[index][i] = static_cast<T>(sides[i]);
+    });
+  }
+
+  /// `Bins` is `reg_max`, so that the weights can stay in registers, or 0 for any number.
+  template <int Bins>
+  void expect_distances(const Launch& launch) const {
     const auto heads = input_heads<S>(launch, op.grid);
     T* distances = launch.out<T>().data;
+    const int given_bins = op.reg_max;
     launch.for_each(int64_t{4} * op.grid.cells(), [=] YOKE_KERNEL(int64_t side) {
+      const int reg_max = Bins > 0 ? Bins : given_bins;
       const S* logits = heads[heads.grid.locate(static_cast<int>(side / 4))] + side % 4 * reg_max;
       auto top = static_cast<T>(logits[0]);
       for (int bin = 1; bin < reg_max; ++bin) top = std::max(top, static_cast<T>(logits[bin]));
-      std::array<T, reg_max> weights;
+      std::array<T, (Bins > 0 ? Bins : highest_reg_max)> weights;
       for_each_lanes<T>(reg_max, [&](auto lanes) {
         lanes.store(weights.data(), exp(lanes.load(logits) - typename decltype(lanes)::V(top)));
       });

@@ -6,7 +6,9 @@ namespace yoke {
 
 Types DflDecode::infer(const Types& inputs) const {
   require_inputs(inputs, grid.level_count);
-  require_point_heads(grid, inputs, 0, 4 * reg_max);
+  require(reg_max >= 1 && reg_max <= highest_reg_max, "a side has 1 to {} bins, not {}", highest_reg_max,
+          reg_max);
+  require_point_heads(grid, inputs, 0, int64_t{4} * reg_max);
   return {{real_of(inputs[0].dtype), {grid.cells(), 4}}};
 }
 

@@ -6,12 +6,13 @@
 
 namespace yoke {
 
-/// (box heads...) -> [cell, 4]: the expected bin of each side, which is its distance in cells. Its gradient
-/// is part of DflDetectionLoss's.
+/// (box heads...) -> [cell, 4]: the expected bin of each side, which is its distance in cells. If
+/// `reg_max` is 1, the heads hold the distances themselves. Its gradient is part of DflDetectionLoss's.
 struct DflDecode {
   static constexpr auto name = "dfl_decode";
   static constexpr OpTraits traits{.stops_gradient = true};
   AnchorGrid grid;
+  int reg_max = 16;
 
   Types infer(const Types& inputs) const;
 };

@@ -18,7 +18,7 @@ namespace yoke {
 struct TaskAlign {
   static constexpr auto name = "task_align";
   static constexpr OpTraits traits{.stops_gradient = true};
-  static constexpr int top_k = 10;
+  static constexpr int max_top_k = 10;
   static constexpr size_t first_head = 3;
   struct Out {
     enum { assigned_gt, weights, weight_sum };
@@ -29,6 +29,9 @@ struct TaskAlign {
   /// this level is widened to the stride of level 1.
   int min_side_level = 0;
   bool is_rotated = false;
+  int top_k = max_top_k;
+  /// One-to-one assignment: once the conflicts are settled, each target keeps only its best point.
+  bool keeps_best = false;
 
   Types infer(const Types& inputs) const;
 };

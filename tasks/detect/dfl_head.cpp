@@ -3,14 +3,12 @@
 #include <algorithm>
 #include <cmath>
 
-#include "graph/modules/blocks.h"
 #include "ops/arithmetic/op.h"
 #include "ops/concat/op.h"
 #include "ops/constant/op.h"
 #include "ops/detection/points.h"
 #include "ops/dfl_loss/op.h"
 #include "ops/point_decode/op.h"
-#include "ops/task_align/op.h"
 #include "tasks/detect/head_hyperparameters.h"
 
 namespace yoke {
@@ -18,36 +16,9 @@ namespace {
 
 constexpr IouEpsilons dfl_epsilons{.general = 1e-7, .height = 1e-7, .aspect = 1e-7};
 
-Scope::Initial starting_at(double value) {
-  return [=](Random&, int64_t) { return value; };
-}
-
-/// A branch's last convolution.
-Value logit_convolution(const Scope& scope, Value x, int64_t channels, Scope::Initial first_bias,
-                        const ClassRows& rows = {}) {
-  std::vector<StateEntry>& entries = scope.forward().entries;
-  const Value y = scope.convolution(x, channels, {}, true);
-  entries.back().class_rows = rows;
-  const Value bias = scope.per_channel("bias", Role::bias, y, {channels}, std::move(first_bias));
-  entries.back().class_rows = rows;
-  return scope.named(y + bias);
-}
-
-/// Two 3x3 convolutions of `width` channels, and then the outputs.
-Value plain_branch(const Scope& scope, Value x, int64_t width, int64_t outputs, Scope::Initial first_bias) {
-  const Value features = (scope / 1).conv((scope / 0).conv(x, width, {3}), width, {3});
-  return logit_convolution(scope / 2, features, outputs, std::move(first_bias));
-}
-
-void build_extra_branches(const Layer& layer, const PointExtras& extras) {
-  Forward& forward = layer.scope.forward();
-  forward.extras = extras;
-  const int64_t width = std::max<int64_t>(layer.inputs[0].channels() / 4, extras.width);
-  for (int level = 0; level < std::ssize(layer.inputs); ++level) {
-    forward.extra_outputs.push_back(plain_branch(layer.scope / "cv4" / level, layer.inputs[level], width,
-                                                 extras.width, uniform_by_fan_in(width)));
-  }
-}
+/// The one-to-many branch's share of the loss, in a run's first epoch and in its last. It trains the backbone
+/// quickly at first, and the one-to-one branch takes the rest.
+constexpr double first_one_to_many_share = 0.8, last_one_to_many_share = 0.1;
 
 const char* extras_name(PointExtras::Kind kind) {
   if (kind == PointExtras::Kind::keypoints) return "keypoints";
@@ -73,45 +44,6 @@ std::vector<double> class_weights(const std::vector<int64_t>& counts, double pow
 
 }  // namespace
 
-void build_dfl_head(const Layer& layer, const PointExtras& extras) {
-  const ModelFile& file = layer.scope.file();
-  const auto levels = static_cast<int>(layer.inputs.size());
-  Forward& forward = layer.scope.forward();
-  forward.output_channels = file.classes;
-  const int64_t box_width = std::max<int64_t>(layer.inputs[0].channels() / 4, 4 * reg_max);
-  const int64_t usual_class_width =
-      std::max<int64_t>(layer.inputs[0].channels(), std::min(file.classes, 100));
-  const int64_t class_width = file.class_branch_width > 0 ? file.class_branch_width : usual_class_width;
-  // YOLO11's class branches are depthwise separable, and only its C3k2 blocks tell it from YOLOv8.
-  const bool is_separable = std::ranges::count(file.layers, "C3k2", &LayerSpec::module) > 0;
-  for (int level = 0; level < levels; ++level) {
-    const int stride = measure_level(layer.scope, layer.inputs[level], level, levels).stride;
-    forward.box_outputs.push_back(plain_branch(layer.scope / "cv2" / level, layer.inputs[level], box_width,
-                                               4 * reg_max, starting_at(2)));
-
-    const Scope classes = layer.scope / "cv3" / level;
-    Value x = layer.inputs[level];
-    for (int i = 0; i < 2; ++i) {
-      x = is_separable
-              ? (classes / i / 1).conv(depthwise_conv(classes / i / 0, x, x.channels(), {3}), class_width)
-              : (classes / i).conv(x, class_width, {3});
-    }
-    // Five objects in a 640-pixel image, spread evenly over the classes.
-    const double prior = std::log(5.0 / file.classes / std::pow(640.0 / stride, 2));
-    forward.outputs.push_back(logit_convolution(classes / 2, x, file.classes, starting_at(prior), {1, 0}));
-  }
-  // The bins' values, which upstream holds as a convolution. It counts as a parameter there.
-  (layer.scope / "dfl" / "conv")
-      .state("weight", Role::constant, {1, reg_max, 1, 1}, {reg_max},
-             [](Random&, int64_t bin) { return static_cast<double>(bin); });
-  declare_filter(layer.scope / "dfl" / "conv", {1, reg_max, 1, 1});
-  declare(layer.scope / "dfl", "DFL", {{"c1", reg_max}});
-  declare_levels(layer.scope);
-  declare_attributes(layer.scope,
-                     {{"reg_max", reg_max}, {"no", file.classes + 4 * reg_max}, {"inplace", true}});
-  if (extras.width > 0) build_extra_branches(layer, extras);
-}
-
 DflHead::DflHead(int min_side_level)
     : min_side_level_(min_side_level),
       hyperparameters_(detection_hyperparameters(ultralytics_dialect,
@@ -119,6 +51,14 @@ DflHead::DflHead(int min_side_level)
 
 std::vector<LossTerm> DflHead::loss_terms() const {
   return {{"box", "Box loss"}, {"dfl", "Distribution loss"}, {"cls", "Class loss"}};
+}
+
+std::vector<LossTerm> DflHead::loss_terms_for(const ModelFile& file) const {
+  std::vector<LossTerm> terms = loss_terms();
+  for (LossTerm& term : terms) {
+    if (file.reg_max == 1 && term.name == "dfl") term = {"l1", "Distance loss"};
+  }
+  return terms;
 }
 
 std::vector<LossTerm> DflHead::box_terms_and(const std::vector<LossTerm>& more) const {
@@ -132,30 +72,55 @@ Loss DflHead::combined(const Loss& boxes, const Loss& more) {
 }
 
 Loss DflHead::loss(const Forward& forward, const Targets& targets, const LossSettings& settings) const {
-  return box_loss(forward, targets, settings, {});
+  if (!forward.one_to_one) return branch_loss(forward, {forward, false}, targets, settings);
+  // Only one branch's terms are reported. Those of the mix would move with its shares, and hide the trend.
+  const Loss one = branch_loss(forward, {*forward.one_to_one, true}, targets, settings);
+  if (settings.is_validation) return one;
+  const Loss many = branch_loss(forward, {forward, false}, targets, settings);
+  const Value share = first_one_to_many_share +
+                      targets.progress(settings) * (last_one_to_many_share - first_one_to_many_share);
+  Loss mixed{many.total * share + one.total * (1.0 - share), one.terms, many.assignment};
+  for (const auto& [name, value] : one.assignment) mixed.assignment["one2one." + name] = value;
+  mixed.assignment["one2many.terms"] = many.terms;
+  return mixed;
 }
 
-Loss DflHead::box_loss(const Forward& forward, const Targets& targets, const LossSettings& settings,
-                       const Values& angles) const {
+Loss DflHead::branch_loss(const Forward& forward, const Branch& branch, const Targets& targets,
+                          const LossSettings& settings) const {
+  return box_loss(forward, branch, targets, settings, {});
+}
+
+Values DflHead::assign(const TaskAlign& op, const Values& operands, const Forward& /*forward*/,
+                       const Branch& /*branch*/, const Targets& targets,
+                       const LossSettings& /*settings*/) const {
+  return targets.rows.graph->add(op, operands);
+}
+
+Loss DflHead::box_loss(const Forward& forward, const Branch& branch, const Targets& targets,
+                       const LossSettings& settings, const Values& angles) const {
+  const HeadMaps& maps = branch.maps;
   const bool is_rotated = !angles.empty();
   Graph& graph = *targets.rows.graph;
   const AnchorGrid& grid = forward.grid;
   const HeadSettings& hyp = settings.hyperparameters;
-  const Values labels{emit(DflDecode{grid}, forward.box_outputs), targets.rows, targets.starts};
-  const Values assignment = graph.add(TaskAlign{grid, dfl_epsilons, min_side_level_, is_rotated},
-                                      joined({labels, forward.outputs, angles}));
+  const Values labels{emit(DflDecode{grid, forward.reg_max}, maps.box_outputs), targets.rows, targets.starts};
+  const TaskAlign align{grid,       dfl_epsilons,   min_side_level_,
+                        is_rotated, branch.top_k(), branch.is_one_to_one};
+  const Values assignment =
+      assign(align, joined({labels, maps.outputs, angles}), forward, branch, targets, settings);
   const Value assigned_gt = assignment[TaskAlign::Out::assigned_gt];
   const Value weights = assignment[TaskAlign::Out::weights];
   Value weight_sum = assignment[TaskAlign::Out::weight_sum];
   const IouKind iou{static_cast<size_t>(hyp.at("iou_loss")), dfl_epsilons};
   DflDetectionLoss op{grid, hyp.at("box"), hyp.at("dfl"), hyp.at("cls"), iou, grid.images, is_rotated};
+  op.reg_max = forward.reg_max;
   if (is_rotated) op.angle = hyp.at("angle");
   if (forward.share.is_synchronized) {
     weight_sum = emit(AllReduce{}, {weight_sum});
     op.images = forward.share.all_images;
   }
   Values operands =
-      joined({labels, {assigned_gt, weights, weight_sum}, forward.box_outputs, forward.outputs, angles});
+      joined({labels, {assigned_gt, weights, weight_sum}, maps.box_outputs, maps.outputs, angles});
   op.weighs_classes = hyp.at("cls_pw") > 0 && !settings.class_counts.empty();
   if (op.weighs_classes) {
     operands.push_back(constant(graph, {weights.type().dtype, {grid.classes}},
@@ -168,11 +133,14 @@ Loss DflHead::box_loss(const Forward& forward, const Targets& targets, const Los
 }
 
 Predictions DflHead::decode(const Forward& forward) const {
-  const Value distances = emit(DflDecode{forward.grid}, forward.box_outputs);
+  // Folding drops the other branch, since nothing reads it.
+  const HeadMaps& maps = forward.is_nms_free ? forward.one_to_one.value() : forward;
+  const Value distances = emit(DflDecode{forward.grid, forward.reg_max}, maps.box_outputs);
   const PointExtras& extras = forward.extras;
   PredictionLayout layout{forward.grid.classes};
+  layout.is_nms_free = forward.is_nms_free;
   if (extras.width > 0) layout.extras.push_back({extras_name(extras.kind), extras.width});
-  const Values operands = joined({{distances}, forward.extra_outputs, forward.outputs});
+  const Values operands = joined({{distances}, maps.extra_outputs, maps.outputs});
   return {emit(DecodePoints{forward.grid, extras}, operands), layout};
 }
 
@@ -199,6 +167,17 @@ void DflHead::configure(ModelFile& file, const HeadSettings& hyperparameters) co
 void DflHead::read_model_keys(const YamlFile& yaml, ModelFile& file) const {
   constexpr auto key = "class_branch_width";
   if (yaml.has(key)) file.class_branch_width = yaml.integer(yaml.at(key), key, 1, max_layer_width);
+  if (yaml.has("reg_max")) file.reg_max = yaml.integer(yaml.at("reg_max"), "'reg_max'", 1, highest_reg_max);
+  const bool is_yolov10 = file.layers.back().module == "v10Detect";
+  file.has_one_to_one = is_yolov10;
+  if (yaml.has("end2end") && yaml.at("end2end").Scalar() != "None") {
+    const std::optional<bool> flag = parse_flag(yaml.at("end2end").Scalar());
+    require(flag.has_value(), "{}: 'end2end' must be True or False", yaml.where(yaml.at("end2end")));
+    file.has_one_to_one = *flag;
+  }
+  require(!is_yolov10 || (file.has_one_to_one && file.reg_max == default_reg_max),
+          "{}: v10Detect always has 'end2end: True' and 'reg_max: {}'; to change those, use Detect",
+          file.layers.back().where, default_reg_max);
 }
 
 // The class branches' width follows from the number of classes, so weights for other classes may have

@@ -1,6 +1,9 @@
 // The anchor-free head of YOLOv8 and YOLO11. Each cell predicts its classes, and for each side of its box a
 // distribution over distances (DFL, arXiv:2006.04388). Task-aligned assignment (TAL) picks the positives.
 //
+// YOLOv10 (arXiv:2405.14458) and YOLO26 add a one-to-one branch: a copy of the head's layers that is assigned
+// one point for each object, and so predicts without NMS. The loss mixes those of the two branches.
+//
 // The heads of masks, keypoints and rotated boxes derive from it, and add the branch `cv4`:
 //
 //   Value build(const Layer& layer) {
@@ -10,15 +13,16 @@
 //   struct MaskHead : DflHead {
 //     MaskHead() { add_hyperparameter({.name = "mask", .default_value = 1}); }
 //     std::vector<LossTerm> loss_terms() const override { return box_terms_and({{"mask", "Mask loss"}}); }
-//     Loss loss(const Forward& forward, const Targets& targets, const LossSettings& settings) const override
-//     {
-//       const Loss boxes = DflHead::loss(forward, targets, settings);
-//       return combined(boxes, Loss::of(forward, {mask_term(forward, assigned_gt(boxes))}));
+//     Loss branch_loss(const Forward& forward, const Branch& branch, const Targets& targets,
+//                      const LossSettings& settings) const override {
+//       const Loss boxes = DflHead::branch_loss(forward, branch, targets, settings);
+//       return combined(boxes, Loss::of(forward, {mask_term(branch.maps, assigned_gt(boxes))}));
 //     }
 //   };
 #pragma once
 
-#include "graph/modules.h"
+#include "ops/task_align/op.h"
+#include "tasks/detect/dfl_layers.h"
 
 namespace yoke {
 
@@ -28,6 +32,8 @@ class DflHead : public Head {
   explicit DflHead(int min_side_level = 1);
 
   std::vector<LossTerm> loss_terms() const override;
+  std::vector<LossTerm> loss_terms_for(const ModelFile& file) const override;
+  /// With two branches, the terms are those of the one-to-one branch.
   Loss loss(const Forward& forward, const Targets& targets, const LossSettings& settings) const override;
   /// The extras are decoded too, and named "coefficients", "keypoints" or "angle".
   Predictions decode(const Forward& forward) const override;
@@ -43,10 +49,24 @@ class DflHead : public Head {
   std::vector<std::string> optional_branches() const override { return {"cv4", "proto"}; }
 
  protected:
-  /// What `loss` gives. With `angles`, the boxes are rotated; ops/detection/point_boxes.h lists those
+  struct Branch {
+    const HeadMaps& maps;
+    bool is_one_to_one;
+
+    /// How many points a target picks, and how many it keeps on average at most.
+    int top_k() const { return is_one_to_one ? 7 : 10; }
+    int kept() const { return is_one_to_one ? 1 : top_k(); }
+  };
+
+  virtual Loss branch_loss(const Forward& forward, const Branch& branch, const Targets& targets,
+                           const LossSettings& settings) const;
+  /// Adds `op` on `operands`, or another op that has the same outputs; see ops/task_align/assigner.h.
+  virtual Values assign(const TaskAlign& op, const Values& operands, const Forward& forward,
+                        const Branch& branch, const Targets& targets, const LossSettings& settings) const;
+  /// What `branch_loss` gives. With `angles`, the boxes are rotated; ops/detection/point_boxes.h lists those
   /// operands.
-  Loss box_loss(const Forward& forward, const Targets& targets, const LossSettings& settings,
-                const Values& angles) const;
+  Loss box_loss(const Forward& forward, const Branch& branch, const Targets& targets,
+                const LossSettings& settings, const Values& angles) const;
   void add_hyperparameter(HeadHyperparameter key) { hyperparameters_.push_back(std::move(key)); }
   /// This head's own terms, and then `more`.
   std::vector<LossTerm> box_terms_and(const std::vector<LossTerm>& more) const;
@@ -59,8 +79,5 @@ class DflHead : public Head {
   int min_side_level_;
   std::vector<HeadHyperparameter> hyperparameters_;
 };
-
-/// Builds the head's layers: on each level, a branch for boxes, one for classes, and one for any extras.
-void build_dfl_head(const Layer& layer, const PointExtras& extras = {});
 
 }  // namespace yoke

@@ -63,6 +63,11 @@ const RegisterModules detect_module{
      .max_arguments = 2,
      .kind = Module::Kind::head,
      .head = detect_head_of},
+    {.name = "v10Detect",
+     .build = build_detect,
+     .max_arguments = 1,
+     .kind = Module::Kind::head,
+     .only_in = &ultralytics_dialect},
 };
 
 }  // namespace

@@ -16,9 +16,10 @@ class RotatedBoxHead : public DflHead {
   std::string_view task() const override { return "obb"; }
   std::vector<LossTerm> loss_terms() const override { return box_terms_and({{"angle", "Angle loss"}}); }
 
-  Loss loss(const Forward& forward, const Targets& targets, const LossSettings& settings) const override {
+  Loss branch_loss(const Forward& forward, const Branch& branch, const Targets& targets,
+                   const LossSettings& settings) const override {
     const Value rotations = targets.add_object_input("rotations", {2});
-    return box_loss(forward, targets, settings, joined({forward.extra_outputs, {rotations}}));
+    return box_loss(forward, branch, targets, settings, joined({branch.maps.extra_outputs, {rotations}}));
   }
 
   void configure(ModelFile& file, const HeadSettings& hyperparameters) const override {

@@ -131,7 +131,10 @@ std::vector<Detection> suppress_rotated(const Candidates& candidates, const NmsS
   std::erase_if(ranked, [&](const Detection& one) {
     return !std::isfinite(one.box.area() + candidates.extras(one)[0]);
   });
-  if (ranked.empty()) return {};
+  if (ranked.empty() || candidates.is_nms_free()) {
+    ranked.resize(std::min<size_t>(ranked.size(), settings.max_detections));
+    return ranked;
+  }
   std::vector<BetterBoxes::Entry> entries;
   entries.reserve(ranked.size());
   for (const Detection& one : ranked) {

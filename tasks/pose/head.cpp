@@ -46,14 +46,15 @@ class PoseHead : public DflHead {
     return box_terms_and({{"pose", "Keypoint loss"}, {"kobj", "Visibility loss"}});
   }
 
-  Loss loss(const Forward& forward, const Targets& targets, const LossSettings& settings) const override {
+  Loss branch_loss(const Forward& forward, const Branch& branch, const Targets& targets,
+                   const LossSettings& settings) const override {
     using Out = KeypointLoss::Out;
-    const Loss boxes = DflHead::loss(forward, targets, settings);
+    const Loss boxes = DflHead::branch_loss(forward, branch, targets, settings);
     const int values = forward.extras.values_per_keypoint;
     const Value keypoints = targets.add_object_input("keypoints", {forward.extras.width / values, 3});
-    const Values sums =
-        keypoints.graph->add(KeypointLoss{forward.grid, values},
-                             joined({{targets.rows, assigned_gt(boxes), keypoints}, forward.extra_outputs}));
+    const Values sums = keypoints.graph->add(
+        KeypointLoss{forward.grid, values},
+        joined({{targets.rows, assigned_gt(boxes), keypoints}, branch.maps.extra_outputs}));
     const Value matches = Loss::normalizer(forward, sums[Out::matches]);
     const HeadSettings& gains = settings.hyperparameters;
     return combined(boxes, Loss::of(forward, {sums[Out::location] / matches * gains.at("pose"),

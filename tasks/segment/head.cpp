@@ -10,7 +10,6 @@
 #include "ops/mask_loss/op.h"
 #include "ops/pixels/op.h"
 #include "ops/resize/op.h"
-#include "ops/task_align/op.h"
 #include "tasks/detect/dfl_head.h"
 #include "tasks/segment/mask_targets.h"
 
@@ -72,18 +71,19 @@ class SegmentHead : public DflHead {
   std::string_view task() const override { return "segment"; }
   std::vector<LossTerm> loss_terms() const override { return box_terms_and({{"seg", "Mask loss"}}); }
 
-  Loss loss(const Forward& forward, const Targets& targets, const LossSettings& settings) const override {
-    const Loss boxes = DflHead::loss(forward, targets, settings);
+  Loss branch_loss(const Forward& forward, const Branch& branch, const Targets& targets,
+                   const LossSettings& settings) const override {
+    const Loss boxes = DflHead::branch_loss(forward, branch, targets, settings);
     const MaskFormat format(settings.hyperparameters, {forward.image_width, forward.image_height});
     const Value masks = format.is_separate ? targets.add_object_input("masks", format.shape(), DType::i32)
                                            : targets.add_image_input("masks", format.shape(), DType::i32);
-    Value prototypes = forward.prototypes;
+    Value prototypes = branch.is_one_to_one ? detach(forward.prototypes) : forward.prototypes;
     const Shape& size = prototypes.type().shape;
     if (size[1] != format.rows || size[2] != format.columns)
       prototypes = emit(ResizeBilinear{format.rows, format.columns}, {prototypes});
     const Values operands{assigned_gt(boxes), targets.rows, targets.starts, masks, prototypes};
-    const Values sums = masks.graph->add(MaskLoss{forward.grid, format.is_separate, TaskAlign::top_k},
-                                         joined({operands, forward.extra_outputs}));
+    const Values sums = masks.graph->add(MaskLoss{forward.grid, format.is_separate, branch.kept()},
+                                         joined({operands, branch.maps.extra_outputs}));
     const Value mean = sums[MaskLoss::Out::sum] / Loss::normalizer(forward, sums[MaskLoss::Out::matches]);
     return combined(boxes, Loss::of(forward, {mean * settings.hyperparameters.at("box")}));
   }

@@ -68,8 +68,12 @@ StateDict formula_weights(const Model& model, int seed) {
       double centre = logit < 4 ? formula.centre : logit == 4 ? -4 : -1;
       if (model.file().anchors.empty() && entry.role == Role::bias && entry.name.ends_with(".2.bias")) {
         if (formula.is_head_bias) centre = -4;
-        if (entry.name.find(".cv2.") != std::string::npos)
-          centre = -0.5 * static_cast<double>(index % reg_max);
+        const int reg_max = model.file().reg_max;
+        const auto is_in = [&](const std::string& branch) {
+          return entry.name.starts_with(model.file().head_prefix() + branch);
+        };
+        if (is_in("cv2.") || is_in("one2one_cv2."))
+          centre = reg_max == 1 ? 2 : -0.5 * static_cast<double>(index % reg_max);
       }
       value = static_cast<float>(centre + stream_value(hash, index++) * formula.spread);
     }
@@ -212,12 +216,28 @@ NamedTensors run_model(Graph graph, const Model& model, const StateDict& weights
   return outputs;
 }
 
+std::vector<PointHead> point_heads(const Forward& forward) {
+  std::vector<PointHead> heads;
+  const auto add_branch = [&](const HeadMaps& maps) {
+    const PointExtras& extras = forward.extras;
+    heads.push_back({maps.box_outputs, 4 * forward.reg_max});
+    heads.push_back({maps.outputs, forward.grid.classes});
+    if (!maps.extra_outputs.empty()) heads.push_back({maps.extra_outputs, extras.width});
+    if (!maps.training_outputs.empty())
+      heads.push_back({maps.training_outputs, extras.width / extras.values_per_keypoint * 2});
+  };
+  add_branch(forward);
+  if (forward.one_to_one) add_branch(*forward.one_to_one);
+  return heads;
+}
+
 Values all_heads(const Forward& forward) {
-  Values heads = forward.box_outputs;
-  heads.insert(heads.end(), forward.outputs.begin(), forward.outputs.end());
-  heads.insert(heads.end(), forward.auxiliary_outputs.begin(), forward.auxiliary_outputs.end());
-  heads.insert(heads.end(), forward.extra_outputs.begin(), forward.extra_outputs.end());
-  if (forward.prototypes) heads.push_back(forward.prototypes);
+  if (forward.box_outputs.empty()) return joined({forward.outputs, forward.auxiliary_outputs});
+  Values heads;
+  for (const PointHead& head : point_heads(forward)) heads = joined({heads, head.levels});
+  for (const Value& map : {forward.prototypes, forward.semantic_logits}) {
+    if (map) heads.push_back(map);
+  }
   return heads;
 }
 
@@ -230,8 +250,8 @@ std::vector<Doubles> upstream_heads(const NamedTensors& outputs, const std::stri
   if (!forward.anchors) {
     // Boxes, classes and any extras, each [image, channel, point].
     const int64_t points = grid.cells() / grid.images;
-    for (const int64_t channels : {4 * reg_max, grid.classes, forward.extras.width}) {
-      if (channels == 0) continue;
+    for (const PointHead& point_head : point_heads(forward)) {
+      const int64_t channels = point_head.channels;
       const size_t first = heads.size() * grid.level_count;
       Doubles& head = heads.emplace_back(grid.cells() * channels);
       for (int level = 0; level < grid.level_count; ++level) {
@@ -245,10 +265,8 @@ std::vector<Doubles> upstream_heads(const NamedTensors& outputs, const std::stri
         }
       }
     }
-    if (forward.prototypes) {
-      const HostTensor& prototypes = outputs.at(prefix + std::to_string(all_heads(forward).size() - 1));
-      heads.push_back(prototypes.permuted({0, 3, 1, 2}).to_doubles());
-    }
+    for (size_t i = heads.size() * grid.level_count; i < all_heads(forward).size(); ++i)
+      heads.push_back(outputs.at(prefix + std::to_string(i)).permuted({0, 3, 1, 2}).to_doubles());
     return heads;
   }
   for (size_t i = 0; i < all_heads(forward).size(); ++i)
@@ -268,6 +286,16 @@ Doubles upstream_predictions(const HostTensor& decoded, const Model& model) {
   }
   for (const double value : decoded.to_doubles()) {
     if (column++ % decoded.type().channels() != PredictionLayout::confidence_column) rows.push_back(value);
+  }
+  const PredictionLayout& layout = model.prediction_layout();
+  // Upstream's one-to-one head gives the corners of upright boxes.
+  if (layout.is_nms_free && model.head().task() != "obb") {
+    for (size_t at = 0; at < rows.size(); at += layout.width() - 1) {
+      for (const size_t axis : {at, at + 1}) {
+        rows[axis] -= rows[axis + 2] / 2;
+        rows[axis + 2] += rows[axis];
+      }
+    }
   }
   return HostTensor({DType::f64, decoded.type().with_channels(decoded.type().channels() - 1).shape}, rows)
       .permuted({0, 2, 1})

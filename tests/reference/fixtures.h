@@ -36,7 +36,14 @@ LossSettings loss_settings_of(const Json& hyp, const std::string& kind, int leve
 /// Runs a graph that was built from `model`.
 NamedTensors run_model(Graph graph, const Model& model, const StateDict& weights, Device& device,
                        const Batch& batch, const NamedTensors& inputs = {});
-/// In the order of boxes, classes, auxiliary heads, extras and prototypes, as far as the model has them.
+/// One output of an anchor-free head, which upstream holds as [image, channel, point].
+struct PointHead {
+  Values levels;
+  int channels;
+};
+/// Boxes, classes and any extras, and then the same of a one-to-one branch.
+std::vector<PointHead> point_heads(const Forward& forward);
+/// The maps of those and any prototypes, or the maps of a head with anchors and of its auxiliary heads.
 Values all_heads(const Forward& forward);
 /// The outputs `prefix`0, `prefix`1, ..., which are shaped like all the heads, as upstream has them.
 std::vector<Doubles> upstream_heads(const NamedTensors& outputs, const std::string& prefix,

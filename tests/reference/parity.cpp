@@ -64,7 +64,12 @@ class Parity {
     fmt::print("{} on {} in {}\n", folder_.filename().string(), device_.name(), name_of(model_.dtype()));
     report_equal("parameter count", model_.parameters() == case_["parameters"]);
     report_equal("weights", weights_checksum(model_, weights_) == case_["weights_checksum"]);
-    check_prediction();
+    check_prediction(model_, "eval");
+    if (case_.contains("eval_one2one")) {
+      ModelFile file = model_.file();
+      file.predict_without_nms();
+      check_prediction(Model(file, model_.dtype()), "eval_one2one");
+    }
     check_layers();
     check_training_step(tight);
     return passed_;
@@ -111,19 +116,19 @@ class Parity {
     return worst;
   }
 
-  void check_prediction() {
+  void check_prediction(const Model& model, const std::string& key) {
     Graph graph;
-    const Predictions predictions = model_.head().decode(model_.build(graph, batch_.shape, false));
-    graph.output("eval", predictions.rows);
+    const Predictions predictions = model.head().decode(model.build(graph, batch_.shape, false));
+    graph.output(key, predictions.rows);
     if (predictions.prototypes) graph.output("eval_proto", predictions.prototypes);
     Errors errors;
     for (const auto& [name, output] : run_graph(std::move(graph), {})) {
       const Doubles values =
-          name == "eval" ? upstream_predictions(output, model_) : output.permuted({0, 3, 1, 2}).to_doubles();
+          name == key ? upstream_predictions(output, model) : output.permuted({0, 3, 1, 2}).to_doubles();
       errors.add(name + " samples", sample_error(name, values, case_[name]["step"], 1));
       errors.add(name + " digest", digest_error(name, values, case_[name]["digest"]));
     }
-    report("prediction", errors, bounds_.prediction);
+    report(key == "eval" ? "prediction" : "prediction without NMS", errors, bounds_.prediction);
   }
 
   /// A graph that exposes what is in between, which locates a fault.
@@ -139,6 +144,7 @@ class Parity {
     }
     for (size_t i = 0; i < heads.size(); ++i) graph.output(fmt::format("head.{}", i), heads[i]);
     for (const auto& [name, value] : loss.assignment) graph.output(name, value);
+    graph.output("total", loss.total);
     const NamedTensors outputs = run_graph(
         std::move(graph),
         task_of(model_).encode_targets(batch_.labels, TargetFormat::of(model_.file(), model_.dtype(),
@@ -169,19 +175,40 @@ class Parity {
     }
     report("layer outputs", layer_errors, bounds_.layer);
     report("head elements", head_errors, bounds_.head);
-    check_assignment(outputs, forward.grid);
+    check_assignment(outputs, forward.grid, "assignment", "");
+    if (forward.one_to_one) {
+      check_assignment(outputs, forward.grid, "assignment_one2one", "one2one.");
+      Errors errors = term_errors(outputs.at("one2many.terms").to_doubles(), case_["loss_one2many"]);
+      errors.add("mix", relative_error(outputs.at("total").to_doubles().at(0), case_["loss"]["total"]));
+      report("one-to-many loss", errors, bounds_.loss);
+    }
     report("layer gradients", gradient_errors, bounds_.gradient);
   }
 
-  void check_assignment(const NamedTensors& outputs, const AnchorGrid& grid) {
-    Doubles weights = outputs.contains("weights") ? outputs.at("weights").to_doubles() : Doubles();
-    for (const auto& [name, rows] : case_["assignment"].items()) {
+  static double relative_error(double value, double expected) {
+    return std::abs(value - expected) / std::max(std::abs(expected), 1e-300);
+  }
+
+  Errors term_errors(const LossTerms& terms, const Json& expected) const {
+    Errors errors;
+    for (size_t i = 0; const LossTerm& term : model_.loss_terms())
+      errors.add(term.name, relative_error(terms.at(i++), expected.at(term.name)));
+    return errors;
+  }
+
+  /// `prefix` names the branch among the `outputs`.
+  void check_assignment(const NamedTensors& outputs, const AnchorGrid& grid, const char* key,
+                        const std::string& prefix) {
+    Doubles weights =
+        outputs.contains(prefix + "weights") ? outputs.at(prefix + "weights").to_doubles() : Doubles();
+    for (const auto& [name, rows] : case_[key].items()) {
       if (name == "weights") continue;
       auto expected = rows.get<std::vector<std::vector<int>>>();
       std::ranges::sort(expected);
-      const HostTensor& ours = outputs.at(name);
-      report_equal(name.c_str(), (weights.empty() ? sorted_matches(ours, grid)
-                                                  : sorted_owners(ours, grid, weights)) == expected);
+      const HostTensor& ours = outputs.at(prefix + name);
+      report_equal(
+          (prefix + name).c_str(),
+          (weights.empty() ? sorted_matches(ours, grid) : sorted_owners(ours, grid, weights)) == expected);
     }
   }
 
@@ -208,13 +235,11 @@ class Parity {
     Runner runner(model_, device_, plan_step(tight), weights_);
     const LossTerms terms = runner.add_gradient(batch_)();
     const int summed_images = case_["loss_kind"] == "classify" ? 1 : batch_.shape.images;
-    std::map<std::string, double> losses{{"total", total_of(terms) * summed_images}};
-    for (size_t i = 0; const LossTerm& term : model_.head().loss_terms()) losses[term.name] = terms.at(i++);
-    Errors loss_errors;
-    for (const auto& [name, value] : losses) {
-      const double expected = case_["loss"][name];
-      loss_errors.add(name, std::abs(value - expected) / std::max(expected, 1e-300));
-    }
+    // A head with two branches reports the second. `check_layers` has checked the first, and their mix.
+    const bool is_mixed = case_.contains("loss_one2one");
+    Errors loss_errors = term_errors(terms, case_[is_mixed ? "loss_one2one" : "loss"]);
+    if (!is_mixed)
+      loss_errors.add("total", relative_error(total_of(terms) * summed_images, case_["loss"]["total"]));
     report("loss", loss_errors, bounds_.loss);
 
     const StateDict gradients = runner.gradient();

@@ -26,7 +26,8 @@ NamedTensors loss_with_power(Device& device, DType dtype, double power) {
   for (int level = 0; level < 2; ++level) {
     const int side = 16 >> level;
     forward.grid.levels.at(level) = {side, side, 8 << level};
-    forward.box_outputs.push_back(add_input(fmt::format("boxes{}", level), {1, side, side, 4 * reg_max}, 0));
+    forward.box_outputs.push_back(
+        add_input(fmt::format("boxes{}", level), {1, side, side, 4 * default_reg_max}, 0));
     forward.outputs.push_back(
         add_input(fmt::format("logits{}", level), {1, side, side, weighted_classes}, 1));
   }

@@ -86,6 +86,8 @@ struct TrainConfig {
   std::optional<double> confidence, iou;
   std::optional<int> max_detections;
   bool agnostic_nms = false;
+  /// Whether validation scores the one-to-one head.
+  bool nms_free = false;
 
   fs::path project = "runs/train";
   std::string name = "exp";

@@ -63,6 +63,10 @@ void Runner::upload(const Program& program, const MicroBatch& micro, const Batch
       std::span(samples_.slots).subspan(std::min<size_t>(micro.first, samples_.slots.size()));
   if (const auto keys = dropout_keys(program.plan().graph, samples_.seed, samples_.epoch, slots))
     program.upload(dropout_keys_input, keys->bytes());
+  if (program.plan().graph.sources().contains(epoch_input)) {
+    const std::array epoch{static_cast<double>(samples_.epoch)};
+    program.upload(epoch_input, HostTensor({ema_.type().dtype, {1}}, epoch).bytes());
+  }
 }
 
 BatchRequest Runner::own_part(const BatchRequest& whole) const {
