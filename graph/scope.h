@@ -40,6 +40,8 @@ struct Forward : HeadMaps {
   Value prototypes;
   /// The logit of each class at each pixel of the finest level, which some of those heads learn as well.
   Value semantic_logits;
+  /// The parameters of the flow of the RLE loss; see ops/flow/op.h. Only in training.
+  Value flow;
   /// The maps of auxiliary heads. Only some models have them, and only in training.
   Values auxiliary_outputs;
   /// An anchor head's anchors, [level, anchor, 2] in cells; otherwise null.
@@ -68,6 +70,9 @@ struct ConvSettings {
   /// By default, the model's.
   std::optional<Activation> activation = {};
   int groups = 1, dilation = 1;
+  /// For a kernel that is not square: its width, and the padding at the left and right. Then `kernel` and
+  /// `padding` are for the rows.
+  std::optional<int> kernel_width = {}, side_padding = {};
 };
 
 /// A place in the module tree, such as "model.4.cv1", where layers are built and their state is named.
