@@ -9,11 +9,14 @@ import sys
 import tempfile
 from pathlib import Path
 
-from contest import HEADER, Command, contest, duration, run, spread
+from contest import HEADER, Command, contest, duration, run, spread, time_alone
 from task_comparison import CASES, compare_tasks
 
 HERE = Path(__file__).resolve().parent
 MODELS = HERE.parent.parent / "models"
+# A model full of the library's blocks, which no peer has.
+BLOCKS = HERE.parent.parent / "examples/blocks.yaml"
+NEWER_MODELS = ["yolo11n", "yolov9t", "yolov10n", "yolo12n", "yolo26n", "blocks"]
 # Model, side and batch. A small and a large model of each family, and then sizes and widths that are not usual.
 STEPS = [
     "yolov5n 320 16",
@@ -32,8 +35,10 @@ STEPS = [
     "yolo11m 640 2",
     "yolov5m 416 5",
     "yolo11x 352 3",
+    *(f"{name} 640 4" for name in NEWER_MODELS),
 ]
 INFERENCE = ["yolov5n 640 1", "yolov5s 320 8", "yolov7-tiny 640 1", "yolov7 640 1", "yolov4-csp 416 1", "yolo11s 640 2"]
+INFERENCE += [f"{name} 640 1" for name in NEWER_MODELS]
 RANKS = ["yolov7-tiny 320 16"]
 # As in the peer. For some models, the default is AdamW.
 STEP = ["bench", "--optimizer=SGD"]
@@ -58,12 +63,19 @@ class Benchmark:
     def step_flags(self, row: str) -> tuple[str, Command]:
         name, side, batch = row.rsplit(maxsplit=2)
         built_in = MODELS / f"{name}{'.cfg' if (MODELS / f'{name}.cfg').exists() else '.yaml'}"
-        cfg = Path(name).resolve() if Path(name).exists() else built_in
+        cfg = BLOCKS if name == BLOCKS.stem else Path(name).resolve() if Path(name).exists() else built_in
         return f"{cfg.stem}, {side}, {batch}", [f"--cfg={cfg}", f"--img={side}", f"--batch-size={batch}"]
 
     def pytorch(self, flags: Command, launcher: Command | None = None) -> dict[str, Command]:
         start = [sys.executable, *(launcher or []), str(HERE / "run.py")]
         return {mode: [*start, f"--mode={mode}", *flags] for mode in self.options.modes}
+
+    def beside_pytorch(self, title: str, ours: Command, flags: Command) -> list[float]:
+        """The speed-up, if there is a peer."""
+        if f"--cfg={BLOCKS}" not in flags:
+            return [self.contest(title, ours, self.pytorch(flags))]
+        time_alone(title, ours, self.options.rounds, self.folder)
+        return []
 
     def steps(self) -> None:
         print(HEADER.format("Training step: model, size, batch"))
@@ -71,8 +83,8 @@ class Benchmark:
         for row in self.options.rows or STEPS:
             title, flags = self.step_flags(row)
             flags += [*self.device, f"--steps={self.options.steps}"]
-            ratios.append(self.contest(title, self.yoke(*STEP, "--profile", *flags), self.pytorch(flags)))
-        print(f"\nGeometric mean: {statistics.geometric_mean(ratios):.2f}×\n")
+            ratios += self.beside_pytorch(title, self.yoke(*STEP, "--profile", *flags), flags)
+        print(f"\nGeometric mean: {statistics.geometric_mean(ratios):.2f}×\n" if ratios else "")
 
     def ranks(self) -> None:
         print(HEADER.format("A step on 2 ranks"))
@@ -118,12 +130,12 @@ class Benchmark:
             )
             flags += [*self.device, f"--steps={5 * self.options.steps}", "--inference"]
             ours = self.yoke("bench", "--profile", *flags)
-            ratios.append(self.contest(title, ours, self.pytorch(flags)))
+            ratios += self.beside_pytorch(title, ours, flags)
             if self.options.device == "cpu":
                 self.contest(
                     "", ours, {"ONNX Runtime": [sys.executable, str(HERE / "run.py"), "--onnx=model.onnx", *flags]}
                 )
-        print(f"\nGeometric mean beside PyTorch: {statistics.geometric_mean(ratios):.2f}×\n")
+        print(f"\nGeometric mean beside PyTorch: {statistics.geometric_mean(ratios):.2f}×\n" if ratios else "")
 
     def make_datasets(self) -> None:
         run(self.yoke("shapes", "--output=shapes", "--train-images=96", "--val-images=32", "--img=320"), self.folder)

@@ -50,6 +50,18 @@ def spread(ratios: list[float]) -> str:
     return f"{statistics.median(ratios):.2f}× ({min(ratios):.2f}–{max(ratios):.2f})"
 
 
+def of_the_limit(results: list[Result]) -> str:
+    limits = [our.report["limits"]["seconds_per_step"] / our.seconds for our in results if "limits" in our.report]
+    return f"{statistics.median(limits):.0%}" if limits else ""
+
+
+def time_alone(title: str, ours: Command, rounds: int, folder: Path) -> None:
+    """Prints the row of a model that no peer has."""
+    mine = [run(ours, folder) for _ in range(rounds)]
+    seconds, peak = (statistics.median(getattr(result, key) for result in mine) for key in ("seconds", "peak_bytes"))
+    print(f"| {title} | {duration(seconds)} | | | | {peak / 1e9:.2f} GB | | {of_the_limit(mine)} |", flush=True)
+
+
 def contest(title: str, ours: Command, peers: dict[str, Command], rounds: int, folder: Path) -> float:
     """The first round picks the peer's fastest mode. Returns the median ratio."""
     mine = [run(ours, folder)]
@@ -66,7 +78,6 @@ def contest(title: str, ours: Command, peers: dict[str, Command], rounds: int, f
     ratios = [their.seconds / our.seconds for their, our in zip(theirs, mine, strict=True)]
     times = [statistics.median(result.seconds for result in side) for side in (mine, theirs)]
     peaks = [statistics.median(result.peak_bytes for result in side) for side in (mine, theirs)]
-    limits = [our.report["limits"]["seconds_per_step"] / our.seconds for our in mine if "limits" in our.report]
     cells = [
         title,
         *map(duration, times),
@@ -74,7 +85,7 @@ def contest(title: str, ours: Command, peers: dict[str, Command], rounds: int, f
         spread(ratios),
         f"{peaks[0] / 1e9:.2f} GB, {peaks[0] / peaks[1]:.0%}",
         f"{peaks[1] / 1e9:.2f} GB",
-        f"{statistics.median(limits):.0%}" if limits else "",
+        of_the_limit(mine),
     ]
     print(f"| {' | '.join(cells)} |", flush=True)
     return statistics.median(ratios)

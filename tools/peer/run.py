@@ -14,12 +14,13 @@ from pathlib import Path
 
 import torch
 from network import Network
+from package_network import PackageNetwork, is_newer_family
 
 WARM_UP_STEPS = 2
 Step = Callable[[], object]
 
 
-def training_step(network: Network, forward: torch.nn.Module, images: torch.Tensor) -> Step:
+def training_step(network: Network | PackageNetwork, forward: torch.nn.Module, images: torch.Tensor) -> Step:
     on_gpu = images.is_cuda
     optimizer = torch.optim.SGD(network.parameters(), lr=1e-4, momentum=0.9, nesterov=True, fused=on_gpu)
     half = torch.bfloat16 if not on_gpu or torch.cuda.get_device_capability(images.device)[0] >= 8 else torch.float16
@@ -61,21 +62,22 @@ def measure(options: argparse.Namespace) -> dict[str, float]:
     torch.set_num_threads(options.threads)
     torch.backends.cudnn.benchmark = True
     layout = torch.contiguous_format if options.mode == "default" else torch.channels_last
-    network = Network(options.cfg)
-    parameters = sum(parameter.numel() for parameter in network.parameters()) + network.constants
-    if options.inference:
-        network.fuse()
-    forward = network.to(device, memory_format=layout)
-    if ranks > 1:
-        torch.distributed.init_process_group("nccl" if on_gpu else "gloo")
-        forward = torch.nn.parallel.DistributedDataParallel(forward)
-    if options.mode == "compiled":
-        forward = torch.compile(forward)
     shape = (options.batch_size // ranks, 3, options.img, options.img)
     images = torch.randint(256, shape, dtype=torch.uint8, device=device).contiguous(memory_format=layout)
+    counts = {}
     if options.onnx:
         step = onnx_step(options.onnx, options.threads, images)
     else:
+        network = (PackageNetwork if is_newer_family(options.cfg) else Network)(options.cfg)
+        counts["parameters"] = sum(parameter.numel() for parameter in network.parameters()) + network.constants
+        if options.inference:
+            network.fuse()
+        forward = network.to(device, memory_format=layout)
+        if ranks > 1:
+            torch.distributed.init_process_group("nccl" if on_gpu else "gloo")
+            forward = torch.nn.parallel.DistributedDataParallel(forward)
+        if options.mode == "compiled":
+            forward = torch.compile(forward)
         step = inference_step(forward, images) if options.inference else training_step(network, forward, images)
 
     times = []
@@ -89,7 +91,7 @@ def measure(options: argparse.Namespace) -> dict[str, float]:
     return {
         "seconds_per_step": statistics.median(times[WARM_UP_STEPS:]),
         "peak_bytes": torch.cuda.memory_reserved(device) if on_gpu else resident,
-        "parameters": parameters,
+        **counts,
     }
 
 
