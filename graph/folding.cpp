@@ -91,6 +91,25 @@ Weights with_shortcut(Weights weights, const ScaleShift& affine) {
   return weights;
 }
 
+bool is_convolution(const Op& op) {
+  return op.is<Conv>() || op.is<ConvInputGrad>() || op.is<Depthwise>() || op.is<DepthwiseInputGrad>();
+}
+
+/// The filter of any kind of convolution as OHWI.
+HostTensor with_outputs_first(const Op& op, HostTensor filter) {
+  if (op.is<Conv>()) return filter;
+  if (op.is<ConvInputGrad>()) return filter.permuted({3, 1, 2, 0});
+  const Shape& sides = filter.shape();
+  return filter.permuted({2, 0, 1}).reshaped({sides[2], sides[0], sides[1], 1});
+}
+
+/// The reverse.
+HostTensor as_op_reads(const Op& op, const HostTensor& filter) {
+  if (op.is<Conv>() || op.is<ConvInputGrad>()) return with_outputs_first(op, filter);
+  const Shape& sides = filter.shape();
+  return filter.permuted({1, 2, 0, 3}).reshaped({sides[1], sides[2], sides[0]});
+}
+
 /// activation(x * scale + shift), by channel.
 struct Channelwise {
   ValueId x;
@@ -101,14 +120,14 @@ struct Channelwise {
 /// activation(conv(x, filter) + bias)
 struct Convolution {
   ValueId x;
-  /// Conv or Depthwise.
+  /// Conv or Depthwise, or the op of either one's input gradient as a transposed convolution.
   Op op;
   ValueId filter;
   Lazy<Weights> weights;
   bool has_bias = false;
   Activation activation = {};
 
-  /// Null if it is depthwise.
+  /// Null unless it is a Conv.
   const Conv* dense() const { return op.is<Conv>() ? &op.as<Conv>() : nullptr; }
   int stride() const { return dense() != nullptr ? dense()->stride : op.as<Depthwise>().stride; }
 };
@@ -174,10 +193,15 @@ class FoldingPass {
   bool is_constant(ValueId id) const { return constants_.contains(id); }
   const Lazy<HostTensor>& tensor(ValueId id) const { return constants_.at(id).fetch; }
   int64_t side(const Convolution& convolution) const { return info(convolution.filter).type.shape[1]; }
+  /// Whether it is square, and padded by half its side.
   bool is_centred(const Convolution& c) const {
-    if (c.dense() != nullptr) return side(c) == 2 * c.dense()->padding + 1;
+    const auto fits = [&](int64_t other_side, const auto& op) {
+      return other_side == side(c) && side(c) == 2 * op.padding + 1 && op.side_padding == op.padding;
+    };
+    if (c.dense() != nullptr) return fits(info(c.filter).type.shape[2], *c.dense());
+    if (!c.op.is<Depthwise>()) return false;
     const auto& depthwise = c.op.as<Depthwise>();
-    return depthwise.dilation == 1 && depthwise.size == 2 * depthwise.padding + 1;
+    return depthwise.dilation == 1 && fits(depthwise.size, depthwise);
   }
 
   /// Notes the result of a node that reads only constants, such as the rearranging of a grouped filter. A
@@ -236,15 +260,14 @@ class FoldingPass {
 
   /// The convolution of `node` itself, with any per-channel affine map before it folded in.
   Convolution first_form(const Node& node) const {
-    const auto weights = [filter = tensor(node.inputs[1]), is_dense = node.op.is<Conv>(),
+    const auto weights = [filter = tensor(node.inputs[1]), op = node.op,
                           outputs = node.output_types[0].channels()] {
-      HostTensor own = filter();
-      if (!is_dense) own = own.permuted({2, 0, 1}).reshaped({outputs, own.shape()[0], own.shape()[1], 1});
-      return Weights{std::move(own), Doubles(outputs)};
+      return Weights{with_outputs_first(op, filter()), Doubles(outputs)};
     };
     Convolution result{node.inputs[0], node.op, node.inputs[1], weights};
     // An affine map before a padded convolution cannot be folded, since it does not shift the padding.
-    if (result.dense() == nullptr || result.dense()->padding != 0) return result;
+    if (result.dense() == nullptr || result.dense()->padding != 0 || result.dense()->side_padding != 0)
+      return result;
     const Channelwise* before = absorbable(channelwise_, result.x);
     if (before != nullptr && !convolutions_.contains(result.x)) {
       result.x = before->x;
@@ -276,8 +299,7 @@ class FoldingPass {
 
   std::optional<Convolution> as_convolution(const Node& node) const {
     if (node.inputs.empty() || node.outputs.empty()) return {};
-    if ((node.op.is<Conv>() || node.op.is<Depthwise>()) && is_constant(node.inputs[1]))
-      return first_form(node);
+    if (is_convolution(node.op) && is_constant(node.inputs[1])) return first_form(node);
     const auto after = channelwise_.find(node.outputs[0]);
     if (node.op.is<Add>() && after == channelwise_.end()) {
       const auto sum = as_sum(node.inputs[0], node.inputs[1]);
@@ -338,9 +360,7 @@ class FoldingPass {
     };
     const std::string& name = constants_.at(convolution.filter).name;
     const TensorType& stored = info(convolution.filter).type;
-    const auto filter = [weights, is_dense = convolution.op.is<Conv>(), shape = stored.shape] {
-      return is_dense ? weights().filter : weights().filter.permuted({1, 2, 0, 3}).reshaped(shape);
-    };
+    const auto filter = [weights, op = convolution.op] { return as_op_reads(op, weights().filter); };
     const Value y =
         emit(convolution.op, {copy_of(convolution.x), add_state(name + ".folded", stored, filter)});
     if (!convolution.has_bias) return y;

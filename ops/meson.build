@@ -9,6 +9,7 @@ portable_ops = [
   'batch_norm',
   'box_overlap',
   'candidates',
+  'channel_groups',
   'collective',
   'concat',
   'constant',
@@ -22,6 +23,8 @@ portable_ops = [
   'layout',
   'mask_loss',
   'max_pool',
+  'modulate',
+  'normalize',
   'optimizer',
   'pad_targets',
   'pixels',
@@ -31,6 +34,7 @@ portable_ops = [
   'sim_ota',
   'task_align',
   'upsample',
+  'windows',
 ]
 
 op_sources = files('activation/activation.cpp', 'attention/op.cpp', 'examples.cpp', 'conv/op.cpp', 'detection/grid.cpp', 'detection/iou_kind.cpp', 'detection/points.cpp', 'matmul/op.cpp', 'muon/batches.cpp', 'muon/op.cpp', 'strassen/op.cpp')

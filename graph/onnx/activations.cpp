@@ -1,5 +1,7 @@
 // An activation is written by running its `value` on names in place of numbers, unless ONNX has an op for it.
 
+#include <numbers>
+
 #include "graph/onnx/emitters.h"
 #include "graph/onnx/traced.h"
 #include "ops/activation/functions.h"
@@ -35,6 +37,11 @@ Name formula(Writer& out, const Name& x, Relu6 /*function*/) {
 
 Name formula(Writer& out, const Name& x, Hardswish /*function*/) {
   return out.add("Mul", {x, out.add("HardSigmoid", {x}, {{"alpha", 1.0F / 6}, {"beta", 0.5F}})});
+}
+
+Name formula(Writer& out, const Name& x, Gelu /*function*/) {
+  const Name erf = out.add("Erf", {out.add("Div", {x, out.scalar(std::numbers::sqrt2)})});
+  return out.add("Mul", {out.add("Mul", {x, out.add("Add", {erf, out.scalar(1)})}), out.scalar(0.5)});
 }
 
 }  // namespace

@@ -93,6 +93,21 @@ Name cropping(const Emission& e) {
   return e.out.add("Slice", {e.x(), e.out.integers(reordered(crop.before)), e.out.integers(ends)});
 }
 
+Name cropping_like(const Emission& e) {
+  const auto& crop = e.node.op.as<CropLike>();
+  const int64_t axis = places(e.rank())[crop.axis];
+  const Name count = e.out.slice(e.out.add("Shape", {e.x(1)}), 0, places(e.rank(1))[crop.axis], 1);
+  const Name start = crop.takes_last ? e.out.add("Neg", {count}) : e.out.integers({0});
+  const Name end = crop.takes_last ? e.out.integers({std::numeric_limits<int32_t>::max()}) : count;
+  return e.out.add("Slice", {e.x(), start, end, e.out.integers({axis})});
+}
+
+Name repeating(const Emission& e) {
+  Shape copies(e.rank(), 1);
+  copies[0] = e.node.op.as<Repeat>().copies;
+  return e.out.add("Tile", {e.x(), e.out.integers(copies)});
+}
+
 Name padding(const Emission& e) {
   const auto& pad = e.node.op.as<Pad>();
   Shape margins = reordered(pad.before);
@@ -184,6 +199,8 @@ Emitters axis_emitters() {
   return {{Broadcast::name, broadcasting},
           {Concat::name, join},
           {Crop::name, cropping},
+          {CropLike::name, cropping_like},
+          {Repeat::name, repeating},
           {MatMul::name, product},
           {Pad::name, padding},
           {Reduce::name, reduction},

@@ -30,6 +30,9 @@ using Emitters = std::map<std::string_view, Name (*)(const Emission&)>;
 /// By op name, for the ops that move elements or work along an axis.
 Emitters axis_emitters();
 Emitters elementwise_emitters();
+Emitters normalization_emitters();
+Emitters resampling_emitters();
+Emitters window_emitters();
 
 Name activated(Writer& out, const Name& x, const Activation& activation);
 

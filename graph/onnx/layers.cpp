@@ -28,18 +28,18 @@ Name convolution(const Emission& e) {
   return e.out.add("Conv", {e.x(), e.x(1)},
                    {{"kernel_shape", Shape{s.kernel_height, s.kernel_width}},
                     {"strides", Shape(2, s.stride)},
-                    {"pads", Shape(4, s.padding)}});
+                    {"pads", Shape{s.padding, s.side_padding, s.padding, s.side_padding}}});
 }
 
 Name depthwise(const Emission& e) {
   const auto& conv = e.node.op.as<Depthwise>();
   const int64_t channels = e.node.input_types[0].channels();
   const Name filter =
-      e.weights(1, e.state(1).permuted({2, 0, 1}).reshaped({channels, 1, conv.size, conv.size}));
+      e.weights(1, e.state(1).permuted({2, 0, 1}).reshaped({channels, 1, conv.size, conv.width}));
   return e.out.add("Conv", {e.x(), filter},
-                   {{"kernel_shape", Shape(2, conv.size)},
+                   {{"kernel_shape", Shape{conv.size, conv.width}},
                     {"strides", Shape(2, conv.stride)},
-                    {"pads", Shape(4, conv.padding)},
+                    {"pads", Shape{conv.padding, conv.side_padding, conv.padding, conv.side_padding}},
                     {"dilations", Shape(2, conv.dilation)},
                     {"group", channels}});
 }
@@ -125,6 +125,9 @@ Name emit_node(const Emission& e) {
   static const Emitters emitters = [] {
     Emitters all = axis_emitters();
     all.merge(elementwise_emitters());
+    all.merge(normalization_emitters());
+    all.merge(resampling_emitters());
+    all.merge(window_emitters());
     all.insert({
         {Activate::name, activation},        {Add::name, arithmetic},
         {Affine::name, scaled_and_shifted},  {AvgPool::name, average_pooling},

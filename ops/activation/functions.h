@@ -122,8 +122,35 @@ struct Elu {
   }
 };
 
+/// x times the standard normal distribution at x (arXiv:1606.08415). The distribution is formula 26.2.17 of
+/// Abramowitz and Stegun, which is within 7.5e-8 and needs only the exponential that the slope has anyway.
+struct Gelu {
+  static constexpr auto name = "GELU";
+
+  template <class V>
+  YOKE_KERNEL static V density(V x) {
+    return exp(x * x * V(-0.5)) * V(0.3989422804014327);
+  }
+  template <class V>
+  YOKE_KERNEL static V distribution(V x, V density_at_x) {
+    const V t = V(1) / (V(1) + V(0.2316419) * abs(x));
+    const V high_terms = V(1.781477937) + t * (V(-1.821255978) + t * V(1.330274429));
+    const V tail = density_at_x * t * (V(0.319381530) + t * (V(-0.356563782) + t * high_terms));
+    return select(x > V(0), V(1) - tail, tail);
+  }
+  template <class V>
+  YOKE_KERNEL V value(V x) const {
+    return x * distribution(x, density(x));
+  }
+  template <class V>
+  YOKE_KERNEL V slope(V x) const {
+    const V density_at_x = density(x);
+    return distribution(x, density_at_x) + x * density_at_x;
+  }
+};
+
 /// This list gives each activation its name in model files, its kernels, its ONNX form and its tests.
-using ActivationFunctions = std::tuple<Identity, Sigmoid, Silu, LeakyRelu, Mish, Relu6, Hardswish, Elu>;
+using ActivationFunctions = std::tuple<Identity, Sigmoid, Silu, LeakyRelu, Mish, Relu6, Hardswish, Elu, Gelu>;
 
 template <class Function>
 concept TakesArgument = std::is_same_v<decltype(Function::argument), double>;

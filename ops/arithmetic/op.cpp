@@ -3,6 +3,7 @@
 #include "engine/autograd.h"
 #include "ops/examples.h"
 #include "ops/layout/op.h"
+#include "ops/modulate/op.h"
 
 namespace yoke {
 namespace {
@@ -73,6 +74,10 @@ Value operator-(Value a, Value b) {
 }
 
 Value operator*(Value a, Value b) {
+  if (a.type().dtype == b.type().dtype && a.type() != b.type()) {
+    if (Modulate::suits(a.type(), b.type())) return emit(Modulate{}, {a, b});
+    if (Modulate::suits(b.type(), a.type())) return emit(Modulate{}, {b, a});
+  }
   return emit_commutative(Multiply{}, a, b);
 }
 

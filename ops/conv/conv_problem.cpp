@@ -9,9 +9,10 @@ namespace yoke {
 
 std::string ConvProblem::key() const {
   static constexpr std::array passes{"forward", "input gradient", "filter gradient"};
-  return fmt::format("{}{} of {} {} by {}, stride {}, padding {}", add ? "added " : "",
+  return fmt::format("{}{} of {} {} by {}, stride {}, padding {}{}", add ? "added " : "",
                      passes.at(static_cast<size_t>(pass)), name_of(dtype), to_string(shape.input()),
-                     to_string(shape.filter()), shape.stride, shape.padding);
+                     to_string(shape.filter()), shape.stride, shape.padding,
+                     shape.side_padding == shape.padding ? "" : fmt::format("x{}", shape.side_padding));
 }
 
 std::optional<ConvScratch> ConvScratch::allocate(const ConvProblem& problem, size_t workspace_bytes) {

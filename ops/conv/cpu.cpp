@@ -136,12 +136,12 @@ struct FusedConvKernel {
 struct StridePhase {
   int64_t phase, positions, taps, last_tap, padding;
 
-  StridePhase(int64_t first, int64_t size, int64_t kernel, const ConvShape& s) : phase(first) {
-    const int64_t first_tap = (phase + s.padding) % s.stride;
-    positions = ceil_div(size - phase, s.stride);
-    taps = ceil_div(kernel - first_tap, s.stride);
-    last_tap = first_tap + (taps - 1) * s.stride;
-    padding = (last_tap - phase - s.padding) / s.stride;
+  StridePhase(int64_t first, int64_t size, int64_t kernel, int64_t stride, int64_t margin) : phase(first) {
+    const int64_t first_tap = (phase + margin) % stride;
+    positions = ceil_div(size - phase, stride);
+    taps = ceil_div(kernel - first_tap, stride);
+    last_tap = first_tap + (taps - 1) * stride;
+    padding = (last_tap - phase - margin) / stride;
   }
 };
 
@@ -170,8 +170,8 @@ struct ConvInputGradKernel {
     const Sweep forward = Sweep::of(s);
     for (int64_t top = 0; top < std::min(s.stride, forward.height); ++top) {
       for (int64_t left = 0; left < std::min(s.stride, forward.width); ++left) {
-        const StridePhase down(top, forward.height, s.kernel_height, s);
-        const StridePhase across(left, forward.width, s.kernel_width, s);
+        const StridePhase down(top, forward.height, s.kernel_height, s.stride, s.padding);
+        const StridePhase across(left, forward.width, s.kernel_width, s.stride, s.side_padding);
         if (down.taps > 0 && across.taps > 0) {
           phases.push_back(plan(s, down, across, context.threads.size()));
         } else {

@@ -53,7 +53,7 @@ struct Sweep {
             .kernel_width = s.kernel_width,
             .stride = s.stride,
             .pad_top = s.padding,
-            .pad_left = s.padding};
+            .pad_left = s.side_padding};
   }
 
   int64_t out_rows() const { return images * out_height; }

@@ -27,7 +27,8 @@ struct Tiles {
 
   /// Whether the transforms pay for themselves.
   static bool are_worthwhile(const ConvShape& s) {
-    if (s.kernel_height != 3 || s.kernel_width != 3 || s.padding != 1 || s.stride > 2) return false;
+    if (s.kernel_height != 3 || s.kernel_width != 3 || s.padding != 1 || s.side_padding != 1 || s.stride > 2)
+      return false;
     const int64_t tiles = Tiles(s).count();
     const int64_t pixels = s.images * s.out_height() * s.out_width();
     const int64_t channels = std::min(s.in_channels, s.out_channels);

@@ -29,8 +29,8 @@ Descriptor describe_window(const ConvShape& shape) {
       .set(CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, CUDNN_TYPE_INT64, int64_t{2})
       .set(CUDNN_ATTR_CONVOLUTION_DILATIONS, {1, 1})
       .set(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, {shape.stride, shape.stride})
-      .set(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, {shape.padding, shape.padding})
-      .set(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, {shape.padding, shape.padding})
+      .set(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, {shape.padding, shape.side_padding})
+      .set(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, {shape.padding, shape.side_padding})
       .finalize();
 }
 

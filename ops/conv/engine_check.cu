@@ -48,6 +48,7 @@ struct PlainConv {
   const S *x, *filter, *y;
   ConvPass pass;
   int images, height, width, in, out, kernel_height, kernel_width, stride, padding, out_height, out_width;
+  int side_padding;
 
   __host__ __device__ int64_t terms() const {
     if (pass == ConvPass::filter_grad) return int64_t{images} * out_height * out_width;
@@ -77,18 +78,19 @@ struct PlainConv {
       const int top = static_cast<int>(index / out_width % out_height) * stride;
       const int left = static_cast<int>(index % out_width) * stride;
       return output(image, top, left, at[0]) *
-             input(image, top + at[1] - padding, left + at[2] - padding, at[3]);
+             input(image, top + at[1] - padding, left + at[2] - side_padding, at[3]);
     }
     const int channels = pass == ConvPass::forward ? in : out;
     const int channel = static_cast<int>(index) % channels;
     const int tap_row = static_cast<int>(index) / channels / kernel_width;
     const int tap_column = static_cast<int>(index) / channels % kernel_width;
     if (pass == ConvPass::forward) {
-      return weight(at[3], tap_row, tap_column, channel) *
-             input(at[0], at[1] * stride + tap_row - padding, at[2] * stride + tap_column - padding, channel);
+      return weight(at[3], tap_row, tap_column, channel) * input(at[0], at[1] * stride + tap_row - padding,
+                                                                 at[2] * stride + tap_column - side_padding,
+                                                                 channel);
     }
     return weight(channel, tap_row, tap_column, at[3]) *
-           output(at[0], at[1] + padding - tap_row, at[2] + padding - tap_column, channel);
+           output(at[0], at[1] + padding - tap_row, at[2] + side_padding - tap_column, channel);
   }
 };
 
@@ -172,7 +174,7 @@ EngineCheck check_on(const ConvMemory& memory, const ConvProblem& problem, const
                           as_int(s.out_channels),    as_int(s.kernel_height),
                           as_int(s.kernel_width),    as_int(s.stride),
                           as_int(s.padding),         as_int(s.out_height()),
-                          as_int(s.out_width())};
+                          as_int(s.out_width()),     as_int(s.side_padding)};
   const auto samples =
       static_cast<int>(std::clamp<int64_t>(term_budget / conv.terms(), fewest_samples, most_samples));
   const Operands none;

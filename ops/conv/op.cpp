@@ -22,17 +22,18 @@ ConvShape Conv::shape(const Types& inputs) const {
           .kernel_height = filter[1],
           .kernel_width = filter[2],
           .stride = stride,
-          .padding = padding};
+          .padding = padding,
+          .side_padding = side_padding};
 }
 
 Types Conv::infer(const Types& inputs) const {
   require_inputs(inputs, 2);
   require_feature_map(inputs[0]);
   require_feature_map(inputs[1]);
-  require(stride > 0 && padding >= 0, "bad stride {} or padding {}", stride, padding);
+  require(stride > 0 && padding >= 0 && side_padding >= 0, "bad stride {} or padding {}", stride, padding);
   const ConvShape s = shape(inputs);
   require_type(inputs[1], {inputs[0].dtype, s.filter()});
-  require(s.height + 2 * s.padding >= s.kernel_height && s.width + 2 * s.padding >= s.kernel_width,
+  require(s.height + 2 * s.padding >= s.kernel_height && s.width + 2 * s.side_padding >= s.kernel_width,
           "a {}x{} kernel does not fit a {}x{} map", s.kernel_height, s.kernel_width, s.height, s.width);
   return {{inputs[0].dtype, s.output()}};
 }
@@ -76,6 +77,14 @@ Types ConvInputGrad::infer(const Types& inputs) const {
   require_type(inputs[1], {dx.dtype, shape.filter()});
   if (inputs.size() == 3) require_type(inputs[2], dx);
   return {dx};
+}
+
+void ConvInputGrad::gradient(Backward& b) const {
+  const Conv conv{static_cast<int>(shape.stride), static_cast<int>(shape.padding),
+                  static_cast<int>(shape.side_padding)};
+  if (b.input_count() == 3) b.add(2, b.output_grad());
+  if (b.wants(1)) b.add(1, emit(ConvFilterGrad{shape}, {b.input(0), b.output_grad()}));
+  if (b.wants(0)) b.add(0, emit(conv, {b.output_grad(), b.input(1)}));
 }
 
 Types ConvFilterGrad::infer(const Types& inputs) const {

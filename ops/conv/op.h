@@ -8,14 +8,18 @@ namespace yoke {
 /// The sizes of one convolution, which its three passes share. Maps are NHWC and filters OHWI.
 struct ConvShape {
   int64_t images, height, width, in_channels, out_channels, kernel_height, kernel_width, stride, padding;
+  /// At the left and right. `padding` is then only that at the top and bottom.
+  int64_t side_padding = padding;
 
   int64_t out_height() const { return (height + 2 * padding - kernel_height) / stride + 1; }
-  int64_t out_width() const { return (width + 2 * padding - kernel_width) / stride + 1; }
+  int64_t out_width() const { return (width + 2 * side_padding - kernel_width) / stride + 1; }
   Shape input() const { return {images, height, width, in_channels}; }
   Shape filter() const { return {out_channels, kernel_height, kernel_width, in_channels}; }
   Shape output() const { return {images, out_height(), out_width(), out_channels}; }
   /// A plain matrix product over the pixels.
-  bool is_pointwise() const { return kernel_height == 1 && kernel_width == 1 && stride == 1 && padding == 0; }
+  bool is_pointwise() const {
+    return kernel_height == 1 && kernel_width == 1 && stride == 1 && padding == 0 && side_padding == 0;
+  }
   double flops() const;
   auto operator<=>(const ConvShape&) const = default;
 };
@@ -23,7 +27,7 @@ struct ConvShape {
 /// (x, filter) -> y
 struct Conv {
   static constexpr auto name = "conv";
-  int stride = 1, padding = 0;
+  int stride = 1, padding = 0, side_padding = padding;
 
   ConvShape shape(const Types& inputs) const;
   Types infer(const Types& inputs) const;
@@ -54,12 +58,13 @@ struct FusedConv {
   Sharing sharing(const Types& /*inputs*/) const { return {.overwrites = {In::addend}}; }
 };
 
-/// (dy, filter[, addend]) -> dx + addend
+/// (dy, filter[, addend]) -> dx + addend. In a forward pass, this is a transposed convolution.
 struct ConvInputGrad {
   static constexpr auto name = "conv_input_grad";
   ConvShape shape;
 
   Types infer(const Types& inputs) const;
+  void gradient(Backward& b) const;
   double flops(const Types& /*inputs*/, const Types& /*outputs*/) const { return shape.flops(); }
   Sharing sharing(const Types& /*inputs*/) const { return {.overwrites = {2}}; }
 };

@@ -40,22 +40,22 @@ void gather_taps(const Launch& launch, const Depthwise conv) {
       [=] YOKE_KERNEL(const PixelGrid::Pixel& first, auto lanes) {
         using V = typename decltype(lanes)::V;
         // The source position that a tap reads. It is negative where the stride skips this position.
-        const auto source = [&](int position, int tap) {
-          if (!IsInputGrad) return position * conv.stride - conv.padding + tap * conv.dilation;
-          const int scaled = position + conv.padding - tap * conv.dilation;
+        const auto source = [&](int position, int tap, int padding) {
+          if (!IsInputGrad) return position * conv.stride - padding + tap * conv.dilation;
+          const int scaled = position + padding - tap * conv.dilation;
           if (conv.stride == 1) return scaled;
           return scaled % conv.stride == 0 ? scaled / conv.stride : -1;
         };
         std::array<V, pixels_per_run> sums{V(0), V(0), V(0), V(0)};
         for (int i = 0; i < conv.size; ++i) {
-          const int line = source(first.y, i);
+          const int line = source(first.y, i, conv.padding);
           if (!is_within(line, from.height)) continue;
           const int64_t start = from.row(first.image, line, 0);
-          for (int j = 0; j < conv.size; ++j) {
-            const V weight = lanes.load(filter[i * conv.size + j]);
+          for (int j = 0; j < conv.width; ++j) {
+            const V weight = lanes.load(filter[i * conv.width + j]);
             YOKE_UNROLL
             for (int k = 0; k < pixels_per_run; ++k) {
-              const int column = source(first.x + k, j);
+              const int column = source(first.x + k, j, conv.side_padding);
               if (is_within(column, from.width)) sums[k] = sums[k] + weight * lanes.load(x[start + column]);
             }
           }
@@ -104,7 +104,7 @@ struct DepthwiseFilterGradKernel {
     const auto x = launch.in<S>(1);
     const auto dfilter = launch.out<S>();
     const Depthwise conv = op.conv;
-    const int count = std::min(taps, conv.size - first_tap);
+    const int count = std::min(taps, conv.width - first_tap);
     launch.sum_channels<S, taps>(
         runs.count(type.shape[0]), type.channels(), NoConstants{},
         [=] YOKE_KERNEL(int64_t run, auto lanes, int /*prepared*/, auto& sums) {
@@ -116,7 +116,7 @@ struct DepthwiseFilterGradKernel {
             const auto slope = lanes.load(dy[runs.pixels.row(first.image, first.y, pixel)]);
             YOKE_UNROLL
             for (int j = 0; j < taps; ++j) {
-              const int column = pixel * conv.stride - conv.padding + (first_tap + j) * conv.dilation;
+              const int column = pixel * conv.stride - conv.side_padding + (first_tap + j) * conv.dilation;
               if (j < count && is_within(column, from.width))
                 sums[j] = sums[j] + slope * lanes.load(x[start + column]);
             }
@@ -124,13 +124,14 @@ struct DepthwiseFilterGradKernel {
         },
         [=] YOKE_KERNEL(int64_t channel, const auto& totals) {
           for (int j = 0; j < count; ++j) {
-            dfilter[i * conv.size + first_tap + j][channel] = static_cast<S>(static_cast<Real<S>>(totals[j]));
+            dfilter[i * conv.width + first_tap + j][channel] =
+                static_cast<S>(static_cast<Real<S>>(totals[j]));
           }
         });
   }
   void run(const Launch& launch) const {
     for (int i = 0; i < op.conv.size; ++i) {
-      for (int first_tap = 0; first_tap < op.conv.size; first_tap += taps) sum_taps(launch, i, first_tap);
+      for (int first_tap = 0; first_tap < op.conv.width; first_tap += taps) sum_taps(launch, i, first_tap);
     }
   }
 };

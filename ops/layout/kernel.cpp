@@ -6,6 +6,29 @@
 namespace yoke {
 namespace {
 
+/// The same elements on as few axes as possible, since each axis costs a division for every row. Rows stay
+/// short enough to be shared among a CPU's threads.
+Window with_axes_merged(const Window& window) {
+  constexpr int64_t longest_row = 1024;
+  Window merged{{}, {}, window.offset};
+  for (size_t axis = window.shape.size(); axis-- > 0;) {
+    const int64_t side = window.shape[axis];
+    if (side == 1) continue;
+    const bool continues =
+        !merged.shape.empty() && window.strides[axis] == merged.strides[0] * merged.shape[0];
+    if (continues && (merged.shape.size() > 1 || merged.shape[0] * side <= longest_row)) {
+      merged.shape[0] *= side;
+    } else if (merged.shape.empty() && axis + 1 < window.shape.size() && window.strides[axis] != 1) {
+      // A scatter needs rows whose step is 1.
+      merged = {{side, 1}, {window.strides[axis], 1}, window.offset};
+    } else {
+      merged.shape.insert(merged.shape.begin(), side);
+      merged.strides.insert(merged.strides.begin(), window.strides[axis]);
+    }
+  }
+  return merged.shape.empty() ? window : merged;
+}
+
 /// A window as rows of its last axis.
 struct WindowRows {
   int outer_axes;
@@ -26,13 +49,19 @@ struct WindowRows {
       stride_bits |= strides[axis];
     }
   }
-  YOKE_HD int64_t start(int64_t row) const {
-    int64_t place = offset;
+
+  struct Place {
+    /// The row, and where it starts in the other tensor.
+    int64_t row, start;
+  };
+  YOKE_HD Place operator()(int64_t row) const {
+    int64_t start = offset;
+    int64_t rest = row;
     for (int axis = outer_axes - 1; axis > 0; --axis) {
-      place += row % sides[axis] * strides[axis];
-      row /= sides[axis];
+      start += rest % sides[axis] * strides[axis];
+      rest /= sides[axis];
     }
-    return place + row * strides[0];
+    return {row, start + rest * strides[0]};
   }
 };
 
@@ -40,12 +69,14 @@ template <class S>
 void copy_from_window(const Launch& launch, const WindowRows window) {
   const S* x = launch.in<S>(0).data;
   const Rows<S> y{launch.out<S>().data, window.length};
-  launch.touching(Rows<const S>{x + window.offset, window.step == 1 ? window.stride_bits : 0})
-      .template map_channels<S>(window.rows, window.length, [=] YOKE_KERNEL(int64_t row, auto lanes) {
-        const S* from = x + window.start(row);
-        lanes.store(y[row], window.step == 1 ? lanes.load(from)
-                                             : lanes.gather([&](int i) { return from[i * window.step]; }));
-      });
+  const int64_t step = window.step;
+  launch.touching(Rows<const S>{x + window.offset, step == 1 ? window.stride_bits : 0})
+      .template map_rows<S>(
+          window.rows, window.length, window, [=] YOKE_KERNEL(const WindowRows::Place& at, auto lanes) {
+            const S* from = x + at.start;
+            lanes.store(y[at.row],
+                        step == 1 ? lanes.load(from) : lanes.gather([&](int i) { return from[i * step]; }));
+          });
 }
 
 template <class S>
@@ -54,9 +85,10 @@ void copy_into_window(const Launch& launch, const WindowRows window) {
   const Rows<const S> x{launch.in<S>(0).data, window.length};
   S* y = launch.out<S>().data;
   launch.touching(Rows<S>{y + window.offset, window.stride_bits})
-      .template map_channels<S>(window.rows, window.length, [=] YOKE_KERNEL(int64_t row, auto lanes) {
-        lanes.store(y + window.start(row), lanes.load(x[row]));
-      });
+      .template map_rows<S>(window.rows, window.length, window,
+                            [=] YOKE_KERNEL(const WindowRows::Place& at, auto lanes) {
+                              lanes.store(y + at.start, lanes.load(x[at.row]));
+                            });
 }
 
 template <class Operation, bool Scatters = false>
@@ -67,7 +99,7 @@ struct LayoutOp {
     WindowRows window;
 
     Kernel(const Node& node, const Context& /*context*/)
-        : op(node.op.as<Operation>()), window(op.window(node.input_types)) {}
+        : op(node.op.as<Operation>()), window(with_axes_merged(op.window(node.input_types))) {}
     void run(const Launch& launch) const {
       if constexpr (Scatters) {
         copy_into_window<S>(launch, window);
@@ -79,7 +111,8 @@ struct LayoutOp {
 };
 
 const RegisterKernels<LayoutOp<Reshape>::Kernel, LayoutOp<Transpose>::Kernel, LayoutOp<Broadcast>::Kernel,
-                      LayoutOp<Crop>::Kernel, LayoutOp<GatherStrided>::Kernel, LayoutOp<Pad, true>::Kernel,
+                      LayoutOp<Crop>::Kernel, LayoutOp<CropLike>::Kernel, LayoutOp<Repeat>::Kernel,
+                      LayoutOp<GatherStrided>::Kernel, LayoutOp<Pad, true>::Kernel,
                       LayoutOp<ScatterStrided, true>::Kernel>
     layout_kernels;
 

@@ -128,6 +128,27 @@ Window Crop::window(const Types& inputs) const {
   return inner_window(infer(inputs)[0].shape, inputs[0].shape, before);
 }
 
+Crop CropLike::crop(const Types& inputs) const {
+  require_inputs(inputs, 2);
+  for (const TensorType& input : inputs) require_axis(input, axis);
+  Crop result{Shape(inputs[0].shape.size()), Shape(inputs[0].shape.size())};
+  (takes_last ? result.before : result.after)[axis] = inputs[0].shape[axis] - inputs[1].shape[axis];
+  return result;
+}
+
+void CropLike::gradient(Backward& b) const {
+  crop({b.input(0).type(), b.input(1).type()}).gradient(b);
+}
+
+Types Repeat::infer(const Types& inputs) const {
+  require_inputs(inputs, 1);
+  require_axis(inputs[0], 0);
+  require(copies > 0, "the number of copies must be positive, not {}", copies);
+  TensorType type = inputs[0];
+  type.shape[0] *= copies;
+  return {type};
+}
+
 Types Pad::infer(const Types& inputs) const {
   return {{inputs.at(0).dtype, with_margins(only_input(inputs, before.size()), before, after, 1)}};
 }
@@ -205,6 +226,11 @@ const RegisterExamples layout_examples{
      }},
     {Broadcast::name, [](Value x) { return broadcast(slice(x, 1, 0, 1), x.type().shape); }},
     {Crop::name, [](Value x) { return slice(x, 1, 1, x.type().shape[1] - 2); }},
+    {CropLike::name,
+     [](Value x) {
+       return emit(CropLike{1, true}, {x, slice(x, 1, 0, 1)});
+     }},
+    {Repeat::name, [](Value x) { return emit(Repeat{3}, {x}); }},
     {Pad::name,
      [](Value x) {
        return emit(Pad{{0, 1, 2, 0}, {0, 2, 1, 0}}, {x});

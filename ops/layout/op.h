@@ -58,6 +58,30 @@ struct Crop {
   Window window(const Types& inputs) const;
 };
 
+/// (x, like) -> the first positions of x along `axis`, or the last ones: as many as `like` has there. Unlike
+/// Crop, it exports to an ONNX file that takes any image size.
+struct CropLike {
+  static constexpr auto name = "crop_like";
+  int axis;
+  bool takes_last = false;
+
+  Crop crop(const Types& inputs) const;
+  Types infer(const Types& inputs) const { return crop(inputs).infer({inputs[0]}); }
+  void gradient(Backward& b) const;
+  Window window(const Types& inputs) const { return crop(inputs).window({inputs[0]}); }
+};
+
+/// (x) -> copies of x, one after another along its first axis. Its gradient rule is in ops/reduce/op.cpp.
+struct Repeat {
+  static constexpr auto name = "repeat";
+  static constexpr bool is_cheap = true;
+  int64_t copies = 1;
+
+  Types infer(const Types& inputs) const;
+  void gradient(Backward& b) const;
+  Window window(const Types& inputs) const { return {{copies, inputs[0].elements()}, {0, 1}}; }
+};
+
 /// (x) -> x with `before` zeros at the start and `after` at the end of each axis.
 struct Pad {
   static constexpr auto name = "pad";

@@ -47,6 +47,10 @@ void Broadcast::gradient(Backward& b) const {
   b.add(0, total);
 }
 
+void Repeat::gradient(Backward& b) const {
+  b.add(0, reshape(sum(reshape(b.output_grad(), {copies, -1}), {0}), b.input(0).type().shape));
+}
+
 Types ReduceMaxGrad::infer(const Types& inputs) const {
   require_inputs(inputs, 3);
   require_type(inputs[0], Reduce{Reduce::Kind::max, axis}.infer({inputs[1]})[0]);

@@ -122,8 +122,9 @@ Op op_of(cudnnBackendDescriptorType_t pass, const Record& window, const TensorTy
   ensure(window.one<cudnnConvolutionMode_t>(CUDNN_ATTR_CONVOLUTION_CONV_MODE) == CUDNN_CROSS_CORRELATION &&
              window.list<int64_t>(CUDNN_ATTR_CONVOLUTION_DILATIONS) == Shape{1, 1},
          "the shim only runs undilated cross-correlations");
+  const Shape paddings = window.list<int64_t>(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS);
   const Conv conv{static_cast<int>(window.one<int64_t>(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES)),
-                  static_cast<int>(window.one<int64_t>(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS))};
+                  static_cast<int>(paddings.at(0)), static_cast<int>(paddings.at(1))};
   if (pass == CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR) return conv;
   if (pass == CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_DATA_DESCRIPTOR) {
     return ConvInputGrad{conv.shape({result, second})};
