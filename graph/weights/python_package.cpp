@@ -16,7 +16,7 @@ const std::vector<PythonPackage::Source> torch_sources{
     {"torch.nn.modules.dropout", "Dropout"},
     {"torch.nn.modules.linear", "Identity Linear"},
     {"torch.nn.modules.padding", "ZeroPad2d"},
-    {"torch.nn.modules.pooling", "AdaptiveAvgPool2d MaxPool2d"},
+    {"torch.nn.modules.pooling", "AdaptiveAvgPool2d AvgPool2d MaxPool2d"},
     {"torch.nn.modules.upsampling", "Upsample"},
 };
 
@@ -25,16 +25,17 @@ const std::vector<PythonPackage> python_packages{
      .name = "Ultralytics",
      .sources =
          {{"ultralytics.nn.modules.block",
-           "Attention Bottleneck BottleneckCSP C2 C2PSA C2f C3 C3Ghost C3TR C3k C3k2 DFL GhostBottleneck "
-           "PSABlock Proto SPP SPPF"},
-          {"ultralytics.nn.modules.conv", "Concat Conv DWConv Focus GhostConv"},
+           "A2C2f AAttn ABlock AConv ADown Attention Bottleneck BottleneckCSP C2 C2PSA C2f C2fCIB C3 C3Ghost "
+           "C3TR C3k C3k2 CBFuse CBLinear CIB DFL ELAN1 GhostBottleneck PSA PSABlock Proto RepBottleneck "
+           "RepCSP RepNCSPELAN4 RepVGGDW SCDown SPP SPPELAN SPPF"},
+          {"ultralytics.nn.modules.conv", "Concat Conv DWConv Focus GhostConv RepConv"},
           {"ultralytics.nn.modules.head", "Classify Detect OBB Pose Segment v10Detect"},
           {"ultralytics.nn.modules.transformer", "TransformerBlock TransformerLayer"},
           {"ultralytics.nn.tasks",
            "ClassificationModel DetectionModel OBBModel PoseModel SegmentationModel"}},
      .model_class = "DetectionModel",
      .channels_key = "channels",
-     .unread_keys = {"activations", "channel_multiple"},
+     .unread_keys = {"activations", "channel_multiple", "csp_kernel"},
      .numbers_names = true},
     {.dialect = &yolov5_dialect,
      .name = "YOLOv5",
@@ -45,7 +46,7 @@ const std::vector<PythonPackage> python_packages{
           {"models.yolo", "Detect DetectionModel"}},
      .model_class = "DetectionModel",
      .channels_key = "ch",
-     .unread_keys = {"activations", "scales"},
+     .unread_keys = {"activations", "csp_kernel", "scales"},
      .has_unscaled_width = true},
     {.dialect = &yolov7_dialect,
      .name = "YOLOv7",
