@@ -41,6 +41,8 @@ struct Instances {
   std::vector<float> angles{};
   /// Pascal VOC's flag. A difficult object is trained on, but counts neither for nor against a score.
   std::vector<bool> difficult{};
+  /// From a tracker: an object keeps its id from frame to frame.
+  std::vector<int64_t> ids{};
 
   /// The bytes of a prediction that has a class, a box and a score.
   static constexpr size_t detection_bytes = sizeof(int) + sizeof(BoundingBox) + sizeof(float);
@@ -89,6 +91,7 @@ struct Instances {
     visit(all.keypoints...);
     visit(all.angles...);
     visit(all.difficult...);
+    visit(all.ids...);
   }
 
   bool operator==(const Instances&) const = default;

@@ -27,8 +27,8 @@ class PartialCanvas : public ImageCanvas {
   void outline(const Polygon& polygon, int class_id) override {
     if (parts_.boxes) ImageCanvas::outline(polygon, class_id);
   }
-  void caption(const BoundingBox& box, int class_id, std::optional<float> score) override {
-    if (parts_.boxes) ImageCanvas::caption(box, class_id, score);
+  void caption(const BoundingBox& box, const Instances& objects, size_t index) override {
+    if (parts_.boxes) ImageCanvas::caption(box, objects, index);
   }
   void tint(const Polygon& polygon, int class_id) override {
     if (parts_.masks) ImageCanvas::tint(polygon, class_id);

@@ -56,6 +56,10 @@ float sheet_scale(const Example& example) {
   return sheet_side / static_cast<float>(std::max(example.width, example.height));
 }
 
+std::optional<float> score_if_any(const Instances& objects, size_t index) {
+  return objects.scores.empty() ? std::nullopt : std::optional(objects.scores[index]);
+}
+
 /// For a sheet's small images, where captions and thick lines would hide the objects.
 class CellCanvas : public ImageCanvas {
  public:
@@ -75,8 +79,8 @@ class CellCanvas : public ImageCanvas {
     objects_.emplace_back(bounds.tl() / (1 << fraction_bits), bounds.br() / (1 << fraction_bits));
     ImageCanvas::outline(polygon, class_id);
   }
-  void caption(const BoundingBox& box, int class_id, std::optional<float> score) override {
-    captions_.push_back({pixels_of(box), class_id, score});
+  void caption(const BoundingBox& box, const Instances& objects, size_t index) override {
+    captions_.push_back({pixels_of(box), objects.classes[index], score_if_any(objects, index)});
   }
 
   /// Draws the captions that there is room for. Tasks give the most important last.
@@ -256,8 +260,8 @@ void ImageCanvas::line(Position from, Position to, int colour) {
            cv::LINE_AA, fraction_bits);
 }
 
-cv::Mat ImageCanvas::caption_mask(int class_id, std::optional<float> score) const {
-  std::string text = shortened(names_[class_id], longest_label);
+cv::Mat ImageCanvas::caption_mask(int class_id, std::optional<float> score, int64_t id) const {
+  std::string text = (id > 0 ? fmt::format("id:{} ", id) : "") + shortened(names_[class_id], longest_label);
   if (score && style_.scores) text += fmt::format(" {:.2f}", *score);
   return text_mask(text, text_size_);
 }
@@ -268,9 +272,11 @@ void ImageCanvas::stamp_caption(const cv::Mat& mask, cv::Point corner, int class
   stamp(image_, mask, corner + cv::Point(thickness_, 0), white);
 }
 
-void ImageCanvas::caption(const BoundingBox& box, int class_id, std::optional<float> score) {
+void ImageCanvas::caption(const BoundingBox& box, const Instances& objects, size_t index) {
   if (!style_.names) return;
-  const cv::Mat mask = caption_mask(class_id, score);
+  const int class_id = objects.classes[index];
+  const cv::Mat mask =
+      caption_mask(class_id, score_if_any(objects, index), objects.ids.empty() ? 0 : objects.ids[index]);
   const cv::Rect area = pixels_of(box);
   const int left = std::min(area.x - thickness_ / 2, image_.cols - mask.cols - 2 * thickness_);
   stamp_caption(mask, {std::max(0, left), std::max(0, area.y - mask.rows)}, class_id);

@@ -29,7 +29,7 @@ class ImageCanvas : public Canvas {
   void tint(const BoundingBox& area, std::span<const uint8_t> mask, int mask_width, int class_id) override;
   void dot(Position centre, int colour) override;
   void line(Position from, Position to, int colour) override;
-  void caption(const BoundingBox& box, int class_id, std::optional<float> score) override;
+  void caption(const BoundingBox& box, const Instances& objects, size_t index) override;
   void corner_caption(int row, int class_id, std::optional<float> score) override;
 
  protected:
@@ -37,7 +37,8 @@ class ImageCanvas : public Canvas {
   /// In OpenCV's fixed-point coordinates.
   cv::Point fine(Position point) const;
   std::vector<cv::Point> fine(const Polygon& polygon) const;
-  cv::Mat caption_mask(int class_id, std::optional<float> score) const;
+  /// An `id` of 0 is left out.
+  cv::Mat caption_mask(int class_id, std::optional<float> score, int64_t id = 0) const;
   /// `corner` is the top left of the caption's coloured ground.
   void stamp_caption(const cv::Mat& mask, cv::Point corner, int class_id);
 

@@ -27,9 +27,9 @@ class Canvas {
   virtual void dot(Position centre, int colour) = 0;
   virtual void line(Position from, Position to, int colour) = 0;
 
-  /// The class's name and the score above a box, as far as the user wants them shown.
-  virtual void caption(const BoundingBox& box, int class_id, std::optional<float> score) = 0;
-  /// The same as a line, counted from 0, of a list in the image's top left corner.
+  /// An object's id, class name and score above a box, as far as it has them and the user wants them shown.
+  virtual void caption(const BoundingBox& box, const Instances& objects, size_t index) = 0;
+  /// A name and a score as a line, counted from 0, of a list in the image's top left corner.
   virtual void corner_caption(int row, int class_id, std::optional<float> score) = 0;
 };
 

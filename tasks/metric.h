@@ -62,6 +62,8 @@ struct Score {
   int64_t boxes = 0;
   /// The confidence threshold that gives the best F1, and that F1.
   double best_confidence = 0, best_f1 = 0;
+  /// At each of the ten similarities.
+  std::array<double, 10> aps{};
 };
 
 /// One class at a similarity of 0.5. Each curve has a value for 0, 0.01, ... 1.

@@ -31,7 +31,8 @@ std::string ResultFormat::label_text(const Instances& objects, const LabelFileSt
     std::vector<double> values = label_values(objects, i, style.image);
     if (values.empty()) continue;
     if (style.with_scores) values.push_back(objects.scores[i]);
-    fmt::format_to(std::back_inserter(text), "{} {:g}\n", objects.classes[i], fmt::join(values, " "));
+    fmt::format_to(std::back_inserter(text), "{} {:g}", objects.classes[i], fmt::join(values, " "));
+    text += objects.ids.empty() ? "\n" : fmt::format(" {}\n", objects.ids[i]);
   }
   return text;
 }

@@ -65,11 +65,7 @@ MetricList DetectionTask::metrics(int classes) const {
 void DetectionTask::draw(const Instances& objects, Canvas& canvas) const {
   for (size_t i = 0; i < objects.size(); ++i) canvas.rectangle(objects.boxes[i], objects.classes[i]);
   // Captions go over every line, and those of the best predictions go on top.
-  for (size_t i = objects.size(); i-- > 0;) {
-    const std::optional<float> score =
-        objects.scores.empty() ? std::nullopt : std::optional(objects.scores[i]);
-    canvas.caption(objects.boxes[i], objects.classes[i], score);
-  }
+  for (size_t i = objects.size(); i-- > 0;) canvas.caption(objects.boxes[i], objects, i);
 }
 
 }  // namespace yoke

@@ -129,8 +129,7 @@ class RotatedBoxTask : public DetectionTask {
     for (size_t i = objects.size(); i-- > 0;) {
       // Of a nearly upright box's two top corners, the left one.
       const auto [x, y] = std::ranges::min(outlines[i], {}, [](const auto& at) { return at[1] + at[0] / 8; });
-      canvas.caption({x, y, x, y}, objects.classes[i],
-                     objects.scores.empty() ? std::nullopt : std::optional(objects.scores[i]));
+      canvas.caption({x, y, x, y}, objects, i);
     }
   }
 
