@@ -214,7 +214,11 @@ alias_target('product', command, back_ends)
 alias_target('this-machine', command, native_modules)
 
 subdir('api/python')
+if with_python
+  subdir('tools/packaging')
+endif
 
-if get_option('tests')
+# pip builds in a folder of its own, where no test is ever run.
+if get_option('tests') and get_option('wheel') != 'linked'
   subdir('tests')
 endif

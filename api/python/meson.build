@@ -34,4 +34,7 @@ binding_sources = files(
   'module.cpp',
 )
 
+python_launcher = files('_yoke_launcher.py')
+python_launcher_copy = fs.copyfile(python_launcher[0])
+
 subdir('yoke')

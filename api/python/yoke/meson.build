@@ -1,5 +1,7 @@
 python_files = files(
   '__init__.py',
+  '__main__.py',
+  '_cloudpickle.py',
   '_core.pyi',
   '_errors.py',
   'py.typed',
@@ -11,7 +13,14 @@ python_extension = python_installation.extension_module(
   override_options: quick_to_compile,
   dependencies: [yoke, nanobind],
 )
-python_package = [python_extension]
+# Several ranks are started through the package's own command.
+command_link = custom_target(
+  output: 'yoke',
+  build_subdir: 'bin',
+  command: ['ln', '--symbolic', '--force', '--relative', command, '@OUTPUT@'],
+  build_by_default: true,
+)
+python_package = [python_extension, python_launcher_copy, command_link]
 foreach file : python_files
   python_package += fs.copyfile(file)
 endforeach
