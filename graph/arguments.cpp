@@ -11,14 +11,14 @@ namespace {
 
 constexpr int largest_integer = 65536;
 
+}  // namespace
+
 std::optional<double> parse_number(const std::string& text) {
   double value = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
   if (error != std::errc() || end != text.data() + text.size() || !std::isfinite(value)) return std::nullopt;
   return value;
 }
-
-}  // namespace
 
 std::optional<bool> parse_flag(const std::string& text) {
   if (text == "True" || text == "true" || text == "1") return true;

@@ -22,6 +22,7 @@ class Arguments {
 
   size_t size() const { return values_.size(); }
   bool has(size_t index) const { return index < values_.size() && values_[index].text != "None"; }
+  const Argument& at(size_t index) const { return values_.at(index); }
   void allow_at_most(size_t count) const;
 
   double number(size_t index, std::optional<double> fallback = {}) const;
@@ -43,6 +44,7 @@ class Arguments {
   std::vector<Argument> values_;
 };
 
+std::optional<double> parse_number(const std::string& text);
 std::optional<bool> parse_flag(const std::string& text);
 /// Reads a constructor such as nn.LeakyReLU(0.1).
 Activation parse_activation(const std::string& constructor);

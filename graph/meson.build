@@ -1,6 +1,9 @@
 graph_sources = files(
+  'added_modules.cpp',
   'arguments.cpp',
   'darknet_file.cpp',
+  'defined_blocks.cpp',
+  'expression.cpp',
   'families/dialect.cpp',
   'folding.cpp',
   'fusing.cpp',
@@ -14,6 +17,7 @@ graph_sources = files(
   'modules/dropout.cpp',
   'modules/layers.cpp',
   'modules/pooling.cpp',
+  'modules/primitives.cpp',
   'modules/residual.cpp',
   'modules/ultralytics.cpp',
   'modules/yolo12.cpp',

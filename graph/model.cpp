@@ -12,30 +12,16 @@ namespace {
 /// The image size at which a new model is built to find its strides: a multiple of every stride in use.
 constexpr int probe_size = 768;
 constexpr int64_t max_parameters = int64_t{1} << 31;
-constexpr size_t max_nodes = 100000;
-constexpr int64_t max_channels = 1 << 20;
-
-Value checked(Value output, const Scope& scope) {
-  if (!output) return output;
-  const Shape& map = output.type().shape;
-  const Forward& forward = scope.forward();
-  require(map.size() == 4 && map[1] <= int64_t{16} * forward.image_height &&
-              map[2] <= int64_t{16} * forward.image_width && map[3] <= max_channels,
-          "its output of {} is absurdly large", to_string(map));
-  require(output.graph->nodes().size() <= max_nodes, "the model has over {} operations", max_nodes);
-  return output;
-}
 
 Value build_layer(const LayerSpec& spec, const Scope& scope, Values inputs, bool is_last) {
-  const Module& module = *find_module(spec.module);
+  const Module& module = scope.file().module(spec.module);
   require((module.kind == Module::Kind::head) == is_last || module.only_in == &darknet_dialect,
           "the last layer, and only it, must be a head such as Detect");
-  spec.arguments.allow_at_most(module.max_arguments);
   if (spec.repeats == 1 || module.kind != Module::Kind::stacked) {
-    return checked(module.build({scope, inputs, spec.arguments, spec.repeats}), scope);
+    return build_module(module, {scope, inputs, spec.arguments, spec.repeats});
   }
   for (int copy = 0; copy < spec.repeats; ++copy) {
-    inputs = {checked(module.build({scope / copy, inputs, spec.arguments}), scope)};
+    inputs = {build_module(module, {scope / copy, inputs, spec.arguments})};
   }
   return inputs[0];
 }

@@ -1,11 +1,11 @@
 #include "graph/model_file.h"
 
-#include <fmt/ranges.h>
-
 #include <algorithm>
 #include <cmath>
 
+#include "graph/added_modules.h"
 #include "graph/darknet_file.h"
+#include "graph/defined_blocks.h"
 #include "graph/modules.h"
 #include "graph/shipped.h"
 #include "ops/activation/op.h"
@@ -56,7 +56,7 @@ std::vector<int> read_from(const YamlFile& file, const YAML::Node& node, int ind
 }
 
 LayerSpec read_layer(const YamlFile& file, const YAML::Node& node, int index, double depth_multiple,
-                     int classes) {
+                     const ModelFile& model) {
   require(node.IsSequence() && node.size() == 4, "{}: a layer must be [from, number, module, args]",
           file.where(node));
   LayerSpec layer{file.where(node),
@@ -68,32 +68,28 @@ LayerSpec read_layer(const YamlFile& file, const YAML::Node& node, int index, do
   if (layer.repeats > 1) {
     layer.repeats = std::max(1, static_cast<int>(std::nearbyint(layer.repeats * depth_multiple)));
   }
-  const Module* module = find_module(layer.module);
-  if (module == nullptr || module->only_in == &darknet_dialect) {
-    refuse("{}: unknown module {}; the known ones are {}, and --plugin adds more", layer.where, layer.module,
-           fmt::join(module_names(), ", "));
-  }
+  model.module(layer.module, layer.where);
   std::vector<Argument> arguments;
   for (const YAML::Node& item : checked_list(file, node[3], "'args'", 0, max_argument_length)) {
-    arguments.push_back(read_argument(file, item, classes));
+    arguments.push_back(read_argument(file, item, model.classes));
   }
   layer.arguments = Arguments(std::move(arguments));
   return layer;
 }
 
 /// Scaled-YOLOv4 comes first, since it shares some of YOLOv7's modules.
-const Dialect* tell_dialect(const std::vector<LayerSpec>& layers) {
+const Dialect* tell_dialect(const ModelFile& model) {
   for (const Dialect* dialect : {&scaled_yolov4_dialect, &yolov7_dialect}) {
     const auto gives_away = [&](const LayerSpec& layer) {
-      return find_module(layer.module)->only_in == dialect;
+      return model.module(layer.module).only_in == dialect;
     };
-    if (std::ranges::any_of(layers, gives_away)) return dialect;
+    if (std::ranges::any_of(model.layers, gives_away)) return dialect;
   }
   return &yolov5_dialect;
 }
 
 /// The heads of YOLOv5 and YOLOv7 for other tasks have anchors, and share their names with Ultralytics' own.
-void refuse_other_heads(const YamlFile& file) {
+void refuse_other_heads(const YamlFile& file, const ModelFile& model) {
   static const std::map<std::string_view, std::string_view> tasks{{"Segment", "a segmentation"},
                                                                   {"Pose", "a pose"},
                                                                   {"IKeypoint", "a pose"},
@@ -102,7 +98,8 @@ void refuse_other_heads(const YamlFile& file) {
   const YAML::Node head = checked_list(file, file.at("head"), "head", 1, max_layers);
   const YAML::Node last = head[head.size() - 1];
   const std::string module = last.IsSequence() && last.size() > 2 ? last[2].Scalar() : "";
-  const bool is_known = find_module(module) != nullptr && !file.has("anchors");
+  const bool is_known =
+      model.own_modules.contains(module) || (find_module(module) != nullptr && !file.has("anchors"));
   for (const auto& [name, task] : tasks) {
     require(is_known || !module.starts_with(name),
             "{}: {} makes this {} model, and yoke has such models only for YOLOv8 and YOLO11",
@@ -189,7 +186,10 @@ ModelFile::ModelFile(NamedText text, std::optional<int> class_count, const Diale
   }
   const YamlFile file(source);
   if (!class_count) classes = file.integer(file.at("nc"), "'nc'", 1, max_classes);
-  refuse_other_heads(file);
+  adopt_added_modules(*this);
+  require_added_modules(file, *this);
+  read_defined_blocks(file, *this);
+  refuse_other_heads(file, *this);
   refuse_empty_sizes(file);
   const double depth_multiple = read_scale(file, *this);
   for (const auto& [key, value] :
@@ -198,7 +198,7 @@ ModelFile::ModelFile(NamedText text, std::optional<int> class_count, const Diale
   }
   for (const char* section : {"backbone", "head"}) {
     for (const YAML::Node& node : checked_list(file, file.at(section), section, 1, max_layers)) {
-      layers.push_back(read_layer(file, node, static_cast<int>(layers.size()), depth_multiple, classes));
+      layers.push_back(read_layer(file, node, static_cast<int>(layers.size()), depth_multiple, *this));
     }
   }
   // The letter chooses C3k2's inner blocks, even in a file that has no table of sizes.
@@ -209,9 +209,9 @@ ModelFile::ModelFile(NamedText text, std::optional<int> class_count, const Diale
   }
   if (dialect == nullptr) {
     const bool has_anchors = file.has("anchors") || layers.back().arguments.word(1, "") == "anchors";
-    dialect = has_anchors ? tell_dialect(layers) : &ultralytics_dialect;
+    dialect = has_anchors ? tell_dialect(*this) : &ultralytics_dialect;
   }
-  head = &head_of(layers.back().module, *dialect);
+  head = &head_of(module(layers.back().module), *dialect);
   norm_epsilon = dialect->norm_epsilon;
   head->read_model_keys(file, *this);
   refuse_unread_head_keys(file, *this);
@@ -269,6 +269,7 @@ NamedText ModelFile::portable_source() const {
     root.remove("anchors");
     root["anchors"] = anchors_per_level();
   }
+  note_added_modules(*this, root);
   return {source.name, YAML::Dump(root)};
 }
 

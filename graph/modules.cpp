@@ -1,13 +1,47 @@
 #include "graph/modules.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
+
+#include "engine/spelling.h"
 
 namespace yoke {
 namespace {
 
+constexpr size_t max_nodes = 100000;
+constexpr int64_t max_channels = 1 << 20;
+constexpr int max_block_depth = 16;
+
 std::multimap<std::string_view, Module>& registry() {
   static std::multimap<std::string_view, Module> modules;
   return modules;
+}
+
+/// Forks name their modules after what they change, as in C2f_Faster, so a name within another counts as
+/// near.
+std::vector<std::string_view> nearest_module_names(std::string_view name,
+                                                   std::vector<std::string_view> known) {
+  const auto plain = [](std::string_view text) {
+    std::string letters;
+    for (const unsigned char c : text.substr(text.starts_with("nn.") ? 3 : 0)) {
+      if (c != '_') letters += static_cast<char>(std::tolower(c));
+    }
+    return letters;
+  };
+  const std::string wanted = plain(name);
+  std::map<std::string_view, double> distances;
+  for (const std::string_view other : known) {
+    const std::string letters = plain(other);
+    const bool is_part =
+        std::min(letters.size(), wanted.size()) > 2 &&
+        (wanted.find(letters) != std::string::npos || letters.find(wanted) != std::string::npos);
+    distances[other] = static_cast<double>(edit_distance(wanted, letters)) /
+                       static_cast<double>(std::max(wanted.size(), letters.size()) * (is_part ? 2 : 1) + 1);
+  }
+  std::ranges::stable_sort(known, {}, [&](std::string_view other) { return distances.at(other); });
+  known.resize(std::min<size_t>(known.size(), 3));
+  return known;
 }
 
 }  // namespace
@@ -17,8 +51,45 @@ Value Layer::x() const {
   return inputs[0];
 }
 
-int64_t Layer::width() const {
-  return scope.file().scaled_width(arguments.integer(0));
+int64_t Layer::scaled(int channels) const {
+  return depth == 0 ? scope.file().scaled_width(channels) : channels;
+}
+
+Value Layer::build_inside(const Scope& place, const Module& module, const Values& maps,
+                          const Arguments& given, int inner_repeats) const {
+  require(module.kind != Module::Kind::head, "a head cannot be part of a block");
+  require(depth < max_block_depth, "blocks are nested over {} deep; does one contain itself?",
+          max_block_depth);
+  return build_module(module, {place, maps, given, inner_repeats, depth + 1});
+}
+
+Value build_module(const Module& module, const Layer& layer) {
+  layer.arguments.allow_at_most(module.max_arguments);
+  const Value output = module.build(layer);
+  if (!output) return output;
+  const Shape& map = output.type().shape;
+  const Forward& forward = layer.scope.forward();
+  require(map.size() == 4, "its output must be a map of [image, row, column, channel], not {}",
+          to_string(map));
+  require(map[1] <= int64_t{16} * forward.image_height && map[2] <= int64_t{16} * forward.image_width &&
+              map[3] <= max_channels,
+          "its output of {} is absurdly large", to_string(map));
+  require(output.graph->nodes().size() <= max_nodes, "the model has over {} operations", max_nodes);
+  return output;
+}
+
+const Module& ModelFile::module(const std::string& name, const std::string& where) const {
+  if (const auto own = own_modules.find(name); own != own_modules.end()) return *own->second;
+  const Module* found = find_module(name);
+  const bool is_cfg = dialect != nullptr && dialect->is_cfg;
+  if (found != nullptr && (found->only_in != &darknet_dialect || is_cfg)) return *found;
+  std::vector<std::string_view> known = module_names();
+  for (const auto& entry : own_modules) known.emplace_back(entry.first);
+  refuse(
+      "{}{}unknown module {}; the nearest are {}. To add it, define it from other modules under `modules:` "
+      "in "
+      "this file (see docs/own-blocks.md), register it from Python, or load it with --plugin",
+      where, where.empty() ? "" : ": ", name, fmt::join(nearest_module_names(name, known), ", "));
 }
 
 AnchorGrid::Level& measure_level(const Scope& scope, Value map, int level, int levels) {
@@ -61,9 +132,12 @@ std::vector<std::string_view> module_names() {
   return names;
 }
 
+const Head& head_of(const Module& module, const Dialect& dialect) {
+  return module.head != nullptr ? module.head(dialect) : family_head(dialect);
+}
+
 const Head& head_of(std::string_view module, const Dialect& dialect) {
-  const Module* found = find_module(module);
-  return found->head != nullptr ? found->head(dialect) : family_head(dialect);
+  return head_of(*find_module(module), dialect);
 }
 
 const Head& family_head(const Dialect& dialect) {

@@ -49,8 +49,10 @@ Value Scope::state(const std::string& name, Role role, const Shape& shape, const
                    Initial initial) const {
   require(forward_->entries.size() < max_entries, "the model has over {} tensors", max_entries);
   if (is_frozen_ && role < Role::frozen) role = Role::frozen;
-  const StateEntry& entry = forward_->entries.emplace_back(
-      StateEntry{path_ + "." + name, role, shape, device_shape, std::move(initial)});
+  const std::string whole_name = name.empty() ? path_ : path_ + "." + name;
+  require(!graph_->sources().contains(whole_name), "two tensors are named {}", whole_name);
+  const StateEntry& entry =
+      forward_->entries.emplace_back(StateEntry{whole_name, role, shape, device_shape, std::move(initial)});
   const TensorType type{entry.is_filter() ? dtype_ : real_of(dtype_), device_shape};
   return forward_->state.emplace_back(role == Role::counter ? Value{} : graph_->state(entry.name, type));
 }

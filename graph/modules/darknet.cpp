@@ -85,7 +85,7 @@ Value darknet_dropout(const Layer& layer) {
   return dropout(layer.scope, layer.x(), layer.arguments.number(0));
 }
 
-constexpr Module section(std::string_view name, Value (*build)(const Layer&)) {
+Module section(std::string_view name, Value (*build)(const Layer&)) {
   return {name, build, 8, Module::Kind::stacked, &darknet_dialect};
 }
 

@@ -131,6 +131,9 @@ class PytorchExporter {
     const std::vector<LayerSpec>& layers = model_.file().layers;
     for (size_t index = 0; index < layers.size(); ++index) {
       const std::string& module = layers[index].module;
+      require(!model_.file().own_modules.contains(module),
+              "layer {} is {}, a block of the model's own, and a .pt file would need its Python class. {}",
+              index, module, other_formats);
       require(
           !package_.path_of(module).empty() && (module != "nn.Conv2d" || package_.scales_plain_convolutions),
           "layer {} is {}, which {} does not have in yoke's form, so it could not load a .pt file. {}", index,
