@@ -57,6 +57,7 @@ yoke::ExportOptions export_options(const fs::path& file, const ExportOptions& op
   onnx.dynamic_batch = onnx.dynamic_size;
   onnx.opset = checked("--opset", options.opset, OnnxOptions::oldest_opset, OnnxOptions::newest_opset)
                    .value_or(onnx.opset);
+  require(!options.nms || !options.nms_free, "--nms cannot go with --nms-free");
   if (options.nms) onnx.nms = OnnxNms();
   return exporting;
 }

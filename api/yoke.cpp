@@ -117,7 +117,7 @@ class Model::Implementation {
       options.single_class |= was_single_class_;
     }
     ScoringOptions scoring = scoring_options(options);
-    scoring.predictor = predictor_options(scoring.predictor.nms);
+    scoring.predictor = predictor_options(scoring.predictor.nms, options.nms_free);
     const ScoringSummary summary = run_validation(scoring, current_session());
     const Metrics& metrics = summary.metrics;
     ValResult result{metrics.images, named_values(metrics.values), {}, summary.folder};
@@ -142,7 +142,9 @@ class Model::Implementation {
     std::ranges::transform(images, pixels.begin(), [&](const Image& one) { return pixels_of(one, order); });
 
     Device& device = current_session().device();
-    if (!predictor_) predictor_ = std::make_unique<Predictor>(predictor_options({}), device);
+    if (std::exchange(is_nms_free_, options.nms_free) != options.nms_free) predictor_.reset();
+    if (!predictor_)
+      predictor_ = std::make_unique<Predictor>(predictor_options({}, options.nms_free), device);
     predictor_->set_nms(nms);
     std::vector<Detections> results(images.size());
     std::ranges::transform(
@@ -155,6 +157,7 @@ class Model::Implementation {
     yoke::ExportOptions exporting = export_options(file, options);
     exporting.weights = weights();
     exporting.model = choice_;
+    exporting.model.nms_free = options.nms_free;
     run_export(exporting);
   }
 
@@ -203,8 +206,11 @@ class Model::Implementation {
     return session_;
   }
 
-  PredictorOptions predictor_options(const NmsRequest& nms) const {
-    return {.weights = {weights()}, .nms = nms, .model = choice_, .precision = base_.precision};
+  PredictorOptions predictor_options(const NmsRequest& nms, bool nms_free) const {
+    return {.weights = {weights()},
+            .nms = nms,
+            .model = {choice_.file, choice_.dialect, nms_free},
+            .precision = base_.precision};
   }
 
   TrainConfig train_config(const Settings& settings) const {
@@ -230,6 +236,8 @@ class Model::Implementation {
   std::vector<std::string> names_;
   /// Made at the first `predict`, and kept with its plans until the weights change.
   std::unique_ptr<Predictor> predictor_;
+  /// Which head that predictor has.
+  bool is_nms_free_ = false;
   fs::path last_data_;
   bool was_single_class_ = false;
   /// Recursive, so that a training hook can ask for the model's names.

@@ -130,6 +130,8 @@ struct ValOptions {
   bool single_class = false;
   /// Where to write a numbered folder with the report and pictures. By default nothing is written.
   std::filesystem::path project = {};
+  /// Uses the one-to-one head of YOLO26 or YOLOv10, which needs no NMS.
+  bool nms_free = false;
 };
 
 struct ValResult {
@@ -166,6 +168,8 @@ struct PredictOptions {
   bool agnostic = false;
   /// Computes masks at the image's own resolution, instead of at that of the network's input.
   bool retina_masks = false;
+  /// Uses the one-to-one head of YOLO26 or YOLOv10, which needs no NMS.
+  bool nms_free = false;
 };
 
 struct Point {
@@ -222,6 +226,8 @@ struct ExportOptions {
   std::optional<int> opset = {};
   /// Ends the graph with NMS, as `yoke export --nms` does.
   bool nms = false;
+  /// Ends it with the best detections of the one-to-one head instead, as `yoke export --nms-free` does.
+  bool nms_free = false;
 };
 
 /// Row-major, in PyTorch's order of dimensions.

@@ -36,7 +36,7 @@ struct Predictor::Network {
   std::map<BatchShape, const Program*> programs = {};
 
   Network(const fs::path& path, const ModelChoice& choice, DType dtype)
-      : checkpoint(Checkpoint::read(path, choice)), model(checkpoint.model_file(), dtype) {}
+      : checkpoint(Checkpoint::read(path, choice)), model(checkpoint.model_file(choice), dtype) {}
 
   FoldedGraph graph_for(const BatchShape& shape, Device& device) const {
     return fuse_for(device, fold_model(model, checkpoint.state, shape));
@@ -58,6 +58,9 @@ struct Predictor::Network {
 Predictor::Predictor(PredictorOptions options, Device& device)
     : options_(std::move(options)), executor_(device) {
   require(!options_.weights.empty(), "a predictor needs weights");
+  require(!options_.model.nms_free || (options_.weights.size() == 1 && !options_.augment),
+          "{} finds each object several times, so it needs NMS; leave out --nms-free",
+          options_.augment ? "--augment" : "an ensemble");
   const DType dtype = options_.precision.value_or(DType::f32);
   require(device.computes_in(dtype), "{} cannot compute in {}", device.name(), name_of(dtype));
   require(dtype != DType::f64, "--precision: fp64 is for checking training; use fp32");
@@ -112,6 +115,8 @@ void Predictor::set_nms(const NmsRequest& request) {
   require(task_->locates_objects() || !(request.iou || request.agnostic),
           "{} does not apply to a classifier, which has no NMS; leave it out",
           request.iou ? "--iou-thres" : "--agnostic-nms or --single-cls");
+  require(!options_.model.nms_free || !request.iou,
+          "--iou-thres is a setting of NMS, so it cannot go with --nms-free");
   NmsSettings nms = request.over(options_.is_scoring ? protocol_.scoring : protocol_.detection);
   for (const int id : nms.classes) {
     require(id >= 0 && id < std::ssize(names_), "--classes: the weights have classes 0 to {}, and not {}",

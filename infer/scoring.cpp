@@ -177,7 +177,7 @@ ScoringSummary score_weights(const ScoringOptions& options, Device& device, cons
   if (!predictor->task().locates_objects()) refuse_box_options(options);
   if (options.has_detection_thresholds && predictor->task().locates_objects()) {
     settings.nms.confidence = predictor->protocol().detection.confidence;
-    settings.nms.iou = predictor->protocol().detection.iou;
+    if (!settings.model.nms_free) settings.nms.iou = predictor->protocol().detection.iou;
     predictor->set_nms(settings.nms);
   }
   const Task& task = predictor->task();

@@ -124,6 +124,7 @@ EvalResult score_saved_weights(const fs::path& weights, const Job& job, const Ru
                                Session& session) {
   return evaluate_weights({.weights = {weights},
                            .nms = job.nms(),
+                           .model = {.nms_free = job.config.nms_free},
                            .precision = std::min(job.model().dtype(), DType::f32),
                            .memory_limit = job.config.memory_limit,
                            .family = job.config.scoring_family},

@@ -36,7 +36,8 @@ nlohmann::json format_2_settings() {
   return {{"score_as", "yolov5"}, {"conf_thres", nullptr}, {"iou_thres", nullptr},
           {"max_det", nullptr},   {"agnostic_nms", false}, {"split", "val"},
           {"classes", none},      {"fraction", {1, 1, 1}}, {"nbs", 64},
-          {"size_variation", 0},  {"cls_remap", true},     {"freeze_modules", none}};
+          {"size_variation", 0},  {"cls_remap", true},     {"freeze_modules", none},
+          {"nms_free", false}};
 }
 
 [[noreturn]] void refuse_with_resume(const std::string& name) {

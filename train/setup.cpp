@@ -164,6 +164,7 @@ LoadedSetup load_setup(TrainConfig config, std::optional<int> classes, Backend& 
   Hyperparameters hyperparameters = choose_hyperparameters(config, file);
   file.head->configure(file, hyperparameters.head);
   freeze_layers(config, file);
+  if (config.nms_free) file.predict_without_nms();
   auto model = std::make_shared<const Model>(std::move(file), choose_precision(config.precision, backend));
   require_frozen_modules(*model);
   require(model->layout().rows_through(Role::bias) > 0, "--freeze leaves nothing to train");

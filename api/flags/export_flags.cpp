@@ -62,6 +62,8 @@ void ExportFlags::add_to(CLI::App& command) {
   command.add_flag("--nms")->description("Output only the detections that NMS keeps");
   command.add_flag("--end2end,--include-nms")
       ->description("TensorRT's plugin instead; with --max-wh, the same as --nms --layout yolov7");
+  command.add_flag("--nms-free", options.model.nms_free,
+                   "Output the best detections of the one-to-one head of YOLO26 or YOLOv10");
   command.add_option("--max-wh", class_distance, "YOLOv7's way to choose ONNX's NMS; 0 makes it agnostic");
   add_threshold_flags(command, nms.confidence, nms.iou, nms.max_detections);
   command.get_option("--iou-thres")->default_str("0.45, or 0.7 for Ultralytics' models");
@@ -92,8 +94,12 @@ void ExportFlags::complete(const CLI::App& command) {
     options.onnx.convention = OnnxConvention::yolov7;
   if (layout == "ultralytics") options.onnx.convention = OnnxConvention::ultralytics;
   require(layout.empty() || options.output.extension() == ".onnx", "--layout is only for .onnx files");
-  if (given("--nms") || given("--end2end")) {
-    nms.for_tensorrt = !given("--nms") && !class_distance;
+  const bool is_nms_free = options.model.nms_free;
+  for (const char* name : {"--nms", "--end2end", "--conf-thres", "--iou-thres", "--max-wh"})
+    require(!is_nms_free || !given(name), "{} cannot go with --nms-free, which has no NMS and no thresholds",
+            name);
+  if (given("--nms") || given("--end2end") || is_nms_free) {
+    nms.for_tensorrt = given("--end2end") && !given("--nms") && !class_distance;
     nms.agnostic = nms.agnostic || class_distance == 0;
     options.onnx.nms = nms;
     if (given("--iou-thres")) options.iou = nms.iou;

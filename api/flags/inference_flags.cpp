@@ -20,6 +20,8 @@ void add_predictor_flags(CLI::App& command, PredictorOptions& options, DeviceFla
   add_model_flags(command, options.model);
   begin_group(command, "Predictions");
   add_threshold_flags(command, options.nms.confidence, options.nms.iou, options.nms.max_detections);
+  command.add_flag("--nms-free", options.model.nms_free,
+                   "Predict with the one-to-one head of YOLO26 or YOLOv10, which needs no NMS");
   command.add_flag("--augment", options.augment, "Also predict at two smaller scales, one of them mirrored");
   device.add_to(command);
   add_memory_flags(command, options.precision, options.memory_limit);

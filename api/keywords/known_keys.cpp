@@ -197,14 +197,30 @@ void source(const Keyword& keyword, Translator& to) {
     to.add("source", is_list ? *keyword.value.list : std::vector{keyword.value.text});
 }
 
-void nms(const Keyword& keyword, Translator& to) {
-  if (to.mode() == in_export) to.pass(keyword, "nms");
+/// `nms=False` asks for the one-to-one head, if the model has one. The older `end2end` overrules it.
+bool is_nms_free(const Translator& to) {
+  if (to.model() == nullptr || !to.model()->has_one_to_one) return false;
+  const Keywords& keywords = to.keywords();
+  const std::string format = lower_case(keywords.text("format"));
+  if (to.mode() == in_export && (format == "pt" || format == "safetensors")) return false;
+  if (!keywords.text("end2end").empty()) return keywords.is_true("end2end");
+  return !keywords.text("nms").empty() && !keywords.is_true("nms");
 }
 
-/// An exported file has thresholds only if it has NMS.
+void head_choice(const Keyword& keyword, Translator& to) {
+  require(keyword.value.is_none() || keyword.value.number(), "expected True, False or None");
+  if (is_nms_free(to)) return to.add("nms_free");
+  if (keyword.name == "nms" && to.mode() == in_export) return to.pass(keyword, "nms");
+  if (keyword.name == "end2end") to.pass_over(keyword);
+}
+
+/// An exported file has thresholds only if it has NMS, and a one-to-one head has no overlap to limit.
 template <Flag flag>
 void nms_setting(const Keyword& keyword, Translator& to) {
-  if (to.mode() == in_export && !to.keywords().is_true("nms")) return to.pass_over(keyword);
+  const bool is_export = to.mode() == in_export;
+  const bool applies = is_nms_free(to) ? keyword.name != "iou" && !(is_export && keyword.name == "conf")
+                                       : !is_export || to.keywords().is_true("nms");
+  if (!applies) return to.pass_over(keyword);
   to.pass(keyword, flag.name);
 }
 
@@ -280,7 +296,7 @@ constexpr KnownKey keys[] = {
     {"quantize", "None", in_all, quantize},
     lacking("dnn", "False", in_inference, "yoke does not run ONNX files"),
     {"plots", "True", in_train | in_val, inverted<"noplots">},
-    {"nms", "None|False", in_inference | in_export, nms},
+    {"nms", "None|False", in_all, head_choice},
     {"source", "None", in_predict, source},
     {"vid_stride", "1", in_predict},
     {"stream_buffer", "False", in_predict, accepted},
@@ -353,7 +369,7 @@ constexpr KnownKey keys[] = {
     // Keys of earlier releases
     {"half", "False", in_inference | in_export},
     lacking("int8", "False", in_export, "yoke does not quantise models"),
-    {"end2end", "None|False", in_all, unused},
+    {"end2end", "None|False", in_all, head_choice},
     lacking("keras", "False", in_export, "it is for a format that yoke does not write"),
     {"label_smoothing", "0.0", in_train, anchor_loss_key},
     {"fl_gamma", "0.0", in_train, anchor_loss_key},

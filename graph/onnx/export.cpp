@@ -40,14 +40,16 @@ std::map<std::string, std::string> metadata_of(const Model& model, const std::ve
                                                const OnnxOptions& options) {
   const auto flag = [](bool value) { return value ? "True" : "False"; };
   const BatchShape& shape = options.shape;
+  const bool is_nms_free = model.prediction_layout().is_nms_free;
   std::string arguments =
       fmt::format("'batch': {}, 'dynamic': {}, 'opset': {}, 'nms': {}", shape.images,
-                  flag(leaves_size_open(options)), options.opset, flag(options.nms.has_value()));
+                  flag(leaves_size_open(options)), options.opset, flag(options.nms && !is_nms_free));
   if (const auto& nms = options.nms) {
-    arguments += fmt::format(", 'conf': {}, 'iou': {}, 'max_det': {}, 'agnostic_nms': {}", nms->confidence,
-                             nms->iou, nms->max_detections, flag(nms->agnostic));
+    if (!is_nms_free) arguments += fmt::format(", 'conf': {}, 'iou': {}", nms->confidence, nms->iou);
+    arguments += fmt::format(", 'max_det': {}, 'agnostic_nms': {}", nms->max_detections, flag(nms->agnostic));
   }
   std::map<std::string, std::string> metadata = options.metadata;
+  if (model.file().has_one_to_one) metadata["end2end"] = flag(is_nms_free);
   metadata.merge(model.head().onnx_metadata(model.file()));
   metadata.insert({{"task", std::string(model.head().task())},
                    {"names", names_dictionary(names)},

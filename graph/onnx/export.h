@@ -36,6 +36,7 @@ struct OnnxOptions {
   OnnxConvention convention = OnnxConvention::family;
   bool half = false;
   int opset = oldest_opset;
+  /// For a model that predicts without NMS, this asks for its best detections, and the thresholds are unused.
   std::optional<OnnxNms> nms = {};
   /// What the file's metadata has beside the classes and sizes.
   std::map<std::string, std::string> metadata = {};

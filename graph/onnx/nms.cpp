@@ -41,6 +41,12 @@ Name kept_places(Writer& out, const Name& corners, const BestClass& best, const 
   return out.add("Gather", {kept, out.integers({0, 2})}, {{"axis", 1}});
 }
 
+/// [image, count, width], from the `places` of those rows, which are [image, count, 1].
+Name rows_at(Writer& out, const Name& rows, int width, const Name& places) {
+  return out.add("GatherElements", {rows, out.add("Expand", {places, out.integers({1, 1, width})})},
+                 {{"axis", 1}});
+}
+
 /// [image, count, width]: the rows of the highest `scores`, which are [image, row, 1]. A score of 0 gives
 /// zeros.
 Name best_rows(Writer& out, const Name& rows, int width, const Name& scores, int64_t count) {
@@ -49,8 +55,7 @@ Name best_rows(Writer& out, const Name& rows, int width, const Name& scores, int
     return out.add("Pad", {x, out.integers({0, 0, 0, 0, count, 0})});
   };
   const Names top = out.add_custom("", "TopK", {lengthened(scores), out.integers({count})}, 2, {{"axis", 1}});
-  const Name indices = out.add("Expand", {top[1], out.integers({1, 1, width})});
-  const Name picked = out.add("GatherElements", {lengthened(rows), indices}, {{"axis", 1}});
+  const Name picked = rows_at(out, lengthened(rows), width, top[1]);
   return out.add("Mul", {picked, out.cast(out.add("Greater", {top[0], out.scalar(0)}), DType::f32)});
 }
 
@@ -131,6 +136,30 @@ Name padded_nms(Writer& out, const ScoredBoxes& candidates, const OnnxNms& nms) 
         out.add("ScatterND", {(score * Traced(0)).name, places, out.add("GatherND", {best.score, places})});
   }
   return best_rows(out, rows, width, survivors, nms.max_detections);
+}
+
+Name best_detections(Writer& out, const ScoredBoxes& candidates, int classes, const OnnxNms& nms) {
+  // The best pairs are among the best boxes, so those are picked first.
+  const int64_t count = nms.max_detections;
+  const int width = 4 + classes + candidates.extra_width;
+  Name rows = best_rows(out, candidates.rows, width, BestClass(out, candidates.scores).score, count);
+  const Name scores = out.slice(rows, 2, 4, classes);
+  Names parts;
+  if (nms.agnostic) {
+    const BestClass best(out, scores);
+    parts = {best.score, best.id};
+  } else {
+    const Names top = out.add_custom("", "TopK", {out.reshape(scores, {0, -1, 1}), out.integers({count})}, 2,
+                                     {{"axis", 1}});
+    const Name place = out.add("Div", {top[1], out.integer(classes)});
+    const Name id = out.add("Sub", {top[1], out.add("Mul", {place, out.integer(classes)})});
+    rows = rows_at(out, rows, width, place);
+    parts = {top[0], out.cast(id, DType::f32)};
+  }
+  const Name boxes = out.slice(rows, 2, 0, 4);
+  parts.insert(parts.begin(), candidates.is_rotated ? boxes : corners_of(out, boxes));
+  if (candidates.extra_width > 0) parts.push_back(out.slice(rows, 2, 4 + classes, candidates.extra_width));
+  return out.concat(parts, 2);
 }
 
 void add_tensorrt_nms(Writer& out, const ScoredBoxes& candidates, const OnnxNms& nms,

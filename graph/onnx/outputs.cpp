@@ -19,7 +19,8 @@ ScoredBoxes candidates_in(Writer& out, const Name& rows, const Model& model) {
       .scores = layout.scoring == confidence_only ? out.slice(rows, 2, PredictionLayout::confidence_column, 1)
                                                   : out.slice(rows, 2, first_class, layout.classes),
       .extra_width = layout.width() - layout.first_extra_column(),
-      .is_rotated = std::ranges::count(layout.extras, "angle", &PredictionLayout::Extra::name) > 0};
+      .is_rotated = std::ranges::count(layout.extras, "angle", &PredictionLayout::Extra::name) > 0,
+      .rows = rows};
   if (layout.scoring == conditional) {
     candidates.scores =
         out.add("Mul", {candidates.scores, out.slice(rows, 2, PredictionLayout::confidence_column, 1)});
@@ -54,7 +55,10 @@ void add_nms_output(Writer& out, const Name& name, const Name& predictions, cons
   const Dimension batch = batch_dimension(model, options);
   const bool is_ultralytics = follows_ultralytics(model, options) && !nms.for_tensorrt;
   const bool is_written_so = model.head().onnx_layout().is_ultralytics;
-  require(is_ultralytics || !is_written_so || model.prediction_layout().extras.empty(),
+  const PredictionLayout& layout = model.prediction_layout();
+  require(is_ultralytics || !layout.is_nms_free,
+          "--nms-free has only the layout of Ultralytics; leave out --layout");
+  require(is_ultralytics || !is_written_so || layout.extras.empty(),
           "this form of NMS gives only upright boxes, and would lose the results of the task `{}`; give just "
           "--nms",
           model.head().task());
@@ -66,8 +70,9 @@ void add_nms_output(Writer& out, const Name& name, const Name& predictions, cons
   if (nms.for_tensorrt) return add_tensorrt_nms(out, candidates, nms, batch);
   if (!is_ultralytics)
     return out.output(name, listed_nms(out, candidates, nms), DType::f32, {"detections", 7});
-  out.output(name, padded_nms(out, candidates, nms), DType::f32,
-             {batch, nms.max_detections, 6 + candidates.extra_width});
+  const Name kept = layout.is_nms_free ? best_detections(out, candidates, layout.classes, nms)
+                                       : padded_nms(out, candidates, nms);
+  out.output(name, kept, DType::f32, {batch, nms.max_detections, 6 + candidates.extra_width});
 }
 
 }  // namespace

@@ -116,6 +116,17 @@ void strip_wrappers(const Dialect& dialect, StateDict& state) {
   if (!copies.empty()) state = std::move(copies.begin()->second);
 }
 
+void restore_one_to_many(const ModelFile& file, StateDict& state) {
+  const std::string head = file.head_prefix();
+  if (!file.has_one_to_one || state.contains(head + "cv2.0.2.weight")) return;
+  const std::string prefix = head + "one2one_";
+  StateDict copies;
+  for (const auto& [name, tensor] : state) {
+    if (name.starts_with(prefix)) copies[head + name.substr(prefix.size())] = tensor;
+  }
+  state.merge(copies);
+}
+
 void complete_state(const Model& model, StateDict& state, bool has_unfused_head) {
   absorb_biases(model, state);
   split_merged_branches(model, state);

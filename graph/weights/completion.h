@@ -8,6 +8,10 @@ namespace yoke {
 /// Removes what wrappers such as DataParallel, torch.compile and Lightning put into the names.
 void strip_wrappers(const Dialect& dialect, StateDict& state);
 
+/// Fusing for inference without NMS removes the one-to-many branch of the head. The one-to-one branch then
+/// stands in for it, as it does upstream.
+void restore_one_to_many(const ModelFile& file, StateDict& state);
+
 /// Adds anchors if they are missing, and undoes fusing: the branches and batch norms that went into a
 /// convolution come back as ones that change nothing. YOLOv7 fuses its head's implicit layers with the rest
 /// but leaves them in the file, so they are made neutral too, unless `has_unfused_head`.

@@ -42,6 +42,7 @@ OnnxOptions onnx_options_for(const Checkpoint& checkpoint, const Model& model, c
   onnx.shape.width = width == height ? onnx.shape.height : usable_size(width, model);
   if (const auto& range = checkpoint.pixel_range)
     onnx.metadata["pixel_range"] = fmt::format("[{}, {}]", (*range)[0], (*range)[1]);
+  if (model.file().is_nms_free && !onnx.nms) onnx.nms.emplace();
   if (onnx.nms) {
     const OnnxNms usual =
         model.head().onnx_layout().is_ultralytics ? OnnxNms{.iou = 0.7F, .max_detections = 300} : OnnxNms{};
@@ -55,6 +56,8 @@ std::vector<std::string> advice_on(const Model& model, const OnnxOptions& onnx) 
   if (onnx.nms && onnx.nms->for_tensorrt)
     return {"Its NMS is TensorRT's plugin; for other runtimes, use --nms."};
   std::vector<std::string> advice;
+  if (model.file().has_one_to_one && !onnx.nms)
+    advice.emplace_back("Its output needs NMS. For the head that needs none, add --nms-free.");
   const BatchShape& shape = onnx.shape;
   if (!follows_ultralytics(model, onnx)) {
     advice.emplace_back("For Ultralytics' YOLO(file), add --layout ultralytics.");
@@ -65,7 +68,7 @@ std::vector<std::string> advice_on(const Model& model, const OnnxOptions& onnx) 
   std::vector<std::string> changes;
   if (onnx.dynamic_batch)
     changes.push_back(fmt::format("fix the shape with --img-size {}x{}", shape.width, shape.height));
-  if (onnx.nms) changes.emplace_back("leave out --nms");
+  if (onnx.nms) changes.emplace_back(model.file().is_nms_free ? "leave out --nms-free" : "leave out --nms");
   if (!changes.empty())
     advice.push_back(fmt::format("For the DNN of OpenCV 4, {}.", fmt::join(changes, " and ")));
   return advice;
@@ -76,6 +79,8 @@ std::vector<std::string> advice_on(const Model& model, const OnnxOptions& onnx) 
 std::vector<std::string> export_weights(const ExportOptions& options) {
   const fs::path& output = options.output;
   const OutputKind kind = export_kind(output);
+  require(kind == OutputKind::onnx || !options.model.nms_free,
+          "--nms-free is only for .onnx files; {} keeps both heads", output.string());
   require(kind == OutputKind::onnx || !options.onnx.nms, "only an .onnx file can hold NMS, and {} is not one",
           output.string());
   std::error_code error;
@@ -84,7 +89,7 @@ std::vector<std::string> export_weights(const ExportOptions& options) {
   require_replaceable(output, kind);
   Checkpoint checkpoint = Checkpoint::read(options.weights, options.model);
   require_exact_models({&checkpoint}, options.model);
-  const Model model(checkpoint.model_file());
+  const Model model(checkpoint.model_file(options.model));
   fs::create_directories(fs::absolute(output).parent_path(), error);
   require(!error, "--output: cannot create the folder of {}: {}", output.string(), error.message());
 

@@ -40,6 +40,7 @@ void adopt_activations(const ImportedWeights& weights, ModelFile& file) {
 
 Checkpoint assemble(const fs::path& path, ModelFile file, ImportedWeights weights) {
   strip_wrappers(*file.dialect, weights.state);
+  restore_one_to_many(file, weights.state);
   // The head's weights give the number of classes, since a pickled model file may still have the class count
   // that it came with.
   file.classes = count_classes(Model(file), weights.state).value_or(file.classes);

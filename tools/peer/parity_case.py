@@ -70,7 +70,7 @@ def digest(name: str, tensor: Tensor) -> list[float]:
     return [float(f"{float(x):.10g}") for x in (values.norm(), values @ stream(f"probe/{name}", len(values)))]
 
 
-def formula(name: str, shape: torch.Size) -> Tensor:
+def formula(name: str, shape: torch.Size, reg_max: int) -> Tensor:
     u = stream(f"{SEED}/{name}", shape.numel()).view(shape)
     if name.endswith("running_var"):
         return 2 + u / 2
@@ -80,8 +80,9 @@ def formula(name: str, shape: torch.Size) -> Tensor:
         return u / 4
     if ".bn." in name:
         return 1 + u / 4
+    name = name.replace("one2one_", "")
     if ".cv2." in name:
-        return u / 4 - 0.5 * (torch.arange(len(u)) % 16)
+        return u / 4 + (2 if reg_max == 1 else -0.5 * (torch.arange(len(u)) % reg_max))
     return u / 4 + (-4 if ".cv3." in name else 0)
 
 
@@ -90,7 +91,7 @@ def fill(model: tasks.BaseModel) -> int:
     checksum = 0
     for name, tensor in model.state_dict().items():
         if not name.endswith(("num_batches_tracked", "dfl.conv.weight")):
-            rounded = formula(name, tensor.shape).to(torch.float32)
+            rounded = formula(name, tensor.shape, getattr(model.model[-1], "reg_max", 0)).to(torch.float32)
             checksum += int(rounded.view(torch.int32).sum())
             tensor.copy_(rounded)
     return checksum % 2**32
@@ -167,8 +168,39 @@ def steady_matches(criterion: Any, outputs: dict[str, Tensor], batch: dict[str, 
     return matches
 
 
+def named_terms(terms: dict[str, Tensor]) -> dict[str, float]:
+    return {key.removesuffix("_loss"): term.item() for key, term in terms.items()}
+
+
+def describe_branches(criterion: Any, outputs: dict[str, Any], batch: dict[str, Tensor]) -> dict[str, Any]:
+    """The matches of a head and, if it has two branches, the matches and the loss of each."""
+    if "one2one" not in outputs:
+        return {"assignment": {"matches": steady_matches(criterion, outputs, batch)}}
+    described: dict[str, Any] = {}
+    for branch, key in (("one2many", "assignment"), ("one2one", "assignment_one2one")):
+        own = getattr(criterion, branch)
+        described[key] = {"matches": steady_matches(own, outputs[branch], batch)}
+        described[f"loss_{branch}"] = named_terms(own(outputs[branch], batch)[1])
+    return described
+
+
+def one_to_one_predictions(model: Any, images: Tensor) -> Tensor:
+    """Those of every point, before the best are picked."""
+    head = model.model[-1]
+    head.end2end = True
+    predictions = head._inference(model(images)[1]["one2one"])
+    head.end2end = False
+    return predictions
+
+
+def model_file(family: str, scale: str, ending: str) -> Path:
+    """Some families have a file for each scale."""
+    own = ROOT / f"models/{family}{scale}{ending}.yaml"
+    return own if own.exists() else ROOT / f"models/{family}{ending}.yaml"
+
+
 def write_case(root: Path, name: str, settings: dict[str, Any]) -> None:
-    parts = re.fullmatch(r"(yolov?\d+)([nsmlx])(-[a-z]{3,}|)(-p6|)", name)
+    parts = re.fullmatch(r"(yolov?\d+)([a-z])(-[a-z]{3,}|)(-p[26]|)", name)
     assert parts, f"{name} is not a name such as yolo11s-obb"
     family, scale, task, p6 = parts.groups()
     model_class, defaults, head_names = TASKS[task]
@@ -179,13 +211,16 @@ def write_case(root: Path, name: str, settings: dict[str, Any]) -> None:
     model.args = SimpleNamespace(**hyp)
     checksum = fill(model)
     inputs = make_input(task, hyp, kpt_shape)
-    if p6:
+    if p6 == "-p6":
         # Its sides must be multiples of 64.
         inputs["images"] = inputs["images"].repeat_interleave(2, 2).repeat_interleave(2, 3)
     images, batch = inputs["images"] / 255, batch_of(inputs)
     with torch.no_grad():
         predictions = model.eval()(images)[0]
     sampled = dict(zip(("eval", "eval_proto"), predictions if task == "-seg" else [predictions], strict=False))
+    if hasattr(model.model[-1], "one2one_cv2"):
+        with torch.no_grad():
+            sampled["eval_one2one"] = one_to_one_predictions(model, images)
 
     layers: list[Tensor] = []
     for layer in model.model[:-1]:
@@ -197,17 +232,21 @@ def write_case(root: Path, name: str, settings: dict[str, Any]) -> None:
     total, terms = criterion(outputs, batch)
     total.sum().backward()
 
-    heads = [outputs] if task == "-cls" else [outputs[head] for head in head_names]
+    if task == "-cls":
+        heads = [outputs]
+    else:
+        branches = [outputs["one2many"], outputs["one2one"]] if "one2one" in outputs else [outputs]
+        heads = [branch[head] for branch in branches for head in head_names]
     if task == "-obb":
         # The head has already turned its logits into angles.
         heads[-1] = torch.logit(heads[-1] / math.pi + 0.25)
     sampled |= {f"head.{i}": head for i, head in enumerate(heads)}
     described = {key: {"step": SAMPLE_STEP, "digest": digest(key, tensor)} for key, tensor in sampled.items()}
     gradients = {key: weights.grad for key, weights in model.named_parameters() if weights.grad is not None}
-    losses = {"cls": total} if task == "-cls" else {key.removesuffix("_loss"): term for key, term in terms.items()}
+    losses = named_terms({"cls": total} if task == "-cls" else terms)
     input_name = f"steps/{name}/input.safetensors" if task else "steps/input.safetensors"
     case: dict[str, Any] = {
-        "model": os.path.relpath(ROOT / f"models/{family}{task}{p6}.yaml", root),
+        "model": os.path.relpath(model_file(family, scale, task + p6), root),
         "dialect": "ultralytics",
         "version": ultralytics.__version__,
         "scale": scale,
@@ -219,8 +258,8 @@ def write_case(root: Path, name: str, settings: dict[str, Any]) -> None:
         "hyp": hyp,
         "parameters": sum(weights.numel() for weights in model.parameters()),
         "weights_checksum": checksum,
-        "loss": {**{key: term.item() for key, term in losses.items()}, "total": total.sum().item()},
-        **({} if task == "-cls" else {"assignment": {"matches": steady_matches(criterion, outputs, batch)}}),
+        "loss": {**losses, "total": total.sum().item()},
+        **({} if task == "-cls" else describe_branches(criterion, outputs, batch)),
         "heads": [described[f"head.{i}"] for i in range(len(heads))],
         **{key: value for key, value in described.items() if key.startswith("eval")},
         "layers": [

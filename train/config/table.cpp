@@ -233,6 +233,11 @@ Rows validation_rows() {
       {.name = "agnostic_nms",
        .value = on_off(&C::agnostic_nms),
        .help = "In validation, boxes of different classes suppress each other"},
+      {.name = "nms_free",
+       .value = on_off(&C::nms_free),
+       .help = "Validate the one-to-one head of YOLO26 or YOLOv10, which needs no NMS. Both heads are "
+               "trained either way",
+       .excludes = "iou_thres"},
   };
 }
 
