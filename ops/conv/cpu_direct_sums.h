@@ -31,7 +31,7 @@ class DirectSums {
   void sum(const Patch& patch, int64_t first, int64_t end, Rows<const T> x, Rows<const T> dy, T* scratch,
            T* sums) const {
     const Sweep& sweep = tiling_.sweep();
-    Windows<T> windows;
+    PatchWindows<T> windows;
     for (int64_t index = first; index < end; ++index) {
       const Tile tile = tiling_[index];
       // A block may read a little past its pixel, which is outside the tensor only in the last tile.

@@ -76,7 +76,7 @@ class ImplicitGemm {
     groups_.run(launch, [&](const FilterGroups::Task& task) {
       const Rows<T> panels{launch.slab<T>(task.thread), panel_size()};
       const Tile tile = tiling_[task.block];
-      Windows<T> windows;
+      PatchWindows<T> windows;
       locate_inputs(tile, input, panels.data + packed_size(), windows);
       Destinations destinations;
       locate_outputs(tile, epilogue.output, destinations);
@@ -128,7 +128,7 @@ class ImplicitGemm {
                : round_up(tiling_.band_pixels() * staged_pitch(sweep(), in_channels_), panel_width<T>);
   }
 
-  void locate_inputs(const Tile& tile, Rows<const T> input, T* band, Windows<T>& windows) const {
+  void locate_inputs(const Tile& tile, Rows<const T> input, T* band, PatchWindows<T>& windows) const {
     if (!reads_in_place()) return stage_band(sweep(), tile, input, in_channels_, band, windows);
     locate_in_place(tile, input, windows);
   }
@@ -153,8 +153,8 @@ class ImplicitGemm {
 
   /// Multiplies all pixels of a tile by one panel.
   template <int Vectors>
-  void multiply(const Windows<T>& windows, std::span<T* const> destinations, const T* panel, int64_t column,
-                bool add, Prefetcher& prefetcher) const {
+  void multiply(const PatchWindows<T>& windows, std::span<T* const> destinations, const T* panel,
+                int64_t column, bool add, Prefetcher& prefetcher) const {
     using B = RegisterBlock<T, Vectors>;
     constexpr int64_t most_depth = slice_bytes / (B::width * static_cast<int64_t>(sizeof(T)));
     const int64_t pixels = std::ssize(destinations);
@@ -190,7 +190,7 @@ class ImplicitGemm {
   }
 
   template <int Vectors>
-  [[gnu::noinline, gnu::flatten]] void multiply_block(const Windows<T>& windows, const DepthSlice& slice,
+  [[gnu::noinline, gnu::flatten]] void multiply_block(const PatchWindows<T>& windows, const DepthSlice& slice,
                                                       int64_t pixel, int64_t pixels_left,
                                                       T* const* destinations, int64_t column, bool add,
                                                       Prefetcher& prefetcher) const {

@@ -116,7 +116,7 @@ class Tiling {
 
 /// The windows of one tile: run `i` of pixel `p` starts at `data + offsets[p] + i * row_step`.
 template <class T>
-struct Windows {
+struct PatchWindows {
   const T* data;
   int64_t row_step;
   std::array<int64_t, Tiling::max_pixels> offsets;
@@ -204,7 +204,7 @@ inline int64_t staged_pitch(const Sweep& sweep, int64_t channels) {
 
 /// Locates one-pixel windows over a single row in the input itself, with no copy.
 template <class T>
-void locate_in_place(const Tile& tile, Rows<const T> input, Windows<T>& windows) {
+void locate_in_place(const Tile& tile, Rows<const T> input, PatchWindows<T>& windows) {
   windows.data = input[tile.column];
   windows.row_step = 0;
   for (int64_t pixel = 0; pixel < tile.columns; ++pixel) windows.offsets[pixel] = pixel * input.pitch;
@@ -213,7 +213,7 @@ void locate_in_place(const Tile& tile, Rows<const T> input, Windows<T>& windows)
 /// Copies `channels` of the input under `tile` to `staged`, and locates the tile's windows there.
 template <class T>
 void stage_band(const Sweep& sweep, const Tile& tile, Rows<const T> input, int64_t channels, T* staged,
-                Windows<T>& windows) {
+                PatchWindows<T>& windows) {
   const Band band(sweep, tile);
   windows.data = staged;
   const int64_t pitch = staged_pitch(sweep, channels);
