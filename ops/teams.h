@@ -24,6 +24,11 @@ YOKE_KERNEL V team_max(const Team& team, V value) {
   });
 }
 
+/// Waits for all members, so that each sees what the others have written.
+YOKE_KERNEL inline void team_barrier(const Team& team) {
+  team_sum(team, 0);
+}
+
 /// Running sums of a loss's terms. They are doubles, so that it hardly matters how the terms are grouped.
 template <int N>
 struct Totals {

@@ -24,6 +24,7 @@ tasks_sources = files(
   'pose/coco_keypoints.cpp',
   'pose/drawing.cpp',
   'pose/head.cpp',
+  'pose/rle.cpp',
   'pose/similarity.cpp',
   'pose/task.cpp',
   'protocol.cpp',
@@ -34,6 +35,7 @@ tasks_sources = files(
   'segment/mask_decoding.cpp',
   'segment/mask_metric.cpp',
   'segment/mask_targets.cpp',
+  'segment/prototypes.cpp',
   'segment/task.cpp',
   'task.cpp',
 )

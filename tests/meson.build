@@ -30,6 +30,8 @@ op_tests = executable(
     'ops/muon_test.cpp',
     'ops/optimizer_test.cpp',
     'ops/plain_detection.cpp',
+    'ops/rle_loss_test.cpp',
+    'ops/semantic_loss_test.cpp',
     'tasks/class_weights_test.cpp',
   ),
   override_options: quick_to_compile,

@@ -68,7 +68,9 @@ Name keypoints(Writer& out, const Name& raw, const PointExtras& extras, const Na
                const Name& stride) {
   const int values = extras.values_per_keypoint;
   const Name each = out.reshape(raw, {0, extras.width / values, values, -1});
-  const Name offsets = out.add("Mul", {out.slice(each, 2, 0, 2), out.scalar(2)});
+  const Name coded = out.slice(each, 2, 0, 2);
+  const Name offsets =
+      extras.is_direct ? out.add("Add", {coded, out.scalar(0.5)}) : out.add("Mul", {coded, out.scalar(2)});
   Name decoded = out.add("Mul", {out.add("Add", {offsets, cell}), stride});
   if (values == 3) decoded = out.concat({decoded, out.add("Sigmoid", {out.slice(each, 2, 2, 1)})}, 2);
   return out.reshape(decoded, {0, extras.width, -1});
@@ -137,8 +139,10 @@ Name decode_points(const Emission& e) {
   if (op.extras.kind == PointExtras::Kind::keypoints)
     extras = keypoints(out, extras, op.extras, cell, stride);
   if (op.extras.kind == PointExtras::Kind::angle) {
-    const Name turns = out.add("Sub", {out.add("Sigmoid", {extras}), out.scalar(0.25)});
-    extras = out.add("Mul", {turns, out.scalar(std::numbers::pi)});
+    if (!op.extras.is_direct) {
+      const Name turns = out.add("Sub", {out.add("Sigmoid", {extras}), out.scalar(0.25)});
+      extras = out.add("Mul", {turns, out.scalar(std::numbers::pi)});
+    }
     difference = turned(out, difference, extras);
   }
 

@@ -71,20 +71,23 @@ struct RotatedBoxes {
 
   Heads<const S> logits;
   Rows<const T> rotations;
+  /// As in PointExtras. It fills a word, like `UprightBoxes::filler`.
+  int64_t is_direct;
 
   /// `later_inputs` counts the node's inputs that follow the rotations.
-  RotatedBoxes(const Launch& launch, const AnchorGrid& grid, size_t later_inputs = 0)
+  RotatedBoxes(const Launch& launch, const AnchorGrid& grid, bool direct_angles, size_t later_inputs = 0)
       : logits(input_heads<S>(launch, grid, launch.input_count() - later_inputs - 1 - grid.level_count)),
-        rotations(launch.in<T>(launch.input_count() - later_inputs - 1)) {}
+        rotations(launch.in<T>(launch.input_count() - later_inputs - 1)),
+        is_direct(direct_angles ? 1 : 0) {}
 
   YOKE_HD Rotation<T> rotation_of(int target) const { return {rotations[target][0], rotations[target][1]}; }
   YOKE_HD Rotation<T> rotation_at(const Cell& cell) const {
-    return Rotation<T>::by(decode_angle(static_cast<T>(*logits[cell])));
+    return Rotation<T>::by(decode_angle(static_cast<T>(*logits[cell]), is_direct != 0));
   }
   /// The same, as a function of the cell's logit, which is variable 0.
   YOKE_HD Rotation<Dual<T>> variable_rotation_at(const Cell& cell) const {
     using D = Dual<T>;
-    const D angle = decode_angle(D::variable(static_cast<T>(*logits[cell]), 0));
+    const D angle = decode_angle(D::variable(static_cast<T>(*logits[cell]), 0), is_direct != 0);
     const Rotation<T> at = Rotation<T>::by(angle.value);
     return {D::chain(at.cosine, angle, -at.sine), D::chain(at.sine, angle, at.cosine)};
   }

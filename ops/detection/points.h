@@ -38,10 +38,16 @@ YOKE_HD Box<V> box_around(const AnchorGrid::Cell& cell, const V& left, const V& 
           V(cell.y + 0.5) + (along * sine + across * cosine), left + right, top + bottom};
 }
 
-/// The angle in radians that a logit stands for.
+/// The angle in radians that a head's value stands for; see `PointExtras::is_direct`.
 template <class V>
-YOKE_HD V decode_angle(const V& logit) {
-  return (sigmoid(logit) - V(0.25)) * V(std::numbers::pi);
+YOKE_HD V decode_angle(const V& value, bool is_direct) {
+  return is_direct ? value : (sigmoid(value) - V(0.25)) * V(std::numbers::pi);
+}
+
+/// One coordinate of a keypoint in cells, from a head's value at that `position` along the same axis.
+template <class T>
+YOKE_HD T decode_keypoint(T value, int position, bool is_direct) {
+  return (is_direct ? value + T(0.5) : 2 * value) + static_cast<T>(position);
 }
 
 }  // namespace yoke

@@ -4,6 +4,7 @@
 #include "engine/kernel.h"
 #include "ops/detection/box.h"
 #include "ops/detection/grid.h"
+#include "ops/rows.h"
 
 namespace yoke {
 
@@ -30,6 +31,17 @@ Heads<const S> input_heads(const Launch& launch, const AnchorGrid& grid, size_t 
 template <class S>
 Heads<const S> input_heads(const Launch& launch, const AnchorGrid& grid) {
   return input_heads<S>(launch, grid, launch.input_count() - grid.level_count);
+}
+
+/// A node's outputs from position `first` on, one for each level, filled with zeros.
+template <class S>
+Heads<S> zeroed_output_heads(const Launch& launch, const AnchorGrid& grid, size_t first) {
+  Heads<S> heads{grid};
+  for (int level = 0; level < grid.level_count; ++level) {
+    heads.levels[level] = launch.out<S>(first + level);
+    fill_rows<S>(launch, launch.output(first + level).type, heads.levels[level], 0);
+  }
+  return heads;
 }
 
 template <class S, class T = Real<S>>

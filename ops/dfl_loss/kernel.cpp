@@ -208,7 +208,9 @@ struct DflDetectionLossKernel {
   }
 
   void run(const Launch& launch) const {
-    if (op.is_rotated) return sum_terms(launch, RotatedBoxes<S>(launch, op.grid, op.weighs_classes ? 1 : 0));
+    if (op.is_rotated)
+      return sum_terms(launch,
+                       RotatedBoxes<S>(launch, op.grid, op.has_direct_angles, op.weighs_classes ? 1 : 0));
     sum_terms(launch, UprightBoxes<S>{});
   }
 
@@ -248,8 +250,8 @@ struct DflDetectionLossGradKernel {
   void run(const Launch& launch) const {
     if (!op.loss.is_rotated)
       return write_gradients(launch, ForegroundTerms<S, UprightBoxes<S>>(launch, op.loss, {}));
-    const ForegroundTerms<S, RotatedBoxes<S>> terms(launch, op.loss,
-                                                    {launch, op.loss.grid, op.loss.weighs_classes ? 2U : 1U});
+    const ForegroundTerms<S, RotatedBoxes<S>> terms(
+        launch, op.loss, {launch, op.loss.grid, op.loss.has_direct_angles, op.loss.weighs_classes ? 2U : 1U});
     write_gradients(launch, terms);
     write_angle_gradients(launch, terms);
   }

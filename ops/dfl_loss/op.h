@@ -35,6 +35,8 @@ struct DflDetectionLoss {
   bool is_rotated = false;
   double angle = 1;
   bool weighs_classes = false;
+  /// As `PointExtras::is_direct`.
+  bool has_direct_angles = false;
   int reg_max = 16;
 
   /// The inputs that have a gradient.

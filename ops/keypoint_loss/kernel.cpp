@@ -1,8 +1,8 @@
 #include "engine/kernel.h"
 
+#include "ops/detection/points.h"
 #include "ops/detection/views.h"
 #include "ops/keypoint_loss/op.h"
-#include "ops/rows.h"
 #include "ops/teams.h"
 
 namespace yoke {
@@ -20,6 +20,8 @@ struct KeypointTerms {
   Rows<const T> targets, keypoints;
   const int* assigned_gt;
   int count, values_per_keypoint;
+  /// It fills a word, so that a kernel's arguments have no padding.
+  int64_t is_direct;
 
   KeypointTerms(const Launch& launch, const KeypointLoss& loss)
       : heads(input_heads<S>(launch, loss.grid, In::first_head)),
@@ -27,7 +29,8 @@ struct KeypointTerms {
         keypoints(launch.in<T>(In::keypoints)),
         assigned_gt(launch.in<int>(In::assigned_gt).data),
         count(static_cast<int>(launch.input(In::keypoints).type.shape[1])),
-        values_per_keypoint(loss.values_per_keypoint) {}
+        values_per_keypoint(loss.values_per_keypoint),
+        is_direct(loss.is_direct ? 1 : 0) {}
 
   /// One predicted keypoint beside its label.
   struct Comparison {
@@ -60,8 +63,9 @@ struct KeypointTerms {
       use(Comparison{
           .channel = channel,
           .is_visible = label[2] > 0,
-          .dx = 2 * static_cast<T>(values[channel]) + static_cast<T>(cell.x) - label[0] * width,
-          .dy = 2 * static_cast<T>(values[channel + 1]) + static_cast<T>(cell.y) - label[1] * height,
+          .dx = decode_keypoint(static_cast<T>(values[channel]), cell.x, is_direct != 0) - label[0] * width,
+          .dy = decode_keypoint(static_cast<T>(values[channel + 1]), cell.y, is_direct != 0) -
+                label[1] * height,
           .sharpness = label[2] / area,
           .weight = 1 / (static_cast<T>(visible) + T(1e-9)),
           .visibility_logit = values_per_keypoint == 3 ? static_cast<T>(values[channel + 2]) : 0});
@@ -85,8 +89,9 @@ struct KeypointTerms {
   YOKE_HD void write_gradient(int index, T dlocation, T dvisibility, S* slopes) const {
     compare(index, [&](const Comparison& point) {
       if (point.is_visible) {
-        // One factor of 2 is from the square, and one from the decoding.
-        const T pull = dlocation * point.weight * point.similarity() * point.sharpness * 4;
+        // One factor of 2 is from the square, and any other from the decoding.
+        const T pull =
+            dlocation * point.weight * point.similarity() * point.sharpness * (is_direct != 0 ? 2 : 4);
         slopes[point.channel] = static_cast<S>(pull * point.dx);
         slopes[point.channel + 1] = static_cast<S>(pull * point.dy);
       }
@@ -129,16 +134,12 @@ struct KeypointLossGradKernel {
     const KeypointTerms<S> terms(launch, op.loss);
     const T* dlocation = launch.in<T>(launch.input_count() - 2).data;
     const T* dvisibility = launch.in<T>(launch.input_count() - 1).data;
-    for (int level = 0; level < op.loss.grid.level_count; ++level) {
-      const TensorType& type = launch.output(level).type;
-      const Rows<S> slopes = launch.out<S>(level);
-      fill_rows<S>(launch, type, slopes, 0);
-      const int first = op.loss.grid.first_cell(level);
-      launch.for_each(type.rows(), [=] YOKE_KERNEL(int64_t row) {
-        const int index = first + static_cast<int>(row);
-        if (terms.assigned_gt[index] >= 0) terms.write_gradient(index, *dlocation, *dvisibility, slopes[row]);
-      });
-    }
+    const Heads<S> slopes = zeroed_output_heads<S>(launch, op.loss.grid, 0);
+    launch.for_each(op.loss.grid.cells(), [=] YOKE_KERNEL(int64_t cell) {
+      const auto index = static_cast<int>(cell);
+      if (terms.assigned_gt[index] >= 0)
+        terms.write_gradient(index, *dlocation, *dvisibility, slopes[slopes.grid.locate(index)]);
+    });
   }
 };
 

@@ -24,6 +24,8 @@ struct KeypointLoss {
   AnchorGrid grid;
   /// The channels of a head for each keypoint: 2, or 3 with the logit of its visibility.
   int values_per_keypoint = 3;
+  /// As in PointExtras.
+  bool is_direct = false;
 
   Types infer(const Types& inputs) const;
   void gradient(Backward& b) const;

@@ -6,7 +6,6 @@
 #include "ops/detection/views.h"
 #include "ops/mask_loss/op.h"
 #include "ops/mask_loss/vectors.h"
-#include "ops/rows.h"
 #include "ops/teams.h"
 
 namespace yoke {
@@ -311,11 +310,7 @@ struct MaskLossGradKernel {
   size_t workspace_bytes(const Node& node) const { return mask_workspace_bytes(op.loss, node); }
 
   static void write_coefficient_gradients(const Launch& launch, const MaskTerms<S> terms, const T* dsum) {
-    Heads<S> dheads{terms.labels.grid};
-    for (int level = 0; level < dheads.grid.level_count; ++level) {
-      dheads.levels[level] = launch.out<S>(1 + level);
-      fill_rows<S>(launch, launch.output(1 + level).type, dheads.levels[level], 0);
-    }
+    const Heads<S> dheads = zeroed_output_heads<S>(launch, terms.labels.grid, 0);
     launch.for_each_team(terms.space.list_size, [=] YOKE_KERNEL(int64_t index, const Team& team) {
       const int place = terms.listed(index);
       if (place < 0) return;
@@ -335,7 +330,7 @@ struct MaskLossGradKernel {
   }
 
   static void write_prototype_gradients(const Launch& launch, const MaskTerms<S> terms, const T* dsum) {
-    const Rows<S> dprototypes = launch.out<S>(0);
+    const Rows<S> dprototypes = launch.out<S>(terms.labels.grid.level_count);
     const PixelGrid strips{terms.pixels.height, static_cast<int>(ceil_div(terms.pixels.width, strip_width))};
     const auto write_strip = [=] YOKE_KERNEL(int64_t index) {
       const PixelGrid::Pixel at = strips.locate(index);
@@ -364,9 +359,9 @@ struct MaskLossGradKernel {
   void run(const Launch& launch) const {
     const MaskTerms<S> terms(launch, op.loss);
     const T* dsum = launch.in<T>(launch.input_count() - 1).data;
-    list_mask_matches(launch, terms, true);
+    list_mask_matches(launch, terms, op.has_prototypes);
     write_coefficient_gradients(launch, terms, dsum);
-    write_prototype_gradients(launch, terms, dsum);
+    if (op.has_prototypes) write_prototype_gradients(launch, terms, dsum);
   }
 };
 

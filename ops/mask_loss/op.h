@@ -2,6 +2,7 @@
 
 #include "engine/graph.h"
 #include "ops/detection/grid.h"
+#include "ops/detection/target_masks.h"
 
 namespace yoke {
 
@@ -13,13 +14,10 @@ namespace yoke {
 ///
 /// No mask of logits is ever stored: the gradient computes them again, also only inside the boxes.
 ///
-/// `masks` is in int32, at the prototypes' size, and has one of two forms:
-///
-/// - [image, y, x], where k + 1 marks the image's k-th target and 0 the background;
-/// - with `is_separate`, [target, y, word], where bit x % 32 of word x / 32 is a pixel.
+/// `masks` has the prototypes' size; ops/detection/target_masks.h describes it.
 struct MaskLoss {
   static constexpr auto name = "mask_loss";
-  static constexpr int word_bits = 32;
+  static constexpr int word_bits = MaskLayout::word_bits;
   struct In {
     enum { assigned_gt, targets, starts, masks, prototypes, first_head };
   };
@@ -35,10 +33,12 @@ struct MaskLoss {
   void gradient(Backward& b) const;
 };
 
-/// (MaskLoss's inputs..., dsum) -> (dprototypes, dheads...)
+/// (MaskLoss's inputs..., dsum) -> (dheads...[, dprototypes])
 struct MaskLossGrad {
   static constexpr auto name = "mask_loss_grad";
   MaskLoss loss;
+  /// A one-to-one branch does not train the prototypes.
+  bool has_prototypes = true;
 
   Types infer(const Types& inputs) const;
 };

@@ -113,21 +113,22 @@ struct DecodePointsKernel {
       const S* values = heads[cell];
       T* row = columns[heads.grid.prediction_row(cell)];
       for (int i = 0; i < extras.width; i += extras.values_per_keypoint) {
-        row[i] = (2 * static_cast<T>(values[i]) + static_cast<T>(cell.x)) * stride;
-        row[i + 1] = (2 * static_cast<T>(values[i + 1]) + static_cast<T>(cell.y)) * stride;
+        row[i] = decode_keypoint(static_cast<T>(values[i]), cell.x, extras.is_direct) * stride;
+        row[i + 1] = decode_keypoint(static_cast<T>(values[i + 1]), cell.y, extras.is_direct) * stride;
       }
     });
   }
 
   /// Also moves each centre, since the distances are along the turned axes.
   void decode_angles(const Launch& launch) const {
+    const bool is_direct = op.extras.is_direct;
     const auto heads = input_heads<S>(launch, op.grid, 1);
     const auto distances = launch.in<T>(0);
     const auto predictions = launch.out<T>();
     launch.for_each(op.grid.cells(), [=] YOKE_KERNEL(int64_t index) {
       const auto cell = heads.grid.locate(static_cast<int>(index));
       const auto stride = static_cast<T>(heads.grid.levels[cell.level].stride);
-      const T angle = decode_angle(static_cast<T>(*heads[cell]));
+      const T angle = decode_angle(static_cast<T>(*heads[cell]), is_direct);
       const T* d = distances[index];
       const Box<T> box = box_around(cell, d[0], d[1], d[2], d[3], std::cos(angle), std::sin(angle));
       T* row = predictions[heads.grid.prediction_row(cell)];

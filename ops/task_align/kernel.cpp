@@ -13,7 +13,8 @@ struct TaskAlignKernel {
     return assigner_workspace_bytes(op, node.input_types[LabelInputs::targets].rows());
   }
   void run(const Launch& launch) const {
-    if (op.is_rotated) return assign_targets<S>(launch, op, RotatedBoxes<S>(launch, op.grid));
+    if (op.is_rotated)
+      return assign_targets<S>(launch, op, RotatedBoxes<S>(launch, op.grid, op.has_direct_angles));
     assign_targets<S>(launch, op, UprightBoxes<S>{});
   }
 };

@@ -32,6 +32,8 @@ struct TaskAlign {
   int top_k = max_top_k;
   /// One-to-one assignment: once the conflicts are settled, each target keeps only its best point.
   bool keeps_best = false;
+  /// As `PointExtras::is_direct`.
+  bool has_direct_angles = false;
 
   Types infer(const Types& inputs) const;
 };

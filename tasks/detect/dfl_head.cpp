@@ -71,14 +71,18 @@ Loss DflHead::combined(const Loss& boxes, const Loss& more) {
   return {boxes.total + more.total, concat({boxes.terms, more.terms}), boxes.assignment};
 }
 
+Value DflHead::one_to_many_share(const Targets& targets, const LossSettings& settings) {
+  return first_one_to_many_share +
+         targets.progress(settings) * (last_one_to_many_share - first_one_to_many_share);
+}
+
 Loss DflHead::loss(const Forward& forward, const Targets& targets, const LossSettings& settings) const {
   if (!forward.one_to_one) return branch_loss(forward, {forward, false}, targets, settings);
   // Only one branch's terms are reported. Those of the mix would move with its shares, and hide the trend.
   const Loss one = branch_loss(forward, {*forward.one_to_one, true}, targets, settings);
   if (settings.is_validation) return one;
   const Loss many = branch_loss(forward, {forward, false}, targets, settings);
-  const Value share = first_one_to_many_share +
-                      targets.progress(settings) * (last_one_to_many_share - first_one_to_many_share);
+  const Value share = one_to_many_share(targets, settings);
   Loss mixed{many.total * share + one.total * (1.0 - share), one.terms, many.assignment};
   for (const auto& [name, value] : one.assignment) mixed.assignment["one2one." + name] = value;
   mixed.assignment["one2many.terms"] = many.terms;
@@ -104,8 +108,8 @@ Loss DflHead::box_loss(const Forward& forward, const Branch& branch, const Targe
   const AnchorGrid& grid = forward.grid;
   const HeadSettings& hyp = settings.hyperparameters;
   const Values labels{emit(DflDecode{grid, forward.reg_max}, maps.box_outputs), targets.rows, targets.starts};
-  const TaskAlign align{grid,       dfl_epsilons,   min_side_level_,
-                        is_rotated, branch.top_k(), branch.is_one_to_one};
+  const TaskAlign align{grid,           dfl_epsilons,         min_side_level_,         is_rotated,
+                        branch.top_k(), branch.is_one_to_one, forward.extras.is_direct};
   const Values assignment =
       assign(align, joined({labels, maps.outputs, angles}), forward, branch, targets, settings);
   const Value assigned_gt = assignment[TaskAlign::Out::assigned_gt];
@@ -114,6 +118,7 @@ Loss DflHead::box_loss(const Forward& forward, const Branch& branch, const Targe
   const IouKind iou{static_cast<size_t>(hyp.at("iou_loss")), dfl_epsilons};
   DflDetectionLoss op{grid, hyp.at("box"), hyp.at("dfl"), hyp.at("cls"), iou, grid.images, is_rotated};
   op.reg_max = forward.reg_max;
+  op.has_direct_angles = forward.extras.is_direct;
   if (is_rotated) op.angle = hyp.at("angle");
   if (forward.share.is_synchronized) {
     weight_sum = emit(AllReduce{}, {weight_sum});

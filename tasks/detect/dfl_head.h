@@ -67,6 +67,8 @@ class DflHead : public Head {
   /// operands.
   Loss box_loss(const Forward& forward, const Branch& branch, const Targets& targets,
                 const LossSettings& settings, const Values& angles) const;
+  /// What the one-to-many branch's loss is multiplied by in training, if there are two branches.
+  static Value one_to_many_share(const Targets& targets, const LossSettings& settings);
   void add_hyperparameter(HeadHyperparameter key) { hyperparameters_.push_back(std::move(key)); }
   /// This head's own terms, and then `more`.
   std::vector<LossTerm> box_terms_and(const std::vector<LossTerm>& more) const;

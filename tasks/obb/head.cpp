@@ -1,5 +1,5 @@
-// The head of rotated boxes: YOLOv8's and YOLO11's, with a branch that predicts each point's angle. The
-// assigner and the loss are those of upright boxes, with the geometry of ops/detection/point_boxes.h.
+// The head of rotated boxes: that of upright boxes, with a branch that predicts each point's angle. The
+// assigner and the loss are the usual ones, with the geometry of ops/detection/point_boxes.h.
 #include "graph/module_tree.h"
 #include "tasks/detect/dfl_head.h"
 
@@ -30,22 +30,25 @@ class RotatedBoxHead : public DflHead {
   }
 };
 
+/// `IsDirect` is as in PointExtras.
+template <bool IsDirect>
 Value build_rotated_box_head(const Layer& layer) {
   require(layer.arguments.integer(1, 1) == 1,
           "a rotated box has one angle, so the arguments must be [nc, 1]");
-  build_dfl_head(layer, {PointExtras::Kind::angle, 1});
+  build_dfl_head(layer, {.kind = PointExtras::Kind::angle, .width = 1, .is_direct = IsDirect});
   declare_attributes(layer.scope, {{"ne", int64_t{1}}});
   declare_model(layer.scope, "OBBModel");
   return {};
 }
 
-Module rotated_box_module() {
-  Module module = head_module<RotatedBoxHead>("OBB", build_rotated_box_head, 2);
+Module rotated_box_module(std::string_view name, Value (*build)(const Layer&)) {
+  Module module = head_module<RotatedBoxHead>(name, build, 2);
   module.only_in = &ultralytics_dialect;
   return module;
 }
 
-const RegisterModules rotated_box_modules{rotated_box_module()};
+const RegisterModules rotated_box_modules{rotated_box_module("OBB", build_rotated_box_head<false>),
+                                          rotated_box_module("OBB26", build_rotated_box_head<true>)};
 
 }  // namespace
 }  // namespace yoke

@@ -67,11 +67,11 @@ StateDict formula_weights(const Model& model, int seed) {
       const uint64_t logit = formula.is_head_bias ? index % (5 + model.file().classes) : 0;
       double centre = logit < 4 ? formula.centre : logit == 4 ? -4 : -1;
       if (model.file().anchors.empty() && entry.role == Role::bias && entry.name.ends_with(".2.bias")) {
-        if (formula.is_head_bias) centre = -4;
         const int reg_max = model.file().reg_max;
         const auto is_in = [&](const std::string& branch) {
           return entry.name.starts_with(model.file().head_prefix() + branch);
         };
+        if (formula.is_head_bias) centre = is_in("proto.") ? 0 : -4;
         if (is_in("cv2.") || is_in("one2one_cv2."))
           centre = reg_max == 1 ? 2 : -0.5 * static_cast<double>(index % reg_max);
       }
