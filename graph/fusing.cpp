@@ -5,6 +5,7 @@
 #include "ops/activation/op.h"
 #include "ops/concat/op.h"
 #include "ops/conv/op.h"
+#include "ops/depthwise/fused.h"
 #include "ops/strassen/op.h"
 #include "ops/upsample/op.h"
 
@@ -19,9 +20,7 @@ class FusionPass {
   FoldedGraph run() {
     for (const Node& node : source_.graph.nodes()) {
       for (const ValueId id : node.outputs) producers_[id] = &node;
-      // Folding leaves a convolution with a bias no other reader.
-      const Node* conv = node.op.is<BiasActivate>() ? producer<Conv>(node.inputs[0]) : nullptr;
-      fused_.graph.append(conv != nullptr ? fuse(*conv, node) : node);
+      fused_.graph.append(node.op.is<BiasActivate>() ? with_its_convolution(node) : node);
     }
     fused_.graph.prune();
     std::erase_if(fused_.state,
@@ -108,6 +107,19 @@ class FusionPass {
       node.input_types.push_back(input.type());
     }
     return node;
+  }
+
+  /// Folding leaves a convolution with a bias no other reader.
+  Node with_its_convolution(const Node& bias) {
+    if (const Node* conv = producer<Conv>(bias.inputs[0])) return fuse(*conv, bias);
+    const Node* conv = producer<Depthwise>(bias.inputs[0]);
+    if (conv == nullptr) return bias;
+    return {FusedDepthwise{conv->op.as<Depthwise>(), bias.op.as<BiasActivate>().activation},
+            {conv->inputs[0], conv->inputs[1], bias.inputs[1]},
+            bias.outputs,
+            {conv->input_types[0], conv->input_types[1], bias.input_types[1]},
+            bias.output_types,
+            bias.label};
   }
 
   const FoldedGraph& source_;

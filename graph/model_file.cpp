@@ -68,6 +68,8 @@ LayerSpec read_layer(const YamlFile& file, const YAML::Node& node, int index, do
   if (layer.repeats > 1) {
     layer.repeats = std::max(1, static_cast<int>(std::nearbyint(layer.repeats * depth_multiple)));
   }
+  // The published yolov9e.pt has its first layer under this older name.
+  if (layer.module == "Silence" && !model.own_modules.contains(layer.module)) layer.module = "nn.Identity";
   model.module(layer.module, layer.where);
   std::vector<Argument> arguments;
   for (const YAML::Node& item : checked_list(file, node[3], "'args'", 0, max_argument_length)) {
@@ -102,7 +104,7 @@ void refuse_other_heads(const YamlFile& file, const ModelFile& model) {
       model.own_modules.contains(module) || (find_module(module) != nullptr && !file.has("anchors"));
   for (const auto& [name, task] : tasks) {
     require(is_known || !module.starts_with(name),
-            "{}: {} makes this {} model, and yoke has such models only for YOLOv8 and YOLO11",
+            "{}: {} makes this {} model, and yoke has such models only for Ultralytics' families",
             file.where(last), name, task);
   }
 }
@@ -192,8 +194,9 @@ ModelFile::ModelFile(NamedText text, std::optional<int> class_count, const Diale
   refuse_other_heads(file, *this);
   refuse_empty_sizes(file);
   const double depth_multiple = read_scale(file, *this);
-  for (const auto& [key, value] :
-       {std::pair{"channel_multiple", &channel_multiple}, {"unscaled_width", &unscaled_width}}) {
+  for (const auto& [key, value] : {std::pair{"channel_multiple", &channel_multiple},
+                                   {"unscaled_width", &unscaled_width},
+                                   {"csp_kernel", &csp_kernel}}) {
     if (file.has(key)) *value = file.integer(file.at(key), key, 1, max_layer_width);
   }
   for (const char* section : {"backbone", "head"}) {
@@ -201,9 +204,11 @@ ModelFile::ModelFile(NamedText text, std::optional<int> class_count, const Diale
       layers.push_back(read_layer(file, node, static_cast<int>(layers.size()), depth_multiple, *this));
     }
   }
-  // The letter chooses C3k2's inner blocks, even in a file that has no table of sizes.
-  if (scale.empty() && std::ranges::count(layers, "C3k2", &LayerSpec::module) > 0)
-    scale = stated_scale(file, source.name);
+  // The letter chooses the inner blocks of these modules, even in a file that has no table of sizes.
+  const auto reads_scale = [](const LayerSpec& layer) {
+    return layer.module == "C3k2" || layer.module == "A2C2f";
+  };
+  if (scale.empty() && std::ranges::any_of(layers, reads_scale)) scale = stated_scale(file, source.name);
   if (dialect == nullptr && file.has("dialect")) {
     dialect = &find_dialect(file.text(file.at("dialect"), "'dialect'"), file.where(file.at("dialect")));
   }
@@ -257,6 +262,7 @@ NamedText ModelFile::portable_source() const {
   root["dialect"] = std::string(dialect->name);
   if (!scale.empty()) root["scale"] = scale;
   if (unscaled_width > 0) root["unscaled_width"] = unscaled_width;
+  if (csp_kernel > 0) root["csp_kernel"] = csp_kernel;
   if (class_branch_width > 0) root["class_branch_width"] = class_branch_width;
   root.remove("overlap_mask");
   if (!stacks_masks) root["overlap_mask"] = false;

@@ -1,5 +1,7 @@
 #include "graph/upgrade.h"
 
+#include <algorithm>
+
 #include "graph/darknet_file.h"
 #include "graph/head.h"
 #include "graph/model_file.h"
@@ -45,7 +47,7 @@ std::string upgraded_model_text(const NamedText& stored, int classes) {
   for (const auto& entry : old.root()) {
     const std::string& key = entry.first.Scalar();
     // These had no effect.
-    if (entry.second.IsNull() || key == "channel_multiple") continue;
+    if (entry.second.IsNull() || key == "channel_multiple" || key == "csp_kernel") continue;
     if ((key == "backbone" || key == "head") && entry.second.IsSequence()) {
       for (const YAML::Node& row : entry.second) root[key].push_back(with_full_arguments(row));
     } else {
@@ -57,7 +59,11 @@ std::string upgraded_model_text(const NamedText& stored, int classes) {
   ModelFile file({stored.name, YAML::Dump(root)}, classes);
   const int head_outputs = file.head->output_channels(file, classes);
   if (file.has_layer_of_width(head_outputs)) file.unscaled_width = head_outputs;
-  if (file.dialect == &ultralytics_dialect) keep_linear_sppf(file);
+  if (file.dialect == &ultralytics_dialect) {
+    keep_linear_sppf(file);
+    // Its bottlenecks began with a 1x1 convolution, as YOLOv5's do.
+    if (std::ranges::count(file.layers, "BottleneckCSP", &LayerSpec::module) > 0) file.csp_kernel = 1;
+  }
   return file.portable_source().text;
 }
 

@@ -85,9 +85,10 @@ Value ghost_alone(const Layer& layer) {
                           layer.arguments.side(2, 1));
 }
 
-Value block_chain(const Layer& layer, const Block& block, Value x, bool shortcut = true) {
+Value block_chain(const Layer& layer, const Block& block, Value x, bool shortcut = true,
+                  int first_kernel = 1) {
   const Inner inner{x.channels(), block.expansion, layer.arguments.flag(1, shortcut),
-                    layer.arguments.integer(2, block.groups)};
+                    layer.arguments.integer(2, block.groups), first_kernel};
   for (int i = 0; i < layer.repeats; ++i) x = block.build(layer.scope / "m" / i, x, inner);
   return x;
 }
@@ -129,7 +130,9 @@ Value csp_transformer(const Layer& layer) {
 /// BottleneckCSP, the original form, whose two branches go through one batch norm.
 Value csp_original(const Layer& layer) {
   const Scope& scope = layer.scope;
-  Value deep = block_chain(layer, plain, branch_input(layer, "cv1"));
+  const ModelFile& file = scope.file();
+  Value deep = block_chain(layer, plain, branch_input(layer, "cv1"), true,
+                           file.csp_kernel > 0 ? file.csp_kernel : file.dialect->bottleneck_kernel);
   deep = (scope / "cv3").convolution(deep, deep.channels(), {});
   const Value both = concat({deep, (scope / "cv2").convolution(layer.x(), deep.channels(), {})});
   return (scope / "cv4")

@@ -134,10 +134,12 @@ class PytorchExporter {
       require(!model_.file().own_modules.contains(module),
               "layer {} is {}, a block of the model's own, and a .pt file would need its Python class. {}",
               index, module, other_formats);
-      require(
-          !package_.path_of(module).empty() && (module != "nn.Conv2d" || package_.scales_plain_convolutions),
-          "layer {} is {}, which {} does not have in yoke's form, so it could not load a .pt file. {}", index,
-          module, package_.name, other_formats);
+      // Ultralytics has another RepConv than YOLOv7's.
+      const Dialect* only_in = model_.file().module(module).only_in;
+      require(!package_.path_of(module).empty() && (only_in == nullptr || only_in == package_.dialect) &&
+                  (module != "nn.Conv2d" || package_.scales_plain_convolutions),
+              "layer {} is {}, which {} does not have in yoke's form, so it could not load a .pt file. {}",
+              index, module, package_.name, other_formats);
     }
   }
 

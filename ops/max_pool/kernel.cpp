@@ -1,35 +1,9 @@
 #include "engine/kernel.h"
 
-#include <algorithm>
-
-#include "ops/max_pool/op.h"
+#include "ops/max_pool/windows.h"
 
 namespace yoke {
 namespace {
-
-struct PoolRange {
-  int begin, end;
-};
-
-/// The taps of the window at `position` that lie inside an input of `size`.
-YOKE_HD inline PoolRange taps_inside(const PoolAxis& axis, int position, int size) {
-  const int start = position * axis.stride - axis.padding;
-  return {std::max(0, -start), std::min(axis.size, size - start)};
-}
-
-/// The windows, of `count` in all, that cover the input at `position`.
-YOKE_HD inline PoolRange windows_covering(const PoolAxis& axis, int position, int count) {
-  const int padded = position + axis.padding;
-  return {std::max(0, padded - axis.size + axis.stride) / axis.stride,
-          std::min(count, padded / axis.stride + 1)};
-}
-
-/// A pixel of the result, and what it gathers from.
-struct PoolReach {
-  int64_t row;
-  PixelGrid::Pixel pixel;
-  PoolRange down, across;
-};
 
 template <class S>
 struct MaxPoolKernel {
@@ -46,11 +20,11 @@ struct MaxPoolKernel {
     const MaxPool pool = op;
     const auto locate = [=] YOKE_KERNEL(int64_t row) {
       const auto pixel = to.locate(row);
-      return PoolReach{row, pixel, taps_inside(pool.down, pixel.y, from.height),
-                       taps_inside(pool.across, pixel.x, from.width)};
+      return pooling::Reach{row, pixel, pooling::taps_inside(pool.down, pixel.y, from.height),
+                            pooling::taps_inside(pool.across, pixel.x, from.width)};
     };
     launch.map_rows<S>(
-        type.rows(), type.channels(), locate, [=] YOKE_KERNEL(const PoolReach& reach, auto lanes) {
+        type.rows(), type.channels(), locate, [=] YOKE_KERNEL(const pooling::Reach& reach, auto lanes) {
           using V = typename decltype(lanes)::V;
           const auto [row, pixel, down, across] = reach;
           const int64_t corner = from.row(pixel.image, pixel.y * pool.down.stride - pool.down.padding,
@@ -89,12 +63,12 @@ struct MaxPoolGradKernel {
     const MaxPool pool = op.pool;
     const auto locate = [=] YOKE_KERNEL(int64_t row) {
       const auto pixel = inputs.locate(row);
-      return PoolReach{row, pixel, windows_covering(pool.down, pixel.y, windows.height),
-                       windows_covering(pool.across, pixel.x, windows.width)};
+      return pooling::Reach{row, pixel, pooling::windows_covering(pool.down, pixel.y, windows.height),
+                            pooling::windows_covering(pool.across, pixel.x, windows.width)};
     };
     const TensorType& type = op.input;
     launch.map_rows<S>(
-        type.rows(), type.channels(), locate, [=] YOKE_KERNEL(const PoolReach& reach, auto lanes) {
+        type.rows(), type.channels(), locate, [=] YOKE_KERNEL(const pooling::Reach& reach, auto lanes) {
           using V = typename decltype(lanes)::V;
           const auto [row, pixel, down, across] = reach;
           V sum = addend.data != nullptr ? lanes.load(addend[row]) : V(0);

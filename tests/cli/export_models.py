@@ -85,6 +85,32 @@ head:
   - [[14, 13, 17, -1, 12, 11, 16, -5], 1, IAuxDetect, [nc, anchors]]
 """,
 }
+# The modules of YOLOv9, YOLOv10, YOLO12 and YOLO26. At the size l, A2C2f has its residual.
+NEWER_MODULES = """\
+nc: 3
+scale: l
+backbone:
+  - [-1, 1, Conv, [16, 3, 2]]
+  - [-1, 1, ELAN1, [16, 16, 8]]
+  - [-1, 1, AConv, [16]]
+  - [-1, 1, RepNCSPELAN4, [16, 16, 8, 2]]
+  - [-1, 1, ADown, [32]]
+  - [-1, 1, SPPELAN, [32, 8, 3]]
+  - [3, 1, CBLinear, [[16]]]
+  - [5, 1, CBLinear, [[8, 16]]]
+  - [[6, 7, 2], 1, CBFuse, [[0, 1]]]
+  - [-1, 1, C2fCIB, [16, True, True]]
+  - [-1, 1, C2fCIB, [128]]
+  - [-1, 1, A2C2f, [128, True, 4]]
+  - [-1, 1, SCDown, [64, 3, 2]]
+  - [-1, 1, A2C2f, [64, False, -1]]
+  - [-1, 1, PSA, [64]]
+  - [-1, 1, C3k2, [32, True, 0.5, True]]
+  - [-1, 1, BottleneckCSP, [32]]
+  - [-1, 1, nn.AvgPool2d, [3, 1, 1, False, False]]
+head:
+  - [[11, -1], 1, Detect, [nc]]
+"""
 BACKBONE = """\
 nc: 3
 backbone:
@@ -107,7 +133,7 @@ def randomize(checkpoint, output):
     chance = random.Random(0)
     header, data = {}, bytearray()
     for name, entry in read_safetensors_header(checkpoint).items():
-        if not name.endswith(("weight", "bias", "mean", "var", "implicit")) or ".dfl." in name:
+        if not name.endswith(("weight", "bias", "mean", "var", "implicit", "gamma")) or ".dfl." in name:
             continue
         shape = entry["shape"]
         spread = (3 / math.prod(shape[1:])) ** 0.5 if len(shape) > 1 else 1 / 4

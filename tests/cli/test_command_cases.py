@@ -11,7 +11,7 @@ from pathlib import Path
 
 SHARED = Path(os.environ.get("YOKE_SHARED", Path(__file__).resolve().parents[3] / "shared"))
 # Their models have modules that yoke does not have.
-LEFT_OUT = ["newer-ultralytics-block", "unknown-module", "unknown-module-2"]
+LEFT_OUT = ["unknown-module", "unknown-module-2"]
 
 
 def look_up(value, path):

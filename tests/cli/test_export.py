@@ -10,7 +10,7 @@ import zipfile
 from collections import OrderedDict
 from pathlib import Path
 
-from export_models import EVERY_MODULE, TASK_MODELS, WithRandomWeights
+from export_models import EVERY_MODULE, NEWER_MODULES, TASK_MODELS, WithRandomWeights
 from test_commands import SMALL_MODEL, TRAIN
 
 STORED = Path(__file__).resolve().parent.parent / "formats"
@@ -86,6 +86,16 @@ class PytorchFiles(WithRandomWeights):
         head = file.modules["model.22"]
         self.assertEqual((head.f, head.i, head.no, head.stride), ([13, -1], 22, 67, ((2,), (4, 8))))
         self.assertEqual(list(file.modules["model"]._modules), [str(index) for index in range(23)])
+
+    def test_the_newer_families(self):
+        modules = self.assert_reads_back(self.random_weights(NEWER_MODULES)).modules
+        self.assertEqual(modules["model.3.cv2.0.m.1.cv1"].kind, "ultralytics.nn.modules.conv.RepConv")
+        self.assertEqual((modules["model.7"].c2s, modules["model.8"].idx), ([8, 16], [0, 1]))
+        self.assertEqual(modules["model.9.m.0.cv1.2"].kind, "ultralytics.nn.modules.block.RepVGGDW")
+        self.assertEqual((modules["model.11.m.0.1.attn"].area, modules["model.13"].gamma), (4, None))
+        self.assertEqual(list(modules["model.11"]._parameters), ["gamma"])
+        yolov7_form = NEWER_MODULES.replace("BottleneckCSP", "RepConv")
+        self.assert_refused(f"export {self.random_weights(yolov7_form)} --output out.pt", "layer 16 is RepConv")
 
     def test_yolov5(self):
         file = self.assert_reads_back(self.random_weights(EVERY_MODULE["yolov5"]))

@@ -8,7 +8,7 @@ import sys
 import unittest
 from pathlib import Path
 
-from export_models import TASK_MODELS, WithRandomWeights
+from export_models import NEWER_MODULES, TASK_MODELS, WithRandomWeights
 from test_commands import SMALL_MODEL
 from test_results import EVERY_OP
 
@@ -107,6 +107,9 @@ class OnnxRuntime(WithRandomWeights):
         for opset in (12, 13, 18, 20):
             self.assert_same_predictions(weights, f"--opset {opset}", [(3, 32, 56)])
         self.assert_same_predictions(self.random_weights(WITH_ATTENTION))
+
+    def test_the_newer_families_at_any_shape(self):
+        self.assert_same_predictions(self.random_weights(NEWER_MODULES))
 
     def test_nms_in_the_file(self):
         images = draw(3, 40, 64)

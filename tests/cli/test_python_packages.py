@@ -12,7 +12,7 @@ import sys
 import unittest
 from pathlib import Path
 
-from export_models import EVERY_MODULE, TASK_MODELS, WithRandomWeights
+from export_models import EVERY_MODULE, NEWER_MODULES, TASK_MODELS, WithRandomWeights
 
 if not importlib.util.find_spec("ultralytics"):
     print("Skipped: ultralytics is not installed; see docs/development.md.")
@@ -31,6 +31,11 @@ for weights, data in zip(sys.argv[1::2], sys.argv[2::2]):
     model.val(data=data, imgsz=64, plots=False, workers=0)
     model.train(data=data, imgsz=64, epochs=1, batch=4, plots=False, workers=0, name=weights + "-tuned")
     print("Tuned", model.trainer.best)
+"""
+FUSE = """
+import sys, torch
+from ultralytics import YOLO
+torch.save({"model": YOLO(sys.argv[1]).model.fuse()}, sys.argv[2])
 """
 
 
@@ -116,6 +121,14 @@ class PythonPackages(WithRandomWeights):
         self.add_exports(self.random_weights(EVERY_MODULE["yolov5"]), {"5.onnx": layout, "5n.onnx": f"{layout} --nms"})
         self.assert_same_in("ultralytics", ULTRALYTICS_SAFE_LOAD="1")
 
+    def test_the_newer_families_in_ultralytics(self):
+        self.add_exports(self.random_weights(NEWER_MODULES), {"newer.pt": "", "newer.onnx": "--dynamic"})
+        self.assert_same_in("ultralytics", ULTRALYTICS_SAFE_LOAD="1")
+        self.python("-c", FUSE, "newer.pt", "fused.pt")
+        line = f"--source {self.images[0]} --conf-thres 0.001 --max-det {MOST} --img {SIZE} --nosave"
+        plain, fused = (self.result(f"detect --weights {name}.pt {line}")["images"][0] for name in ("newer", "fused"))
+        self.assert_same_objects(plain, fused["boxes"], ["0", "1", "2"])
+
     def test_each_task_in_ultralytics(self):
         tuned = []
         for task, model in TASK_MODELS.items():
@@ -154,6 +167,7 @@ class PythonPackages(WithRandomWeights):
         for task, model in [
             *TASK_MODELS.items(),
             ("detect", EVERY_MODULE["ultralytics"]),
+            ("detect", NEWER_MODULES),
             ("detect", EVERY_MODULE["yolov7"]),
         ]:
             weights = self.random_weights(model, task=task)

@@ -3,6 +3,7 @@
 #include "engine/backends.h"
 #include "graph/fusing.h"
 #include "graph/shipped.h"
+#include "graph/weights/completion.h"
 #include "tests/support/testing.h"
 
 namespace yoke {
@@ -33,6 +34,16 @@ backbone:
   - [-1, 1, BottleneckCSP, [16]]
 head:
   - [[-1], 1, Detect, [nc, anchors]]
+)";
+
+constexpr const char* branched_model = R"(
+nc: 2
+backbone:
+  - [-1, 1, Conv, [16, 3, 2]]
+  - [-1, 1, RepNCSPELAN4, [16, 16, 16]]
+  - [-1, 1, C2fCIB, [16, False, True]]
+head:
+  - [[-1], 1, Detect, [nc]]
 )";
 
 /// Unlike a new model's, its batch norms and implicit layers all do something.
@@ -112,6 +123,56 @@ TEST_CASE("device: folding rearranges grouped, dilated and attention filters bef
   }
 }
 
+TEST_CASE("device: folding merges the parallel branches of YOLOv9 and YOLOv10") {
+  const ModelFile file({"branches", branched_model});
+  const BatchShape shape{2, 12, 20};
+  const Model plain(file);
+  const StateDict state = lived_in_state(plain);
+  auto counts = op_counts(fold_model(plain, state, shape).graph);
+  CHECK(counts["batch_norm"] + counts["activate"] == 0);
+  // The shortcuts of the two bottlenecks.
+  CHECK(counts["add"] == 2);
+  // Three in the compact block, and two in the head.
+  CHECK(counts["depthwise"] == 5);
+  for (Device* device : test_devices()) {
+    const Model model(file, device->fastest_dtype());
+    CHECK(relative_error(folded_predictions(fold_model(model, state, shape), shape, *device),
+                         unfolded_predictions(plain, state, shape)) < tolerance_of(model.dtype()));
+  }
+}
+
+TEST_CASE("weights with merged branches, or with a bias before a batch norm, give the same predictions") {
+  const Model model(ModelFile({"branches", branched_model}));
+  const BatchShape shape{1, 12, 20};
+  const StateDict state = lived_in_state(model);
+  // Folding names each merged filter after the larger branch.
+  const LazyTensors folded = fold_model(model, state, shape).state;
+  StateDict saved = state;
+  for (const auto& [module, branch] : {std::pair<std::string, std::string>{"model.1.cv2.0.m.0.cv1.", "conv1"},
+                                       {"model.2.m.0.cv1.2.", "conv"}}) {
+    std::erase_if(saved, [&prefix = module](const auto& entry) { return entry.first.starts_with(prefix); });
+    const auto part = [&, start = module + branch](const char* ending) {
+      return std::ranges::find_if(folded,
+                                  [&](const auto& entry) {
+                                    return entry.first.starts_with(start + ".") &&
+                                           entry.first.ends_with(ending);
+                                  })
+          ->second.fetch();
+    };
+    const HostTensor filter = part(".folded");
+    saved[module + "conv.weight"] = filter.shape().size() == 4
+                                        ? filter.permuted({0, 3, 1, 2})
+                                        : filter.permuted({2, 0, 1}).reshaped({16, 1, 7, 7});
+    saved[module + "conv.bias"] = part(".bias");
+  }
+  saved["model.0.conv.bias"] = HostTensor({DType::f32, {16}}, Doubles(16, 0.5));
+  for (float& mean : saved.at("model.0.bn.running_mean").as<float>()) mean += 0.5;
+  complete_state(model, saved, false);
+  CHECK(first_unused_weights(model, saved).empty());
+  CHECK(relative_error(unfolded_predictions(model, saved, shape), unfolded_predictions(model, state, shape)) <
+        tolerance_of(DType::f32));
+}
+
 TEST_CASE("folding keeps the predictions of whole models") {
   for (const char* name : {"yolov5n", "yolov7-tiny"}) {
     INFO(name);
@@ -127,7 +188,7 @@ TEST_CASE("folding keeps the predictions of whole models") {
 
 TEST_CASE(
     "fusing keeps the predictions of whole models, on each CPU back end, with one state for all sizes") {
-  for (const char* name : {"yolov5n", "yolov7-tiny", "yolo11n", "yolov4-tiny"}) {
+  for (const char* name : {"yolov5n", "yolov7-tiny", "yolo11n", "yolov10n", "yolov4-tiny"}) {
     const Model model(ModelFile(find_model_file(name), 3));
     const BatchShape shape{2, 64, 96};
     const StateDict state = lived_in_state(model);

@@ -135,6 +135,78 @@ TEST_CASE("C3k2 has C3k blocks from size m up, and in stored models that had no 
   CHECK(nests({"net.yaml", upgraded_model_text({"net.yaml", text + "scale: n"}, 2)}));
 }
 
+/// An anchor-free model whose second layer is `layer`.
+std::string anchor_free_with(const std::string& layer) {
+  return fmt::format(
+      "nc: 2\nbackbone:\n  - [-1, 1, Conv, [64, 3, 2]]\n  - {}\nhead:\n  - [[-1], 1, Detect, [nc]]\n", layer);
+}
+
+const StateEntry& entry_of(const Model& model, const std::string& name) {
+  const auto found = std::ranges::find(model.layout().entries(), name, &StateEntry::name);
+  REQUIRE(found != model.layout().entries().end());
+  return *found;
+}
+
+TEST_CASE("BottleneckCSP has each family's first kernel, and keeps the one that 0.2.0 stored") {
+  const auto kernel = [](const Model& model, int layer) {
+    return entry_of(model, fmt::format("model.{}.m.0.cv1.conv.weight", layer)).shape[2];
+  };
+  const NamedText text{"net.yaml", anchor_free_with("[-1, 1, BottleneckCSP, [16]]")};
+  CHECK(kernel(Model(ModelFile(text)), 1) == 3);
+  CHECK(kernel(model_with("[-1, 1, BottleneckCSP, [16]]"), 2) == 1);
+  const ModelFile upgraded({"net.yaml", upgraded_model_text(text, 2)});
+  CHECK(kernel(Model(upgraded), 1) == 1);
+  CHECK(kernel(Model(ModelFile(upgraded.portable_source())), 1) == 1);
+}
+
+TEST_CASE("A2C2f starts with small weights, and has a residual and a narrower MLP at the large sizes") {
+  const std::string text = anchor_free_with("[-1, 1, A2C2f, [64, True, 4]]");
+  const Model small(ModelFile({"net.yaml", text}));
+  const Model large(ModelFile({"yolo12l-mine.yaml", text}));
+  CHECK(entry_of(small, "model.1.m.0.1.mlp.0.conv.weight").shape[0] == 64);
+  CHECK(entry_of(large, "model.1.m.0.1.mlp.0.conv.weight").shape[0] == 38);
+  CHECK(!initial_state(small.layout().entries(), 0).contains("model.1.gamma"));
+  const StateDict state = initial_state(large.layout().entries(), 0);
+  CHECK(state.at("model.1.gamma").to_doubles() == Doubles(64, 0.01F));
+  const Doubles filter = state.at("model.1.m.0.0.attn.qkv.conv.weight").to_doubles();
+  const double squares = std::inner_product(filter.begin(), filter.end(), filter.begin(), 0.0);
+  CHECK(std::sqrt(squares / static_cast<double>(filter.size())) ==
+        doctest::Approx(0.02).scale(0).epsilon(0.1));
+}
+
+TEST_CASE("mistakes in the newer families' layers are named") {
+  const std::string pieces = "[-1, 1, CBLinear, [[8, 64]]]\n  - ";
+  for (const auto& [layer, mention] : std::map<std::string, std::string>{
+           {"[-1, 1, A2C2f, [48, True, 1]]", "heads of 32"},
+           {"[-1, 1, A2C2f, [64, True, 5]]", "5 equal areas"},
+           {"[-1, 1, A2C2f, [128, True, 1, True]]", "must keep"},
+           {"[-1, 1, PSA, [32]]", "must keep"},
+           {"[-1, 1, RepNCSPELAN4, [32, 15, 8]]", "halved"},
+           {"[[0, 0], 1, CBFuse, [[0]]]", "must be a CBLinear"},
+           {pieces + "[[1, 0], 1, CBFuse, [[2]]]", "has 2 pieces"},
+           {pieces + "[[1, 0], 1, CBFuse, [[0]]]", "cannot add"},
+           {pieces + "[[1, 0], 1, CBFuse, [[1, 1]]]", "the index of a piece"}}) {
+    check_refused(
+        [text = anchor_free_with(layer)] {
+          Model(ModelFile({"net.yaml", text}));
+        },
+        {"net.yaml:", mention});
+  }
+}
+
+TEST_CASE("a variant replaces layers by their numbers") {
+  const Scratch folder;
+  const auto variant = [&](const std::string& rows) {
+    return find_model_file(folder.write("mine.yaml", "based_on: yolo11\nlayers: " + rows));
+  };
+  const ModelFile file(variant("{10: [-1, 1, PSA, [1024]], 11: [-1, 1, nn.Upsample, [None, 2]]}"));
+  CHECK(file.layers.size() == 24);
+  CHECK(file.layers[10].module == "PSA");
+  CHECK(file.layers[11].arguments.size() == 2);
+  check_refused([&] { variant("{24: [-1, 1, PSA, [1024]]}"); }, {"mine.yaml:2", "23"});
+  check_refused([&] { variant("[1]"); }, {"mine.yaml:2", "numbers of layers"});
+}
+
 TEST_CASE("a new model starts as upstream's does") {
   const Model model(ModelFile(shipped_file("yolov7-tiny"), 3));
   const StateDict state = initial_state(model.layout().entries(), 0);

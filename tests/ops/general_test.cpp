@@ -184,23 +184,24 @@ TEST_CASE("matmul") {
   check_rejects(MatMul{}, {{2, 3}, {4, 2}}, "expected");
 }
 
-void check_convolution(int64_t inputs, int64_t outputs, int64_t size, const GroupedConv& conv) {
+void check_convolution(int64_t inputs, int64_t outputs, int64_t size, const GroupedConv& conv,
+                       int64_t width = 6) {
   INFO(inputs, " to ", outputs, ", size ", size, ", stride ", conv.stride, ", dilation ", conv.dilation,
        ", groups ", conv.groups);
-  const Shape x{2, 5, 6, inputs};
+  const Shape x{2, 5, width, inputs};
   const Shape filter{outputs, size, size, inputs / conv.groups};
   const auto side = [&](int64_t length) {
     return (length + 2 * conv.padding - conv.dilation * (size - 1) - 1) / conv.stride + 1;
   };
   const auto plain = [&](const Inputs& in) {
-    return over({2, side(5), side(6), outputs}, [&](Shape o) {
+    return over({2, side(5), side(width), outputs}, [&](Shape o) {
       double total = 0;
       for (int64_t tap = 0; tap < size * size; ++tap) {
         const int64_t row = o[1] * conv.stride - conv.padding + tap / size * conv.dilation;
         const int64_t column = o[2] * conv.stride - conv.padding + tap % size * conv.dilation;
-        if (row < 0 || row >= 5 || column < 0 || column >= 6) continue;
+        if (row < 0 || row >= 5 || column < 0 || column >= width) continue;
         const double* pixel =
-            &in[0][((o[0] * 5 + row) * 6 + column) * inputs + o[3] / (outputs / conv.groups) * filter[3]];
+            &in[0][((o[0] * 5 + row) * width + column) * inputs + o[3] / (outputs / conv.groups) * filter[3]];
         total = std::inner_product(pixel, pixel + filter[3], &in[1][(o[3] * size * size + tap) * filter[3]],
                                    total);
       }
@@ -220,6 +221,14 @@ TEST_CASE("depthwise, grouped and dilated convolution") {
   check_convolution(4, 8, 3, {1, 1, 1, 4});
   check_convolution(64, 8, 3, {2, 1, 1, 4});
   check_convolution(8, 8, 3, {1, 2, 2, 1});
+}
+
+TEST_CASE("depthwise convolution of lines that take several runs of pixels") {
+  for (const int size : {3, 5, 7}) {
+    for (const int stride : {1, 2}) check_convolution(2, 2, size, {stride, size / 2, 1, 2}, 23);
+  }
+  // The filter's gradient is summed in several bands of lines.
+  check_convolution(2, 2, 3, {1, 1, 1, 2}, 70);
 }
 
 TEST_CASE("max_pool ignores padding at the end") {

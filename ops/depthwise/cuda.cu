@@ -1,5 +1,4 @@
 #include "engine/kernel.h"
-
 #include "ops/depthwise/op.h"
 
 namespace yoke {
