@@ -21,9 +21,16 @@ api_sources = files(
   'research/profile.cpp',
   'research/subjects.cpp',
   'sample_check.cpp',
+  'score_json.cpp',
+  'train_events.cpp',
   'training.cpp',
   'validation.cpp',
   'yoke.cpp',
+  'yolo/arrays.cpp',
+  'yolo/loaded_model.cpp',
+  'yolo/object_arrays.cpp',
+  'yolo/result_stream.cpp',
+  'yolo/yolo.cpp',
 )
 
 flag_sources = files(
@@ -31,6 +38,7 @@ flag_sources = files(
   'flags/export_flags.cpp',
   'flags/inference_flags.cpp',
   'flags/keyword_flags.cpp',
+  'flags/parsed_keywords.cpp',
   'flags/setting_flags.cpp',
   'flags/shared_flags.cpp',
   'flags/usage.cpp',

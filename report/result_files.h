@@ -40,9 +40,10 @@ class ResultFiles : public FrameWriter {
   fs::path finish() override;
   /// Call it for each image and frame, in order.
   void add_to_table(const FrameResult& result);
+  /// From `start` on.
+  const fs::path& folder() const { return folder_->path(); }
 
  private:
-  const fs::path& folder() const { return folder_->path(); }
   void require_free_names(const std::vector<Source>& sources);
   void finish_video();
   void draw(Frame& frame) const;

@@ -67,6 +67,7 @@ NamedModel NamedModel::of(const Keywords& keywords, bool is_training) {
   } else if (!named.weights.empty()) {
     const Checkpoint checkpoint = Checkpoint::read(named.weights, {"", dialect});
     named.model = checkpoint.model_file();
+    named.names = checkpoint.names;
     named.image_size = checkpoint.image_size;
     named.is_last_checkpoint = !checkpoint.run.empty() || fs::path(named.weights).stem() == "last";
   }

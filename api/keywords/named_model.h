@@ -15,6 +15,8 @@ struct NamedModel {
   std::optional<int> image_size = {};
   /// Whether the weights are the last checkpoint of a run.
   bool is_last_checkpoint = false;
+  /// Of the classes, if the weights are also the model.
+  std::vector<std::string> names = {};
 
   /// Reads the model. Only training heeds `pretrained=False`.
   static NamedModel of(const Keywords& keywords, bool is_training);

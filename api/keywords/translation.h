@@ -13,6 +13,7 @@
 
 namespace yoke {
 
+struct NamedModel;
 struct TrainConfig;
 
 /// What a flag takes.
@@ -45,9 +46,9 @@ struct KeywordCommand {
 
 /// Applies Ultralytics' defaults and result folders, and reads the model to learn its task. `flags_of` gives
 /// the flags of a command, or none if there is no such command. One message names every keyword that is
-/// refused.
+/// refused. `known` is the model that they name, if the caller has read it already.
 KeywordCommand translate_keywords(const Keywords& typed,
-                                  const std::function<FlagForms(const std::string& command)>& flags_of);
+                                  const std::function<FlagForms(const std::string& command)>& flags_of, const NamedModel* known = nullptr);
 
 /// For a flag of `training_flags`.
 void set(TrainConfig& config, const GivenFlag& flag);

@@ -9,5 +9,8 @@ namespace nb = nanobind;
 
 /// Has yoke's exceptions raised as yoke.Error and its subclasses.
 void bind_errors(nb::module_& module);
+/// api/arrays.h and api/yolo.h.
+void bind_arrays(nb::module_& module);
+void bind_yolo(nb::module_& module);
 
 }  // namespace yoke::python

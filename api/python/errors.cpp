@@ -1,4 +1,4 @@
-#include "api/python/bindings.h"
+#include "api/python/conversions.h"
 #include "api/yoke.h"
 #include "engine/error.h"
 
@@ -7,9 +7,7 @@ namespace {
 
 /// The classes are Python's, in yoke/_errors.py, since they also derive from the built-in ones.
 void raise_as(const char* name, std::string_view message) {
-  // A message may quote a file name that is not UTF-8.
-  const nb::object text = nb::steal(PyUnicode_DecodeUTF8(message.data(), std::ssize(message), "replace"));
-  PyErr_SetObject(nb::module_::import_("yoke._errors").attr(name).ptr(), text.ptr());
+  PyErr_SetObject(nb::module_::import_("yoke._errors").attr(name).ptr(), shown_str(message).ptr());
 }
 
 void translate_error(const std::exception_ptr& thrown, void* /*payload*/) {

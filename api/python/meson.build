@@ -30,8 +30,12 @@ nanobind_library = static_library(
 nanobind = declare_dependency(link_with: nanobind_library, dependencies: nanobind_headers)
 
 binding_sources = files(
+  'arrays.cpp',
+  'conversions.cpp',
   'errors.cpp',
   'module.cpp',
+  'without_gil.cpp',
+  'yolo.cpp',
 )
 
 python_launcher = files('_yoke_launcher.py')

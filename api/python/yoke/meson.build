@@ -1,9 +1,17 @@
 python_files = files(
   '__init__.py',
   '__main__.py',
+  '_arrays.py',
+  '_callbacks.py',
   '_cloudpickle.py',
   '_core.pyi',
   '_errors.py',
+  '_inputs.py',
+  '_metrics.py',
+  '_model.py',
+  '_results.py',
+  '_running.py',
+  '_tables.py',
   'py.typed',
 )
 

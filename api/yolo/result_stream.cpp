@@ -1,0 +1,184 @@
+#include <algorithm>
+
+#include "api/yolo/loaded_model.h"
+#include "infer/detector.h"
+
+namespace yoke::api {
+namespace {
+
+/// How long `next` waits for a frame before it lets the caller look for an interrupt.
+constexpr std::chrono::milliseconds longest_wait_for_frames{100};
+
+Keywords prediction_keywords(const LoadedModel& model, const Arguments& arguments) {
+  Keywords keywords = model.keywords_for("predict", arguments);
+  require(keywords.find("source") == nullptr, "source: give it as the input, and not as a keyword");
+  // The flags require a source, though the inputs take its place.
+  keywords.add({"source", {"inputs"}});
+  if (keywords.text("save").empty()) keywords.add({"save", {"False"}});
+  return keywords;
+}
+
+}  // namespace
+
+class ResultStream::Implementation {
+ public:
+  Implementation(std::shared_ptr<LoadedModel> model, const Monitor& monitor)
+      : model_(std::move(model)), context_(logger_of(monitor)) {}
+
+  ~Implementation() {
+    if (reading_.valid()) reading_.wait();
+    detector_.reset();
+    writer_.reset();
+    if (kit_) model_->give_back(std::move(kit_));
+  }
+
+  /// Every public function works through this.
+  template <class Work>
+  auto call(const Work& work) {
+    const SessionScope scope(&context_);
+    return with_public_errors(work);
+  }
+
+  void open(const std::vector<Input>& inputs, const Arguments& arguments) {
+    const Keywords keywords = prediction_keywords(*model_, arguments);
+    std::vector<Source> sources = sources_of(inputs);
+    kit_ = model_->take_kit(keywords);
+    if (sources.empty()) return;
+    kit_->flags.options.keeps_originals = true;
+    writer_ = ResultFiles::if_any(kit_->flags.files);
+    detector_.emplace(kit_->flags.options, std::move(sources), *kit_->predictor, writer_.get());
+    if (!writer_) return;
+    folder_ = writer_->folder();
+    kit_->flags.files.location = {fs::absolute(folder_), "", true};
+  }
+
+  bool is_done() const { return !detector_; }
+  const fs::path& folder() const { return folder_; }
+
+  std::vector<Result> next() {
+    if (!detector_) return {};
+    // Images in memory have no decoding to hide, and a thread would only delay them.
+    if (!reading_.valid() && !is_all_in_memory_) start_reading();
+    if (reading_.valid() && reading_.wait_for(longest_wait_for_frames) == std::future_status::timeout) return {};
+    Frames frames = reading_.valid() ? reading_.get() : detector_->read();
+    if (frames.empty()) return finish(), std::vector<Result>();
+    if (!is_all_in_memory_ && detector_->can_overlap()) start_reading();
+    std::vector<Result> results = results_of(frames);
+    if (is_all_in_memory_ && frames.back().source == &detector_->sources().back()) finish();
+    return results;
+  }
+
+  DetectSummary close() {
+    if (!detector_) return {};
+    if (reading_.valid()) reading_.wait();
+    reading_ = {};
+    const DetectSummary summary = detector_->close();
+    detector_.reset();
+    writer_.reset();
+    model_->give_back(std::move(kit_));
+    if (!folder_.empty()) say("Results: {}", folder_.string());
+    return summary;
+  }
+
+ private:
+  struct Origin {
+    size_t input;
+    /// Whether the input is this very file, and not a folder or a list that has it.
+    bool is_named;
+  };
+
+  std::vector<Source> sources_of(const std::vector<Input>& inputs) {
+    std::vector<Source> sources;
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      const auto& [path, image] = inputs[i];
+      require(path.find('\0') == std::string::npos, "source: the path has a null character");
+      if (image) {
+        sources.push_back({path.empty() ? fmt::format("image{}.jpg", i) : path, Source::Kind::image, "", bgr_pixels(*image)});
+      } else {
+        add_sources(path, sources);
+        is_all_in_memory_ = false;
+      }
+      origins_.resize(sources.size(), {i, image || sources.back().path == path});
+    }
+    give_distinct_stems(sources);
+    return sources;
+  }
+
+  const Origin& origin_of(const Frame& frame) const { return origins_[frame.source - detector_->sources().data()]; }
+
+  void start_reading() {
+    reading_ = async_in_session(std::launch::async, [this] { return detector_->read(); });
+  }
+
+  std::vector<Result> results_of(Frames& frames) {
+    // The caller pairs the results with the files that it named, so none of those may be skipped.
+    for (const Frame& frame : frames)
+      require(frame.fault.empty() || frame.number > 0 || !origin_of(frame).is_named, "{}", frame.fault);
+    kit_->device->make_current();
+    detector_->run(frames);
+    detector_->finish(frames, [&](const FrameResult& result) {
+      if (writer_) writer_->add_to_table(result);
+    });
+    std::vector<Result> results;
+    for (const Frame& frame : frames) {
+      if (!frame.fault.empty()) continue;
+      results.push_back({.path = frame.source->name(),
+                         .frame = frame.number,
+                         .image = frame.original.empty() ? Array<uint8_t>() : image_array(frame.original),
+                         .input = origin_of(frame).input,
+                         .objects = model_->layout().objects_of(frame.detections, frame.candidates),
+                         .preprocess_seconds = frame.seconds.input,
+                         .inference_seconds = frame.seconds.network,
+                         .postprocess_seconds = frame.seconds.output});
+    }
+    return results;
+  }
+
+  void finish() {
+    const DetectSummary summary = close();
+    require(summary.frames > 0, "--source: every one of its files could not be read");
+    for (const auto& [path, frames] : summary.cut_off)
+      refuse("{} is cut off or damaged after {} frames, so its results are incomplete", path, frames);
+  }
+
+  std::shared_ptr<LoadedModel> model_;
+  SessionContext context_;
+  std::unique_ptr<PredictionKit> kit_;
+  std::unique_ptr<ResultFiles> writer_;
+  /// Empty when all is done.
+  std::optional<Detector> detector_;
+  /// For each of the detector's sources.
+  std::vector<Origin> origins_;
+  bool is_all_in_memory_ = true;
+  fs::path folder_;
+  /// The next group of frames.
+  std::future<Frames> reading_;
+};
+
+ResultStream::ResultStream(std::unique_ptr<Implementation> implementation) : implementation_(std::move(implementation)) {}
+ResultStream::ResultStream(ResultStream&& other) noexcept = default;
+ResultStream::~ResultStream() = default;
+
+bool ResultStream::is_done() const {
+  return implementation_->is_done();
+}
+
+std::vector<Result> ResultStream::next() {
+  return implementation_->call([&] { return implementation_->next(); });
+}
+
+void ResultStream::close() {
+  implementation_->call([&] { implementation_->close(); });
+}
+
+const fs::path& ResultStream::folder() const {
+  return implementation_->folder();
+}
+
+ResultStream Yolo::predict(const std::vector<Input>& inputs, const Arguments& arguments, const Monitor& monitor) const {
+  auto stream = std::make_unique<ResultStream::Implementation>(implementation_, monitor);
+  stream->call([&] { stream->open(inputs, arguments); });
+  return ResultStream(std::move(stream));
+}
+
+}  // namespace yoke::api
