@@ -5,7 +5,7 @@
 
 namespace yoke::api {
 
-/// Calls `work`, and turns whatever it throws into an Error.
+/// Calls `work`, and turns whatever it throws into an Error, which has the original nested in it.
 template <class Work>
 auto with_public_errors(const Work& work) {
   try {
@@ -13,8 +13,9 @@ auto with_public_errors(const Work& work) {
   } catch (const std::exception& error) {
     const ExitStatus status = ExitStatus::of(error);
     if (status.was_stopped) throw Error(Error::Kind::stopped, status.message);
-    throw Error(status.status == ExitStatus::bad_input ? Error::Kind::bad_input : Error::Kind::failure,
-                status.message);
+    const bool is_bad_input = status.status == ExitStatus::bad_input;
+    std::throw_with_nested(
+        Error(is_bad_input ? Error::Kind::bad_input : Error::Kind::failure, status.message));
   }
 }
 

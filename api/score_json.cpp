@@ -7,7 +7,8 @@ namespace {
 
 JsonReport class_lists(const Metrics& metrics) {
   JsonReport lists;
-  for (const char* key : {"classes", "labels", "precision", "recall", "ap50", "ap"}) lists[key] = JsonReport::array();
+  for (const char* key : {"classes", "labels", "precision", "recall", "aps"})
+    lists[key] = JsonReport::array();
   for (size_t id = 0; id < metrics.classes.size(); ++id) {
     const Score& score = metrics.classes[id];
     if (score.boxes == 0) continue;
@@ -15,8 +16,7 @@ JsonReport class_lists(const Metrics& metrics) {
     lists["labels"].push_back(score.boxes);
     lists["precision"].push_back(score.precision);
     lists["recall"].push_back(score.recall);
-    lists["ap50"].push_back(score.ap50);
-    lists["ap"].push_back(score.ap);
+    lists["aps"].push_back(score.aps);
   }
   return lists;
 }

@@ -3,7 +3,7 @@
 //   task, names, images, fitness
 //   values      the task's scores, each with its `name` in --json, its `group` and its `value`
 //   groups      for each average precision, under "box" or its group: the `classes` that have labels, and for
-//               each of those its `labels`, `precision`, `recall`, `ap50` and `ap`
+//               each of those its `labels`, `precision`, `recall` and `aps` at the ten thresholds
 //   confusion   triples of a predicted class, a true class and a count; -1 is the background
 //   save_dir    empty if nothing was written
 //   seconds     in all, and `network_seconds` of that in the network; both are 0 after training

@@ -8,6 +8,7 @@
 #include "api/hooks_callback.h"
 #include "api/keywords/translation.h"
 #include "api/options.h"
+#include "api/public_errors.h"
 #include "api/training.h"
 #include "api/validation.h"
 #include "engine/host_memory.h"
@@ -18,19 +19,6 @@
 
 namespace yoke::api {
 namespace {
-
-/// Calls `work`, and turns whatever it throws into an Error.
-template <class Work>
-auto with_public_errors(const Work& work) {
-  try {
-    return work();
-  } catch (const std::exception& error) {
-    const ExitStatus status = ExitStatus::of(error);
-    if (status.was_stopped) throw Error(Error::Kind::stopped, status.message);
-    throw Error(status.status == ExitStatus::bad_input ? Error::Kind::bad_input : Error::Kind::failure,
-                status.message);
-  }
-}
 
 /// A path is kept whole, since the program may change its working directory. A built-in name stays as it is.
 std::string lasting_name(const std::string& path) {

@@ -35,8 +35,8 @@ struct Predictor::Network {
   /// Null for a batch that is too large for the budget.
   std::map<BatchShape, const Program*> programs = {};
 
-  Network(const fs::path& path, const ModelChoice& choice, DType dtype)
-      : checkpoint(Checkpoint::read(path, choice)), model(checkpoint.model_file(choice), dtype) {}
+  Network(Checkpoint weights, const ModelChoice& choice, DType dtype)
+      : checkpoint(std::move(weights)), model(checkpoint.model_file(choice), dtype) {}
 
   FoldedGraph graph_for(const BatchShape& shape, Device& device) const {
     return fuse_for(device, fold_model(model, checkpoint.state, shape));
@@ -89,7 +89,9 @@ Predictor::Network& Predictor::load_network(const fs::path& path, DType dtype) {
   std::error_code absent;
   const size_t file_bytes = file_size(path, absent);
   require_room(absent ? 0 : file_bytes);
-  Network& network = *networks_.emplace_back(std::make_unique<Network>(path, options_.model, dtype));
+  const bool is_read = options_.checkpoint && networks_.empty();
+  Network& network = *networks_.emplace_back(std::make_unique<Network>(
+      is_read ? *options_.checkpoint : Checkpoint::read(path, options_.model), options_.model, dtype));
   require_feedable(network.model);
   join_ensemble(network, path);
 

@@ -32,6 +32,8 @@ struct PredictorOptions {
   bool is_scoring = false;
   /// The family whose thresholds and metric apply. Null for that of the first weights.
   const Dialect* family = nullptr;
+  /// The first weights, if the caller has read them already.
+  std::shared_ptr<const Checkpoint> checkpoint = {};
 };
 
 /// The weights are folded for inference once. Each input shape is planned at its first use.

@@ -214,7 +214,9 @@ Metrics AveragePrecision::by_class() {
     Score& score = metrics.classes[id];
     score.boxes = objects_[id];
     for (int threshold = 0; threshold < thresholds; ++threshold) {
-      score.ap += area_under(envelope({outcomes_[id], objects_[id], threshold}, rules_)) / thresholds;
+      score.aps[threshold] = area_under(envelope({outcomes_[id], objects_[id], threshold}, rules_));
+      score.ap += score.aps[threshold] / thresholds;
+      metrics.overall.aps[threshold] += score.aps[threshold] / count;
     }
     const PrecisionRecall curve(outcomes_[id], objects_[id], 0);
     Curve own_f1(confidence_steps);

@@ -3,7 +3,6 @@
 #include "engine/io/log.h"
 #include "engine/session_context.h"
 #include "graph/shipped.h"
-#include "graph/weights/checkpoint.h"
 #include "train/config/upstream_paths.h"
 
 namespace yoke {
@@ -65,9 +64,9 @@ NamedModel NamedModel::of(const Keywords& keywords, bool is_training) {
   if (!named.file.empty()) {
     named.model.emplace(model_definition(named.file), std::nullopt, dialect);
   } else if (!named.weights.empty()) {
-    const Checkpoint checkpoint = Checkpoint::read(named.weights, {"", dialect});
+    named.checkpoint = std::make_shared<Checkpoint>(Checkpoint::read(named.weights, {"", dialect}));
+    const Checkpoint& checkpoint = *named.checkpoint;
     named.model = checkpoint.model_file();
-    named.names = checkpoint.names;
     named.image_size = checkpoint.image_size;
     named.is_last_checkpoint = !checkpoint.run.empty() || fs::path(named.weights).stem() == "last";
   }

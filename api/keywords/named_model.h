@@ -2,7 +2,7 @@
 #pragma once
 
 #include "api/keywords/keyword.h"
-#include "graph/model_file.h"
+#include "graph/weights/checkpoint.h"
 
 namespace yoke {
 
@@ -15,8 +15,8 @@ struct NamedModel {
   std::optional<int> image_size = {};
   /// Whether the weights are the last checkpoint of a run.
   bool is_last_checkpoint = false;
-  /// Of the classes, if the weights are also the model.
-  std::vector<std::string> names = {};
+  /// The weights as they were read, if they are also the model.
+  std::shared_ptr<const Checkpoint> checkpoint = {};
 
   /// Reads the model. Only training heeds `pretrained=False`.
   static NamedModel of(const Keywords& keywords, bool is_training);

@@ -30,6 +30,17 @@ Keywords model_keywords(const Arguments& arguments) {
   return keywords;
 }
 
+/// It has no checkpoint if its weights were made for another model, and so can only start its training.
+NamedModel read_named_model(const Keywords& keywords) {
+  NamedModel named = NamedModel::of(keywords, !keywords.text("pretrained").empty());
+  if (named.file.empty() || named.weights.empty()) return named;
+  Checkpoint weights = Checkpoint::read(named.weights, {named.file, named.model->dialect});
+  if (weights.holds_model) return named;
+  named.model = weights.model_file();
+  named.checkpoint = std::make_shared<Checkpoint>(std::move(weights));
+  return named;
+}
+
 bool have_same_values(const Keywords& a, const Keywords& b) {
   return std::ranges::equal(a.all, b.all, [](const Keyword& one, const Keyword& other) {
     return one.name == other.name && one.value.text == other.value.text && one.value.list == other.value.list;
@@ -62,15 +73,10 @@ Logger logger_of(const Monitor& monitor) {
 
 LoadedModel::LoadedModel(const Arguments& arguments)
     : keywords_(model_keywords(arguments)),
-      named_(NamedModel::of(keywords_, false)),
+      named_(read_named_model(keywords_)),
       task_(named_.model->head->task()),
-      names_(named_.names),
       layout_(*named_.model) {
-  if (!named_.file.empty() && !named_.weights.empty()) {
-    // Only reading them shows whether they are weights at all, and which classes they have.
-    const Checkpoint weights = Checkpoint::read(named_.weights, {named_.file, named_.model->dialect});
-    if (!weights.holds_model) names_ = weights.names;
-  }
+  if (named_.checkpoint) names_ = named_.checkpoint->names;
   for (int id = static_cast<int>(names_.size()); id < named_.model->classes; ++id)
     names_.push_back(std::to_string(id));
 }
@@ -90,12 +96,17 @@ NamedModel LoadedModel::named() const {
 }
 
 Keywords LoadedModel::keywords_for(const std::string& mode, const Arguments& arguments) const {
+  require(mode == "train" || named_.checkpoint || named_.weights.empty(),
+          "{} is only where the training of {} starts; train the model, or load those weights by themselves",
+          named_.weights, named_.file);
   Keywords keywords = keywords_;
   keywords.add({"model", {lasting_path(named_.file.empty() ? named_.weights : named_.file)}});
-  if (!named_.file.empty() && !named_.weights.empty()) keywords.add({"pretrained", {lasting_path(named_.weights)}});
+  if (!named_.file.empty() && !named_.weights.empty())
+    keywords.add({"pretrained", {lasting_path(named_.weights)}});
   keywords.add({"mode", {mode}});
   for (const Argument& argument : arguments) {
-    require(argument.name != "mode" || argument.text == mode, "mode={}: this is a call of {}", argument.text, mode);
+    require(argument.name != "mode" || argument.text == mode, "mode={}: this is a call of {}", argument.text,
+            mode);
     // Programs often pass on a whole table of settings, and Ultralytics lets training take its model.
     require(mode == "train" || (argument.name != "model" && argument.name != "weights"),
             "{}: the model is already loaded; load another instead", argument.name);
@@ -112,15 +123,10 @@ std::unique_ptr<PredictionKit> LoadedModel::take_kit(const Keywords& keywords) {
   }
   // A file of settings may have changed since the last call.
   if (!kit->keywords || !have_same_values(*kit->keywords, keywords) || keywords.find("cfg") != nullptr) {
-    DetectFlags flags;
-    try {
-      flags = detect_flags_of(keywords, named());
-    } catch (const InputError&) {
-      give_back(std::move(kit));
-      throw;
-    }
+    DetectFlags flags = detect_flags_of(keywords, named());
     const RunLocation& last = kit->flags.files.location;
-    if (kit->keywords && last.reuse && name_same_folder(*kit->keywords, keywords)) flags.files.location = last;
+    if (kit->keywords && last.reuse && name_same_folder(*kit->keywords, keywords))
+      flags.files.location = last;
     if (network_flags(flags) != network_flags(kit->flags)) {
       kit->predictor.reset();
       kit->device.reset();
@@ -129,6 +135,7 @@ std::unique_ptr<PredictionKit> LoadedModel::take_kit(const Keywords& keywords) {
     kit->flags = std::move(flags);
   }
   PredictorOptions options = kit->flags.options.predictor;
+  options.checkpoint = named_.checkpoint;
   // A memory limit is divided anew for each call's images.
   if (options.memory_limit) kit->predictor.reset();
   if (!kit->device) kit->device = kit->flags.device.open();

@@ -16,7 +16,8 @@ constexpr float farthest_coordinate = 1 << 22;
 
 /// The values of a box, then any identity, the confidence and the class.
 Array<float> box_rows(const Instances& found, const Task& task, bool is_rotated) {
-  Array<float> rows = zero_array<float>({std::ssize(found), is_rotated ? 7 : 6});
+  Array<float> rows =
+      zero_array<float>({std::ssize(found), (is_rotated ? 7 : 6) + (found.ids.empty() ? 0 : 1)});
   float* next = rows.data.get();
   const auto add = [&](auto... values) { ((*next++ = static_cast<float>(values)), ...); };
   for (size_t i = 0; i < found.size(); ++i) {
@@ -26,6 +27,7 @@ Array<float> box_rows(const Instances& found, const Task& task, bool is_rotated)
     } else {
       add(found.boxes[i].left, found.boxes[i].top, found.boxes[i].right, found.boxes[i].bottom);
     }
+    if (!found.ids.empty()) add(found.ids[i]);
     add(found.scores[i], found.classes[i]);
   }
   return rows;
@@ -48,7 +50,8 @@ void add_mask_arrays(const std::vector<Mask>& masks, Objects& objects) {
                        grid.top + grid.rows * grid.cell_height};
   for (int64_t i = 0; i < std::ssize(masks); ++i) {
     for (const Mask::Run& run : masks[i].runs)
-      std::fill_n(objects.masks.data.get() + (i * grid.rows + run.row) * grid.columns + run.begin, run.end - run.begin, 1);
+      std::fill_n(objects.masks.data.get() + (i * grid.rows + run.row) * grid.columns + run.begin,
+                  run.end - run.begin, 1);
   }
 }
 
@@ -57,7 +60,8 @@ std::span<const float> checked_values(const Array<float>& array, const char* nam
   for (const int64_t side : array.shape) count *= side;
   const std::span<const float> values(array.data.get(), count);
   for (const float value : values)
-    require(std::abs(value) <= farthest_coordinate, "the {} have the value {}, which is out of range", name, value);
+    require(std::abs(value) <= farthest_coordinate, "the {} have the value {}, which is out of range", name,
+            value);
   return values;
 }
 
@@ -68,11 +72,13 @@ void add_box_rows(const Array<float>& rows, bool is_rotated, Instances& objects)
   const size_t width = rows.shape[1];
   for (auto values = checked_values(rows, "boxes"); !values.empty(); values = values.subspan(width)) {
     const float class_id = values[width - 1];
-    require(class_id >= 0 && class_id < max_classes, "a box has the class {}, which is out of range", class_id);
+    require(class_id >= 0 && class_id < max_classes, "a box has the class {}, which is out of range",
+            class_id);
     objects.classes.push_back(static_cast<int>(class_id));
     objects.scores.push_back(values[width - 2]);
     objects.boxes.push_back(is_rotated ? BoundingBox::around(values[0], values[1], values[2], values[3])
                                        : BoundingBox{values[0], values[1], values[2], values[3]});
+    if (rows.shape[1] > least) objects.ids.push_back(static_cast<int64_t>(values[width - 3]));
     if (is_rotated) objects.angles.push_back(values[4]);
   }
 }
@@ -164,7 +170,8 @@ const Task& task_for(const Objects& objects) {
 
 std::vector<Mask> masks_from(const Objects& objects, cv::Size image) {
   const std::vector<int64_t>& shape = objects.masks.shape;
-  require(shape.size() == 3 && std::min(shape[1], shape[2]) > 0 && std::max(shape[1], shape[2]) <= farthest_coordinate,
+  require(shape.size() == 3 && std::min(shape[1], shape[2]) > 0 &&
+              std::max(shape[1], shape[2]) <= farthest_coordinate,
           "the masks must have the shape [object, height, width]");
   require(!image.empty(), "the masks' image must have at least one pixel");
   const MaskGrid grid = mask_grid_of(objects, image);

@@ -46,10 +46,13 @@ class Metric:
         self.p: Floats = np.array(lists["precision"], float)
         self.r: Floats = np.array(lists["recall"], float)
         self.f1: Floats = 2 * self.p * self.r / np.maximum(self.p + self.r, 1e-16)
-        self.ap50: Floats = np.array(lists["ap50"], float)
-        self.ap: Floats = np.array(lists["ap"], float)
+        #: At the thresholds 0.5, 0.55, ... 0.95.
+        self.all_ap: Floats = np.array(lists["aps"], float).reshape(-1, 10)
+        self.ap50: Floats = self.all_ap[:, 0]
+        self.ap: Floats = self.all_ap.mean(axis=1)
         #: The means over the classes. `map` is also the mean over the thresholds.
         self.mp, self.mr, self.map50, self.map = (means[name] for name in _BOX_SCORES)
+        self.map75 = float(self.all_ap[:, 5].mean()) if len(self.all_ap) else 0.0
         #: `ap` for every class. One without labels has `map`.
         self.maps: Floats = np.full(classes, self.map)
         self.maps[self.ap_class_index] = self.ap
@@ -128,7 +131,9 @@ class Metrics(Table):
         self._labels = scores["groups"].get("box", {}).get("labels", [])
         if "top1" in values:
             self.top1, self.top5 = values["top1"], values["top5"]
-        self.confusion_matrix = ConfusionMatrix(scores["confusion"], scores["names"] + ["background"] * bool(self._groups))
+        self.confusion_matrix = ConfusionMatrix(
+            scores["confusion"], scores["names"] + ["background"] * bool(self._groups)
+        )
 
     @property
     def ap_class_index(self) -> NDArray[np.int64]:
