@@ -25,12 +25,13 @@ void declare_attributes(const Scope& scope, ModuleAttributes attributes) {
 void declare_filter(const Scope& scope, const Shape& shape, const ConvSettings& settings) {
   if (shape.size() == 2)
     return declare(scope, "nn.Linear", {{"in_features", shape[1]}, {"out_features", shape[0]}});
+  const int padding = settings.padding.value_or(0);
   declare(scope, "nn.Conv2d",
           {{"in_channels", shape[1] * settings.groups},
            {"out_channels", shape[0]},
-           {"kernel_size", Shape(2, settings.kernel)},
+           {"kernel_size", Shape{shape[2], shape[3]}},
            {"stride", Shape(2, settings.stride)},
-           {"padding", Shape(2, settings.padding.value_or(0))},
+           {"padding", Shape{padding, settings.side_padding.value_or(padding)}},
            {"dilation", Shape(2, settings.dilation)},
            {"groups", settings.groups},
            {"transposed", false},

@@ -1,5 +1,7 @@
 #include "graph/scope.h"
 
+#include <numeric>
+
 #include "graph/module_tree.h"
 #include "ops/arithmetic/op.h"
 #include "ops/batch_norm/op.h"
@@ -48,6 +50,8 @@ Activation Scope::activation(const Activation& usual) const {
 Value Scope::state(const std::string& name, Role role, const Shape& shape, const Shape& device_shape,
                    Initial initial) const {
   require(forward_->entries.size() < max_entries, "the model has over {} tensors", max_entries);
+  require(std::accumulate(shape.begin(), shape.end(), 1.0, std::multiplies<double>()) <= max_filter_elements,
+          "a filter of {} has over {} weights", to_string(shape), max_filter_elements);
   if (is_frozen_ && role < Role::frozen) role = Role::frozen;
   const std::string whole_name = name.empty() ? path_ : path_ + "." + name;
   require(!graph_->sources().contains(whole_name), "two tensors are named {}", whole_name);
@@ -64,33 +68,40 @@ Value Scope::per_channel(const std::string& name, Role role, Value x, const Shap
 
 Value Scope::filter(Value x, const Shape& shape, const ConvSettings& settings, bool may_pad) const {
   graph_->set_label(path_);
-  const int64_t k = settings.kernel;
+  const int64_t rows = settings.kernel;
+  const int64_t columns = settings.kernel_width.value_or(settings.kernel);
   const int64_t channels = shape[0];
   require(x.channels() % settings.groups == 0 && channels % settings.groups == 0,
           "{} input and {} output channels cannot be divided into {} groups", x.channels(), channels,
           settings.groups);
-  require(static_cast<double>(channels) * static_cast<double>(shape[1]) * static_cast<double>(k * k) <=
-              max_filter_elements,
-          "a filter of {} has over {} weights", to_string(shape), max_filter_elements);
   // Tensor cores need 16-byte rows.
   const int64_t multiple = size_of(dtype_) == 2 && settings.groups == 1 ? 8 : 1;
   if (x.channels() % multiple != 0) x = emit(PadChannels{round_up(x.channels(), multiple)}, {x});
-  const Shape padded{may_pad ? round_up(channels, multiple) : channels, k, k, x.channels() / settings.groups};
-  const Value weights = state("weight", Role::weight, shape, padded, uniform_by_fan_in(shape[1] * k * k));
-  const int padding = settings.padding.value_or(static_cast<int>((settings.dilation * (k - 1) + 1) / 2));
-  declare_filter(*this, shape,
-                 {settings.kernel, settings.stride, padding, {}, settings.groups, settings.dilation});
-  return named(convolve(x, weights, {settings.stride, padding, settings.dilation, settings.groups}));
+  const Shape padded{may_pad ? round_up(channels, multiple) : channels, rows, columns,
+                     x.channels() / settings.groups};
+  const Value weights =
+      state("weight", Role::weight, shape, padded, uniform_by_fan_in(shape[1] * rows * columns));
+  const auto padding_for = [&](int64_t taps) {
+    return settings.padding.value_or(static_cast<int>((settings.dilation * (taps - 1) + 1) / 2));
+  };
+  const GroupedConv conv{settings.stride, padding_for(rows), settings.dilation, settings.groups,
+                         settings.side_padding.value_or(padding_for(columns))};
+  ConvSettings declared = settings;
+  declared.padding = conv.padding;
+  declared.side_padding = conv.side_padding;
+  declare_filter(*this, shape, declared);
+  return named(convolve(x, weights, conv));
 }
 
 Value Scope::convolution(Value x, int64_t channels, const ConvSettings& settings, bool may_pad) const {
-  return filter(x, {channels, x.channels() / settings.groups, settings.kernel, settings.kernel}, settings,
-                may_pad);
+  const int columns = settings.kernel_width.value_or(settings.kernel);
+  return filter(x, {channels, x.channels() / settings.groups, settings.kernel, columns}, settings, may_pad);
 }
 
 Value Scope::biased_convolution(Value x, int64_t channels, const ConvSettings& settings) const {
   const Value y = convolution(x, channels, settings);
-  const int64_t fan_in = x.channels() / settings.groups * settings.kernel * settings.kernel;
+  const int64_t fan_in =
+      x.channels() / settings.groups * settings.kernel * settings.kernel_width.value_or(settings.kernel);
   return named(y + per_channel("bias", Role::bias, y, {channels}, uniform_by_fan_in(fan_in)));
 }
 

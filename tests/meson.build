@@ -26,6 +26,7 @@ op_tests = executable(
     'ops/keypoint_loss_test.cpp',
     'ops/large_offsets_test.cpp',
     'ops/layers_test.cpp',
+    'ops/library_test.cpp',
     'ops/mask_loss_test.cpp',
     'ops/muon_test.cpp',
     'ops/optimizer_test.cpp',
@@ -139,6 +140,7 @@ test('units', unit_tests, suite: 'cpu', depends: back_ends)
 test('codecs', codec_tests, suite: 'cpu')
 command_tests = {}
 foreach name : [
+  'blocks',
   'classify',
   'command_cases',
   'commands',

@@ -119,7 +119,8 @@ bool has_own_loss(std::string_view module) {
 
 /// With the first of the usual arguments and numbers of inputs that it accepts.
 Subject module_subject(const std::string& name, const std::optional<std::string>& arguments) {
-  const std::vector<std::string> usual{"[]", "[64]", "[64, 3]", "[3]", "[nc, anchors]", "[None, 2, nearest]"};
+  const std::vector<std::string> usual{
+      "[]", "[64]", "[64, 3]", "[3]", "[nc, anchors]", "[None, 2, nearest]", "[64, 96, 5, 1, 1, 1]"};
   std::string reason;
   for (const std::string& tried : arguments ? std::vector{*arguments} : usual) {
     for (const int inputs : name == "Concat" ? std::vector{2} : std::vector{1, 2}) {

@@ -3,11 +3,13 @@
 #include <numeric>
 
 #include "graph/modules/blocks.h"
+#include "graph/modules/conv_arguments.h"
 #include "ops/activation/op.h"
 #include "ops/arithmetic/op.h"
 #include "ops/concat/op.h"
 #include "ops/layout/op.h"
 #include "ops/pixels/op.h"
+#include "ops/resize/op.h"
 #include "ops/upsample/op.h"
 
 namespace yoke {
@@ -39,8 +41,7 @@ namespace {
 
 /// [channels, kernel, stride, padding, groups, ...]
 ConvSettings conv_settings(const Arguments& arguments, int default_kernel) {
-  ConvSettings settings{arguments.side(1, default_kernel), arguments.side(2, 1)};
-  if (arguments.has(3)) settings.padding = arguments.side(3, {}, 0);
+  ConvSettings settings = read_window(arguments, default_kernel, 1);
   settings.groups = arguments.integer(4, 1);
   return settings;
 }
@@ -64,7 +65,7 @@ Value conv(const Layer& layer) {
 
 /// [channels, kernel, stride, ...]
 Value depthwise(const Layer& layer) {
-  ConvSettings settings{layer.arguments.side(1, 1), layer.arguments.side(2, 1)};
+  ConvSettings settings = read_kernel(layer.arguments, 1, 1);
   read_last_arguments(layer, 3, settings);
   return depthwise_conv(layer.scope, layer.x(), layer.width(), settings);
 }
@@ -86,7 +87,8 @@ Value focus(const Layer& layer) {
 
 Value rep_conv(const Layer& layer) {
   const ConvSettings dense = conv_settings(layer.arguments, 3);
-  require(dense.kernel == 3 && dense.padding.value_or(1) == 1, "the kernel must be 3 and the padding 1");
+  require(dense.kernel == 3 && dense.padding.value_or(1) == 1 && !dense.kernel_width && !dense.side_padding,
+          "the kernel must be 3 and the padding 1");
   const Value x = layer.x();
   const auto branch = [&](const Scope& scope, const ConvSettings& settings) {
     return (scope / 1).batch_norm((scope / 0).convolution(x, layer.width(), settings), activations::identity);
@@ -108,7 +110,10 @@ Value rep_conv(const Layer& layer) {
 /// [channels, kernel, stride, padding, dilation, groups, bias]
 Value plain_conv(const Layer& layer) {
   const Arguments& a = layer.arguments;
-  const ConvSettings settings{a.side(1), a.side(2, 1), a.side(3, 0, 0), {}, a.integer(5, 1), a.side(4, 1)};
+  ConvSettings settings = read_window(a, {}, 1);
+  settings.padding = settings.padding.value_or(0);
+  settings.dilation = a.side(4, 1);
+  settings.groups = a.integer(5, 1);
   return a.flag(6, true) ? layer.scope.biased_convolution(layer.x(), layer.width(), settings)
                          : layer.scope.convolution(layer.x(), layer.width(), settings);
 }
@@ -146,17 +151,24 @@ Value zero_pad(const Layer& layer) {
   return emit(Pad{{0, sides[2], sides[0], 0}, {0, sides[3], sides[1], 0}}, {layer.x()});
 }
 
-/// [None, factor, mode]
+/// [None, factor, mode, align_corners]
 Value upsample(const Layer& layer) {
-  require(!layer.arguments.has(0) && layer.arguments.word(2, "nearest") == "nearest",
-          "the arguments must be [None, factor, nearest]");
+  const std::string mode = layer.arguments.word(2, "nearest");
+  require(!layer.arguments.has(0) && (mode == "nearest" || mode == "bilinear"),
+          "the arguments must be [None, factor, nearest] or [None, factor, bilinear]");
+  require(!layer.arguments.flag(3, false), "yoke has no upsampling with align_corners");
   const int factor = layer.arguments.integer(1);
   declare_attributes(layer.scope, {{"size", {}},
                                    {"scale_factor", static_cast<double>(factor)},
-                                   {"mode", "nearest"},
+                                   {"mode", mode},
                                    {"align_corners", {}},
                                    {"recompute_scale_factor", {}}});
-  return emit(Upsample{factor}, {layer.x()});
+  if (mode == "nearest") return emit(Upsample{factor}, {layer.x()});
+  const Shape large = Upsample{factor}.infer({layer.x().type()})[0].shape;
+  constexpr int64_t longest_side = 1 << 15;
+  require(std::max(large[1], large[2]) < longest_side, "its output of {} is absurdly large",
+          to_string(large));
+  return emit(ResizeBilinear{static_cast<int>(large[1]), static_cast<int>(large[2])}, {layer.x()});
 }
 
 /// [dimension]
@@ -202,7 +214,7 @@ const RegisterModules layer_modules{
     {"nn.Conv2d", plain_conv, 7},
     {"nn.Identity", identity, 1},
     {"nn.MaxPool2d", plain_pool, 3},
-    {"nn.Upsample", upsample, 3},
+    {"nn.Upsample", upsample, 4},
     {"nn.ZeroPad2d", zero_pad, 1},
 };
 

@@ -51,10 +51,7 @@ Value slice_layer(const Layer& layer) {
 
 /// [groups]
 Value shuffle_layer(const Layer& layer) {
-  const Value x = layer.x();
-  const int groups = layer.arguments.integer(0, 2);
-  require(x.channels() % groups == 0, "{} channels cannot be divided into {} groups", x.channels(), groups);
-  return emit(Reshape{}, {transpose(reshape(x, {0, -1, groups, x.channels() / groups})), x});
+  return channel_shuffle(layer.x(), layer.arguments.integer(0, 2));
 }
 
 int nhwc_axis(const Arguments& arguments, size_t index, std::optional<int> fallback = {}) {

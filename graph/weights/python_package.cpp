@@ -9,7 +9,7 @@ namespace {
 
 const std::vector<PythonPackage::Source> torch_sources{
     {"torch.nn.modules.activation",
-     "ELU Hardswish LeakyReLU Mish MultiheadAttention ReLU ReLU6 SiLU Sigmoid"},
+     "ELU GELU Hardswish LeakyReLU Mish MultiheadAttention ReLU ReLU6 SiLU Sigmoid"},
     {"torch.nn.modules.batchnorm", "BatchNorm2d"},
     {"torch.nn.modules.container", "Sequential"},
     {"torch.nn.modules.conv", "Conv2d ConvTranspose2d"},
@@ -28,7 +28,8 @@ const std::vector<PythonPackage> python_packages{
            "A2C2f AAttn ABlock AConv ADown Attention Bottleneck BottleneckCSP C2 C2PSA C2f C2fCIB C3 C3Ghost "
            "C3TR C3k C3k2 CBFuse CBLinear CIB DFL ELAN1 GhostBottleneck PSA PSABlock Proto RepBottleneck "
            "RepCSP RepNCSPELAN4 RepVGGDW SCDown SPP SPPELAN SPPF"},
-          {"ultralytics.nn.modules.conv", "Concat Conv DWConv Focus GhostConv RepConv"},
+          {"ultralytics.nn.modules.conv",
+           "Concat Conv ConvTranspose DWConv DWConvTranspose2d Focus GhostConv RepConv"},
           {"ultralytics.nn.modules.head", "Classify Detect OBB Pose Segment v10Detect"},
           {"ultralytics.nn.modules.transformer", "TransformerBlock TransformerLayer"},
           {"ultralytics.nn.tasks",
@@ -39,11 +40,10 @@ const std::vector<PythonPackage> python_packages{
      .numbers_names = true},
     {.dialect = &yolov5_dialect,
      .name = "YOLOv5",
-     .sources =
-         {{"models.common",
-           "Bottleneck BottleneckCSP C3 C3Ghost C3TR Concat Conv DWConv Focus GhostBottleneck GhostConv "
-           "SPP SPPF TransformerBlock TransformerLayer"},
-          {"models.yolo", "Detect DetectionModel"}},
+     .sources = {{"models.common",
+                  "Bottleneck BottleneckCSP C3 C3Ghost C3TR Concat Conv DWConv DWConvTranspose2d Focus "
+                  "GhostBottleneck GhostConv SPP SPPF TransformerBlock TransformerLayer"},
+                 {"models.yolo", "Detect DetectionModel"}},
      .model_class = "DetectionModel",
      .channels_key = "ch",
      .unread_keys = {"activations", "csp_kernel", "scales"},

@@ -91,7 +91,9 @@ std::function<Activation()> activation_of(const Pickled& module) {
   std::optional<double> argument;
   if (!number.is_none())
     argument = number.kind == Kind::real ? number.real : static_cast<double>(number.integer);
-  return [name, argument] {
+  const bool is_approximate = module.attribute("approximate").text == "tanh";
+  return [name, argument, is_approximate] {
+    require(!is_approximate, "yoke has GELU only in its exact form, and not with tanh");
     if (name == "MishCuda") return activations::mish;
     return name == "Swish" ? activations::silu : make_activation(name, argument);
   };
@@ -159,7 +161,8 @@ class Importer {
     for_each_entry(module.attribute("_modules"), [&](const Pickled& key, const Pickled& child) {
       const std::string name = visit(key, depth);
       work_ += path.size();
-      if (name == "act" && !path.empty())
+      // RepVGG has a name of its own for the activation.
+      if ((name == "act" || name == "nonlinearity") && !path.empty())
         weights_.activations[path.substr(0, path.size() - 1)] = activation_of(child);
       read_module(child, path + name + ".", depth + 1);
     });

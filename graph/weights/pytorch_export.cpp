@@ -55,6 +55,7 @@ DeclaredModule activation_module(const Activation& activation) {
   if (activation.name == "LeakyReLU") module.attributes["negative_slope"] = activation.argument;
   if (activation.name == "ELU") module.attributes["alpha"] = activation.argument;
   if (activation.name == "ReLU6") module.attributes.insert({{"min_val", 0.0}, {"max_val", 6.0}});
+  if (activation.name == "GELU") module.attributes = {{"approximate", std::string("none")}};
   if (activation == activations::identity || activation == activations::sigmoid) module.attributes.clear();
   return module;
 }
@@ -137,7 +138,8 @@ class PytorchExporter {
       // Ultralytics has another RepConv than YOLOv7's.
       const Dialect* only_in = model_.file().module(module).only_in;
       require(!package_.path_of(module).empty() && (only_in == nullptr || only_in == package_.dialect) &&
-                  (module != "nn.Conv2d" || package_.scales_plain_convolutions),
+                  (module != "nn.Conv2d" || package_.scales_plain_convolutions) &&
+                  (module != "nn.ConvTranspose2d" || model_.file().dialect != &yolov7_dialect),
               "layer {} is {}, which {} does not have in yoke's form, so it could not load a .pt file. {}",
               index, module, package_.name, other_formats);
     }

@@ -133,11 +133,11 @@ def randomize(checkpoint, output):
     chance = random.Random(0)
     header, data = {}, bytearray()
     for name, entry in read_safetensors_header(checkpoint).items():
-        if not name.endswith(("weight", "bias", "mean", "var", "implicit", "gamma")) or ".dfl." in name:
+        if not name.endswith(("weight", "bias", "mean", "var", "implicit", ".w", "_table", "gamma")) or ".dfl." in name:
             continue
         shape = entry["shape"]
         spread = (3 / math.prod(shape[1:])) ** 0.5 if len(shape) > 1 else 1 / 4
-        middle = name.endswith("var") or ".im." in name or (len(shape) == 1 and name.endswith("weight"))
+        middle = name.endswith(("var", ".w")) or ".im." in name or (len(shape) == 1 and name.endswith("weight"))
         values = array("f", (middle + chance.uniform(-spread, spread) for _ in range(math.prod(shape)))).tobytes()
         header[name] = {"dtype": "F32", "shape": shape, "data_offsets": [len(data), len(data) + len(values)]}
         data += values

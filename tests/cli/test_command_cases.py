@@ -10,8 +10,6 @@ import unittest
 from pathlib import Path
 
 SHARED = Path(os.environ.get("YOKE_SHARED", Path(__file__).resolve().parents[3] / "shared"))
-# Their models have modules that yoke does not have.
-LEFT_OUT = ["unknown-module", "unknown-module-2"]
 
 
 def look_up(value, path):
@@ -46,8 +44,8 @@ class CommandCases(unittest.TestCase):
 
     def test_each_case_has_its_outcome(self):
         names = sorted(path.parent.name for path in (SHARED / "commands").glob("*/case.json"))
-        self.assertGreater(len(names), len(LEFT_OUT))
-        for name in (name for name in names if name not in LEFT_OUT):
+        self.assertTrue(names)
+        for name in names:
             with self.subTest(name), tempfile.TemporaryDirectory() as scratch:
                 folder = Path(shutil.copytree(SHARED / "commands" / name, Path(scratch) / name))
                 # The shared folder may be read-only, and a copy keeps that.

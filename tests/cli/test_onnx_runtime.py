@@ -9,6 +9,7 @@ import unittest
 from pathlib import Path
 
 from export_models import NEWER_MODULES, TASK_MODELS, WithRandomWeights
+from library_model import LIBRARY_MODEL
 from test_commands import SMALL_MODEL
 from test_results import EVERY_OP
 
@@ -110,6 +111,11 @@ class OnnxRuntime(WithRandomWeights):
 
     def test_the_newer_families_at_any_shape(self):
         self.assert_same_predictions(self.random_weights(NEWER_MODULES))
+
+    def test_the_library_of_blocks_at_any_shape(self):
+        weights = self.random_weights(LIBRARY_MODEL)
+        self.assert_same_predictions(weights)
+        self.assert_same_predictions(weights, "--opset 20", [(2, 32, 56)])
 
     def test_nms_in_the_file(self):
         images = draw(3, 40, 64)

@@ -72,7 +72,7 @@ backwards = {'YOKE_SHIM_REVERSED': '1'}
 foreach order, environment : {'forwards': {}, 'backwards': backwards}
   test('ops ' + order, on_shim, args: op_tests, env: environment, suite: 'shim', depends: needed)
 endforeach
-foreach name, order : {'classify': {}, 'commands': backwards, 'musgd': {}, 'pose': backwards, 'ranks': {}, 'research': {}, 'results': {}, 'rotated_boxes': backwards, 'segmentation': backwards, 'weights': {}}
+foreach name, order : {'blocks': {}, 'classify': {}, 'commands': backwards, 'musgd': {}, 'pose': backwards, 'ranks': {}, 'research': {}, 'results': {}, 'rotated_boxes': backwards, 'segmentation': backwards, 'weights': {}}
   test(name, on_shim, args: [python.full_path(), command_tests[name]], env: order + command_environment, suite: 'shim', depends: needed)
 endforeach
 test(

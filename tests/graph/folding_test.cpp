@@ -173,6 +173,37 @@ TEST_CASE("weights with merged branches, or with a bias before a batch norm, giv
         tolerance_of(DType::f32));
 }
 
+TEST_CASE(
+    "device: folding takes in RepVGG's branches, and the norms after transposed and non-square filters") {
+  const ModelFile file({"library", R"(
+nc: 2
+anchors: [[8, 8, 12, 12]]
+backbone:
+  - [-1, 1, RepVGGBlock, [16, 3, 2]]
+  - [-1, 1, RepVGGBlock, [16]]
+  - [-1, 1, Conv, [16, [1, 3], 2]]
+  - [-1, 1, ConvTranspose, [8]]
+  - [-1, 1, DWConv, [8, [5, 1], 2]]
+  - [-1, 1, DWConvTranspose2d, [8, 4, 2, 1]]
+  - [-1, 1, nn.BatchNorm2d, []]
+  - [-1, 1, nn.Conv2d, [8, [1, 3], 1, [0, 1]]]
+  - [-1, 1, nn.BatchNorm2d, []]
+head:
+  - [[-1], 1, Detect, [nc, anchors]]
+)"});
+  const BatchShape shape{2, 16, 24};
+  const Model plain(file);
+  const StateDict state = lived_in_state(plain);
+  auto counts = op_counts(fold_model(plain, state, shape).graph);
+  CHECK(counts["batch_norm"] + counts["add"] == 0);
+  CHECK(counts["conv"] == 5);
+  for (Device* device : test_devices()) {
+    const Model model(file, device->fastest_dtype());
+    CHECK(relative_error(folded_predictions(fold_model(model, state, shape), shape, *device),
+                         unfolded_predictions(plain, state, shape)) < tolerance_of(model.dtype()));
+  }
+}
+
 TEST_CASE("folding keeps the predictions of whole models") {
   for (const char* name : {"yolov5n", "yolov7-tiny"}) {
     INFO(name);

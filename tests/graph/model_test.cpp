@@ -36,7 +36,7 @@ TEST_CASE("a fault in a layer is refused by file and line") {
       {"[-1, 1, Conv, [8, [1, 3]]]", "height and width"},
       {"[-1, 1, Conv, [8, 1, 1, None, 1, nn.Tanh()]]", "Tanh"},
       {"[-1, 100000, Conv, [8]]", "'number'"},
-      {"[-1, 1, nn.Upsample, [None, 2, bilinear]]", "nearest"},
+      {"[-1, 1, nn.Upsample, [None, 2, bicubic]]", "nearest"},
       {"[[-1], 1, Detect, [nc, anchors]]", "last layer"},
   };
   for (const auto& [layer, mention] : faults) {
