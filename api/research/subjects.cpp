@@ -120,10 +120,14 @@ bool has_own_loss(std::string_view module) {
 /// With the first of the usual arguments and numbers of inputs that it accepts.
 Subject module_subject(const std::string& name, const std::optional<std::string>& arguments) {
   const std::vector<std::string> usual{
-      "[]", "[64]", "[64, 3]", "[3]", "[nc, anchors]", "[None, 2, nearest]", "[64, 96, 5, 1, 1, 1]"};
+      "[]", "[64]", "[64, 3]", "[3]", "[nc, anchors]", "[None, 2, nearest]", "[1]", "[64, 96, 5, 1, 1, 1]"};
+  // A random divisor would be near zero.
+  const std::vector<int> input_counts = name == "Concat"   ? std::vector{2}
+                                        : name == "Divide" ? std::vector{1}
+                                                           : std::vector{1, 2, 3};
   std::string reason;
   for (const std::string& tried : arguments ? std::vector{*arguments} : usual) {
-    for (const int inputs : name == "Concat" ? std::vector{2} : std::vector{1, 2}) {
+    for (const int inputs : input_counts) {
       ModuleUse use{name, tried, inputs};
       if (has_own_loss(name)) {
         use.dialect = &ultralytics_dialect;

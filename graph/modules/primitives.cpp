@@ -5,6 +5,7 @@
 
 #include "graph/modules/blocks.h"
 #include "ops/activation/op.h"
+#include "ops/channel_groups/op.h"
 #include "ops/elementwise/op.h"
 #include "ops/layout/op.h"
 #include "ops/reduce/op.h"
