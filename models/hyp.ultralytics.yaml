@@ -1,4 +1,4 @@
-# The recipe of YOLOv8 and YOLO11. docs/training.md explains the keys.
+# The recipe of Ultralytics' models. docs/training.md explains the keys.
 
 # Optimiser. `auto` follows the run's length and classes, and a number is used as it is.
 optimizer: auto

@@ -151,7 +151,7 @@ void AnchorHead::check_given(const HeadSettings& given, const std::string& sourc
   const bool is_from_dfl_run =
       given.contains("dfl") && given.contains("anchor_t") && given.at("anchor_t") == 0;
   require(!sets_dfl && !is_from_dfl_run,
-          "{}: `dfl` is for YOLOv8 and YOLO11, whose loss gains are on another scale, and this model has "
+          "{}: `dfl` is for Ultralytics' models, whose loss gains are on another scale, and this model has "
           "anchors. Start from its own family's hyperparameters, or take out the loss keys",
           source);
 }
