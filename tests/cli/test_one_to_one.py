@@ -51,8 +51,8 @@ class OneToOne(FaultTest):
         self.assertIn(b"train/l1_loss", self.read("runs/train/whole/results.csv"))
 
     def test_flags_and_keywords_choose_the_head(self):
-        trained = self.result(f"{TRAIN} --batch-size 4 --nbs 4 --epochs 12 --nosave --nms-free")
-        val = f"val --weights {WEIGHTS} --data shapes/data.yaml --device cpu --noplots"
+        trained = self.result(f"{TRAIN} --batch-size 4 --nbs 4 --epochs 12 --nosave --conf-thres 0 --nms-free")
+        val = f"val --weights {WEIGHTS} --data shapes/data.yaml --conf-thres 0 --device cpu --noplots"
         self.assertGreater(trained["map50"], 0)
         self.assertAlmostEqual(self.result(f"{val} --nms-free")["map50"], trained["map50"], delta=1e-4)
         self.assertNotEqual(self.result(val)["map50"], trained["map50"])

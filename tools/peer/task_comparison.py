@@ -1,7 +1,8 @@
 """Trains a model for each task with yoke and with Ultralytics, on real data, and compares the two.
 
-Both programs get the same `key=value` words, and start from the same published weights. Ultralytics scores the last
-weights of both. Its times leave out Python's start, and those for each image also leave out loading the model.
+Both programs get the same `key=value` words, and start from the same published weights or from none. Ultralytics
+scores the last weights of both. Its times leave out Python's start, and those for each image also leave out
+loading the model.
 """
 
 import argparse
@@ -37,6 +38,9 @@ class Case:
 
 
 CASES = {
+    "detect": Case(
+        "yolo26n.yaml", {"bccd": "."}, "metrics/mAP50-95(B)", imgsz=320, epochs=30, settings={"pretrained": False}
+    ),
     # Eighty images cannot teach eighty classes, so this case learns only people's masks.
     "segment": Case(
         "yolo11n-seg.yaml",
