@@ -15,7 +15,7 @@ struct AddedModules {
   std::map<std::string, std::shared_ptr<const Module>> by_name;
 };
 
-AddedModules& added_modules() {
+AddedModules& added_registry() {
   static AddedModules modules;
   return modules;
 }
@@ -34,17 +34,17 @@ void collect_origins(const YAML::Node& node, const ModelFile& model,
 
 void add_module(const std::string& name, Module module) {
   require(find_module(name) == nullptr, "{} is a built-in module; choose another name", name);
-  AddedModules& added = added_modules();
+  AddedModules& added = added_registry();
   const std::scoped_lock lock(added.mutex);
   const auto entry = added.by_name.try_emplace(name).first;
   module.name = entry->first;
   entry->second = std::make_shared<Module>(std::move(module));
 }
 
-void adopt_added_modules(ModelFile& model) {
-  AddedModules& added = added_modules();
+std::map<std::string, std::shared_ptr<const Module>> added_modules() {
+  AddedModules& added = added_registry();
   const std::scoped_lock lock(added.mutex);
-  model.own_modules.insert(added.by_name.begin(), added.by_name.end());
+  return added.by_name;
 }
 
 void require_added_modules(const YamlFile& file, const ModelFile& model) {

@@ -14,8 +14,9 @@ namespace yoke {
 /// built-in module. Any thread may call it.
 void add_module(const std::string& name, Module module);
 
-/// Puts the added modules into `model.own_modules`. Blocks that the file defines replace them.
-void adopt_added_modules(ModelFile& model);
+/// Those added so far, by name.
+std::map<std::string, std::shared_ptr<const Module>> added_modules();
+
 /// Refuses a file whose `python_modules` lists a module that `model` does not have.
 void require_added_modules(const YamlFile& file, const ModelFile& model);
 /// Lists the added modules that the model file `root` names under its key `python_modules`.

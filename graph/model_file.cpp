@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "graph/added_modules.h"
+#include "graph/custom_loss.h"
 #include "graph/darknet_file.h"
 #include "graph/defined_blocks.h"
 #include "graph/modules.h"
@@ -188,7 +189,7 @@ ModelFile::ModelFile(NamedText text, std::optional<int> class_count, const Diale
   }
   const YamlFile file(source);
   if (!class_count) classes = file.integer(file.at("nc"), "'nc'", 1, max_classes);
-  adopt_added_modules(*this);
+  own_modules = added_modules();
   require_added_modules(file, *this);
   read_defined_blocks(file, *this);
   refuse_other_heads(file, *this);
@@ -217,6 +218,7 @@ ModelFile::ModelFile(NamedText text, std::optional<int> class_count, const Diale
     dialect = has_anchors ? tell_dialect(*this) : &ultralytics_dialect;
   }
   head = &head_of(module(layers.back().module), *dialect);
+  read_custom_loss(file, *this);
   norm_epsilon = dialect->norm_epsilon;
   head->read_model_keys(file, *this);
   refuse_unread_head_keys(file, *this);

@@ -13,7 +13,10 @@ namespace {
 
 /// Only a model with an anchor head has anchors, and every builder here checks that there are some.
 const AnchorStyle& style_of(const Scope& scope) {
-  return dynamic_cast<const AnchorHead&>(*scope.file().head).style();
+  // `ModelFile::head` may be wrapped in a custom loss.
+  const ModelFile& file = scope.file();
+  return dynamic_cast<const AnchorHead&>(head_of(file.module(file.layers.back().module), *file.dialect))
+      .style();
 }
 
 /// Runs after every level has been measured. For each level, `anchors` has widths and heights in turn, in

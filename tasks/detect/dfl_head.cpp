@@ -86,6 +86,7 @@ Loss DflHead::loss(const Forward& forward, const Targets& targets, const LossSet
   Loss mixed{many.total * share + one.total * (1.0 - share), one.terms, many.assignment};
   for (const auto& [name, value] : one.assignment) mixed.assignment["one2one." + name] = value;
   mixed.assignment["one2many.terms"] = many.terms;
+  mixed.assignment["one2many.share"] = share;
   return mixed;
 }
 

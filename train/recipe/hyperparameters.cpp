@@ -7,7 +7,7 @@
 
 #include "data/read/text_lines.h"
 #include "engine/spelling.h"
-#include "graph/modules.h"
+#include "graph/custom_loss.h"
 #include "graph/shipped.h"
 
 namespace yoke {
@@ -139,6 +139,7 @@ std::vector<std::string> all_hyperparameter_names() {
   for (const Head* head : registered_heads()) {
     for (const HyperparameterRow& row : hyperparameter_rows(*head)) names.insert({row.name, row.alias});
   }
+  for (const std::string& name : added_hyperparameter_names()) names.insert(name);
   names.erase("");
   return {names.begin(), names.end()};
 }
