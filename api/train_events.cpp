@@ -1,6 +1,10 @@
 #include "api/train_events.h"
 
+#include <condition_variable>
+#include <thread>
+
 #include "api/score_json.h"
+#include "engine/session_context.h"
 #include "tasks/detect/review.h"
 
 namespace yoke {
@@ -12,10 +16,24 @@ JsonReport loss_json(const std::vector<NamedLoss>& terms) {
   return loss;
 }
 
+/// While the returned thread lives, the session counts as making progress.
+std::jthread keep_session_active() {
+  return std::jthread([context = SessionContext::current()](const std::stop_token& stop) {
+    std::mutex mutex;
+    std::unique_lock lock(mutex);
+    std::condition_variable_any woken;
+    const auto is_over = [&] { return stop.stop_requested(); };
+    while (context != nullptr && !woken.wait_for(lock, stop, std::chrono::milliseconds(50), is_over))
+      context->note_activity();
+  });
+}
+
 }  // namespace
 
 void TrainEvents::send(const char* name, JsonReport event) {
   event["event"] = name;
+  // A callback may take minutes, as for an upload, and the other ranks must not take that for a hang.
+  const std::jthread activity = keep_session_active();
   if (send_(json_line(event))) wants_stop_ = true;
 }
 

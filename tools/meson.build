@@ -12,6 +12,7 @@ command_sources = files(
   'yoke/launcher.cpp',
   'yoke/main.cpp',
   'yoke/plan.cpp',
+  'yoke/python_caller.cpp',
   'yoke/ranks.cpp',
   'yoke/settings.cpp',
   'yoke/shapes.cpp',

@@ -13,6 +13,7 @@ train_sources = files(
   'distributed/job_key.cpp',
   'distributed/joining.cpp',
   'distributed/link.cpp',
+  'distributed/launched_rank.cpp',
   'distributed/rank_info.cpp',
   'distributed/star.cpp',
   'distributed/store.cpp',

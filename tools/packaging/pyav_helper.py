@@ -90,7 +90,7 @@ def read(channel: Channel) -> None:
         if is_camera:
             container = av.open(f"/dev/video{source}", format="v4l2")
         else:
-            container = av.open(source, options={"rtsp_flags": "prefer_tcp"}, timeout=TIMEOUT, metadata_errors="ignore")
+            container = av.open(source, options={"rtsp_flags": "prefer_tcp"}, timeout=TIMEOUT)
         stream = container.streams.video[0]
     except (av.FFmpegError, IndexError):
         return channel.send_numbers(True, False, 0, 0)

@@ -1,13 +1,11 @@
 #include "tools/yoke/launcher.h"
 
 #include <fcntl.h>
-#include <nlohmann/json.hpp>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <array>
-#include <climits>
 #include <csignal>
 #include <cstring>
 #include <filesystem>
@@ -20,12 +18,8 @@
 
 namespace yoke {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankInfo, rank, size, local_rank, host, port, job)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LaunchedRank, rank_info, failure_pipe)
-
 namespace {
 
-constexpr const char* launched_rank_variable = "YOKE_LAUNCHED_RANK";
 /// After one rank fails, the others get this long to end by themselves, which tells a cause from its effects.
 constexpr double grace_seconds = 1;
 
@@ -121,11 +115,13 @@ std::vector<char*> null_terminated(std::vector<std::string>& texts) {
   return pointers;
 }
 
-pid_t start_rank(const LaunchedRank& rank, const sigset_t& signal_mask) {
-  const std::filesystem::path program = std::filesystem::read_symlink("/proc/self/exe");
-  std::vector<std::string> words = own_command_line();
-  std::vector<std::string> variables{
-      fmt::format("{}={}", launched_rank_variable, nlohmann::json(rank).dump())};
+pid_t start_rank(const LaunchedRank& rank, const std::vector<std::string>& other_program,
+                 const sigset_t& signal_mask) {
+  const bool is_own = other_program.empty();
+  const std::string program =
+      is_own ? std::filesystem::read_symlink("/proc/self/exe").string() : other_program[0];
+  std::vector<std::string> words = is_own ? own_command_line() : other_program;
+  std::vector<std::string> variables{rank.variable()};
   for (char** variable = environ; *variable != nullptr; ++variable) variables.emplace_back(*variable);
   const std::vector<char*> arguments = null_terminated(words);
   const std::vector<char*> environment = null_terminated(variables);
@@ -144,16 +140,9 @@ pid_t start_rank(const LaunchedRank& rank, const sigset_t& signal_mask) {
   _exit(cannot_execute);
 }
 
-/// The first that a rank has reported.
-std::optional<ExitStatus> read_reported_failure(int pipe) {
-  std::array<char, PIPE_BUF + 1> report{};
-  if (read(pipe, report.data(), PIPE_BUF) <= 1) return std::nullopt;
-  return ExitStatus{report[0], &report[1]};
-}
-
 }  // namespace
 
-void launch_ranks(const LocalRanks& ranks) {
+void launch_ranks(const LocalRanks& ranks, const std::vector<std::string>& other_program) {
   std::array<int, 2> failure_pipe{};
   ensure(pipe2(failure_pipe.data(), O_NONBLOCK) == 0, "cannot start the ranks: {}", std::strerror(errno));
   sigset_t watched;
@@ -170,7 +159,7 @@ void launch_ranks(const LocalRanks& ranks) {
     LaunchedRank rank{ranks.first, failure_pipe[1]};
     rank.rank_info.rank += local_rank;
     rank.rank_info.local_rank = local_rank;
-    processes[start_rank(rank, original_mask)] = rank.rank_info.rank;
+    processes[start_rank(rank, other_program, original_mask)] = rank.rank_info.rank;
   }
 
   Supervisor supervisor(std::move(processes), watched);
@@ -178,24 +167,7 @@ void launch_ranks(const LocalRanks& ranks) {
   const std::optional<ExitStatus>& failure = supervisor.failure();
   if (!failure) return;
   if (supervisor.knows_cause()) failure->raise();
-  read_reported_failure(failure_pipe[0]).value_or(*failure).raise();
-}
-
-std::optional<LaunchedRank> LaunchedRank::of_this_process() {
-  const char* description = std::getenv(launched_rank_variable);
-  if (description == nullptr) return std::nullopt;
-  try {
-    return nlohmann::json::parse(description).get<LaunchedRank>();
-  } catch (const nlohmann::json::exception&) {
-    refuse("${} is set by yoke for the ranks that it starts; unset it", launched_rank_variable);
-  }
-}
-
-// A report is a status byte and a message that ends with a zero. A write of up to PIPE_BUF bytes is never
-// mixed with another rank's.
-void LaunchedRank::report(const ExitStatus& failure) const {
-  const std::string text = static_cast<char>(failure.status) + failure.message.substr(0, PIPE_BUF - 2);
-  [[maybe_unused]] const ssize_t written = write(failure_pipe, text.c_str(), text.size() + 1);
+  LaunchedRank::read_report(failure_pipe[0]).value_or(*failure).raise();
 }
 
 }  // namespace yoke

@@ -54,7 +54,7 @@ Json RankFlags::run(const TrainConfig& config, const std::function<Json(Session&
   RankOptions wanted = options;
   wanted.processes = local_rank_count(config);
   wanted.hang_timeout = config.hang_timeout;
-  const LocalRanks ranks = launched ? LocalRanks{launched->rank_info, 1} : find_local_ranks(wanted);
+  const LocalRanks ranks = find_local_ranks(wanted);
   if (ranks.count > 1) {
     launch_ranks(ranks);
     return {};

@@ -1,6 +1,7 @@
 #include "api/flags/setting_flags.h"
 #include "api/training.h"
 #include "tools/yoke/commands.h"
+#include "tools/yoke/python_caller.h"
 #include "tools/yoke/ranks.h"
 #include "tools/yoke/score_entries.h"
 
@@ -45,8 +46,9 @@ void add_train(CLI::App& command) {
       "16");
   set_action(command, [flags] {
     const PreparedRun run = prepare_run(flags->config);
-    return flags->ranks.run(run.config,
-                            [&](Session& session) { return training_result(run_training(run, session)); });
+    return flags->ranks.run(run.config, [&](Session& session) {
+      return training_result(run_training(run, session, caller_callbacks()));
+    });
   });
 }
 

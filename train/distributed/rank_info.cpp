@@ -7,6 +7,7 @@
 
 #include "engine/error.h"
 #include "train/distributed/job_key.h"
+#include "train/distributed/launched_rank.h"
 
 namespace yoke {
 namespace {
@@ -116,6 +117,7 @@ Launched read_launcher() {
 }  // namespace
 
 LocalRanks find_local_ranks(const RankOptions& options) {
+  if (const auto launched = LaunchedRank::of_this_process()) return {launched->rank_info, 1};
   auto [rank_info, is_one_machine, is_alone_on_machine] = read_launcher();
   // A launcher that starts one process on each machine leaves that machine's ranks to it.
   const int processes = is_alone_on_machine ? std::max(options.processes, 1) : 1;

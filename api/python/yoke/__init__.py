@@ -15,10 +15,10 @@ import _yoke_launcher
 from . import _core
 from ._arrays import OBB, Array, Boxes, Keypoints, Masks, Probs
 from ._callbacks import Exporter, Predictor, Trainer, Validator
-from ._core import load_plugin
 from ._errors import Error, InputError, Stopped
 from ._metrics import ConfusionMatrix, Metric, Metrics
 from ._model import YOLO
+from ._plugins import load_plugin
 from ._results import Results
 
 __all__ = [

@@ -46,7 +46,9 @@ class YOLO:
     #: The file of the weights, if there are any.
     ckpt_path: str | None
 
-    def __init__(self, model: File, task: str | None = None, verbose: bool = False, *, dialect: str | None = None) -> None:
+    def __init__(
+        self, model: File, task: str | None = None, verbose: bool = False, *, dialect: str | None = None
+    ) -> None:
         #: Arguments for every later call, such as `overrides["device"] = "cpu"`.
         self.overrides: dict[str, Any] = {}
         self.callbacks: Callbacks = {}
@@ -105,8 +107,12 @@ class YOLO:
             return _core.train(words, console.mailbox, send)
 
         if ranks > 1:
-            raise InputError("training on several devices needs the yoke command")
-        weights = run_watched(work, console, on_event)
+            from ._ranks import train_on_ranks
+
+            train_on_ranks(words, ranks, on_event, console.say)
+            weights = str(trainer.best)
+        else:
+            weights = run_watched(work, console, on_event)
         self._open({"model": weights})
         self.metrics = trainer.validator.metrics
         return self.metrics
