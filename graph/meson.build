@@ -1,6 +1,7 @@
 graph_sources = files(
   'added_modules.cpp',
   'arguments.cpp',
+  'custom_loss.cpp',
   'darknet_file.cpp',
   'defined_blocks.cpp',
   'expression.cpp',
