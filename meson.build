@@ -161,10 +161,11 @@ command_flags = static_library(
   cpp_args: '-fvisibility-inlines-hidden',
   dependencies: [engine, yaml, json, opencv, cli11],
 )
+tracking = static_library('tracking', tracking_sources, dependencies: [engine, yaml, eigen])
 yoke_library = shared_library(
   'yoke',
   graph_sources + data_sources + tasks_sources + infer_sources + train_sources + report_sources + api_sources + shipped_source,
-  link_whole: [pixel_rows, command_flags],
+  link_whole: [pixel_rows, command_flags, tracking],
   dependencies: [engine, yaml, json, opencv, glib, pango, zip, dependency('threads')] + data_dependencies,
   kwargs: privately_installed,
 )

@@ -23,6 +23,7 @@ api_sources = files(
   'sample_check.cpp',
   'score_json.cpp',
   'train_events.cpp',
+  'tracker.cpp',
   'training.cpp',
   'validation.cpp',
   'yoke.cpp',
@@ -41,6 +42,7 @@ flag_sources = files(
   'flags/parsed_keywords.cpp',
   'flags/setting_flags.cpp',
   'flags/shared_flags.cpp',
+  'flags/track_flags.cpp',
   'flags/usage.cpp',
   'flags/val_flags.cpp',
 )

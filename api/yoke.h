@@ -209,6 +209,8 @@ struct Detection {
   std::vector<std::vector<Point>> polygons = {};
   /// From a pose model.
   std::vector<Keypoint> keypoints = {};
+  /// From a `Tracker`, which counts from 1. It is 0 otherwise.
+  int64_t id = 0;
 
   bool operator==(const Detection&) const = default;
 };
@@ -270,6 +272,38 @@ class Model {
   class Implementation;
   explicit Model(std::unique_ptr<Implementation> implementation);
 
+  std::unique_ptr<Implementation> implementation_;
+};
+
+/// The keys and defaults of Ultralytics' bytetrack.yaml, which docs/tracking.md describes.
+struct TrackerOptions {
+  double track_high_thresh = 0.25, track_low_thresh = 0.1, new_track_thresh = 0.25;
+  int track_buffer = 30;
+  double match_thresh = 0.8;
+  bool fuse_score = true;
+};
+
+/// Follows the objects of one video with ByteTrack, as `yoke track` does. One thread at a time may use it.
+///
+///   yoke::api::Tracker tracker;
+///   for (const yoke::api::Image& frame : video) {
+///     for (const auto& found : tracker.update(model.predict(frame, {.confidence = 0.1F}))) use(found.id);
+///   }
+class Tracker {
+ public:
+  explicit Tracker(const TrackerOptions& options = {});
+  Tracker(Tracker&& other) noexcept;
+  Tracker& operator=(Tracker&& other) noexcept;
+  ~Tracker();
+
+  /// Takes the next frame's detections, from any detector, with scores down to `track_low_thresh`. Returns
+  /// those that belong to a track, unchanged but for their `id`.
+  Detections update(Detections detections);
+  /// Starts another video, whose ids count from 1 again.
+  void reset();
+
+ private:
+  class Implementation;
   std::unique_ptr<Implementation> implementation_;
 };
 

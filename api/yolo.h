@@ -110,6 +110,10 @@ class Yolo {
   /// name the same folder, later calls save into it again. The network stays loaded for the next call.
   ResultStream predict(const std::vector<Input>& inputs, const Arguments& arguments = {},
                        const Monitor& monitor = {}) const;
+  /// The same for `yoke track`. With `persist`, the tracks go on from those of the last call, so that a video
+  /// can be given frame by frame.
+  ResultStream track(const std::vector<Input>& inputs, const Arguments& arguments = {},
+                     const Monitor& monitor = {}) const;
   /// As `yoke val`. Returns the JSON object that api/score_json.h describes.
   std::string val(const Arguments& arguments, const Monitor& monitor = {}) const;
   /// As `yoke export`. Returns the file's path.

@@ -30,7 +30,8 @@ void run_frames(Detector& detector, const std::function<void(const FrameResult&)
 
 DetectSummary detect(const DetectOptions& options, Session& session,
                      const std::function<void(const FrameResult&)>& use, FrameWriter* writer) {
-  const std::vector<Source> sources = find_sources(options.sources);
+  std::vector<Source> sources = find_sources(options.sources);
+  if (options.tracking) put_frames_in_order(sources);
   Predictor predictor(options.predictor, session.device());
   Detector detector(options, sources, predictor, writer);
   session.begin_stoppable_work();

@@ -1,9 +1,9 @@
-// Predicts on files, videos and streams, as `yoke detect` does.
+// Predicts on files, videos and streams, as `yoke detect` and `yoke track` do.
 #pragma once
 
 #include "engine/session.h"
 #include "infer/predictor.h"
-#include "infer/sources.h"
+#include "infer/sequences.h"
 
 namespace yoke {
 
@@ -25,6 +25,8 @@ struct DetectOptions {
   int workers = 8;
   /// Whether each frame keeps its `original`.
   bool keeps_originals = false;
+  /// With these, only the detections that have a track are kept, each with its id.
+  std::optional<TrackingOptions> tracking = {};
 };
 
 struct FrameResult {
@@ -64,6 +66,8 @@ class FrameWriter {
   virtual void save(Frame& frame) const = 0;
   /// Called after `save` with the frames of a video, in order.
   virtual void add_to_video(const Frame& frame, int video_stride) = 0;
+  /// Called after `save` with the frames that are tracked, in order.
+  virtual void add_to_tracks(const Frame& frame) = 0;
   /// Returns the folder of the results.
   virtual fs::path finish() = 0;
 };

@@ -53,6 +53,11 @@ Detector::Detector(const DetectOptions& options, std::vector<Source> sources, Pr
       most_frames_(3 * workers_.size()) {
   if (!options.classes.empty())
     predictor.renumber(only_classes(class_numbers(options.classes, names_), names_.size()));
+  if (options.tracking) {
+    require(predictor.task().locates_objects(),
+            "this model classifies whole images, so it has no boxes to track");
+    tracker_.emplace(*options.tracking, sources_);
+  }
   if (predictor.limits_host())
     most_frames_ =
         frames_that_fit(sources_, {1, limit_.height, limit_.width}, writer, most_frames_, predictor);
@@ -103,6 +108,7 @@ void Detector::report(const Frame& frame, const std::function<void(const FrameRe
   ++summary_.frames;
   const Task& task = predictor_.task();
   use({source, frame.number, frame.detections, names_, task});
+  if (writer_ != nullptr && tracker_) writer_->add_to_tracks(frame);
   if (!frame.video) return say("{}: {}", source.name(), task.summary(frame.detections, names_));
   if (frame.number == 1 || since_said_.seconds() > 1) {
     say("{}, frame {}: {}", source.name(), frame.number, task.summary(frame.detections, names_));
@@ -112,14 +118,20 @@ void Detector::report(const Frame& frame, const std::function<void(const FrameRe
 }
 
 void Detector::finish(Frames& frames, const std::function<void(const FrameResult&)>& use) {
-  workers_.run(std::ssize(frames), [&](int64_t index, int /*thread*/) {
-    Frame& frame = frames[index];
-    if (!frame.fault.empty()) return;
+  const auto in_parallel = [&](const std::function<void(Frame&)>& work) {
+    workers_.run(std::ssize(frames), [&](int64_t index, int /*thread*/) {
+      if (frames[index].fault.empty()) work(frames[index]);
+    });
+  };
+  in_parallel([&](Frame& frame) {
     const Stopwatch clock;
     frame.detections = predictor_.postprocess(frame.candidates, frame.letterbox);
     frame.seconds.output = clock.seconds();
-    if (writer_ != nullptr) writer_->save(frame);
   });
+  for (Frame& frame : frames) {
+    if (tracker_) tracker_->update(frame);
+  }
+  if (writer_ != nullptr) in_parallel([&](Frame& frame) { writer_->save(frame); });
   for (const Frame& frame : frames) report(frame, use);
 }
 

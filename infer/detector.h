@@ -32,7 +32,8 @@ class Detector {
   Frames read();
   /// Runs the network.
   void run(Frames& frames);
-  /// Postprocesses the frames and saves them. Then it logs each, and passes those without a fault to `use`.
+  /// Postprocesses, tracks and saves the frames. Then it logs each, and passes those without a fault to
+  /// `use`.
   void finish(Frames& frames, const std::function<void(const FrameResult&)>& use);
   /// Completes the writer's files.
   DetectSummary close();
@@ -50,6 +51,7 @@ class Detector {
   FrameReader reader_;
   ThreadPool workers_;
   int most_frames_;
+  std::optional<SequenceTracker> tracker_;
   DetectSummary summary_;
   Stopwatch since_said_;
 };

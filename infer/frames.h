@@ -31,6 +31,9 @@ struct Frame {
   Candidates candidates = {};
   /// In the image's own pixels.
   Instances detections = {};
+  /// If it is tracked: the name of its sequence, and its number there, from 1.
+  std::string sequence = {};
+  int64_t number_in_sequence = 0;
   /// In reading and letterboxing, in the network, and in postprocessing.
   struct {
     double input = 0, network = 0, output = 0;

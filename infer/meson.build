@@ -14,8 +14,11 @@ infer_sources = files(
   'run_folder.cpp',
   'scoring.cpp',
   'scoring_files.cpp',
+  'sequences.cpp',
   'sources.cpp',
   'split_reader.cpp',
 )
+
+tracking_sources = files('tracking/assignment.cpp', 'tracking/byte_track.cpp', 'tracking/settings.cpp')
 
 video_sources = files('video_module.cpp')

@@ -16,4 +16,5 @@ report_sources = files(
   'tensorboard.cpp',
   'tensorboard_callback.cpp',
   'text.cpp',
+  'track_files.cpp',
 )

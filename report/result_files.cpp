@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "data/codecs/encoding.h"
 #include "engine/session_context.h"
@@ -44,8 +45,8 @@ std::string picture_name(const Source& source) {
 }  // namespace
 
 std::unique_ptr<ResultFiles> ResultFiles::if_any(const Options& options) {
-  const bool saves_any =
-      !options.skips_pictures || options.saves_crops || options.saves_labels || options.saves_table;
+  const bool saves_any = !options.skips_pictures || options.saves_crops || options.saves_labels ||
+                         options.saves_table || options.saves_tracks;
   return saves_any ? std::make_unique<ResultFiles>(options) : nullptr;
 }
 
@@ -66,6 +67,7 @@ void ResultFiles::start(const std::vector<Source>& sources, const Task& task,
                                   drawable_names, names);
   folder_ = options_.location.open();
   if (options_.location.reuse) require_free_names(sources);
+  if (options_.saves_tracks) tracks_.emplace(*folder_);
   if (!options_.saves_table) return;
   table_draft_.emplace(folder_->draft(prediction_table));
   table_.open(table_draft_->path(), std::ios::binary);
@@ -83,6 +85,10 @@ void ResultFiles::require_free_names(const std::vector<Source>& sources) {
     if (options_.saves_frames && source.kind != Source::Kind::image)
       folder_->require_free(frame_picture_name(source, 1));
   }
+  if (!options_.saves_tracks) return;
+  const std::vector<std::string> names = sequence_names(sources);
+  for (const std::string& name : std::set(names.begin(), names.end()))
+    folder_->require_free(TrackFiles::name_for(name));
 }
 
 void ResultFiles::save_image(const fs::path& name, const cv::Mat& image) const {
@@ -145,7 +151,12 @@ void ResultFiles::add_to_video(const Frame& frame, int video_stride) {
   video_->write(frame.image);
 }
 
+void ResultFiles::add_to_tracks(const Frame& frame) {
+  if (tracks_) tracks_->add(frame);
+}
+
 fs::path ResultFiles::finish() {
+  if (tracks_) tracks_->finish();
   finish_video();
   if (table_draft_) {
     table_.close();

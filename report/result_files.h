@@ -8,6 +8,7 @@
 #include "infer/run_folder.h"
 #include "infer/video.h"
 #include "report/box_style.h"
+#include "report/track_files.h"
 
 namespace yoke {
 
@@ -24,6 +25,8 @@ class ResultFiles : public FrameWriter {
     /// Leaves out the boxes and their captions, but not masks or keypoints.
     bool hides_boxes = false;
     BoxStyle style;
+    /// The files of MOTChallenge, for frames that are tracked.
+    bool saves_tracks = false;
   };
 
   /// Null if the options ask for no file.
@@ -37,6 +40,7 @@ class ResultFiles : public FrameWriter {
              const std::vector<std::string>& names) override;
   void save(Frame& frame) const override;
   void add_to_video(const Frame& frame, int video_stride) override;
+  void add_to_tracks(const Frame& frame) override;
   fs::path finish() override;
   /// Call it for each image and frame, in order.
   void add_to_table(const FrameResult& result);
@@ -60,6 +64,7 @@ class ResultFiles : public FrameWriter {
   std::unique_ptr<VideoCopy> video_;
   std::optional<OutputFolder::Draft> table_draft_;
   std::ofstream table_;
+  std::optional<TrackFiles> tracks_;
 };
 
 }  // namespace yoke

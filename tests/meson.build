@@ -80,6 +80,14 @@ codec_tests = executable(
   override_options: quick_to_compile,
   dependencies: [testing, cpp.find_library('opencv_imgcodecs'), dependency('libtiff-4', include_type: 'system')],
 )
+tracking_tests = executable(
+  'tracking_tests',
+  files('tracking/scenes.cpp', 'tracking/tracker_test.cpp'),
+  override_options: quick_to_compile,
+  dependencies: [testing, eigen],
+)
+# For tools/peer/tracking.py.
+executable('print_scene', files('tracking/print_scene.cpp', 'tracking/scenes.cpp'), override_options: quick_to_compile, dependencies: yoke)
 reference_tests = executable(
   'reference_tests',
   files(
@@ -138,6 +146,7 @@ add_test_setup('default', is_default: true, timeout_multiplier: 20)
 test('ops', op_tests, suite: 'cpu', depends: back_ends)
 test('units', unit_tests, suite: 'cpu', depends: back_ends)
 test('codecs', codec_tests, suite: 'cpu')
+test('tracker', tracking_tests, suite: 'cpu')
 command_tests = {}
 foreach name : [
   'blocks',
@@ -166,6 +175,7 @@ foreach name : [
   'rotated_boxes',
   'segmentation',
   'stored_files',
+  'tracking',
   'training_keys',
   'weights',
 ]

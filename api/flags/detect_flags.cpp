@@ -64,7 +64,22 @@ void DetectFlags::add_to(CLI::App& command) {
   refuse_flag(command, "--update", "yoke export writes weights without the optimiser's state");
 }
 
-void DetectFlags::complete() const {
+void DetectFlags::add_with_tracking_to(CLI::App& command) {
+  files.location.project = "runs/track";
+  add_to(command);
+  command.get_option("--conf-thres")->description("The lowest score kept. Default: --track-low-thresh");
+  command.get_option("--nosave")->description("Write no annotated images or videos, and no tracks/");
+  tracking.emplace().add_to(command);
+  command.add_flag("--save-mot", files.saves_tracks, "Write tracks/ in MOT format even with --nosave");
+}
+
+void DetectFlags::complete() {
+  if (tracking) {
+    const TrackerSettings& settings = options.tracking.emplace(tracking->options()).settings;
+    // The doubtful detections are what keeps a track through an occlusion.
+    if (!options.predictor.nms.confidence) options.predictor.nms.confidence = settings.low_score;
+    files.saves_tracks |= !files.skips_pictures;
+  }
   require(!files.saves_corners || files.saves_labels, "--save-format is for label files; add --save-txt");
   require(!files.saves_frames || !files.skips_pictures, "--save-frames: --nosave writes no pictures");
 }

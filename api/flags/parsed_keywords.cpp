@@ -38,7 +38,10 @@ OneCommand train_command_for(TrainConfig& config) {
 
 DetectFlags detect_flags_of(const Keywords& keywords, const NamedModel& named) {
   DetectFlags flags;
-  OneCommand("detect", [&](CLI::App& command) { flags.add_to(command); }).parse(keywords, &named);
+  const bool tracks = keywords.text("mode") == "track";
+  OneCommand(tracks ? "track" : "detect", [&](CLI::App& command) {
+    tracks ? flags.add_with_tracking_to(command) : flags.add_to(command);
+  }).parse(keywords, &named);
   flags.complete();
   return flags;
 }

@@ -224,6 +224,12 @@ void nms_setting(const Keyword& keyword, Translator& to) {
   to.pass(keyword, flag.name);
 }
 
+/// Every complete file names Ultralytics' default tracker, for which ByteTrack stands in.
+void tracker(const Keyword& keyword, Translator& to) {
+  if (!to.has_flag("tracker")) return to.pass_over(keyword);
+  if (keyword.is_typed() || !is_at_default(keyword)) to.pass(keyword, "tracker");
+}
+
 void export_format(const Keyword& keyword, Translator& to) {
   // Every complete file names TorchScript.
   if (keyword.is_typed() || !is_at_default(keyword))
@@ -314,7 +320,7 @@ constexpr KnownKey keys[] = {
     {"show_conf", "True", in_predict, inverted<"hide_conf">},
     {"show_boxes", "True", in_predict, inverted<"hide_boxes">},
     {"line_width", "None", in_predict, renamed<"line_thickness">},
-    {"tracker", "tracktrack.yaml|botsort.yaml", 0},
+    {"tracker", "tracktrack.yaml|botsort.yaml", in_predict, tracker},
 
     // Export
     {"format", "torchscript", in_export, export_format},

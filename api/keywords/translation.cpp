@@ -193,11 +193,12 @@ FlagForms training_flags() {
 }
 
 KeywordCommand translate_keywords(const Keywords& typed,
-                                  const std::function<FlagForms(const std::string& command)>& flags_of, const NamedModel* known) {
+                                  const std::function<FlagForms(const std::string& command)>& flags_of,
+                                  const NamedModel* known) {
   Keywords keywords = with_settings_file(typed);
   const KeywordMode mode = mode_of(keywords);
   const FlagForms forms = mode.command.empty() ? FlagForms() : flags_of(mode.command);
-  require(!forms.empty(), "yoke has no mode {:.80}; it has train, val, predict and export", mode.name);
+  require(!forms.empty(), "yoke has no mode {:.80}; it has train, val, predict, track and export", mode.name);
   if (mode.bit == in_train) name_resumed_model(keywords);
   const NamedModel named = known != nullptr ? *known : NamedModel::of(keywords, mode.bit == in_train);
   const std::string task = task_of_keywords(keywords, named);

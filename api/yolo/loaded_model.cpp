@@ -122,7 +122,9 @@ std::unique_ptr<PredictionKit> LoadedModel::take_kit(const Keywords& keywords) {
     idle_kits_.pop_back();
   }
   // A file of settings may have changed since the last call.
-  if (!kit->keywords || !have_same_values(*kit->keywords, keywords) || keywords.find("cfg") != nullptr) {
+  std::error_code absent;
+  const bool reads_file = keywords.find("cfg") != nullptr || fs::exists(keywords.text("tracker"), absent);
+  if (!kit->keywords || !have_same_values(*kit->keywords, keywords) || reads_file) {
     DetectFlags flags = detect_flags_of(keywords, named());
     const RunLocation& last = kit->flags.files.location;
     if (kit->keywords && last.reuse && name_same_folder(*kit->keywords, keywords))
@@ -151,6 +153,12 @@ std::unique_ptr<PredictionKit> LoadedModel::take_kit(const Keywords& keywords) {
 void LoadedModel::give_back(std::unique_ptr<PredictionKit> kit) {
   const std::lock_guard lock(mutex_);
   idle_kits_.push_back(std::move(kit));
+}
+
+std::shared_ptr<ByteTracker> LoadedModel::tracker_for(const TrackingOptions& options) {
+  const std::lock_guard lock(mutex_);
+  if (!options.persists || !last_tracker_) last_tracker_ = std::make_shared<ByteTracker>(options.settings);
+  return last_tracker_;
 }
 
 void LoadedModel::drop_kits() {

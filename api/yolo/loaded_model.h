@@ -47,6 +47,8 @@ class LoadedModel {
   void give_back(std::unique_ptr<PredictionKit> kit);
   /// Leaves their memory to the plan of training or scoring.
   void drop_kits();
+  /// That of the last call if it `persists`, and else a new one.
+  std::shared_ptr<ByteTracker> tracker_for(const TrackingOptions& options);
 
  private:
   std::string lasting_path(const std::string& path) const;
@@ -59,6 +61,7 @@ class LoadedModel {
   ObjectLayout layout_;
   std::mutex mutex_;
   std::vector<std::unique_ptr<PredictionKit>> idle_kits_;
+  std::shared_ptr<ByteTracker> last_tracker_;
 };
 
 class Yolo::Implementation : public LoadedModel {

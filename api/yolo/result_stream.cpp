@@ -9,8 +9,8 @@ namespace {
 /// How long `next` waits for a frame before it lets the caller look for an interrupt.
 constexpr std::chrono::milliseconds longest_wait_for_frames{100};
 
-Keywords prediction_keywords(const LoadedModel& model, const Arguments& arguments) {
-  Keywords keywords = model.keywords_for("predict", arguments);
+Keywords prediction_keywords(const LoadedModel& model, const std::string& mode, const Arguments& arguments) {
+  Keywords keywords = model.keywords_for(mode, arguments);
   require(keywords.find("source") == nullptr, "source: give it as the input, and not as a keyword");
   // The flags require a source, though the inputs take its place.
   keywords.add({"source", {"inputs"}});
@@ -39,12 +39,13 @@ class ResultStream::Implementation {
     return with_public_errors(work);
   }
 
-  void open(const std::vector<Input>& inputs, const Arguments& arguments) {
-    const Keywords keywords = prediction_keywords(*model_, arguments);
-    std::vector<Source> sources = sources_of(inputs);
+  void open(const std::string& mode, const std::vector<Input>& inputs, const Arguments& arguments) {
+    const Keywords keywords = prediction_keywords(*model_, mode, arguments);
+    std::vector<Source> sources = sources_of(inputs, mode == "track");
     kit_ = model_->take_kit(keywords);
     if (sources.empty()) return;
     kit_->flags.options.keeps_originals = true;
+    if (auto& tracking = kit_->flags.options.tracking) tracking->tracker = model_->tracker_for(*tracking);
     writer_ = ResultFiles::if_any(kit_->flags.files);
     detector_.emplace(kit_->flags.options, std::move(sources), *kit_->predictor, writer_.get());
     if (!writer_) return;
@@ -59,7 +60,8 @@ class ResultStream::Implementation {
     if (!detector_) return {};
     // Images in memory have no decoding to hide, and a thread would only delay them.
     if (!reading_.valid() && !is_all_in_memory_) start_reading();
-    if (reading_.valid() && reading_.wait_for(longest_wait_for_frames) == std::future_status::timeout) return {};
+    if (reading_.valid() && reading_.wait_for(longest_wait_for_frames) == std::future_status::timeout)
+      return {};
     Frames frames = reading_.valid() ? reading_.get() : detector_->read();
     if (frames.empty()) return finish(), std::vector<Result>();
     if (!is_all_in_memory_ && detector_->can_overlap()) start_reading();
@@ -87,15 +89,17 @@ class ResultStream::Implementation {
     bool is_named;
   };
 
-  std::vector<Source> sources_of(const std::vector<Input>& inputs) {
+  std::vector<Source> sources_of(const std::vector<Input>& inputs, bool are_frames) {
     std::vector<Source> sources;
     for (size_t i = 0; i < inputs.size(); ++i) {
       const auto& [path, image] = inputs[i];
       require(path.find('\0') == std::string::npos, "source: the path has a null character");
       if (image) {
-        sources.push_back({path.empty() ? fmt::format("image{}.jpg", i) : path, Source::Kind::image, "", bgr_pixels(*image)});
+        sources.push_back({path.empty() ? fmt::format("image{}.jpg", i) : path, Source::Kind::image, "",
+                           bgr_pixels(*image)});
       } else {
         add_sources(path, sources);
+        if (are_frames) put_frames_in_order(std::span(sources).subspan(origins_.size()));
         is_all_in_memory_ = false;
       }
       origins_.resize(sources.size(), {i, image || sources.back().path == path});
@@ -104,7 +108,9 @@ class ResultStream::Implementation {
     return sources;
   }
 
-  const Origin& origin_of(const Frame& frame) const { return origins_[frame.source - detector_->sources().data()]; }
+  const Origin& origin_of(const Frame& frame) const {
+    return origins_[frame.source - detector_->sources().data()];
+  }
 
   void start_reading() {
     reading_ = async_in_session(std::launch::async, [this] { return detector_->read(); });
@@ -155,7 +161,8 @@ class ResultStream::Implementation {
   std::future<Frames> reading_;
 };
 
-ResultStream::ResultStream(std::unique_ptr<Implementation> implementation) : implementation_(std::move(implementation)) {}
+ResultStream::ResultStream(std::unique_ptr<Implementation> implementation)
+    : implementation_(std::move(implementation)) {}
 ResultStream::ResultStream(ResultStream&& other) noexcept = default;
 ResultStream::~ResultStream() = default;
 
@@ -175,9 +182,17 @@ const fs::path& ResultStream::folder() const {
   return implementation_->folder();
 }
 
-ResultStream Yolo::predict(const std::vector<Input>& inputs, const Arguments& arguments, const Monitor& monitor) const {
+ResultStream Yolo::predict(const std::vector<Input>& inputs, const Arguments& arguments,
+                           const Monitor& monitor) const {
   auto stream = std::make_unique<ResultStream::Implementation>(implementation_, monitor);
-  stream->call([&] { stream->open(inputs, arguments); });
+  stream->call([&] { stream->open("predict", inputs, arguments); });
+  return ResultStream(std::move(stream));
+}
+
+ResultStream Yolo::track(const std::vector<Input>& inputs, const Arguments& arguments,
+                         const Monitor& monitor) const {
+  auto stream = std::make_unique<ResultStream::Implementation>(implementation_, monitor);
+  stream->call([&] { stream->open("track", inputs, arguments); });
   return ResultStream(std::move(stream));
 }
 

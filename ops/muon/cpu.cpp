@@ -2,13 +2,13 @@
 // Gram matrix R = X X'. So the steps can run on matrices of m by m alone, and X is multiplied only once:
 //
 //     R = X X';  Q = I
-//     five times:  Z = a I + b R + c R R;  Q = Z Q;  R = Z Z R
+//     five times:  Z = a I + b R + c R R;  Q = Q Z;  R = R Z Z
 //     X = Q X
 //
 // R, Z and Q are symmetric and commute, so all 17 of their products are symmetric, and only the upper
 // triangle of each is computed. That makes 3 m m n + 17 m m m FLOPs instead of 20 m m n + 10 m m m, or a
-// fifth for a 3x3 filter. Squaring X squares its condition number, so float32 leaves an error of up to 4e-4.
-// Upstream's bfloat16 leaves 4e-3 at best.
+// fifth for a 3x3 filter. Squaring X squares its condition number, so float32 leaves an error of up to about
+// 4e-4. Upstream's bfloat16 leaves 4e-3 at best.
 //
 // Matrices go through these stages in batches that fit the caches. A stage has a task for each tile of each
 // matrix, so threads take whole small matrices, and share large ones.
@@ -68,12 +68,12 @@ class MuonBatchRun {
       const int z = step == 0 ? q : later_z;
       find_polynomial(r, z);
       if (step > 0) {
-        multiply(z, q, spare);
+        multiply(q, z, spare);
         std::swap(q, spare);
       }
       if (step + 1 == MuonStep::iterations) break;
-      multiply(z, r, spare);
-      multiply(z, spare, r);
+      multiply(r, z, spare);
+      multiply(spare, z, r);
     }
     for_each_task([](const Item& item) { return item.row_tiles() * item.column_tiles(); },
                   [&](const Item& item, int64_t tile) {
@@ -97,6 +97,14 @@ class MuonBatchRun {
     });
   }
 
+  /// Rounding leaves a product a little asymmetric. The later steps would multiply that error by 100,000.
+  static void make_symmetric(T* tile) {
+    alignas(memory_alignment) std::array<T, P::tile_size> mirror;
+    P::transpose_tile(tile, mirror.data());
+    for (int64_t i = 0; i < P::tile_size; i += V::width)
+      (V(0.5) * (V::load(tile + i) + V::load(&mirror[i]))).store(tile + i);
+  }
+
   /// Fills each item's square matrix `result`. `compute(item, down, across, tile)` gives the upper triangle.
   template <class Compute>
   void fill_symmetric(int result, const Compute& compute) const {
@@ -106,8 +114,8 @@ class MuonBatchRun {
                     while (down > across) down -= ++across;
                     const P matrix = item.square(launch_, result);
                     compute(item, down, across, matrix.tile(down, across));
-                    if (down != across)
-                      P::transpose_tile(matrix.tile(down, across), matrix.tile(across, down));
+                    if (down == across) return make_symmetric(matrix.tile(down, across));
+                    P::transpose_tile(matrix.tile(down, across), matrix.tile(across, down));
                   });
   }
 

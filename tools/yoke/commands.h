@@ -8,6 +8,7 @@ namespace yoke {
 void add_train(CLI::App& command);
 void add_val(CLI::App& command);
 void add_detect(CLI::App& command);
+void add_track(CLI::App& command);
 void add_export(CLI::App& command);
 void add_plan(CLI::App& command);
 void add_check(CLI::App& command);

@@ -43,6 +43,7 @@ Json frame_entry(const FrameResult& result) {
     objects.push_back({{"class", class_id},
                        {"name", result.names[class_id]},
                        {"confidence", rounded_to(result.detections.scores[i], 1e6)}});
+    if (!result.detections.ids.empty()) objects.back()["id"] = result.detections.ids[i];
     if (has_boxes) add_geometry(result.format.geometry(result.detections, i), objects.back());
   }
   return entry;
@@ -77,16 +78,25 @@ Json run(DetectFlags& flags, const CLI::App& command) {
   return result;
 }
 
+void add_detection(CLI::App& command, void (DetectFlags::*add_flags)(CLI::App&)) {
+  const auto flags = std::make_shared<DetectFlags>();
+  std::invoke(add_flags, *flags, command);
+  command.add_flag("--json-lines")
+      ->description("Print each image or frame as a line of JSON, as soon as it is done");
+  set_action(command, [flags, &command] { return run(*flags, command); });
+}
+
 }  // namespace
 
 void add_detect(CLI::App& command) {
-  const auto flags = std::make_shared<DetectFlags>();
-  flags->add_to(command);
-  command.add_flag("--json-lines")
-      ->description("Print each image or frame as a line of JSON, as soon as it is done");
+  add_detection(command, &DetectFlags::add_to);
   command.footer(
       "Example: yoke detect --weights best.safetensors --source photos/ --conf-thres 0.4 --save-txt");
-  set_action(command, [flags, &command] { return run(*flags, command); });
+}
+
+void add_track(CLI::App& command) {
+  add_detection(command, &DetectFlags::add_with_tracking_to);
+  command.footer("Example: yoke track --weights best.safetensors --source street.mp4 --classes person");
 }
 
 }  // namespace yoke

@@ -12,10 +12,10 @@ constexpr const char* keyword_form_help = R"(Runs a command that was written for
 Usage: yoke [TASK] MODE key=value ...
 
   TASK  detect, segment, classify, pose or obb. The model decides it, so it may be left out
-  MODE  train, val, predict or export
+  MODE  train, val, predict, track or export
 
 The keys, their defaults and the folders of results are Ultralytics'. cfg=FILE reads keys from a file, such as
-args.yaml. Each flag of yoke train, val, detect and export works too, as in --json or threads=4.
+args.yaml. Each flag of yoke train, val, detect, track and export works too, as in --json or threads=4.
 
 Example: yoke detect train model=yolo11n.pt data=data.yaml epochs=50 imgsz=640
 )";

@@ -37,6 +37,7 @@ int run(int argc, char** argv) {
   add_train(*app.add_subcommand("train", "Train or fine-tune a model"));
   add_val(*app.add_subcommand("val", "Score weights on a dataset")->alias("test"));
   add_detect(*app.add_subcommand("detect", "Run weights on images or video")->alias("predict"));
+  add_track(*app.add_subcommand("track", "Follow objects through a video, with an id for each"));
   add_export(*app.add_subcommand("export", "Write weights as ONNX, or as upstream's state dict"));
   add_plan(
       *app.add_subcommand("plan", "Show the memory that a training command needs, without data or a GPU"));
