@@ -12,5 +12,9 @@ void bind_errors(nb::module_& module);
 /// api/arrays.h and api/yolo.h.
 void bind_arrays(nb::module_& module);
 void bind_yolo(nb::module_& module);
+/// For yoke.engine.
+void bind_graphs(nb::module_& module);
+/// For yoke.research.
+void bind_registration(nb::module_& module);
 
 }  // namespace yoke::python

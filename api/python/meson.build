@@ -34,6 +34,9 @@ binding_sources = files(
   'conversions.cpp',
   'errors.cpp',
   'module.cpp',
+  'research/graphs.cpp',
+  'research/op_table.cpp',
+  'research/registration.cpp',
   'without_gil.cpp',
   'yolo.cpp',
 )

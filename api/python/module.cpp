@@ -11,8 +11,11 @@ NB_MODULE(_core, module) {
   nb::set_leak_warnings(false);
   wait_for_calls_at_exit();
   bind_errors(module);
+  bind_graphs(module);
+  bind_registration(module);
   bind_arrays(module);
   bind_yolo(module);
   module.def("version", &yoke::api::version);
-  module.def("load_plugin", &yoke::api::load_plugin, "Adds the ops, modules, heads and tasks of a C++ plugin.");
+  module.def("load_plugin", &yoke::api::load_plugin,
+             "Adds the ops, modules, heads and tasks of a C++ plugin.");
 }

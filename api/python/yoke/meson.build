@@ -15,7 +15,10 @@ python_files = files(
   '_results.py',
   '_running.py',
   '_tables.py',
+  'engine.py',
+  'ops.py',
   'py.typed',
+  'research.py',
 )
 
 python_extension = python_installation.extension_module(
