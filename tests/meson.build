@@ -33,6 +33,7 @@ op_tests = executable(
     'ops/plain_detection.cpp',
     'ops/rle_loss_test.cpp',
     'ops/semantic_loss_test.cpp',
+    'ops/task_overlaps_test.cpp',
     'tasks/class_weights_test.cpp',
   ),
   override_options: quick_to_compile,
@@ -178,6 +179,7 @@ foreach name : [
   'tracking',
   'training_keys',
   'weights',
+  'yolo26_tasks',
 ]
   command_tests += {name: files('cli' / 'test_@0@.py'.format(name))}
   test(
@@ -219,7 +221,7 @@ foreach name : [
   test('parity ' + name, with_shared, args: [parity, steps / name], env: reuse_memory, suite: 'reference', depends: back_ends)
 endforeach
 task_steps = 'reference/ultralytics-8.4.190/steps'
-task_models = ['yolo11n-cls', 'yolo11n-obb', 'yolo11n-pose', 'yolo11n-seg']
+task_models = ['yolo11n-cls', 'yolo11n-obb', 'yolo11n-pose', 'yolo11n-seg', 'yolo26n-obb', 'yolo26n-pose', 'yolo26n-seg']
 foreach name : task_models
   test('parity ' + name, with_shared, args: [parity, task_steps / name], env: reuse_memory, suite: 'reference', depends: back_ends)
 endforeach

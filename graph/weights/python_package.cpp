@@ -9,7 +9,7 @@ namespace {
 
 const std::vector<PythonPackage::Source> torch_sources{
     {"torch.nn.modules.activation",
-     "ELU GELU Hardswish LeakyReLU Mish MultiheadAttention ReLU ReLU6 SiLU Sigmoid"},
+     "ELU GELU Hardswish LeakyReLU Mish MultiheadAttention ReLU ReLU6 SiLU Sigmoid Tanh"},
     {"torch.nn.modules.batchnorm", "BatchNorm2d"},
     {"torch.nn.modules.container", "Sequential"},
     {"torch.nn.modules.conv", "Conv2d ConvTranspose2d"},
@@ -26,11 +26,13 @@ const std::vector<PythonPackage> python_packages{
      .sources =
          {{"ultralytics.nn.modules.block",
            "A2C2f AAttn ABlock AConv ADown Attention Bottleneck BottleneckCSP C2 C2PSA C2f C2fCIB C3 C3Ghost "
-           "C3TR C3k C3k2 CBFuse CBLinear CIB DFL ELAN1 GhostBottleneck PSA PSABlock Proto RepBottleneck "
+           "C3TR C3k C3k2 CBFuse CBLinear CIB DFL ELAN1 GhostBottleneck PSA PSABlock Proto Proto26 RealNVP "
+           "RepBottleneck "
            "RepCSP RepNCSPELAN4 RepVGGDW SCDown SPP SPPELAN SPPF"},
           {"ultralytics.nn.modules.conv",
            "Concat Conv ConvTranspose DWConv DWConvTranspose2d Focus GhostConv RepConv"},
-          {"ultralytics.nn.modules.head", "Classify Detect OBB Pose Segment v10Detect"},
+          {"ultralytics.nn.modules.head",
+           "Classify Detect OBB OBB26 Pose Pose26 Segment Segment26 v10Detect"},
           {"ultralytics.nn.modules.transformer", "TransformerBlock TransformerLayer"},
           {"ultralytics.nn.tasks",
            "ClassificationModel DetectionModel OBBModel PoseModel SegmentationModel"}},

@@ -126,6 +126,10 @@ TASK_MODELS = {
     "obb": BACKBONE + "  - [[2, 3], 1, OBB, [nc, 1]]\n",
     "classify": BACKBONE + "  - [-1, 1, Classify, [nc]]\n",
 }
+YOLO26_TASK_MODELS = {
+    task: "end2end: True\nreg_max: 1\n" + TASK_MODELS[task].replace(f"{head},", f"{head}26,")
+    for task, head in (("segment", "Segment"), ("pose", "Pose"), ("obb", "OBB"))
+}
 
 
 def randomize(checkpoint, output):
@@ -138,6 +142,9 @@ def randomize(checkpoint, output):
         shape = entry["shape"]
         spread = (3 / math.prod(shape[1:])) ** 0.5 if len(shape) > 1 else 1 / 4
         middle = name.endswith(("var", ".w")) or ".im." in name or (len(shape) == 1 and name.endswith("weight"))
+        # With `reg_max: 1` these are distances, and a box with negative sides would be empty.
+        if "cv2." in name and name.endswith(".2.bias") and shape == [4]:
+            middle = 2
         values = array("f", (middle + chance.uniform(-spread, spread) for _ in range(math.prod(shape)))).tobytes()
         header[name] = {"dtype": "F32", "shape": shape, "data_offsets": [len(data), len(data) + len(values)]}
         data += values

@@ -10,7 +10,7 @@ import zipfile
 from collections import OrderedDict
 from pathlib import Path
 
-from export_models import EVERY_MODULE, NEWER_MODULES, TASK_MODELS, WithRandomWeights
+from export_models import EVERY_MODULE, NEWER_MODULES, TASK_MODELS, YOLO26_TASK_MODELS, WithRandomWeights
 from test_commands import SMALL_MODEL, TRAIN
 
 STORED = Path(__file__).resolve().parent.parent / "formats"
@@ -113,7 +113,7 @@ class PytorchFiles(WithRandomWeights):
 
     def test_each_task(self):
         classes = {"segment": "Segmentation", "pose": "Pose", "obb": "OBB", "classify": "Classification"}
-        for task, model in TASK_MODELS.items():
+        for task, model in [*TASK_MODELS.items(), *YOLO26_TASK_MODELS.items()]:
             with self.subTest(task):
                 file = self.assert_reads_back(self.random_weights(model, task=task))
                 self.assertEqual(file.model.kind, f"ultralytics.nn.tasks.{classes[task]}Model")

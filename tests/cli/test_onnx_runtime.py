@@ -8,7 +8,7 @@ import sys
 import unittest
 from pathlib import Path
 
-from export_models import NEWER_MODULES, TASK_MODELS, WithRandomWeights
+from export_models import NEWER_MODULES, TASK_MODELS, YOLO26_TASK_MODELS, WithRandomWeights
 from library_model import LIBRARY_MODEL
 from test_commands import SMALL_MODEL
 from test_results import EVERY_OP
@@ -159,16 +159,21 @@ class OnnxRuntime(WithRandomWeights):
             self.assertEqual((arguments["nms"], arguments["iou"], arguments["dynamic"]), (True, 0.7, batch == "batch"))
 
     def test_nms_keeps_what_each_task_adds_to_a_box(self):
+        self.assert_rows_have_their_extras(TASK_MODELS, "--conf-thres 0.3 --iou-thres 0.3", "--nms")
+
+    def test_a_file_without_nms_keeps_what_each_task_adds_to_a_box(self):
+        self.assert_rows_have_their_extras(YOLO26_TASK_MODELS, "--nms-free", "", "--conf-thres 0")
+
+    def assert_rows_have_their_extras(self, models, flags, export_flags, detect_flags=""):
         images = draw(2, 48, 64)
-        thresholds = "--conf-thres 0.3 --iou-thres 0.3 --max-det 15"
         for task, width in (("pose", 21), ("obb", 7), ("segment", 14)):
             with self.subTest(task):
-                weights = f"{self.random_weights(TASK_MODELS[task], task=task)} {thresholds}"
-                session = self.export(f"{weights} --nms")
+                weights = f"{self.random_weights(models[task], task=task)} {flags} --max-det 15"
+                session = self.export(f"{weights} {export_flags}")
                 outputs = session.run(None, {"images": (images[..., ::-1].transpose(0, 3, 1, 2) / 255).astype("f4")})
                 prototypes = [(2, 8, 12, 16)] if task == "segment" else []
                 self.assertEqual([output.shape for output in outputs], [(2, 15, width), *prototypes])
-                for image, rows in zip(self.found_in(images, weights), outputs[0], strict=True):
+                for image, rows in zip(self.found_in(images, f"{weights} {detect_flags}"), outputs[0], strict=True):
                     self.assertTrue(image["boxes"])
                     # `detect` drops a box whose mask is empty.
                     if task != "segment":
@@ -181,7 +186,8 @@ class OnnxRuntime(WithRandomWeights):
                         if task == "pose":
                             points = row[6:].reshape(5, 3).clip(0, [64, 48, 1])
                             numpy.testing.assert_allclose(points, box["keypoints"], atol=0.01)
-                self.assert_refused(f"export {weights} --end2end --output other.onnx", task)
+                if export_flags:
+                    self.assert_refused(f"export {weights} --end2end --output other.onnx", task)
 
     def test_a_block_that_spells_out_sizes_is_right_or_refused(self):
         plugin = f"--plugin {os.environ['FAULTY_PLUGIN']}"

@@ -12,7 +12,7 @@ import sys
 import unittest
 from pathlib import Path
 
-from export_models import EVERY_MODULE, NEWER_MODULES, TASK_MODELS, WithRandomWeights
+from export_models import EVERY_MODULE, NEWER_MODULES, TASK_MODELS, YOLO26_TASK_MODELS, WithRandomWeights
 
 if not importlib.util.find_spec("ultralytics"):
     print("Skipped: ultralytics is not installed; see docs/development.md.")
@@ -130,15 +130,21 @@ class PythonPackages(WithRandomWeights):
         self.assert_same_objects(plain, fused["boxes"], ["0", "1", "2"])
 
     def test_each_task_in_ultralytics(self):
+        self.assert_tasks_work_in_ultralytics(TASK_MODELS)
+
+    def test_the_tasks_of_yolo26_in_ultralytics(self):
+        self.assert_tasks_work_in_ultralytics(YOLO26_TASK_MODELS)
+
+    def assert_tasks_work_in_ultralytics(self, models):
         tuned = []
-        for task, model in TASK_MODELS.items():
+        for task, model in models.items():
             exports = {f"{task}.pt": "", f"{task}.onnx": f"--img {SIZE}"}
             exports |= {} if task == "classify" else {f"{task}-nms.onnx": "--nms --dynamic"}
             self.add_exports(self.random_weights(model, task=task), exports)
             tuned += [f"{task}.pt", str(self.folder / self.dataset(task))]
         self.assert_same_in("ultralytics", ULTRALYTICS_SAFE_LOAD="1")
         said = self.python("-c", FINE_TUNE, *tuned)
-        self.assertEqual((said.count("Tuned"), said.count("Transferred")), (4, 4))
+        self.assertEqual((said.count("Tuned"), said.count("Transferred")), (len(models), len(models)))
         self.assertNotRegex(said, r"Transferred (\d+)/(?!\1 )")
 
     def assert_same_in_checkouts(self, variable):
@@ -166,6 +172,7 @@ class PythonPackages(WithRandomWeights):
         image = cv2.dnn.blobFromImage(cv2.imread(self.images[0]), 1 / 255, swapRB=True)
         for task, model in [
             *TASK_MODELS.items(),
+            *YOLO26_TASK_MODELS.items(),
             ("detect", EVERY_MODULE["ultralytics"]),
             ("detect", NEWER_MODULES),
             ("detect", EVERY_MODULE["yolov7"]),

@@ -27,10 +27,11 @@ class Checks(CommandTest):
     def test_gradcheck_passes(self):
         names = "SE siou Mish" if ON_GPU else "all"
         subjects = self.result(f"gradcheck {names} --no-timing {DEVICE}")["subjects"]
+        heads = ("Classify", "OBB", "Pose", "Segment")
         self.assertGreaterEqual(len(subjects), 3 if ON_GPU else 80)
         for subject in subjects:
             # A head is checked with its loss, to which finite differences do not apply.
-            is_head = subject["subject"].split()[2:3] in (["Classify"], ["OBB"], ["Pose"], ["Segment"])
+            is_head = subject["subject"].startswith(tuple(f"the module {name}" for name in heads))
             self.assertEqual(len(subject["checks"]), (4 if ON_GPU else 2) - is_head, subject)
 
     def test_gradcheck_finds_parts_and_times_them(self):

@@ -59,6 +59,8 @@ int64_t most_visits(const std::string& name) {
   Graph graph;
   Random random(0, "heads");
   Values heads;
+  // The one-to-one branch runs the same kernels on fewer points.
+  forward.one_to_one.reset();
   for (Values* group : {&forward.outputs, &forward.box_outputs, &forward.extra_outputs}) {
     for (Value& head : *group) {
       HostTensor logits({DType::f32, head.type().shape});
@@ -66,13 +68,17 @@ int64_t most_visits(const std::string& name) {
       for (int64_t i = 0; float& logit : logits.as<float>()) {
         const bool is_box =
             forward.anchors ? i++ % channels % forward.grid.logits() < 4 : group != &forward.outputs;
-        logit = static_cast<float>(random.uniform(-1, 1)) - (is_box ? 0.0F : 4.0F);
+        const bool is_distance = forward.reg_max == 1 && group == &forward.box_outputs;
+        logit =
+            static_cast<float>(random.uniform(-1, 1)) + (is_distance ? 4.0F : 0.0F) - (is_box ? 0.0F : 4.0F);
       }
       const std::string key = std::to_string(heads.size());
       inputs[key] = logits.cast(DType::bf16);
       heads.push_back(head = graph.input(key, inputs[key].type()));
     }
   }
+  // YOLO26 then leaves out two losses, in which no thread has more to do for a large or a crowded image.
+  forward.flow = forward.semantic_logits = {};
   if (forward.prototypes) {
     inputs["prototypes"] = HostTensor(forward.prototypes.type());
     heads.push_back(forward.prototypes = graph.input("prototypes", forward.prototypes.type()));
@@ -96,7 +102,8 @@ int64_t most_visits(const std::string& name) {
 }
 
 TEST_CASE("no thread of assignment or loss visits over 200 points") {
-  for (const std::string name : {"yolo11", "yolo11-obb", "yolo11-seg", "yolov7"}) {
+  for (const std::string name :
+       {"yolo11", "yolo11-obb", "yolo11-seg", "yolo26-pose", "yolo26-seg", "yolov7"}) {
     const int64_t visits = most_visits(name);
     MESSAGE(name, ": ", visits, " points");
     CHECK(visits > 10);

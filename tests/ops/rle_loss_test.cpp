@@ -97,7 +97,7 @@ void check_keypoint_errors(int values, int padding) {
     const Value errors = slice(out[Out::errors], 0, 0, filled);
     const Value weights = reshape(detach(slice(out[Out::weights], 0, 0, filled)), {filled, 1});
     const Value positions = reshape(arange(graph, 2 * filled, errors.type().dtype), {filled, 2});
-    return sum(errors * weights * positions) * 0.125 + out[Out::laplace] + detach(out[Out::count]);
+    return sum(square(errors) * weights * positions) / 4096 + out[Out::laplace] + detach(out[Out::count]);
   };
   const auto reference = [&](const std::vector<Doubles>& x) {
     double total = 0;
@@ -115,7 +115,7 @@ void check_keypoint_errors(int values, int padding) {
                                          : raw + cell.y + 0.5 - label[1] * map.height;
           const double error = std::clamp(apart / (sigma + 1e-9), -100.0, 100.0);
           total += keypoint_weights[k] * (std::log(2 * sigma * sigma) + std::abs(error)) + 0.5 +
-                   keypoint_weights[k] * error * position++ * 0.125;
+                   keypoint_weights[k] * error * error * position++ / 4096;
         }
       }
     }

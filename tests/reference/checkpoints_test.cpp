@@ -46,10 +46,15 @@ void check_checkpoint(const fs::path& path, const Json& expected, const NamedTen
   const Model model(checkpoint.model_file());
   CHECK(checkpoint.names.size() == expected["nc"].get<size_t>());
   CHECK(model.parameters() == expected["parameters"].get<int64_t>());
-  const Doubles values = predict(checkpoint, model);
-  CHECK(worst_error(values, outputs.at(expected["eval"]["tensor"]).to_doubles(), expected["eval"]["step"]) <
-        3e-4);
-  CHECK(digest_error("eval", values, expected["eval"]["digest"]) < 3e-4);
+  const auto check_head = [&](const char* key, const Model& with_head) {
+    const Doubles values = predict(checkpoint, with_head);
+    CHECK(worst_error(values, outputs.at(expected[key]["tensor"]).to_doubles(), expected[key]["step"]) <
+          3e-4);
+    CHECK(digest_error(key, values, expected[key]["digest"]) < 3e-4);
+  };
+  check_head("eval", model);
+  if (expected.contains("eval_one2one"))
+    check_head("eval_one2one", Model(checkpoint.model_file({.nms_free = true})));
 }
 
 void check_checkpoints(const fs::path& folder, const std::vector<std::string>& names) {
@@ -69,9 +74,15 @@ TEST_CASE("upstream's checkpoints give upstream's predictions") {
                     {"yolov4-p5-narrow", "yolov5n", "yolov7-narrow", "yolov7-w6-narrow", "yolov8-narrow"});
 }
 
+TEST_CASE("checkpoints with two heads give upstream's predictions") {
+  check_checkpoints(shared_folder() / "reference/ultralytics-8.4.190/checkpoints",
+                    {"yolo26-narrow", "yolov10-narrow"});
+}
+
 TEST_CASE("checkpoints of the other tasks give upstream's predictions") {
   check_checkpoints(shared_folder() / "reference/ultralytics-8.4.190/checkpoints",
-                    {"yolo11-obb-narrow", "yolo11-pose-narrow", "yolo11n-pose", "yolov8-seg-narrow"});
+                    {"yolo11-obb-narrow", "yolo11-pose-narrow", "yolo11n-pose", "yolo26-obb-narrow",
+                     "yolo26-pose-narrow", "yolo26-seg-narrow", "yolov8-seg-narrow"});
 }
 
 }  // namespace

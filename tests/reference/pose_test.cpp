@@ -2,7 +2,7 @@
 #include "data/scan.h"
 #include "infer/scoring.h"
 #include "tasks/detect/coco_results.h"
-#include "tests/reference/fixtures.h"
+#include "tests/reference/predictions.h"
 #include "tests/support/testing.h"
 
 namespace yoke {
@@ -102,7 +102,7 @@ TEST_CASE("the published pose weights score as they do upstream, from text label
 }
 
 TEST_CASE("pose checkpoints predict upstream's boxes and keypoints") {
-  for (const std::string name : {"yolo11n-pose", "yolo11-pose-narrow"}) {
+  for (const std::string name : {"yolo11n-pose", "yolo11-pose-narrow", "yolo26-pose-narrow"}) {
     const Json fixture = read_json(pose_reference("checkpoints/" + name + ".json"));
     const bool is_published = fixture.contains("location");
     const fs::path folder = is_published ? shared_folder() : pose_reference("checkpoints");
@@ -110,8 +110,7 @@ TEST_CASE("pose checkpoints predict upstream's boxes and keypoints") {
         is_published ? fixture["location"].get<std::string>() : fixture["files"].begin().key();
     for (const Json& expected : fixture["predict"]) {
       const Json& settings = expected["settings"];
-      Predictor predictor({.weights = {folder / weights}}, cpu());
-      predictor.set_nms({.confidence = settings["conf"], .iou = settings["iou"]});
+      Predictor predictor = predictor_for(folder / weights, expected, cpu());
       const std::array images{read_image(folder / expected["image"].get<std::string>())};
       const Instances found = predictor.predict(images, ImageSize{settings["imgsz"], settings["imgsz"]})[0];
       INFO(name, " on ", expected["image"].get<std::string>());

@@ -3,7 +3,7 @@
 #include "infer/predictor.h"
 #include "tasks/average_precision.h"
 #include "tasks/obb/rotated_nms.h"
-#include "tests/reference/fixtures.h"
+#include "tests/reference/predictions.h"
 #include "tests/support/testing.h"
 
 namespace yoke {
@@ -82,11 +82,10 @@ TEST_CASE("ProbIoU, rotated NMS and the metrics of rotated boxes match upstream'
   }
 }
 
-TEST_CASE("a checkpoint for rotated boxes finds what upstream's finds") {
-  const Json expected = read_json(rotated_fixture("checkpoints/yolo11-obb-narrow.json"))["predict"][0];
-  Predictor predictor({.weights = {rotated_fixture("checkpoints/yolo11-obb-narrow-stripped.pt")},
-                       .nms = {.confidence = 0.25F, .iou = 0.45F}},
-                      cpu());
+void check_rotated_predictions(const std::string& name, const Json& expected) {
+  INFO(name, " ", expected["settings"].dump());
+  Predictor predictor =
+      predictor_for(rotated_fixture("checkpoints") / (name + "-stripped.pt"), expected, cpu());
   const cv::Mat image = read_image(rotated_fixture("checkpoints/image.png"));
   const Instances found = predictor.predict({&image, 1}, ImageSize{160, 160})[0];
   const Instances wanted = rotated_objects(expected["detections"]);
@@ -98,6 +97,13 @@ TEST_CASE("a checkpoint for rotated boxes finds what upstream's finds") {
     REQUIRE(corners.size() == 8);
     for (size_t k = 0; k < corners.size(); ++k)
       CHECK(std::abs(corners[k] - expected["corners"][i][k].get<double>()) < 0.05);
+  }
+}
+
+TEST_CASE("checkpoints for rotated boxes find what upstream's find") {
+  for (const std::string name : {"yolo11-obb-narrow", "yolo26-obb-narrow"}) {
+    const Json fixture = read_json(rotated_fixture("checkpoints") / (name + ".json"));
+    for (const Json& expected : fixture.at("predict")) check_rotated_predictions(name, expected);
   }
 }
 

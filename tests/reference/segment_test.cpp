@@ -2,7 +2,7 @@
 #include "data/read/image_file.h"
 #include "infer/predictor.h"
 #include "tasks/detect/coco_shapes.h"
-#include "tests/reference/fixtures.h"
+#include "tests/reference/predictions.h"
 #include "tests/support/testing.h"
 
 namespace yoke {
@@ -33,13 +33,11 @@ void add_coco_object(const Json& object, Instances& objects) {
   if (object.contains("score")) objects.scores.push_back(object["score"]);
 }
 
-TEST_CASE("a segmentation checkpoint predicts upstream's masks") {
-  const Json expected = read_json(segment_fixture("checkpoints/yolov8-seg-narrow.json"))["predict"][0];
-  const HostTensor masks = Safetensors::read(segment_fixture("checkpoints/yolov8-seg-narrow.safetensors"))
-                               .tensors.at("predict.masks");
-  Predictor predictor(
-      {.weights = {segment_fixture("checkpoints/yolov8-seg-narrow-stripped.pt")}, .nms = {.iou = 0.45F}},
-      cpu());
+void check_predicted_masks(const std::string& name, const Json& expected) {
+  INFO(name, " ", expected["settings"].dump());
+  const fs::path folder = segment_fixture("checkpoints");
+  const HostTensor masks = Safetensors::read(folder / (name + ".safetensors")).tensors.at(expected["masks"]);
+  Predictor predictor = predictor_for(folder / (name + "-stripped.pt"), expected, cpu());
   const Instances found = predictor.predict(std::array{read_image(segment_fixture("checkpoints/image.png"))},
                                             ImageSize{160, 160})[0];
   REQUIRE(found.size() == expected["detections"].size());
@@ -53,6 +51,13 @@ TEST_CASE("a segmentation checkpoint predicts upstream's masks") {
     const Mask theirs = mask_of_bytes(&masks.as<uint8_t>()[i * 128 * 160], {160, 128}, 1, 160);
     const int64_t differing = theirs.area() + found.masks[i].area() - 2 * shared_area(theirs, found.masks[i]);
     CHECK(100 * differing <= theirs.area());
+  }
+}
+
+TEST_CASE("segmentation checkpoints predict upstream's masks") {
+  for (const std::string name : {"yolov8-seg-narrow", "yolo26-seg-narrow"}) {
+    const Json fixture = read_json(segment_fixture("checkpoints") / (name + ".json"));
+    for (const Json& expected : fixture.at("predict")) check_predicted_masks(name, expected);
   }
 }
 

@@ -4,7 +4,8 @@
     python tools/peer/parity_case.py --into /tmp/cases yolo11x-cls && build/tests/parity /tmp/cases/steps/yolo11x-cls
 
 A case is a built-in model's name, which settings may follow. The weights come from a formula and tensors are stored
-as digests, both as tests/reference/fixtures.cpp has them.
+as digests, both as tests/reference/fixtures.cpp has them. If noise can change a case's matches, it is refused; give
+it another `seed`.
 """
 
 import argparse
@@ -28,7 +29,7 @@ from ultralytics.nn import tasks
 
 ROOT = Path(__file__).resolve().parents[2]
 FOLDER = ROOT / "tests/reference"
-HEIGHT, WIDTH, CLASSES, SEED, SAMPLE_STEP = 64, 96, 3, 1, 11
+HEIGHT, WIDTH, CLASSES, SAMPLE_STEP = 64, 96, 3, 11
 GAINS = {"box": 7.5, "cls": 0.5, "dfl": 1.5}
 # By the ending of a model's name: its class, the settings of its loss, and its raw outputs.
 TASKS: dict[str, tuple[type[tasks.BaseModel], dict[str, Any], list[str]]] = {
@@ -36,9 +37,9 @@ TASKS: dict[str, tuple[type[tasks.BaseModel], dict[str, Any], list[str]]] = {
     "-seg": (
         tasks.SegmentationModel,
         {**GAINS, "overlap_mask": True, "mask_ratio": 4},
-        ["boxes", "scores", "mask_coefficient", "proto"],
+        ["boxes", "scores", "mask_coefficient"],
     ),
-    "-pose": (tasks.PoseModel, {**GAINS, "pose": 12.0, "kobj": 1.0}, ["boxes", "scores", "kpts"]),
+    "-pose": (tasks.PoseModel, {**GAINS, "pose": 12.0, "kobj": 1.0}, ["boxes", "scores", "kpts", "kpts_sigma"]),
     "-obb": (tasks.OBBModel, {**GAINS, "angle": 1.0}, ["boxes", "scores", "angle"]),
     "-cls": (tasks.ClassificationModel, {}, ["logits"]),
 }
@@ -70,8 +71,8 @@ def digest(name: str, tensor: Tensor) -> list[float]:
     return [float(f"{float(x):.10g}") for x in (values.norm(), values @ stream(f"probe/{name}", len(values)))]
 
 
-def formula(name: str, shape: torch.Size, reg_max: int) -> Tensor:
-    u = stream(f"{SEED}/{name}", shape.numel()).view(shape)
+def formula(name: str, shape: torch.Size, reg_max: int, seed: int) -> Tensor:
+    u = stream(f"{seed}/{name}", shape.numel()).view(shape)
     if name.endswith("running_var"):
         return 2 + u / 2
     if len(shape) > 1:
@@ -86,12 +87,12 @@ def formula(name: str, shape: torch.Size, reg_max: int) -> Tensor:
     return u / 4 + (-4 if ".cv3." in name else 0)
 
 
-def fill(model: tasks.BaseModel) -> int:
+def fill(model: tasks.BaseModel, seed: int) -> int:
     """Returns the checksum of the weights."""
     checksum = 0
     for name, tensor in model.state_dict().items():
-        if not name.endswith(("num_batches_tracked", "dfl.conv.weight")):
-            rounded = formula(name, tensor.shape, getattr(model.model[-1], "reg_max", 0)).to(torch.float32)
+        if not name.endswith(("num_batches_tracked", "dfl.conv.weight", ".loc", ".cov", ".mask")):
+            rounded = formula(name, tensor.shape, getattr(model.model[-1], "reg_max", 0), seed).to(torch.float32)
             checksum += int(rounded.view(torch.int32).sum())
             tensor.copy_(rounded)
     return checksum % 2**32
@@ -107,6 +108,16 @@ def make_masks(hyp: dict[str, Any]) -> Tensor:
     maps = torch.zeros(3, len(y), len(x), dtype=torch.uint8)
     for index, (image, *_) in enumerate(BOXES):
         maps[image][masks[index]] = 1 + sum(box[0] == image for box in BOXES[:index])
+    return maps
+
+
+def class_maps(masks: Tensor, is_stacked: bool) -> Tensor:
+    """The class of each pixel of each image. Where separate masks overlap, the smallest one gives it."""
+    maps = torch.zeros(3, *masks.shape[1:])
+    for index in sorted(range(len(BOXES)), key=lambda i: 0 if is_stacked else -int(masks[i].sum())):
+        image, kind, *_ = BOXES[index]
+        mark = 1 + sum(box[0] == image for box in BOXES[:index])
+        maps[image][masks[image] == mark if is_stacked else masks[index] > 0] = kind
     return maps
 
 
@@ -160,11 +171,11 @@ def steady_matches(criterion: Any, outputs: dict[str, Tensor], batch: dict[str, 
     # The losses of masks and keypoints also count matches of no weight, which the assigner picks arbitrarily.
     assert len(matches) == found[0][3].sum() or not {"masks", "keypoints"} & batch.keys()
     for _ in range(8):
-        names = {"boxes", "scores", "angle"} & outputs.keys()
+        names = {"boxes", "scores", "angle", "kpts"} & outputs.keys()
         criterion(
             {**outputs, **{name: outputs[name] + 1e-3 * torch.randn_like(outputs[name]) for name in names}}, batch
         )
-        assert matches_of(found[-1], batch["batch_idx"][:, None]) == matches
+        assert matches_of(found[-1], batch["batch_idx"][:, None]) == matches, "the matches are not steady"
     return matches
 
 
@@ -204,17 +215,21 @@ def write_case(root: Path, name: str, settings: dict[str, Any]) -> None:
     assert parts, f"{name} is not a name such as yolo11s-obb"
     family, scale, task, p6 = parts.groups()
     model_class, defaults, head_names = TASKS[task]
+    seed = settings.pop("seed", 1)
     kpt_shape = settings.pop("kpt_shape", [17, 3])
-    hyp = {**defaults, **settings}
+    # At its usual gain of 1, the RLE loss of these weights would drown every other term.
+    hyp = {**defaults, **({"rle": 0.001} if (family, task) == ("yolo26", "-pose") else {}), **settings}
     shape = {"data_kpt_shape": kpt_shape} if task == "-pose" else {}
     model = model_class(f"{name}.yaml", nc=CLASSES, verbose=False, **shape)
     model.args = SimpleNamespace(**hyp)
-    checksum = fill(model)
+    checksum = fill(model, seed)
     inputs = make_input(task, hyp, kpt_shape)
     if p6 == "-p6":
         # Its sides must be multiples of 64.
         inputs["images"] = inputs["images"].repeat_interleave(2, 2).repeat_interleave(2, 3)
     images, batch = inputs["images"] / 255, batch_of(inputs)
+    if task == "-seg":
+        batch["sem_masks"] = class_maps(inputs["masks"], hyp["overlap_mask"])
     with torch.no_grad():
         predictions = model.eval()(images)[0]
     sampled = dict(zip(("eval", "eval_proto"), predictions if task == "-seg" else [predictions], strict=False))
@@ -236,15 +251,19 @@ def write_case(root: Path, name: str, settings: dict[str, Any]) -> None:
         heads = [outputs]
     else:
         branches = [outputs["one2many"], outputs["one2one"]] if "one2one" in outputs else [outputs]
-        heads = [branch[head] for branch in branches for head in head_names]
-    if task == "-obb":
+        heads = [branch[head] for branch in branches for head in head_names if head in branch]
+    if task == "-seg":
+        # YOLO26 gives its semantic logits with its prototypes.
+        maps = branches[0]["proto"]
+        heads += maps if isinstance(maps, tuple) else [maps]
+    if type(model.model[-1]).__name__ == "OBB":
         # The head has already turned its logits into angles.
         heads[-1] = torch.logit(heads[-1] / math.pi + 0.25)
     sampled |= {f"head.{i}": head for i, head in enumerate(heads)}
     described = {key: {"step": SAMPLE_STEP, "digest": digest(key, tensor)} for key, tensor in sampled.items()}
     gradients = {key: weights.grad for key, weights in model.named_parameters() if weights.grad is not None}
     losses = named_terms({"cls": total} if task == "-cls" else terms)
-    input_name = f"steps/{name}/input.safetensors" if task else "steps/input.safetensors"
+    input_name = f"steps/{name}/input.safetensors" if task or p6 == "-p6" else "steps/input.safetensors"
     case: dict[str, Any] = {
         "model": os.path.relpath(model_file(family, scale, task + p6), root),
         "dialect": "ultralytics",
@@ -252,7 +271,7 @@ def write_case(root: Path, name: str, settings: dict[str, Any]) -> None:
         "scale": scale,
         "nc": CLASSES,
         **({"kpt_shape": kpt_shape} if task == "-pose" else {}),
-        "seed": SEED,
+        "seed": seed,
         "input": input_name,
         "loss_kind": "classify" if task == "-cls" else f"v8_{task[1:] or 'tal'}",
         "hyp": hyp,
