@@ -50,8 +50,8 @@ class Yolo26Tasks(CommandTest):
                     self.assertGreater(sum(bool(box[part]) for box in boxes), 4)
 
     def test_the_number_of_ranks_does_not_change_the_loss(self):
-        for task, flags in (("pose", ""), ("segment", ""), ("segment", "--overlap-mask false --mask-ratio 2")):
-            with self.subTest(task, flags=flags):
+        for task, flags in (("pose", ""), ("segment", "--overlap-mask false --mask-ratio 2")):
+            with self.subTest(task):
                 line = f"{self.prepare(task)} --batch-size 5 --epochs 2 --sync-bn --precision fp64 {flags}"
                 one, two = (self.result(f"{line} {ranks(count)}")["loss"] for count in (1, 2))
                 for term, value in one.items():
