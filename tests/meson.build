@@ -37,7 +37,7 @@ op_tests = executable(
     'tasks/class_weights_test.cpp',
   ),
   override_options: quick_to_compile,
-  dependencies: testing,
+  dependencies: [testing, eigen],
 )
 unit_tests = executable(
   'unit_tests',

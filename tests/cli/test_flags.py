@@ -12,7 +12,7 @@ import unittest
 from pathlib import Path
 
 from faults import LAST, TRAIN, FaultTest, contents, in_parallel, run
-from pictures import avi
+from pictures import avi, png
 from test_commands import SMALL_MODEL
 from test_ranks import read_checkpoint
 from test_resuming import ANCHOR_FREE
@@ -27,6 +27,7 @@ BASES = {
     "train": f"{TRAIN} --epochs 2 --noplots",
     "val": f"val {WEIGHTS} {DATA} --device cpu --noplots",
     "detect": f"detect {WEIGHTS} --source shapes/images/val --device cpu",
+    "track": f"track {WEIGHTS} --source a/1.png a/2.png a/3.png b/1.png --device cpu --nosave",
     "export": f"export {WEIGHTS}",
     "check": f"check {STEP} {DATA} --samples 8",
     "plan": f"plan {STEP} {CPU}",
@@ -116,6 +117,14 @@ EXAMPLES = {
     "val --v5-metric": "| --score-as yolov7",
     "detect --data": "shapes/named.yaml",
     "detect --vid-stride": "2 | --source clip.avi --nosave",
+    "track --match-thresh": "0",
+    "track --new-track-thresh": "1",
+    "track --no-fuse-score": "| --match-thresh 0.01",
+    "track --persist": "| --save-mot",
+    "track --track-buffer": "0",
+    "track --track-high-thresh": "1",
+    "track --track-low-thresh": "0.5",
+    "track --tracker": "none.yaml",
     "export --agnostic-nms": "| --nms",
     "export --conf-thres": "0.6 | --nms",
     "export --dynamic": "| --img 64",
@@ -199,12 +208,20 @@ class Flags(FaultTest):
 
     def test_each_flag_acts_or_is_refused(self):
         self.write("clip.avi", avi([self.read("shapes/images/val/00000.png")] * 4))
+        for name in ("a/1.png", "a/3.png", "b/1.png"):
+            self.write(name, self.read("shapes/images/val/00000.png"))
+        self.write("a/2.png", png([[(114, 114, 114)] * 48] * 48))
         self.assertEqual(set(re.findall(r"^  ([a-z]+)\b", run(self.folder, "--help").stdout, re.MULTILINE)), set(BASES))
         helps = in_parallel(lambda command: run(self.folder, f"{command} --help").stdout, BASES)
         idle = flags_without_effect()
         acting, unchanged = {}, {}
-        for command, text in zip(BASES, helps, strict=True):
-            flags = set(re.findall(r"^  (--[\w-]+)", text, re.MULTILINE)) - {"--help", "--json"}
+        listed = {
+            command: set(re.findall(r"^  (--[\w-]+)", text, re.MULTILINE)) - {"--help", "--json"}
+            for command, text in zip(BASES, helps, strict=True)
+        }
+        # The others are those of detect itself.
+        listed["track"] -= listed["detect"]
+        for command, flags in listed.items():
             acting |= {f"{command} {flag}": self.pair(command, flag) for flag in flags - idle[command]}
             # All at once, and after whatever they exclude.
             given = [f"{flag} {EXAMPLES.get(flag, '').partition('|')[0]}" for flag in sorted(flags & idle[command])]

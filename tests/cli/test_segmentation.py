@@ -104,6 +104,9 @@ class Segmentation(CommandTest):
             self.assertEqual(len(lines), len(polygons))
             self.assert_on_labels(lines)
             self.assert_on_labels(polygons)
+        seen = max(images, key=lambda image: len(image["boxes"]))
+        tracked = self.result(f"track {weights} --source {seen['path']} {DEVICE} {flags} --nosave")["images"][0]
+        self.assertEqual(tracked["boxes"], [{**box, "id": id_} for id_, box in enumerate(seen["boxes"], 1)])
         self.assert_refused(f"val {weights} {DATA} --augment", "--augment", "segment")
 
     def test_a_killed_run_resumes_to_the_same_bytes(self):

@@ -99,11 +99,11 @@ class Tracking(FaultTest):
         self.assertIn("cannot write full/tracks/walk.txt", done.stderr)
         self.assertEqual(contents(self.folder / "full"), {})
 
-    def test_every_task_with_boxes(self):
+    def test_other_tasks(self):
+        """Masks need a trained model, so test_segmentation.py tracks those."""
         layers = "nc: 1\nkpt_shape: [2, 3]\nbackbone: [[-1, 1, Conv, [8, 3, 4]], [-1, 1, Conv, [8, 3, 2]]]\nhead: "
         low = "--track-low-thresh 0 --track-high-thresh 0 --new-track-thresh 0 --no-fuse-score"
         for task, head, key in (
-            ("segment", "Segment, [nc, 4, 8]", "polygons"),
             ("pose", "Pose, [nc, kpt_shape]", "keypoints"),
             ("obb", "OBB, [nc, 1]", "xywhr"),
             ("classify", "Classify, [nc]", None),

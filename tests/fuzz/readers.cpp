@@ -21,6 +21,7 @@
 #include "graph/weights/import.h"
 #include "graph/weights/torch_file.h"
 #include "infer/containers.h"
+#include "infer/tracking/settings.h"
 
 namespace yoke {
 namespace {
@@ -154,11 +155,15 @@ void fuzz_settings_file(std::string_view bytes) {
   if (is_settings_file(source)) read_settings_file(source);
 }
 
-constexpr std::array fuzzed_parsers{fuzz_pytorch,        fuzz_pickle,        fuzz_cfg,
-                                    fuzz_safetensors,    fuzz_output_record, fuzz_yolo_labels,
-                                    fuzz_voc_labels,     fuzz_coco_labels,   fuzz_video_container,
-                                    fuzz_image,          fuzz_keywords,      fuzz_settings_file,
-                                    fuzz_labelme_labels, fuzz_cvat_labels,   fuzz_darknet_data};
+void fuzz_tracker_file(std::string_view bytes) {
+  TrackerSettings::read(saved(bytes)).check();
+}
+
+constexpr std::array fuzzed_parsers{
+    fuzz_pytorch,         fuzz_pickle,      fuzz_cfg,          fuzz_safetensors,
+    fuzz_output_record,   fuzz_yolo_labels, fuzz_voc_labels,   fuzz_coco_labels,
+    fuzz_video_container, fuzz_image,       fuzz_keywords,     fuzz_settings_file,
+    fuzz_labelme_labels,  fuzz_cvat_labels, fuzz_darknet_data, fuzz_tracker_file};
 
 }  // namespace
 }  // namespace yoke

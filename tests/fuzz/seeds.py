@@ -139,6 +139,7 @@ SEEDS = {
         "</track></annotations>",
     ],
     "darknet-data": ["classes = 2 # two\ntrain=data/it's.txt\r\n;note\nvalid = \nbackup = b/"],
+    "tracker": ["tracker_type: bytetrack\ntrack_buffer: 30\nmatch_thresh: 0.8\nfuse_score: True"],
 }
 
 for parser, (name, seeds) in enumerate(SEEDS.items()):

@@ -13,13 +13,6 @@
 namespace yoke {
 namespace {
 
-double stream_value(uint64_t hash, uint64_t index) {
-  uint64_t z = hash + (index + 1) * 0x9E3779B97F4A7C15;
-  z = (z ^ (z >> 30)) * 0xBF58476D1CE4E5B9;
-  z = (z ^ (z >> 27)) * 0x94D049BB133111EB;
-  return static_cast<double>((z ^ (z >> 31)) >> 40) / 8388608 - 1;
-}
-
 /// A weight is `centre + u * spread`; a head's bias has a centre for each logit.
 struct Formula {
   double centre = 0, spread = 0.25;
@@ -48,6 +41,13 @@ fs::path shared_folder() {
 
 Json read_json(const fs::path& path) {
   return Json::parse(read_file(path, size_t{1} << 30));
+}
+
+double stream_value(uint64_t hash, uint64_t index) {
+  uint64_t z = hash + (index + 1) * 0x9E3779B97F4A7C15;
+  z = (z ^ (z >> 30)) * 0xBF58476D1CE4E5B9;
+  z = (z ^ (z >> 27)) * 0x94D049BB133111EB;
+  return static_cast<double>((z ^ (z >> 31)) >> 40) / 8388608 - 1;
 }
 
 uint64_t hash_name(std::string_view name) {

@@ -17,6 +17,8 @@ fs::path shared_folder();
 Json read_json(const fs::path& path);
 
 uint64_t hash_name(std::string_view name);
+/// An element, from -1 to 1, of the stream of numbers that a name's hash stands for.
+double stream_value(uint64_t hash, uint64_t index);
 StateDict formula_weights(const Model& model, int seed);
 uint32_t weights_checksum(const Model& model, const StateDict& state);
 

@@ -9,13 +9,6 @@
 namespace yoke {
 namespace {
 
-double stream_value(uint64_t hash, uint64_t index) {
-  uint64_t z = hash + (index + 1) * 0x9E3779B97F4A7C15;
-  z = (z ^ (z >> 30)) * 0xBF58476D1CE4E5B9;
-  z = (z ^ (z >> 27)) * 0x94D049BB133111EB;
-  return static_cast<double>((z ^ (z >> 31)) >> 40) / 8388608 - 1;
-}
-
 /// The toy network, held as a model's state is. With `pads`, filters have channels of zeros, as in 16 bits.
 StateLayout toy_layout(const Json& fixture, bool pads) {
   std::vector<StateEntry> entries;
