@@ -35,6 +35,7 @@ op_tests = executable(
     'ops/semantic_loss_test.cpp',
     'ops/task_overlaps_test.cpp',
     'tasks/class_weights_test.cpp',
+    'tasks/one_to_one_test.cpp',
   ),
   override_options: quick_to_compile,
   dependencies: [testing, eigen],
@@ -100,6 +101,7 @@ reference_tests = executable(
     'reference/losses_test.cpp',
     'reference/models_test.cpp',
     'reference/musgd_test.cpp',
+    'reference/one_to_one_test.cpp',
     'reference/pose_test.cpp',
     'reference/rotated_test.cpp',
     'reference/segment_test.cpp',
@@ -164,6 +166,7 @@ foreach name : [
   'manual',
   'musgd',
   'no_file_lost',
+  'one_to_one',
   'onnx_runtime',
   'other_weights',
   'projects',
@@ -222,7 +225,7 @@ foreach name : [
 endforeach
 task_steps = 'reference/ultralytics-8.4.190/steps'
 task_models = ['yolo11n-cls', 'yolo11n-obb', 'yolo11n-pose', 'yolo11n-seg', 'yolo26n-obb', 'yolo26n-pose', 'yolo26n-seg']
-foreach name : task_models
+foreach name : task_models + ['yolo26n', 'yolov10n']
   test('parity ' + name, with_shared, args: [parity, task_steps / name], env: reuse_memory, suite: 'reference', depends: back_ends)
 endforeach
 test('parity yolov7-w6 tight', with_shared, args: [parity, steps / 'yolov7-w6', '--tight'], env: reuse_memory, suite: 'reference', depends: back_ends)

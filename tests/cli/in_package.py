@@ -35,7 +35,7 @@ def differences(loaded, rebuilt):
     return found + sorted(map(str, shapes[0] ^ shapes[1]))
 
 
-def in_ultralytics(weights, images, size, confidence, iou, most):
+def in_ultralytics(weights, images, size, confidence, iou, most, **settings):
     from ultralytics import YOLO
 
     model = YOLO(weights)
@@ -45,9 +45,8 @@ def in_ultralytics(weights, images, size, confidence, iou, most):
         rebuilt = type(model.model)(definition, ch=definition["channels"], verbose=False)
         answer["differences"] = differences(model.model, rebuilt)
     for image in images:
-        (result,) = model(
-            image, conf=confidence, iou=iou, max_det=most, verbose=False, **({"imgsz": size} if size else {})
-        )
+        settings |= {"imgsz": size} if size else {}
+        (result,) = model(image, conf=confidence, iou=iou, max_det=most, verbose=False, **settings)
         answer["names"] = list(result.names.values())
         if result.probs is not None:
             answer["images"].append(result.probs.data.tolist())
@@ -56,6 +55,9 @@ def in_ultralytics(weights, images, size, confidence, iou, most):
         found = [{"class": int(row[-1]), "confidence": row[-2]} for row in boxes.data.tolist()]
         for index, box in enumerate(found):
             box["xyxy" if result.obb is None else "xywhr"] = boxes.data[index, :-2].tolist()
+            if result.obb is None:
+                # With `reg_max: 1`, an untrained model predicts negative sizes. yoke puts such corners in order.
+                box["xyxy"] = boxes.xyxy[index].view(2, 2).sort(0).values.flatten().tolist()
             if result.keypoints is not None:
                 box["keypoints"] = result.keypoints.data[index].tolist()
             if result.masks is not None:

@@ -84,7 +84,8 @@ class OnnxRuntime(WithRandomWeights):
                 is_anchor_free = session.get_outputs()[0].shape[1] in (7, 68)
                 rows = rows.T if is_anchor_free else rows
                 scores = rows[:, 4:] if is_anchor_free else rows[:, 4:5] * rows[:, 5:]
-                corners = numpy.hstack([rows[:, :2] - rows[:, 2:4] / 2, rows[:, :2] + rows[:, 2:4] / 2])
+                # With `reg_max: 1`, an untrained model predicts negative sizes. `detect` puts such corners in order.
+                corners = numpy.hstack([rows[:, :2] - abs(rows[:, 2:4]) / 2, rows[:, :2] + abs(rows[:, 2:4]) / 2])
                 corners = corners.clip(0, [shape[2], shape[1]] * 2)
                 best = expected[expected[:, 0] == index]
                 self.assertGreater(numpy.ptp(scores.max(1)), 0.01)
@@ -188,6 +189,23 @@ class OnnxRuntime(WithRandomWeights):
                             numpy.testing.assert_allclose(points, box["keypoints"], atol=0.01)
                 if export_flags:
                     self.assert_refused(f"export {weights} --end2end --output other.onnx", task)
+
+    def test_both_heads_of_a_model_that_needs_no_nms(self):
+        images = draw(2, 48, 64)
+        for reg_max in (1, 5):
+            weights = self.random_weights(f"end2end: True\nreg_max: {reg_max}\n{WITH_ATTENTION}")
+            self.assert_same_predictions(weights)
+            for flags in ("--max-det 30", "--max-det 30 --agnostic-nms"):
+                rows = self.run_on(self.export(f"{weights} --nms-free {flags}"), images)
+                expected = self.detect(images, f"{weights} --nms-free --conf-thres 0 {flags}").reshape(2, 30, 7)
+                numpy.testing.assert_allclose(rows[..., 4], expected[..., 6], atol=2e-5)
+                rows[..., :4] = numpy.sort(rows[..., :4].reshape(2, 30, 2, 2), 2).clip(0, [64, 48]).reshape(2, 30, 4)
+                # Close scores may swap their places.
+                distances = abs(rows[:, :, None, [0, 1, 2, 3, 5, 4]] - expected[:, None, :, 1:]).max(3)
+                self.assertLess(distances.min(1).max(), 0.01)
+        # An image with fewer predictions than that gets rows with a score of 0.
+        rows = self.run_on(self.export(f"{weights} --nms-free --half"), draw(1, 32, 32), "f2")
+        self.assertEqual((rows.shape, numpy.count_nonzero(rows[..., 4])), ((1, 300, 6), 3 * (64 + 16)))
 
     def test_a_block_that_spells_out_sizes_is_right_or_refused(self):
         plugin = f"--plugin {os.environ['FAULTY_PLUGIN']}"

@@ -69,17 +69,20 @@ class PythonPackages(WithRandomWeights):
 
     def add_exports(self, weights, exports, size=SIZE):
         """`exports` has each file's flags, by its name. With no `size`, the package must find it in the file."""
-        thresholds = f"--conf-thres 0.001 --iou-thres {IOU} --max-det {MOST}"
+        is_nms_free = "--nms-free" in weights
+        thresholds = f"--conf-thres 0.001 --max-det {MOST}" + ("" if is_nms_free else f" --iou-thres {IOU}")
         images = [*self.images, self.uneven]
         found = self.result(f"detect {weights} --source {' '.join(images)} --img {SIZE} {thresholds} --nosave")[
             "images"
         ]
         for name, flags in exports.items():
-            self.result(f"export {weights} --output {name} {flags} {thresholds if '--nms' in flags else ''}")
+            source = weights.replace("--nms-free", "") if name.endswith(".pt") else weights
+            self.result(f"export {source} --output {name} {flags} {thresholds if '--nms' in flags else ''}")
             # With a fixed size, a package pads an image to the square. Classifiers' resizing differs by rounding.
             is_alike = "boxes" in found[0] and (name.endswith(".pt") or "--dynamic" in flags.split())
             request = {"weights": name, "images": images if is_alike else self.images, "size": size}
             self.requests.append({**request, "confidence": 0.001, "iou": IOU, "most": MOST})
+            self.requests[-1] |= {"nms": False} if is_nms_free else {}
             self.expected.append(found if is_alike else found[:-1])
 
     def assert_same_in(self, package, **variables):
@@ -128,6 +131,19 @@ class PythonPackages(WithRandomWeights):
         line = f"--source {self.images[0]} --conf-thres 0.001 --max-det {MOST} --img {SIZE} --nosave"
         plain, fused = (self.result(f"detect --weights {name}.pt {line}")["images"][0] for name in ("newer", "fused"))
         self.assert_same_objects(plain, fused["boxes"], ["0", "1", "2"])
+
+    def test_both_heads_in_ultralytics(self):
+        plain = TASK_MODELS["obb"].replace("OBB, [nc, 1]", "Detect, [nc]")
+        models = {"26": "end2end: True\nreg_max: 1\n" + plain, "10": plain.replace("Detect", "v10Detect")}
+        for name, model in models.items():
+            weights = self.random_weights(model)
+            self.add_exports(weights, {f"{name}.pt": "", f"{name}.onnx": "--dynamic", f"{name}n.onnx": "--nms"})
+            self.add_exports(f"{weights} --nms-free", {f"{name}f.pt": "", f"{name}f.onnx": "--dynamic"})
+        self.assert_same_in("ultralytics", ULTRALYTICS_SAFE_LOAD="1")
+        data = str(self.folder / self.dataset("detect"))
+        said = self.python("-c", FINE_TUNE, "26.pt", data, "10.pt", data)
+        self.assertEqual((said.count("Tuned"), said.count("Transferred")), (2, 2))
+        self.assertNotRegex(said, r"Transferred (\d+)/(?!\1 )")
 
     def test_each_task_in_ultralytics(self):
         self.assert_tasks_work_in_ultralytics(TASK_MODELS)
