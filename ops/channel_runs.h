@@ -6,8 +6,11 @@
 //       run.for_each([&](auto lanes) { lanes.store(y[row], typename decltype(lanes)::V(total)); });
 //     });
 //
-// On a CPU, one thread takes a run. On a GPU, a team does, and so all its members must reach each `sum`.
+// On a CPU, one thread takes a run. On a GPU, a team does, and so all its members must reach each `sum` and
+// `max`.
 #pragma once
+
+#include <cmath>
 
 #include "ops/teams.h"
 
@@ -33,6 +36,15 @@ struct ChannelRun {
     float total = 0;
     for (int lane = 0; lane < Width; ++lane) total += sums.lane[lane];
     return team_sum(team, total);
+  }
+  template <class Term>
+  __device__ float max(const Term& term) const {
+    float top = -INFINITY;
+    for_each([&](Lanes<Width> lanes) {
+      const Pack<Width> values = term(lanes);
+      for (int lane = 0; lane < Width; ++lane) top = values.lane[lane] > top ? values.lane[lane] : top;
+    });
+    return team_max(team, top);
   }
 };
 
@@ -75,6 +87,16 @@ struct ChannelRun {
     for_each(
         [&](auto lanes) { sums = sums + select(hn::FirstN(tag, lanes.count), term(lanes), Pack<T>(0)); });
     return hn::GetLane(hn::SumOfLanes(tag, sums.raw));
+  }
+  template <class Term>
+  T max(const Term& term) const {
+    const typename Pack<T>::Tag tag;
+    Pack<T> top(-INFINITY);
+    for_each([&](auto lanes) {
+      const Pack<T> values = select(hn::FirstN(tag, lanes.count), term(lanes), top);
+      top = select(values > top, values, top);
+    });
+    return hn::GetLane(hn::MaxOfLanes(tag, top.raw));
   }
 };
 

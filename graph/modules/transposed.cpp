@@ -44,6 +44,9 @@ Value plain_transposed(const Layer& layer) {
   const Arguments& a = layer.arguments;
   ConvSettings settings = read_window(a, {}, 1);
   settings.groups = a.integer(5, 1);
+  // A depthwise layer's groups are its channels, which some files write before scaling.
+  if (settings.groups == a.integer(0) && layer.width() == layer.x().channels())
+    settings.groups = static_cast<int>(layer.width());
   settings.dilation = a.side(7, 1);
   return transposed_convolution(layer.scope, layer.x(), layer.width(), settings, a.side(4, 0, 0),
                                 a.flag(6, true));

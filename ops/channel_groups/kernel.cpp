@@ -15,6 +15,15 @@ struct GroupSumKernel {
     const int64_t size = type.channels() / op.groups;
     const Rows<const S> x{launch.in<S>(0).data, size};
     const Rows<S> y{launch.out<S>().data, size};
+    constexpr int64_t shortest_run = 8;
+    if (size < shortest_run) {
+      // Such groups would leave most of a vector empty.
+      return launch.for_each(type.rows() * op.groups, [=] YOKE_KERNEL(int64_t group) {
+        Real<S> total = 0;
+        for (int64_t i = 0; i < size; ++i) total += static_cast<Real<S>>(x[group][i]);
+        for (int64_t i = 0; i < size; ++i) y[group][i] = static_cast<S>(total);
+      });
+    }
     for_each_run<S>(launch, type.rows() * op.groups, size, [=] YOKE_KERNEL(int64_t group, const auto& run) {
       const auto total = run.sum([&](auto lanes) { return lanes.load(x[group]); });
       run.for_each([&](auto lanes) { lanes.store(y[group], typename decltype(lanes)::V(total)); });

@@ -1,5 +1,7 @@
 #include "engine/kernel.h"
 
+#include <numeric>
+
 #include "ops/dropout/op.h"
 
 namespace yoke {
@@ -12,6 +14,12 @@ YOKE_HD inline uint32_t dropout_hash(uint32_t word) {
   return word ^ (word >> 16);
 }
 
+struct DropoutRow {
+  int64_t row;
+  /// The position of the row's first element in its image, and the image's random stream.
+  uint32_t first, stream;
+};
+
 template <class S>
 struct DropoutKernel {
   Dropout op;
@@ -20,28 +28,27 @@ struct DropoutKernel {
     using T = Real<S>;
     const TensorType& type = launch.output().type;
     const int64_t image_elements = type.elements() / type.shape[0];
-    // A CPU thread takes a run of an image, so that its loop has no division and becomes SIMD code. On a GPU,
-    // a block takes the run.
-    constexpr int64_t run_length = 4096;
-    const int64_t runs = ceil_div(image_elements, run_length);
+    // The tensors are packed, so rows can have any length that divides an image. Long ones are quicker.
+    const int64_t length = std::gcd(image_elements, 1024);
+    const int64_t rows_per_image = image_elements / length;
     const auto threshold = static_cast<uint32_t>(op.probability * 0x1p32);
     const auto gain = static_cast<T>(1 / (1 - op.probability));
     const uint32_t layer = op.layer;
-    const S* x = launch.in<S>(0).data;
+    const Rows<const S> x{launch.in<S>(0).data, length};
     const T* keys = launch.in<T>(1).data;
-    S* y = launch.out<S>().data;
-    const auto body = [=] YOKE_KERNEL(int64_t index, const Team& team) {
-      const int64_t image = index / runs;
-      const int64_t first = index % runs * run_length;
-      const int64_t start = image * image_elements + first;
-      const uint32_t stream = dropout_hash(dropout_hash(static_cast<uint32_t>(keys[image])) + layer);
-      const int64_t left = image_elements - first;
-      team.for_each(static_cast<int>(left < run_length ? left : run_length), [&](int i) {
-        const uint32_t bits = dropout_hash(dropout_hash(static_cast<uint32_t>(first) + i) ^ stream);
-        y[start + i] = static_cast<S>(static_cast<T>(x[start + i]) * (bits < threshold ? T(0) : gain));
-      });
+    const Rows<S> y{launch.out<S>().data, length};
+    const auto locate = [=] YOKE_KERNEL(int64_t row) {
+      return DropoutRow{
+          row, static_cast<uint32_t>(row % rows_per_image * length),
+          dropout_hash(dropout_hash(static_cast<uint32_t>(keys[row / rows_per_image])) + layer)};
     };
-    launch.for_each_team(type.shape[0] * runs, body, 256);
+    launch.map_rows<S>(
+        type.shape[0] * rows_per_image, length, locate, [=] YOKE_KERNEL(const DropoutRow& at, auto lanes) {
+          const auto gains = lanes.gather([&](int i) {
+            return dropout_hash(dropout_hash(at.first + i) ^ at.stream) < threshold ? T(0) : gain;
+          });
+          lanes.store(y[at.row], lanes.load(x[at.row]) * gains);
+        });
   }
 };
 

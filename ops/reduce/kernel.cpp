@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "ops/axis_split.h"
+#include "ops/channel_runs.h"
 #include "ops/reduce/op.h"
 #include "ops/teams.h"
 
@@ -36,6 +37,17 @@ struct ReduceKernel {
     const Rows<S> y{launch.out<S>().data, split.inner};
     const bool is_max = op.kind == Reduce::Kind::max;
     const double factor = op.kind == Reduce::Kind::mean ? 1 / static_cast<double>(split.count) : 1;
+    if (split.inner == 1) {
+      // Along the last axis, the lanes of a vector belong to one line.
+      const Rows<const S> lines{x, split.count};
+      return for_each_run<S>(launch, split.outer, split.count,
+                             [=] YOKE_KERNEL(int64_t index, const auto& run) {
+                               const auto term = [&](auto lanes) { return lanes.load(lines[index]); };
+                               const Real<S> result = is_max ? run.max(term) : run.sum(term);
+                               if (run.is_leader())
+                                 *y[index] = static_cast<S>(result * static_cast<Real<S>>(factor));
+                             });
+    }
     const auto reduce = [=] YOKE_KERNEL(int64_t index, auto lanes, const Team& team) {
       using V = typename decltype(lanes)::V;
       const auto line = split.line(x, index);
@@ -52,8 +64,29 @@ template <class S>
 struct ReduceMaxGradKernel {
   ReduceMaxGrad op;
 
+  static void route_along_last_axis(const Launch& launch, const AxisSplit& split) {
+    const auto count = static_cast<int>(split.count);
+    const S* dy = launch.in<S>(0).data;
+    const Rows<const S> x{launch.in<S>(1).data, count};
+    const S* y = launch.in<S>(2).data;
+    const Rows<S> dx{launch.out<S>().data, count};
+    for_each_run<S>(launch, split.outer, count, [=] YOKE_KERNEL(int64_t index, const auto& run) {
+      const auto best = static_cast<Real<S>>(y[index]);
+      const auto slope = static_cast<Real<S>>(dy[index]);
+      const auto from_end = [&](auto lanes) { return lanes.gather([&](int i) { return count - i; }); };
+      const Real<S> winner = run.max([&](auto lanes) {
+        using V = typename decltype(lanes)::V;
+        return select(lanes.load(x[index]) == V(best), from_end(lanes), V(0));
+      });
+      run.for_each([&](auto lanes) {
+        using V = typename decltype(lanes)::V;
+        lanes.store(dx[index], select(from_end(lanes) == V(winner), V(slope), V(0)));
+      });
+    });
+  }
   void run(const Launch& launch) const {
     const AxisSplit split(launch.input(1).type.shape, op.axis);
+    if (split.inner == 1) return route_along_last_axis(launch, split);
     const Rows<const S> dy{launch.in<S>(0).data, split.inner};
     const S* x = launch.in<S>(1).data;
     const Rows<const S> y{launch.in<S>(2).data, split.inner};
