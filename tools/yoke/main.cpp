@@ -11,6 +11,7 @@
 #include "tools/yoke/commands.h"
 #include "tools/yoke/keyword_form.h"
 #include "tools/yoke/launcher.h"
+#include "tools/yoke/python_caller.h"
 #include "tools/yoke/signals.h"
 #include "tools/yoke/terminal.h"
 
@@ -27,6 +28,7 @@ void reserve_closed_streams() {
 int run(int argc, char** argv) {
   using namespace yoke;
   const std::vector<std::string> typed(argv + 1, argv + argc);
+  if (launch_python_ranks(typed)) return 0;
   load_named_plugins(typed);
   CLI::App app("Trains YOLO detectors.", "yoke");
   app.set_version_flag("--version", "yoke " YOKE_VERSION);
