@@ -17,7 +17,9 @@ constexpr size_t max_block_entries = 100;
 constexpr size_t max_name_length = 64;
 constexpr int max_copies = 200;
 /// Copies of blocks that hold copies of blocks multiply, even where they add no operation to the graph.
-constexpr size_t max_named_values = 50000;
+constexpr size_t max_named_values = 20000;
+/// All of `let` is evaluated at each of those copies.
+constexpr size_t max_let_length = 1000;
 
 struct InnerLayer {
   std::string where, name;
@@ -261,7 +263,11 @@ class BlockReader {
     if (!is_given(node)) return;
     require(node.IsMap() && node.size() <= max_block_entries,
             "{}: 'let' must map up to {} names to expressions", file_.where(node), max_block_entries);
+    size_t length = 0;
     for (const auto& entry : node) {
+      length += flat_text(entry.second, false).size();
+      require(length <= max_let_length, "{}: the expressions of 'let' have over {} characters",
+              file_.where(entry.first), max_let_length);
       const std::string name = read_name(file_, entry.first);
       require(name != "i", "{}: i is the number of a layer's copy, so choose another name",
               file_.where(entry.first));

@@ -19,7 +19,9 @@ Scope::Initial starting_at(double value) {
 /// From YOLOv10 on, the layers for classes are depthwise separable. A model file does not say so, and only
 /// its modules tell it from an older one.
 bool has_separable_classes(const ModelFile& file) {
-  return std::ranges::any_of(file.layers, [](const LayerSpec& layer) {
+  return std::ranges::any_of(file.layers, [&](const LayerSpec& layer) {
+    // Forks name their variants after the original, as in C3k2_Faster.
+    if (file.own_modules.contains(layer.module) && layer.module.starts_with("C3k2")) return true;
     return std::ranges::count(std::array{"C3k2", "A2C2f", "C2fCIB", "v10Detect"}, layer.module) > 0;
   });
 }

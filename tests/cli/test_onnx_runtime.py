@@ -118,6 +118,11 @@ class OnnxRuntime(WithRandomWeights):
         self.assert_same_predictions(weights)
         self.assert_same_predictions(weights, "--opset 20", [(2, 32, 56)])
 
+    def test_blocks_that_the_model_file_defines(self):
+        model = (STORED.parents[1] / "examples/own_blocks.yaml").read_text()
+        # `randomize` knows a tensor's kind by its name.
+        self.assert_same_predictions(self.random_weights(model.replace("gamma", "weight")), shapes=[(2, 48, 64)])
+
     def test_nms_in_the_file(self):
         images = draw(3, 40, 64)
         for name in ("yolov8-linear-sppf", "stopped"):

@@ -53,6 +53,15 @@ void fuzz_cfg(std::string_view bytes) {
   model.file().portable_source();
 }
 
+/// The bytes are the value of `modules`.
+void fuzz_defined_blocks(std::string_view bytes) {
+  const Model model(
+      ModelFile({"input", fmt::format("nc: 2\nbackbone: [[-1, 1, Conv, [8, 3, 8]], [-1, 2, A, [16]]]\n"
+                                      "head: [[[-1], 1, Detect, [nc]]]\nmodules:\n{}",
+                                      bytes)}));
+  model.file().portable_source();
+}
+
 /// This opens the file lazily and then fetches each tensor, so it covers both ways of reading.
 void fuzz_safetensors(std::string_view bytes) {
   Safetensors::read(saved(bytes));
@@ -159,11 +168,12 @@ void fuzz_tracker_file(std::string_view bytes) {
   TrackerSettings::read(saved(bytes)).check();
 }
 
-constexpr std::array fuzzed_parsers{
-    fuzz_pytorch,         fuzz_pickle,      fuzz_cfg,          fuzz_safetensors,
-    fuzz_output_record,   fuzz_yolo_labels, fuzz_voc_labels,   fuzz_coco_labels,
-    fuzz_video_container, fuzz_image,       fuzz_keywords,     fuzz_settings_file,
-    fuzz_labelme_labels,  fuzz_cvat_labels, fuzz_darknet_data, fuzz_tracker_file};
+constexpr std::array fuzzed_parsers{fuzz_pytorch,        fuzz_pickle,        fuzz_cfg,
+                                    fuzz_safetensors,    fuzz_output_record, fuzz_yolo_labels,
+                                    fuzz_voc_labels,     fuzz_coco_labels,   fuzz_video_container,
+                                    fuzz_image,          fuzz_keywords,      fuzz_settings_file,
+                                    fuzz_labelme_labels, fuzz_cvat_labels,   fuzz_darknet_data,
+                                    fuzz_tracker_file,   fuzz_defined_blocks};
 
 }  // namespace
 }  // namespace yoke

@@ -140,6 +140,13 @@ SEEDS = {
     ],
     "darknet-data": ["classes = 2 # two\ntrain=data/it's.txt\r\n;note\nvalid = \nbackup = b/"],
     "tracker": ["tracker_type: bytetrack\ntrack_buffer: 30\nmatch_thresh: 0.8\nfuse_score: True"],
+    "defined-blocks": [
+        " A:\n  args: c2, n, k=(3, 5), act=nn.ReLU(), m=B\n"
+        "  let: {h: 'max(int(c2 * 5e-1), 2) ** 1 % 7'}\n  layers:\n"
+        "   a: [x, n, Conv, [h + i, 'k[-1]', 1, None, 1, 1, act if c1 >= 2 and not h is None else False]]\n"
+        "   b.0: [[a.*, -2], 1, Concat, []]\n   c: [[-1, x], a.channels != c1, m, [-c1 // -2]]\n"
+        " B: {args: [c], widths: [c], inputs: [p, q], layers: [[p, 1, Slice, [0, c]], [0, 1, Scale, [1, [1]]]]}"
+    ],
 }
 
 for parser, (name, seeds) in enumerate(SEEDS.items()):

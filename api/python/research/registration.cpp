@@ -178,7 +178,11 @@ ValueId add_inner_module(const Lent<Layer>& lent, const std::string& name, const
   const Module& inner = scope.file().module(module);
   require(repeats == 1 || inner.kind != Module::Kind::stacked,
           "{} has no inner blocks to repeat; call it in a loop, with a name for each copy", module);
-  return scope.named(layer.build_inside(scope, inner, maps, Arguments(std::move(arguments)), repeats)).id;
+  try {
+    return scope.named(layer.build_inside(scope, inner, maps, Arguments(std::move(arguments)), repeats)).id;
+  } catch (const InputError& error) {
+    refuse("{} ({}): {}", scope.path(), module, error.what());
+  }
 }
 
 ValueId add_parameter(const Lent<Layer>& lent, const std::string& name, const Shape& shape,

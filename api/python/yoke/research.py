@@ -269,7 +269,7 @@ class Head(abc.ABC):
 
     @abc.abstractmethod
     def decode(self, batch: Batch) -> tuple[Value, Value]:
-        """The boxes, [image, prediction, 4] as centre and size in pixels, and the scores, [image, prediction, class]."""
+        """Boxes of [image, prediction, 4], as centre and size in pixels, and scores of [image, prediction, class]."""
 
 
 def _origin(code: Any) -> str:
@@ -361,7 +361,7 @@ def block(function: Any = None, /, *, name: str | None = None, repeats: bool = F
 
     `x` is the input map, or a list if the layer reads several, and `args` are the layer's arguments. A layer's
     number repeats the whole block, unless `repeats` is true: then the block finds it in `layer.repeats`.
-    Registering a name again replaces the block, in the models that are opened from then on.
+    Registering a name again replaces the block, wherever a model is opened or trained from then on.
     """
     if function is None:
         return partial(block, name=name, repeats=repeats)
