@@ -52,9 +52,10 @@ struct ModuleUse {
   ModelFile model_file() const {
     return ModelFile(
         {"--args",
-         fmt::format(
-             "nc: 3\n{}backbone: [[-1, 1, Conv, [64]], [-1, 1, {}, {}]]\nhead: [[[0], 1, Detect, [nc]]]\n",
-             dialect == &ultralytics_dialect ? "" : "anchors: [[10, 14, 24, 20]]\n", name, arguments)},
+         fmt::format("nc: 3\n{}backbone: [[-1, 1, {}], [-1, 1, {}, {}]]\nhead: [[[0], 1, Detect, [nc]]]\n",
+                     dialect == &ultralytics_dialect ? "" : "anchors: [[10, 14, 24, 20]]\n",
+                     // CBFuse looks up the pieces of the layer that it reads.
+                     name == "CBFuse" ? "CBLinear, [[64]]" : "Conv, [64]", name, arguments)},
         {}, dialect);
   }
 
@@ -84,6 +85,7 @@ struct ModuleUse {
     forward.image_width = static_cast<int>(8 * map.shape[2]);
     Values maps(inputs);
     for (int i = 0; i < inputs; ++i) maps[i] = graph.input(i == 0 ? "x" : fmt::format("x{}", i + 1), map);
+    forward.layers = {maps[0]};
     Subject::Use use{module.build({Scope(file, graph, forward, true, map.dtype).layer(1), maps, given})};
     if (loss) use.result = score(forward, file, map.dtype, use);
     if (!use.result) use.result = joined_heads(forward);
@@ -119,8 +121,18 @@ bool has_own_loss(std::string_view module) {
 
 /// With the first of the usual arguments and numbers of inputs that it accepts.
 Subject module_subject(const std::string& name, const std::optional<std::string>& arguments) {
-  const std::vector<std::string> usual{
-      "[]", "[64]", "[64, 3]", "[3]", "[nc, anchors]", "[None, 2, nearest]", "[1]", "[64, 96, 5, 1, 1, 1]"};
+  const std::vector<std::string> usual{"[]",
+                                       "[64]",
+                                       "[64, 3]",
+                                       "[3]",
+                                       "[nc, anchors]",
+                                       "[None, 2, nearest]",
+                                       "[1]",
+                                       "[64, 96, 5, 1, 1, 1]",
+                                       "[64, 3, 2]",
+                                       "[64, 32, 16]",
+                                       "[[64]]",
+                                       "[[0]]"};
   // A random divisor would be near zero.
   const std::vector<int> input_counts = name == "Concat"   ? std::vector{2}
                                         : name == "Divide" ? std::vector{1}

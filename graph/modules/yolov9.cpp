@@ -119,6 +119,7 @@ Value piece_of(const Scope& scope, Value source, int piece) {
 /// [[the piece of each source but the last]]: adds those pieces, enlarged, to the last source.
 Value fuse_pieces(const Layer& layer) {
   const std::vector<int> pieces = layer.arguments.integers(0, {}, 0);
+  require(!pieces.empty(), "argument 1 must be a list of indices of pieces");
   require(pieces.size() + 1 == layer.inputs.size(),
           "it needs the index of a piece for each of the first {} layers in 'from', and has {}",
           layer.inputs.size() - 1, pieces.size());

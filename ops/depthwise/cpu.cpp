@@ -16,6 +16,16 @@ constexpr int run_length = Pack<float>::width == 16 ? 10 : 6;
 template <class T>
 using RunOfPacks = std::array<Pack<T>, run_length>;
 
+/// Asks for `count` pixels from the one in `row` on. A run reads short pieces of several lines, which the
+/// hardware's prefetcher does not follow, so each run asks for what the next line's run will need anew.
+/// GCC drops a call that only prefetches, unless it is inlined.
+template <class T, class Lanes>
+[[gnu::always_inline]] inline void prefetch_pixels(Rows<T> map, int64_t row, int count, Lanes lanes) {
+  const T* pixel = map[row] + lanes.first;
+#pragma GCC unroll 32
+  for (int i = 0; i < count; ++i, pixel += map.pitch) __builtin_prefetch(pixel, 0, 2);
+}
+
 /// A square convolution whose size and stride are known when it is compiled, and whose padding is half its
 /// size. With a `Size` of 0, it is any convolution.
 template <int Size, int Stride>
@@ -34,6 +44,19 @@ struct DepthwiseWindow {
     const int offset = Size > 0 ? tap - Size / 2 : tap * conv.dilation - padding;
     if (!Transposed) return position * stride + offset;
     return (position - offset) % stride == 0 ? (position - offset) / stride : -1;
+  }
+
+  /// Prefetches the input that the run below the one at `first` reads, and that this one does not.
+  template <bool Transposed, class T, class Lanes>
+  [[gnu::always_inline]] void prefetch_below(Rows<const T> x, const PixelGrid& grid,
+                                             const PixelGrid::Pixel& first, Lanes lanes) const {
+    if constexpr (Size > 0 && Transposed) {
+      const int line = (first.y + Size / 2) / Stride + 1;
+      prefetch_pixels(x, grid.row(first.image, line, first.x / Stride), run_length / Stride, lanes);
+    } else if constexpr (Size > 0) {
+      for (int line = first.y * Stride + Size / 2 + 1, i = 0; i < Stride; ++i)
+        prefetch_pixels(x, grid.row(first.image, line + i, first.x * Stride), run_length * Stride, lanes);
+    }
   }
 
   /// Calls `visit(pixel of the run, tap, value)` for what the run at `first` reads from one `line`.
@@ -117,6 +140,8 @@ struct DepthwiseGather {
           });
     }
     const int64_t row = to.row(first.image, first.y, first.x);
+    window.template prefetch_below<Transposed>(x, from, first, lanes);
+    prefetch_pixels(y, row + to.width, run_length, lanes);
 #pragma GCC unroll 32
     for (int pixel = 0; pixel < run_length; ++pixel) {
       if (first.x + pixel >= to.width) break;
@@ -224,6 +249,8 @@ struct DepthwiseFilterGradCpuKernel {
   static void add_run(const Operands& in, const Window& window, const PixelGrid::Pixel& first, Lanes lanes,
                       Rows<T> totals) {
     const int64_t row = in.to.row(first.image, first.y, first.x);
+    window.template prefetch_below<false>(in.x, in.from, first, lanes);
+    prefetch_pixels(in.dy, row + in.to.width, run_length, lanes);
     RunOfPacks<T> slopes;
 #pragma GCC unroll 32
     for (int pixel = 0; pixel < run_length; ++pixel)
