@@ -83,8 +83,7 @@ def add_licences(files: list[Path], folder: Path) -> None:
     (folder / "README.txt").write_text(
         "This package holds code and a font from the following packages of the distribution that it was built on.\n"
         "Each line gives a package, its source package and that source's version, which `apt-get source` fetches.\n"
-        "The notices beside this file are the packages' own. Only the libraries' names and search paths were changed.\n\n"
-        + sources
+        "The notices here are the packages' own. Only the libraries' names and search paths were changed.\n\n" + sources
     )
 
 
