@@ -211,6 +211,8 @@ pkgconfig.generate(
   unescaped_variables: {'cuda_flags': ' '.join(plugin_nvcc_flags)},
 )
 
+executable('predict_timer', 'tools/peer/predict_timer.cpp', override_options: quick_to_compile, dependencies: yoke)
+
 alias_target('product', command, back_ends)
 alias_target('this-machine', command, native_modules)
 

@@ -1,7 +1,6 @@
 #include "infer/detection.h"
 
-#include <future>
-
+#include "infer/background_thread.h"
 #include "infer/detector.h"
 
 namespace yoke {
@@ -12,15 +11,26 @@ namespace {
 void run_frames(Detector& detector, const std::function<void(const FrameResult&)>& use,
                 const Session& session) {
   const auto read = [&] { return session.stop_requested() ? Frames() : detector.read(); };
-  const std::launch policy = detector.can_overlap() ? std::launch::async : std::launch::deferred;
+  if (!detector.can_overlap()) {
+    for (Frames frames = read(); !frames.empty(); frames = read()) {
+      detector.run(frames);
+      detector.finish(frames, use);
+      frames.clear();
+    }
+    return;
+  }
+  BackgroundThread reader;
+  BackgroundThread finisher;
   std::future<void> finishing;
   for (Frames frames = read(); !frames.empty();) {
-    std::future<Frames> reading = async_in_session(policy, read);
+    std::future<Frames> reading = reader.start(read);
     detector.run(frames);
     if (finishing.valid()) finishing.get();
-    finishing =
-        async_in_session(policy, [&, done = std::move(frames)]() mutable { detector.finish(done, use); });
-    if (!detector.can_overlap()) finishing.get();
+    finishing = finisher.start([&, held = std::move(frames)]() mutable {
+      // The task itself lives as long as its future, and the frames need not.
+      Frames done = std::move(held);
+      detector.finish(done, use);
+    });
     frames = reading.get();
   }
   if (finishing.valid()) finishing.get();

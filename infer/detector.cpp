@@ -65,7 +65,7 @@ Detector::Detector(const DetectOptions& options, std::vector<Source> sources, Pr
 }
 
 Frames Detector::read() {
-  return reader_.next(can_overlap() ? most_frames_ / 3 : most_frames_, workers_);
+  return reader_.next(group_size(), workers_);
 }
 
 void Detector::run_batch(std::span<Frame> frames) {

@@ -28,6 +28,9 @@ class Detector {
   /// Whether there is memory for each stage to hold a group at the same time.
   bool can_overlap() const { return most_frames_ >= 3; }
 
+  /// The most frames in a group.
+  int group_size() const { return can_overlap() ? most_frames_ / 3 : most_frames_; }
+
   /// The next group; none at the end.
   Frames read();
   /// Runs the network.

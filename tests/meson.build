@@ -197,6 +197,18 @@ endforeach
 foreach name : ['yolo11n', 'yolov8n', 'yolov8n-pose-p6', 'yolov8n-seg', 'yolov8s-cls', 'yolov8s-obb']
   test('parity 8.4.190 ' + name, parity, args: meson.current_source_dir() / 'reference/steps' / name, suite: 'cpu', depends: back_ends)
 endforeach
+if with_python
+  foreach name : ['engine', 'manual', 'predicting', 'process', 'ranks', 'tasks', 'training']
+    test(
+      'python ' + name,
+      python_installation,
+      args: files('python' / 'test_@0@.py'.format(name)),
+      env: command_environment + {'PYTHONPATH': meson.project_build_root() / 'api/python'},
+      suite: ['cpu', 'python'],
+      depends: [command] + python_package + back_ends,
+    )
+  endforeach
+endif
 test('traits', python, args: [files('engine/test_traits.py'), cpp.cmd_array()], suite: 'cpu')
 test('includes', python, args: files('test_includes.py'), suite: 'cpu')
 

@@ -62,8 +62,9 @@ std::vector<std::string> words_from(nb::handle list) {
 api::Arguments arguments_from(const nb::dict& given) {
   api::Arguments arguments;
   for (const auto& [name, value] : given) {
-    arguments.push_back(nb::isinstance<nb::str>(value) ? api::Argument{bytes_of(name), bytes_of(value)}
-                                                       : api::Argument{bytes_of(name), "", words_from(value)});
+    arguments.push_back(nb::isinstance<nb::str>(value)
+                            ? api::Argument{bytes_of(name), bytes_of(value)}
+                            : api::Argument{bytes_of(name), "", words_from(value)});
   }
   return arguments;
 }
@@ -76,6 +77,7 @@ auto call_yolo(const api::Yolo& model, Method method, const nb::dict& given, con
 }
 
 /// Each input is a path, and an array or None.
+template <auto method>
 api::ResultStream start_predicting(const api::Yolo& model, const nb::list& sources, const nb::dict& given,
                                    const Mailbox& mailbox) {
   std::vector<api::Input> inputs;
@@ -84,14 +86,15 @@ api::ResultStream start_predicting(const api::Yolo& model, const nb::list& sourc
     if (!source[1].is_none()) input.image = image_of(source[1]);
   }
   const api::Arguments arguments = arguments_from(given);
-  return without_gil([&] { return model.predict(inputs, arguments, mailbox.monitor()); });
+  return without_gil([&] { return (model.*method)(inputs, arguments, mailbox.monitor()); });
 }
 
 nb::list next_results(api::ResultStream& stream) {
   nb::list results;
   for (const api::Result& result : without_gil([&] { return stream.next(); })) {
     results.append(nb::make_tuple(
-        file_name_str(result.path), result.frame, result.input, numpy_of(result.image), dict_of(result.objects),
+        file_name_str(result.path), result.frame, result.input, numpy_of(result.image),
+        dict_of(result.objects),
         nb::make_tuple(result.preprocess_seconds, result.inference_seconds, result.postprocess_seconds)));
   }
   return results;
@@ -110,7 +113,10 @@ nb::str train_here(const nb::list& given, const Mailbox& mailbox, const nb::call
 }  // namespace
 
 void bind_yolo(nb::module_& module) {
-  nb::class_<Mailbox>(module, "Mailbox").def(nb::init<>()).def("take", &Mailbox::take).def("request_stop", &Mailbox::request_stop);
+  nb::class_<Mailbox>(module, "Mailbox")
+      .def(nb::init<>())
+      .def("take", &Mailbox::take)
+      .def("request_stop", &Mailbox::request_stop);
   nb::class_<api::ResultStream>(module, "ResultStream")
       .def("is_done", &api::ResultStream::is_done)
       .def("next", next_results)
@@ -130,13 +136,16 @@ void bind_yolo(nb::module_& module) {
              return names;
            })
       .def("weights", [](const api::Yolo& model) { return file_name_str(model.weights()); })
-      .def("predict", start_predicting, nb::keep_alive<0, 2>())
+      .def("predict", start_predicting<&api::Yolo::predict>, nb::keep_alive<0, 2>())
+      .def("track", start_predicting<&api::Yolo::track>, nb::keep_alive<0, 2>())
       .def("val", [](const api::Yolo& model, const nb::dict& given,
                      const Mailbox& mailbox) { return call_yolo(model, &api::Yolo::val, given, mailbox); })
-      .def("export", [](const api::Yolo& model, const nb::dict& given, const Mailbox& mailbox) {
+      .def("export",
+           [](const api::Yolo& model, const nb::dict& given, const Mailbox& mailbox) {
              return file_name_str(call_yolo(model, &api::Yolo::export_to, given, mailbox));
            })
-      .def("info", [](const api::Yolo& model, int image_size, const Mailbox& mailbox) {
+      .def("info",
+           [](const api::Yolo& model, int image_size, const Mailbox& mailbox) {
              return without_gil([&] { return model.info(image_size, mailbox.monitor()); });
            })
       .def("train_command", [](const api::Yolo& model, const nb::dict& given, const Mailbox& mailbox) {

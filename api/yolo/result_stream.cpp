@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "api/yolo/loaded_model.h"
+#include "infer/background_thread.h"
 #include "infer/detector.h"
 
 namespace yoke::api {
@@ -26,7 +27,7 @@ class ResultStream::Implementation {
       : model_(std::move(model)), context_(logger_of(monitor)) {}
 
   ~Implementation() {
-    if (reading_.valid()) reading_.wait();
+    reader_.reset();
     detector_.reset();
     writer_.reset();
     if (kit_) model_->give_back(std::move(kit_));
@@ -48,6 +49,7 @@ class ResultStream::Implementation {
     if (auto& tracking = kit_->flags.options.tracking) tracking->tracker = model_->tracker_for(*tracking);
     writer_ = ResultFiles::if_any(kit_->flags.files);
     detector_.emplace(kit_->flags.options, std::move(sources), *kit_->predictor, writer_.get());
+    if (gains_by_reading_ahead()) reader_.emplace();
     if (!writer_) return;
     folder_ = writer_->folder();
     kit_->flags.files.location = {fs::absolute(folder_), "", true};
@@ -58,21 +60,20 @@ class ResultStream::Implementation {
 
   std::vector<Result> next() {
     if (!detector_) return {};
-    // Images in memory have no decoding to hide, and a thread would only delay them.
-    if (!reading_.valid() && !is_all_in_memory_) start_reading();
+    if (!reading_.valid() && reader_) start_reading();
     if (reading_.valid() && reading_.wait_for(longest_wait_for_frames) == std::future_status::timeout)
       return {};
     Frames frames = reading_.valid() ? reading_.get() : detector_->read();
     if (frames.empty()) return finish(), std::vector<Result>();
-    if (!is_all_in_memory_ && detector_->can_overlap()) start_reading();
+    if (reader_ && detector_->can_overlap()) start_reading();
     std::vector<Result> results = results_of(frames);
-    if (is_all_in_memory_ && frames.back().source == &detector_->sources().back()) finish();
+    if (!reader_ && frames.back().source == &detector_->sources().back()) finish();
     return results;
   }
 
   DetectSummary close() {
     if (!detector_) return {};
-    if (reading_.valid()) reading_.wait();
+    reader_.reset();
     reading_ = {};
     const DetectSummary summary = detector_->close();
     detector_.reset();
@@ -100,7 +101,6 @@ class ResultStream::Implementation {
       } else {
         add_sources(path, sources);
         if (are_frames) put_frames_in_order(std::span(sources).subspan(origins_.size()));
-        is_all_in_memory_ = false;
       }
       origins_.resize(sources.size(), {i, image || sources.back().path == path});
     }
@@ -112,8 +112,17 @@ class ResultStream::Implementation {
     return origins_[frame.source - detector_->sources().data()];
   }
 
+  /// Images in memory have no decoding to hide, and a single group has nothing to hide it behind.
+  bool gains_by_reading_ahead() const {
+    const std::vector<Source>& sources = detector_->sources();
+    const bool is_long = std::ssize(sources) > detector_->group_size();
+    return std::ranges::any_of(sources, [&](const Source& source) {
+      return source.kind != Source::Kind::image || (is_long && source.pixels.empty());
+    });
+  }
+
   void start_reading() {
-    reading_ = async_in_session(std::launch::async, [this] { return detector_->read(); });
+    reading_ = reader_->start([this] { return detector_->read(); });
   }
 
   std::vector<Result> results_of(Frames& frames) {
@@ -155,10 +164,10 @@ class ResultStream::Implementation {
   std::optional<Detector> detector_;
   /// For each of the detector's sources.
   std::vector<Origin> origins_;
-  bool is_all_in_memory_ = true;
   fs::path folder_;
   /// The next group of frames.
   std::future<Frames> reading_;
+  std::optional<BackgroundThread> reader_;
 };
 
 ResultStream::ResultStream(std::unique_ptr<Implementation> implementation)

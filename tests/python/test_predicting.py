@@ -10,11 +10,10 @@ import unittest
 from pathlib import Path
 
 import numpy as np
+import yoke
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 from support import PHOTO, PHOTOS, TRAINED, PackageTest, command
-
-import yoke
 from yoke import YOLO
 
 
@@ -62,9 +61,9 @@ class Sources(PredictionTest):
         self.assertEqual(self.model([]), [])
 
     def test_a_video_is_streamed_and_saved_whole_if_left_early(self):
-        from pictures import avi, read_shapes_png
+        from pictures import avi
 
-        Path("clip.avi").write_bytes(avi([read_shapes_png(Path(PHOTO))] * 60))
+        Path("clip.avi").write_bytes(avi([Path(PHOTO).read_bytes()] * 60))
         if "videoio" in command("predict", model=TRAINED, source="clip.avi", save=False).get("error", ""):
             self.skipTest("built without video")
         results = self.model("clip.avi", vid_stride=25)
@@ -76,8 +75,26 @@ class Sources(PredictionTest):
             if result.frame == 4:
                 break
         self.assertEqual(len(self.model("runs/detect/predict/clip.mp4")), 4)
-        Path("cut.avi").write_bytes(Path("clip.avi").read_bytes()[:50000])
+        Path("cut.avi").write_bytes(Path("clip.avi").read_bytes()[: 30 * Path(PHOTO).stat().st_size])
         self.assertRaisesRegex(yoke.InputError, "cut.avi is cut off", self.model, "cut.avi")
+
+    def test_tracks_go_on_from_call_to_call_only_if_they_persist(self):
+        frames = [np.roll(bgr_of(PHOTO), shift, axis=0) for shift in (0, 1, 2, 3)]
+        os.mkdir("frames")
+        for number, frame in enumerate(frames):
+            Image.fromarray(frame[..., ::-1]).save(f"frames/{number}.png")
+        expected = command("track", model=TRAINED, source="frames", save=False, device="cpu")["images"]
+        expected = [[box["id"] for box in image["boxes"]] for image in expected]
+        self.assertEqual(sorted(expected[-1]), [1, 2, 3])
+        one_by_one = [self.model.track(frame, persist=True)[0] for frame in frames]
+        for results in (one_by_one, self.model.track("frames", stream=True)):
+            self.assertEqual([result.boxes.id.int().tolist() for result in results], expected)
+        self.assertEqual(one_by_one[-1].summary()[0]["track_id"], expected[-1][0])
+        # Objects that appear in a video get their identities only in their second frame.
+        other = bgr_of(PHOTO)[::-1, ::-1]
+        self.model.track(np.zeros_like(other))
+        self.assertIsNone(self.model.track(other, persist=True)[0].boxes.id)
+        self.assertIsNotNone(self.model.track(other)[0].boxes.id)
 
     def test_only_a_file_in_a_folder_may_be_skipped(self):
         Path(PHOTOS, "bad.jpg").write_text("not a picture")
@@ -90,7 +107,9 @@ class Sources(PredictionTest):
         theirs = Path(command("predict", model=TRAINED, source=PHOTO, name="cli", device="cpu", **saving)["save_dir"])
         bgr = np.ascontiguousarray(bgr_of(PHOTO))
         results = self.model(PHOTO, **saving) + self.model(bgr, conf=0.3, **saving)
-        self.assertEqual([result.save_dir and os.path.relpath(result.save_dir) for result in results], ["runs/detect/predict"] * 2)
+        self.assertEqual(
+            [result.save_dir and os.path.relpath(result.save_dir) for result in results], ["runs/detect/predict"] * 2
+        )
         for name in ("00000.png", "labels/00000.txt"):
             self.assertEqual(Path("runs/detect/predict", name).read_bytes(), (theirs / name).read_bytes())
         self.assertTrue(Path("runs/detect/predict/image0.jpg").exists())
@@ -158,11 +177,21 @@ class Arrays(PredictionTest):
 
 class BadInput(PredictionTest):
     def test_the_messages_are_the_commands(self):
-        for arguments in ({"conf": 2}, {"confidence": 0.5}, {"classes": "zebra"}, {"imgsz": "big"}, {"source": "no.jpg"}):
+        for arguments in (
+            {"conf": 2},
+            {"confidence": 0.5},
+            {"retina_masks": True, "vid_stride": 0},
+            {"imgsz": "big"},
+        ):
             arguments = {"source": PHOTO, **arguments}
             with self.assertRaises(yoke.InputError) as raised:
                 self.model(stream=True, **arguments)
             self.assertEqual(f"yoke: {raised.exception}", command("predict", model=TRAINED, **arguments)["error"])
+        with self.assertRaises(yoke.InputError) as raised:
+            self.model("no.jpg")
+        self.assertEqual(
+            f"yoke: {raised.exception}", command("detect", f"--weights={TRAINED}", "--source=no.jpg")["error"]
+        )
         self.assertRaisesRegex(ValueError, "absent.pt", YOLO, "absent.pt")
         self.assertRaisesRegex(yoke.InputError, "has no weights", YOLO("yolo11n"), PHOTO)
 

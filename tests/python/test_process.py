@@ -7,7 +7,6 @@ from pathlib import Path
 
 from numpy.testing import assert_array_equal
 from support import PHOTOS, TRAINED, PackageTest, start_script
-
 from yoke import YOLO
 
 
@@ -27,16 +26,19 @@ class Threads(PackageTest):
                     assert_array_equal(boxes, own)
 
     def test_a_call_lets_other_threads_run(self):
-        # The library waits for this file's text, which only Python's other thread can give it.
+        # With so long an interval, Python itself never takes the GIL from a thread.
         script = """
-            import faulthandler, threading
-            faulthandler.dump_traceback_later(60, exit=True)
-            os.mkfifo("photos.txt")
-            threading.Thread(target=Path("photos.txt").write_text, args=[PHOTO]).start()
-            print(len(YOLO(TRAINED)("photos.txt")[0]))
+            import threading
+            model, gate, turns = YOLO(TRAINED), threading.Lock(), []
+            image = model(PHOTO)[0].orig_img
+            sys.setswitchinterval(1000)
+            gate.acquire()
+            threading.Thread(target=lambda: turns.append(gate.acquire())).start()
+            gate.release()
+            print(any(model(image, imgsz=320, verbose=False) and turns for _ in range(1000)))
         """
         output, said = start_script(script).communicate()
-        self.assertEqual(output, "3\n", said)
+        self.assertEqual(output, "True\n", said)
 
     def test_a_daemon_thread_may_be_predicting_at_exit(self):
         script = """

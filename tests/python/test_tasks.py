@@ -8,7 +8,6 @@ import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 from support import BRIEFLY, PackageTest, command, make_shapes
-
 from yoke import YOLO
 
 MODEL = """\
@@ -49,7 +48,9 @@ class Tasks(PackageTest):
         saved = Path(found["save_dir"])
         drawn = np.asarray(Image.open(saved / "wide.png"))[..., ::-1]
         self.assertLess(np.mean(result.plot() != drawn), 0.01)
-        lines = [Path(path).read_text().split() for path in (result.save_txt("own.txt", True), saved / "labels/wide.txt")]
+        lines = [
+            Path(path).read_text().split() for path in (result.save_txt("own.txt", True), saved / "labels/wide.txt")
+        ]
         if task == "classify":
             self.assertEqual(*lines)
         else:

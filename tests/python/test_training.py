@@ -5,10 +5,9 @@ import threading
 import unittest
 from pathlib import Path
 
+import yoke
 from numpy.testing import assert_allclose
 from support import BRIEFLY, PHOTO, TRAINED, PackageTest, command
-
-import yoke
 from yoke import YOLO
 
 
@@ -55,7 +54,7 @@ class Training(PackageTest):
             assert_allclose(own["metrics/mAP50(B)"], float(row["metrics/mAP_0.5"]), rtol=1e-4)
         self.assertEqual(metrics.fitness, self.model.trainer.best_fitness)
         self.assertEqual(Path(self.model.ckpt_path), self.model.trainer.best)
-        self.assertIn("Epoch 2/50", self.said.getvalue())
+        self.assertIn("Read 12 training images", self.said.getvalue())
 
     def test_a_callbacks_exception_leaves_a_run_that_resumes_to_the_same_bytes(self):
         def fail(trainer):

@@ -10,6 +10,7 @@ import tempfile
 from pathlib import Path
 
 from contest import HEADER, Command, contest, duration, run, spread, time_alone
+from python_comparison import compare_python
 from task_comparison import CASES, compare_tasks
 
 HERE = Path(__file__).resolve().parent
@@ -45,7 +46,7 @@ STEP = ["bench", "--optimizer=SGD"]
 # A usual batch, the smallest, and ten times its pixels.
 GROWTH = ["yolov5n 640 8", "yolov5n 640 1", "yolov5n 640 80", "yolov5n 2048 8"]
 MODES = ["default", "channels-last", "compiled"]
-SECTIONS = ["steps", "ranks", "growth", "inference", "commands", "tasks"]
+SECTIONS = ["steps", "ranks", "growth", "inference", "commands", "python", "tasks"]
 
 
 class Benchmark:
@@ -224,6 +225,9 @@ class Benchmark:
         compare("The loader, an image on one core", loader, "loader", data=data, imgsz=640, samples=500, cache="ram")
         print()
 
+    def python(self) -> None:
+        compare_python(self.options, self.folder)
+
     def tasks(self) -> None:
         compare_tasks(self.options, self.folder)
 
@@ -239,6 +243,9 @@ def main() -> None:
     parser.add_argument("--modes", nargs="+", choices=MODES, default=MODES, help="PyTorch's; compiling is slow")
     parser.add_argument("--yoke", type=Path, default=HERE.parent.parent / "build/yoke")
     parser.add_argument("--tasks", nargs="+", choices=CASES, default=list(CASES), help="for the section `tasks`")
+    parser.add_argument(
+        "--repeats", nargs=2, type=int, default=[10000, 20], help="predictions and trainings, in `python`"
+    )
     parser.add_argument("--seed", type=int, default=0, help="of the tasks' trainings")
     shared = os.environ.get("YOKE_SHARED", HERE.parents[2] / "shared")
     parser.add_argument("--shared", type=Path, default=shared, help="the folder of the tasks' data and weights")

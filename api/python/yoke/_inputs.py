@@ -47,7 +47,7 @@ def pixels(image: Any) -> Pixels:
     if image.dtype != np.uint8:
         raise InputError(f"an image must be an array of uint8 from 0 to 255, not of {image.dtype}")
     if image.size == 0 or not (image.ndim == 2 or (image.ndim == 3 and image.shape[2] in (1, 3, 4))):
-        raise InputError(f"an image must have the shape (height, width) or (height, width, 1, 3 or 4), not {image.shape}")
+        raise InputError(f"an image must have the shape (height, width), with 1, 3 or 4 channels, not {image.shape}")
     return np.ascontiguousarray(image)
 
 
@@ -60,7 +60,9 @@ def _tensor_images(tensor: Any) -> Pixels:
     values = tensor.detach().cpu().float().numpy()
     values = values[None] if values.ndim == 3 else values
     if values.ndim != 4 or values.shape[1] != 3 or not ((values >= 0) & (values <= 255)).all():
-        raise InputError(f"a tensor must be RGB from 0 to 1, of the shape (batch, 3, height, width), not {values.shape}")
+        raise InputError(
+            f"a tensor must be RGB from 0 to 1, of the shape (batch, 3, height, width), not {values.shape}"
+        )
     # As in Ultralytics, values above 1 show a range of 0 to 255.
     scale = 255 if values.max(initial=0) <= 1.001 and tensor.is_floating_point() else 1
     images: Pixels = np.rint(values * scale).astype(np.uint8)
@@ -70,7 +72,9 @@ def _tensor_images(tensor: Any) -> Pixels:
 def sources(source: Any) -> list[tuple[str, Pixels | None]]:
     """Each input's path, and its pixels if it is in memory."""
     if source is None:
-        raise InputError("source is None; give a path or an image. cv2.imread returns None for a file that it cannot read")
+        raise InputError(
+            "source is None; give a path or an image. cv2.imread returns None for a file that it cannot read"
+        )
     if isinstance(source, str | os.PathLike | int | np.integer) and not isinstance(source, bool):
         return [(_word(source), None)]
     if "torch" in sys.modules and isinstance(source, sys.modules["torch"].Tensor):

@@ -158,6 +158,30 @@ class YOLO:
 
     __call__ = predict
 
+    @overload
+    def track(
+        self, source: Any = None, stream: Literal[False] = False, persist: bool = False, **kwargs: Any
+    ) -> list[Results]: ...
+    @overload
+    def track(self, source: Any = None, *, stream: Literal[True], persist: bool = False, **kwargs: Any) -> Stream: ...
+    @overload
+    def track(
+        self, source: Any = None, stream: bool = False, persist: bool = False, **kwargs: Any
+    ) -> list[Results] | Stream: ...
+    def track(
+        self, source: Any = None, stream: bool = False, persist: bool = False, **kwargs: Any
+    ) -> list[Results] | Stream:
+        """Predicts as `yoke track` does. Each object gets an identity in `boxes.id`, which it keeps across frames.
+
+        Args:
+            source: As for `predict`.
+            stream: As for `predict`.
+            persist: Whether the tracks go on from those of the last call, for a video that is given frame by frame.
+            **kwargs: Those of `predict`, and such as tracker, track_buffer and save_mot.
+        """
+        results = self._results(self._native.track, source, kwargs | ({"persist": True} if persist else {}))
+        return results if stream else list(results)
+
     def _results(self, start: Callable[..., _core.ResultStream], source: Any, given: dict[str, Any]) -> Stream:
         """Reports a mistake at once, though the results come only as they are asked for."""
         arguments, console = self._prepare(given)

@@ -182,7 +182,7 @@ class Results(Table):
 
     def show(self, *args: Any, **kwargs: Any) -> None:
         """Shows `plot` in a notebook or in the system's viewer. It needs Pillow."""
-        self.plot(*args, **kwargs, show=True)  # type: ignore[misc]
+        self.plot(*args, **kwargs, show=True)
 
     def save(self, filename: str | os.PathLike[str] | None = None, *args: Any, **kwargs: Any) -> str:
         """Writes `plot` to a file, and returns its name. It replaces only a picture that yoke has drawn."""
