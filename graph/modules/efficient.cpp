@@ -185,6 +185,7 @@ const RegisterModules efficient_modules{
     {"CBRM", shufflenet_stem, 1},
     {"Conv_maxpool", shufflenet_stem, 1},
     {"FasterNetBlock", fasternet_block, 1},
+    {"Faster_Block", fasternet_block, 1},
     {"MobileNetV3", mobilenet_v3_block, 6},
     {"MobileNetV3_InvertedResidual", mobilenet_v3_block, 6},
     {"MobileNet_Block", mobilenet_v3_block, 6},

@@ -14,8 +14,8 @@ class Blocks(CommandTest):
         """The row follows two layers of 64 channels, which are written as 256."""
         (self.folder / "one.yaml").write_text(
             "nc: 3\nwidth_multiple: 0.25\n"
-            f"backbone: [[-1, 1, Conv, [256, 3, 4]], [-1, 1, Conv, [256]], [{sources}, 1, {row}], [1, 1, Conv, [256]]]\n"
-            "head: [[[-1], 1, Detect, [nc]]]\n"
+            f"backbone: [[-1, 1, Conv, [256, 3, 4]], [-1, 1, Conv, [256]], [{sources}, 1, {row}]]\n"
+            "head: [[1, 1, Conv, [256]], [[-1], 1, Detect, [nc]]]\n"
         )
         return "info --cfg one.yaml --img 64"
 
