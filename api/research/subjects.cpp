@@ -141,6 +141,7 @@ Subject module_subject(const std::string& name, const std::optional<std::string>
   for (const std::string& tried : arguments ? std::vector{*arguments} : usual) {
     for (const int inputs : input_counts) {
       ModuleUse use{name, tried, inputs};
+      if (find_module(name)->only_in == &ultralytics_dialect) use.dialect = &ultralytics_dialect;
       if (has_own_loss(name)) {
         use.dialect = &ultralytics_dialect;
         use.loss = LossSettings{};

@@ -79,7 +79,7 @@ Value DflHead::one_to_many_share(const Targets& targets, const LossSettings& set
 Loss DflHead::loss(const Forward& forward, const Targets& targets, const LossSettings& settings) const {
   if (!forward.one_to_one) return branch_loss(forward, {forward, false}, targets, settings);
   // Only one branch's terms are reported. Those of the mix would move with its shares, and hide the trend.
-  const Loss one = branch_loss(forward, {*forward.one_to_one, true}, targets, settings);
+  Loss one = branch_loss(forward, {*forward.one_to_one, true}, targets, settings);
   if (settings.is_validation) return one;
   const Loss many = branch_loss(forward, {forward, false}, targets, settings);
   const Value share = one_to_many_share(targets, settings);
