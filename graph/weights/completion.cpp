@@ -99,6 +99,18 @@ void absorb_biases(const Model& model, StateDict& state) {
   }
 }
 
+/// Fusing drops the layers that only a loss reads, such as the flow of YOLO26's pose head. They start afresh.
+void restore_training_layers(const Model& model, StateDict& state) {
+  Graph graph;
+  std::set<std::string> predicting;
+  for (const StateEntry& entry : model.build(graph, {1, model.size_step(), model.size_step()}, false).entries)
+    predicting.insert(entry.name);
+  for (const StateEntry& entry : model.layout().entries()) {
+    if (entry.is_stored && !predicting.contains(entry.name) && !state.contains(entry.name))
+      state.merge(initial_state({entry}, 0));
+  }
+}
+
 }  // namespace
 
 void strip_wrappers(const Dialect& dialect, StateDict& state) {
@@ -139,6 +151,7 @@ void complete_state(const Model& model, StateDict& state, bool has_unfused_head)
   std::erase_if(state,
                 [](const auto& entry) { return entry.first.find(".rbr_reparam.") != std::string::npos; });
   if (!was_fused || has_unfused_head) return;
+  restore_training_layers(model, state);
   for (auto& [name, tensor] : state) {
     if (name.ends_with(".implicit")) tensor = filled(tensor.shape(), neutral_value(name));
   }

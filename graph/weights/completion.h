@@ -13,8 +13,9 @@ void strip_wrappers(const Dialect& dialect, StateDict& state);
 void restore_one_to_many(const ModelFile& file, StateDict& state);
 
 /// Adds anchors if they are missing, and undoes fusing: the branches and batch norms that went into a
-/// convolution come back as ones that change nothing. YOLOv7 fuses its head's implicit layers with the rest
-/// but leaves them in the file, so they are made neutral too, unless `has_unfused_head`.
+/// convolution come back as ones that change nothing, and the layers that only a loss reads start afresh.
+/// YOLOv7 fuses its head's implicit layers with the rest but leaves them in the file, so they are made
+/// neutral too, unless `has_unfused_head`.
 void complete_state(const Model& model, StateDict& state, bool has_unfused_head);
 
 /// The name of a tensor in `state` that its own network's boxes depend on, and that `model` lacks; or empty.

@@ -16,11 +16,11 @@ TensorType packed_flow_type(DType dtype) {
 Value example_flow(Value x) {
   Values parameters;
   for (int i = 0; i < FlowShape::tensors; ++i)
-    parameters.push_back(random_operand(x, {real_of(x.type().dtype), FlowShape::of_tensor(i)}) * 0.125);
+    parameters.push_back(random_operand(x, {real_of(x.type().dtype), FlowShape::of_tensor(i)}) * 0.25);
   return emit(PackFlow{}, parameters);
 }
 
-/// The first two channels of each pixel are a point.
+/// The first two channels of each pixel are a point. The last point is not counted.
 Value example_likelihood(Value x) {
   const Value points = reshape(upcast(slice(x, 3, 0, 2)), {-1, 2});
   Graph& graph = *x.graph;
