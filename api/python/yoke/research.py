@@ -216,9 +216,9 @@ class Batch:
         levels = []
         for sides, stride in zip(self._box_maps(), self.strides, strict=True):
             if sides.channels > 4:
-                # Each distance is the mean of a distribution over bins.
-                bins = ops.softmax(ops.reshape(sides, (0, 0, 0, 4, -1)), -1)
-                sides = ops.reshape(ops.sum(bins * ops.arange_like(bins, -1), -1), (0, 0, 0, 4))
+                # Each distance is the mean of a distribution over bins. Reductions are slowest on the last axis.
+                bins = ops.softmax(ops.transpose(ops.reshape(sides, (0, -1, sides.channels // 4))), 1)
+                sides = ops.reshape(ops.sum(bins * ops.arange_like(bins, 1), 1), (*sides.shape[:3], 4))
             before, after = sides[..., :2], sides[..., 2:]
             shift = (after - before) * 0.5 + 0.5
             x, y = shift[..., :1] + ops.arange_like(sides, 2), shift[..., 1:] + ops.arange_like(sides, 1)
