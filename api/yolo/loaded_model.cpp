@@ -107,6 +107,9 @@ Keywords LoadedModel::keywords_for(const std::string& mode, const Arguments& arg
   for (const Argument& argument : arguments) {
     require(argument.name != "mode" || argument.text == mode, "mode={}: this is a call of {}", argument.text,
             mode);
+    // The keywords take an empty list for None, but a program that has filtered a list means the opposite.
+    require(argument.name != "classes" || !argument.list || !argument.list->empty(),
+            "classes=[]: that keeps no class; to keep all, give None");
     // Programs often pass on a whole table of settings, and Ultralytics lets training take its model.
     require(mode == "train" || (argument.name != "model" && argument.name != "weights"),
             "{}: the model is already loaded; load another instead", argument.name);

@@ -146,6 +146,9 @@ class Arrays(PredictionTest):
         self.assertEqual((int(box.cls), float(box.conf), f"{box.conf[0]:.2f}", box.cls.item()), (2, 0.5, "0.50", 2))
         self.assertIs(type(boxes.xyxy.cpu().numpy()), np.ndarray)
         self.assertIsNone(self.result.boxes.id)
+        first = self.result.to("cpu").boxes.cls[0]
+        self.assertEqual([self.result.names[key] for key in (first, int(first.cpu().numpy()))], ["triangle"] * 2)
+        self.assertEqual(pickle.loads(pickle.dumps(first)), 2)
 
     def test_filtered_and_copied_results_are_drawn_as_they_are(self):
         best = self.result[self.result.boxes.conf == self.result.boxes.conf.max()]
@@ -192,6 +195,7 @@ class BadInput(PredictionTest):
         self.assertEqual(
             f"yoke: {raised.exception}", command("detect", f"--weights={TRAINED}", "--source=no.jpg")["error"]
         )
+        self.assertRaisesRegex(yoke.InputError, "keeps no class", self.model, PHOTO, classes=[])
         self.assertRaisesRegex(ValueError, "absent.pt", YOLO, "absent.pt")
         self.assertRaisesRegex(yoke.InputError, "has no weights", YOLO("yolo11n"), PHOTO)
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import builtins
 import copy
+import operator
 from collections.abc import Iterator
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,35 +14,58 @@ from numpy.typing import ArrayLike
 from . import _core
 from ._errors import InputError
 
-Part = TypeVar("Part", bound="_Part")
+
+class OnHost:
+    """Results are always in the host's memory, so moving them there does nothing."""
+
+    def cpu(self) -> Self:
+        return self
+
+    def to(self, device: object) -> Self:
+        if str(device) != "cpu":
+            raise InputError(f"results are NumPy arrays, which cannot move to {device}; use torch.as_tensor")
+        return self
 
 
-class Array(np.ndarray[Any, np.dtype[Any]]):
+class _LikeTensor(OnHost):
+    def detach(self) -> Self:
+        return self
+
+    def clone(self) -> Self:
+        return copy.copy(self)
+
+    def numpy(self) -> Any:
+        return np.asarray(self)
+
+    def int(self) -> Array:
+        return _array(np.asarray(self, np.int32))
+
+    def long(self) -> Array:
+        return _array(np.asarray(self, np.int64))
+
+    def float(self) -> Array:
+        return _array(np.asarray(self, np.float32))
+
+
+class _Number(np.float32, _LikeTensor):
+    """An element of an Array, for programs that write `box.conf[0].cpu().numpy()`."""
+
+    def __repr__(self) -> str:
+        return repr(np.float32(self.item()))
+
+
+class Array(np.ndarray[Any, np.dtype[Any]], _LikeTensor):
     """A NumPy array that also has the few methods of a PyTorch tensor that programs call on results.
 
     So `boxes.xyxy.cpu().numpy()` and `boxes.id.int().tolist()` work as they do with Ultralytics.
     """
 
-    def cpu(self) -> Array:
-        return self
+    def __getitem__(self, index: Any) -> Any:
+        item = super().__getitem__(index)
+        return _Number(item) if type(item) is np.float32 else item
 
-    def detach(self) -> Array:
-        return self
-
-    def clone(self) -> Array:
-        return self.copy()
-
-    def numpy(self) -> np.ndarray[Any, np.dtype[Any]]:
-        return self.view(np.ndarray)
-
-    def int(self) -> Array:
-        return self.astype(np.int32).view(Array)
-
-    def long(self) -> Array:
-        return self.astype(np.int64).view(Array)
-
-    def float(self) -> Array:
-        return self.astype(np.float32).view(Array)
+    def __str__(self) -> str:
+        return str(self.numpy())
 
     # Iterating over boxes gives arrays of one element, and NumPy no longer takes those for numbers.
 
@@ -52,7 +76,7 @@ class Array(np.ndarray[Any, np.dtype[Any]]):
         return float(self.item())
 
     def __index__(self) -> builtins.int:
-        return self.numpy().reshape(()).__index__() if self.size == 1 else self.numpy().__index__()
+        return operator.index(self.numpy().reshape(()) if self.size == 1 else self.numpy())
 
     def __format__(self, spec: str) -> str:
         return format(self.item(), spec) if self.size == 1 and spec else str(self)
@@ -69,7 +93,7 @@ def _array(values: ArrayLike) -> Array:
     return np.asarray(values).view(Array)
 
 
-class _Part:
+class _Part(OnHost):
     """Indexing and iterating give parts of the same type, with fewer objects."""
 
     _dimensions: ClassVar[int] = 2
@@ -93,19 +117,15 @@ class _Part:
     def __len__(self) -> int:
         return len(self.data)
 
-    def __getitem__(self: Part, index: Any) -> Part:
+    def __getitem__(self, index: Any) -> Self:
         part = copy.copy(self)
         part.data = self._with_rows(_array(self.data[index]))
         return part
 
-    def __iter__(self: Part) -> Iterator[Part]:
+    def __iter__(self) -> Iterator[Self]:
         return (self[index] for index in range(len(self)))
 
-    def cpu(self: Part) -> Part:
-        """Returns itself, since results are always in the host's memory."""
-        return self
-
-    def numpy(self: Part) -> Part:
+    def numpy(self) -> Self:
         """Returns itself, since results are always NumPy arrays."""
         return self
 
@@ -270,9 +290,9 @@ class Probs(_Part):
         return int(self.data.argmax())
 
     @property
-    def top1conf(self) -> Array:
-        """Its probability, as an array without dimensions."""
-        return _array(self.data[self.top1])
+    def top1conf(self) -> Any:
+        """Its probability."""
+        return self.data[self.top1]
 
     @property
     def top5conf(self) -> Array:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ._arrays import Array
+from ._errors import InputError
 from ._metrics import Metrics, keyed_scores, path_of
 
 EVENTS = (
@@ -38,10 +39,15 @@ EVENTS = (
 Callbacks = dict[str, list[Callable[[Any], object]]]
 
 
+class _Arguments(SimpleNamespace):
+    def __setattr__(self, name: str, value: object) -> None:
+        raise InputError(f"a callback cannot change {name}; give it to the call instead")
+
+
 class _Call:
     def __init__(self, arguments: Mapping[str, Any], callbacks: Callbacks) -> None:
         #: The arguments that the call was given, as attributes.
-        self.args = SimpleNamespace(**arguments)
+        self.args = _Arguments(**arguments)
         self.callbacks = callbacks
 
     def run_callbacks(self, *events: str) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from collections.abc import Callable, Generator
 from pathlib import Path
@@ -17,6 +18,24 @@ from ._running import Console, Send, run_watched
 
 File = str | os.PathLike[str]
 Stream = Generator[Results, None, None]
+
+
+#: Above this, a list of results warns of its memory.
+_MANY_BYTES = 2 << 30
+
+
+def _listed(results: Stream) -> list[Results]:
+    listed, held = [], 0
+    with contextlib.closing(results):
+        for result in results:
+            listed.append(result)
+            # A callback may have put anything in a result's place.
+            before, held = held, held + (result.orig_img.nbytes if isinstance(result, Results) else 0)
+            if before <= _MANY_BYTES < held:
+                Console().say(
+                    "Warning: the results hold 2 GiB of images so far. With stream=True, they hold only a few."
+                )
+    return listed
 
 
 class YOLO:
@@ -154,7 +173,7 @@ class YOLO:
             A result for each image and frame.
         """
         results = self._results(self._native.predict, source, kwargs)
-        return results if stream else list(results)
+        return results if stream else _listed(results)
 
     __call__ = predict
 
@@ -180,7 +199,7 @@ class YOLO:
             **kwargs: Those of `predict`, and such as tracker, track_buffer and save_mot.
         """
         results = self._results(self._native.track, source, kwargs | ({"persist": True} if persist else {}))
-        return results if stream else list(results)
+        return results if stream else _listed(results)
 
     def _results(self, start: Callable[..., _core.ResultStream], source: Any, given: dict[str, Any]) -> Stream:
         """Reports a mistake at once, though the results come only as they are asked for."""

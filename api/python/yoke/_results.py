@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _core
-from ._arrays import OBB, Boxes, Keypoints, Masks, Probs
+from ._arrays import OBB, Boxes, Keypoints, Masks, OnHost, Probs
 from ._errors import InputError
 from ._inputs import Pixels, pixels
 from ._tables import Table
@@ -21,7 +21,7 @@ from ._tables import Table
 _PARTS = ("boxes", "obb", "masks", "keypoints", "probs")
 
 
-class Results(Table):
+class Results(Table, OnHost):
     """What was found in one image, or in one frame of a video. The parts that the model's task lacks are None.
 
     Indexing gives a result with fewer objects, as in `result[result.boxes.conf > 0.5]`.
@@ -107,10 +107,6 @@ class Results(Table):
     def new(self) -> Results:
         """A result of the same image, with nothing in it."""
         return Results(self.orig_img, self.path, self.names, speed=self.speed)
-
-    def cpu(self) -> Results:
-        """Returns itself, since results are always in the host's memory."""
-        return self
 
     def numpy(self) -> Results:
         """Returns itself, since results are always NumPy arrays."""
