@@ -33,7 +33,7 @@ TEST_CASE("a fault in a layer is refused by file and line") {
       {"[-1, 1, Conv, [65536, 65535]]", "weights"},
       {"[-1, 1, Conv, [8, 1, 1, None, 3]]", "3 groups"},
       {"[-1, 200, nn.Upsample, [None, 4096, nearest]]", "absurdly large"},
-      {"[-1, 1, Conv, [8, [1, 3]]]", "height and width"},
+      {"[-1, 1, Conv, [8, 3, [1, 3]]]", "height and width"},
       {"[-1, 1, Conv, [8, 1, 1, None, 1, nn.Tanh()]]", "Tanh"},
       {"[-1, 100000, Conv, [8]]", "'number'"},
       {"[-1, 1, nn.Upsample, [None, 2, bicubic]]", "nearest"},
