@@ -18,6 +18,7 @@ testing = declare_dependency(link_with: [support, test_main], dependencies: [yok
 op_tests = executable(
   'op_tests',
   files(
+    'ops/attention_test.cpp',
     'ops/conv_test.cpp',
     'ops/detection_test.cpp',
     'ops/dropout_test.cpp',
@@ -237,7 +238,7 @@ foreach name : [
 endforeach
 task_steps = 'reference/ultralytics-8.4.190/steps'
 task_models = ['yolo11n-cls', 'yolo11n-obb', 'yolo11n-pose', 'yolo11n-seg', 'yolo26n-obb', 'yolo26n-pose', 'yolo26n-seg']
-foreach name : task_models + ['yolo26n', 'yolov10n']
+foreach name : task_models + ['yolo12n', 'yolo26n', 'yolov9t', 'yolov10n']
   test('parity ' + name, with_shared, args: [parity, task_steps / name], env: reuse_memory, suite: 'reference', depends: back_ends)
 endforeach
 test('parity yolov7-w6 tight', with_shared, args: [parity, steps / 'yolov7-w6', '--tight'], env: reuse_memory, suite: 'reference', depends: back_ends)

@@ -1,6 +1,7 @@
 #include "ops/activation/cpu.h"
 
 #include "engine/cpu/pack.h"
+#include "engine/portable.h"
 #include "ops/activation/functions.h"
 
 namespace yoke {
@@ -11,7 +12,20 @@ template <class T, class Function>
                                       int64_t count, const T* bias) {
   for_each_lanes<T>(count, [&](auto lanes) {
     const Pack<T> shift = lanes.load(bias);
-    for (T* pixel : pixels) lanes.store(pixel + offset, function.value(lanes.load(pixel + offset) + shift));
+    size_t next = 0;
+    // A part of a vector shares its span of memory with the next pixel's, and a load waits for any store to
+    // that span. So several pixels are loaded before any is stored.
+    constexpr size_t group = 8;
+    for (; lanes.count < Pack<T>::width && next + group <= pixels.size(); next += group) {
+      std::array<Pack<T>, group> values;
+      YOKE_UNROLL
+      for (size_t i = 0; i < group; ++i) values[i] = lanes.load(pixels[next + i] + offset);
+      YOKE_UNROLL
+      for (size_t i = 0; i < group; ++i)
+        lanes.store(pixels[next + i] + offset, function.value(values[i] + shift));
+    }
+    for (T* pixel : pixels.subspan(next))
+      lanes.store(pixel + offset, function.value(lanes.load(pixel + offset) + shift));
   });
 }
 
