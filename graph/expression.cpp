@@ -303,6 +303,7 @@ class ExpressionParser {
   Expression call(const std::string& name) {
     const auto found = number_functions.find(name.starts_with("math.") ? name.substr(5) : name);
     std::vector<std::string_view> known;
+    known.reserve(number_functions.size());
     for (const auto& entry : number_functions) known.push_back(entry.first);
     require(found != number_functions.end(), "in '{}', there is no function {}; the functions are {}", text_,
             name, fmt::join(known, ", "));
@@ -312,6 +313,7 @@ class ExpressionParser {
             "in '{}', {} cannot take {} values", text_, name, operands.size());
     return [function, operands = std::move(operands)](const Variables& variables) {
       Numbers numbers;
+      numbers.reserve(operands.size());
       for (const Expression& operand : operands) numbers.push_back(to_number(operand(variables)));
       return number_argument(function.apply(numbers));
     };

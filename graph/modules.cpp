@@ -39,7 +39,7 @@ std::vector<std::string_view> nearest_module_names(std::string_view name,
     distances[other] = static_cast<double>(edit_distance(wanted, letters)) /
                        static_cast<double>(std::max(wanted.size(), letters.size()) * (is_part ? 2 : 1) + 1);
   }
-  std::ranges::stable_sort(known, {}, [&](std::string_view other) { return distances.at(other); });
+  std::ranges::sort(known, {}, [&](std::string_view other) { return std::pair(distances.at(other), other); });
   known.resize(std::min<size_t>(known.size(), 3));
   return known;
 }

@@ -55,6 +55,7 @@ unit_tests = executable(
     'engine/graph_test.cpp',
     'engine/io_test.cpp',
     'engine/plan_test.cpp',
+    'graph/defined_blocks_test.cpp',
     'graph/folding_test.cpp',
     'graph/head_test.cpp',
     'graph/model_test.cpp',
@@ -124,11 +125,18 @@ faulty_plugin = shared_module(
   gnu_symbol_visibility: 'hidden',
   dependencies: plugin,
 )
+# A head in Python is compared with this one.
+center_head_plugin = shared_module(
+  'center_head',
+  files('../examples/center_head/plugin.cpp'),
+  override_options: quick_to_compile,
+  gnu_symbol_visibility: 'hidden',
+  dependencies: plugin,
+)
 # The manual's test builds these against an installed copy. Naming them here gets them linted.
 static_library(
   'examples',
   files(
-    '../examples/center_head/plugin.cpp',
     '../examples/classifier/main.cpp',
     '../examples/detect/main.cpp',
     '../examples/shuffle/kernel.cpp',
@@ -144,6 +152,7 @@ command_environment = {
   'YOKE': command.full_path(),
   'MESON': find_program('meson').full_path(),
   'FAULTY_PLUGIN': faulty_plugin.full_path(),
+  'CENTER_HEAD_PLUGIN': center_head_plugin.full_path(),
 }
 add_test_setup('default', is_default: true, timeout_multiplier: 20)
 
@@ -170,6 +179,7 @@ foreach name : [
   'one_to_one',
   'onnx_runtime',
   'other_weights',
+  'own_blocks',
   'projects',
   'pose',
   'ranks',
@@ -199,14 +209,14 @@ foreach name : ['yolo11n', 'yolov8n', 'yolov8n-pose-p6', 'yolov8n-seg', 'yolov8s
   test('parity 8.4.190 ' + name, parity, args: meson.current_source_dir() / 'reference/steps' / name, suite: 'cpu', depends: back_ends)
 endforeach
 if with_python
-  foreach name : ['engine', 'manual', 'predicting', 'process', 'ranks', 'tasks', 'training']
+  foreach name : ['engine', 'manual', 'predicting', 'process', 'ranks', 'research', 'tasks', 'training']
     test(
       'python ' + name,
       python_installation,
       args: files('python' / 'test_@0@.py'.format(name)),
       env: command_environment + {'PYTHONPATH': meson.project_build_root() / 'api/python'},
       suite: ['cpu', 'python'],
-      depends: [command] + python_package + back_ends,
+      depends: [command, center_head_plugin] + python_package + back_ends,
     )
   endforeach
 endif

@@ -3,6 +3,7 @@
 import os
 import threading
 import unittest
+from pathlib import Path
 
 import numpy as np
 from yoke import InputError, ops
@@ -130,6 +131,12 @@ class Engine(unittest.TestCase):
             for ours, expected in zip(result, [a, 2 * a, 2 * a, 2 * a[:, 1:], 2 * a, [0], a + 1], strict=True):
                 self.assertEqual(ours.dtype, np.float32)
                 np.testing.assert_array_equal(ours, expected)
+
+    def test_the_manual_fits_its_line(self):
+        page = (Path(__file__).resolve().parents[2] / "docs/research.md").read_text()
+        names = {}
+        exec(page.split("```python")[-1].split("```")[0], names)
+        self.assertLess(names["value"].item(), 0.1)
 
     def test_threads_share_a_program(self):
         graph = Graph()
