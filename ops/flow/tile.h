@@ -1,7 +1,7 @@
 // The flow on a tile of points, which one team takes through all couplings.
 //
-// The two networks of a coupling work side by side, so an activation of the tile is [point, 2 * width]. Each
-// stage divides its work among the team, and ends at a barrier.
+// The two networks of a coupling work at the same time, so an activation of the tile is [network, point,
+// unit]. Each stage divides its work among the team, and ends at a barrier.
 #pragma once
 
 #include <array>
@@ -24,6 +24,8 @@ template <class T>
 constexpr int flow_lanes = 4;
 /// Each team has a gradient of its own, so more teams cost more memory.
 constexpr int most_flow_teams = 256;
+/// The rows and the packs of a product that a thread keeps in registers.
+constexpr int flow_block_rows = 8, flow_block_packs = 1;
 
 YOKE_KERNEL inline Pack<4> add_product(Pack<4> sum, Pack<4> a, Pack<4> b) {
   return sum + a * b;
@@ -36,6 +38,8 @@ using FlowLanes = Lanes<T, true>;
 template <class T>
 constexpr int flow_lanes = Pack<T>::width;
 constexpr int most_flow_teams = 32;
+/// AVX-512 has twice the registers.
+constexpr int flow_block_rows = 4, flow_block_packs = Pack<float>::width == 16 ? 4 : 2;
 
 template <class T>
 Pack<T> add_product(Pack<T> sum, Pack<T> a, Pack<T> b) {
@@ -47,8 +51,8 @@ Pack<T> add_product(Pack<T> sum, Pack<T> a, Pack<T> b) {
 /// A team's part of the workspace.
 template <class T>
 struct FlowScratch {
-  static constexpr int points = 64, columns = 2 * FlowShape::width;
-  using Activation = std::array<T, size_t{points} * columns>;
+  static constexpr int points = 64;
+  using Activation = std::array<T, size_t{2} * points * FlowShape::width>;
   using PointValues = std::array<T, points>;
 
   /// What each hidden layer gives, and the slope of its SiLU. The gradient before the SiLU replaces the
@@ -65,11 +69,9 @@ template <class T>
 struct FlowTile {
   using Scratch = FlowScratch<T>;
   using V = typename FlowLanes<T>::V;
-  static constexpr int points = Scratch::points, columns = Scratch::columns, width = FlowShape::width;
+  static constexpr int points = Scratch::points, width = FlowShape::width;
   static constexpr int network_size = FlowShape::rows * width;
   static constexpr int steps = FlowShape::couplings;
-  /// The rows of a product that stay in registers.
-  static constexpr int block_rows = 8;
   static_assert(points == width, "all three products have one shape");
 
   const Team& team;
@@ -86,14 +88,14 @@ struct FlowTile {
 
     /// The network's half of one point's activation.
     YOKE_KERNEL T* in(typename Scratch::Activation& activation, int point) const {
-      return activation.data() + point * columns + half * width;
+      return activation.data() + (half * points + point) * width;
     }
     template <class Number>
     YOKE_KERNEL Number* in(Number* flow, int row) const {
       return flow + network * network_size + row * width;
     }
   };
-  static constexpr int unit_groups = columns / flow_lanes<T>;
+  static constexpr int unit_groups = 2 * width / flow_lanes<T>;
 
   YOKE_KERNEL static Units units_of(int step, int group) {
     const int column = group * flow_lanes<T>;
@@ -112,21 +114,44 @@ struct FlowTile {
     units.lanes.store(row, units.lanes.load(row) + value);
   }
 
-  /// Calls `use(i, sum)` with the sum over k of a[i * row_step + k * depth_step] * b[k], for a block of rows.
-  template <class Use>
-  YOKE_KERNEL static void multiply(const T* a, int row_step, int depth_step, Rows<const T> b,
-                                   const Units& units, const Use& use) {
-    std::array<V, block_rows> sums;
-    YOKE_UNROLL
-    for (int i = 0; i < block_rows; ++i) sums[i] = V(0);
-    for (int k = 0; k < width; ++k) {
-      const V right = units.lanes.load(b[k]);
-      YOKE_UNROLL
-      for (int i = 0; i < block_rows; ++i)
-        sums[i] = add_product(sums[i], V(a[i * row_step + k * depth_step]), right);
-    }
-    YOKE_UNROLL
-    for (int i = 0; i < block_rows; ++i) use(i, sums[i]);
+  /// The left factor of a product, whose element (i, k) is at `data[i * row_step + k * depth_step]`.
+  struct Strided {
+    const T* data;
+    int row_step, depth_step;
+  };
+
+  /// For both networks, multiplies the square matrices `left(units)` and `right(units)`, and calls
+  /// `use(row, units, sum)` with each register of the result.
+  template <class Left, class Right, class Use>
+  YOKE_KERNEL void multiply(int step, const Left& left, const Right& right, const Use& use) const {
+    constexpr int down = width / flow_block_rows;
+    team.for_each(down * unit_groups / flow_block_packs, [&](int block) {
+      // A CPU finishes one network before the other, so that its matrix stays in cache.
+      constexpr int across = unit_groups / 2 / flow_block_packs;
+      const int top = block / across % down * flow_block_rows;
+      const int first_group = (block / (across * down) * across + block % across) * flow_block_packs;
+      const Units first = units_of(step, first_group);
+      const Strided a = left(first);
+      const Rows<const T> b = right(first);
+      std::array<std::array<V, flow_block_packs>, flow_block_rows> sums;
+      const auto for_each_sum = [&](const auto& visit) {
+        YOKE_UNROLL
+        for (int i = 0; i < flow_block_rows; ++i) {
+          YOKE_UNROLL
+          for (int j = 0; j < flow_block_packs; ++j) visit(top + i, j, sums[i][j]);
+        }
+      };
+      for_each_sum([](int /*row*/, int /*pack*/, V& sum) { sum = V(0); });
+      for (int k = 0; k < width; ++k) {
+        for_each_sum([&](int row, int pack, V& sum) {
+          sum = add_product(sum, V(a.data[row * a.row_step + k * a.depth_step]),
+                            first.lanes.load(b[k] + pack * flow_lanes<T>));
+        });
+      }
+      for_each_sum([&](int row, int pack, V& sum) {
+        use(row, Units{{first.lanes.first + pack * flow_lanes<T>}, first.half, first.network}, sum);
+      });
+    });
   }
 
   /// One network's half of a point's activation, times a row of its parameters.
@@ -158,15 +183,18 @@ struct FlowTile {
       activate<KeepsSlopes>(x, units, units.in(scratch.first, point), units.in(scratch.first_slope, point));
     });
     team_barrier(team);
-    for_each_units(step, points / block_rows, [&](int block, const Units& units) {
-      const int top = block * block_rows;
-      const V bias = parameter(units, FlowShape::hidden_bias);
-      multiply(units.in(scratch.first, top), columns, 1, {transposed + units.network * width * width, width},
-               units, [&](int i, V sum) {
-                 activate<KeepsSlopes>(sum + bias, units, units.in(scratch.second, top + i),
-                                       units.in(scratch.second_slope, top + i));
-               });
-    });
+    multiply(
+        step,
+        [&](const Units& units) {
+          return Strided{units.in(scratch.first, 0), width, 1};
+        },
+        [&](const Units& units) {
+          return Rows<const T>{transposed + units.network * width * width, width};
+        },
+        [&](int point, const Units& units, V sum) {
+          activate<KeepsSlopes>(sum + parameter(units, FlowShape::hidden_bias), units,
+                                units.in(scratch.second, point), units.in(scratch.second_slope, point));
+        });
     team_barrier(team);
   }
 
@@ -244,16 +272,27 @@ struct FlowTile {
   }
 
   YOKE_KERNEL void differentiate_hidden_layers(int step, T* dpacked) const {
-    for_each_units(step, points / block_rows, [&](int block, const Units& units) {
-      const int top = block * block_rows;
-      multiply(units.in(scratch.second_slope, 0) + top, 1, columns, {units.in(scratch.first, 0), columns},
-               units, [&](int i, V sum) { add_to(units.in(dpacked, top + i), units, sum); });
-      multiply(units.in(scratch.second_slope, top), columns, 1, {units.in(packed, 0), width}, units,
-               [&](int i, V sum) {
-                 T* slope = units.in(scratch.first_slope, top + i);
-                 units.lanes.store(slope, sum * units.lanes.load(slope));
-               });
-    });
+    multiply(
+        step,
+        [&](const Units& units) {
+          return Strided{units.in(scratch.second_slope, 0), 1, width};
+        },
+        [&](const Units& units) {
+          return Rows<const T>{units.in(scratch.first, 0), width};
+        },
+        [&](int row, const Units& units, V sum) { add_to(units.in(dpacked, row), units, sum); });
+    multiply(
+        step,
+        [&](const Units& units) {
+          return Strided{units.in(scratch.second_slope, 0), width, 1};
+        },
+        [&](const Units& units) {
+          return Rows<const T>{units.in(packed, 0), width};
+        },
+        [&](int point, const Units& units, V sum) {
+          T* slope = units.in(scratch.first_slope, point);
+          units.lanes.store(slope, sum * units.lanes.load(slope));
+        });
     team_barrier(team);
   }
 
