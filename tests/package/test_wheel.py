@@ -83,11 +83,12 @@ class Using(CommandTest):
 
     def test_captions_need_no_fonts_of_the_machine(self):
         line = [YOKE, *shlex.split("detect --source shapes/images/val --device cpu --weights"), TRAINED]
-        # Fontconfig names the files that it reads.
-        variables = {"FONTCONFIG_FILE": "/nowhere", "FC_DEBUG": "1024", "XDG_CACHE_HOME": str(self.folder)}
+        variables = {"FONTCONFIG_FILE": "/nowhere", "XDG_CACHE_HOME": str(self.folder)}
         done = subprocess.run(line, cwd=self.folder, env=os.environ | variables, capture_output=True, text=True)
         self.assertEqual(done.returncode, 0, done.stderr)
-        self.assertIn(str(PACKAGE / "lib/fonts/fonts.conf"), done.stdout.replace("bin/../", ""))
+        # Fontconfig's cache lists the fonts that it has found.
+        known = b"".join(path.read_bytes() for path in self.folder.glob("yoke/fonts/*"))
+        self.assertRegex(known, rb"site-packages/yoke/[\w./]+/DejaVuSans.ttf")
         self.assertNotIn("Fontconfig", done.stderr)
 
     def test_several_ranks_train_with_a_python_block(self):
@@ -137,6 +138,7 @@ class Video(test_inference.Sources):
         (self.folder / "clip.avi").write_bytes(avi([path.read_bytes() for path in self.images]))
         result = self.result(f"{test_inference.DETECT} --source clip.avi --vid-stride 2")
         self.assertEqual([image["frame"] for image in result["images"]], [1, 3, 5])
+        self.assertNotIn("pyav_helper", self.said, "PyAV has no warning or error for the helper")
         again = self.result(f"{test_inference.DETECT} --source {result['save_dir']}/clip.mp4 --nosave")
         self.assertEqual((len(again["images"]), again["cut_off"]), (3, []))
 

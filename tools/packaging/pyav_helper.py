@@ -91,12 +91,12 @@ def read(channel: Channel) -> None:
             container = av.open(f"/dev/video{source}", format="v4l2")
         else:
             container = av.open(source, options={"rtsp_flags": "prefer_tcp"}, timeout=TIMEOUT)
-        stream = container.streams.video[0]
-    except (av.FFmpegError, IndexError):
+        stream = next(one for one in container.streams.video if one.cctx is not None)
+    except (av.FFmpegError, StopIteration):
         return channel.send_numbers(True, False, 0, 0)
     is_live = not os.path.isfile(source)
     # Decoding several frames at once would delay those of a live source.
-    stream.thread_type = "SLICE" if is_live else "AUTO"
+    stream.cctx.thread_type = "SLICE" if is_live else "AUTO"
     channel.send_numbers(True, True, *stated_frames_and_rate(stream))
 
     frames, frames_read, reformatter = decoded(stream, is_live), 0, VideoReformatter()
@@ -129,7 +129,7 @@ def write(channel: Channel) -> None:
         # MPEG-4 counts at most 65,535 ticks in a second. The quantiser fixes the quality, whatever the size.
         period = Fraction(1000, max(rate, 1)).limit_denominator(65535)
         stream = container.add_stream("mpeg4", 1 / period, options={"qmin": "3", "qmax": "3"})
-        stream.width, stream.height, stream.pix_fmt = width, height, "yuv420p"
+        stream.cctx.width, stream.cctx.height, stream.cctx.pix_fmt = width, height, "yuv420p"
         container.start_encoding()
     except av.FFmpegError:
         return channel.send_numbers(False)
