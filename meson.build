@@ -65,7 +65,10 @@ subdir('tools')
 
 # Libraries are declared here so that they lie beside the executable, where the back ends are looked for.
 library_folder = get_option('libdir') / 'yoke'
-privately_installed = {'install': true, 'install_dir': library_folder, 'install_rpath': '$ORIGIN'}
+# Each library calls its own copies of the standard library's templates. Otherwise it would call those of the
+# command or of the Python module, which are not optimised.
+own_functions = cpp.get_supported_link_arguments('-Wl,-Bsymbolic-functions')
+privately_installed = {'link_args': own_functions, 'install': true, 'install_dir': library_folder, 'install_rpath': '$ORIGIN'}
 engine_library = shared_library(
   'yoke_engine',
   engine_sources + op_sources,

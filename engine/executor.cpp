@@ -206,7 +206,11 @@ size_t Executor::arena_bytes() const {
 void Executor::allocate(bool record) {
   if (!arena_ || arena_bytes() > allocated_bytes_) {
     release();
-    const size_t available = device_.free_bytes();
+    // Asking the host reads a dozen files, and loading a model runs a hundred small graphs to pack its
+    // filters.
+    constexpr size_t least_checked_on_host = 8 << 20;
+    const bool is_checked = !device_.is_host() || arena_bytes() >= least_checked_on_host;
+    const size_t available = is_checked ? device_.free_bytes() : no_limit;
     require(arena_bytes() <= available, "the arena needs {}, but {} has {} free", format_bytes(arena_bytes()),
             device_.name(), format_bytes(available));
     allocated_bytes_ = arena_bytes();

@@ -84,7 +84,16 @@ std::vector<double> HostTensor::to_doubles() const {
 }
 
 HostTensor HostTensor::cast(DType dtype) const {
-  return dtype == type_.dtype ? *this : HostTensor({dtype, type_.shape}, to_doubles());
+  if (dtype == type_.dtype) return *this;
+  HostTensor result({dtype, type_.shape});
+  with_element(type_.dtype, [&]<class From>(From) {
+    with_element(dtype, [&]<class To>(To) {
+      const auto* first = reinterpret_cast<const From*>(bytes_.data());
+      std::transform(first, first + type_.elements(), reinterpret_cast<To*>(result.bytes_.data()),
+                     [](From value) { return To(static_cast<double>(value)); });
+    });
+  });
+  return result;
 }
 
 HostTensor HostTensor::reshaped(Shape shape) const {

@@ -25,7 +25,7 @@ NmsSettings candidate_settings(NmsSettings settings, const Task& task, size_t ne
 }  // namespace
 
 struct Predictor::Network {
-  Checkpoint checkpoint;
+  std::shared_ptr<const Checkpoint> checkpoint;
   Model model;
   Bindings state = {};
   /// The number of each of its classes in the ensemble.
@@ -35,11 +35,11 @@ struct Predictor::Network {
   /// Null for a batch that is too large for the budget.
   std::map<BatchShape, const Program*> programs = {};
 
-  Network(Checkpoint weights, const ModelChoice& choice, DType dtype)
-      : checkpoint(std::move(weights)), model(checkpoint.model_file(choice), dtype) {}
+  Network(std::shared_ptr<const Checkpoint> weights, const ModelChoice& choice, DType dtype)
+      : checkpoint(std::move(weights)), model(checkpoint->model_file(choice), dtype) {}
 
   FoldedGraph graph_for(const BatchShape& shape, Device& device) const {
-    return fuse_for(device, fold_model(model, checkpoint.state, shape));
+    return fuse_for(device, fold_model(model, checkpoint->state, shape));
   }
 
   /// How many of `rows` predictions come from the levels before `level`.
@@ -69,7 +69,7 @@ Predictor::Predictor(PredictorOptions options, Device& device)
   std::vector<const Checkpoint*> checkpoints;
   for (const fs::path& path : options_.weights) {
     const Network& network = load_network(path, dtype);
-    checkpoints.push_back(&network.checkpoint);
+    checkpoints.push_back(network.checkpoint.get());
     for (const auto& [name, tensor] : network.state) fixed_bytes += tensor.type().bytes();
   }
   require_exact_models(checkpoints, options_.model);
@@ -90,8 +90,9 @@ Predictor::Network& Predictor::load_network(const fs::path& path, DType dtype) {
   const size_t file_bytes = file_size(path, absent);
   require_room(absent ? 0 : file_bytes);
   const bool is_read = options_.checkpoint && networks_.empty();
-  Network& network = *networks_.emplace_back(std::make_unique<Network>(
-      is_read ? *options_.checkpoint : Checkpoint::read(path, options_.model), options_.model, dtype));
+  const auto own = is_read ? nullptr : std::make_shared<Checkpoint>(Checkpoint::read(path, options_.model));
+  Network& network = *networks_.emplace_back(
+      std::make_unique<Network>(own ? own : options_.checkpoint, options_.model, dtype));
   require_feedable(network.model);
   join_ensemble(network, path);
 
@@ -107,7 +108,7 @@ Predictor::Network& Predictor::load_network(const fs::path& path, DType dtype) {
   // A filter is copied as it is laid out, folded and packed, and the allocator keeps some of the copies.
   require_room(folded_bytes + folded_bytes / 4 + 3 * largest_bytes);
   network.state = upload_all(std::move(smallest.state), executor_.device());
-  network.checkpoint.state.clear();
+  if (own) own->state.clear();
   return network;
 }
 
@@ -132,7 +133,7 @@ void Predictor::set_nms(const NmsRequest& request) {
 }
 
 void Predictor::join_ensemble(Network& network, const fs::path& path) {
-  const std::vector<std::string>& own = network.checkpoint.names;
+  const std::vector<std::string>& own = network.checkpoint->names;
   const std::string first = options_.weights[0];
   const Task& task = task_of(network.model);
   require(task_ == nullptr || task_ == &task, "--weights: {} and {} are for different tasks", path.string(),
@@ -145,7 +146,7 @@ void Predictor::join_ensemble(Network& network, const fs::path& path) {
   require(names_.empty() || !match.is_empty(), "--weights: {} has none of the classes of {}", path.string(),
           first);
   require(
-      network.checkpoint.pixel_range == pixel_range(),
+      network.checkpoint->pixel_range == pixel_range(),
       "--weights: {} and {} were trained on different ranges of 16-bit values, so they cannot share images",
       path.string(), first);
   if (!match.renaming.empty()) say("Warning: {} and {}: {}", path.string(), first, match.renaming);
@@ -166,11 +167,11 @@ void Predictor::renumber(std::span<const int> ids) {
 Predictor::~Predictor() = default;
 
 const std::optional<PixelRange>& Predictor::pixel_range() const {
-  return networks_.at(0)->checkpoint.pixel_range;
+  return networks_.at(0)->checkpoint->pixel_range;
 }
 
 int Predictor::image_size() const {
-  return networks_.at(0)->checkpoint.image_size;
+  return networks_.at(0)->checkpoint->image_size;
 }
 
 const Predictor::Network& Predictor::coarsest() const {

@@ -279,6 +279,9 @@ class Probs(_Part):
 
     _dimensions = 1
 
+    def __init__(self, probs: ArrayLike, orig_shape: tuple[int, int] = (0, 0)) -> None:
+        super().__init__(probs, orig_shape)
+
     @property
     def top5(self) -> list[int]:
         """The five likeliest classes, best first."""
