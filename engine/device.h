@@ -35,6 +35,17 @@ struct Kernel {
   int packed_operand = -1;
   /// Whether a library runs the node on tensor cores.
   bool uses_tensor_cores = false;
+  /// Whether the kernel depends on more than its operands, as an all-reduce does. No other runs beside it.
+  bool runs_alone = false;
+};
+
+/// One node of a program that a device records.
+struct RecordedStep {
+  /// It may only start kernels, and always the same ones.
+  std::function<void()> run;
+  /// The earlier steps that must finish first. A device may run any others at the same time.
+  std::vector<int> after;
+  int side = 0;  // KNOB
 };
 
 /// Chooses kernels. That is all that planning needs, so a back end can stand for a card that is absent.
@@ -88,10 +99,9 @@ class Device : public Backend {
   virtual ChoiceCache* verdicts() { return nullptr; }
   /// Reserves staging memory, so that this many bytes of uploads can overlap earlier work. Zero releases it.
   virtual void reserve_uploads(size_t /*bytes*/) {}
-  /// Returns a quicker way to repeat `work`: on a GPU, a CUDA graph. `work` may only start kernels, and
-  /// always the same ones. It must have run before, so that they are loaded. A replay allocates no more
-  /// memory.
-  virtual std::function<void()> record(std::function<void()> work) { return work; }
+  /// Returns a quicker way to repeat the steps: on a GPU, a CUDA graph. They must have run before, so that
+  /// their kernels are loaded. A replay allocates no more memory. The host has no quicker way.
+  virtual std::function<void()> record(std::span<const RecordedStep> /*steps*/) { return {}; }
 };
 
 /// A zero-initialised packed tensor that lives on a device, outside any plan.

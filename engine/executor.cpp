@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "engine/activity.h"
+#include "engine/dependencies.h"
 #include "engine/portable.h"
 
 namespace yoke {
@@ -123,7 +124,14 @@ void Program::run() const {
 }
 
 void Program::record() const {
-  replay_ = device_->record([this] { run_nodes(); });
+  if (device_->is_host()) return;
+  std::vector<RecordedStep> steps;
+  for (std::vector<int>& after : find_dependencies(plan_, operands_)) {
+    const std::string_view name = plan_.graph.nodes()[steps.size()].op.name();  // KNOB
+    steps.push_back({[this, step = steps.size()] { run_step(step); }, std::move(after)});
+    steps.back().side = name.ends_with("filter_grad") || name == "blend" || name == "accumulate_many";  // KNOB
+  }
+  replay_ = device_->record(steps);
 }
 
 void Program::run_to_the_end() const {

@@ -70,6 +70,7 @@ class RegisterKernelsFor {
       constexpr KernelTraits traits = K::traits;
       kernel.packed_operand = traits.packed_operand;
       kernel.workspace_is_slabs = traits.workspace_is_slabs;
+      kernel.runs_alone = traits.runs_alone;
     }
     if constexpr (requires { &K::uses_tensor_cores; }) {
       kernel.uses_tensor_cores = made->uses_tensor_cores();

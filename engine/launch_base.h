@@ -29,6 +29,21 @@ struct NoConstants {
   }
 };
 
+/// A body for `map_channels` in two stages. `fetch(row, lanes)` loads what `finish(row, lanes, prepared,
+/// fetched)` needs. A GPU thread can then fetch several rows before it stores one, which keeps memory busy.
+template <class Fetch, class Finish>
+struct Staged {
+  Fetch fetch;
+  Finish finish;
+
+  template <class Lanes, class Prepared>
+  YOKE_KERNEL void operator()(int64_t row, Lanes lanes, const Prepared& prepared) const {
+    finish(row, lanes, prepared, fetch(row, lanes));
+  }
+};
+template <class Fetch, class Finish>
+Staged(Fetch, Finish) -> Staged<Fetch, Finish>;
+
 /// On a GPU, a body for `map_channels` or `sum_channels` is compiled twice: for wide accesses of 16 bytes,
 /// and for single elements. A kernel that has asked `launch.is_wide<S>(channels)` can say which of them it
 /// needs.

@@ -3,6 +3,7 @@ engine_sources = files(
   'autograd.cpp',
   'backends.cpp',
   'cgroups.cpp',
+  'dependencies.cpp',
   'device.cpp',
   'executor.cpp',
   'gloo.cpp',
@@ -49,6 +50,7 @@ endif
 
 cuda_sources = files('cuda/device.cu')
 cuda_host_sources = files(
+  'cuda/cuda_graph.cpp',
   'cuda/cudnn_descriptor.cpp',
   'cuda/libraries.cpp',
   'cuda/matrix_product.cpp',

@@ -100,6 +100,24 @@ bool shrink_workspaces(const Graph& graph, Backend& backend, size_t limit, std::
   return shrunk;
 }
 
+/// A node that reuses memory must wait for its last reader, which keeps a GPU from running them side by side.
+/// So buffers are held for some steps longer, as far as that costs next to no memory.
+void delay_reuse(Plan& plan, size_t limit) {
+  const size_t affordable = std::min(limit, plan.arena_bytes + plan.arena_bytes / 25);
+  const int last_step = static_cast<int>(plan.kernels.size());
+  for (const int steps : {128, 32, 8}) {
+    std::vector<Buffer> held = plan.storage.buffers;
+    for (Buffer& buffer : held) buffer.last = std::min(last_step, buffer.last + steps);
+    if (held.empty() || std::ranges::max(live_bytes(held)) > affordable) continue;
+    const size_t bytes = pack_buffers(held);
+    if (bytes > affordable) continue;
+    if (std::getenv("K_LOG")) fmt::print("delay {} {} -> {}\n", steps, plan.arena_bytes, bytes);  // KNOB
+    for (size_t i = 0; i < held.size(); ++i) plan.storage.buffers[i].offset = held[i].offset;
+    plan.arena_bytes = bytes;
+    return;
+  }
+}
+
 }  // namespace
 
 size_t Plan::largest_workspace() const {
@@ -134,6 +152,7 @@ Plan make_plan(Graph graph, Backend& backend, const PlanOptions& options) {
     levels.add_costly_levels(1);
     plan = levels.lowest_that_fits(cheap_level, limit);
   }
+  if (!backend.is_host()) delay_reuse(plan, limit);
   return plan;
 }
 

@@ -87,7 +87,7 @@ struct CheckKernelMembers {
   YOKE_REFUSE(accept_slice) YOKE_REFUSE(acceptsSlices) YOKE_REFUSE(trait) YOKE_REFUSE(triats)
   YOKE_REFUSE(Traits) YOKE_REFUSE(packed_operand) YOKE_REFUSE(workspace_is_slabs) YOKE_REFUSE(workspace)
   YOKE_REFUSE(workspace_byte) YOKE_REFUSE(workspace_size) YOKE_REFUSE(work_space_bytes)
-  YOKE_REFUSE(use_tensor_cores) YOKE_REFUSE(uses_tensor_core)
+  YOKE_REFUSE(use_tensor_cores) YOKE_REFUSE(uses_tensor_core) YOKE_REFUSE(runs_alone)
 };
 
 #undef YOKE_REFUSE

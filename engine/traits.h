@@ -25,6 +25,7 @@ struct OpTraits {
 struct KernelTraits {
   int packed_operand = -1;
   bool workspace_is_slabs = false;
+  bool runs_alone = false;
 };
 
 }  // namespace yoke

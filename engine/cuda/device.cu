@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "engine/backends.h"
+#include "engine/cuda/cuda_graph.h"
 #include "engine/cuda/launch.cuh"
 #include "engine/cuda/libraries.h"
 #include "engine/cuda/nccl.h"
@@ -217,8 +218,8 @@ class CudaDevice final : public Device {
 
   void synchronize() override { YOKE_CHECK(cudaStreamSynchronize, stream()); }
 
-  std::function<void()> record(std::function<void()> work) override {
-    const Owned<cudaGraphExec_t> graph = capture(work);
+  std::function<void()> record(std::span<const RecordedStep> steps) override {
+    const Owned<cudaGraphExec_t> graph = capture_graph(stream(), steps);
     // Without this upload, the graph's first launch would allocate memory.
     YOKE_CHECK(cudaGraphUpload, graph.get(), stream());
     return [this, graph] { YOKE_CHECK(cudaGraphLaunch, graph.get(), stream()); };
@@ -230,25 +231,6 @@ class CudaDevice final : public Device {
   static constexpr size_t largest_context = size_t{640} << 20;
   /// For the context, kernels and graphs. NCCL may take as much again.
   static constexpr size_t most_library_bytes = size_t{2} << 30;
-
-  Owned<cudaGraphExec_t> capture(const std::function<void()>& work) const {
-    // Thread-local, so that other threads of a host program may go on using CUDA.
-    YOKE_CHECK(cudaStreamBeginCapture, stream(), cudaStreamCaptureModeThreadLocal);
-    cudaGraph_t captured = nullptr;
-    try {
-      work();
-    } catch (...) {
-      if (cudaStreamEndCapture(stream(), &captured) == cudaSuccess) cudaGraphDestroy(captured);
-      cudaGetLastError();
-      throw;
-    }
-    YOKE_CHECK(cudaStreamEndCapture, stream(), &captured);
-    const Owned<cudaGraph_t> graph(captured, cudaGraphDestroy);
-    cudaGraphExec_t runnable = nullptr;
-    // Without the flag, NCCL's kernels would lose their stream's priority.
-    YOKE_CHECK(cudaGraphInstantiate, &runnable, graph.get(), cudaGraphInstantiateFlagUseNodePriority);
-    return {runnable, cudaGraphExecDestroy};
-  }
 
   cudaStream_t stream() const { return context_.stream.get(); }
 

@@ -6,6 +6,7 @@
 #include <bit>
 
 #include "engine/cuda/context.h"
+#include "engine/cuda/knob.h"
 #include "engine/cuda/launch_kernel.cuh"
 #include "engine/cuda/pack.cuh"
 #include "engine/cuda/team.cuh"
@@ -39,33 +40,82 @@ struct ChannelLayout {
   }
   /// A small tensor gets fewer rows for each thread, and so more blocks.
   template <int Width>
-  dim3 grid(int64_t rows_per_thread, int64_t most_blocks) const {
+  dim3 grid(int64_t rows_per_thread, int64_t busy, int64_t most_blocks) const {
     const dim3 threads = block<Width>();
     const int64_t across = ceil_div(channels / Width, threads.x);
-    rows_per_thread = std::clamp<int64_t>(rows * across / (threads.y * busy_blocks), 1, rows_per_thread);
+    rows_per_thread = static_cast<int64_t>(
+        std::bit_floor<uint64_t>(std::clamp<int64_t>(rows * across / (threads.y * busy), 1, rows_per_thread)));
     const int64_t down = std::min(ceil_div(rows, threads.y * rows_per_thread), ceil_div(most_blocks, across));
     return {static_cast<unsigned>(down), static_cast<unsigned>(across)};
+  }
+  /// The most that any thread of the grid has.
+  template <int Width>
+  int rows_per_thread(dim3 grid) const {
+    return static_cast<int>(ceil_div(rows, int64_t{grid.x} * block<Width>().y));
   }
 
   template <int Width>
   __device__ static Lanes<Width> own_lanes() {
     return {static_cast<int>(blockIdx.y * blockDim.x + threadIdx.x) * Width};
   }
-  template <class Visit>
-  __device__ void for_own_rows(const Visit& visit) const {
+};
+
+/// The rows of one thread: `count` of them, `step` apart.
+struct OwnRows {
+  int64_t first, step;
+  int count;
+
+  /// Blocks start in order, so with a run of rows for each block, a kernel sweeps its tensors upwards.
+  __device__ static OwnRows run_of(int64_t rows, int per_thread) {
+    const int64_t first = int64_t{blockIdx.x} * blockDim.y * per_thread + threadIdx.y;
+    const int64_t left = std::clamp<int64_t>(rows - first, 0, int64_t{blockDim.y} * per_thread);
+    return {first, blockDim.y, static_cast<int>((static_cast<unsigned>(left) + blockDim.y - 1) / blockDim.y)};
+  }
+  /// The whole grid sweeps downwards. It starts on what the kernel before it has left in the L2 cache, and
+  /// leaves there what the next will start on.
+  __device__ static OwnRows downwards(int64_t rows, int per_thread, int reversed) {
     const int64_t step = int64_t{gridDim.x} * blockDim.y;
-    for (int64_t row = int64_t{blockIdx.x} * blockDim.y + threadIdx.y; row < rows; row += step) visit(row);
+    const int64_t lowest = int64_t{blockIdx.x} * blockDim.y + threadIdx.y;
+    const int count = per_thread - (lowest + (per_thread - 1) * step >= rows ? 1 : 0);
+    if (!reversed) return {lowest, step, count};
+    return {lowest + (count - 1) * step, -step, count};
+  }
+
+  /// Calls `use(row, fetch(row))` for each row, fetching `Batch` rows at a time.
+  template <int Batch, class Fetch, class Use>
+  __device__ void for_each(const Fetch& fetch, const Use& use) const {
+    int64_t row = first;
+    int left = count;
+    if constexpr (Batch > 1) {
+#pragma unroll 1
+      for (; left >= Batch; left -= Batch, row += Batch * step) {
+        decltype(fetch(row)) fetched[Batch];
+#pragma unroll
+        for (int i = 0; i < Batch; ++i) fetched[i] = fetch(row + i * step);
+#pragma unroll
+        for (int i = 0; i < Batch; ++i) use(row + i * step, fetched[i]);
+      }
+    }
+#pragma unroll 1
+    for (; left > 0; --left, row += step) use(row, fetch(row));
   }
 };
 
 template <class Body>
+constexpr bool is_staged = false;
+template <class Fetch, class Finish>
+constexpr bool is_staged<Staged<Fetch, Finish>> = true;
+
+template <class Body>
 __global__ void for_each_kernel(int64_t count, const __grid_constant__ Body body) {
+  wait_for_earlier_kernels();
   const int64_t index = int64_t{blockIdx.x} * blockDim.x + threadIdx.x;
   if (index < count) body(index);
 }
 
 template <class Body>
 __global__ void __launch_bounds__(block_threads) for_each_team_kernel(const __grid_constant__ Body body) {
+  wait_for_earlier_kernels();
   body(int64_t{blockIdx.x}, Team{static_cast<int>(threadIdx.x), static_cast<int>(blockDim.x), 1, false});
 }
 
@@ -74,6 +124,7 @@ __global__ void __launch_bounds__(block_threads) for_each_team_kernel(const __gr
 template <int Width, class Body>
 __global__ void __launch_bounds__(block_threads)
     map_lines_kernel(ChannelLayout layout, int team_size, const __grid_constant__ Body body) {
+  wait_for_earlier_kernels();
   const int block_columns = block_threads / team_size;
   const int groups = layout.channels / Width;
   const int64_t columns = layout.rows * groups;
@@ -85,18 +136,27 @@ __global__ void __launch_bounds__(block_threads)
 
 template <int Width, class Prepare, class Body>
 __global__ void __launch_bounds__(block_threads)
-    map_channels_kernel(ChannelLayout layout, const __grid_constant__ Prepare prepare,
+    map_channels_kernel(ChannelLayout layout, int per_thread, const __grid_constant__ Prepare prepare,
                         const __grid_constant__ Body body) {
+  wait_for_earlier_kernels();
   const auto lanes = ChannelLayout::own_lanes<Width>();
   if (lanes.first >= layout.channels) return;
   [[maybe_unused]] const auto prepared = prepare(lanes);
-  layout.for_own_rows([&](int64_t row) {
-    if constexpr (std::is_same_v<Prepare, NoConstants>) {
-      body(row, lanes);
-    } else {
-      body(row, lanes, prepared);
-    }
-  });
+  const OwnRows own = OwnRows::run_of(layout.rows, per_thread);
+  if constexpr (is_staged<Body>) {
+    // Four 16-byte loads in flight for each thread are enough, and leave registers for many threads.
+    constexpr int batch = Width == 1 ? 1 : 4 * sizeof(Pack<Width>) / sizeof(body.fetch(0, lanes));
+    own.for_each<batch>([&](int64_t row) { return body.fetch(row, lanes); },
+                        [&](int64_t row, const auto& fetched) { body.finish(row, lanes, prepared, fetched); });
+  } else {
+    own.for_each<1>(NoConstants{}, [&](int64_t row, int /*fetched*/) {
+      if constexpr (std::is_same_v<Prepare, NoConstants>) {
+        body(row, lanes);
+      } else {
+        body(row, lanes, prepared);
+      }
+    });
+  }
 }
 
 template <class Locate, class Body>
@@ -113,29 +173,47 @@ struct Located {
 /// Writes each block's sums to `partials`, which is [block, N, channel].
 template <int Width, int N, class Prepare, class Term>
 __global__ void __launch_bounds__(block_threads)
-    partial_sums_kernel(ChannelLayout layout, const __grid_constant__ Prepare prepare,
+    partial_sums_kernel(ChannelLayout layout, int per_thread, int reversed, const __grid_constant__ Prepare prepare,
                         const __grid_constant__ Term term, float* partials) {
-  __shared__ float shared[N][block_threads * Width];
+  wait_for_earlier_kernels();
+  // A line for each row of threads, which is [N, column].
+  __shared__ float shared[block_threads * N * Width];
   const auto lanes = ChannelLayout::own_lanes<Width>();
   std::array<Pack<Width>, N> sums;
   for (int i = 0; i < N; ++i) sums[i] = Pack<Width>(0);
   if (lanes.first < layout.channels) {
     const auto prepared = prepare(lanes);
-    layout.for_own_rows([&](int64_t row) { term(row, lanes, prepared, sums); });
+    // A term stores nothing, so the compiler is free to start a batch's loads together.
+    constexpr int batch = Width > 1 && N <= 2 ? 4 : 1;
+    OwnRows::downwards(layout.rows, per_thread, reversed)
+        .for_each<batch>(NoConstants{}, [&](int64_t row, int /*fetched*/) { term(row, lanes, prepared, sums); });
   }
-  const unsigned thread = threadIdx.y * blockDim.x + threadIdx.x;
+  const unsigned columns = blockDim.x * Width;
+  const unsigned line = N * columns;
   for (int i = 0; i < N; ++i) {
-    for (int lane = 0; lane < Width; ++lane) shared[i][thread * Width + lane] = sums[i].lane[lane];
+    for (int lane = 0; lane < Width; ++lane)
+      shared[threadIdx.y * line + i * columns + threadIdx.x * Width + lane] = sums[i].lane[lane];
   }
   __syncthreads();
 
-  const unsigned columns = blockDim.x * Width;
-  for (unsigned item = thread; item < N * columns; item += blockDim.x * blockDim.y) {
+  // With few channels there are many short lines, so all threads first fold them into a few.
+  const unsigned threads = blockDim.x * blockDim.y;
+  const unsigned thread = threadIdx.y * blockDim.x + threadIdx.x;
+  const unsigned folded = threads / line > 1 ? threads / line : blockDim.y;
+  if (folded < blockDim.y) {
+    if (thread < folded * line) {
+      float total = 0;
+#pragma unroll 8
+      for (unsigned at = thread; at < blockDim.y * line; at += folded * line) total += shared[at];
+      shared[thread] = total;
+    }
+    __syncthreads();
+  }
+  for (unsigned item = thread; item < line; item += threads) {
     const int64_t channel = int64_t{blockIdx.y} * columns + item % columns;
     float total = 0;
-    for (unsigned row = 0; row < blockDim.y; ++row) {
-      total += shared[item / columns][row * columns + item % columns];
-    }
+#pragma unroll 4
+    for (unsigned row = 0; row < folded; ++row) total += shared[row * line + item];
     if (channel < layout.channels) {
       partials[(int64_t{blockIdx.x} * N + item / columns) * layout.channels + channel] = total;
     }
@@ -143,24 +221,40 @@ __global__ void __launch_bounds__(block_threads)
 }
 
 constexpr int finish_channels = 8;
-constexpr int finish_rows = 64;
+/// The rows of a finishing block's threads are merged in two rounds of this many.
+constexpr int finish_fan_in = 8;
+constexpr int finish_rows = finish_fan_in * finish_fan_in;
 
 /// Adds up the partial sums of all blocks in a fixed order, and calls `finish` for each channel.
 template <int N, class Finish>
-__global__ void finish_sums_kernel(int blocks, int channels, const float* partials,
-                                   const __grid_constant__ Finish finish) {
+__global__ void __launch_bounds__(finish_channels* finish_rows)
+    finish_sums_kernel(int blocks, int channels, const float* partials, const __grid_constant__ Finish finish) {
+  wait_for_earlier_kernels();
   __shared__ float shared[N][finish_rows][finish_channels];
   const int64_t channel = blockIdx.x * finish_channels + threadIdx.x;
   std::array<float, N> sums{};
-  for (int64_t block = threadIdx.y; block < blocks && channel < channels; block += finish_rows) {
-    for (int i = 0; i < N; ++i) sums[i] += partials[(block * N + i) * channels + channel];
+  constexpr int batch = N <= 2 ? 8 : 2;
+  for (int first = 0; first < blocks && channel < channels; first += batch * finish_rows) {
+#pragma unroll
+    for (int k = 0; k < batch; ++k) {
+      const int64_t block = first + k * finish_rows + threadIdx.y;
+      for (int i = 0; i < N; ++i) sums[i] += block < blocks ? partials[(block * N + i) * channels + channel] : 0;
+    }
   }
   for (int i = 0; i < N; ++i) shared[i][threadIdx.y][threadIdx.x] = sums[i];
   __syncthreads();
 
+  if (threadIdx.y < finish_fan_in) {
+    for (int i = 0; i < N; ++i) {
+      for (int k = 1; k < finish_fan_in; ++k) sums[i] += shared[i][k * finish_fan_in + threadIdx.y][threadIdx.x];
+      shared[i][threadIdx.y][threadIdx.x] = sums[i];
+    }
+  }
+  __syncthreads();
+
   if (threadIdx.y > 0 || channel >= channels) return;
   std::array<double, N> totals{};
-  for (int row = 0; row < finish_rows; ++row) {
+  for (int row = 0; row < finish_fan_in; ++row) {
     for (int i = 0; i < N; ++i) totals[i] += shared[i][row][threadIdx.x];
   }
   finish(channel, totals);
@@ -235,7 +329,7 @@ class Launch : public LaunchBase {
   template <class S, int N>
   static size_t sum_workspace_bytes(int64_t rows, int64_t channels) {
     const ChannelLayout layout{rows, static_cast<int>(channels)};
-    const unsigned blocks =
+    const unsigned blocks = 1100 + 0 *  // KNOB
         std::max(sum_grid<1>(layout).x, channels % wide<S> == 0 ? sum_grid<wide<S>>(layout).x : 0);
     return blocks * channels * N * sizeof(float);
   }
@@ -268,7 +362,7 @@ class Launch : public LaunchBase {
   /// The grid depends on the shape alone, so that sums are the same on every card.
   template <int Width>
   static dim3 sum_grid(const ChannelLayout& layout) {
-    return layout.grid<Width>(8, 1024);
+    return layout.grid<Width>(8, knob("SBUSY", 264), knob("SMAX", 528));
   }
 
   template <class... Arguments>
@@ -278,8 +372,9 @@ class Launch : public LaunchBase {
 
   template <int Width, class Prepare, class Body>
   void map(const ChannelLayout& layout, const Prepare& prepare, const Body& body) const {
-    start(map_channels_kernel<Width, Prepare, Body>, layout.grid<Width>(4, 8192), layout.block<Width>(),
-          layout, prepare, body);
+    const dim3 grid = layout.grid<Width>(is_staged<Body> ? knob("ROWS", 8) : knob("PROWS", 2), is_staged<Body> ? knob("BUSY", 264) : knob("PBUSY", 1056), INT32_MAX);
+    start(map_channels_kernel<Width, Prepare, Body>, grid, layout.block<Width>(), layout,
+          layout.rows_per_thread<Width>(grid), prepare, body);
   }
 
   /// Each member takes about four steps. At most 64 leave four columns to a block, which fill a cache sector.
@@ -294,8 +389,8 @@ class Launch : public LaunchBase {
   template <int Width, int N, class Prepare, class Term>
   int sum(const ChannelLayout& layout, const Prepare& prepare, const Term& term) const {
     const dim3 grid = sum_grid<Width>(layout);
-    start(partial_sums_kernel<Width, N, Prepare, Term>, grid, layout.block<Width>(), layout, prepare, term,
-          workspace<float>());
+    start(partial_sums_kernel<Width, N, Prepare, Term>, grid, layout.block<Width>(), layout,
+          layout.rows_per_thread<Width>(grid), knob("REV", 1), prepare, term, workspace<float>());
     return static_cast<int>(grid.x);
   }
 

@@ -52,7 +52,10 @@ endif
 # PTX, which also serves those that are newer than this nvcc.
 architecture_flags = []
 foreach architecture : architectures
-  virtual = architecture.to_int() < 80 ? architecture : '80'
+  virtual = architecture
+  foreach shared : [80, 90]
+    virtual = architecture.to_int() >= shared ? shared.to_string() : virtual
+  endforeach
   architecture_flags += '-gencode=arch=compute_@0@,code=sm_@1@'.format(virtual, architecture)
 endforeach
 architecture_flags += '-gencode=arch=compute_@0@,code=compute_@0@'.format(virtual)

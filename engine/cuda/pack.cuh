@@ -9,6 +9,7 @@
 #include <cmath>
 #include <cstdint>
 #include <cstring>
+#include <numbers>
 #include <type_traits>
 
 namespace yoke {
@@ -34,10 +35,24 @@ struct Pack {
     return result;
   }
 
-  // The hardware's division and exponential are good to a few units in the last place. The exact ones
-  // would make batch norm and SiLU slower than memory.
+  // The hardware's reciprocal and power of two are good to a few units in the last place. The exact ones, or
+  // even those that handle subnormal numbers, would make batch norm and SiLU slower than memory.
   __device__ static float quotient(float a, float b) {
-    return __fdividef(a, b);
+#ifdef __CUDA_ARCH__
+    asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(b));
+    return a * b;
+#else
+    return a / b;
+#endif
+  }
+  __device__ static float exponential(float x) {
+#ifdef __CUDA_ARCH__
+    x *= std::numbers::log2e_v<float>;
+    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+#else
+    return std::exp(x);
+#endif
   }
 
   friend __device__ Pack operator+(Pack a, Pack b) {
@@ -74,9 +89,19 @@ struct Pack {
     return make([&](int i) { return log1pf(a.lane[i]); });
   }
   friend __device__ Pack exp(Pack a) {
-    return make([&](int i) { return __expf(a.lane[i]); });
+    return make([&](int i) { return exponential(a.lane[i]); });
   }
 };
+
+// One instruction rounds a pair, and at several times the rate of the one that rounds a single number.
+__device__ inline void narrow_pair(float first, float second, __half* to) {
+  const __half2 pair = __floats2half2_rn(first, second);
+  memcpy(static_cast<void*>(to), &pair, sizeof(pair));
+}
+__device__ inline void narrow_pair(float first, float second, __nv_bfloat16* to) {
+  const __nv_bfloat162 pair = __floats2bfloat162_rn(first, second);
+  memcpy(static_cast<void*>(to), &pair, sizeof(pair));
+}
 
 /// `Width` adjacent channels. They move as whole words, because only that compiles to 16-byte accesses.
 template <int Width>
@@ -110,8 +135,13 @@ struct Lanes {
   template <class S>
   __device__ void store(S* row, V pack) const {
     S values[Width];
+    if constexpr (sizeof(S) == 2 && Width % 2 == 0) {
 #pragma unroll
-    for (int i = 0; i < Width; ++i) values[i] = static_cast<S>(pack.lane[i]);
+      for (int i = 0; i < Width; i += 2) narrow_pair(pack.lane[i], pack.lane[i + 1], values + i);
+    } else {
+#pragma unroll
+      for (int i = 0; i < Width; ++i) values[i] = static_cast<S>(pack.lane[i]);
+    }
     Word<S> words[word_count<S>];
     memcpy(static_cast<void*>(words), values, sizeof(values));
 #pragma unroll

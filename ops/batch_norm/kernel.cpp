@@ -122,9 +122,10 @@ struct BatchNormKernel {
     const auto y = launch.out<S>();
     launch.map_channels<S, access_for<Function>>(
         type.rows(), type.channels(), NormChannels<Real<S>>(launch, op),
-        [=] YOKE_KERNEL(int64_t row, auto lanes, const auto& c) {
-          lanes.store(y[row], function.value((lanes.load(x[row]) - c.mean) * c.scale + c.bias));
-        });
+        Staged{[=] YOKE_KERNEL(int64_t row, auto lanes) { return lanes.load(x[row]); },
+               [=] YOKE_KERNEL(int64_t row, auto lanes, const auto& c, const auto& value) {
+                 lanes.store(y[row], function.value((value - c.mean) * c.scale + c.bias));
+               }});
   }
   void run(const Launch& launch) const {
     dispatch_activation<S>(launch, launch.input(0).type.channels(), op.activation,
@@ -208,11 +209,14 @@ struct BatchNormInputGradKernel {
                                          lanes.load(dweight) * V(per_value) / channels.deviation(lanes),
                                          lanes.load(dbias) * V(per_value)};
         },
-        [=] YOKE_KERNEL(int64_t row, auto lanes, const auto& c) {
-          const auto centred = lanes.load(x[row]) - c.mean;
-          const auto dz = lanes.load(dy[row]) * function.slope(centred * c.scale + c.bias);
-          lanes.store(dx[row], c.scale * (dz - (c.tilt * centred + c.offset)));
-        });
+        Staged{[=] YOKE_KERNEL(int64_t row, auto lanes) {
+                 return std::array{lanes.load(x[row]), lanes.load(dy[row])};
+               },
+               [=] YOKE_KERNEL(int64_t row, auto lanes, const auto& c, const auto& x_and_dy) {
+                 const auto centred = x_and_dy[0] - c.mean;
+                 const auto dz = x_and_dy[1] * function.slope(centred * c.scale + c.bias);
+                 lanes.store(dx[row], c.scale * (dz - (c.tilt * centred + c.offset)));
+               }});
   }
   void run(const Launch& launch) const {
     dispatch_activation<S>(launch, launch.input(0).type.channels(), op.norm.activation,

@@ -13,6 +13,7 @@ Collectives& collectives_of(const Launch& launch) {
 
 template <class S>
 struct AllReduceStartKernel {
+  static constexpr KernelTraits traits{.runs_alone = true};
   AllReduceStart op;
 
   void run(const Launch& launch) const {
@@ -23,6 +24,7 @@ struct AllReduceStartKernel {
 
 template <class S>
 struct AllReduceWaitKernel {
+  static constexpr KernelTraits traits{.runs_alone = true};
   AllReduceWait op;
 
   void run(const Launch& launch) const { collectives_of(launch).wait_for_all_reduces(); }
@@ -35,6 +37,7 @@ size_t pairs_bytes(const Node& node) {
 
 template <class S>
 struct AllReduceKernel {
+  static constexpr KernelTraits traits{.runs_alone = true};
   AllReduce op;
 
   size_t workspace_bytes(const Node& node) const { return pairs_bytes(node); }
@@ -61,6 +64,7 @@ struct AllReduceKernel {
 /// Sums the first two raw moments, in float64 so that their difference keeps its digits.
 template <class S>
 struct MergeMomentsKernel {
+  static constexpr KernelTraits traits{.runs_alone = true};
   MergeMoments op;
 
   size_t workspace_bytes(const Node& node) const { return pairs_bytes(node); }

@@ -44,12 +44,7 @@ class EngineChoice {
 
   ConvEngine choose() {
     if (suits_cublas(problem_.shape)) {
-      ConvEngine product{.name = "cuBLASLt",
-                         .workspace_bytes = MatrixProduct::workspace_bytes,
-                         .run = [problem = problem_, &context = context_](const ConvMemory& memory) {
-                           multiply(problem, memory, context);
-                         }};
-      if (accept(product)) return product;
+      if (ConvEngine product = as_product(); accept(product)) return product;
     }
     // On float32 tensors, tensor cores mean TF32. On 16-bit ones they are worth any workspace.
     for (const bool with_tensor_cores : {true, false}) {
@@ -68,6 +63,14 @@ class EngineChoice {
   }
 
  private:
+  ConvEngine as_product() const {
+    return {.name = "cuBLASLt",
+            .workspace_bytes = MatrixProduct::workspace_bytes,
+            .run = [problem = problem_, &context = context_](const ConvMemory& memory) {
+              multiply(problem, memory, context);
+            }};
+  }
+
   /// If no engine's workspace is within the limit, the choice is the one with the smallest.
   std::optional<ConvEngine> choose_from_cudnn(bool with_tensor_cores) {
     std::vector<ConvEngine> candidates;
@@ -80,6 +83,9 @@ class EngineChoice {
       }
       return candidates.size() < (context_.tuning && !lacked_room_ ? tuned_candidates : 1);
     });
+    if (context_.tuning && !lacked_room_ && problem_.shape.is_pointwise()) {
+      if (ConvEngine product = as_product(); accept(product)) candidates.push_back(std::move(product));
+    }
     if (!candidates.empty())
       return candidates[lacked_room_ ? 0 : fastest_candidate(problem_, candidates, context_)];
     std::ranges::stable_sort(too_large, {}, &ConvEngine::workspace_bytes);

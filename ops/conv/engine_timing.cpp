@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engine/cuda/cuda_graph.h"
 #include "engine/cuda/transfers.h"
 
 namespace yoke {
@@ -12,10 +13,16 @@ constexpr int timed_runs = 3;
 float milliseconds_of(const ConvEngine& engine, const ConvMemory& memory, const Context& context) {
   // The first run loads its kernel.
   engine.run(memory);
+  // Launched one by one, small convolutions would measure the host.
+  const std::array steps{RecordedStep{[&] {
+    for (int i = 0; i < timed_runs; ++i) engine.run(memory);
+  }, {}}};
+  const Owned<cudaGraphExec_t> graph = capture_graph(context.stream.get(), steps);
+  YOKE_CHECK(cudaGraphLaunch, graph.get(), context.stream.get());
   const Owned<cudaEvent_t> start = make_event(cudaEventDefault);
   const Owned<cudaEvent_t> end = make_event(cudaEventDefault);
   YOKE_CHECK(cudaEventRecord, start.get(), context.stream.get());
-  for (int i = 0; i < timed_runs; ++i) engine.run(memory);
+  YOKE_CHECK(cudaGraphLaunch, graph.get(), context.stream.get());
   YOKE_CHECK(cudaEventRecord, end.get(), context.stream.get());
   YOKE_CHECK(cudaEventSynchronize, end.get());
   float milliseconds = 0;
@@ -44,6 +51,7 @@ size_t fastest_candidate(const ConvProblem& problem, const std::vector<ConvEngin
   std::vector<float> times;
   times.reserve(candidates.size());
   for (const ConvEngine& candidate : candidates) times.push_back(milliseconds_of(candidate, memory, context));
+  for (size_t i = 0; i < times.size() && std::getenv("K_LOG"); ++i) fmt::print("engine|{}|{}|{}|{:.1f}\n", problem.key(), candidates[i].name, candidates[i].workspace_bytes, times[i] * 1e3 / timed_runs);  // KNOB
   const size_t fastest = std::ranges::min_element(times) - times.begin();
   context.tuning->remember(key, fastest);
   return fastest;

@@ -12,6 +12,7 @@
 #include <optional>
 #include <vector>
 
+#include "engine/cuda/capture_api.h"
 #include "engine/device.h"
 #include "engine/portable.h"
 #include "tests/cuda_shim/card.h"
@@ -114,6 +115,11 @@ cudaError_t cudaLaunchKernel(const void* /*function*/, dim3 grid, dim3 block, vo
   return record_launch(grid, block);
 }
 
+cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* launch, const void* /*function*/,
+                                void** /*arguments*/) {
+  return record_launch(launch->gridDim, launch->blockDim);
+}
+
 cudaError_t cudaMalloc(void** data, size_t bytes) {
   if (!shim::take_memory(bytes)) return cudaErrorMemoryAllocation;
   *data = reinterpret_cast<void*>(recorder().next_address);  // NOLINT(performance-no-int-to-ptr)
@@ -197,6 +203,18 @@ cudaError_t cudaStreamCreateWithPriority(cudaStream_t* stream, unsigned /*flags*
 }
 cudaError_t cudaDeviceGetStreamPriorityRange(int* least, int* greatest) {
   *least = *greatest = 0;
+  return cudaSuccess;
+}
+cudaError_t cudaStreamGetCaptureInfo(cudaStream_t /*stream*/, cudaStreamCaptureStatus* /*status*/,
+                                     unsigned long long* /*id*/, cudaGraph_t* /*graph*/,
+                                     const cudaGraphNode_t** /*nodes*/, const cudaGraphEdgeData** /*edges*/,
+                                     size_t* count) {
+  *count = 0;
+  return cudaSuccess;
+}
+cudaError_t cudaStreamUpdateCaptureDependencies(cudaStream_t /*stream*/, cudaGraphNode_t* /*nodes*/,
+                                                const cudaGraphEdgeData* /*edges*/, size_t /*count*/,
+                                                unsigned /*flags*/) {
   return cudaSuccess;
 }
 cudaError_t cudaStreamSynchronize(cudaStream_t /*stream*/) {

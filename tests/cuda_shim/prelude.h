@@ -16,5 +16,3 @@
 #define __grid_constant__
 #define __syncthreads shim::barrier
 #define YOKE_COUNT_VISIT shim::count_visit
-#define __expf expf
-#define __fdividef(a, b) ((a) / (b))

@@ -8,19 +8,31 @@
 #include <deque>
 #include <map>
 #include <memory>
-#include <optional>
 #include <set>
 #include <vector>
 
+#include "engine/cuda/capture_api.h"
 #include "engine/error.h"
 #include "tests/cuda_shim/card.h"
 
 using Work = std::function<void()>;
 
+struct CUgraphNode_st {
+  Work work;
+  std::vector<cudaGraphNode_t> after;
+};
+struct CUgraph_st {
+  std::deque<CUgraphNode_st> nodes;
+};
+struct CUgraphExec_st {
+  std::vector<Work> work;
+};
 struct CUstream_st {
   std::deque<Work> queue;
   size_t finished = 0;
-  std::optional<std::vector<Work>> captured;
+  std::unique_ptr<CUgraph_st> captured;
+  /// During a capture, the nodes that this stream's next work waits for.
+  std::vector<cudaGraphNode_t> last_nodes;
   bool capture_broken = false;
   /// The stream whose capture this one has joined, and whether that has yet to wait for its latest work.
   cudaStream_t origin = nullptr;
@@ -30,11 +42,8 @@ struct CUevent_st {
   cudaStream_t stream = nullptr;
   size_t position = 0;
   bool is_captured = false;
+  std::vector<cudaGraphNode_t> last_nodes = {};
 };
-struct CUgraph_st {
-  std::vector<Work> work;
-};
-struct CUgraphExec_st : CUgraph_st {};
 
 namespace shim {
 namespace {
@@ -93,7 +102,7 @@ size_t length(cudaStream_t stream) {
 bool breaks_capture() {
   bool breaks = false;
   for (cudaStream_t stream : gpu().streams) {
-    stream->capture_broken = stream->captured.has_value();
+    stream->capture_broken = stream->captured != nullptr;
     breaks |= stream->capture_broken;
   }
   return breaks;
@@ -104,9 +113,10 @@ bool breaks_capture() {
 void enqueue(cudaStream_t stream, Work work) {
   yoke::ensure(gpu().streams.contains(stream), "work was sent to the default stream, or to one that is gone");
   stream->is_unjoined = stream->origin != nullptr;
-  if (stream->origin != nullptr) stream = stream->origin;
-  if (stream->captured) return stream->captured->push_back(std::move(work));
-  stream->queue.push_back(std::move(work));
+  CUgraph_st* graph = (stream->origin != nullptr ? stream->origin : stream)->captured.get();
+  if (graph == nullptr) return stream->queue.push_back(std::move(work));
+  graph->nodes.push_back({std::move(work), stream->last_nodes});
+  stream->last_nodes = {&graph->nodes.back()};
 }
 
 bool is_capturing(cudaStream_t stream) {
@@ -229,7 +239,7 @@ cudaError_t cudaEventDestroy(cudaEvent_t event) {
 }
 
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
-  *event = {stream, shim::length(stream), shim::is_capturing(stream)};
+  *event = {stream, shim::length(stream), shim::is_capturing(stream), stream->last_nodes};
   return cudaSuccess;
 }
 
@@ -245,6 +255,7 @@ cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned
     if (!shim::is_capturing(event->stream)) return cudaErrorCapturedEvent;
     if (stream->captured) event->stream->is_unjoined = false;
     if (!stream->captured) stream->origin = event->stream;
+    stream->last_nodes.insert(stream->last_nodes.end(), event->last_nodes.begin(), event->last_nodes.end());
     return cudaSuccess;
   }
   if (shim::is_capturing(stream) && shim::breaks_capture()) return cudaErrorStreamCaptureIsolation;
@@ -261,25 +272,58 @@ cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEve
 
 cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode /*mode*/) {
   if (stream->captured) return cudaErrorIllegalState;
-  stream->captured.emplace();
+  stream->captured = std::make_unique<CUgraph_st>();
   stream->capture_broken = false;
   return cudaSuccess;
 }
 
+cudaError_t cudaStreamGetCaptureInfo(cudaStream_t stream, cudaStreamCaptureStatus* status,
+                                     unsigned long long* /*id*/, cudaGraph_t* /*graph*/,
+                                     const cudaGraphNode_t** nodes, const cudaGraphEdgeData** /*edges*/,
+                                     size_t* count) {
+  *status = shim::is_capturing(stream) ? cudaStreamCaptureStatusActive : cudaStreamCaptureStatusNone;
+  *nodes = stream->last_nodes.data();
+  *count = stream->last_nodes.size();
+  return cudaSuccess;
+}
+
+cudaError_t cudaStreamUpdateCaptureDependencies(cudaStream_t stream, cudaGraphNode_t* nodes,
+                                                const cudaGraphEdgeData* /*edges*/, size_t count,
+                                                unsigned flags) {
+  if (!shim::is_capturing(stream)) return cudaErrorIllegalState;
+  if (flags != cudaStreamSetCaptureDependencies) return cudaErrorInvalidValue;
+  stream->last_nodes.assign(nodes, nodes + count);
+  return cudaSuccess;
+}
+
 cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
-  std::optional<std::vector<Work>> captured = std::exchange(stream->captured, {});
+  std::unique_ptr<CUgraph_st> captured = std::move(stream->captured);
   for (cudaStream_t fork : gpu().streams) {
+    fork->last_nodes.clear();
     fork->origin = nullptr;
     if (std::exchange(fork->is_unjoined, false)) return cudaErrorStreamCaptureUnjoined;
   }
   if (!captured || stream->capture_broken) return cudaErrorStreamCaptureInvalidated;
-  *graph = new CUgraph_st{std::move(*captured)};
+  *graph = captured.release();
   return cudaSuccess;
 }
 
 cudaError_t cudaGraphInstantiate(cudaGraphExec_t* runnable, cudaGraph_t graph, unsigned long long flags) {
   if ((flags & cudaGraphInstantiateFlagUseNodePriority) == 0) return cudaErrorInvalidValue;
-  *runnable = new CUgraphExec_st{*graph};
+  // Of the nodes that are ready, the one captured last goes first. So a missing edge changes the result.
+  std::vector<const CUgraphNode_st*> waiting;
+  for (const CUgraphNode_st& node : graph->nodes) waiting.push_back(&node);
+  std::set<const CUgraphNode_st*> done;
+  const auto is_ready = [&](const CUgraphNode_st* node) {
+    return std::ranges::all_of(node->after, [&](cudaGraphNode_t earlier) { return done.contains(earlier); });
+  };
+  *runnable = new CUgraphExec_st;
+  while (!waiting.empty()) {
+    const auto next = std::prev(std::find_if(waiting.rbegin(), waiting.rend(), is_ready).base());
+    (*runnable)->work.push_back((*next)->work);
+    done.insert(*next);
+    waiting.erase(next);
+  }
   return cudaSuccess;
 }
 

@@ -8,6 +8,9 @@
 
 namespace yoke {
 
+/// Here a kernel never starts early.
+inline void wait_for_earlier_kernels() {}
+
 template <class Argument>
 [[gnu::noinline]] void check_kernel_argument(const Argument& argument) {
   static_assert(std::is_trivially_copyable_v<Argument>);
