@@ -45,7 +45,6 @@ struct RecordedStep {
   std::function<void()> run;
   /// The earlier steps that must finish first. A device may run any others at the same time.
   std::vector<int> after;
-  int side = 0;  // KNOB
 };
 
 /// Chooses kernels. That is all that planning needs, so a back end can stand for a card that is absent.

@@ -127,9 +127,7 @@ void Program::record() const {
   if (device_->is_host()) return;
   std::vector<RecordedStep> steps;
   for (std::vector<int>& after : find_dependencies(plan_, operands_)) {
-    const std::string_view name = plan_.graph.nodes()[steps.size()].op.name();  // KNOB
     steps.push_back({[this, step = steps.size()] { run_step(step); }, std::move(after)});
-    steps.back().side = name.ends_with("filter_grad") || name == "blend" || name == "accumulate_many";  // KNOB
   }
   replay_ = device_->record(steps);
 }

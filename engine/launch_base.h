@@ -29,16 +29,17 @@ struct NoConstants {
   }
 };
 
-/// A body for `map_channels` in two stages. `fetch(row, lanes)` loads what `finish(row, lanes, prepared,
-/// fetched)` needs. A GPU thread can then fetch several rows before it stores one, which keeps memory busy.
+/// A body for `map_channels`, or a term for `sum_channels`, in two stages. `fetch(row, lanes)` only loads, and
+/// `finish` gets its result before the usual arguments. A GPU thread then fetches several rows before it
+/// finishes one, which keeps the memory busy.
 template <class Fetch, class Finish>
 struct Staged {
   Fetch fetch;
   Finish finish;
 
-  template <class Lanes, class Prepared>
-  YOKE_KERNEL void operator()(int64_t row, Lanes lanes, const Prepared& prepared) const {
-    finish(row, lanes, prepared, fetch(row, lanes));
+  template <class Lanes, class... Rest>
+  YOKE_KERNEL void operator()(int64_t row, Lanes lanes, Rest&... rest) const {
+    finish(fetch(row, lanes), row, lanes, rest...);
   }
 };
 template <class Fetch, class Finish>

@@ -27,57 +27,17 @@ void continue_after(cudaStream_t stream, GraphNodes nodes) {
              cudaStreamSetCaptureDependencies);
 }
 
-// KNOBS-BEGIN
-#pragma weak cudaGraphGetNodes
-#pragma weak cudaGraphNodeGetType
-#pragma weak cudaGraphKernelNodeSetAttribute
-GraphNodes all_nodes(cudaStream_t stream) {
-  cudaStreamCaptureStatus status{};
-  cudaGraph_t graph = nullptr;
-  YOKE_CHECK(cudaStreamGetCaptureInfo, stream, &status, nullptr, &graph, nullptr, nullptr, nullptr);
-  size_t count = 0;
-  YOKE_CHECK(cudaGraphGetNodes, graph, nullptr, &count);
-  GraphNodes nodes(count);
-  if (count) YOKE_CHECK(cudaGraphGetNodes, graph, nodes.data(), &count);
-  std::ranges::sort(nodes);
-  return nodes;
-}
-// KNOBS-END
-
 void capture_steps(cudaStream_t stream, std::span<const RecordedStep> steps) {
   std::vector<GraphNodes> ends;
   std::vector<bool> is_awaited(steps.size());
-  const int mode = knob("DAG", 2);
-  const int priority = knob("PRIO", 0);
-  int last[2] = {-1, -1};
   for (const RecordedStep& step : steps) {
     GraphNodes after;
-    std::vector<int> waits = step.after;
-    const int lane = mode == 0 ? 0 : step.side;
-    if ((mode < 2 || (mode == 3 && lane == 1)) && last[lane] >= 0) {
-      if (mode < 2) std::erase_if(waits, [&](int e) { return mode == 0 || steps[e].side == step.side; });
-      waits.push_back(last[lane]);
-    }
-    last[lane] = static_cast<int>(ends.size());
-    for (const int earlier : waits) {
+    for (const int earlier : step.after) {
       after.insert(after.end(), ends[earlier].begin(), ends[earlier].end());
       is_awaited[earlier] = true;
     }
     continue_after(stream, std::move(after));
-    const bool raise = priority && !step.side;
-    const GraphNodes before = raise ? all_nodes(stream) : GraphNodes{};
     step.run();
-    if (raise) {
-      for (cudaGraphNode_t node : all_nodes(stream)) {
-        if (std::ranges::binary_search(before, node)) continue;
-        cudaKernelNodeAttrValue value{};
-        value.priority = -1;
-        cudaGraphNodeType type{};
-        cudaGraphNodeGetType(node, &type);
-        if (type == cudaGraphNodeTypeKernel)
-          YOKE_CHECK(cudaGraphKernelNodeSetAttribute, node, cudaLaunchAttributePriority, &value);
-      }
-    }
     ends.push_back(last_nodes(stream));
   }
   // A capture must end with all of its branches joined.

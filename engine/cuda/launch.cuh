@@ -73,49 +73,48 @@ struct OwnRows {
   }
   /// The whole grid sweeps downwards. It starts on what the kernel before it has left in the L2 cache, and
   /// leaves there what the next will start on.
-  __device__ static OwnRows downwards(int64_t rows, int per_thread, int reversed) {
+  __device__ static OwnRows downwards(int64_t rows, int per_thread) {
     const int64_t step = int64_t{gridDim.x} * blockDim.y;
     const int64_t lowest = int64_t{blockIdx.x} * blockDim.y + threadIdx.y;
     const int count = per_thread - (lowest + (per_thread - 1) * step >= rows ? 1 : 0);
-    if (!reversed) return {lowest, step, count};
     return {lowest + (count - 1) * step, -step, count};
   }
 
-  /// Calls `use(row, fetch(row))` for each row, fetching `Batch` rows at a time.
-  template <int Batch, class Fetch, class Use>
-  __device__ void for_each(const Fetch& fetch, const Use& use) const {
+  /// Calls `body(row, lanes, rest...)` for each row. A `Staged` body fetches `Batch` rows at a time.
+  template <int Batch, class Body, class L, class... Rest>
+  __device__ void for_each(const Body& body, L lanes, Rest&... rest) const {
     int64_t row = first;
     int left = count;
     if constexpr (Batch > 1) {
 #pragma unroll 1
       for (; left >= Batch; left -= Batch, row += Batch * step) {
-        decltype(fetch(row)) fetched[Batch];
+        decltype(body.fetch(row, lanes)) fetched[Batch];
 #pragma unroll
-        for (int i = 0; i < Batch; ++i) fetched[i] = fetch(row + i * step);
+        for (int i = 0; i < Batch; ++i) fetched[i] = body.fetch(row + i * step, lanes);
 #pragma unroll
-        for (int i = 0; i < Batch; ++i) use(row + i * step, fetched[i]);
+        for (int i = 0; i < Batch; ++i) body.finish(fetched[i], row + i * step, lanes, rest...);
       }
     }
 #pragma unroll 1
-    for (; left > 0; --left, row += step) use(row, fetch(row));
+    for (; left > 0; --left, row += step) body(row, lanes, rest...);
   }
 };
 
+/// How many tensors a `Staged` body fetches; none for any other body.
 template <class Body>
-constexpr bool is_staged = false;
+constexpr int fetched_tensors = 0;
 template <class Fetch, class Finish>
-constexpr bool is_staged<Staged<Fetch, Finish>> = true;
+constexpr int fetched_tensors<Staged<Fetch, Finish>> =
+    sizeof(std::invoke_result_t<Fetch, int64_t, Lanes<1>>) / sizeof(Pack<1>);
 
 template <class Body>
 __global__ void for_each_kernel(int64_t count, const __grid_constant__ Body body) {
-  wait_for_earlier_kernels();
   const int64_t index = int64_t{blockIdx.x} * blockDim.x + threadIdx.x;
   if (index < count) body(index);
 }
 
 template <class Body>
 __global__ void __launch_bounds__(block_threads) for_each_team_kernel(const __grid_constant__ Body body) {
-  wait_for_earlier_kernels();
   body(int64_t{blockIdx.x}, Team{static_cast<int>(threadIdx.x), static_cast<int>(blockDim.x), 1, false});
 }
 
@@ -124,7 +123,6 @@ __global__ void __launch_bounds__(block_threads) for_each_team_kernel(const __gr
 template <int Width, class Body>
 __global__ void __launch_bounds__(block_threads)
     map_lines_kernel(ChannelLayout layout, int team_size, const __grid_constant__ Body body) {
-  wait_for_earlier_kernels();
   const int block_columns = block_threads / team_size;
   const int groups = layout.channels / Width;
   const int64_t columns = layout.rows * groups;
@@ -134,28 +132,18 @@ __global__ void __launch_bounds__(block_threads)
        Team{static_cast<int>(threadIdx.x) / block_columns, team_size, block_columns, wanted >= columns});
 }
 
-template <int Width, class Prepare, class Body>
-__global__ void __launch_bounds__(block_threads)
+template <int Width, int Batch, int Resident, class Prepare, class Body>
+__global__ void __launch_bounds__(block_threads, Resident)
     map_channels_kernel(ChannelLayout layout, int per_thread, const __grid_constant__ Prepare prepare,
                         const __grid_constant__ Body body) {
-  wait_for_earlier_kernels();
   const auto lanes = ChannelLayout::own_lanes<Width>();
   if (lanes.first >= layout.channels) return;
   [[maybe_unused]] const auto prepared = prepare(lanes);
   const OwnRows own = OwnRows::run_of(layout.rows, per_thread);
-  if constexpr (is_staged<Body>) {
-    // Four 16-byte loads in flight for each thread are enough, and leave registers for many threads.
-    constexpr int batch = Width == 1 ? 1 : 4 * sizeof(Pack<Width>) / sizeof(body.fetch(0, lanes));
-    own.for_each<batch>([&](int64_t row) { return body.fetch(row, lanes); },
-                        [&](int64_t row, const auto& fetched) { body.finish(row, lanes, prepared, fetched); });
+  if constexpr (std::is_same_v<Prepare, NoConstants>) {
+    own.for_each<Batch>(body, lanes);
   } else {
-    own.for_each<1>(NoConstants{}, [&](int64_t row, int /*fetched*/) {
-      if constexpr (std::is_same_v<Prepare, NoConstants>) {
-        body(row, lanes);
-      } else {
-        body(row, lanes, prepared);
-      }
-    });
+    own.for_each<Batch>(body, lanes, prepared);
   }
 }
 
@@ -171,11 +159,10 @@ struct Located {
 };
 
 /// Writes each block's sums to `partials`, which is [block, N, channel].
-template <int Width, int N, class Prepare, class Term>
-__global__ void __launch_bounds__(block_threads)
-    partial_sums_kernel(ChannelLayout layout, int per_thread, int reversed, const __grid_constant__ Prepare prepare,
+template <int Width, int Batch, int Resident, int N, class Prepare, class Term>
+__global__ void __launch_bounds__(block_threads, Resident)
+    partial_sums_kernel(ChannelLayout layout, int per_thread, const __grid_constant__ Prepare prepare,
                         const __grid_constant__ Term term, float* partials) {
-  wait_for_earlier_kernels();
   // A line for each row of threads, which is [N, column].
   __shared__ float shared[block_threads * N * Width];
   const auto lanes = ChannelLayout::own_lanes<Width>();
@@ -183,10 +170,7 @@ __global__ void __launch_bounds__(block_threads)
   for (int i = 0; i < N; ++i) sums[i] = Pack<Width>(0);
   if (lanes.first < layout.channels) {
     const auto prepared = prepare(lanes);
-    // A term stores nothing, so the compiler is free to start a batch's loads together.
-    constexpr int batch = Width > 1 && N <= 2 ? 4 : 1;
-    OwnRows::downwards(layout.rows, per_thread, reversed)
-        .for_each<batch>(NoConstants{}, [&](int64_t row, int /*fetched*/) { term(row, lanes, prepared, sums); });
+    OwnRows::downwards(layout.rows, per_thread).for_each<Batch>(term, lanes, prepared, sums);
   }
   const unsigned columns = blockDim.x * Width;
   const unsigned line = N * columns;
@@ -229,7 +213,6 @@ constexpr int finish_rows = finish_fan_in * finish_fan_in;
 template <int N, class Finish>
 __global__ void __launch_bounds__(finish_channels* finish_rows)
     finish_sums_kernel(int blocks, int channels, const float* partials, const __grid_constant__ Finish finish) {
-  wait_for_earlier_kernels();
   __shared__ float shared[N][finish_rows][finish_channels];
   const int64_t channel = blockIdx.x * finish_channels + threadIdx.x;
   std::array<float, N> sums{};
@@ -260,6 +243,10 @@ __global__ void __launch_bounds__(finish_channels* finish_rows)
   finish(channel, totals);
 }
 
+template <class B> constexpr bool is_tried = false;
+template <template <class> class F, class G> constexpr bool is_tried<Staged<F<__nv_bfloat16>, G>> = true;
+#define VARIANT(n, w, b, r) case n: return go.template operator()<w, b, r>();
+#define VARIANTS VARIANT(1, 8, 1, 4) VARIANT(2, 8, 2, 3) VARIANT(3, 8, 4, 2) VARIANT(4, 4, 4, 4) VARIANT(5, 4, 2, 5) default: break;
 class Launch : public LaunchBase {
  public:
   Launch(const Operands& operands, const Context& context) : LaunchBase(operands), context_(context) {
@@ -326,6 +313,13 @@ class Launch : public LaunchBase {
     map_channels<S>(rows, channels, Located<Locate, Body>{body, locate});
   }
 
+  /// The second half of `sum_channels`, for a kernel of its own that has written [parts, N, channels] sums.
+  template <int N, class Finish>
+  void finish_sums(int parts, int channels, const float* partials, const Finish& finish) const {
+    start(finish_sums_kernel<N, Finish>, static_cast<unsigned>(ceil_div(channels, finish_channels)),
+          dim3(finish_channels, finish_rows), parts, channels, partials, finish);
+  }
+
   template <class S, int N>
   static size_t sum_workspace_bytes(int64_t rows, int64_t channels) {
     const ChannelLayout layout{rows, static_cast<int>(channels)};
@@ -340,8 +334,7 @@ class Launch : public LaunchBase {
     const ChannelLayout layout{rows, static_cast<int>(channels)};
     const int blocks = is_wide<S>(channels) ? sum<wide_width<S, Kind>, N>(layout, prepare, term)
                                             : sum<narrow_width<S, Kind>, N>(layout, prepare, term);
-    start(finish_sums_kernel<N, Finish>, static_cast<unsigned>(ceil_div(channels, finish_channels)),
-          dim3(finish_channels, finish_rows), blocks, layout.channels, workspace<const float>(), finish);
+    finish_sums<N>(blocks, layout.channels, workspace<const float>(), finish);
   }
 
  private:
@@ -362,19 +355,25 @@ class Launch : public LaunchBase {
   /// The grid depends on the shape alone, so that sums are the same on every card.
   template <int Width>
   static dim3 sum_grid(const ChannelLayout& layout) {
-    return layout.grid<Width>(8, knob("SBUSY", 264), knob("SMAX", 528));
+    return layout.grid<Width>(8, 264, knob("OMAX", 528));
   }
 
   template <class... Arguments>
   void start(void (*kernel)(Arguments...), dim3 grid, dim3 block, Arguments... arguments) const {
-    launch_kernel(kernel, grid, block, context_.stream.get(), arguments...);
+    launch_kernel(kernel, grid, block, 0, context_.stream.get(), arguments...);
   }
 
   template <int Width, class Prepare, class Body>
   void map(const ChannelLayout& layout, const Prepare& prepare, const Body& body) const {
-    const dim3 grid = layout.grid<Width>(is_staged<Body> ? knob("ROWS", 8) : knob("PROWS", 2), is_staged<Body> ? knob("BUSY", 264) : knob("PBUSY", 1056), INT32_MAX);
-    start(map_channels_kernel<Width, Prepare, Body>, grid, layout.block<Width>(), layout,
-          layout.rows_per_thread<Width>(grid), prepare, body);
+    const auto go = [&]<int W, int Batch, int Resident>() {
+      const dim3 grid = fetched_tensors<Body> == 0 ? layout.grid<W>(2, 1056, INT32_MAX) : fetched_tensors<Body> == 1 ? layout.grid<W>(8, knob("BUSY1", 264), INT32_MAX) : layout.grid<W>(knob("ROWS", 8), knob("BUSY", 264), INT32_MAX);
+      start(map_channels_kernel<W, Batch, Resident, Prepare, Body>, grid, layout.block<W>(), layout,
+            layout.rows_per_thread<W>(grid), prepare, body);
+    };
+    if constexpr (Width == 8 && fetched_tensors<Body> == 2 && is_tried<Body>) {
+      switch (knob("MV", 0)) { VARIANTS }
+    }
+    go.template operator()<Width, (Width > 1 && fetched_tensors<Body> > 0 ? 4 / fetched_tensors<Body> : 1), 0>();
   }
 
   /// Each member takes about four steps. At most 64 leave four columns to a block, which fill a cache sector.
@@ -388,10 +387,16 @@ class Launch : public LaunchBase {
 
   template <int Width, int N, class Prepare, class Term>
   int sum(const ChannelLayout& layout, const Prepare& prepare, const Term& term) const {
-    const dim3 grid = sum_grid<Width>(layout);
-    start(partial_sums_kernel<Width, N, Prepare, Term>, grid, layout.block<Width>(), layout,
-          layout.rows_per_thread<Width>(grid), knob("REV", 1), prepare, term, workspace<float>());
-    return static_cast<int>(grid.x);
+    const auto go = [&]<int W, int Batch, int Resident>() {
+      const dim3 grid = fetched_tensors<Term> == 2 ? layout.grid<W>(8, knob("GBUSY", 264), knob("GMAX", 264)) : fetched_tensors<Term> == 1 ? layout.grid<W>(8, knob("SBUSY", 264), knob("SMAX", 264)) : sum_grid<W>(layout);
+      start(partial_sums_kernel<W, Batch, Resident, N, Prepare, Term>, grid, layout.block<W>(), layout,
+            layout.rows_per_thread<W>(grid), prepare, term, workspace<float>());
+      return static_cast<int>(grid.x);
+    };
+    if constexpr (Width == 8 && fetched_tensors<Term> == 2 && is_tried<Term>) {
+      switch (knob("SV", 0)) { VARIANTS }
+    }
+    return go.template operator()<Width, (Width > 1 && fetched_tensors<Term> > 0 ? 4 / fetched_tensors<Term> : 1), 0>();
   }
 
   const Context& context_;

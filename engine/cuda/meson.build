@@ -52,15 +52,16 @@ endif
 # PTX, which also serves those that are newer than this nvcc.
 architecture_flags = []
 foreach architecture : architectures
-  virtual = architecture
-  foreach shared : [80, 90]
-    virtual = architecture.to_int() >= shared ? shared.to_string() : virtual
-  endforeach
+  virtual = architecture.to_int() < 80 ? architecture : '80'
   architecture_flags += '-gencode=arch=compute_@0@,code=sm_@1@'.format(virtual, architecture)
 endforeach
 architecture_flags += '-gencode=arch=compute_@0@,code=compute_@0@'.format(virtual)
 architecture_flags += cuda_found['cuda_version'].version_compare('>=12.8') ? '--compress-mode=size' : '-Xfatbin=-compress-all'
-cuda_build_facts = ['-DYOKE_OLDEST_GPU=' + architectures[0], '-DYOKE_GPU_ARCHITECTURES="@0@"'.format(' '.join(architectures))]
+cuda_build_facts = [
+  '-DYOKE_OLDEST_GPU=' + architectures[0],
+  '-DYOKE_NEWEST_GPU=' + architectures[-1],
+  '-DYOKE_GPU_ARCHITECTURES="@0@"'.format(' '.join(architectures)),
+]
 
 cuda_include_flags = []
 foreach folder : cuda_found['includes'].split(':')

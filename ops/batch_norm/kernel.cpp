@@ -14,6 +14,26 @@ size_t two_sums_bytes(const TensorType& map) {
   return Launch::sum_workspace_bytes<S, 2>(map.rows(), map.channels());
 }
 
+template <class S>
+struct FetchOne {
+  Rows<const S> x;
+
+  template <class Lanes>
+  YOKE_KERNEL auto operator()(int64_t row, Lanes lanes) const {
+    return lanes.load(x[row]);
+  }
+};
+
+template <class S>
+struct FetchBoth {
+  Rows<const S> x, dy;
+
+  template <class Lanes>
+  YOKE_KERNEL auto operator()(int64_t row, Lanes lanes) const {
+    return std::array{lanes.load(x[row]), lanes.load(dy[row])};
+  }
+};
+
 template <class V>
 struct NormCoefficients {
   V mean, scale, bias;
@@ -78,11 +98,11 @@ void compute_moments(const Launch& launch, const RunningMoments<Real<S>> running
   const S* origin = x[rows / 3];
   launch.sum_channels<S, 2>(
       rows, launch.input(last).type.channels(), [=] YOKE_KERNEL(auto lanes) { return lanes.load(origin); },
-      [=] YOKE_KERNEL(int64_t row, auto lanes, auto from, auto& sums) {
-        const auto distance = lanes.load(x[row]) - from;
+      Staged{FetchOne<S>{x}, [] YOKE_KERNEL(const auto& value, int64_t /*row*/, auto /*lanes*/, auto from, auto& sums) {
+        const auto distance = value - from;
         sums[0] = sums[0] + distance;
         sums[1] = sums[1] + distance * distance;
-      },
+      }},
       [=] YOKE_KERNEL(int64_t channel, const auto& totals) {
         const double shift = totals[0] / static_cast<double>(rows);
         const double spread = totals[1] / static_cast<double>(rows) - shift * shift;
@@ -122,8 +142,8 @@ struct BatchNormKernel {
     const auto y = launch.out<S>();
     launch.map_channels<S, access_for<Function>>(
         type.rows(), type.channels(), NormChannels<Real<S>>(launch, op),
-        Staged{[=] YOKE_KERNEL(int64_t row, auto lanes) { return lanes.load(x[row]); },
-               [=] YOKE_KERNEL(int64_t row, auto lanes, const auto& c, const auto& value) {
+        Staged{FetchOne<S>{x},
+               [=] YOKE_KERNEL(const auto& value, int64_t row, auto lanes, const auto& c) {
                  lanes.store(y[row], function.value((value - c.mean) * c.scale + c.bias));
                }});
   }
@@ -162,12 +182,13 @@ struct BatchNormParameterGradKernel {
         .channels = channels, .dweight = launch.out<T>(0).data, .dbias = launch.out<T>(1).data};
     launch.sum_channels<S, 2, access_for<Function>>(
         type.rows(), type.channels(), channels,
-        [=] YOKE_KERNEL(int64_t row, auto lanes, const auto& c, auto& sums) {
-          const auto centred = lanes.load(x[row]) - c.mean;
-          const auto dz = lanes.load(dy[row]) * function.slope(centred * c.scale + c.bias);
+        Staged{FetchBoth<S>{x, dy},
+        [=] YOKE_KERNEL(const auto& x_and_dy, int64_t /*row*/, auto /*lanes*/, const auto& c, auto& sums) {
+          const auto centred = x_and_dy[0] - c.mean;
+          const auto dz = x_and_dy[1] * function.slope(centred * c.scale + c.bias);
           sums[0] = sums[0] + dz * centred;
           sums[1] = sums[1] + dz;
-        },
+        }},
         finish);
   }
   void run(const Launch& launch) const {
@@ -209,10 +230,8 @@ struct BatchNormInputGradKernel {
                                          lanes.load(dweight) * V(per_value) / channels.deviation(lanes),
                                          lanes.load(dbias) * V(per_value)};
         },
-        Staged{[=] YOKE_KERNEL(int64_t row, auto lanes) {
-                 return std::array{lanes.load(x[row]), lanes.load(dy[row])};
-               },
-               [=] YOKE_KERNEL(int64_t row, auto lanes, const auto& c, const auto& x_and_dy) {
+        Staged{FetchBoth<S>{x, dy},
+               [=] YOKE_KERNEL(const auto& x_and_dy, int64_t row, auto lanes, const auto& c) {
                  const auto centred = x_and_dy[0] - c.mean;
                  const auto dz = x_and_dy[1] * function.slope(centred * c.scale + c.bias);
                  lanes.store(dx[row], c.scale * (dz - (c.tilt * centred + c.offset)));

@@ -7,6 +7,7 @@
 #include "ops/conv/cudnn_plan.h"
 #include "ops/conv/engine_check.h"
 #include "ops/conv/engine_timing.h"
+#include "ops/conv/narrow.h"
 
 namespace yoke {
 namespace {
@@ -46,6 +47,9 @@ class EngineChoice {
     if (suits_cublas(problem_.shape)) {
       if (ConvEngine product = as_product(); accept(product)) return product;
     }
+    if (!context_.tuning && suits_narrow_kernels(problem_)) {
+      if (auto narrow = narrow_engine(problem_, context_); narrow && fits(*narrow) && accept(*narrow)) return *narrow;
+    }
     // On float32 tensors, tensor cores mean TF32. On 16-bit ones they are worth any workspace.
     for (const bool with_tensor_cores : {true, false}) {
       if (with_tensor_cores && problem_.dtype == DType::f32) continue;
@@ -63,6 +67,8 @@ class EngineChoice {
   }
 
  private:
+  bool fits(const ConvEngine& engine) const { return engine.workspace_bytes <= context_.workspace_limit; }
+
   ConvEngine as_product() const {
     return {.name = "cuBLASLt",
             .workspace_bytes = MatrixProduct::workspace_bytes,
@@ -76,15 +82,17 @@ class EngineChoice {
     std::vector<ConvEngine> candidates;
     std::vector<ConvEngine> too_large;
     for_each_cudnn_engine(problem_, context_, with_tensor_cores, [&](ConvEngine engine) {
-      if (engine.workspace_bytes > context_.workspace_limit) {
+      if (!fits(engine)) {
         too_large.push_back(std::move(engine));
       } else if (accept(engine)) {
         candidates.push_back(std::move(engine));
       }
       return candidates.size() < (context_.tuning && !lacked_room_ ? tuned_candidates : 1);
     });
-    if (context_.tuning && !lacked_room_ && problem_.shape.is_pointwise()) {
-      if (ConvEngine product = as_product(); accept(product)) candidates.push_back(std::move(product));
+    if (context_.tuning && !lacked_room_) {
+      std::optional<ConvEngine> other =
+          problem_.shape.is_pointwise() ? as_product() : narrow_engine(problem_, context_);
+      if (other && fits(*other) && accept(*other)) candidates.push_back(std::move(*other));
     }
     if (!candidates.empty())
       return candidates[lacked_room_ ? 0 : fastest_candidate(problem_, candidates, context_)];

@@ -52,6 +52,7 @@ size_t fastest_candidate(const ConvProblem& problem, const std::vector<ConvEngin
   times.reserve(candidates.size());
   for (const ConvEngine& candidate : candidates) times.push_back(milliseconds_of(candidate, memory, context));
   for (size_t i = 0; i < times.size() && std::getenv("K_LOG"); ++i) fmt::print("engine|{}|{}|{}|{:.1f}\n", problem.key(), candidates[i].name, candidates[i].workspace_bytes, times[i] * 1e3 / timed_runs);  // KNOB
+  fflush(stdout);  // KNOB
   const size_t fastest = std::ranges::min_element(times) - times.begin();
   context.tuning->remember(key, fastest);
   return fastest;

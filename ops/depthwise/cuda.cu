@@ -84,18 +84,35 @@ struct DepthwiseInputGradKernel {
   void run(const Launch& launch) const { gather_taps<S, true>(launch, op.conv); }
 };
 
-/// Each pass over the pixels sums up to `taps` of one line of the filter.
+struct FilterPieces {
+  struct Piece {
+    int line, first_tap, channel;
+  };
+  int channels, per_line, taps;
+
+  YOKE_HD Piece locate(int summed_channel) const {
+    const int piece = summed_channel / channels;
+    return {piece / per_line, piece % per_line * taps, summed_channel % channels};
+  }
+};
+
+/// The filter is cut into pieces of up to `taps` taps of one line. Each piece counts as a further set of
+/// channels, so that one launch sums them all.
 template <class S>
 struct DepthwiseFilterGradKernel {
-  static constexpr int taps = 5;
+  static constexpr int taps = 3;
   DepthwiseFilterGrad op;
   bool accepts_slices = true;
 
+  int pieces_per_line() const { return static_cast<int>(ceil_div(op.conv.width, taps)); }
+  int64_t summed_channels(const TensorType& dy) const { return dy.channels() * op.conv.size * pieces_per_line(); }
   size_t workspace_bytes(const Node& node) const {
     const TensorType& dy = node.input_types[0];
-    return Launch::sum_workspace_bytes<S, taps>(PixelRuns{pixels_of(dy)}.count(dy.shape[0]), dy.channels());
+    return Launch::sum_workspace_bytes<S, taps>(PixelRuns{pixels_of(dy)}.count(dy.shape[0]), summed_channels(dy));
   }
-  void sum_taps(const Launch& launch, int i, int first_tap) const {
+
+  template <Access Kind>
+  void sum_pieces(const Launch& launch) const {
     const TensorType& type = launch.input(0).type;
     const PixelRuns runs{pixels_of(type)};
     const PixelGrid from = pixels_of(launch.input(1).type);
@@ -103,35 +120,41 @@ struct DepthwiseFilterGradKernel {
     const auto x = launch.in<S>(1);
     const auto dfilter = launch.out<S>();
     const Depthwise conv = op.conv;
-    const int count = std::min(taps, conv.width - first_tap);
-    launch.sum_channels<S, taps>(
-        runs.count(type.shape[0]), type.channels(), NoConstants{},
-        [=] YOKE_KERNEL(int64_t run, auto lanes, int /*prepared*/, auto& sums) {
+    const FilterPieces pieces{static_cast<int>(type.channels()), pieces_per_line(), taps};
+    launch.sum_channels<S, taps, Kind>(
+        runs.count(type.shape[0]), summed_channels(type),
+        [=] YOKE_KERNEL(auto lanes) { return pieces.locate(lanes.first); },
+        [=] YOKE_KERNEL(int64_t run, auto lanes, const FilterPieces::Piece& piece, auto& sums) {
+          using V = typename decltype(lanes)::V;
           const auto first = runs.locate(run);
-          const int line = first.y * conv.stride - conv.padding + i * conv.dilation;
+          const int line = first.y * conv.stride - conv.padding + piece.line * conv.dilation;
           if (!is_within(line, from.height)) return;
-          const int64_t start = from.row(first.image, line, 0);
-          for (int pixel = first.x; pixel < std::min(first.x + pixels_per_run, runs.pixels.width); ++pixel) {
-            const auto slope = lanes.load(dy[runs.pixels.row(first.image, first.y, pixel)]);
+          lanes.first = piece.channel;
+          const S* inputs = x[from.row(first.image, line, 0)];
+          const S* slopes = dy[runs.pixels.row(first.image, first.y, 0)];
+          // Positions outside are clamped and weighted by zero. Without branches, the loads all start together.
+          YOKE_UNROLL
+          for (int pixel = first.x; pixel < first.x + pixels_per_run; ++pixel) {
+            const V slope = lanes.load(slopes + std::min(pixel, runs.pixels.width - 1) * dy.pitch);
             YOKE_UNROLL
             for (int j = 0; j < taps; ++j) {
-              const int column = pixel * conv.stride - conv.side_padding + (first_tap + j) * conv.dilation;
-              if (j < count && is_within(column, from.width))
-                sums[j] = sums[j] + slope * lanes.load(x[start + column]);
+              const int column = pixel * conv.stride - conv.side_padding + (piece.first_tap + j) * conv.dilation;
+              const V counts(pixel < runs.pixels.width && is_within(column, from.width));
+              sums[j] = sums[j] + slope * counts * lanes.load(inputs + std::clamp(column, 0, from.width - 1) * x.pitch);
             }
           }
         },
-        [=] YOKE_KERNEL(int64_t channel, const auto& totals) {
-          for (int j = 0; j < count; ++j) {
-            dfilter[i * conv.width + first_tap + j][channel] =
-                static_cast<S>(static_cast<Real<S>>(totals[j]));
+        [=] YOKE_KERNEL(int64_t summed_channel, const auto& totals) {
+          const auto [line, first_tap, channel] = pieces.locate(static_cast<int>(summed_channel));
+          for (int j = 0; j < taps; ++j) {
+            if (first_tap + j < conv.width)
+              dfilter[line * conv.width + first_tap + j][channel] = static_cast<S>(static_cast<float>(totals[j]));
           }
         });
   }
   void run(const Launch& launch) const {
-    for (int i = 0; i < op.conv.size; ++i) {
-      for (int first_tap = 0; first_tap < op.conv.width; first_tap += taps) sum_taps(launch, i, first_tap);
-    }
+    if (launch.is_wide<S>(launch.input(0).type.channels())) return sum_pieces<Access::wide>(launch);
+    sum_pieces<Access::narrow>(launch);
   }
 };
 

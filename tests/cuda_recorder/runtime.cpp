@@ -115,9 +115,8 @@ cudaError_t cudaLaunchKernel(const void* /*function*/, dim3 grid, dim3 block, vo
   return record_launch(grid, block);
 }
 
-cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* launch, const void* /*function*/,
-                                void** /*arguments*/) {
-  return record_launch(launch->gridDim, launch->blockDim);
+cudaError_t cudaFuncSetAttribute(const void* /*function*/, cudaFuncAttribute /*name*/, int /*value*/) {
+  return cudaSuccess;
 }
 
 cudaError_t cudaMalloc(void** data, size_t bytes) {

@@ -88,9 +88,11 @@ def measure(options: argparse.Namespace) -> dict[str, float]:
             torch.cuda.synchronize(device)
         times.append(time.perf_counter() - start)
     resident = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    # As for yoke, a GPU's memory includes the CUDA context and the libraries' kernels.
+    free, total = torch.cuda.mem_get_info(device) if on_gpu else (0, 0)
     return {
         "seconds_per_step": statistics.median(times[WARM_UP_STEPS:]),
-        "peak_bytes": torch.cuda.memory_reserved(device) if on_gpu else resident,
+        "peak_bytes": total - free if on_gpu else resident,
         **counts,
     }
 
