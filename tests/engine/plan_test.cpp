@@ -32,18 +32,39 @@ class RandomStep {
 
   /// The outputs, and the running moments after one run from zero.
   NamedTensors run(Plan plan, Device& device) const {
-    Bindings state;
-    for (const ValueInfo& info : graph.values()) {
-      if (info.source == ValueInfo::Source::state) state.emplace(info.name, DeviceTensor(device, info.type));
-    }
+    const Bindings state = zero_state(device);
     NamedTensors results = run_guarded(std::move(plan), device, inputs_, state);
     for (const auto& [name, tensor] : state) results[name] = tensor.download();
+    return results;
+  }
+
+  /// The outputs of a replay, in which a GPU runs independent nodes side by side, and the shim reorders them.
+  NamedTensors replay(Plan plan, Device& device) const {
+    Executor executor(device);
+    const Program& program = executor.add(std::move(plan), zero_state(device));
+    executor.allocate(true);
+    for (int run = 0; run < 2; ++run) {
+      device.fill(executor.arena(), std::byte{0xFF}, executor.arena_bytes());
+      for (const auto& [name, tensor] : inputs_) {
+        if (program.plan().graph.sources().contains(name)) program.upload(name, tensor.bytes());
+      }
+      program.run();
+    }
+    NamedTensors results;
+    for (const auto& [name, id] : graph.outputs()) results[name] = program.download(name);
     return results;
   }
 
   Graph graph;
 
  private:
+  Bindings zero_state(Device& device) const {
+    Bindings state;
+    for (const ValueInfo& info : graph.values()) {
+      if (info.source == ValueInfo::Source::state) state.emplace(info.name, DeviceTensor(device, info.type));
+    }
+    return state;
+  }
   Value input(const TensorType& type) {
     const std::string name = fmt::format("input {}", inputs_.size());
     inputs_[name] = random_tensor(type.shape, random_.bits()).cast(type.dtype);
@@ -152,6 +173,19 @@ TEST_CASE("device: every budget gives the bits of the unoptimised graph, and mov
     }
   }
   CHECK(recomputed > graphs / 4);
+}
+
+TEST_CASE("device: a replay gives the bits of running the nodes in order") {
+  Device& device = test_device();
+  for (int seed = 0; seed < 12; ++seed) {
+    INFO("seed ", seed);
+    const RandomStep step(seed, device.fastest_dtype());
+    const Plan plan = make_plan(step.graph, device, {.arena_limit = seed % 2 == 0 ? no_limit : 0});
+    const NamedTensors expected = step.run(plan, device);
+    for (const auto& [name, tensor] : step.replay(plan, device)) {
+      CHECK(relative_error(tensor.to_doubles(), expected.at(name).to_doubles()) == 0);
+    }
+  }
 }
 
 TEST_CASE("a concat costs no copy, and a gradient adds in place") {
