@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <type_traits>
 
 #include "engine/device.h"
@@ -44,6 +45,29 @@ struct Staged {
 };
 template <class Fetch, class Finish>
 Staged(Fetch, Finish) -> Staged<Fetch, Finish>;
+
+/// The first stages, for one tensor and for two.
+template <class S>
+struct FetchOne {
+  static constexpr int tensors = 1;
+  Rows<const S> x;
+
+  template <class Lanes>
+  YOKE_KERNEL auto operator()(int64_t row, Lanes lanes) const {
+    return lanes.load(x[row]);
+  }
+};
+
+template <class S>
+struct FetchBoth {
+  static constexpr int tensors = 2;
+  Rows<const S> a, b;
+
+  template <class Lanes>
+  YOKE_KERNEL auto operator()(int64_t row, Lanes lanes) const {
+    return std::array{lanes.load(a[row]), lanes.load(b[row])};
+  }
+};
 
 /// On a GPU, a body for `map_channels` or `sum_channels` is compiled twice: for wide accesses of 16 bytes,
 /// and for single elements. A kernel that has asked `launch.is_wide<S>(channels)` can say which of them it

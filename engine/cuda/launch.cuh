@@ -104,8 +104,7 @@ struct OwnRows {
 template <class Body>
 constexpr int fetched_tensors = 0;
 template <class Fetch, class Finish>
-constexpr int fetched_tensors<Staged<Fetch, Finish>> =
-    sizeof(std::invoke_result_t<Fetch, int64_t, Lanes<1>>) / sizeof(Pack<1>);
+constexpr int fetched_tensors<Staged<Fetch, Finish>> = Fetch::tensors;
 
 template <class Body>
 __global__ void for_each_kernel(int64_t count, const __grid_constant__ Body body) {
@@ -246,7 +245,7 @@ __global__ void __launch_bounds__(finish_channels* finish_rows)
 template <class B> constexpr bool is_tried = false;
 template <template <class> class F, class G> constexpr bool is_tried<Staged<F<__nv_bfloat16>, G>> = true;
 #define VARIANT(n, w, b, r) case n: return go.template operator()<w, b, r>();
-#define VARIANTS VARIANT(1, 8, 1, 4) VARIANT(2, 8, 2, 3) VARIANT(3, 8, 4, 2) VARIANT(4, 4, 4, 4) VARIANT(5, 4, 2, 5) default: break;
+#define VARIANTS VARIANT(1, 8, 1, 4) VARIANT(2, 8, 2, 3) VARIANT(3, 8, 4, 2) VARIANT(4, 4, 4, 4) VARIANT(5, 4, 2, 4) default: break;
 class Launch : public LaunchBase {
  public:
   Launch(const Operands& operands, const Context& context) : LaunchBase(operands), context_(context) {

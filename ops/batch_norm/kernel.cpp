@@ -14,26 +14,6 @@ size_t two_sums_bytes(const TensorType& map) {
   return Launch::sum_workspace_bytes<S, 2>(map.rows(), map.channels());
 }
 
-template <class S>
-struct FetchOne {
-  Rows<const S> x;
-
-  template <class Lanes>
-  YOKE_KERNEL auto operator()(int64_t row, Lanes lanes) const {
-    return lanes.load(x[row]);
-  }
-};
-
-template <class S>
-struct FetchBoth {
-  Rows<const S> x, dy;
-
-  template <class Lanes>
-  YOKE_KERNEL auto operator()(int64_t row, Lanes lanes) const {
-    return std::array{lanes.load(x[row]), lanes.load(dy[row])};
-  }
-};
-
 template <class V>
 struct NormCoefficients {
   V mean, scale, bias;

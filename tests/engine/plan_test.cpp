@@ -120,6 +120,19 @@ class RandomStep {
   NamedTensors inputs_;
 };
 
+/// Keeps its kernels when memory is short. cuDNN's engines with smaller workspaces may round differently.
+struct SameKernels final : Backend {
+  Device& device;
+
+  explicit SameKernels(Device& wrapped) : device(wrapped) {}
+  std::string name() const override { return device.name(); }
+  bool is_host() const override { return device.is_host(); }
+  DType fastest_dtype() const override { return device.fastest_dtype(); }
+  Kernel prepare(const Node& node, size_t workspace_limit) override {
+    return device.prepare(node, is_host() ? workspace_limit : no_limit);
+  }
+};
+
 void check_no_overlap(const std::vector<Buffer>& buffers, size_t arena) {
   bool are_apart = true;
   for (const Buffer& a : buffers) {
@@ -148,6 +161,7 @@ TEST_CASE("buffers that are live together never overlap") {
 
 TEST_CASE("device: every budget gives the bits of the unoptimised graph, and moves running moments once") {
   Device& device = test_device();
+  SameKernels backend(device);
   int recomputed = 0;
   const int graphs = device.is_host() ? 150 : 12;
   for (int seed = 0; seed < graphs; ++seed) {
@@ -162,7 +176,7 @@ TEST_CASE("device: every budget gives the bits of the unoptimised graph, and mov
          {no_limit, size_t{0},
           static_cast<size_t>(Random(seed, "limit").uniform(0.6, 1) * static_cast<double>(roomy))}) {
       INFO("seed ", seed, ", limit ", limit);
-      Plan plan = make_plan(step.graph, device, {.arena_limit = limit});
+      Plan plan = make_plan(step.graph, backend, {.arena_limit = limit});
       check_no_overlap(plan.storage.buffers, plan.arena_bytes);
       if (limit >= least && device.is_host()) CHECK(plan.arena_bytes <= limit);
       if (limit == no_limit) CHECK(plan.recomputed_flops <= free_flops);
