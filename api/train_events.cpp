@@ -88,4 +88,9 @@ void TrainEvents::on_end(const EndEvent& event) {
   send("end", {{"scores", score_json(best)}, {"weights", path_json(event.summary.folder / best_weights)}});
 }
 
+void TrainEvents::on_generation(const GenerationEvent& event) {
+  send("generation", {{"save_dir", path_json(event.folder.path())},
+                      {"is_best", event.best + 1 == std::ssize(event.scores)}});
+}
+
 }  // namespace yoke

@@ -7,6 +7,8 @@
 //   epoch        epoch, loss, the `values` of api/score_json.h and `fitness` if it was validated, and the
 //                `header` and newest `row` of results.csv
 //   end          the `scores` of the best weights, as in api/score_json.h, and the path of those `weights`
+//   generation   in a search, after each generation's own events: its `save_dir`, and whether the newest
+//   `is_best`
 #pragma once
 
 #include "api/json_report.h"
@@ -25,6 +27,7 @@ class TrainEvents final : public TrainCallback {
   void on_checkpoint(const CheckpointEvent& event) override;
   void on_epoch(const EpochEvent& event) override;
   void on_end(const EndEvent& event) override;
+  void on_generation(const GenerationEvent& event) override;
 
  private:
   void send(const char* name, JsonReport event);

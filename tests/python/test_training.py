@@ -68,6 +68,13 @@ class Training(PackageTest):
         whole = command("train", model=TRAINED, **arguments)["save_dir"]
         self.assertTrue(self.model.trainer.last.read_bytes() == Path(whole, "weights/last.safetensors").read_bytes())
 
+    def test_a_search_ends_with_its_best_generation(self):
+        fitnesses = []
+        self.model.add_callback("on_train_end", lambda trainer: fitnesses.append(trainer.validator.metrics.fitness))
+        metrics = self.model.train(**BRIEFLY, evolve=4)
+        self.assertEqual((len(set(fitnesses)), metrics.fitness), (4, max(fitnesses)))
+        self.assertEqual(Path(self.model.ckpt_path), metrics.save_dir / "weights/best.safetensors")
+
     def test_mistakes_have_the_commands_messages(self):
         for wrong in ({"epochs": -1}, {"epoch": 3}, {"data": "absent.yaml"}, {"optimizer": "Magic"}):
             with self.assertRaises(yoke.InputError) as raised:

@@ -114,6 +114,7 @@ class Trainer(_Call):
         #: The scores of the best weights are its `metrics`, from `on_train_end` on.
         self.validator = Validator(arguments, {})
         self._has_saved = False
+        self._best_generation: Metrics | None = None
 
     def label_loss_items(self, loss_items: Iterable[float] | None = None, prefix: str = "train") -> Any:
         """The losses under keys such as "train/box_loss", or without any losses only those keys."""
@@ -128,10 +129,13 @@ class Trainer(_Call):
         getattr(self, f"_on_{name}")(event)
         return bool(self.stop)
 
-    def _on_start(self, event: dict[str, Any]) -> None:
+    def _use_folder(self, event: dict[str, Any]) -> None:
         self.save_dir = path_of(event["save_dir"])
         self.best, self.last = (self.save_dir / "weights" / f"{name}.safetensors" for name in ("best", "last"))
         self.csv = self.save_dir / "results.csv"
+
+    def _on_start(self, event: dict[str, Any]) -> None:
+        self._use_folder(event)
         self.epoch = self.start_epoch = event["epochs_done"]
         self.epochs, self.batch_size = event["epochs"], event["batch_size"]
         self.loss_names = tuple(f"{name}_loss" for name in event["loss_names"])
@@ -167,3 +171,11 @@ class Trainer(_Call):
         self.validator.save_dir = self.save_dir
         self.metrics |= keyed_scores(event["scores"]["values"])
         self.run_callbacks("on_train_end", "teardown")
+
+    def _on_generation(self, event: dict[str, Any]) -> None:
+        """A search keeps only the weights of its best generation, so those are what its scores must be of."""
+        self._use_folder(event)
+        if event["is_best"] and self.validator.metrics is not None:
+            self._best_generation = self.validator.metrics
+            self._best_generation.save_dir = self.save_dir
+        self.validator.metrics, self.validator.save_dir = self._best_generation, self.save_dir
