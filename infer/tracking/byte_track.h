@@ -10,9 +10,13 @@
 // their overlap. The tracks that are left then get a second chance with the doubtful detections, since an
 // object that is partly hidden has a low score. Doubtful detections never start a track.
 //
-// One round is not in the paper. Before a confident detection may start a track, it is offered to the tracks
-// that are still left, with all boxes enlarged, as in C-BIoU (arXiv:2211.14317). An object that comes out
-// from behind something is seldom just where it was predicted, and this round halves the identity switches.
+// Three things are not in the paper. Each saves identity switches:
+// - Before a confident detection may start a track, it is offered to the tracks that are still left, with all
+//   boxes enlarged. An object that comes out from behind something is seldom just where it was predicted.
+// - The filter trusts a detection less if its score is low, and does not extrapolate sizes.
+// - A new track inside a confirmed one, or around it, takes longer to confirm. Detectors often box a part of
+// an
+//   object, or two objects together, for a few frames.
 #pragma once
 
 #include <mutex>
@@ -32,7 +36,7 @@ class ByteTracker {
   /// For the frames from now on. The tracks stay.
   void configure(const TrackerSettings& settings);
   /// Takes the next frame's detections, and returns the id of each, counted from 1. A detection has 0 if it
-  /// belongs to no track, or to a new one that no second frame has confirmed yet. The first frame needs no
+  /// belongs to no track, or to a new one that is not confirmed yet. The first frame needs no
   /// confirming.
   std::vector<int64_t> identify(const Instances& found);
   /// The same, but it keeps only the detections that have an id, and fills in their `ids`.

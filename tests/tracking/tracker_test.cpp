@@ -67,7 +67,8 @@ TEST_CASE("a box filter learns the velocity, whichever form a rotated box comes 
     filter.predict();
     const bool is_swapped = frame % 2 == 1;
     filter.correct({3.0 * frame, -2.0 * frame, is_swapped ? 20.0 : 60.0, is_swapped ? 60.0 : 20.0,
-                    0.3 + frame % 4 * std::numbers::pi / 2});
+                    0.3 + frame % 4 * std::numbers::pi / 2},
+                   0.9);
   }
   for (int frame = 0; frame < 10; ++frame) filter.predict();
   const RotatedBox box = filter.box();
@@ -90,6 +91,13 @@ TEST_CASE("a new track needs a second frame, and takes its id only then") {
   CHECK(tracker.identify(upright_boxes({{50, 0.9F}, {200, 0.9F}})) == TrackIds{0, 1});
   tracker.reset();
   CHECK(tracker.identify(upright_boxes({{400, 0.9F}})) == TrackIds{1});
+}
+
+TEST_CASE("a new track that is nested with another needs five frames") {
+  ByteTracker tracker({});
+  tracker.identify(upright_boxes({{50, 0.9F}}));
+  for (int frame = 1; frame <= 5; ++frame)
+    CHECK(tracker.identify(upright_boxes({{50, 0.9F}, {54, 0.8F}})) == TrackIds{1, frame < 5 ? 0 : 2});
 }
 
 TEST_CASE("a hidden object is found again where it was heading, within the buffer") {

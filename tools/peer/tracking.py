@@ -11,18 +11,20 @@ import time
 
 import lap
 import numpy as np
+from numpy.typing import NDArray
 from ultralytics.engine.results import OBB, Boxes
 from ultralytics.trackers.byte_tracker import BYTETracker
 from ultralytics.utils import ROOT, YAML, IterableSimpleNamespace
 
+Numbers = NDArray[np.float64]
 FRAME, X, Y, WIDTH, HEIGHT, ANGLE, SCORE, CLASS, TRUE_ID, YOKE_ID = range(10)
 
 
-def lines_from(*command):
+def lines_from(*command: object) -> list[str]:
     return subprocess.run(list(map(str, command)), capture_output=True, text=True, check=True).stdout.splitlines()
 
 
-def peer_ids(rows, frames):
+def peer_ids(rows: Numbers, frames: int) -> tuple[Numbers, float]:
     """The id that Ultralytics gives each detection, or 0; and the seconds that it took."""
     tracker = BYTETracker(IterableSimpleNamespace(**YAML.load(ROOT / "cfg/trackers/bytetrack.yaml")))
     if rows[:, ANGLE].any():
@@ -31,7 +33,7 @@ def peer_ids(rows, frames):
         centres, halves = rows[:, [X, Y]], rows[:, [WIDTH, HEIGHT]] / 2
         columns = [centres - halves, centres + halves, rows[:, [SCORE, CLASS]]]
         found = Boxes(np.hstack(columns).astype(np.float32), (720, 1280))
-    ids, seconds = np.zeros(len(rows)), 0
+    ids, seconds = np.zeros(len(rows)), 0.0
     for frame in range(frames):
         own = np.flatnonzero(rows[:, FRAME] == frame)
         start = time.process_time()
@@ -42,7 +44,7 @@ def peer_ids(rows, frames):
     return ids, seconds
 
 
-def counts(truth, ids):
+def counts(truth: Numbers, ids: Numbers) -> tuple[float, ...]:
     """Identity switches, the detections that IDF1 counts as right, all that have an id, the true ones of
     those, and all true ones."""
     pairs = np.stack([truth, ids], 1)[(truth > 0) & (ids > 0)].astype(int)
@@ -53,7 +55,7 @@ def counts(truth, ids):
     return switches, right, np.count_nonzero(ids), len(pairs), np.count_nonzero(truth)
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("print_scene", help="the program of that name in the build's tests/")
     parser.add_argument("--seeds", type=int, default=20)

@@ -185,7 +185,7 @@ Rows optimizer_rows() {
       {.name = "optimizer",
        .value = optimizer_name(),
        .help = "The method that updates the weights",
-       .default_text = "that of --hyp; else SGD, or AdamW for a short run of YOLOv8 or YOLO11",
+       .default_text = "that of --hyp; else auto, which is SGD, or for Ultralytics' models AdamW or MuSGD",
        .also_for = step_commands},
       {.name = "adam",
        .value = adam_switch(),
