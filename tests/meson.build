@@ -205,7 +205,7 @@ foreach name : [
     depends: [command, faulty_plugin] + back_ends,
   )
 endforeach
-foreach name : ['yolo11n', 'yolov8n', 'yolov8n-pose-p6', 'yolov8n-seg', 'yolov8s-cls', 'yolov8s-obb']
+foreach name : ['yolo11n', 'yolo26n-seg', 'yolov8n', 'yolov8n-pose-p6', 'yolov8n-seg', 'yolov8s-cls', 'yolov8s-obb']
   test('parity 8.4.190 ' + name, parity, args: meson.current_source_dir() / 'reference/steps' / name, suite: 'cpu', depends: back_ends)
 endforeach
 if with_python

@@ -34,6 +34,8 @@ template <class S>
 struct UprightBoxes {
   using T = Real<S>;
   using Cell = AnchorGrid::Cell;
+  /// The type in which the assigner ranks points.
+  using Alignment = T;
   static constexpr bool has_angles = false;
 
   /// An empty struct would leave bytes of the stack in a kernel's arguments, which the CUDA shim searches for
@@ -65,6 +67,7 @@ template <class S>
 struct RotatedBoxes {
   using T = Real<S>;
   using Cell = AnchorGrid::Cell;
+  using Alignment = T;
   static constexpr bool has_angles = true;
   /// In square cells. It bounds the gradient of a box that is much smaller than a cell.
   static constexpr double added_variance = 0.01;

@@ -9,6 +9,9 @@ namespace {
 template <class S>
 struct KeypointOverlap : UprightBoxes<S> {
   using T = Real<S>;
+  /// Early in training, the sixth power of an OKS can be too small for float32. Its target would get no
+  /// point.
+  using Alignment = double;
 
   Heads<const S> heads;
   Rows<const T> keypoints;

@@ -65,6 +65,7 @@ template <class S, class Boxes>
 struct TaskAlignedAssigner {
   using T = Real<S>;
   using Cell = AnchorGrid::Cell;
+  using Alignment = typename Boxes::Alignment;
 
   Labels<T> labels;
   [[no_unique_address]] Boxes boxes;
@@ -93,15 +94,15 @@ struct TaskAlignedAssigner {
     return std::max(boxes.assigner_iou(target, labels.in_pixels(target), cell, sides, stride, epsilons),
                     T(0));
   }
-  YOKE_HD T alignment(int target, const Cell& cell, T iou) const {
-    const T cube = iou * iou * iou;
+  YOKE_HD Alignment alignment(int target, const Cell& cell, Alignment iou) const {
+    const Alignment cube = iou * iou * iou;
     return std::sqrt(sigmoid(static_cast<T>(classes[cell][labels.class_of(target)]))) * cube * cube;
   }
 
   YOKE_KERNEL void select_topk(int target, const Team& team) const {
-    LowestK<T, TaskAlign::max_top_k> best(top_k);
+    LowestK<Alignment, TaskAlign::max_top_k> best(top_k);
     region(target).for_each(team, grid(), labels.image_of(target), [&](const Cell& cell) {
-      const T value = alignment(target, cell, overlap(target, cell));
+      const Alignment value = alignment(target, cell, overlap(target, cell));
       if (value > 0) best.offer(-value, grid().index(cell));
     });
     best.merge(team);
@@ -133,13 +134,14 @@ struct TaskAlignedAssigner {
 
   /// Assigns the best of the points that the target has won, and returns its weight.
   YOKE_KERNEL T keep_best(int target, const Team& team) const {
-    LowestK<T, TaskAlign::max_top_k> best(1);
+    LowestK<Alignment, TaskAlign::max_top_k> best(1);
     for_each_won(target, team, [&](const Cell& cell, int index) {
       best.offer(-alignment(target, cell, overlap(target, cell)), index);
     });
     best.merge(team);
     if (best.size() == 0) return 0;
-    const T weight = -best[0].key * overlap(target, grid().locate(best[0].id)) / (T(1e-9) - best[0].key);
+    const auto best_alignment = static_cast<T>(-best[0].key);
+    const T weight = best_alignment * overlap(target, grid().locate(best[0].id)) / (best_alignment + T(1e-9));
     if (team.is_leader()) {
       assigned_gt[best[0].id] = target;
       weights[best[0].id] = weight;
@@ -154,7 +156,7 @@ struct TaskAlignedAssigner {
     for_each_won(target, team, [&](const Cell& cell, int index) {
       const T iou = overlap(target, cell);
       assigned_gt[index] = target;
-      weights[index] = alignment(target, cell, iou);
+      weights[index] = static_cast<T>(alignment(target, cell, iou));
       best_iou = std::max(best_iou, iou);
       best_alignment = std::max(best_alignment, weights[index]);
     });
