@@ -1,5 +1,6 @@
 #include "api/public_errors.h"
 #include "api/yoke.h"
+#include "engine/error.h"
 #include "infer/tracking/byte_track.h"
 
 namespace yoke::api {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "data/distinct_names.h"
 #include "engine/io/files.h"
@@ -32,7 +33,7 @@ void put_frames_in_order(std::span<Source> sources) {
   for (auto first = sources.begin(); first != sources.end();) {
     const auto end = std::find_if_not(first + 1, sources.end(),
                                       [&](const Source& source) { return are_one_sequence(*first, source); });
-    if (std::ranges::is_sorted(first, end, {}, &Source::path)) std::stable_sort(first, end, is_earlier);
+    if (std::ranges::is_sorted(first, end, {}, &Source::path)) std::sort(first, end, is_earlier);
     first = end;
   }
 }

@@ -1,5 +1,7 @@
 #include "api/flags/track_flags.h"
 
+#include <fmt/format.h>
+
 #include "api/flags/usage.h"
 
 namespace yoke {

@@ -3,6 +3,8 @@
 
 #include <CLI/App.hpp>
 
+#include <optional>
+
 #include "infer/sequences.h"
 
 namespace yoke {

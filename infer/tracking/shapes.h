@@ -32,7 +32,7 @@ class DetectionShapes {
       entries_.push_back({{RotatedBox::of(found, detection), scale}, detection});
       widest_ = std::max(widest_, entries_.back().shape.bounds.width());
     }
-    std::ranges::stable_sort(entries_, {}, &Entry::left);
+    std::ranges::sort(entries_, {}, [](const Entry& one) { return std::pair(one.left(), one.detection); });
   }
 
   /// Calls `visit(detection, shape)` for each whose bounds overlap `area`.

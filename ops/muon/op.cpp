@@ -1,6 +1,7 @@
 #include "ops/muon/op.h"
 
 #include <algorithm>
+#include <tuple>
 
 #include "ops/optimizer/op.h"
 
@@ -40,8 +41,8 @@ double MuonStep::flops(const Types& /*inputs*/, const Types& /*outputs*/) const 
 
 std::vector<MuonMatrix> MuonStep::by_shape() const {
   std::vector<MuonMatrix> sorted = matrices;
-  std::ranges::stable_sort(sorted, {},
-                           [](const MuonMatrix& m) { return std::pair(m.short_side(), m.long_side()); });
+  std::ranges::sort(sorted, {},
+                    [](const MuonMatrix& m) { return std::tuple(m.short_side(), m.long_side(), m.first); });
   return sorted;
 }
 

@@ -130,6 +130,7 @@ TEST_CASE("tracking has fewer identity switches than Ultralytics' ByteTrack, and
       const std::vector<Instances> scene = generate_scene(kind, seed, 300);
       ByteTracker tracker({});
       std::vector<TrackIds> ids;
+      ids.reserve(scene.size());
       for (const Instances& frame : scene) ids.push_back(tracker.identify(frame));
       score.add(scene, ids);
     }
