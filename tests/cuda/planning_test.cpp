@@ -23,13 +23,23 @@ Plan plan_step(const Model& model, const BatchShape& shape, Backend& backend, si
                    {.arena_limit = limit});
 }
 
+/// A pointwise convolution with channels such as YOLOv9-M's 90 goes to cuBLASLt, which chooses its kernel
+/// only when it runs.
+bool goes_to_cublas(const Node& node) {
+  const ConvShape shape = node.op.is<Conv>()            ? node.op.as<Conv>().shape(node.input_types)
+                          : node.op.is<ConvInputGrad>() ? node.op.as<ConvInputGrad>().shape
+                                                        : node.op.as<ConvFilterGrad>().shape;
+  return shape.is_pointwise() && shape.out_channels % 8 != 0;
+}
+
 /// Returns how many convolution passes there are.
-int check_tensor_cores(const Plan& plan) {
+int check_tensor_cores(const Plan& plan, bool has_odd_widths = false) {
   int passes = 0;
   for (size_t i = 0; i < plan.kernels.size(); ++i) {
     const Node& node = plan.graph.nodes()[i];
     if (!node.op.is<Conv>() && !node.op.is<ConvInputGrad>() && !node.op.is<ConvFilterGrad>()) continue;
     ++passes;
+    if (has_odd_widths && goes_to_cublas(node)) continue;
     if (!plan.kernels[i].uses_tensor_cores) FAIL_CHECK("no tensor cores for ", node.describe());
   }
   return passes;
@@ -53,15 +63,18 @@ TEST_CASE("every dense convolution of every shipped model gets tensor cores and 
     // cuDNN 9.11 dropped Volta.
     if (described.capability < 75) continue;
     const std::unique_ptr<Backend> backend = card(described.key);
-    // One card of each kind of tensor core plans all models.
+    // One card of each kind of tensor core plans all models, and one plans their variants too.
     const bool plans_all = described.key == "h100" || described.key == "a100" || described.key == "2080ti";
     for (const ShippedFile& file : shipped_files()) {
       const bool is_sample = file.name.starts_with("yolov7.") || file.name.starts_with("yolo11");
-      if (file.is_hyperparameters() || file.is_variant() || !(plans_all || is_sample)) continue;
+      if (file.is_hyperparameters() || !(plans_all || is_sample)) continue;
+      if (file.is_variant() && described.key != "h100") continue;
       INFO(file.name, " on ", described.name);
       const Plan plan = plan_step(Model(ModelFile(shipped_file(file.name)), backend->fastest_dtype()),
                                   {16, 640, 640}, *backend);
-      CHECK(check_tensor_cores(plan) > 60);
+      // The narrowest ghost convolutions have 4 channels.
+      const bool has_odd_widths = file.name == "yolov9m" || file.name.starts_with("yolov8-ghost");
+      CHECK(check_tensor_cores(plan, has_odd_widths) > 60);
       if (plans_all) CHECK(plan.largest_workspace() < gibibyte / 8);
       check_lean_engines_exist(plan, *backend);
     }

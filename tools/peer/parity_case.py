@@ -211,9 +211,9 @@ def model_file(family: str, scale: str, ending: str) -> Path:
 
 
 def write_case(root: Path, name: str, settings: dict[str, Any]) -> None:
-    parts = re.fullmatch(r"(yolov?\d+)([a-z])(-[a-z]{3,}|)(-p[26]|)", name)
+    parts = re.fullmatch(r"(yolov?\d+)([a-z])(-seg|-pose|-obb|-cls|)(-ghost|)(-p[26]|)", name)
     assert parts, f"{name} is not a name such as yolo11s-obb"
-    family, scale, task, p6 = parts.groups()
+    family, scale, task, ghost, p6 = parts.groups()
     model_class, defaults, head_names = TASKS[task]
     seed = settings.pop("seed", 1)
     kpt_shape = settings.pop("kpt_shape", [17, 3])
@@ -241,7 +241,9 @@ def write_case(root: Path, name: str, settings: dict[str, Any]) -> None:
     for layer in model.model[:-1]:
         layer.register_forward_hook(lambda _layer, _inputs, output: layers.append(output))
     outputs = model.train()(images)
-    for output in layers:
+    # In YOLOv9-E, the first layer gives the images and CBLinear a tuple.
+    kept = {i: output for i, output in enumerate(layers) if isinstance(output, Tensor) and output.requires_grad}
+    for output in kept.values():
         output.retain_grad()
     criterion = model.init_criterion()
     total, terms = criterion(outputs, batch)
@@ -265,7 +267,7 @@ def write_case(root: Path, name: str, settings: dict[str, Any]) -> None:
     losses = named_terms({"cls": total} if task == "-cls" else terms)
     input_name = f"steps/{name}/input.safetensors" if task or p6 == "-p6" else "steps/input.safetensors"
     case: dict[str, Any] = {
-        "model": os.path.relpath(model_file(family, scale, task + p6), root),
+        "model": os.path.relpath(model_file(family, scale, task + ghost + p6), root),
         "dialect": "ultralytics",
         "version": ultralytics.__version__,
         "scale": scale,
@@ -283,7 +285,7 @@ def write_case(root: Path, name: str, settings: dict[str, Any]) -> None:
         **{key: value for key, value in described.items() if key.startswith("eval")},
         "layers": [
             {"i": i, "out": digest(f"layer.{i}", output), "grad": digest(f"layer.{i}", output.grad)}
-            for i, output in enumerate(layers)
+            for i, output in kept.items()
             if output.grad is not None
         ],
         "grad_l2": math.hypot(*(float(gradient.norm()) for gradient in gradients.values())),
