@@ -13,7 +13,7 @@ constexpr int largest_integer = 65536;
 
 }  // namespace
 
-std::optional<double> parse_number(const std::string& text) {
+std::optional<double> parse_argument_number(const std::string& text) {
   double value = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
   if (error != std::errc() || end != text.data() + text.size() || !std::isfinite(value)) return std::nullopt;
@@ -36,7 +36,7 @@ void Arguments::allow_at_most(size_t count) const {
 }
 
 double Arguments::number(size_t index, std::optional<double> fallback) const {
-  const std::optional<double> value = has(index) ? parse_number(values_[index].text) : fallback;
+  const std::optional<double> value = has(index) ? parse_argument_number(values_[index].text) : fallback;
   if (!value) reject(index, "a number");
   return *value;
 }
@@ -94,9 +94,9 @@ Activation parse_activation(const std::string& constructor) {
       R"((?:torch\.)?(?:nn\.)?(\w+)\(\s*(?:negative_slope\s*=\s*)?([-+.\de]*)[\s,]*(?:(?:inplace\s*=\s*)?(?:True|False))?\s*\))");
   std::smatch parts;
   require(constructor.size() < 200 && std::regex_match(constructor, parts, form) &&
-              (parts.length(2) == 0 || parse_number(parts[2])),
+              (parts.length(2) == 0 || parse_argument_number(parts[2])),
           "expected an activation such as nn.LeakyReLU(0.1), not {}", constructor);
-  return make_activation(parts.str(1), parse_number(parts[2]));
+  return make_activation(parts.str(1), parse_argument_number(parts[2]));
 }
 
 }  // namespace yoke

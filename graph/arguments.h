@@ -44,7 +44,7 @@ class Arguments {
   std::vector<Argument> values_;
 };
 
-std::optional<double> parse_number(const std::string& text);
+std::optional<double> parse_argument_number(const std::string& text);
 std::optional<bool> parse_flag(const std::string& text);
 /// Reads a constructor such as nn.LeakyReLU(0.1).
 Activation parse_activation(const std::string& constructor);

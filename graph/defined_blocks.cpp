@@ -125,7 +125,7 @@ class BlockExpansion {
     require(!inputs.empty() && inputs.size() <= 2 * size_t{max_copies}, "'from' comes to {} layers",
             inputs.size());
     const Argument number = inner.number(variables_);
-    std::optional<double> count = parse_number(number.text);
+    std::optional<double> count = parse_argument_number(number.text);
     const bool is_condition = !count;
     if (is_condition) count = parse_flag(number.text);
     require(count && *count >= 0 && *count <= max_copies && *count == static_cast<int>(*count),

@@ -28,7 +28,7 @@ Argument flag_argument(bool value) {
 
 std::optional<double> as_number(const Argument& value) {
   const std::optional<bool> flag = parse_flag(value.text);
-  return flag ? std::optional<double>(*flag) : parse_number(value.text);
+  return flag ? std::optional<double>(*flag) : parse_argument_number(value.text);
 }
 
 double to_number(const Argument& value) {
@@ -294,7 +294,7 @@ class ExpressionParser {
     // The sign of an exponent, as in 1e-6, ends a word but not the number.
     if (std::tolower(rest_[length - 1]) == 'e' && length < rest_.size())
       length = std::min(rest_.find_first_not_of("0123456789", length + 1), rest_.size());
-    const std::optional<double> value = parse_number(std::string(rest_.substr(0, length)));
+    const std::optional<double> value = parse_argument_number(std::string(rest_.substr(0, length)));
     if (!value) expected("a number");
     advance(length);
     return constant_expression(number_argument(*value));

@@ -125,7 +125,7 @@ Value attend_layer(const Layer& layer) {
 /// [[slope or alpha,] inplace]
 Value activation_layer(const Layer& layer, std::string_view name) {
   const Arguments& a = layer.arguments;
-  const bool has_number = a.has(0) && parse_number(a.word(0, ""));
+  const bool has_number = a.has(0) && parse_argument_number(a.word(0, ""));
   a.flag(has_number ? 1 : 0, false);
   const Activation activation = make_activation(name, has_number ? std::optional(a.number(0)) : std::nullopt);
   // A .pt file holds every activation as the child `act`, which a sequence then runs.
