@@ -101,6 +101,7 @@ Instances likeliest_classes(const Array<float>& probabilities) {
   const std::span<const float> values = checked_values(probabilities, "probabilities");
   require(probabilities.shape.size() == 1, "the probabilities must be one value for each class");
   std::vector<std::pair<float, int>> ranked;
+  ranked.reserve(values.size());
   for (int id = 0; id < std::ssize(values); ++id) ranked.emplace_back(-values[id], id);
   std::ranges::sort(ranked);
   Instances best;
