@@ -30,8 +30,8 @@ struct NoConstants {
   }
 };
 
-/// A body for `map_channels`, or a term for `sum_channels`, in two stages. `fetch(row, lanes)` only loads, and
-/// `finish` gets its result before the usual arguments. A GPU thread then fetches several rows before it
+/// A body for `map_channels`, or a term for `sum_channels`, in two stages. `fetch(row, lanes)` only loads,
+/// and `finish` gets its result before the usual arguments. A GPU thread then fetches several rows before it
 /// finishes one, which keeps the memory busy.
 template <class Fetch, class Finish>
 struct Staged {

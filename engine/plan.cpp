@@ -103,7 +103,7 @@ bool shrink_workspaces(const Graph& graph, Backend& backend, size_t limit, std::
 /// A node that reuses memory must wait for its last reader, which keeps a GPU from running them side by side.
 /// So buffers are held for some steps longer, as far as that costs next to no memory.
 void delay_reuse(Plan& plan, size_t limit) {
-  const size_t affordable = std::min(limit, plan.arena_bytes + plan.arena_bytes / (std::getenv("K_SLACK") ? std::atoi(std::getenv("K_SLACK")) : 25));
+  const size_t affordable = std::min(limit, plan.arena_bytes + plan.arena_bytes / 25);
   const int last_step = static_cast<int>(plan.kernels.size());
   for (const int steps : {128, 32, 8}) {
     std::vector<Buffer> held = plan.storage.buffers;
@@ -111,7 +111,6 @@ void delay_reuse(Plan& plan, size_t limit) {
     if (held.empty() || std::ranges::max(live_bytes(held)) > affordable) continue;
     const size_t bytes = pack_buffers(held);
     if (bytes > affordable) continue;
-    if (std::getenv("K_LOG")) fmt::print("delay {} {} -> {}\n", steps, plan.arena_bytes, bytes);  // KNOB
     for (size_t i = 0; i < held.size(); ++i) plan.storage.buffers[i].offset = held[i].offset;
     plan.arena_bytes = bytes;
     return;

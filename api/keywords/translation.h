@@ -48,7 +48,8 @@ struct KeywordCommand {
 /// the flags of a command, or none if there is no such command. One message names every keyword that is
 /// refused. `known` is the model that they name, if the caller has read it already.
 KeywordCommand translate_keywords(const Keywords& typed,
-                                  const std::function<FlagForms(const std::string& command)>& flags_of, const NamedModel* known = nullptr);
+                                  const std::function<FlagForms(const std::string& command)>& flags_of,
+                                  const NamedModel* known = nullptr);
 
 /// For a flag of `training_flags`.
 void set(TrainConfig& config, const GivenFlag& flag);

@@ -14,8 +14,9 @@ api::ClassNames class_names_from(const nb::dict& names) {
   return converted;
 }
 
-nb::object plot_objects(const nb::dict& members, const nb::dict& names, nb::handle array, int line_width, bool labels,
-                        bool confidences, bool boxes, bool masks, bool skeletons, bool probabilities) {
+nb::object plot_objects(const nb::dict& members, const nb::dict& names, nb::handle array, int line_width,
+                        bool labels, bool confidences, bool boxes, bool masks, bool skeletons,
+                        bool probabilities) {
   const api::Objects objects = objects_from(members);
   const api::ClassNames classes = class_names_from(names);
   const api::Image image = image_of(array);
@@ -61,8 +62,10 @@ void bind_arrays(nb::module_& module) {
   module.def("mask_polygons", polygons_of_masks);
   module.def("rotated_corners",
              [](const nb::dict& members) { return numpy_of(api::rotated_corners(objects_from(members))); });
-  module.def("label_text", [](const nb::dict& members, const nb::dict& names, int width, int height, bool with_confidences) {
-    return shown_str(api::label_text(objects_from(members), class_names_from(names), width, height, with_confidences));
+  module.def("label_text", [](const nb::dict& members, const nb::dict& names, int width, int height,
+                              bool with_confidences) {
+    return shown_str(
+        api::label_text(objects_from(members), class_names_from(names), width, height, with_confidences));
   });
   module.def("describe", [](const nb::dict& members, const nb::dict& names) {
     return shown_str(api::describe(objects_from(members), class_names_from(names)));

@@ -41,11 +41,13 @@ std::string bytes_of(nb::handle text) {
 }
 
 nb::str file_name_str(const std::string& bytes) {
-  return nb::borrow<nb::str>(checked_reference(PyUnicode_DecodeFSDefaultAndSize(bytes.data(), std::ssize(bytes))));
+  return nb::borrow<nb::str>(
+      checked_reference(PyUnicode_DecodeFSDefaultAndSize(bytes.data(), std::ssize(bytes))));
 }
 
 nb::str shown_str(std::string_view text) {
-  return nb::borrow<nb::str>(checked_reference(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace")));
+  return nb::borrow<nb::str>(
+      checked_reference(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace")));
 }
 
 nb::object numpy_of(const api::Array<float>& array) {
@@ -85,7 +87,8 @@ api::Objects objects_from(const nb::dict& members) {
                        .masks = array_from<uint8_t>(members, "masks"),
                        .probabilities = array_from<float>(members, "probabilities")};
   if (members.contains("task")) objects.task = nb::cast<api::TaskHandle>(members["task"]);
-  if (members.contains("mask_area")) objects.mask_area = nb::cast<decltype(objects.mask_area)>(members["mask_area"]);
+  if (members.contains("mask_area"))
+    objects.mask_area = nb::cast<decltype(objects.mask_area)>(members["mask_area"]);
   return objects;
 }
 

@@ -16,7 +16,8 @@ nb::str shown_str(std::string_view text);
 /// A NumPy array that shares the memory, or None.
 nb::object numpy_of(const api::Array<float>& array);
 nb::object numpy_of(const api::Array<uint8_t>& array);
-/// Refers to a contiguous array of bytes, which the caller must keep: [height, width] or [height, width, channel].
+/// Refers to a contiguous array of bytes, which the caller must keep: [height, width] or [height, width,
+/// channel].
 api::Image image_of(nb::handle array);
 
 /// With the members' names as keys.

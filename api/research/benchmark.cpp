@@ -1,7 +1,6 @@
 #include "api/research/benchmark.h"
 
 #include <algorithm>
-#include <sstream>  // KNOB
 
 #include "data/random_batch.h"
 #include "engine/io/log.h"
@@ -71,23 +70,6 @@ struct Bench {
       std::exchange(previous, std::move(loss))();
     };
     measure(step);
-    if (const char* sweep = std::getenv("K_SWEEP")) {  // KNOBS-BEGIN
-      const double usual = result.seconds_per_step;
-      std::set<const Program*> fresh;
-      runner.intercept([&](const Program& p) { if (fresh.insert(&p).second) p.record(); p.run(); });
-      std::stringstream all(sweep);
-      for (std::string one; all >> one;) {
-        std::stringstream parts(one); std::vector<std::string> keys;
-        for (std::string kv; std::getline(parts, kv, ',');) { keys.push_back("K_" + kv.substr(0, kv.find('='))); setenv(keys.back().c_str(), kv.substr(kv.find('=') + 1).c_str(), 1); }
-        fresh.clear();
-        try { measure(step); const Stopwatch host; auto loss = runner.add_gradient(batch, shape, true); const double h = host.seconds();
-          fmt::print("sweep {:<32} {:.3f} ms host {:.2f} loss {:.4f}\n", one, result.seconds_per_step * 1e3, h * 1e3, loss().at(0)); }
-        catch (const std::exception& e) { fmt::print("sweep {} {}\n", one, e.what()); }
-        fflush(stdout);
-        for (auto& k : keys) unsetenv(k.c_str());
-      }
-      result.seconds_per_step = usual;
-    }  // KNOBS-END
     if (!options.profile) return;
     Profiler profiler(device);
     runner.intercept([&](const Program& program) { profiler.run(program); });

@@ -98,7 +98,8 @@ std::string label_text(const Objects& objects, const ClassNames& names, int widt
                        bool with_confidences) {
   return with_public_errors([&] {
     const Instances found = instances_from(objects, {width, height});
-    return task_for(objects).label_text(found, {{width, height}, with_confidences, names_in_use(found, names)});
+    return task_for(objects).label_text(found,
+                                        {{width, height}, with_confidences, names_in_use(found, names)});
   });
 }
 

@@ -60,7 +60,8 @@ std::string Yolo::val(const Arguments& arguments, const Monitor& monitor) const 
 
 fs::path Yolo::export_to(const Arguments& arguments, const Monitor& monitor) const {
   return monitored(monitor, [&] {
-    const ExportFlags flags = export_flags_of(implementation_->keywords_for("export", arguments), implementation_->named());
+    const ExportFlags flags =
+        export_flags_of(implementation_->keywords_for("export", arguments), implementation_->named());
     run_export(flags.options);
     return flags.options.output;
   });
@@ -92,10 +93,12 @@ fs::path train(const std::vector<std::string>& words, const Monitor& monitor,
   fs::path weights = monitored(monitor, [&] {
     const PreparedRun run = prepare_run(train_config_of(words));
     const LocalRanks ranks = ranks_for(run.config);
-    require(ranks.count == 1, "one process is one rank, and this run has {}; start it with the yoke command", ranks.count);
+    require(ranks.count == 1, "one process is one rank, and this run has {}; start it with the yoke command",
+            ranks.count);
     Callbacks callbacks;
     if (on_event) callbacks.push_back(std::make_shared<TrainEvents>(on_event));
-    Session session(device_choice_of(run.config).opener(), {.logger = logger_of(monitor), .stop = monitor.stop});
+    Session session(device_choice_of(run.config).opener(),
+                    {.logger = logger_of(monitor), .stop = monitor.stop});
     TrainSummary summary;
     run_as_rank(session, ranks.first, run.config.hang_timeout, [&] {
       summary = run_training(run, session, callbacks);

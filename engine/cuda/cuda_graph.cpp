@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "engine/cuda/capture_api.h"
-#include "engine/cuda/knob.h"
 
 namespace yoke {
 namespace {
@@ -55,9 +54,6 @@ Owned<cudaGraphExec_t> capture_graph(cudaStream_t stream, std::span<const Record
   YOKE_CHECK(cudaStreamBeginCapture, stream, cudaStreamCaptureModeThreadLocal);
   cudaGraph_t captured = nullptr;
   try {
-    if (knob("DAG", 2) < 0) {
-      for (const RecordedStep& step : steps) step.run();
-    } else
     capture_steps(stream, steps);
   } catch (...) {
     if (cudaStreamEndCapture(stream, &captured) == cudaSuccess) cudaGraphDestroy(captured);

@@ -6,7 +6,6 @@
 #include <bit>
 
 #include "engine/cuda/context.h"
-#include "engine/cuda/knob.h"
 #include "engine/cuda/launch_kernel.cuh"
 #include "engine/cuda/pack.cuh"
 #include "engine/cuda/team.cuh"
@@ -43,8 +42,8 @@ struct ChannelLayout {
   dim3 grid(int64_t rows_per_thread, int64_t busy, int64_t most_blocks) const {
     const dim3 threads = block<Width>();
     const int64_t across = ceil_div(channels / Width, threads.x);
-    rows_per_thread = static_cast<int64_t>(
-        std::bit_floor<uint64_t>(std::clamp<int64_t>(rows * across / (threads.y * busy), 1, rows_per_thread)));
+    rows_per_thread = static_cast<int64_t>(std::bit_floor<uint64_t>(
+        std::clamp<int64_t>(rows * across / (threads.y * busy), 1, rows_per_thread)));
     const int64_t down = std::min(ceil_div(rows, threads.y * rows_per_thread), ceil_div(most_blocks, across));
     return {static_cast<unsigned>(down), static_cast<unsigned>(across)};
   }
@@ -59,6 +58,12 @@ struct ChannelLayout {
     return {static_cast<int>(blockIdx.y * blockDim.x + threadIdx.x) * Width};
   }
 };
+
+/// How many tensors a `Staged` body fetches; none for any other body.
+template <class Body>
+constexpr int fetched_tensors = 0;
+template <class Fetch, class Finish>
+constexpr int fetched_tensors<Staged<Fetch, Finish>> = Fetch::tensors;
 
 /// The rows of one thread: `count` of them, `step` apart.
 struct OwnRows {
@@ -80,31 +85,26 @@ struct OwnRows {
     return {lowest + (count - 1) * step, -step, count};
   }
 
-  /// Calls `body(row, lanes, rest...)` for each row. A `Staged` body fetches `Batch` rows at a time.
-  template <int Batch, class Body, class L, class... Rest>
-  __device__ void for_each(const Body& body, L lanes, Rest&... rest) const {
+  /// Calls `body(row, lanes, rest...)` for each row. A `Staged` body keeps four loads in flight.
+  template <int Width, class Body, class... Rest>
+  __device__ void for_each(const Body& body, Lanes<Width> lanes, Rest&... rest) const {
     int64_t row = first;
     int left = count;
-    if constexpr (Batch > 1) {
+    if constexpr (Width > 1 && fetched_tensors < Body >> 0) {
+      constexpr int batch = 4 / fetched_tensors<Body>;
 #pragma unroll 1
-      for (; left >= Batch; left -= Batch, row += Batch * step) {
-        decltype(body.fetch(row, lanes)) fetched[Batch];
+      for (; left >= batch; left -= batch, row += batch * step) {
+        decltype(body.fetch(row, lanes)) fetched[batch];
 #pragma unroll
-        for (int i = 0; i < Batch; ++i) fetched[i] = body.fetch(row + i * step, lanes);
+        for (int i = 0; i < batch; ++i) fetched[i] = body.fetch(row + i * step, lanes);
 #pragma unroll
-        for (int i = 0; i < Batch; ++i) body.finish(fetched[i], row + i * step, lanes, rest...);
+        for (int i = 0; i < batch; ++i) body.finish(fetched[i], row + i * step, lanes, rest...);
       }
     }
 #pragma unroll 1
     for (; left > 0; --left, row += step) body(row, lanes, rest...);
   }
 };
-
-/// How many tensors a `Staged` body fetches; none for any other body.
-template <class Body>
-constexpr int fetched_tensors = 0;
-template <class Fetch, class Finish>
-constexpr int fetched_tensors<Staged<Fetch, Finish>> = Fetch::tensors;
 
 template <class Body>
 __global__ void for_each_kernel(int64_t count, const __grid_constant__ Body body) {
@@ -131,8 +131,8 @@ __global__ void __launch_bounds__(block_threads)
        Team{static_cast<int>(threadIdx.x) / block_columns, team_size, block_columns, wanted >= columns});
 }
 
-template <int Width, int Batch, int Resident, class Prepare, class Body>
-__global__ void __launch_bounds__(block_threads, Resident)
+template <int Width, class Prepare, class Body>
+__global__ void __launch_bounds__(block_threads)
     map_channels_kernel(ChannelLayout layout, int per_thread, const __grid_constant__ Prepare prepare,
                         const __grid_constant__ Body body) {
   const auto lanes = ChannelLayout::own_lanes<Width>();
@@ -140,9 +140,9 @@ __global__ void __launch_bounds__(block_threads, Resident)
   [[maybe_unused]] const auto prepared = prepare(lanes);
   const OwnRows own = OwnRows::run_of(layout.rows, per_thread);
   if constexpr (std::is_same_v<Prepare, NoConstants>) {
-    own.for_each<Batch>(body, lanes);
+    own.for_each(body, lanes);
   } else {
-    own.for_each<Batch>(body, lanes, prepared);
+    own.for_each(body, lanes, prepared);
   }
 }
 
@@ -158,8 +158,8 @@ struct Located {
 };
 
 /// Writes each block's sums to `partials`, which is [block, N, channel].
-template <int Width, int Batch, int Resident, int N, class Prepare, class Term>
-__global__ void __launch_bounds__(block_threads, Resident)
+template <int Width, int N, class Prepare, class Term>
+__global__ void __launch_bounds__(block_threads)
     partial_sums_kernel(ChannelLayout layout, int per_thread, const __grid_constant__ Prepare prepare,
                         const __grid_constant__ Term term, float* partials) {
   // A line for each row of threads, which is [N, column].
@@ -169,7 +169,7 @@ __global__ void __launch_bounds__(block_threads, Resident)
   for (int i = 0; i < N; ++i) sums[i] = Pack<Width>(0);
   if (lanes.first < layout.channels) {
     const auto prepared = prepare(lanes);
-    OwnRows::downwards(layout.rows, per_thread).for_each<Batch>(term, lanes, prepared, sums);
+    OwnRows::downwards(layout.rows, per_thread).for_each(term, lanes, prepared, sums);
   }
   const unsigned columns = blockDim.x * Width;
   const unsigned line = N * columns;
@@ -211,7 +211,8 @@ constexpr int finish_rows = finish_fan_in * finish_fan_in;
 /// Adds up the partial sums of all blocks in a fixed order, and calls `finish` for each channel.
 template <int N, class Finish>
 __global__ void __launch_bounds__(finish_channels* finish_rows)
-    finish_sums_kernel(int blocks, int channels, const float* partials, const __grid_constant__ Finish finish) {
+    finish_sums_kernel(int blocks, int channels, const float* partials,
+                       const __grid_constant__ Finish finish) {
   __shared__ float shared[N][finish_rows][finish_channels];
   const int64_t channel = blockIdx.x * finish_channels + threadIdx.x;
   std::array<float, N> sums{};
@@ -220,7 +221,8 @@ __global__ void __launch_bounds__(finish_channels* finish_rows)
 #pragma unroll
     for (int k = 0; k < batch; ++k) {
       const int64_t block = first + k * finish_rows + threadIdx.y;
-      for (int i = 0; i < N; ++i) sums[i] += block < blocks ? partials[(block * N + i) * channels + channel] : 0;
+      for (int i = 0; i < N; ++i)
+        sums[i] += block < blocks ? partials[(block * N + i) * channels + channel] : 0;
     }
   }
   for (int i = 0; i < N; ++i) shared[i][threadIdx.y][threadIdx.x] = sums[i];
@@ -228,7 +230,8 @@ __global__ void __launch_bounds__(finish_channels* finish_rows)
 
   if (threadIdx.y < finish_fan_in) {
     for (int i = 0; i < N; ++i) {
-      for (int k = 1; k < finish_fan_in; ++k) sums[i] += shared[i][k * finish_fan_in + threadIdx.y][threadIdx.x];
+      for (int k = 1; k < finish_fan_in; ++k)
+        sums[i] += shared[i][k * finish_fan_in + threadIdx.y][threadIdx.x];
       shared[i][threadIdx.y][threadIdx.x] = sums[i];
     }
   }
@@ -242,10 +245,6 @@ __global__ void __launch_bounds__(finish_channels* finish_rows)
   finish(channel, totals);
 }
 
-template <class B> constexpr bool is_tried = false;
-template <template <class> class F, class G> constexpr bool is_tried<Staged<F<__nv_bfloat16>, G>> = true;
-#define VARIANT(n, w, b, r) case n: return go.template operator()<w, b, r>();
-#define VARIANTS VARIANT(1, 8, 1, 4) VARIANT(2, 8, 2, 3) VARIANT(3, 8, 4, 2) VARIANT(4, 4, 4, 4) VARIANT(5, 4, 2, 4) default: break;
 class Launch : public LaunchBase {
  public:
   Launch(const Operands& operands, const Context& context) : LaunchBase(operands), context_(context) {
@@ -322,8 +321,8 @@ class Launch : public LaunchBase {
   template <class S, int N>
   static size_t sum_workspace_bytes(int64_t rows, int64_t channels) {
     const ChannelLayout layout{rows, static_cast<int>(channels)};
-    const unsigned blocks = 1100 + 0 *  // KNOB
-        std::max(sum_grid<1>(layout).x, channels % wide<S> == 0 ? sum_grid<wide<S>>(layout).x : 0);
+    const unsigned blocks = std::max(sum_grid<1>(layout, false).x,
+                                     channels % wide<S> == 0 ? sum_grid<wide<S>>(layout, false).x : 0);
     return blocks * channels * N * sizeof(float);
   }
 
@@ -353,8 +352,8 @@ class Launch : public LaunchBase {
 
   /// The grid depends on the shape alone, so that sums are the same on every card.
   template <int Width>
-  static dim3 sum_grid(const ChannelLayout& layout) {
-    return layout.grid<Width>(8, 264, knob("OMAX", 528));
+  static dim3 sum_grid(const ChannelLayout& layout, bool is_staged) {
+    return layout.grid<Width>(8, busy_blocks, is_staged ? busy_blocks : 2 * busy_blocks);
   }
 
   template <class... Arguments>
@@ -364,15 +363,11 @@ class Launch : public LaunchBase {
 
   template <int Width, class Prepare, class Body>
   void map(const ChannelLayout& layout, const Prepare& prepare, const Body& body) const {
-    const auto go = [&]<int W, int Batch, int Resident>() {
-      const dim3 grid = fetched_tensors<Body> == 0 ? layout.grid<W>(2, 1056, INT32_MAX) : fetched_tensors<Body> == 1 ? layout.grid<W>(8, knob("BUSY1", 264), INT32_MAX) : layout.grid<W>(knob("ROWS", 8), knob("BUSY", 264), INT32_MAX);
-      start(map_channels_kernel<W, Batch, Resident, Prepare, Body>, grid, layout.block<W>(), layout,
-            layout.rows_per_thread<W>(grid), prepare, body);
-    };
-    if constexpr (Width == 8 && fetched_tensors<Body> == 2 && is_tried<Body>) {
-      switch (knob("MV", 0)) { VARIANTS }
-    }
-    go.template operator()<Width, (Width > 1 && fetched_tensors<Body> > 0 ? 4 / fetched_tensors<Body> : 1), 0>();
+    // A body that is not staged has one load in flight at a time, so it needs more threads.
+    const dim3 grid = fetched_tensors<Body> > 0 ? layout.grid<Width>(8, busy_blocks, INT32_MAX)
+                                                : layout.grid<Width>(2, 4 * busy_blocks, INT32_MAX);
+    start(map_channels_kernel<Width, Prepare, Body>, grid, layout.block<Width>(), layout,
+          layout.rows_per_thread<Width>(grid), prepare, body);
   }
 
   /// Each member takes about four steps. At most 64 leave four columns to a block, which fill a cache sector.
@@ -386,16 +381,10 @@ class Launch : public LaunchBase {
 
   template <int Width, int N, class Prepare, class Term>
   int sum(const ChannelLayout& layout, const Prepare& prepare, const Term& term) const {
-    const auto go = [&]<int W, int Batch, int Resident>() {
-      const dim3 grid = fetched_tensors<Term> == 2 ? layout.grid<W>(8, knob("GBUSY", 264), knob("GMAX", 264)) : fetched_tensors<Term> == 1 ? layout.grid<W>(8, knob("SBUSY", 264), knob("SMAX", 264)) : sum_grid<W>(layout);
-      start(partial_sums_kernel<W, Batch, Resident, N, Prepare, Term>, grid, layout.block<W>(), layout,
-            layout.rows_per_thread<W>(grid), prepare, term, workspace<float>());
-      return static_cast<int>(grid.x);
-    };
-    if constexpr (Width == 8 && fetched_tensors<Term> == 2 && is_tried<Term>) {
-      switch (knob("SV", 0)) { VARIANTS }
-    }
-    return go.template operator()<Width, (Width > 1 && fetched_tensors<Term> > 0 ? 4 / fetched_tensors<Term> : 1), 0>();
+    const dim3 grid = sum_grid<Width>(layout, fetched_tensors<Term> > 0);
+    start(partial_sums_kernel<Width, N, Prepare, Term>, grid, layout.block<Width>(), layout,
+          layout.rows_per_thread<Width>(grid), prepare, term, workspace<float>());
+    return static_cast<int>(grid.x);
   }
 
   const Context& context_;

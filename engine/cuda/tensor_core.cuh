@@ -60,10 +60,10 @@ __device__ void load_matrices(uint32_t (&to)[Count], const void* row) {
 
 template <class S>
 __device__ void multiply_fragments(float (&c)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
-#define YOKE_MMA(type)                                                    \
-  asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type              \
+#define YOKE_MMA(type)                                                       \
+  asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type                 \
       ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
-      : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])                    \
+      : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])                       \
       : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1))
   if constexpr (std::is_same_v<S, __half>) {
     YOKE_MMA("f16");
@@ -78,8 +78,8 @@ __device__ void multiply_fragments(float (&c)[4], const uint32_t (&a)[4], uint32
 /// 16x8 tile, lane l has rows l / 4 and l / 4 + 8, and of those the columns 2 * (l % 4) and the next.
 ///
 /// A and B lie in shared memory, as runs of eight elements. `a(tile, half, i)` points to a half of row i of
-/// that tile of A, and `b(tile, half, i)` to a half of column i of that tile of B. With `Transposed`, the runs
-/// go the other way: `a` gives a half of column i, and `b` gives row 8 * half + i.
+/// that tile of A, and `b(tile, half, i)` to a half of column i of that tile of B. With `Transposed`, the
+/// runs go the other way: `a` gives a half of column i, and `b` gives row 8 * half + i.
 template <class S, bool Transposed, int Down, int Across, class A, class B>
 __device__ void multiply_tiles(float (&sums)[Down][Across][4], const A& a, const B& b) {
 #if __CUDA_ARCH__ >= 800
@@ -87,8 +87,8 @@ __device__ void multiply_tiles(float (&sums)[Down][Across][4], const A& a, const
   uint32_t left[Down][4];
 #pragma unroll
   for (int i = 0; i < Down; ++i) {
-    load_matrices<Transposed>(left[i], Transposed ? a(i, lane / 8 % 2, lane % 8 + lane / 16 * 8)
-                                                  : a(i, lane / 16, lane % 16));
+    load_matrices<Transposed>(
+        left[i], Transposed ? a(i, lane / 8 % 2, lane % 8 + lane / 16 * 8) : a(i, lane / 16, lane % 16));
   }
   constexpr int together = Across % 2 == 0 ? 2 : 1;
 #pragma unroll
@@ -98,7 +98,8 @@ __device__ void multiply_tiles(float (&sums)[Down][Across][4], const A& a, const
 #pragma unroll
     for (int k = 0; k < together; ++k) {
 #pragma unroll
-      for (int i = 0; i < Down; ++i) multiply_fragments<S>(sums[i][j + k], left[i], right[2 * k], right[2 * k + 1]);
+      for (int i = 0; i < Down; ++i)
+        multiply_fragments<S>(sums[i][j + k], left[i], right[2 * k], right[2 * k + 1]);
     }
   }
 #endif

@@ -78,11 +78,12 @@ void compute_moments(const Launch& launch, const RunningMoments<Real<S>> running
   const S* origin = x[rows / 3];
   launch.sum_channels<S, 2>(
       rows, launch.input(last).type.channels(), [=] YOKE_KERNEL(auto lanes) { return lanes.load(origin); },
-      Staged{FetchOne<S>{x}, [] YOKE_KERNEL(const auto& value, int64_t /*row*/, auto /*lanes*/, auto from, auto& sums) {
-        const auto distance = value - from;
-        sums[0] = sums[0] + distance;
-        sums[1] = sums[1] + distance * distance;
-      }},
+      Staged{FetchOne<S>{x},
+             [] YOKE_KERNEL(const auto& value, int64_t /*row*/, auto /*lanes*/, auto from, auto& sums) {
+               const auto distance = value - from;
+               sums[0] = sums[0] + distance;
+               sums[1] = sums[1] + distance * distance;
+             }},
       [=] YOKE_KERNEL(int64_t channel, const auto& totals) {
         const double shift = totals[0] / static_cast<double>(rows);
         const double spread = totals[1] / static_cast<double>(rows) - shift * shift;
@@ -122,8 +123,7 @@ struct BatchNormKernel {
     const auto y = launch.out<S>();
     launch.map_channels<S, access_for<Function>>(
         type.rows(), type.channels(), NormChannels<Real<S>>(launch, op),
-        Staged{FetchOne<S>{x},
-               [=] YOKE_KERNEL(const auto& value, int64_t row, auto lanes, const auto& c) {
+        Staged{FetchOne<S>{x}, [=] YOKE_KERNEL(const auto& value, int64_t row, auto lanes, const auto& c) {
                  lanes.store(y[row], function.value((value - c.mean) * c.scale + c.bias));
                }});
   }
@@ -163,12 +163,13 @@ struct BatchNormParameterGradKernel {
     launch.sum_channels<S, 2, access_for<Function>>(
         type.rows(), type.channels(), channels,
         Staged{FetchBoth<S>{x, dy},
-        [=] YOKE_KERNEL(const auto& x_and_dy, int64_t /*row*/, auto /*lanes*/, const auto& c, auto& sums) {
-          const auto centred = x_and_dy[0] - c.mean;
-          const auto dz = x_and_dy[1] * function.slope(centred * c.scale + c.bias);
-          sums[0] = sums[0] + dz * centred;
-          sums[1] = sums[1] + dz;
-        }},
+               [=] YOKE_KERNEL(const auto& x_and_dy, int64_t /*row*/, auto /*lanes*/, const auto& c,
+                               auto& sums) {
+                 const auto centred = x_and_dy[0] - c.mean;
+                 const auto dz = x_and_dy[1] * function.slope(centred * c.scale + c.bias);
+                 sums[0] = sums[0] + dz * centred;
+                 sums[1] = sums[1] + dz;
+               }},
         finish);
   }
   void run(const Launch& launch) const {

@@ -48,7 +48,8 @@ class EngineChoice {
       if (ConvEngine product = as_product(); accept(product)) return product;
     }
     if (!context_.tuning && suits_narrow_kernels(problem_)) {
-      if (auto narrow = narrow_engine(problem_, context_); narrow && fits(*narrow) && accept(*narrow)) return *narrow;
+      if (auto narrow = narrow_engine(problem_, context_); narrow && fits(*narrow) && accept(*narrow))
+        return *narrow;
     }
     // On float32 tensors, tensor cores mean TF32. On 16-bit ones they are worth any workspace.
     for (const bool with_tensor_cores : {true, false}) {

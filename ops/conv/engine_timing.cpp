@@ -15,8 +15,9 @@ float milliseconds_of(const ConvEngine& engine, const ConvMemory& memory, const 
   engine.run(memory);
   // Launched one by one, small convolutions would measure the host.
   const std::array steps{RecordedStep{[&] {
-    for (int i = 0; i < timed_runs; ++i) engine.run(memory);
-  }, {}}};
+                                        for (int i = 0; i < timed_runs; ++i) engine.run(memory);
+                                      },
+                                      {}}};
   const Owned<cudaGraphExec_t> graph = capture_graph(context.stream.get(), steps);
   YOKE_CHECK(cudaGraphLaunch, graph.get(), context.stream.get());
   const Owned<cudaEvent_t> start = make_event(cudaEventDefault);
@@ -51,8 +52,6 @@ size_t fastest_candidate(const ConvProblem& problem, const std::vector<ConvEngin
   std::vector<float> times;
   times.reserve(candidates.size());
   for (const ConvEngine& candidate : candidates) times.push_back(milliseconds_of(candidate, memory, context));
-  for (size_t i = 0; i < times.size() && std::getenv("K_LOG"); ++i) fmt::print("engine|{}|{}|{}|{:.1f}\n", problem.key(), candidates[i].name, candidates[i].workspace_bytes, times[i] * 1e3 / timed_runs);  // KNOB
-  fflush(stdout);  // KNOB
   const size_t fastest = std::ranges::min_element(times) - times.begin();
   context.tuning->remember(key, fastest);
   return fastest;

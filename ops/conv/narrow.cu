@@ -1,5 +1,4 @@
 #include "ops/conv/narrow.h"
-
 #include "ops/conv/narrow_filter_grad.cuh"
 #include "ops/conv/narrow_gather.cuh"
 
@@ -22,10 +21,12 @@ std::optional<ConvEngine> gather_engine(const ConvProblem& problem, const Contex
   if (gather.shared_bytes() > most_shared_bytes || !has_whole_steps) return std::nullopt;
   const auto run = [gather, &context](const ConvMemory& memory) {
     const int groups = gather.result_channels / gather.block_channels;
-    const dim3 grid(gather.tiling.blocks(ceil_div(resident_blocks(gather.shared_bytes(), knob("NG", 6)), groups)), groups);
-    launch_kernel(gather_kernel<S, Across>, grid, gather_threads, gather.shared_bytes(), context.stream.get(), gather,
-                  static_cast<const S*>(gather.is_input_grad ? memory.y : memory.x),
-                  static_cast<const S*>(memory.filter), static_cast<S*>(gather.is_input_grad ? memory.x : memory.y));
+    const dim3 grid(gather.tiling.blocks(ceil_div(resident_blocks(gather.shared_bytes(), 6), groups)),
+                    groups);
+    launch_kernel(gather_kernel<S, Across>, grid, gather_threads, gather.shared_bytes(), context.stream.get(),
+                  gather, static_cast<const S*>(gather.is_input_grad ? memory.y : memory.x),
+                  static_cast<const S*>(memory.filter),
+                  static_cast<S*>(gather.is_input_grad ? memory.x : memory.y));
   };
   return ConvEngine{.name = engine_name, .uses_tensor_cores = true, .run = run};
 }
@@ -47,10 +48,9 @@ std::optional<ConvEngine> filter_grad_engine(const ConvProblem& problem, const C
   const auto groups = static_cast<unsigned>(problem.shape.out_channels / (Across * 8));
   const auto elements = static_cast<int>(elements_of(problem.shape.filter()));
   // Each block writes whole filters, so it must have enough tiles to be worth that.
-  const auto blocks_for = [=](int most, int tiles) { return grad.tiling.blocks(std::clamp<int64_t>(
-      grad.tiling.count / tiles, 1, ceil_div(resident_blocks(grad.shared_bytes(), most), groups))); };
+  const unsigned blocks = grad.tiling.blocks(std::clamp<int64_t>(
+      grad.tiling.count / 4, 1, ceil_div(resident_blocks(grad.shared_bytes(), 3), groups)));
   const auto run = [=, adds = problem.add, &context](const ConvMemory& memory) {
-    const unsigned blocks = blocks_for(knob("NW", 3), knob("NT", 4));
     auto* partials = static_cast<float*>(memory.workspace);
     launch_kernel(filter_grad_kernel<S, Across>, dim3(blocks, groups), grad.teams * grad.team_warps * 32,
                   grad.shared_bytes(), context.stream.get(), grad, static_cast<const S*>(memory.x),
@@ -61,7 +61,7 @@ std::optional<ConvEngine> filter_grad_engine(const ConvProblem& problem, const C
                         WriteFilter<S>{static_cast<S*>(memory.filter), adds});
   };
   return ConvEngine{.name = engine_name,
-                    .workspace_bytes = sizeof(float) * blocks_for(5, 2) * grad.teams * elements,
+                    .workspace_bytes = sizeof(float) * blocks * grad.teams * elements,
                     .uses_tensor_cores = true,
                     .run = run};
 }
@@ -83,8 +83,8 @@ std::optional<ConvEngine> engine_in(const ConvProblem& problem, const Context& c
 
 bool suits_narrow_kernels(const ConvProblem& problem) {
   const ConvShape& s = problem.shape;
-  return !s.is_pointwise() && std::min(s.in_channels, s.out_channels) <= knob("NARROW", 32) &&
-         s.images * s.out_height() * s.out_width() >= knob("PIXELS", 16384);
+  return !s.is_pointwise() && std::min(s.in_channels, s.out_channels) <= 32 &&
+         s.images * s.out_height() * s.out_width() >= 16384;
 }
 
 std::optional<ConvEngine> narrow_engine(const ConvProblem& problem, const Context& context) {

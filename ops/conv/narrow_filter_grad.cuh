@@ -1,5 +1,5 @@
-// The filter gradient of a narrow convolution: a product of [(tap, channel), pixel] and [pixel, output channel].
-// Each warp keeps a part of the result in registers, over all of its block's tiles.
+// The filter gradient of a narrow convolution: a product of [(tap, channel), pixel] and [pixel, output
+// channel]. Each warp keeps a part of the result in registers, over all of its block's tiles.
 #pragma once
 
 #include "ops/conv/conv_problem.h"
@@ -21,8 +21,9 @@ struct FilterGrad {
   int team_warps, teams;
 
   FilterGrad(const ConvShape& s, int block_channels)
-      : x(s.input(), static_cast<int>(s.in_channels), static_cast<int>(s.stride), -static_cast<int>(s.padding),
-          -static_cast<int>(s.side_padding), static_cast<int>(s.kernel_height), static_cast<int>(s.kernel_width)),
+      : x(s.input(), static_cast<int>(s.in_channels), static_cast<int>(s.stride),
+          -static_cast<int>(s.padding), -static_cast<int>(s.side_padding), static_cast<int>(s.kernel_height),
+          static_cast<int>(s.kernel_width)),
         dy(s.output(), block_channels, 1, 0, 0, 1, 1),
         tiling(s.images, s.out_height(), s.out_width()),
         kernel_width(static_cast<int>(s.kernel_width)),
@@ -42,7 +43,8 @@ __global__ void __launch_bounds__(filter_grad_warps * 32)
   if (const auto k = static_cast<int>(threadIdx.x); k < grad.team_warps * warp_chunks) {
     const int tap = grad.x.chunks.divide(k);
     const int channel = (k - tap * grad.x.chunks.value) * chunk;
-    offsets[k] = k < grad.depth ? grad.x.offset(tap / grad.kernel_width, tap % grad.kernel_width) + channel : 0;
+    offsets[k] =
+        k < grad.depth ? grad.x.offset(tap / grad.kernel_width, tap % grad.kernel_width) + channel : 0;
   }
   S* buffers = reinterpret_cast<S*>(dynamic_shared_memory());
   const int warp = static_cast<int>(threadIdx.x) / 32;
@@ -63,8 +65,12 @@ __global__ void __launch_bounds__(filter_grad_warps * 32)
         for (int line = team; line < tile_height; line += grad.teams) {
           multiply_tiles<S, true>(
               sums,
-              [&](int pair, int half, int i) { return inputs + grad.x.window(line, i) + offsets[first_chunk + 2 * pair + half]; },
-              [&](int group, int half, int i) { return slopes + grad.dy.window(line, half * 8 + i) + group * chunk; });
+              [&](int pair, int half, int i) {
+                return inputs + grad.x.window(line, i) + offsets[first_chunk + 2 * pair + half];
+              },
+              [&](int group, int half, int i) {
+                return slopes + grad.dy.window(line, half * 8 + i) + group * chunk;
+              });
         }
       });
 
@@ -77,7 +83,8 @@ __global__ void __launch_bounds__(filter_grad_warps * 32)
 #pragma unroll
     for (int j = 0; j < Across * 2; ++j) {
       const int channel = first_channel + j / 2 * 8 + lane % 4 * 2 + j % 2;
-      own[channel * filter_size + (first_chunk + k) * chunk + lane / 4] = sums[k / 2][j / 2][k % 2 * 2 + j % 2];
+      own[channel * filter_size + (first_chunk + k) * chunk + lane / 4] =
+          sums[k / 2][j / 2][k % 2 * 2 + j % 2];
     }
   }
 }

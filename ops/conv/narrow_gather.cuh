@@ -36,7 +36,9 @@ struct Gather {
   YOKE_HD int depth() const { return (tap_count * patch.chunks.value + 1) & ~1; }
   YOKE_HD int filter_pitch() const { return (depth() + 1) * chunk; }
   /// Two patches, the filter, and each chunk's offset in a patch.
-  int shared_bytes() const { return (2 * patch.elements() + block_channels * filter_pitch()) * 2 + depth() * 4; }
+  int shared_bytes() const {
+    return (2 * patch.elements() + block_channels * filter_pitch()) * 2 + depth() * 4;
+  }
 };
 
 /// Of all the source positions that the positions of one tile's pixel read, the lowest and their number.
@@ -51,7 +53,8 @@ inline Gather plan_gather(const ConvProblem& problem, int block_channels) {
   const Shape result = is_input_grad ? s.input() : s.output();
   const auto stride = static_cast<int>(s.stride);
   const int phases = is_input_grad ? stride : 1;
-  // The source position that a tap reads, from the start of the tile's pixel. Nothing if the phase skips the tap.
+  // The source position that a tap reads, from the start of the tile's pixel. Nothing if the phase skips the
+  // tap.
   const auto position = [&](int phase, int tap, int64_t padding) -> std::optional<int> {
     if (!is_input_grad) return tap - static_cast<int>(padding);
     const int scaled = phase + static_cast<int>(padding) - tap;
@@ -67,8 +70,8 @@ inline Gather plan_gather(const ConvProblem& problem, int block_channels) {
   };
   const Reach down = reach(s.kernel_height, s.padding);
   const Reach across = reach(s.kernel_width, s.side_padding);
-  Gather gather{.patch = {source, static_cast<int>(source[3]), stride / phases, down.first, across.first, down.size,
-                          across.size},
+  Gather gather{.patch = {source, static_cast<int>(source[3]), stride / phases, down.first, across.first,
+                          down.size, across.size},
                 .tiling = {s.images, ceil_div(result[1], phases), ceil_div(result[2], phases)},
                 .result_height = static_cast<int>(result[1]),
                 .result_width = static_cast<int>(result[2]),
@@ -83,7 +86,8 @@ inline Gather plan_gather(const ConvProblem& problem, int block_channels) {
       const auto line = position(phase / phases, tap / width, s.padding);
       const auto column = position(phase % phases, tap % width, s.side_padding);
       if (!line || !column) continue;
-      gather.taps.at(gather.tap_count++) = {tap, gather.patch.offset(*line - down.first, *column - across.first)};
+      gather.taps.at(gather.tap_count++) = {tap,
+                                            gather.patch.offset(*line - down.first, *column - across.first)};
     }
     gather.first_taps.at(phase + 1) = gather.tap_count;
   }
@@ -112,8 +116,8 @@ __device__ void load_filter(const Gather& gather, const S* filter, S* to) {
 #pragma unroll 2
     for (int k = thread; k < depth; k += gather_threads) {
       const int tap = gather.patch.chunks.divide(k / chunk);
-      const S* from =
-          filter + ((k - tap * channels) * gather.tap_count + gather.taps[tap].filter_tap) * gather.result_channels;
+      const S* from = filter + ((k - tap * channels) * gather.tap_count + gather.taps[tap].filter_tap) *
+                                   gather.result_channels;
       const auto weights = Lanes<Across * 8>{first_channel}.load(from);
 #pragma unroll
       for (int row = 0; row < Across * 8; ++row) row_of(row)[k] = static_cast<S>(weights.lane[row]);
@@ -133,7 +137,8 @@ __global__ void __launch_bounds__(gather_threads)
   load_filter<S, Across>(gather, filter, weights);
   for (int k = static_cast<int>(threadIdx.x); k < gather.depth(); k += gather_threads) {
     const int tap = patch.chunks.divide(k);
-    offsets[k] = tap < gather.tap_count ? gather.taps[tap].patch_offset + (k - tap * patch.chunks.value) * chunk : 0;
+    offsets[k] =
+        tap < gather.tap_count ? gather.taps[tap].patch_offset + (k - tap * patch.chunks.value) * chunk : 0;
   }
 
   const int first_line = static_cast<int>(threadIdx.x) / 32 * warp_lines;
@@ -146,22 +151,31 @@ __global__ void __launch_bounds__(gather_threads)
 #pragma unroll 3
     for (int k = gather.first_taps[phase] * patch.chunks.value; k < end; k += 2) {
       multiply_tiles<S, false>(
-          sums, [&](int line, int half, int i) { return pixels + patch.window(first_line + line, i) + offsets[k + half]; },
-          [&](int group, int half, int i) { return weights + (group * 8 + i) * gather.filter_pitch() + (k + half) * chunk; });
+          sums,
+          [&](int line, int half, int i) {
+            return pixels + patch.window(first_line + line, i) + offsets[k + half];
+          },
+          [&](int group, int half, int i) {
+            return weights + (group * 8 + i) * gather.filter_pitch() + (k + half) * chunk;
+          });
     }
-    S* image = result + int64_t{tile.image} * gather.result_height * gather.result_width * gather.result_channels;
+    S* image =
+        result + int64_t{tile.image} * gather.result_height * gather.result_width * gather.result_channels;
 #pragma unroll
     for (int i = 0; i < warp_lines * 2; ++i) {
       const int y = (tile.top + first_line + i / 2) * gather.phases + phase_y;
       const int x = (tile.left + lane / 4 + i % 2 * 8) * gather.phases + phase_x;
       if (y >= gather.result_height || x >= gather.result_width) continue;
       S* pixel = image + (y * gather.result_width + x) * gather.result_channels;
-      const auto values = Pack<2 * Across>::make([&](int c) { return sums[i / 2][c / 2][i % 2 * 2 + c % 2]; });
+      const auto values =
+          Pack<2 * Across>::make([&](int c) { return sums[i / 2][c / 2][i % 2 * 2 + c % 2]; });
       own.store(pixel, gather.adds ? values + own.load(pixel) : values);
     }
   };
   gather.tiling.for_each(
-      [&](const Tile& tile, int buffer) { patch.start_loading(source, tile, patches + buffer * patch.elements()); },
+      [&](const Tile& tile, int buffer) {
+        patch.start_loading(source, tile, patches + buffer * patch.elements());
+      },
       [&](const Tile& tile, int buffer) {
         for (int y = 0; y < gather.phases; ++y) {
           for (int x = 0; x < gather.phases; ++x) compute(tile, patches + buffer * patch.elements(), y, x);

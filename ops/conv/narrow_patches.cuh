@@ -37,7 +37,9 @@ struct Tiling {
         count(static_cast<int>(images) * down * across) {}
 
   /// The fewest blocks that need no more rounds than `most` would.
-  unsigned blocks(int64_t most) const { return static_cast<unsigned>(ceil_div(count, ceil_div(count, most))); }
+  unsigned blocks(int64_t most) const {
+    return static_cast<unsigned>(ceil_div(count, ceil_div(count, most)));
+  }
 
   /// Calls `use(tile, buffer)` for each of the block's tiles. Meanwhile the copies that `load(tile, buffer)`
   /// has started for the next tile fill the other of two buffers.
@@ -66,8 +68,8 @@ struct Tiling {
 
 /// The pixels of a map that one tile reads, and their layout in shared memory.
 ///
-/// A tensor core's load takes a chunk from each of eight pixels. They lie in different banks if the pixels are
-/// an odd number of chunks apart. At stride 2 the even columns of a line come first, to keep that so.
+/// A tensor core's load takes a chunk from each of eight pixels. They lie in different banks if the pixels
+/// are an odd number of chunks apart. At stride 2 the even columns of a line come first, to keep that so.
 struct Patch {
   int map_height, map_width, map_channels;
   /// The stride, as a shift.
@@ -100,7 +102,9 @@ struct Patch {
     return line * line_pitch + (column & shift) * parity_pitch + (column >> shift) * pixel_pitch;
   }
   /// Of the window of a tile's pixel. The offset of a tap can be added to it.
-  __device__ int window(int line, int column) const { return (line << shift) * line_pitch + column * pixel_pitch; }
+  __device__ int window(int line, int column) const {
+    return (line << shift) * line_pitch + column * pixel_pitch;
+  }
 
   template <class S>
   __device__ void start_loading(const S* map, const Tile& tile, S* to) const {

@@ -105,10 +105,13 @@ struct DepthwiseFilterGradKernel {
   bool accepts_slices = true;
 
   int pieces_per_line() const { return static_cast<int>(ceil_div(op.conv.width, taps)); }
-  int64_t summed_channels(const TensorType& dy) const { return dy.channels() * op.conv.size * pieces_per_line(); }
+  int64_t summed_channels(const TensorType& dy) const {
+    return dy.channels() * op.conv.size * pieces_per_line();
+  }
   size_t workspace_bytes(const Node& node) const {
     const TensorType& dy = node.input_types[0];
-    return Launch::sum_workspace_bytes<S, taps>(PixelRuns{pixels_of(dy)}.count(dy.shape[0]), summed_channels(dy));
+    return Launch::sum_workspace_bytes<S, taps>(PixelRuns{pixels_of(dy)}.count(dy.shape[0]),
+                                                summed_channels(dy));
   }
 
   template <Access Kind>
@@ -132,15 +135,18 @@ struct DepthwiseFilterGradKernel {
           lanes.first = piece.channel;
           const S* inputs = x[from.row(first.image, line, 0)];
           const S* slopes = dy[runs.pixels.row(first.image, first.y, 0)];
-          // Positions outside are clamped and weighted by zero. Without branches, the loads all start together.
+          // Positions outside are clamped and weighted by zero. Without branches, the loads all start
+          // together.
           YOKE_UNROLL
           for (int pixel = first.x; pixel < first.x + pixels_per_run; ++pixel) {
             const V slope = lanes.load(slopes + std::min(pixel, runs.pixels.width - 1) * dy.pitch);
             YOKE_UNROLL
             for (int j = 0; j < taps; ++j) {
-              const int column = pixel * conv.stride - conv.side_padding + (piece.first_tap + j) * conv.dilation;
+              const int column =
+                  pixel * conv.stride - conv.side_padding + (piece.first_tap + j) * conv.dilation;
               const V counts(pixel < runs.pixels.width && is_within(column, from.width));
-              sums[j] = sums[j] + slope * counts * lanes.load(inputs + std::clamp(column, 0, from.width - 1) * x.pitch);
+              sums[j] = sums[j] +
+                        slope * counts * lanes.load(inputs + std::clamp(column, 0, from.width - 1) * x.pitch);
             }
           }
         },
@@ -148,7 +154,8 @@ struct DepthwiseFilterGradKernel {
           const auto [line, first_tap, channel] = pieces.locate(static_cast<int>(summed_channel));
           for (int j = 0; j < taps; ++j) {
             if (first_tap + j < conv.width)
-              dfilter[line * conv.width + first_tap + j][channel] = static_cast<S>(static_cast<float>(totals[j]));
+              dfilter[line * conv.width + first_tap + j][channel] =
+                  static_cast<S>(static_cast<float>(totals[j]));
           }
         });
   }

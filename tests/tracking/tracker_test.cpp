@@ -120,10 +120,10 @@ TEST_CASE("boxes that have no size or place get no id, and harm no other") {
 TEST_CASE("tracking has fewer identity switches than Ultralytics' ByteTrack, and tracks as much") {
   // Those of Ultralytics 8.4.190 on the same scenes, from tools/peer/tracking.py --seeds 3.
   const std::map<std::string_view, IdentityScore> peer{
-      {"street", {.switches = 43, .tracked = 11777}},   {"crowd", {.switches = 253, .tracked = 51068}},
-      {"traffic", {.switches = 113, .tracked = 10163}}, {"sport", {.switches = 47, .tracked = 11476}},
-      {"handheld", {.switches = 66, .tracked = 11927}}, {"distant", {.switches = 67, .tracked = 33773}},
-      {"aerial", {.switches = 64, .tracked = 19566}}};
+      {"street", {.switches = 28, .tracked = 12020}},   {"crowd", {.switches = 235, .tracked = 51677}},
+      {"traffic", {.switches = 88, .tracked = 11081}},  {"sport", {.switches = 38, .tracked = 11289}},
+      {"handheld", {.switches = 72, .tracked = 12165}}, {"distant", {.switches = 56, .tracked = 33693}},
+      {"aerial", {.switches = 40, .tracked = 20199}}};
   for (const SceneKind& kind : scene_kinds) {
     IdentityScore score;
     for (uint64_t seed = 0; seed < 3; ++seed) {

@@ -94,7 +94,7 @@ TEST_CASE("resolve picks the optimiser by the run's length, and leaves its setup
   CHECK(short_run.config.close_mosaic == 10);
   setup.config.epochs = 1001;
   const Job long_run = resolve(setup, DatasetStatistics::of(images, images), cpu());
-  CHECK(long_run.workload.optimizer == Optimizer::sgd);
+  CHECK(long_run.workload.optimizer == Optimizer::musgd);
   CHECK(long_run.hyperparameters.lr0 == 0.01);
 }
 

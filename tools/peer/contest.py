@@ -37,6 +37,7 @@ def run(command: Command, folder: Path) -> Result:
     report = json.loads(last) if last.startswith("{") else {}
     if "seconds_per_step" in report:
         return Result(report["seconds_per_step"], report["peak_bytes"], report)
+    seconds = report.get("seconds_per_call", seconds)
     if "samples" in report:
         seconds = 1 / report["samples"]["images_per_second"]
     return Result(seconds, usage.ru_maxrss * 1024, report)

@@ -1,4 +1,5 @@
-// Takes the place of the real header, which is inline PTX. Each lane computes its own sums from their definition.
+// Takes the place of the real header, which is inline PTX. Each lane computes its own sums from their
+// definition.
 #pragma once
 
 #include <cstring>
@@ -24,8 +25,10 @@ void multiply_tiles(float (&sums)[Down][Across][4], const A& a, const B& b) {
     }
     for (int i = 0; i < Down * 2; ++i) {
       const int row = lane / 4 + i % 2 * 8;
-      const auto left = static_cast<float>(Transposed ? a(i / 2, row / 8, k)[row % 8] : a(i / 2, k / 8, row)[k % 8]);
-      for (int j = 0; j < Across * 2; ++j) sums[i / 2][j / 2][i % 2 * 2 + j % 2] += left * right[j / 2][j % 2];
+      const auto left =
+          static_cast<float>(Transposed ? a(i / 2, row / 8, k)[row % 8] : a(i / 2, k / 8, row)[k % 8]);
+      for (int j = 0; j < Across * 2; ++j)
+        sums[i / 2][j / 2][i % 2 * 2 + j % 2] += left * right[j / 2][j % 2];
     }
   }
 }
