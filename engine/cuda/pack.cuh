@@ -96,11 +96,11 @@ struct Pack {
 // One instruction rounds a pair, and at several times the rate of the one that rounds a single number.
 __device__ inline void narrow_pair(float first, float second, __half* to) {
   const __half2 pair = __floats2half2_rn(first, second);
-  memcpy(static_cast<void*>(to), &pair, sizeof(pair));
+  memcpy(static_cast<void*>(to), static_cast<const void*>(&pair), sizeof(pair));
 }
 __device__ inline void narrow_pair(float first, float second, __nv_bfloat16* to) {
   const __nv_bfloat162 pair = __floats2bfloat162_rn(first, second);
-  memcpy(static_cast<void*>(to), &pair, sizeof(pair));
+  memcpy(static_cast<void*>(to), static_cast<const void*>(&pair), sizeof(pair));
 }
 
 /// `Width` adjacent channels. They move as whole words, because only that compiles to 16-byte accesses.

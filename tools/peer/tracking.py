@@ -52,7 +52,7 @@ def counts(truth: Numbers, ids: Numbers) -> tuple[float, ...]:
     shared = np.zeros(pairs.max(0) + 1)
     np.add.at(shared, tuple(pairs.T), 1)
     right = -lap.lapjv(-shared, extend_cost=True)[0]
-    return switches, right, np.count_nonzero(ids), len(pairs), np.count_nonzero(truth)
+    return tuple(map(float, (switches, right, np.count_nonzero(ids), len(pairs), np.count_nonzero(truth))))
 
 
 def main() -> None:
