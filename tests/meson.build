@@ -247,8 +247,19 @@ foreach name : [
   test('parity ' + name, with_shared, args: [parity, steps / name], env: reuse_memory, suite: 'reference', depends: back_ends)
 endforeach
 task_steps = 'reference/ultralytics-8.4.190/steps'
-task_models = ['yolo11n-cls', 'yolo11n-obb', 'yolo11n-pose', 'yolo11n-seg', 'yolo26n-obb', 'yolo26n-pose', 'yolo26n-seg']
-foreach name : task_models + ['yolo12n', 'yolo26n', 'yolov9t', 'yolov10n']
+foreach name : [
+  'yolo11n-cls',
+  'yolo11n-obb',
+  'yolo11n-pose',
+  'yolo11n-seg',
+  'yolo12n',
+  'yolo26n',
+  'yolo26n-obb',
+  'yolo26n-pose',
+  'yolo26n-seg',
+  'yolov10n',
+  'yolov9t',
+]
   test('parity ' + name, with_shared, args: [parity, task_steps / name], env: reuse_memory, suite: 'reference', depends: back_ends)
 endforeach
 test('parity yolov7-w6 tight', with_shared, args: [parity, steps / 'yolov7-w6', '--tight'], env: reuse_memory, suite: 'reference', depends: back_ends)

@@ -98,7 +98,8 @@ test(
   suite: ['shim', 'reference'],
   depends: needed,
 )
-foreach name : task_models
+# Between them, these run the kernels of every task. Each takes the shim a quarter of a minute or more.
+foreach name : ['yolo11n-cls', 'yolo11n-obb', 'yolo26n-pose', 'yolo26n-seg']
   test(
     'parity ' + name,
     with_shared,

@@ -153,6 +153,8 @@ cudaError_t cudaMalloc(void** data, size_t bytes) {
   *data = mmap(nullptr, bytes + shim::page, PROT_READ | PROT_WRITE,
                MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (*data == MAP_FAILED) return cudaErrorMemoryAllocation;
+  // Every wait opens and closes all device memory, which costs time for each page.
+  madvise(*data, bytes, MADV_HUGEPAGE);
   std::memset(*data, 0xFF, std::min<size_t>(bytes, 256 << 20));
   mprotect(*data, bytes + shim::page, PROT_NONE);
   gpu().device[static_cast<std::byte*>(*data)] = bytes;
