@@ -44,7 +44,7 @@ portable_ops = [
 
 op_sources = files('activation/activation.cpp', 'attention/op.cpp', 'examples.cpp', 'conv/op.cpp', 'depthwise/op.cpp', 'detection/grid.cpp', 'detection/iou_kind.cpp', 'detection/points.cpp', 'matmul/op.cpp', 'muon/batches.cpp', 'muon/op.cpp', 'strassen/op.cpp')
 cpu_kernels = files('activation/cpu.cpp', 'attention/cpu.cpp', 'conv/cpu.cpp', 'depthwise/cpu.cpp', 'matmul/cpu.cpp', 'muon/cpu.cpp', 'strassen/cpu.cpp')
-cuda_kernels = files('attention/cuda.cu', 'conv/cuda.cu', 'conv/engine_check.cu', 'conv/narrow.cu', 'depthwise/cuda.cu', 'matmul/cuda.cu', 'muon/cuda.cu')
+cuda_kernels = files('attention/cuda.cu', 'conv/cuda.cu', 'conv/engine_check.cu', 'depthwise/cuda.cu', 'matmul/cuda.cu', 'muon/cuda.cu')
 cuda_host_kernels = files(
   'conv/conv_problem.cpp',
   'conv/cudnn_plan.cpp',

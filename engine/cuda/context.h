@@ -13,13 +13,8 @@
 namespace yoke {
 inline namespace on_gpu {
 
-/// The dynamic shared memory that a block can have on every card from Ampere on.
-constexpr int most_shared_bytes = 96 << 10;
-
 /// What the kernels of one GPU share. A card that is only described has `description` and no handles.
 struct Context {
-  /// The compute capability, such as 90, that both the card and this build's code have.
-  int capability = 0;
   Owned<cudaStream_t> stream;
   Owned<cudnnHandle_t> cudnn;
   Owned<cublasLtHandle_t> cublas;

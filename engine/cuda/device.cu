@@ -23,7 +23,6 @@ class DescribedGpu final : public Backend {
  public:
   explicit DescribedGpu(const GpuCard& card) : card_(card) {
     require_cudnn_supports(card.capability);
-    context_.capability = std::min(card.capability, YOKE_NEWEST_GPU);
 #if CUDNN_VERSION < 90800
     refuse("planning for an absent card needs a build with cuDNN 9.8 or later");
 #else
@@ -123,7 +122,6 @@ class CudaDevice final : public Device {
     make_current();
     const size_t occupied = occupied_bytes();
     others_bytes_ = occupied > largest_context ? occupied - largest_context : 0;
-    context_.capability = std::min(capability_of(properties_), YOKE_NEWEST_GPU);
     context_.stream = make_stream();
     downloads_.emplace(stream());
     cudnnHandle_t cudnn = nullptr;

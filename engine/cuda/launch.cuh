@@ -311,13 +311,6 @@ class Launch : public LaunchBase {
     map_channels<S>(rows, channels, Located<Locate, Body>{body, locate});
   }
 
-  /// The second half of `sum_channels`, for a kernel of its own that has written [parts, N, channels] sums.
-  template <int N, class Finish>
-  void finish_sums(int parts, int channels, const float* partials, const Finish& finish) const {
-    start(finish_sums_kernel<N, Finish>, static_cast<unsigned>(ceil_div(channels, finish_channels)),
-          dim3(finish_channels, finish_rows), parts, channels, partials, finish);
-  }
-
   template <class S, int N>
   static size_t sum_workspace_bytes(int64_t rows, int64_t channels) {
     const ChannelLayout layout{rows, static_cast<int>(channels)};
@@ -332,7 +325,8 @@ class Launch : public LaunchBase {
     const ChannelLayout layout{rows, static_cast<int>(channels)};
     const int blocks = is_wide<S>(channels) ? sum<wide_width<S, Kind>, N>(layout, prepare, term)
                                             : sum<narrow_width<S, Kind>, N>(layout, prepare, term);
-    finish_sums<N>(blocks, layout.channels, workspace<const float>(), finish);
+    start(finish_sums_kernel<N, Finish>, static_cast<unsigned>(ceil_div(channels, finish_channels)),
+          dim3(finish_channels, finish_rows), blocks, layout.channels, workspace<const float>(), finish);
   }
 
  private:
@@ -358,7 +352,7 @@ class Launch : public LaunchBase {
 
   template <class... Arguments>
   void start(void (*kernel)(Arguments...), dim3 grid, dim3 block, Arguments... arguments) const {
-    launch_kernel(kernel, grid, block, 0, context_.stream.get(), arguments...);
+    launch_kernel(kernel, grid, block, context_.stream.get(), arguments...);
   }
 
   template <int Width, class Prepare, class Body>

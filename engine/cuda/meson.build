@@ -57,11 +57,7 @@ foreach architecture : architectures
 endforeach
 architecture_flags += '-gencode=arch=compute_@0@,code=compute_@0@'.format(virtual)
 architecture_flags += cuda_found['cuda_version'].version_compare('>=12.8') ? '--compress-mode=size' : '-Xfatbin=-compress-all'
-cuda_build_facts = [
-  '-DYOKE_OLDEST_GPU=' + architectures[0],
-  '-DYOKE_NEWEST_GPU=' + architectures[-1],
-  '-DYOKE_GPU_ARCHITECTURES="@0@"'.format(' '.join(architectures)),
-]
+cuda_build_facts = ['-DYOKE_OLDEST_GPU=' + architectures[0], '-DYOKE_GPU_ARCHITECTURES="@0@"'.format(' '.join(architectures))]
 
 cuda_include_flags = []
 foreach folder : cuda_found['includes'].split(':')

@@ -7,7 +7,6 @@
 #include "ops/conv/cudnn_plan.h"
 #include "ops/conv/engine_check.h"
 #include "ops/conv/engine_timing.h"
-#include "ops/conv/narrow.h"
 
 namespace yoke {
 namespace {
@@ -46,10 +45,6 @@ class EngineChoice {
   ConvEngine choose() {
     if (suits_cublas(problem_.shape)) {
       if (ConvEngine product = as_product(); accept(product)) return product;
-    }
-    if (!context_.tuning && suits_narrow_kernels(problem_)) {
-      if (auto narrow = narrow_engine(problem_, context_); narrow && fits(*narrow) && accept(*narrow))
-        return *narrow;
     }
     // On float32 tensors, tensor cores mean TF32. On 16-bit ones they are worth any workspace.
     for (const bool with_tensor_cores : {true, false}) {
@@ -90,10 +85,8 @@ class EngineChoice {
       }
       return candidates.size() < (context_.tuning && !lacked_room_ ? tuned_candidates : 1);
     });
-    if (context_.tuning && !lacked_room_) {
-      std::optional<ConvEngine> other =
-          problem_.shape.is_pointwise() ? as_product() : narrow_engine(problem_, context_);
-      if (other && fits(*other) && accept(*other)) candidates.push_back(std::move(*other));
+    if (context_.tuning && !lacked_room_ && problem_.shape.is_pointwise()) {
+      if (ConvEngine product = as_product(); fits(product) && accept(product)) candidates.push_back(product);
     }
     if (!candidates.empty())
       return candidates[lacked_room_ ? 0 : fastest_candidate(problem_, candidates, context_)];

@@ -14,10 +14,10 @@ float milliseconds_of(const ConvEngine& engine, const ConvMemory& memory, const 
   // The first run loads its kernel.
   engine.run(memory);
   // Launched one by one, small convolutions would measure the host.
-  const std::array steps{RecordedStep{[&] {
-                                        for (int i = 0; i < timed_runs; ++i) engine.run(memory);
-                                      },
-                                      {}}};
+  const auto run_all = [&] {
+    for (int i = 0; i < timed_runs; ++i) engine.run(memory);
+  };
+  const std::array steps{RecordedStep{run_all, {}}};
   const Owned<cudaGraphExec_t> graph = capture_graph(context.stream.get(), steps);
   YOKE_CHECK(cudaGraphLaunch, graph.get(), context.stream.get());
   const Owned<cudaEvent_t> start = make_event(cudaEventDefault);

@@ -115,10 +115,6 @@ cudaError_t cudaLaunchKernel(const void* /*function*/, dim3 grid, dim3 block, vo
   return record_launch(grid, block);
 }
 
-cudaError_t cudaFuncSetAttribute(const void* /*function*/, cudaFuncAttribute /*name*/, int /*value*/) {
-  return cudaSuccess;
-}
-
 cudaError_t cudaMalloc(void** data, size_t bytes) {
   if (!shim::take_memory(bytes)) return cudaErrorMemoryAllocation;
   *data = reinterpret_cast<void*>(recorder().next_address);  // NOLINT(performance-no-int-to-ptr)

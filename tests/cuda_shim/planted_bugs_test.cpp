@@ -26,7 +26,7 @@ struct Bench {
   int* data = reinterpret_cast<int*>(memory.get());
 
   void launch(void (*kernel)(int*), int* argument, dim3 block = threads) const {
-    launch_kernel(kernel, 1, block, 0, stream.get(), argument);
+    launch_kernel(kernel, 1, block, stream.get(), argument);
   }
   int first(bool wait = true) const {
     static int value = -1;
@@ -139,7 +139,7 @@ TEST_CASE("using a result without waiting for it") {
 TEST_CASE("depending on another stream without an event") {
   check_caught("stale", [](const Bench& bench) {
     const Owned<cudaStream_t> other = make_stream();
-    launch_kernel(pass_along<true>, 1, threads, 0, other.get(), bench.data);
+    launch_kernel(pass_along<true>, 1, threads, other.get(), bench.data);
     ensure(bench.first() == 7, "stale result");
   });
 }

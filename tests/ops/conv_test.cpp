@@ -95,23 +95,6 @@ NamedTensors check_against_float64(const ConvShape& s, Device& device) {
   return actual;
 }
 
-TEST_CASE("conv: few channels on large maps, which have GPU kernels of their own") {
-  if (test_device().is_host()) return;
-  // Each has ragged tiles. Between them, they take every width of block and every way to split a filter.
-  const std::vector<std::pair<ConvShape, DType>> cases{{{1, 131, 127, 8, 32, 3, 3, 1, 1}, DType::bf16},
-                                                       {{1, 125, 133, 32, 8, 3, 3, 1, 1}, DType::f16},
-                                                       {{1, 257, 262, 16, 16, 3, 3, 2, 1}, DType::bf16},
-                                                       {{1, 260, 254, 8, 16, 6, 6, 2, 2}, DType::f16},
-                                                       {{2, 127, 130, 24, 24, 1, 3, 1, 0}, DType::bf16}};
-  for (const auto& [s, dtype] : cases) {
-    const NamedTensors expected = three_passes(s, cpu(), DType::f32);
-    for (const auto& [name, actual] : three_passes(s, test_device(), dtype)) {
-      INFO(name, " of ", to_string(s.input()), " by ", to_string(s.filter()));
-      CHECK(relative_error(actual.to_doubles(), expected.at(name).to_doubles()) < tolerance_of(dtype));
-    }
-  }
-}
-
 TEST_CASE("conv: work divided for many cores gives the same results") {
   for (const std::string& target : test_device().is_host() ? cpu_targets() : std::vector<std::string>()) {
     for (int seed = 0; seed < 18; ++seed) {

@@ -2,10 +2,8 @@
 #pragma once
 
 #include <cstring>
-#include <vector>
 
-#include "engine/cuda/context.h"
-#include "engine/error.h"
+#include "engine/cuda/status.h"
 #include "tests/cuda_shim/runtime.h"
 
 namespace yoke {
@@ -22,24 +20,12 @@ template <class Argument>
   shim::require_no_host_pointers(bytes);
 }
 
-/// Allocated for each launch, so that ASan knows its end.
-inline std::byte* shared_memory_of_launch = nullptr;
-inline std::byte* dynamic_shared_memory() {
-  return shared_memory_of_launch;
-}
-
 template <class... Arguments>
-void launch_kernel(void (*kernel)(Arguments...), dim3 grid, dim3 block, int shared_bytes, cudaStream_t stream,
+void launch_kernel(void (*kernel)(Arguments...), dim3 grid, dim3 block, cudaStream_t stream,
                    Arguments... arguments) {
-  ensure(shared_bytes <= most_shared_bytes, "a launch asks for {} bytes of shared memory", shared_bytes);
   shim::require_launchable(grid, block, (sizeof(Arguments) + ...));
   (check_kernel_argument(arguments), ...);
-  shim::enqueue(stream, [=] {
-    // These bytes are NaNs in every floating-point type.
-    std::vector<std::byte> shared(shared_bytes, std::byte{0xFF});
-    shared_memory_of_launch = shared.data();
-    shim::run_grid(grid, block, [&] { kernel(arguments...); });
-  });
+  shim::enqueue(stream, [=] { shim::run_grid(grid, block, [&] { kernel(arguments...); }); });
 }
 
 }  // namespace yoke
