@@ -15,6 +15,7 @@ data_sources = files(
   'codecs/png_codec.cpp',
   'codecs/pnm_codec.cpp',
   'codecs/tiff_codec.cpp',
+  'codecs/tiff_file.cpp',
   'codecs/webp_codec.cpp',
   'dataset.cpp',
   'dataset_file.cpp',

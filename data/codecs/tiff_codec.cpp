@@ -1,13 +1,12 @@
 // TIFF, through libtiff. Only a file's first page is read.
 
 #include <opencv2/imgproc.hpp>
-#include <tiffio.h>
 
 #include <array>
 #include <memory>
-#include <mutex>
 
 #include "data/codecs/bands.h"
+#include "data/codecs/tiff_file.h"
 #include "data/codecs/whole_images.h"
 #include "engine/error.h"
 #include "engine/portable.h"
@@ -15,83 +14,15 @@
 namespace yoke {
 namespace {
 
-using TiffHandle = std::unique_ptr<TIFF, decltype(&TIFFClose)>;
-
-/// Null if the file is not a TIFF file after all.
-TiffHandle open_tiff(MemoryFile& file, const char* mode) {
-  // libtiff prints to stderr by default. Handlers for a single file came only with version 4.5.
-  static std::once_flag silenced;
-  std::call_once(silenced, [] {
-    TIFFSetErrorHandler(nullptr);
-    TIFFSetWarningHandler(nullptr);
-  });
-  const auto read = [](void* user, void* to, tmsize_t count) -> tmsize_t {
-    return MemoryFile::at(user).read(to, count);
-  };
-  const auto write = [](void* user, void* from, tmsize_t count) -> tmsize_t {
-    return MemoryFile::at(user).write(from, count);
-  };
-  const auto seek = [](void* user, toff_t offset, int whence) -> toff_t {
-    MemoryFile& sought = MemoryFile::at(user);
-    if (whence == SEEK_CUR) offset += sought.position;
-    if (whence == SEEK_END) offset += sought.contents.size();
-    return sought.position = offset;
-  };
-  const auto close = [](void* /*user*/) { return 0; };
-  const auto size = [](void* user) -> toff_t { return MemoryFile::at(user).contents.size(); };
-  const auto map = [](void* user, void** start, toff_t* length) {
-    *start = const_cast<char*>(MemoryFile::at(user).contents.data());
-    *length = MemoryFile::at(user).contents.size();
-    return 1;
-  };
-  const auto unmap = [](void* /*user*/, void* /*start*/, toff_t /*length*/) {};
-  return {TIFFClientOpen("image", mode, &file, read, write, seek, close, size, map, unmap), TIFFClose};
+void require_picture(const TiffLayout& layout) {
+  require(layout.bits <= 16 && layout.sample_format != SAMPLEFORMAT_IEEEFP,
+          "its samples are not whole numbers of 8 or 16 bits, so it needs a model that is trained with "
+          "`channels` in data.yaml");
+  require(layout.samples <= 4 || layout.photometric == PHOTOMETRIC_SEPARATED,
+          "it has {0} channels and is not RGB, so it needs a model that is trained with `channels: {0}` in "
+          "data.yaml",
+          layout.samples);
 }
-
-template <class Value>
-Value tiff_field(TIFF* tiff, uint32_t tag, Value otherwise = 0) {
-  TIFFGetFieldDefaulted(tiff, tag, &otherwise);
-  return otherwise;
-}
-
-/// How a page is stored. It is cut into blocks that are compressed separately: tiles, or strips of whole
-/// rows.
-struct TiffLayout {
-  cv::Size size, block;
-  size_t block_bytes;
-  int bits, samples, sample_format, photometric;
-  /// Whether a block holds one sample of each pixel, rather than all of them.
-  bool is_planar;
-
-  explicit TiffLayout(TIFF* tiff)
-      : bits(tiff_field<uint16_t>(tiff, TIFFTAG_BITSPERSAMPLE)),
-        samples(tiff_field<uint16_t>(tiff, TIFFTAG_SAMPLESPERPIXEL)),
-        sample_format(tiff_field<uint16_t>(tiff, TIFFTAG_SAMPLEFORMAT)),
-        photometric(tiff_field<uint16_t>(tiff, TIFFTAG_PHOTOMETRIC, PHOTOMETRIC_MINISBLACK)),
-        is_planar(tiff_field<uint16_t>(tiff, TIFFTAG_PLANARCONFIG) == PLANARCONFIG_SEPARATE) {
-    const auto width = tiff_field<uint32_t>(tiff, TIFFTAG_IMAGEWIDTH);
-    const auto height = tiff_field<uint32_t>(tiff, TIFFTAG_IMAGELENGTH);
-    require_within_size_limit(width, height);
-    size = cv::Size2l(width, height);
-    const bool is_tiled = TIFFIsTiled(tiff) != 0;
-    const uint32_t block_width = is_tiled ? tiff_field<uint32_t>(tiff, TIFFTAG_TILEWIDTH) : width;
-    const uint32_t block_height = is_tiled
-                                      ? tiff_field<uint32_t>(tiff, TIFFTAG_TILELENGTH)
-                                      : std::min(height, tiff_field<uint32_t>(tiff, TIFFTAG_ROWSPERSTRIP));
-    require_within_size_limit(block_width, block_height);
-    block = cv::Size2l(block_width, block_height);
-    block_bytes = is_tiled ? TIFFTileSize64(tiff) : TIFFStripSize64(tiff);
-    require_undamaged(!size.empty() && !block.empty() && block_bytes > 0);
-    require(block_bytes < 1 << 30, "it claims a strip or tile of over 1 GiB");
-    require(bits <= 16 && sample_format != SAMPLEFORMAT_IEEEFP,
-            "its samples are not whole numbers of 8 or 16 bits; convert it");
-    require(samples <= 4 || photometric == PHOTOMETRIC_SEPARATED, "it has {} channels; convert it to RGB",
-            samples);
-  }
-
-  /// Whether its samples are plain grey or RGB values of more than 8 bits.
-  bool is_deep() const { return bits > 8 && photometric <= PHOTOMETRIC_RGB && samples != 2; }
-};
 
 /// libtiff's RGBA interface converts any colour space to 8-bit RGB.
 WholeImage read_tiff_as_rgba(TIFF* tiff, const TiffLayout& layout) {
@@ -168,6 +99,7 @@ WholeImage decode_tiff(std::string_view bytes, bool keeps_depth) {
   const TiffHandle tiff = open_tiff(file, "r");
   require_undamaged(tiff != nullptr);
   const TiffLayout layout(tiff.get());
+  require_picture(layout);
   // The RGBA interface knows no depth between 8 and 16 bits, and garbles the last column of 16-bit grey
   // tiles.
   const bool suits_rgba = layout.bits == 16 && layout.photometric != PHOTOMETRIC_MINISBLACK;
