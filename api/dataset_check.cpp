@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "api/sample_check.h"
+#include "data/dataset_channels.h"
 #include "data/pixel_range.h"
 #include "data/scan.h"
 #include "data/statistics.h"
@@ -14,6 +15,7 @@
 #include "engine/io/log.h"
 #include "infer/split_reader.h"
 #include "report/pictures.h"
+#include "train/input_channels.h"
 #include "train/job.h"
 
 namespace yoke {
@@ -129,6 +131,8 @@ JsonReport check_dataset(TrainConfig config, int samples) {
   const ThreadPool workers(setup.workers);
   CheckedDataset data =
       read_for_check(task_of(setup.model()), dataset, {config.classes, config.fraction}, workers);
+  const ChannelRanges ranges = choose_channel_ranges(setup, weights, dataset, data.training, workers);
+  for (Split* split : {&data.training, &data.validation}) use_channel_ranges(ranges, *split);
   const Job job = resolve(setup, DatasetStatistics::of(data.training, data.validation), *cpu);
 
   JsonReport result;
@@ -144,6 +148,8 @@ JsonReport check_dataset(TrainConfig config, int samples) {
   const std::optional<PixelRange> range = data.training.front().pixel_range;
   say_pixel_range(range);
   if (range) result["pixel_range"] = *range;
+  say_channel_ranges(ranges);
+  if (!ranges.empty()) result["channel_ranges"] = ranges;
   result["names"] = data.names;
   result["classes"] = report_classes(data, has_boxes);
   if (has_boxes) report_boxes(data, job, std::move(weights), result);

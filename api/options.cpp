@@ -1,8 +1,9 @@
 #include "api/options.h"
 
-#include <opencv2/imgproc.hpp>
+#include <opencv2/core.hpp>
 
 #include "api/detection.h"
+#include "graph/channel_ranges.h"
 #include "train/config/config.h"
 
 namespace yoke::api {
@@ -89,16 +90,24 @@ cv::Mat pixels_of(const Image& image, yoke::ChannelOrder order) {
       std::min(image.width, image.height) >= 1 && std::max(image.width, image.height) <= max_side_in_memory,
       "an image's sides must be from 1 to {} pixels, not {}x{}", max_side_in_memory, image.width,
       image.height);
-  const int channels = channels_of(image.order);
-  const size_t row_bytes = static_cast<size_t>(image.width) * channels;
+  const int channels = image.channels == 0 ? channels_of(image.order) : image.channels;
+  require(channels >= 1 && channels <= max_stack_channels,
+          "an image must have 1 to {} channels, not {}; they come last in an array", max_stack_channels,
+          channels);
+  constexpr std::array depths{CV_8U, CV_16U, CV_16S, CV_32F, CV_64F};
+  const int type = CV_MAKETYPE(depths.at(static_cast<size_t>(image.type)), channels);
+  const size_t row_bytes = static_cast<size_t>(image.width) * CV_ELEM_SIZE(type);
+  require(image.stride % CV_ELEM_SIZE1(type) == 0,
+          "the image's stride of {} bytes is no whole number of its values", image.stride);
   require(image.stride == 0 || image.stride >= row_bytes,
           "the image's stride is {} bytes, but a row of it takes {}", image.stride, row_bytes);
-  cv::Mat given(image.height, image.width, CV_8UC(channels), const_cast<uint8_t*>(image.pixels),
+  cv::Mat given(image.height, image.width, type, const_cast<void*>(image.pixels),
                 image.stride == 0 ? row_bytes : image.stride);
 
-  if (channels == 1 || colour_order(image) == order) return given;
-  cv::Mat swapped;
-  cv::cvtColor(given, swapped, channels == 4 ? cv::COLOR_BGRA2RGB : cv::COLOR_BGR2RGB);
+  if ((channels != 3 && channels != 4) || colour_order(image) == order) return given;
+  cv::Mat swapped(given.size(), type);
+  constexpr std::array from_and_to{0, 2, 1, 1, 2, 0, 3, 3};
+  cv::mixChannels(&given, 1, &swapped, 1, from_and_to.data(), channels);
   return swapped;
 }
 

@@ -6,6 +6,7 @@
 #include <ctime>
 
 #include "data/augment/samples.h"
+#include "data/stacks.h"
 #include "data/statistics.h"
 #include "engine/io/log.h"
 #include "engine/process_group.h"
@@ -60,16 +61,16 @@ class TrainingFeed {
 JsonReport measure_samples(const Split& training, const Job& job, const ThreadPool& workers, int count) {
   TrainingFeed feed(training, job, job.config.image_caching, workers);
   std::vector<BoxSize> sizes;
-  cv::Scalar means;
-  cv::Scalar deviations;
+  const int type = pixel_type(training.stack_channels());
+  cv::Mat means = cv::Mat::zeros(CV_MAT_CN(type), 1, CV_64F);
+  cv::Mat deviations = means.clone();
   const int images = feed.run(count, [&](const Batch& batch) {
     const BatchShape& shape = batch.shape;
     for (int i = 0; i < shape.images; ++i) {
-      cv::Scalar mean;
-      cv::Scalar deviation;
-      const cv::Mat bytes(shape.height, 3 * shape.width, CV_8U,
-                          const_cast<uint8_t*>(&batch.pixels[i * shape.image_bytes()]));
-      cv::meanStdDev(bytes.reshape(3), mean, deviation);
+      cv::Mat mean;
+      cv::Mat deviation;
+      auto* pixels = const_cast<uint8_t*>(&batch.pixels[i * shape.image_bytes()]);
+      cv::meanStdDev(cv::Mat(shape.height, shape.width, type, pixels), mean, deviation);
       means += mean;
       deviations += deviation;
       for (const BoundingBox& box : batch.labels[i].boxes)
@@ -83,15 +84,20 @@ JsonReport measure_samples(const Split& training, const Job& job, const ThreadPo
   const double timed = feed.run(count, [](const Batch& /*batch*/) {});
   const double speed = timed / clock.seconds();
   const double core_speed = timed * CLOCKS_PER_SEC / static_cast<double>(std::clock() - started);
-  const auto averaged = [&](const cv::Scalar& sums) {
-    return std::array{sums[0] / images, sums[1] / images, sums[2] / images};
+  const auto averaged = [&](const cv::Mat& sums) {
+    // A stack's channels are shown from 0 to 255 too.
+    std::vector<double> levels = sums;
+    for (double& level : levels) level /= images * (type == CV_8UC3 ? 1.0 : stack_level(1));
+    return levels;
   };
+  const char* subject = type == CV_8UC3 ? "RGB" : "pixel";
   const double boxes = static_cast<double>(sizes.size()) / images;
   if (task_of(job.model()).locates_objects()) {
-    say("\n{} augmented samples have {:.1f} boxes each, of sizes {:.0f}. Mean RGB is {:.1f}.", images, boxes,
-        fmt::join(size_spread(sizes), ", "), fmt::join(averaged(means), ", "));
+    say("\n{} augmented samples have {:.1f} boxes each, of sizes {:.0f}. Mean {} is {:.1f}.", images, boxes,
+        fmt::join(size_spread(sizes), ", "), subject, fmt::join(averaged(means), ", "));
   } else {
-    say("\nThe mean RGB of {} augmented samples is {:.1f}.", images, fmt::join(averaged(means), ", "));
+    say("\nThe mean {} of {} augmented samples is {:.1f}.", subject, images,
+        fmt::join(averaged(means), ", "));
   }
   say("The loader makes {:.0f} a second {} a cache, or {:.0f} for each core.", speed,
       feed.is_cached() ? "with" : "without", core_speed);

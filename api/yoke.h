@@ -145,13 +145,21 @@ struct ValResult {
 
 enum class ChannelOrder { rgb, bgr, rgba, bgra, grey };
 
-/// Pixels in the caller's memory, with one byte for each channel and the top row first. Alpha is ignored.
+enum class SampleType { u8, u16, i16, f32, f64 };
+
+/// Pixels in the caller's memory, with their channels interleaved and the top row first. An RGB model takes
+/// one byte for each channel, and ignores alpha.
 struct Image {
-  const uint8_t* pixels = nullptr;
+  const void* pixels = nullptr;
   int width = 0, height = 0;
   /// Bytes from the start of one row to the next. Zero means that the rows have no gaps.
   size_t stride = 0;
   ChannelOrder order = ChannelOrder::rgb;
+  /// For a model that was trained with `channels`: their number, in the order of the training images' files.
+  /// Zero means as many as `order` has.
+  int channels = 0;
+  /// Such a model takes the values unscaled, as its training images have them.
+  SampleType type = SampleType::u8;
 };
 
 /// The defaults are those of `yoke detect`.

@@ -44,7 +44,8 @@ struct Monitor {
 struct Input {
   /// Anything that --source takes. With an `image`, it only names that, and may be empty.
   std::string path = {};
-  /// In BGR, BGRA or grey. The pixels must last as long as the stream.
+  /// In BGR, BGRA or grey. One with a model's own `channels` is taken as it is, though its `order` is BGR.
+  /// The pixels must last as long as the stream.
   std::optional<Image> image = {};
 };
 
@@ -53,7 +54,7 @@ struct Result {
   std::string path;
   /// From 1 in a video, and 0 for an image.
   int64_t frame = 0;
-  /// [height, width, 3] in BGR, unless the caller gave the pixels.
+  /// [height, width, 3] in BGR, unless the caller gave the pixels to an RGB model.
   Array<uint8_t> image = {};
   /// The position of its `Input`.
   size_t input = 0;

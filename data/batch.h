@@ -17,7 +17,7 @@ struct BatchRequest {
 
 struct Batch {
   BatchShape shape{};
-  /// RGB, in NHWC.
+  /// RGB or stacks, as `shape` says, in NHWC.
   std::vector<uint8_t> pixels;
   /// For each image, in fractions of it.
   std::vector<Instances> labels;

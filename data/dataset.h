@@ -1,6 +1,7 @@
 // A dataset in memory. data/scan.h reads one.
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -11,6 +12,7 @@
 #include "data/read/keypoint_layout.h"
 #include "data/read/label_frame.h"
 #include "engine/io/files.h"
+#include "graph/channel_ranges.h"
 
 namespace yoke {
 
@@ -36,6 +38,10 @@ struct Example {
   int coco_file = -1, coco_image = -1;
   /// Empty, or those of each label, in fractions of the image.
   std::vector<std::vector<Keypoint>> keypoints{};
+  /// Null unless the image is read as a stack. All examples of a split have the same ranges.
+  std::shared_ptr<const ChannelRanges> channel_ranges{};
+
+  int stack_channels() const { return channel_ranges ? static_cast<int>(channel_ranges->size()) : 0; }
 };
 
 /// The example's objects, in fractions of its image.
@@ -51,6 +57,9 @@ struct Split : std::vector<Example> {
   bool is_share = false;
   /// Its `count` is zero unless keypoints were read.
   KeypointLayout keypoints;
+
+  /// As in `BatchShape`.
+  int stack_channels() const { return empty() ? 0 : front().stack_channels(); }
 };
 
 bool has_polygons(const Split& examples);

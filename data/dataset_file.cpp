@@ -10,6 +10,7 @@
 #include "data/read/darknet_data.h"
 #include "data/read/text_lines.h"
 #include "engine/io/log.h"
+#include "graph/channel_ranges.h"
 
 namespace yoke {
 namespace {
@@ -94,13 +95,8 @@ DatasetFile::DatasetFile(const fs::path& path, bool single_class)
   paths_ = DatasetPaths(is_class_folders() ? fs::absolute(path_) : fs::absolute(path_).parent_path(),
                         file_.has("path") ? file_.text(file_.at("path"), "'path'") : "", first_entries);
   held_out_ = read_held_out();
-  if (file_.has("channels")) {
-    const YAML::Node channels = file_.at("channels");
-    require(file_.integer(channels, "'channels'", 1, 1 << 16) == 3,
-            "{}: 'channels' must be 3, since every model takes RGB; without the key, grey images are read as "
-            "that",
-            file_.where(channels));
-  }
+  if (file_.has("channels"))
+    channels_ = file_.integer(file_.at("channels"), "'channels'", 1, max_stack_channels);
   names_ = read_names();
   scheme_ = {static_cast<int>(names_.size()), {}, single_class, file_.has("kpt_shape")};
   for (int id = 0; id < scheme_.classes; ++id) scheme_.ids.emplace(trimmed(names_[id]), id);

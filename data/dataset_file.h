@@ -43,6 +43,8 @@ class DatasetFile {
   const LabelScheme& scheme() const { return scheme_; }
   /// Whether there is no file, and `path()` is a folder of class folders; see data/read/class_folders.h.
   bool is_class_folders() const { return is_folder(path_); }
+  /// The images' channels, if the file states them. Without that, they are read as RGB.
+  std::optional<int> channels() const { return channels_; }
   /// For the keys that only one task reads.
   const YamlFile& yaml() const { return file_; }
   /// `split` is "train", "val" or "test".
@@ -68,6 +70,7 @@ class DatasetFile {
   bool is_darknet_;
   YamlFile file_;
   DatasetPaths paths_;
+  std::optional<int> channels_;
   std::optional<HeldOut> held_out_;
   std::vector<std::string> names_;
   LabelScheme scheme_;

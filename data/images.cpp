@@ -6,7 +6,9 @@
 #include <atomic>
 #include <numeric>
 
+#include "data/dataset_channels.h"
 #include "data/shared_memory.h"
+#include "data/stacks.h"
 #include "engine/error.h"
 #include "engine/io/log.h"
 
@@ -55,9 +57,12 @@ ImageStore::ImageStore(const Split& examples, int side, bool validates, Framing 
       framing_(framing),
       offsets_{examples.size() * sizes()},
       is_lost_(examples.size()) {
+  const size_t pixel_bytes = CV_ELEM_SIZE(pixel_type(examples.stack_channels()));
+  // A stack's values must lie at even addresses.
+  if (examples.stack_channels() > 0) offsets_[0] += offsets_[0] % 2;
   for (size_t entry = 0; entry < examples.size() * sizes(); ++entry) {
     const cv::Size size = stored_size(static_cast<int>(entry / sizes()), entry % sizes() == 1);
-    offsets_.push_back(offsets_.back() + size_t{3} * size.width * (size.height + spare_rows(size.width)));
+    offsets_.push_back(offsets_.back() + pixel_bytes * size.width * (size.height + spare_rows(size.width)));
   }
 }
 
@@ -112,8 +117,10 @@ void ImageStore::decode(int index, cv::Size whole, cv::Rect part, cv::Mat& pixel
   cv::Mat image;
   try {
     if (is_lost(index)) refuse("{} can no longer be read", example.image.string());
-    image = read_image_part(example.image, example.pixel_range, {example.width, example.height},
-                            least_size(example, whole), needed);
+    image = example.channel_ranges
+                ? read_stack(example)
+                : read_image_part(example.image, example.pixel_range, {example.width, example.height},
+                                  least_size(example, whole), needed);
   } catch (const InputError& error) {
     const bool is_new = std::atomic_ref(is_lost_[index]).exchange(1) == 0;
     const std::atomic_ref lost_count(lost_);
@@ -130,16 +137,17 @@ void ImageStore::decode(int index, cv::Size whole, cv::Rect part, cv::Mat& pixel
   if (image.size() != whole) {
     const bool averages =
         (crops || (validates_ && framing_ == Framing::letterbox)) && whole.area() < image.size().area();
-    cv::resize(cv::Mat(image), image, whole, 0, 0, averages ? cv::INTER_AREA : cv::INTER_LINEAR);
+    resize_channels(cv::Mat(image), image, whole, averages ? cv::INTER_AREA : cv::INTER_LINEAR);
   }
   image(part).copyTo(pixels);
 }
 
 ImagePatch ImageStore::patch(int index, bool halved, const cv::Rect2d& needed) const {
   const cv::Size whole = stored_size(index, halved);
+  const int type = pixel_type(examples_.stack_channels());
   if (cache_) {
     const size_t entry = static_cast<size_t>(index) * sizes() + (halved ? 1 : 0);
-    cv::Mat pixels(whole, CV_8UC3, cache_->data() + offsets_[entry]);
+    cv::Mat pixels(whole, type, cache_->data() + offsets_[entry]);
     const std::atomic_ref state(cache_->data()[entry]);
     uint8_t found = state.load();
     if (found == absent && state.compare_exchange_strong(found, being_written)) {
@@ -152,8 +160,7 @@ ImagePatch ImageStore::patch(int index, bool halved, const cv::Rect2d& needed) c
     if (found == ready) return {pixels, {}, whole};
   }
   const cv::Rect part = pixels_around(needed, whole);
-  cv::Mat pixels =
-      cv::Mat(part.height + spare_rows(part.width), part.width, CV_8UC3).rowRange(0, part.height);
+  cv::Mat pixels = cv::Mat(part.height + spare_rows(part.width), part.width, type).rowRange(0, part.height);
   decode(index, whole, part, pixels);
   return {pixels, part.tl(), whole};
 }

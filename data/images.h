@@ -18,7 +18,8 @@ class SharedMemory;
 /// The size of an image whose longer side is scaled to `side`.
 cv::Size fitted_size(const Example& example, int side, Framing framing = Framing::letterbox);
 
-/// A rectangle of an image, in RGB. A row and eight bytes past its end may be read too, as `sample_row` does.
+/// A rectangle of an image, in RGB or as a stack. A row and eight bytes past its end may be read too, as
+/// `sample_row` does.
 struct ImagePatch {
   /// They may lie in the cache, so do not write to them.
   cv::Mat pixels;

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "data/resampling.h"
+#include "data/stacks.h"
 #include "engine/portable.h"
 
 namespace yoke {
@@ -70,7 +71,7 @@ Letterbox Letterbox::unclipped() const {
 }
 
 void Letterbox::render(const cv::Mat& pixels, ChannelOrder order, cv::Mat& input) const {
-  input.setTo(cv::Scalar::all(padding_grey));
+  fill_channels(input, padding_grey);
   cv::Mat scaled = pixels;
   if (!crop_.empty()) {
     scaled = cv::Mat(place_.size(), pixels.type());
@@ -83,6 +84,7 @@ void Letterbox::render(const cv::Mat& pixels, ChannelOrder order, cv::Mat& input
     cv::resize(pixels, scaled, place_.size());
   }
   cv::Mat inside = input(place_);
+  if (is_stack(scaled)) return scaled.copyTo(inside);
   if (scaled.channels() == 1) {
     cv::cvtColor(scaled, inside, cv::COLOR_GRAY2RGB);
   } else if (scaled.channels() == 4) {

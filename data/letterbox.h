@@ -42,7 +42,7 @@ class Letterbox {
   cv::Size input_size() const { return input_; }
 
   /// Fills `input`, in RGB. `pixels` is the image at any size. It may also be grey, or have alpha, which is
-  /// dropped.
+  /// dropped. If it is a stack, `input` is one too, and `order` plays no part.
   void render(const cv::Mat& pixels, ChannelOrder order, cv::Mat& input) const;
   /// From fractions of the image to fractions of the input.
   void to_input(Instances& labels) const;

@@ -7,6 +7,7 @@
 #include <future>
 
 #include "data/images.h"
+#include "data/stacks.h"
 #include "engine/portable.h"
 #include "engine/session_context.h"
 
@@ -21,9 +22,9 @@ int Loader::prefetch_for(const ThreadPool& workers, int batch_size) {
   return workers.size() == 1 ? 1 : 1 + static_cast<int>(ceil_div(workers.size(), batch_size));
 }
 
-size_t Loader::memory_needed(size_t batch_bytes, int workers, int side) {
+size_t Loader::memory_needed(size_t batch_bytes, int workers, int side, int stack_channels) {
   // The tiles of a mosaic cover up to four images, and mixup or decoding takes about as much again.
-  return 2 * batch_bytes + workers * BatchShape{8, side, side}.bytes();
+  return 2 * batch_bytes + workers * BatchShape{8, side, side, stack_channels}.bytes();
 }
 
 void Loader::fill(const BatchRequest& request, const Render& render, Batch& batch) const {
@@ -32,11 +33,12 @@ void Loader::fill(const BatchRequest& request, const Render& render, Batch& batc
   batch.pixels.resize(shape.bytes());
   batch.labels.assign(shape.images, {});
   workers_.run(shape.images, [&](int64_t index, int /*thread*/) {
-    cv::Mat image(shape.height, shape.width, CV_8UC3, &batch.pixels[index * shape.image_bytes()]);
+    cv::Mat image(shape.height, shape.width, pixel_type(shape.stack_channels),
+                  &batch.pixels[index * shape.image_bytes()]);
     if (index < std::ssize(request.examples)) {
       batch.labels[index] = render(request.examples[index], image);
     } else {
-      image.setTo(cv::Scalar::all(padding_grey));
+      fill_channels(image, padding_grey);
     }
   });
 }

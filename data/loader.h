@@ -21,7 +21,7 @@ class Loader {
   /// The `prefetch` at which no worker idles while another finishes a batch's slowest sample.
   static int prefetch_for(const ThreadPool& workers, int batch_size);
   /// With what the workers hold while they render images of `side`.
-  static size_t memory_needed(size_t batch_bytes, int workers, int side);
+  static size_t memory_needed(size_t batch_bytes, int workers, int side, int stack_channels = 0);
 
   const ThreadPool& workers() const { return workers_; }
   /// Calls `use` with each batch, in order, until it returns false.

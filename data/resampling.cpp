@@ -5,6 +5,7 @@
 #include <cstring>
 #include <vector>
 
+#include "data/stacks.h"
 #include "engine/portable.h"
 
 namespace yoke {
@@ -111,6 +112,35 @@ cv::Mat resize_across(const cv::Mat& image, const ResamplingAxis& axis) {
   return result;
 }
 
+/// A stack is not rounded between the two passes, so the quicker order will do.
+void resize_stack(const cv::Mat& stack, const ResamplingAxis& across, const ResamplingAxis& down,
+                  cv::Mat& result) {
+  const int channels = stack.channels();
+  const int left = across.first.front();
+  std::vector<float> row(static_cast<size_t>(across.first.back() + across.taps - left) * channels);
+  float* sums = row.data();
+  constexpr float unit = 1.0F / (1 << weight_bits);
+  for (int y = 0; y < result.rows; ++y) {
+    std::ranges::fill(row, 0.0F);
+    for (int tap = 0; tap < down.taps; ++tap) {
+      const auto* from = stack.ptr<uint16_t>(down.first[y] + tap, left);
+      const float weight = unit * static_cast<float>(down.weights_of(y)[tap]);
+      for_each_in_blocks(static_cast<int>(row.size()), [=](int i) { sums[i] += weight * from[i]; });
+    }
+    auto* to = result.ptr<uint16_t>(y);
+    for (int x = 0; x < result.cols; ++x) {
+      const float* first = sums + ptrdiff_t{across.first[x] - left} * channels;
+      const int32_t* weights = across.weights_of(x);
+      for (int channel = 0; channel < channels; ++channel) {
+        float sum = 0;
+        for (int tap = 0; tap < across.taps; ++tap)
+          sum += static_cast<float>(weights[tap]) * first[tap * channels + channel];
+        *to++ = cv::saturate_cast<uint16_t>(unit * sum);
+      }
+    }
+  }
+}
+
 }  // namespace
 
 // The vertical pass first would be quicker. But Pillow rounds to bytes after its horizontal pass, and another
@@ -119,6 +149,8 @@ void resize_antialiased(const cv::Mat& image, const cv::Rect2d& region, cv::Mat&
   if (region.size() == cv::Size2d(result.size()) && region == cv::Rect2d(cv::Rect(region)))
     return image(cv::Rect(region)).copyTo(result);
   const ResamplingAxis down(region.y, region.height, image.rows, result.rows);
+  if (is_stack(image))
+    return resize_stack(image, {region.x, region.width, image.cols, result.cols}, down, result);
   const int top = down.first.front();
   const cv::Mat narrow = resize_across(image.rowRange(top, down.first.back() + down.taps),
                                        {region.x, region.width, image.cols, result.cols});

@@ -47,7 +47,7 @@ Sampler::Sampler(const Split& examples, Sampling sampling)
       cover = {std::max(cover.width, size.width), std::max(cover.height, size.height)};
     }
     batch.shape = {static_cast<int>(batch.examples.size()), whole_steps(cover.height, sampling_.size_step),
-                   whole_steps(cover.width, sampling_.size_step)};
+                   whole_steps(cover.width, sampling_.size_step), examples.stack_channels()};
     batches_.push_back(std::move(batch));
   }
 }
@@ -60,7 +60,8 @@ BatchShape Sampler::shape_at(const BatchRequest& batch, int size) const {
   };
   const int across = sampling_.quad ? 2 : 1;
   return {static_cast<int>(ceil_div(batch.shape.images, across * across)),
-          across * scaled(batch.shape.height), across * scaled(batch.shape.width)};
+          across * scaled(batch.shape.height), across * scaled(batch.shape.width),
+          batch.shape.stack_channels};
 }
 
 std::vector<BatchRequest> Sampler::epoch(int index) const {
@@ -129,7 +130,8 @@ std::vector<BatchRequest> validation_batches(const Split& examples, int batch_si
     const int64_t batches = ceil_div(std::ssize(group), batch_size);
     const auto images = static_cast<int>(ceil_div(std::ssize(group), batches));
     for (int first = 0; first < std::ssize(group); first += images) {
-      requests.push_back({run_of(group, first, images), {images, sides.first, sides.second}});
+      requests.push_back(
+          {run_of(group, first, images), {images, sides.first, sides.second, examples.stack_channels()}});
     }
   }
   return requests;

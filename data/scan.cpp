@@ -15,6 +15,7 @@
 #include "data/read/labelme_file.h"
 #include "data/read/other_formats.h"
 #include "data/read/scan_cache.h"
+#include "data/read/stack_file.h"
 #include "data/read/text_lines.h"
 #include "data/relocations.h"
 #include "data/warnings.h"
@@ -232,7 +233,12 @@ class Scan {
   void add_images(const DatasetFile::Source& source) {
     const fs::path parent = is_folder(source.images) ? source.images : fs::path();
     if (!parent.empty()) image_folders_.push_back(parent);
-    for (std::string& image : take_paths(dataset_.images_of(source, threads_))) {
+    std::vector<std::string> images = take_paths(dataset_.images_of(source, threads_));
+    drop_cached_arrays(images);
+    // Beside pictures that are read as RGB, arrays are some other data.
+    if (!dataset_.channels() && !std::ranges::all_of(images, is_array_name))
+      std::erase_if(images, is_array_name);
+    for (std::string& image : images) {
       if (const auto [count, is_new] = listed_.try_emplace(image, 1); !is_new) {
         if (++count->second == 2) warn_of_repeat(image);
         continue;
@@ -311,12 +317,15 @@ class Scan {
 
   void read_examples() {
     ScanCache cache(fmt::format("{} {}", fs::absolute(dataset_.path()).lexically_normal().string(), split_),
-                    candidates_.size());
+                    candidates_.size(), dataset_.channels());
     examples_.resize(candidates_.size());
     threads_.run(std::ssize(candidates_), [&](int64_t index, int /*thread*/) {
       ScannedImage& candidate = candidates_[index];
       try {
         read_example(candidate, cache.inspect(index, candidate.image), scheme_, examples_[index]);
+        if (std::string unread = dataset_.channels() ? "" : unread_pages_warning(candidate.image);
+            !unread.empty())
+          candidate.warnings.push_back(std::move(unread));
       } catch (const LabelMismatch& error) {
         candidate.refusal = error.what();
       } catch (const InputError& error) {

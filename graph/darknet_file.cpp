@@ -385,8 +385,13 @@ std::string upgraded_darknet_text(std::string_view stored) {
 std::string portable_darknet_text(const ModelFile& file) {
   std::string text;
   for_each_line(file.source.text, [&](int /*number*/, const std::string& line) {
-    if (!line.starts_with("dialect="))
-      text += line + (text.empty() ? fmt::format("\ndialect={}\n", file.dialect->name) : "\n");
+    // A dataset may have changed the channels that the file states.
+    const bool is_stale = line.starts_with("channels=") && (file.input_channels != 3 || line != "channels=3");
+    if (line.starts_with("dialect=") || is_stale) return true;
+    const bool is_first = text.empty();
+    text += line + "\n";
+    if (is_first) text += fmt::format("dialect={}\n", file.dialect->name);
+    if (is_first && file.input_channels != 3) text += fmt::format("channels={}\n", file.input_channels);
     return true;
   });
   return text;

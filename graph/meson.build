@@ -55,6 +55,7 @@ graph_sources = files(
   'weights/darknet.cpp',
   'weights/export.cpp',
   'weights/foreign_weights.cpp',
+  'weights/input_channels.cpp',
   'weights/layer_matching.cpp',
   'weights/output_file.cpp',
   'weights/pickle.cpp',

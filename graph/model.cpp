@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "engine/io/log.h"
+#include "graph/channel_ranges.h"
 #include "graph/modules.h"
 #include "ops/pixels/op.h"
 
@@ -71,10 +72,12 @@ Forward Model::build(Graph& graph, const BatchShape& shape, bool training, const
   forward.image_height = shape.height;
   forward.image_width = shape.width;
   const Scope root(file_, graph, forward, training, dtype_);
-  const bool is_grey = file_.input_channels == 1;
-  const Value bytes = graph.input(
-      "images", {DType::u8, {shape.images, shape.height, shape.width, is_grey ? 3 : file_.input_channels}});
-  const Value image = forward.named["images"] = emit(ScalePixels{dtype_, is_grey}, {bytes});
+  const bool has_stacks = shape.stack_channels > 0;
+  ensure(!has_stacks || shape.stack_channels == file_.input_channels, "the images are not the model's");
+  const bool is_grey = file_.input_channels == 1 && !has_stacks;
+  const Shape sides{shape.images, shape.height, shape.width, is_grey ? 3 : file_.input_channels};
+  const Value pixels = graph.input("images", {has_stacks ? DType::i16 : DType::u8, sides});
+  const Value image = forward.named["images"] = emit(ScalePixels{dtype_, is_grey}, {pixels});
   for (int index = 0; index < std::ssize(file_.layers); ++index) {
     const LayerSpec& spec = file_.layers[index];
     Values inputs;
@@ -103,8 +106,8 @@ int usable_size(int size, const Model& model) {
 
 void require_feedable(const Model& model) {
   const int channels = model.file().input_channels;
-  require(channels == 1 || channels == 3, "{} takes {} channels, but yoke reads images as RGB or grey",
-          model.file().source.name, channels);
+  require(channels <= max_stack_channels, "{} takes {} channels, and yoke reads images of up to {}",
+          model.file().source.name, channels, max_stack_channels);
 }
 
 }  // namespace yoke

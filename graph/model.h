@@ -32,7 +32,7 @@ class Model {
   /// Tells the user how ambiguous arguments were read.
   void say_notes() const;
 
-  /// Adds the input "images", RGB bytes in NHWC, and the network on it.
+  /// Adds the input "images", RGB bytes or stacks in NHWC, and the network on it.
   Forward build(Graph& graph, const BatchShape& shape, bool training, const BatchShare& share = {}) const;
 
  private:
@@ -47,7 +47,7 @@ class Model {
 
 /// Rounds a side up to what the model takes, and says so.
 int usable_size(int size, const Model& model);
-/// Refuses a model that takes neither RGB nor grey.
+/// Refuses a model that takes more channels than an image can have.
 void require_feedable(const Model& model);
 
 }  // namespace yoke

@@ -263,6 +263,8 @@ NamedText ModelFile::portable_source() const {
   YAML::Node root = YamlFile(source).root();
   root["dialect"] = std::string(dialect->name);
   if (!scale.empty()) root["scale"] = scale;
+  if (input_channels != 3 || root["ch"] || root["channels"])
+    root[root["channels"] ? "channels" : "ch"] = input_channels;
   if (unscaled_width > 0) root["unscaled_width"] = unscaled_width;
   if (csp_kernel > 0) root["csp_kernel"] = csp_kernel;
   if (class_branch_width > 0) root["class_branch_width"] = class_branch_width;

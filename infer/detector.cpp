@@ -48,7 +48,8 @@ Detector::Detector(const DetectOptions& options, std::vector<Source> sources, Pr
                          .pixel_range = predictor.pixel_range(),
                          .keeps_images = writer != nullptr && writer->needs_images(),
                          .framing = predictor.protocol().framing(predictor.task().framing()),
-                         .keeps_originals = options.keeps_originals}),
+                         .keeps_originals = options.keeps_originals,
+                         .channel_ranges = predictor.channel_ranges()}),
       workers_(std::max(options.workers, 1)),
       most_frames_(3 * workers_.size()) {
   if (!options.classes.empty())
@@ -60,7 +61,7 @@ Detector::Detector(const DetectOptions& options, std::vector<Source> sources, Pr
   }
   if (predictor.limits_host())
     most_frames_ =
-        frames_that_fit(sources_, {1, limit_.height, limit_.width}, writer, most_frames_, predictor);
+        frames_that_fit(sources_, predictor.input_shape(1, limit_), writer, most_frames_, predictor);
   if (writer != nullptr) writer->start(sources_, predictor.task(), names_);
 }
 
@@ -71,7 +72,7 @@ Frames Detector::read() {
 void Detector::run_batch(std::span<Frame> frames) {
   const Stopwatch clock;
   cv::Mat pixels = frames[0].input;
-  const BatchShape shape{static_cast<int>(frames.size()), pixels.rows, pixels.cols};
+  const BatchShape shape = predictor_.input_shape(static_cast<int>(frames.size()), pixels.size());
   for (const Frame& frame : frames.subspan(1)) pixels.push_back(frame.input);
   std::vector<Candidates> found = predictor_.run(shape, {pixels.data, shape.bytes()});
   for (size_t i = 0; i < frames.size(); ++i) {
@@ -105,6 +106,7 @@ void Detector::report(const Frame& frame, const std::function<void(const FrameRe
     summary_.skipped.push_back(source.name());
     return say("Warning: {}; it is skipped", frame.fault);
   }
+  if (!frame.warning.empty() && frame.number <= 1) say("Warning: {}", frame.warning);
   ++summary_.frames;
   const Task& task = predictor_.task();
   use({source, frame.number, frame.detections, names_, task});

@@ -5,6 +5,7 @@
 
 #include "data/augment/samples.h"
 #include "data/sampler.h"
+#include "data/stacks.h"
 #include "engine/io/packing.h"
 #include "engine/process_group.h"
 #include "engine/session_context.h"
@@ -152,7 +153,7 @@ EvalResult Evaluator::run(Loader& loader, const Network& network, const OnImage&
       return render_letterboxed(images_, example, image);
     } catch (const ImageLost&) {
       // The image keeps its place in the batch, and `score` passes over it.
-      image.setTo(cv::Scalar::all(padding_grey));
+      fill_channels(image, padding_grey);
       return Instances();
     }
   };

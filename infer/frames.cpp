@@ -7,10 +7,13 @@
 #include <cstdlib>
 
 #include "data/read/image_file.h"
+#include "data/read/stack_file.h"
+#include "data/stacks.h"
 #include "engine/backends.h"
 #include "engine/error.h"
 #include "engine/io/log.h"
 #include "infer/containers.h"
+#include "infer/input_pixels.h"
 
 namespace yoke {
 namespace {
@@ -33,6 +36,7 @@ void require_whole(const Source& source, Video& video) {
 }  // namespace
 
 cv::Mat bgr_copy(const cv::Mat& pixels) {
+  require_usable_pixels(pixels, {});
   if (pixels.channels() == 3) return pixels.clone();
   cv::Mat copy;
   cv::cvtColor(pixels, copy, pixels.channels() == 1 ? cv::COLOR_GRAY2BGR : cv::COLOR_BGRA2BGR);
@@ -56,21 +60,56 @@ FrameReader::FrameReader(const std::vector<Source>& sources, const Settings& set
   // AV_LOG_QUIET.
   const auto is_image = [](const Source& source) { return source.kind == Source::Kind::image; };
   if (!std::ranges::all_of(sources, is_image)) setenv("OPENCV_FFMPEG_LOGLEVEL", "-8", 0);
+  const size_t channels = settings.channel_ranges.size();
+  for (const Source& source : sources) {
+    if (!source.pixels.empty()) require_usable_pixels(source.pixels, settings.channel_ranges);
+    require(is_image(source) || channels <= 1 || channels == 3,
+            "{} is a video, whose frames have 3 channels, and the model takes {}", source.name(), channels);
+  }
 }
 
 void FrameReader::letterbox(const cv::Mat& pixels, cv::Size size, ChannelOrder order, Frame& frame) const {
   frame.letterbox = Letterbox::fit(size, settings_.limit, settings_.size_step, settings_.framing);
-  frame.input.create(frame.letterbox.input_size(), CV_8UC3);
+  frame.input.create(frame.letterbox.input_size(),
+                     pixel_type(static_cast<int>(settings_.channel_ranges.size())));
   frame.letterbox.render(pixels, order, frame.input);
 }
 
+void FrameReader::prepare_stack(Frame& frame) const {
+  const Source& source = *frame.source;
+  const ChannelRanges& ranges = settings_.channel_ranges;
+  const auto channels = static_cast<int>(ranges.size());
+  std::string misfit;
+  cv::Mat stack;
+  if (!source.pixels.empty()) {
+    // An array of the model's own channels is in the order of its files.
+    const ChannelOrder order = source.pixels.channels() == channels ? ChannelOrder::rgb : ChannelOrder::bgr;
+    stack = input_pixels(source.pixels, order, ranges, &misfit);
+  } else if (source.kind == Source::Kind::image) {
+    stack = scaled_stack(read_raw_stack(source.path, channels), ranges, &misfit);
+  } else if (!frame.image.empty()) {
+    stack = input_pixels(frame.image, ChannelOrder::bgr, ranges, &misfit);
+  } else {
+    return;
+  }
+  if (!misfit.empty()) frame.warning = fmt::format("{}: {}", source.name(), misfit);
+  letterbox(stack, stack.size(), ChannelOrder::rgb, frame);
+  if (!frame.video && (settings_.keeps_images || settings_.keeps_originals))
+    frame.image = picture_of_stack(stack);
+}
+
 void FrameReader::prepare(Frame& frame) const {
+  if (!settings_.channel_ranges.empty()) {
+    prepare_stack(frame);
+    return keep_wanted_images(frame);
+  }
   const Source& source = *frame.source;
   if (!source.pixels.empty()) {
     if (settings_.keeps_images) frame.image = bgr_copy(source.pixels);
     return letterbox(source.pixels, source.pixels.size(), ChannelOrder::bgr, frame);
   }
   const bool is_file = source.kind == Source::Kind::image;
+  if (is_file) frame.warning = unread_pages_warning(source.path);
   // A crop averages its pixels anyway, so the decoder can do part of that, which is much quicker.
   if (is_file && settings_.framing == Framing::crop && !settings_.keeps_images &&
       !settings_.keeps_originals) {
@@ -81,6 +120,10 @@ void FrameReader::prepare(Frame& frame) const {
   }
   if (is_file) frame.image = read_image(source.path, settings_.pixel_range);
   if (!frame.image.empty()) letterbox(frame.image, frame.image.size(), ChannelOrder::bgr, frame);
+  keep_wanted_images(frame);
+}
+
+void FrameReader::keep_wanted_images(Frame& frame) const {
   if (settings_.keeps_originals) frame.original = settings_.keeps_images ? frame.image.clone() : frame.image;
   if (!settings_.keeps_images) frame.image.release();
 }

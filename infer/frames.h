@@ -6,6 +6,7 @@
 #include "data/letterbox.h"
 #include "data/read/image_facts.h"
 #include "engine/threads.h"
+#include "graph/channel_ranges.h"
 #include "infer/sources.h"
 #include "infer/video.h"
 #include "tasks/nms.h"
@@ -23,7 +24,7 @@ struct Frame {
   std::string fault = {};
   /// As read, in BGR. It is empty unless the reader keeps images. Saving draws on it.
   cv::Mat image = {};
-  /// The same, never drawn on. It is empty unless the reader keeps originals, and for a source in memory.
+  /// The same, never drawn on. It is empty unless the reader keeps originals, and for RGB in memory.
   cv::Mat original = {};
   Letterbox letterbox = {};
   /// As the network takes it.
@@ -38,6 +39,8 @@ struct Frame {
   struct {
     double input = 0, network = 0, output = 0;
   } seconds = {};
+  /// Why its results may not be what the user expects, if so.
+  std::string warning = {};
 };
 
 /// Of an image in BGR, BGRA or grey.
@@ -57,6 +60,7 @@ class FrameReader {
     bool keeps_images;
     Framing framing = Framing::letterbox;
     bool keeps_originals = false;
+    ChannelRanges channel_ranges = {};
   };
 
   FrameReader(const std::vector<Source>& sources, const Settings& settings);
@@ -71,6 +75,9 @@ class FrameReader {
   void letterbox(const cv::Mat& pixels, cv::Size size, ChannelOrder order, Frame& frame) const;
   /// Decodes an image file, or takes the frame of a video, and makes the network's input of it.
   void prepare(Frame& frame) const;
+  /// The same for weights that take stacks. The frame's images are then pictures of the stack.
+  void prepare_stack(Frame& frame) const;
+  void keep_wanted_images(Frame& frame) const;
 
   const std::vector<Source>& sources_;
   Settings settings_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "data/read/image_file.h"
+#include "data/read/stack_file.h"
 #include "infer/frames.h"
 
 namespace yoke {
@@ -12,10 +13,12 @@ struct SourceBytes {
   size_t each_frame = 0, codecs = 0;
 };
 
-SourceBytes image_bytes(const Source& source, bool is_saved) {
+SourceBytes image_bytes(const Source& source, int stack_channels, bool is_saved) {
   // An image in memory is copied to be drawn on, and saved as a JPEG.
-  if (!source.pixels.empty()) return {is_saved ? 5 * source.pixels.total() : 0};
-  const ImageFacts facts = inspect_image(source.path);
+  if (!source.pixels.empty())
+    return {((is_saved ? 5 : 0) + sizeof(uint16_t) * stack_channels) * source.pixels.total()};
+  const ImageFacts facts =
+      stack_channels > 0 ? inspect_stack(source.path, stack_channels) : inspect_image(source.path);
   const size_t pixels = size_t{3} * facts.width * facts.height;
   // Noise takes two fifths of its size as a JPEG. WebP's lossless encoder holds several copies.
   size_t encoded = 8 * pixels;
@@ -42,8 +45,9 @@ int frames_that_fit(const std::vector<Source>& sources, const BatchShape& input,
   const Source* culprit = &sources.front();
   for (const Source& source : sources) {
     try {
-      const SourceBytes bytes =
-          source.kind == Source::Kind::image ? image_bytes(source, saves_images) : video_bytes(source);
+      const SourceBytes bytes = source.kind == Source::Kind::image
+                                    ? image_bytes(source, input.stack_channels, saves_images)
+                                    : video_bytes(source);
       if (bytes.each_frame > largest.each_frame) culprit = &source;
       largest = {std::max(largest.each_frame, bytes.each_frame), std::max(largest.codecs, bytes.codecs)};
     } catch (const InputError&) {

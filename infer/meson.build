@@ -7,6 +7,7 @@ infer_sources = files(
   'detector.cpp',
   'evaluator.cpp',
   'frames.cpp',
+  'input_pixels.cpp',
   'label_files.cpp',
   'memory.cpp',
   'predictor.cpp',

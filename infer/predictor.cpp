@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <cmath>
 
+#include "data/stacks.h"
 #include "engine/host_memory.h"
 #include "engine/io/log.h"
 #include "graph/fusing.h"
 #include "infer/augmented_view.h"
 #include "infer/budget.h"
 #include "infer/class_names.h"
+#include "infer/input_pixels.h"
 #include "infer/prototypes.h"
 #include "ops/candidates/op.h"
 
@@ -98,7 +100,7 @@ Predictor::Network& Predictor::load_network(const fs::path& path, DType dtype) {
 
   // The folded weights are the same for every input shape.
   const int side = network.model.size_step();
-  FoldedGraph smallest = network.graph_for({1, side, side}, executor_.device());
+  FoldedGraph smallest = network.graph_for(input_shape(1, {side, side}), executor_.device());
   size_t folded_bytes = 0;
   size_t largest_bytes = 0;
   for (const auto& [name, tensor] : smallest.state) {
@@ -149,6 +151,11 @@ void Predictor::join_ensemble(Network& network, const fs::path& path) {
       network.checkpoint->pixel_range == pixel_range(),
       "--weights: {} and {} were trained on different ranges of 16-bit values, so they cannot share images",
       path.string(), first);
+  if (networks_.size() == 1) channel_ranges_ = network.checkpoint->input_ranges();
+  require(network.checkpoint->input_ranges() == channel_ranges_,
+          "--weights: {} and {} take different channels, or different ranges of them, so they cannot share "
+          "images",
+          path.string(), first);
   if (!match.renaming.empty()) say("Warning: {} and {}: {}", path.string(), first, match.renaming);
   network.ensemble_ids = match.ids;
   for (size_t id = 0; id < own.size(); ++id) {
@@ -270,9 +277,9 @@ void Predictor::add_view(Network& network, const AugmentedView& view, const Batc
   const Program* planned = program(network, seen);
   if (planned == nullptr) {
     // The batch does not fit, so its halves run in turn.
-    const BatchShape half{shape.images / 2, shape.height, shape.width};
+    const BatchShape half = shape.with_images(shape.images / 2);
     add_view(network, view, half, pixels.first(half.bytes()), results.first(half.images));
-    return add_view(network, view, {shape.images - half.images, shape.height, shape.width},
+    return add_view(network, view, shape.with_images(shape.images - half.images),
                     pixels.subspan(half.bytes()), results.subspan(half.images));
   }
   const std::vector<uint8_t> scaled =
@@ -322,6 +329,7 @@ void Predictor::collect_candidates(const Network& network, const AugmentedView& 
 }
 
 std::vector<Candidates> Predictor::run(const BatchShape& shape, std::span<const uint8_t> pixels) {
+  ensure(shape.stack_channels == std::ssize(channel_ranges_), "the images are not those of the weights");
   std::vector<Candidates> results(shape.images);
   try {
     for (const auto& network : networks_) {
@@ -351,10 +359,7 @@ std::vector<Instances> Predictor::predict(std::span<const cv::Mat> images, std::
   const cv::Size limit = input_limit(size);
   std::vector<Letterbox> letterboxes;
   for (const cv::Mat& image : images) {
-    const bool has_bytes = image.type() == CV_8UC1 || image.type() == CV_8UC3 || image.type() == CV_8UC4;
-    require(!image.empty() && image.dims == 2 && has_bytes,
-            "image {} must have at least one pixel, and one, three or four channels of 8 bits",
-            letterboxes.size());
+    require_usable_pixels(image, channel_ranges_);
     letterboxes.push_back(
         Letterbox::fit(image.size(), limit, size_step(), protocol_.framing(task_->framing())));
   }
@@ -368,11 +373,11 @@ std::vector<Instances> Predictor::predict(std::span<const cv::Mat> images, std::
     while (end < std::min(images.size(), first + most_in_batch) && letterboxes[end].input_size() == input)
       ++end;
 
-    const BatchShape shape{static_cast<int>(end - first), input.height, input.width};
-    const cv::Mat batch(shape.images * shape.height, shape.width, CV_8UC3);
+    const BatchShape shape = input_shape(static_cast<int>(end - first), input);
+    const cv::Mat batch(shape.images * shape.height, shape.width, pixel_type(shape.stack_channels));
     for (int i = 0; i < shape.images; ++i) {
       cv::Mat pixels = batch.rowRange(i * shape.height, (i + 1) * shape.height);
-      letterboxes[first + i].render(images[first + i], order, pixels);
+      letterboxes[first + i].render(input_pixels(images[first + i], order, channel_ranges_), order, pixels);
     }
     for (const Candidates& candidates : run(shape, {batch.data, shape.bytes()}))
       results.push_back(postprocess(candidates, letterboxes[results.size()]));

@@ -55,6 +55,12 @@ class Predictor {
   void set_nms(const NmsRequest& request);
   /// How the weights expect 16-bit images to be read.
   const std::optional<PixelRange>& pixel_range() const;
+  /// Empty if the weights take RGB.
+  const ChannelRanges& channel_ranges() const { return channel_ranges_; }
+  /// Of a batch of so many inputs of that size, in the pixels that the weights take.
+  BatchShape input_shape(int images, cv::Size size) const {
+    return {images, size.height, size.width, static_cast<int>(channel_ranges_.size())};
+  }
   /// The side that the weights were validated at.
   int image_size() const;
   /// Image sides must be multiples of this.
@@ -74,14 +80,15 @@ class Predictor {
   /// The size that images are fitted into: `wanted` with usable sides, or else that of validation.
   cv::Size input_limit(std::optional<ImageSize> wanted) const;
 
-  /// The objects in each image, in its own pixels. The images have 1, 3 or 4 bytes a pixel, and may be of any
-  /// sizes; each is letterboxed into `input_limit(size)`.
+  /// The objects in each image, in its own pixels. The images have 1, 3 or 4 bytes a pixel, or the channels
+  /// of the weights at any depth. They may be of any sizes; each is letterboxed into `input_limit(size)`.
   std::vector<Instances> predict(std::span<const cv::Mat> images, std::optional<ImageSize> size = {},
                                  ChannelOrder order = ChannelOrder::bgr);
 
   // The two halves of `predict`, for callers that letterbox and postprocess on other threads.
 
-  /// Runs the network on `pixels`, which are RGB in NHWC, and returns each image's candidates.
+  /// Runs the network on `pixels`, which are in NHWC and of an `input_shape`, and returns each image's
+  /// candidates.
   std::vector<Candidates> run(const BatchShape& shape, std::span<const uint8_t> pixels);
   /// Threads may call it at once, and while the network runs.
   Instances postprocess(const Candidates& candidates, const Letterbox& letterbox) const;
@@ -109,6 +116,7 @@ class Predictor {
   NmsSettings nms_;
   std::vector<std::unique_ptr<Network>> networks_;
   std::vector<std::string> names_;
+  ChannelRanges channel_ranges_;
   const Task* task_ = nullptr;
   Executor executor_;
   /// What the budget leaves for the arena.

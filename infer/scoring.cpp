@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "data/dataset_channels.h"
 #include "data/pixel_range.h"
 #include "data/scan.h"
 #include "data/warnings.h"
@@ -109,7 +110,7 @@ int workers_that_fit(const Evaluator& evaluator, Predictor& predictor, int worke
   BatchShape image{1, 0, 0};
   int most_images = 0;
   for (const BatchRequest& batch : evaluator.batches()) {
-    if (batch.shape.image_bytes() > image.bytes()) image = {1, batch.shape.height, batch.shape.width};
+    if (batch.shape.image_bytes() > image.bytes()) image = batch.shape.with_images(1);
     most_images = std::max(most_images, batch.shape.images);
   }
   const ImageStore& images = evaluator.images();
@@ -154,10 +155,13 @@ EvalResult run_evaluator(const Evaluator& evaluator, Predictor& predictor, const
 Split read_scored_split(const ScoringOptions& options, const DatasetFile& dataset, const Predictor& predictor,
                         int workers) {
   std::vector<std::string> warnings;
+  require_channels_of(dataset, predictor.channel_ranges(), options.predictor.weights[0]);
   const ThreadPool threads(scan_threads(options.predictor.memory_limit, workers));
   Split examples =
       SplitReader(predictor.task(), dataset, options.subset, threads, warnings).named(options.split);
   say_warnings(warnings);
+  use_channel_ranges(predictor.channel_ranges(), examples);
+  warn_of_other_values(examples);
   if (const std::optional<PixelRange> own = examples.front().pixel_range; own && !predictor.pixel_range()) {
     say("These 16-bit images take the values from {}. The weights have no such range, so they get the top "
         "eight bits; weights that yoke trains on these images get the whole range.",

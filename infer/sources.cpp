@@ -9,6 +9,7 @@
 
 #include "data/distinct_names.h"
 #include "data/read/folders.h"
+#include "data/read/stack_file.h"
 #include "data/read/text_lines.h"
 #include "engine/error.h"
 
@@ -135,12 +136,14 @@ void add_sources(const std::string& pattern, std::vector<Source>& sources) {
   }
   const bool is_glob = !exists(status) && pattern.find_first_of("*?[") != std::string::npos;
   require(is_glob || exists(status), "--source: {} does not exist", pattern);
-  std::vector<fs::path> paths = is_glob ? matches(pattern) : folder_entries(pattern);
-  std::ranges::sort(paths);
+  std::vector<fs::path> found = is_glob ? matches(pattern) : folder_entries(pattern);
+  std::ranges::sort(found);
+  std::vector<std::string> paths(found.begin(), found.end());
+  drop_cached_arrays(paths);
   const size_t before = sources.size();
-  for (const fs::path& path : paths) {
+  for (const std::string& path : paths) {
     const auto kind = source_kind(path);
-    if (kind && !path.filename().string().starts_with('.') && !is_directory(path, error)) {
+    if (kind && !name_of_file(path).starts_with('.') && !fs::is_directory(path, error)) {
       sources.push_back({path, *kind});
     }
   }

@@ -14,7 +14,8 @@ struct Source {
   Kind kind;
   /// What its results are named after. No two sources have the same.
   std::string stem = {};
-  /// Of an image that is already in memory, in BGR, BGRA or grey. `path` then only names it.
+  /// Of an image that is already in memory, in BGR, BGRA or grey, or with the channels of the model. `path`
+  /// then only names it.
   cv::Mat pixels = {};
 
   bool is_file() const { return kind == Kind::image || kind == Kind::video; }

@@ -8,7 +8,9 @@
 #include <set>
 
 #include "data/codecs/encoding.h"
+#include "data/dataset_channels.h"
 #include "data/images.h"
+#include "data/stacks.h"
 #include "engine/io/log.h"
 #include "engine/portable.h"
 #include "report/caption_places.h"
@@ -50,6 +52,14 @@ cv::Mat scaled_to(const cv::Mat& image, cv::Size size) {
   cv::Mat scaled;
   cv::resize(image, scaled, size, 0, 0, size.width < image.cols ? cv::INTER_AREA : cv::INTER_LINEAR);
   return scaled;
+}
+
+/// In BGR, from RGB or a stack.
+cv::Mat scaled_picture(const cv::Mat& pixels, cv::Size size) {
+  if (is_stack(pixels)) return scaled_to(picture_of_stack(pixels), size);
+  cv::Mat picture = scaled_to(pixels, size);
+  cv::cvtColor(picture, picture, cv::COLOR_RGB2BGR);
+  return picture;
 }
 
 float sheet_scale(const Example& example) {
@@ -299,10 +309,10 @@ cv::Mat batch_sheet(const Task& task, const Batch& batch, const std::vector<std:
   for (int index = 0; index < count; ++index) {
     const Example sample{{}, shape.width, shape.height, {}};
     auto* pixels = const_cast<uint8_t*>(&batch.pixels[index * shape.image_bytes()]);
-    const cv::Mat image =
-        scaled_to({shape.height, shape.width, CV_8UC3, pixels}, fitted_size(sample, sheet_side));
+    const cv::Mat whole(shape.height, shape.width, pixel_type(shape.stack_channels), pixels);
+    const cv::Mat image = scaled_picture(whole, fitted_size(sample, sheet_side));
     cv::Mat cell = cell_of(sheet, index, image.size());
-    cv::cvtColor(image, cell, cv::COLOR_RGB2BGR);
+    image.copyTo(cell);
     Instances labels = batch.labels[index];
     labels.transform([&](double x, double y) { return Position{x * shape.width, y * shape.height}; });
     draw_in_cell(task, labels, cell, sheet_scale(sample), names);
@@ -330,17 +340,15 @@ ExampleSheets example_sheets(const Task& task, const Split& examples,
 
 cv::Mat thumbnail(const Example& example, int side) {
   const cv::Size size = fitted_size(example, side);
-  cv::Mat image;
   try {
-    image = scaled_to(read_image_part(example.image, example.pixel_range, {example.width, example.height},
-                                      size, {0, 0, 1, 1}),
-                      size);
+    if (example.channel_ranges) return scaled_picture(read_stack(example), size);
+    return scaled_picture(read_image_part(example.image, example.pixel_range, {example.width, example.height},
+                                          size, {0, 0, 1, 1}),
+                          size);
   } catch (const InputError&) {
     // It went bad after the scan. The loader says so, and a picture must not end the run.
     return {size, CV_8UC3, cv::Scalar::all(padding_grey)};
   }
-  cv::cvtColor(image, image, cv::COLOR_RGB2BGR);
-  return image;
 }
 
 cv::Mat rasterize(const Figure& figure, double scale) {

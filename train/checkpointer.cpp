@@ -89,7 +89,8 @@ Checkpoint Checkpointer::header() const {
           .names = run_.data.names,
           .image_size = run_.job.validation_size(),
           .epochs = run_.progress.epochs_done,
-          .pixel_range = run_.data.pixel_range()};
+          .pixel_range = run_.data.pixel_range(),
+          .channel_ranges = run_.data.channel_ranges()};
 }
 
 LazyTensors Checkpointer::ema_weights() const {

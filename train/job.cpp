@@ -45,7 +45,8 @@ Workload workload_of_splits(const Job& job, const Split& training, const Split& 
                               ImageStore(training, config.image_size, false, task_of(job.model()).framing()),
                           batch_bytes = workload.largest_batch_bytes()](int workers) {
     return HostMemory{
-        .held = callback_bytes + Loader::memory_needed(batch_bytes, workers, images.side()),
+        .held = callback_bytes + Loader::memory_needed(batch_bytes, workers, images.side(),
+                                                       images.examples().stack_channels()),
         .transient = std::max(images.decoding_bytes(workers), validator.memory_needed(workers))};
   };
   return workload;
@@ -72,7 +73,10 @@ Workload real_workload(const Job& job, const DatasetStatistics& data, size_t cal
 }
 
 Workload synthetic_workload(const Job& job, const DatasetStatistics& data, size_t callback_bytes) {
-  const auto squares = std::make_shared<const Split>(job.config.batch_size, Example{{}, 1, 1, {}});
+  Example square{{}, 1, 1, {}};
+  if (const ChannelRanges ranges = default_channel_ranges(job.model().file().input_channels); !ranges.empty())
+    square.channel_ranges = std::make_shared<const ChannelRanges>(ranges);
+  const auto squares = std::make_shared<const Split>(job.config.batch_size, square);
   const Split no_images;
   Workload workload =
       workload_of_splits(job, *squares, data.has_loader ? *squares : no_images, callback_bytes);

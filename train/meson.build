@@ -23,6 +23,7 @@ train_sources = files(
   'finished_run.cpp',
   'history.cpp',
   'image_caching.cpp',
+  'input_channels.cpp',
   'job.cpp',
   'population.cpp',
   'prepared_run.cpp',

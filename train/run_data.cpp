@@ -2,6 +2,7 @@
 
 #include <fmt/ranges.h>
 
+#include "data/dataset_channels.h"
 #include "data/pixel_range.h"
 #include "data/scan.h"
 #include "data/statistics.h"
@@ -9,6 +10,7 @@
 #include "engine/io/log.h"
 #include "infer/split_reader.h"
 #include "tasks/task.h"
+#include "train/input_channels.h"
 
 namespace yoke {
 namespace {
@@ -54,6 +56,8 @@ RunData RunData::read(const DatasetFile& dataset, const Setup& setup, const Star
                               .for_training(config.validation_split, !config.validate_last_only);
   RunData data{dataset.names(), std::move(splits.training), std::move(splits.validation)};
   if (is_first) group.barrier();
+  const ChannelRanges ranges = choose_channel_ranges(setup, weights, dataset, data.training, workers);
+  for (Split* split : {&data.training, &data.validation}) use_channel_ranges(ranges, *split);
   const std::optional<PixelRange> range = setup.config.resume ? weights.pixel_range() : data.pixel_range();
   for (Split* split : {&data.training, &data.validation}) use_pixel_range(range, *split);
   if (!splits.do_overlap)
@@ -76,6 +80,9 @@ RunData RunData::read(const DatasetFile& dataset, const Setup& setup, const Star
         data.validation.size(), data.names.size());
   }
   say_pixel_range(range);
+  say_channel_ranges(ranges);
+  if (!ranges.empty()) say_unused_colour_keys(setup);
+  warn_of_other_values(data.validation);
   return data;
 }
 

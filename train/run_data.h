@@ -17,6 +17,9 @@ struct RunData {
                       ProcessGroup& group);
   /// How 16-bit images are read, which the weights must store.
   const std::optional<PixelRange>& pixel_range() const { return training.front().pixel_range; }
+  ChannelRanges channel_ranges() const {
+    return training.stack_channels() > 0 ? *training.front().channel_ranges : ChannelRanges();
+  }
   /// What tells this data from any other, by the names that a message would use.
   std::map<std::string, std::string> identity() const;
 };

@@ -11,6 +11,7 @@
 #include "graph/weights/transfer.h"
 #include "train/config/upstream_paths.h"
 #include "train/crop_settings.h"
+#include "train/input_channels.h"
 #include "train/step/self_check.h"
 
 namespace yoke {
@@ -160,6 +161,7 @@ LoadedSetup load_setup(TrainConfig config, std::optional<int> classes, Backend& 
                        BatchSharding sharding, const DatasetFile* dataset) {
   std::optional<Checkpoint> start = read_starting_checkpoint(config);
   ModelFile file = choose_model_file(config, start, classes);
+  choose_input_channels(config, dataset, start, file);
   if (dataset != nullptr && !config.resume) file.head->read_dataset_keys(dataset->yaml(), file);
   Hyperparameters hyperparameters = choose_hyperparameters(config, file);
   file.head->configure(file, hyperparameters.head);

@@ -61,6 +61,7 @@ int load_matching_weights(const Checkpoint& source, const Model& model, const st
 
 StartingWeights::StartingWeights(std::optional<Checkpoint> checkpoint) : checkpoint_(std::move(checkpoint)) {
   if (checkpoint_) pixel_range_ = checkpoint_->pixel_range;
+  if (checkpoint_) channel_ranges_ = checkpoint_->input_ranges();
 }
 
 uint64_t StartingWeights::digest() const {

@@ -14,6 +14,7 @@ class StartingWeights {
 
   /// How these weights read 16-bit images.
   const std::optional<PixelRange>& pixel_range() const { return pixel_range_; }
+  const ChannelRanges& channel_ranges() const { return channel_ranges_; }
   /// Tells these weights from any others.
   uint64_t digest() const;
   /// The memory that `into_state` will free, up to the size of the model's own weights.
@@ -27,6 +28,7 @@ class StartingWeights {
  private:
   std::optional<Checkpoint> checkpoint_;
   std::optional<PixelRange> pixel_range_;
+  ChannelRanges channel_ranges_;
 };
 
 }  // namespace yoke

@@ -4,6 +4,7 @@
 #include <nanobind/stl/array.h>
 #include <nanobind/stl/optional.h>
 
+#include <algorithm>
 #include <climits>
 
 namespace yoke::python {
@@ -57,13 +58,20 @@ nb::object numpy_of(const api::Array<uint8_t>& array) {
 }
 
 api::Image image_of(nb::handle array) {
-  const auto pixels = nb::cast<Contiguous<uint8_t>>(array, false);
-  const size_t channels = pixels.ndim() == 3 ? pixels.shape(2) : 1;
-  if ((pixels.ndim() != 2 && pixels.ndim() != 3) || (channels != 1 && channels != 3 && channels != 4))
-    throw api::Error(api::Error::Kind::bad_input, "an image must have rows, columns, and 1, 3 or 4 channels");
+  const auto pixels = nb::cast<nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>>(array, false);
+  // In the order of api::SampleType.
+  const std::array types{nb::dtype<uint8_t>(), nb::dtype<uint16_t>(), nb::dtype<int16_t>(), nb::dtype<float>(),
+                         nb::dtype<double>()};
+  const auto type = std::ranges::find(types, pixels.dtype());
+  if ((pixels.ndim() != 2 && pixels.ndim() != 3) || pixels.size() == 0 || type == types.end())
+    throw api::Error(api::Error::Kind::bad_input, "an image must have rows, columns and channels of numbers");
   const auto side = [&](int axis) { return static_cast<int>(std::min<size_t>(pixels.shape(axis), INT_MAX)); };
-  const api::ChannelOrder colour = channels == 3 ? api::ChannelOrder::bgr : api::ChannelOrder::bgra;
-  return {pixels.data(), side(1), side(0), 0, channels == 1 ? api::ChannelOrder::grey : colour};
+  return {.pixels = pixels.data(),
+          .width = side(1),
+          .height = side(0),
+          .order = api::ChannelOrder::bgr,
+          .channels = pixels.ndim() == 3 ? side(2) : 1,
+          .type = static_cast<api::SampleType>(type - types.begin())};
 }
 
 nb::dict dict_of(const api::Objects& objects) {

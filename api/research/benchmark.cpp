@@ -95,7 +95,7 @@ struct Bench {
   }
 
   void time_inference() {
-    const BatchShape shape{job.config.batch_size, result.image_size, result.image_size};
+    const BatchShape shape{job.config.batch_size, result.image_size, result.image_size, job.workload.training.shapes.begin()->stack_channels};
     const StateDict weights = std::move(start).into_state(job);
     FoldedGraph folded = fold_model(job.model(), weights, shape);
     result.batch_size = shape.images;

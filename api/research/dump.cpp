@@ -5,10 +5,12 @@
 #include <algorithm>
 
 #include "data/augment/samples.h"
+#include "data/dataset_channels.h"
 #include "data/dataset_file.h"
 #include "data/held_out.h"
 #include "data/pixel_range.h"
 #include "data/random_batch.h"
+#include "data/stacks.h"
 #include "data/warnings.h"
 #include "engine/io/log.h"
 #include "engine/spelling.h"
@@ -17,6 +19,7 @@
 #include "ops/arithmetic/op.h"
 #include "tasks/random_labels.h"
 #include "tasks/task.h"
+#include "train/input_channels.h"
 #include "train/job.h"
 #include "train/step/graphs.h"
 #include "train/step/runner.h"
@@ -30,12 +33,20 @@ Batch first_images(const DatasetFile& dataset, const Job& job, const StartingWei
   Split examples = read_named_split(dataset, "val", [&](const std::string& name) {
     return task_of(job.model()).read_split(dataset, name, ThreadPool(job.workers), warnings);
   });
+  // Weights for these very channels read the images as they do in `val`.
+  const bool has_own_ranges = std::ssize(weights.channel_ranges()) == job.model().file().input_channels;
+  use_channel_ranges(has_own_ranges
+                         ? weights.channel_ranges()
+                         : choose_channel_ranges(job, weights, dataset, examples, ThreadPool(job.workers)),
+                     examples);
+  shape.stack_channels = examples.stack_channels();
   if (!job.config.weights.empty()) use_pixel_range(weights.pixel_range(), examples);
   say_warnings(warnings);
   shape.images = std::min(shape.images, static_cast<int>(examples.size()));
   Batch batch{shape, std::vector<uint8_t>(shape.bytes()), {}};
   for (int image = 0; image < shape.images; ++image) {
-    cv::Mat pixels(shape.height, shape.width, CV_8UC3, &batch.pixels[image * shape.image_bytes()]);
+    cv::Mat pixels(shape.height, shape.width, pixel_type(shape.stack_channels),
+                   &batch.pixels[image * shape.image_bytes()]);
     // Each is as large as fits the frame.
     const Split one{examples[image]};
     const int64_t longer = std::max(one[0].width, one[0].height);
@@ -105,7 +116,8 @@ NamedTensors dump_tensors(const DumpOptions& options, Device& device) {
   const int side = job.config.image_size;
   const auto [width, height] =
       job.config.image_shape.first > 0 ? job.config.image_shape : std::pair(side, side);
-  const BatchShape shape{config.batch_size, height, width};
+  const BatchShape shape{config.batch_size, height, width,
+                         job.workload.training.shapes.begin()->stack_channels};
   const Batch batch =
       dataset ? first_images(*dataset, job, weights, shape)
               : with_random_labels(random_batch(shape, model.file().classes, 16, config.seed), model.file());
@@ -140,8 +152,8 @@ NamedTensors dump_tensors(const DumpOptions& options, Device& device) {
   add_outputs(options.patterns, forward.named, model.head().add_loss(forward, {boxes}, loss).total);
 
   if (auto keys = dropout_keys(graph, config.seed, 0, {})) inputs[dropout_keys_input] = std::move(*keys);
-  HostTensor& images = inputs["images"] = HostTensor({DType::u8, {batch.shape.images, height, width, 3}});
-  std::ranges::copy(batch.pixels, images.as<uint8_t>().begin());
+  HostTensor& images = inputs["images"] = HostTensor(graph.values()[graph.sources().at("images")].type);
+  std::ranges::copy(std::as_bytes(std::span(batch.pixels)), images.bytes().begin());
   NamedTensors tensors = evaluate(std::move(graph), device, inputs, state);
   for (auto& [name, tensor] : tensors) {
     if (entries.contains(name)) {

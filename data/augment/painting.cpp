@@ -5,10 +5,14 @@
 #include <algorithm>
 #include <cmath>
 
+#include "data/augment/stack_rows.h"
+#include "data/stacks.h"
+
 namespace yoke {
 namespace {
 
 using Row = std::vector<uint32_t>;
+using StackRow = std::vector<uint16_t>;
 
 /// A layer's decoded pixels, and the map that finds each pixel of the frame among them.
 class WarpedSource {
@@ -39,22 +43,43 @@ class WarpedSource {
   void draw(int y, Row& row, Row& scratch) const {
     const cv::Range span = span_at(y);
     if (span.start >= span.end) return;
-    const cv::Rect held(patch_.origin, patch_.pixels.size());
-    const RowSource source{
-        patch_.pixels.data, static_cast<int>(patch_.pixels.step), held.x, held.y, held.br().x - 1,
-        held.br().y - 1};
-    RowPath path{{}, {}, bytes_ahead_};
-    for (int i = 0; i < 3; ++i) {
-      path.start[i] = static_cast<float>(to_source_(i, 1) * y + to_source_(i, 2));
-      path.step[i] = static_cast<float>(to_source_(i, 0));
-    }
-    sample_row(source, path, span.start, span.end, mask_.empty() ? row.data() : scratch.data());
+    sample_row(source(), path_at(y), span.start, span.end, mask_.empty() ? row.data() : scratch.data());
     if (mask_.empty()) return;
     const uint8_t* shows = mask_.ptr(y - area_.y);
     for (int x = span.start; x < span.end; ++x) row[x] = shows[x - area_.x] != 0 ? scratch[x] : row[x];
   }
 
+  void draw(int y, StackRow& row, StackRow& scratch) const {
+    const cv::Range span = span_at(y);
+    if (span.start >= span.end) return;
+    const int channels = patch_.pixels.channels();
+    sample_stack_row(source(), channels, path_at(y), span.start, span.end, scratch.data());
+    const auto copy = [&](size_t x, size_t count) {
+      std::copy_n(&scratch[x * channels], count * channels, &row[x * channels]);
+    };
+    if (mask_.empty()) return copy(span.start, span.size());
+    const uint8_t* shows = mask_.ptr(y - area_.y);
+    for (int x = span.start; x < span.end; ++x) {
+      if (shows[x - area_.x] != 0) copy(x, 1);
+    }
+  }
+
  private:
+  RowSource source() const {
+    const cv::Rect held(patch_.origin, patch_.pixels.size());
+    return {patch_.pixels.data, static_cast<int>(patch_.pixels.step), held.x, held.y, held.br().x - 1,
+            held.br().y - 1};
+  }
+
+  RowPath path_at(int y) const {
+    RowPath path{{}, {}, bytes_ahead_};
+    for (int i = 0; i < 3; ++i) {
+      path.start[i] = static_cast<float>(to_source_(i, 1) * y + to_source_(i, 2));
+      path.step[i] = static_cast<float>(to_source_(i, 0));
+    }
+    return path;
+  }
+
   /// The pixels of row `y` whose centres lie in the layer's window.
   cv::Range span_at(int y) const {
     if (y < area_.y || y >= area_.br().y) return {0, 0};
@@ -92,9 +117,10 @@ class WarpedSource {
   int bytes_ahead_ = 0;
 };
 
-}  // namespace
-
-void Painting::paint(const ImageStore& images, cv::Mat& image) const {
+/// `grey` is a row of padding, in the form that `image` is painted in.
+template <class AnyRow>
+void paint_rows(const Painting& painting, const ImageStore& images, const AnyRow& grey, cv::Mat& image) {
+  constexpr bool is_rgb = std::is_same_v<AnyRow, Row>;
   const auto sources_of = [&](const std::vector<ImageLayer>& all) {
     std::vector<WarpedSource> sources;
     for (const ImageLayer& layer : all) {
@@ -103,32 +129,52 @@ void Painting::paint(const ImageStore& images, cv::Mat& image) const {
     }
     return sources;
   };
-  const std::vector<WarpedSource> main_sources = sources_of(layers);
-  const std::vector<WarpedSource> mixed_sources = sources_of(mixed);
-  const std::vector<WarpedSource> cut_sources = sources_of(cut);
-  const std::vector<WarpedSource> pasted_sources = sources_of(pasted);
+  const std::vector<WarpedSource> main_sources = sources_of(painting.layers);
+  const std::vector<WarpedSource> mixed_sources = sources_of(painting.mixed);
+  const std::vector<WarpedSource> cut_sources = sources_of(painting.cut);
+  const std::vector<WarpedSource> pasted_sources = sources_of(painting.pasted);
 
-  const Row grey(image.cols + row_slack, padding_grey * 0x010101);
-  Row row = grey;
-  Row other = grey;
-  Row scratch = grey;
+  const int per_pixel = is_rgb ? 1 : image.channels();
+  const cv::Rect& cut = painting.cut_area;
+  AnyRow row = grey;
+  AnyRow other = grey;
+  AnyRow scratch = grey;
   for (int y = 0; y < image.rows; ++y) {
     row = grey;
     for (const WarpedSource& source : main_sources) source.draw(y, row, scratch);
-    if (!mixed.empty()) {
+    if (!painting.mixed.empty()) {
       other = grey;
       for (const WarpedSource& source : mixed_sources) source.draw(y, other, scratch);
-      blend_rows(row.data(), other.data(), image.cols, cvRound(256 * mixed_weight));
+      if constexpr (is_rgb) {
+        blend_rows(row.data(), other.data(), image.cols, cvRound(256 * painting.mixed_weight));
+      } else {
+        blend_stack_rows(row.data(), other.data(), image.cols * per_pixel, painting.mixed_weight);
+      }
     }
-    if (y >= cut_area.y && y < cut_area.br().y) {
+    if (y >= cut.y && y < cut.br().y) {
       other = grey;
       for (const WarpedSource& source : cut_sources) source.draw(y, other, scratch);
-      std::copy_n(&other[cut_area.x], cut_area.width, &row[cut_area.x]);
+      std::copy_n(&other[cut.x * per_pixel], cut.width * per_pixel, &row[cut.x * per_pixel]);
     }
-    if (gains) shift_colours(row.data(), image.cols, *gains);
+    if constexpr (is_rgb) {
+      if (painting.gains) shift_colours(row.data(), image.cols, *painting.gains);
+    }
     for (const WarpedSource& source : pasted_sources) source.draw(y, row, scratch);
-    pack_row(row.data(), image.cols, image.ptr(y));
+    if constexpr (is_rgb) {
+      pack_row(row.data(), image.cols, image.ptr(y));
+    } else {
+      std::copy_n(row.data(), image.cols * per_pixel, image.ptr<uint16_t>(y));
+    }
   }
+}
+
+}  // namespace
+
+void Painting::paint(const ImageStore& images, cv::Mat& image) const {
+  if (is_stack(image))
+    return paint_rows(*this, images,
+                      StackRow(image.cols * image.channels() + row_slack, stack_level(padding_grey)), image);
+  paint_rows(*this, images, Row(image.cols + row_slack, padding_grey * 0x010101), image);
   if (swaps_red_and_blue) cv::cvtColor(image, image, cv::COLOR_RGB2BGR);
 }
 

@@ -24,7 +24,8 @@ struct Painting {
   std::vector<ImageLayer> pasted;
   bool swaps_red_and_blue = false;
 
-  /// Takes each row through all the steps while it is in cache, and decodes only what shows.
+  /// Takes each row through all the steps while it is in cache, and decodes only what shows. A stack has no
+  /// colours, so it skips the steps that change them.
   void paint(const ImageStore& images, cv::Mat& image) const;
 };
 

@@ -8,6 +8,7 @@
 
 #include "data/augment/auto_augment.h"
 #include "data/resampling.h"
+#include "data/stacks.h"
 #include "engine/random.h"
 
 namespace yoke {
@@ -39,7 +40,7 @@ std::optional<cv::Rect2d> random_region(cv::Size2d image, const RegionLimits& li
 /// Random erasing (Zhong et al., 2020).
 void erase_patch(cv::Mat& image, Random& random) {
   if (const auto patch = random_region(image.size(), {0.02, 0.33, 0.3, 3.3}, random))
-    image(cv::Rect(*patch) & cv::Rect({}, image.size())).setTo(cv::Scalar::all(0));
+    fill_channels(image(cv::Rect(*patch) & cv::Rect({}, image.size())), 0);
 }
 
 }  // namespace
@@ -61,7 +62,7 @@ void render_random_crop(const ImageStore& images, int example, const Augmentatio
   resize_antialiased(whole, random_crop_region(whole.size(), least_area, most_area, random), image);
   if (random.chance(augmentation.fliplr)) cv::flip(image, image, 1);
   if (random.chance(augmentation.flipud)) cv::flip(image, image, 0);
-  apply_policy(augmentation, random, image);
+  if (!is_stack(image)) apply_policy(augmentation, random, image);
   if (random.chance(augmentation.erasing)) erase_patch(image, random);
 }
 

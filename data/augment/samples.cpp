@@ -8,6 +8,7 @@
 #include "data/augment/painting.h"
 #include "data/augment/random_crop.h"
 #include "data/augment/scene.h"
+#include "data/stacks.h"
 
 namespace yoke {
 namespace {
@@ -220,7 +221,7 @@ Instances TrainingSamples::render(int slot, cv::Mat& image) const {
   // Half of the quad images have a sample in each quarter. The others have only the first, at twice its size.
   const std::vector<int>& slots = quads_[slot];
   if (slots.size() == 1 || Random(seed_, "quad", epoch_, slot).chance(0.5)) return render_one(slot, image);
-  if (slots.size() < 4) image.setTo(cv::Scalar::all(padding_grey));
+  if (slots.size() < 4) fill_channels(image, padding_grey);
   const cv::Size size = image.size() / 2;
   Instances labels;
   for (int i = 0; i < std::ssize(slots); ++i) {

@@ -51,7 +51,7 @@ void write_png_bytes(png_structp png, png_bytep from, size_t count) {
 
 }  // namespace
 
-void read_png_bands(std::string_view bytes, bool keeps_depth, const UseBand& use) {
+void read_png_bands(std::string_view bytes, bool keeps_depth, const UseBand& use, bool keeps_alpha) {
   const PngReader reader;
   png_structp png = reader.png;
   MemoryFile file{bytes};
@@ -60,7 +60,7 @@ void read_png_bands(std::string_view bytes, bool keeps_depth, const UseBand& use
   png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_NEVER, nullptr, -1);
   png_read_info(png, reader.info);
   png_set_expand(png);
-  png_set_strip_alpha(png);
+  if (!keeps_alpha) png_set_strip_alpha(png);
   png_set_gray_to_rgb(png);
   if (!keeps_depth) png_set_strip_16(png);
   if (keeps_depth && std::endian::native == std::endian::little) png_set_swap(png);
@@ -70,7 +70,8 @@ void read_png_bands(std::string_view bytes, bool keeps_depth, const UseBand& use
   const auto height = static_cast<int>(png_get_image_height(png, reader.info));
   const cv::Mat buffer(passes > 1 ? height : std::min(height, band_rows),
                        static_cast<int>(png_get_image_width(png, reader.info)),
-                       png_get_bit_depth(png, reader.info) == 16 ? CV_16UC3 : CV_8UC3);
+                       CV_MAKETYPE(png_get_bit_depth(png, reader.info) == 16 ? CV_16U : CV_8U,
+                                   png_get_channels(png, reader.info)));
   for (int top = 0; top < height; top += buffer.rows) {
     cv::Mat band = buffer.rowRange(0, std::min(buffer.rows, height - top));
     for (int row = 0; row < passes * band.rows; ++row) png_read_row(png, band.ptr(row % band.rows), nullptr);

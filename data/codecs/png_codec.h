@@ -9,9 +9,10 @@
 
 namespace yoke {
 
-/// Decodes a PNG file a few rows at a time. Transparency is ignored. With `keeps_depth`, the
-/// bands of a 16-bit file have 16 bits, and otherwise its top eight. An interlaced file is held whole.
-void read_png_bands(std::string_view bytes, bool keeps_depth, const UseBand& use);
+/// Decodes a PNG file a few rows at a time. Transparency is ignored, unless it `keeps_alpha` as a fourth
+/// channel. With `keeps_depth`, the bands of a 16-bit file have 16 bits, and otherwise its top eight. An
+/// interlaced file is held whole.
+void read_png_bands(std::string_view bytes, bool keeps_depth, const UseBand& use, bool keeps_alpha = false);
 /// The most memory that `read_png_bands` takes.
 size_t png_buffer_bytes(const ImageStructure& png);
 

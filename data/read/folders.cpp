@@ -177,7 +177,7 @@ bool is_image_name(std::string_view path) {
   // Those that OpenCV may not decode are here too, so that they are reported instead of passed over.
   static constexpr std::array extensions{".jpg",  ".jpeg", ".png", ".bmp",  ".webp", ".tif",
                                          ".tiff", ".jfif", ".jpe", ".mpo",  ".jp2",  ".pgm",
-                                         ".ppm",  ".dng",  ".gif", ".avif", ".heic"};
+                                         ".ppm",  ".dng",  ".gif", ".avif", ".heic", ".npy"};
   return std::ranges::find(extensions, extension_of(path)) != extensions.end();
 }
 

@@ -22,7 +22,9 @@ struct ImageFacts {
   /// The lowest and highest value if `is_deep`, apart from lone dead or hot pixels.
   PixelRange values{};
   /// EXIF's number, from 1 for upright to 8.
-  int orientation = 1;
+  int16_t orientation = 1;
+  /// From `inspect_stack`: 1 for a grey picture, and 0 for an array of channels that cannot be read as RGB.
+  int16_t colours = 3;
   /// Whether it has more than 8 bits a sample.
   bool is_deep = false;
   bool is_jpeg = false, is_png = false;

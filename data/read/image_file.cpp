@@ -9,6 +9,7 @@
 #include "data/codecs/image_structure.h"
 #include "data/codecs/jpeg_codec.h"
 #include "data/codecs/png_codec.h"
+#include "data/codecs/raw_stack.h"
 #include "data/codecs/whole_images.h"
 #include "engine/error.h"
 #include "engine/portable.h"
@@ -210,6 +211,8 @@ class ImageFile {
     if (format == ImageFormat::webp) return decode_webp(bytes_);
     if (format == ImageFormat::jpeg2000) return decode_jpeg2000(bytes_, keeps_depth);
     if (format == ImageFormat::pnm) return decode_pnm(bytes_, keeps_depth);
+    require(!starts_like_npy(bytes_),
+            "it is a NumPy array, so it needs a model that is trained with `channels` in data.yaml");
     require(format == ImageFormat::tiff, "it is not a JPEG, PNG, BMP, TIFF, WebP, JPEG 2000 or PNM image");
     WholeImage image = decode_tiff(bytes_, keeps_depth);
     structure_.orientation = image.orientation;

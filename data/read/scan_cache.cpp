@@ -7,6 +7,7 @@
 #include <chrono>
 #include <cstring>
 
+#include "data/read/stack_file.h"
 #include "engine/error.h"
 #include "engine/io/files.h"
 
@@ -38,8 +39,10 @@ void remove_old_files(const fs::path& folder) {
 }  // namespace
 
 // The first entry of a file holds the hash of the others.
-ScanCache::ScanCache(const std::string& name, size_t images)
-    : path_(cache_folder() / "scans" / fmt::format("{:016x}.v3", digest_of(name))), found_(images) {
+ScanCache::ScanCache(const std::string& name, size_t images, std::optional<int> channels)
+    : path_(cache_folder() / "scans" / fmt::format("{:016x}.v4", digest_of(name, channels.value_or(0)))),
+      channels_(channels),
+      found_(images) {
   std::string bytes;
   try {
     bytes = read_file(path_, size_t{1} << 32);
@@ -56,8 +59,9 @@ ScanCache::ScanCache(const std::string& name, size_t images)
 }
 
 ImageFacts ScanCache::inspect(size_t index, const std::string& path) {
+  const auto inspected = [&] { return channels_ ? inspect_stack(path, *channels_) : inspect_image(path); };
   struct stat status {};
-  if (stat(path.c_str(), &status) != 0 || is_recent(status.st_ctim)) return inspect_image(path);
+  if (stat(path.c_str(), &status) != 0 || is_recent(status.st_ctim)) return inspected();
   const std::array<int64_t, 7> state{static_cast<int64_t>(digest_of(path)),
                                      static_cast<int64_t>(status.st_ino),
                                      status.st_size,
@@ -67,7 +71,7 @@ ImageFacts ScanCache::inspect(size_t index, const std::string& path) {
                                      status.st_ctim.tv_nsec};
   const uint64_t key = digest_of(bytes_of(state));
   const auto known = std::ranges::lower_bound(known_, key, {}, &Entry::key);
-  found_[index] = known != known_.end() && known->key == key ? *known : Entry{key, inspect_image(path)};
+  found_[index] = known != known_.end() && known->key == key ? *known : Entry{key, inspected()};
   return found_[index].facts;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "data/read/image_facts.h"
@@ -10,11 +11,11 @@ namespace yoke {
 /// afresh. Losing the file, or being unable to write it, only costs time.
 class ScanCache {
  public:
-  /// `name` tells the splits of all datasets apart.
-  ScanCache(const std::string& name, size_t images);
+  /// `name` tells the splits of all datasets apart. `channels` are those that the dataset states.
+  ScanCache(const std::string& name, size_t images, std::optional<int> channels = {});
 
-  /// `inspect_image`, unless the file is unchanged since an earlier scan. Threads may call it at once, each
-  /// with its own `index`.
+  /// `inspect_image` or `inspect_stack`, unless the file is unchanged since an earlier scan. Threads may call
+  /// it at once, each with its own `index`.
   ImageFacts inspect(size_t index, const std::string& path);
   void save();
 
@@ -27,6 +28,7 @@ class ScanCache {
   };
 
   fs::path path_;
+  std::optional<int> channels_;
   /// In the order of their keys.
   std::vector<Entry> known_;
   std::vector<Entry> found_;

@@ -35,6 +35,10 @@ Checkpoint Checkpoint::read(const fs::path& path, const ModelChoice& choice) {
       const auto [low, high] = checkpoint.pixel_range.emplace(field("pixel_range").get<std::array<int, 2>>());
       require(low >= INT16_MIN && low < high && high <= UINT16_MAX, "{} has damaged metadata", path.string());
     }
+    if (file.metadata.contains("channel_ranges")) {
+      checkpoint.channel_ranges = field("channel_ranges").get<ChannelRanges>();
+      require(are_valid(checkpoint.channel_ranges), "{} has damaged metadata", path.string());
+    }
     // A file without a version is from yoke 0.2.0 or earlier. Its format number cannot show that, since an
     // edited file is marked as format 1.
     if (!file.metadata.contains("yoke_version")) {
@@ -57,7 +61,16 @@ void Checkpoint::write(const fs::path& path, const LazyTensors& tensors,
                    {"epochs", std::to_string(epochs)}});
   if (!run.empty()) metadata["run"] = run;
   if (pixel_range) metadata["pixel_range"] = Json(*pixel_range).dump();
+  if (!channel_ranges.empty()) metadata["channel_ranges"] = Json(channel_ranges).dump();
   Safetensors::write(path, tensors, metadata);
+}
+
+ChannelRanges Checkpoint::input_ranges() const {
+  const int channels = model_file().input_channels;
+  require(channel_ranges.empty() || std::ssize(channel_ranges) == channels,
+          "{} has the ranges of {} channels, and its model takes {}", definition.name, channel_ranges.size(),
+          channels);
+  return channel_ranges.empty() ? default_channel_ranges(channels) : channel_ranges;
 }
 
 void require_exact_models(const std::vector<const Checkpoint*>& checkpoints, const ModelChoice& choice) {

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "engine/io/safetensors.h"
+#include "graph/channel_ranges.h"
 #include "graph/model.h"
 
 namespace yoke {
@@ -35,6 +36,8 @@ struct Checkpoint {
   /// The values of 16-bit images that training mapped to 0 and 255. Without it, their top eight bits are
   /// used.
   std::optional<std::array<int, 2>> pixel_range = {};
+  /// Empty unless yoke trained it on stacks.
+  ChannelRanges channel_ranges = {};
 
   /// Also reads PyTorch's and Darknet's files. `choice` names the model of one that does not hold it.
   static Checkpoint read(const fs::path& path, const ModelChoice& choice = {});
@@ -47,6 +50,8 @@ struct Checkpoint {
     if (choice.nms_free) file.predict_without_nms();
     return file;
   }
+  /// What images must be read by: `channel_ranges`, or else the default for its model.
+  ChannelRanges input_ranges() const;
 };
 
 /// For commands that run weights as they are, without training them. Refuses a `choice` that none of them has

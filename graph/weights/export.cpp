@@ -42,6 +42,8 @@ OnnxOptions onnx_options_for(const Checkpoint& checkpoint, const Model& model, c
   onnx.shape.width = width == height ? onnx.shape.height : usable_size(width, model);
   if (const auto& range = checkpoint.pixel_range)
     onnx.metadata["pixel_range"] = fmt::format("[{}, {}]", (*range)[0], (*range)[1]);
+  if (!checkpoint.channel_ranges.empty())
+    onnx.metadata["channel_ranges"] = fmt::format("{}", checkpoint.channel_ranges);
   if (model.file().is_nms_free && !onnx.nms) onnx.nms.emplace();
   if (onnx.nms) {
     const OnnxNms usual =
@@ -50,6 +52,16 @@ OnnxOptions onnx_options_for(const Checkpoint& checkpoint, const Model& model, c
     onnx.nms->max_detections = options.max_detections.value_or(usual.max_detections);
   }
   return onnx;
+}
+
+/// Other programs divide by 255, which is right only for channels of bytes.
+std::vector<std::string> advice_on_scaling(const Checkpoint& checkpoint) {
+  if (std::ranges::count(checkpoint.channel_ranges, byte_range) == std::ssize(checkpoint.channel_ranges))
+    return {};
+  return {
+      "Outside yoke, scale each channel yourself, so that its range in the file's `channel_ranges` becomes 0 "
+      "to "
+      "1, and clip it."};
 }
 
 std::vector<std::string> advice_on(const Model& model, const OnnxOptions& onnx) {
@@ -96,15 +108,17 @@ std::vector<std::string> export_weights(const ExportOptions& options) {
   if (kind == OutputKind::onnx) {
     const OnnxOptions onnx = onnx_options_for(checkpoint, model, options);
     write_file(output, export_onnx(model, checkpoint.state, checkpoint.names, onnx));
-    return advice_on(model, onnx);
+    std::vector<std::string> advice = advice_on(model, onnx);
+    std::ranges::move(advice_on_scaling(checkpoint), std::back_inserter(advice));
+    return advice;
   }
   const LazyTensors state = upstream_state(checkpoint, model, options);
   if (kind == OutputKind::pytorch) {
     write_file(output, export_pytorch(checkpoint, model, state));
-  } else {
-    checkpoint.run.clear();
-    checkpoint.write(output, state, {{"content", "export"}});
+    return advice_on_scaling(checkpoint);
   }
+  checkpoint.run.clear();
+  checkpoint.write(output, state, {{"content", "export"}});
   return {};
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 // The weights that other trainers write.
 
+#include "graph/channel_ranges.h"
 #include "graph/model.h"
 
 namespace yoke {
@@ -14,6 +15,7 @@ struct ImportedWeights {
   std::optional<int> image_size = {};
   /// Only in a file that yoke exported; see `Checkpoint::pixel_range`.
   std::optional<std::array<int, 2>> pixel_range = {};
+  ChannelRanges channel_ranges = {};
   /// Each module's activation, by the module's path. Calling one refuses an activation that yoke does not
   /// have.
   std::map<std::string, std::function<Activation()>> activations = {};

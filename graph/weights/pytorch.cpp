@@ -65,6 +65,16 @@ std::optional<std::array<int, 2>> pixel_range_of(const Pickled& root) {
   return std::array{static_cast<int>(low), static_cast<int>(high)};
 }
 
+ChannelRanges channel_ranges_of(const Pickled& root) {
+  ChannelRanges ranges;
+  for (const Pickled* range : root["channel_ranges"].items) {
+    require(range->items.size() == 2, "its channel_ranges are damaged");
+    ranges.push_back({range->items[0]->real, range->items[1]->real});
+  }
+  require(are_valid(ranges), "its channel_ranges are damaged");
+  return ranges;
+}
+
 /// As Python prints it, since YAML makes a bool of `yes` and a number of `0.5`. Empty for a container.
 std::string printed(const Pickled& value) {
   switch (value.kind) {
@@ -114,6 +124,7 @@ class Importer {
     read_names(model.attribute("names"));
     weights_.image_size = image_size_of(file_.root(), model);
     weights_.pixel_range = pixel_range_of(file_.root());
+    weights_.channel_ranges = channel_ranges_of(file_.root());
     weights_.has_unfused_head = has_replaced_forward_ && !has_fused_head_;
     if (const Pickled& yaml = model.attribute("yaml"); yaml.kind == Kind::dict) {
       YAML::Emitter emitter;

@@ -118,6 +118,10 @@ class PytorchExporter {
       items.emplace_back(text(key), none());
     if (const auto& range = checkpoint_.pixel_range)
       items.emplace_back(text("pixel_range"), sizes({(*range)[0], (*range)[1]}));
+    Pickles ranges;
+    for (const auto& [low, high] : checkpoint_.channel_ranges)
+      ranges.push_back(tuple({real(low), real(high)}));
+    if (!ranges.empty()) items.emplace_back(text("channel_ranges"), list(ranges));
     if (!lost.empty()) {
       say("Warning: {0} predicts with this file as yoke does. To train, though, it builds the model anew, "
           "and "

@@ -17,8 +17,16 @@ struct ScalePixelsKernel {
       grey[i] = static_cast<S>(static_cast<Real<S>>(thousandths) / 255000);
     });
   }
+  static void scale_deep(const Launch& launch) {
+    const uint16_t* levels = launch.in<uint16_t>(0).data;
+    S* scaled = launch.out<S>().data;
+    launch.for_each(launch.output().type.elements(), [=] YOKE_KERNEL(int64_t i) {
+      scaled[i] = static_cast<S>(static_cast<Real<S>>(levels[i]) / 65535);
+    });
+  }
   void run(const Launch& launch) const {
     if (op.to_grey) return make_grey(launch);
+    if (launch.input(0).type.dtype == DType::i16) return scale_deep(launch);
     const Shape& shape = launch.output().type.shape;
     const int64_t line = shape[2] * shape[3];
     const Rows<const uint8_t> bytes{launch.in<uint8_t>(0).data, line};

@@ -8,7 +8,8 @@ namespace yoke {
 
 Types ScalePixels::infer(const Types& inputs) const {
   require_inputs(inputs, 1);
-  require_type(inputs[0], {DType::u8, inputs[0].shape});
+  const bool is_deep = inputs[0].dtype == DType::i16 && !to_grey;
+  require_type(inputs[0], {is_deep ? DType::i16 : DType::u8, inputs[0].shape});
   const TensorType scaled{dtype, inputs[0].shape};
   require_feature_map(scaled);
   require(!to_grey || scaled.channels() == 3, "expected RGB, got {}", inputs[0].str());

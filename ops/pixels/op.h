@@ -6,6 +6,7 @@
 namespace yoke {
 
 /// (NHWC bytes) -> the bytes divided by 255. Images travel to the device as bytes and are widened there.
+/// Deeper images travel as unsigned 16-bit numbers, in a tensor of `i16`, and are divided by 65535.
 struct ScalePixels {
   static constexpr auto name = "scale_pixels";
   static constexpr bool is_cheap = true;

@@ -14,7 +14,9 @@
 #include "data/read/image_file.h"
 #include "data/read/label_file.h"
 #include "data/read/labelme_file.h"
+#include "data/read/stack_file.h"
 #include "data/read/text_lines.h"
+#include "data/stacks.h"
 #include "engine/io/output_folder.h"
 #include "engine/io/safetensors.h"
 #include "graph/darknet_file.h"
@@ -147,6 +149,22 @@ void fuzz_image(std::string_view bytes) {
   }
 }
 
+/// The last byte chooses the number of channels.
+void fuzz_stack(std::string_view bytes) {
+  if (bytes.empty()) return;
+  const int channels = 1 + static_cast<uint8_t>(bytes.back()) % 8;
+  try {
+    const RawStack stack = read_raw_stack(saved(bytes), channels);
+    ensure(std::ssize(stack.channels) == channels && !stack.size.empty(),
+           "a stack is not of the wanted shape");
+    if (stack.size.area() > 1 << 16) return;
+    ranges_within(stack);
+    scaled_stack(stack, ChannelRanges(channels, byte_range));
+  } catch (const cv::Exception& error) {
+    if (error.code != cv::Error::StsNoMem) throw;
+  }
+}
+
 /// Each line is one word of a command.
 void fuzz_keywords(std::string_view bytes) {
   const std::vector<std::string_view> lines = lines_of(bytes);
@@ -168,12 +186,12 @@ void fuzz_tracker_file(std::string_view bytes) {
   TrackerSettings::read(saved(bytes)).check();
 }
 
-constexpr std::array fuzzed_parsers{fuzz_pytorch,        fuzz_pickle,        fuzz_cfg,
-                                    fuzz_safetensors,    fuzz_output_record, fuzz_yolo_labels,
-                                    fuzz_voc_labels,     fuzz_coco_labels,   fuzz_video_container,
-                                    fuzz_image,          fuzz_keywords,      fuzz_settings_file,
-                                    fuzz_labelme_labels, fuzz_cvat_labels,   fuzz_darknet_data,
-                                    fuzz_tracker_file,   fuzz_defined_blocks};
+constexpr std::array fuzzed_parsers{fuzz_pytorch,        fuzz_pickle,         fuzz_cfg,
+                                    fuzz_safetensors,    fuzz_output_record,  fuzz_yolo_labels,
+                                    fuzz_voc_labels,     fuzz_coco_labels,    fuzz_video_container,
+                                    fuzz_image,          fuzz_keywords,       fuzz_settings_file,
+                                    fuzz_labelme_labels, fuzz_cvat_labels,    fuzz_darknet_data,
+                                    fuzz_tracker_file,   fuzz_defined_blocks, fuzz_stack};
 
 }  // namespace
 }  // namespace yoke

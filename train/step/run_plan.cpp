@@ -27,7 +27,7 @@ struct Planner {
   /// `shape` is that of one micro-batch, of a batch of `batch_images`.
   Plan plan(const BatchShape& shape, int batch_images, bool training) const {
     const BatchSharding& sharding = workload.sharding;
-    const BatchShape own{std::max(1, sharding.own(shape.images)), shape.height, shape.width};
+    const BatchShape own = shape.with_images(std::max(1, sharding.own(shape.images)));
     LossSettings loss = workload.loss;
     loss.batch_images = batch_images;
     Graph graph =
@@ -44,7 +44,7 @@ struct Planner {
       const int images = (shape.images + count - 1 - part) / count;
       size.parts.push_back(images);
       if (!size.plans.contains(images)) {
-        size.plans.emplace(images, plan({images, shape.height, shape.width}, shape.images, training));
+        size.plans.emplace(images, plan(shape.with_images(images), shape.images, training));
       }
     }
     return size;
@@ -113,7 +113,7 @@ Workload with_side(const Workload& workload, int side, int step) {
   for (const auto& [pass, padding] :
        {std::pair{&resized.training, 0}, std::pair{&resized.validation, step}}) {
     for (const BatchShape& shape : std::exchange(pass->shapes, {})) {
-      pass->shapes.insert({shape.images, side + padding, side + padding});
+      pass->shapes.insert(shape.with_sides(side + padding, side + padding));
     }
   }
   const double ratio = static_cast<double>(resized.largest_batch_bytes()) /

@@ -70,7 +70,7 @@ void Runner::upload(const Program& program, const MicroBatch& micro, const Batch
 }
 
 BatchRequest Runner::own_part(const BatchRequest& whole) const {
-  BatchRequest own{{}, {0, whole.shape.height, whole.shape.width}};
+  BatchRequest own{{}, whole.shape.with_images(0)};
   auto next = whole.examples.begin();
   // The smaller micro-batches come last, so any blank images come after all real ones.
   for (const MicroBatch& micro : micro_batches(whole.shape, true)) {

@@ -187,7 +187,7 @@ void Runner::warm_up(bool replay) {
     std::set<const Program*> warmed;
     for (const auto& [key, split] : micro_batches_) {
       if (key.second != for_training) continue;
-      const BatchShape shape{split.back().first + split.back().images, key.first.height, key.first.width};
+      const BatchShape shape = key.first.with_images(split.back().first + split.back().images);
       const Batch blank{shape, std::vector<uint8_t>(shape.bytes()), std::vector<Instances>(shape.images)};
       for (const MicroBatch& micro : split) {
         for (const Program* program : {micro.program, micro.without_all_reduce}) {

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 _Pixels: TypeAlias = NDArray[np.uint8]
 _Keywords: TypeAlias = dict[str, str | list[str]]
-_Inputs: TypeAlias = list[tuple[str, _Pixels | None]]
+_Inputs: TypeAlias = list[tuple[str, NDArray[Any] | None]]
 # The members of an `Objects`.
 _Objects: TypeAlias = dict[str, Any]
 # The members of a `Result`: path, frame, input, image, objects, and the three times.

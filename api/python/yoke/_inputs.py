@@ -51,6 +51,18 @@ def pixels(image: Any) -> Pixels:
     return np.ascontiguousarray(image)
 
 
+def _channels(image: Any) -> NDArray[Any]:
+    """As `pixels`, but an array may have any channels and numbers. The library knows which of them a model takes."""
+    if not isinstance(image, np.ndarray):
+        return pixels(image)
+    if image.dtype.kind not in "buif" or image.size == 0 or image.ndim not in (2, 3):
+        raise InputError(
+            f"an image must be numbers of the shape (height, width, channels), not {image.dtype} of {image.shape}"
+        )
+    is_known = image.dtype in (np.uint8, np.uint16, np.int16, np.float32)
+    return np.ascontiguousarray(image, None if is_known else np.float64)
+
+
 def _is_pil_image(image: Any) -> bool:
     # Whoever has such an image has imported PIL, and the same goes for PyTorch below.
     return "PIL.Image" in sys.modules and isinstance(image, sys.modules["PIL.Image"].Image)
@@ -69,7 +81,7 @@ def _tensor_images(tensor: Any) -> Pixels:
     return images[:, ::-1].transpose(0, 2, 3, 1)
 
 
-def sources(source: Any) -> list[tuple[str, Pixels | None]]:
+def sources(source: Any) -> list[tuple[str, NDArray[Any] | None]]:
     """Each input's path, and its pixels if it is in memory."""
     if source is None:
         raise InputError(
@@ -83,10 +95,10 @@ def sources(source: Any) -> list[tuple[str, Pixels | None]]:
     if is_batch or isinstance(source, list | tuple) or hasattr(source, "__next__") and not hasattr(source, "read"):
         return [one for item in source for one in _listed(item)]
     name = getattr(source, "filename", "")
-    return [(_word(name) if isinstance(name, str | os.PathLike) else "", pixels(source))]
+    return [(_word(name) if isinstance(name, str | os.PathLike) else "", _channels(source))]
 
 
-def _listed(item: Any) -> list[tuple[str, Pixels | None]]:
+def _listed(item: Any) -> list[tuple[str, NDArray[Any] | None]]:
     if isinstance(item, list | tuple):
         raise InputError("source: expected a list of paths or images, not a list of lists")
     return sources(item)

@@ -165,7 +165,8 @@ class YOLO:
 
         Args:
             source: An image, a video, a folder, a glob, a .txt list, a stream's address or a camera's number; a
-                NumPy array of uint8 in BGR; a PIL image; a PyTorch tensor in RGB; or a list of those.
+                NumPy array of uint8 in BGR; a PIL image; a PyTorch tensor in RGB; or a list of those. A model that was
+                trained with `channels` takes arrays of (height, width, channels), with the values of its files.
             stream: Whether to yield each result as it is found. A list holds every frame of a video in memory.
             **kwargs: Such as conf, iou, imgsz, classes, max_det, device, save, save_txt and retina_masks.
 
