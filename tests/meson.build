@@ -52,6 +52,7 @@ unit_tests = executable(
     'data/images_test.cpp',
     'data/instances_test.cpp',
     'data/loader_test.cpp',
+    'data/stacks_test.cpp',
     'engine/graph_test.cpp',
     'engine/io_test.cpp',
     'engine/plan_test.cpp',
@@ -163,6 +164,7 @@ test('tracker', tracking_tests, suite: 'cpu')
 command_tests = {}
 foreach name : [
   'blocks',
+  'channels',
   'classify',
   'command_cases',
   'commands',

@@ -82,7 +82,7 @@ RawStack raw_stack_of_picture(const cv::Mat& pixels, int channels, bool is_blue_
     // ITU-R BT.601, as for a model with `ch: 1`.
     cv::Matx14f weights(0.299F, 0.587F, 0.114F, 0);
     if (is_blue_first) std::swap(weights(0), weights(2));
-    converted = {};
+    converted.release();
     cv::transform(pixels, converted, cv::Mat(weights).colRange(0, pixels.channels()));
   }
   RawStack stack = RawStack::of(converted);

@@ -91,3 +91,32 @@ def mov(frames, quarters=0):
         return box(b"ftyp", b"qt  ", words(0), b"qt  ") + box(b"moov", movie, track)
 
     return index(len(index(0)) + 8) + box(b"mdat", *frames)
+
+
+def npy(picture, code="H", channels_first=False):
+    """`code` is one of `struct`'s."""
+    shape = (len(picture), len(picture[0]), len(picture[0][0]))
+    values = [value for row in picture for pixel in row for value in pixel]
+    if channels_first:
+        values = [value for channel in range(shape[2]) for value in values[channel :: shape[2]]]
+        shape = (shape[2], *shape[:2])
+    kind = {"B": "u1", "H": "u2", "f": "f4", "d": "f8"}[code]
+    header = repr({"descr": f"<{kind}", "fortran_order": False, "shape": shape}).encode() + b"\n"
+    return b"\x93NUMPY\1\0" + struct.pack("<H", len(header)) + header + struct.pack(f"<{len(values)}{code}", *values)
+
+
+def tiff_pages(pages, order="<", more_tags=None):
+    """Each page is a picture and the `struct` code of its samples. `more_tags` are numbers, or short texts."""
+    data = (b"II" if order == "<" else b"MM") + struct.pack(order + "H", 42)
+    for picture, code in pages:
+        values = [value for row in picture for pixel in row for value in pixel]
+        strip = struct.pack(f"{order}{len(values)}{code}", *values)
+        samples = len(picture[0][0])
+        tags = {256: len(picture[0]), 257: len(picture), 258: 8 * struct.calcsize(code), 277: samples}
+        tags |= {262: 2 if samples == 3 else 1, 273: len(data) + 4, 279: len(strip), 339: 3 if code in "fd" else 1}
+        tags |= more_tags or {}
+        data += struct.pack(order + "I", len(data) + 4 + len(strip)) + strip + struct.pack(order + "H", len(tags))
+        for tag, value in sorted(tags.items()):
+            fields = (2, len(value) + 1, value) if isinstance(value, bytes) else (4, 1, value)
+            data += struct.pack(f"{order}2HI{'4s' if isinstance(value, bytes) else 'I'}", tag, *fields)
+    return data + bytes(4)

@@ -147,10 +147,10 @@ class Reading(RankTest):
         self.assertGreater(boxes[0], 1)
         self.assertAlmostEqual(boxes[1], 2 * boxes[0])
 
-    def test_channels_other_than_three_are_refused(self):
+    def test_channels_beyond_the_limit_are_refused(self):
         self.write_data(f"train: images/train\nval: images/val\n{NAMES}channels: 3")
         self.assertEqual(self.result(CHECK)["train_images"], 10)
-        self.write_data(f"train: images/train\nval: images/val\n{NAMES}channels: 4")
+        self.write_data(f"train: images/train\nval: images/val\n{NAMES}channels: 513")
         self.assert_refused(CHECK, "data.yaml:4", "channels")
 
     def test_aliases_cannot_fill_the_memory(self):

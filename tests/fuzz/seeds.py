@@ -147,6 +147,19 @@ SEEDS = {
         "   b.0: [[a.*, -2], 1, Concat, []]\n   c: [[-1, x], a.channels != c1, m, [-c1 // -2]]\n"
         " B: {args: [c], widths: [c], inputs: [p, q], layers: [[p, 1, Slice, [0, c]], [0, 1, Scale, [1, [1]]]]}"
     ],
+    # A last byte of 2 asks for three channels.
+    "stack": [
+        seed + b"\2"
+        for seed in (
+            pictures.npy(COLOURS),
+            pictures.npy(COLOURS, "f", channels_first=True),
+            pictures.tiff_pages([(COLOURS, "f")], ">", {274: 7, 42113: b"-1"}),
+            pictures.tiff_pages([([[pixel[:1] for pixel in row] for row in COLOURS], code) for code in "BHd"]),
+            pictures.tiff_pages([([[(value,) for value in pixel] for pixel in row], "H") for row in COLOURS]),
+            pictures.png(COLOURS, depth=16),
+            *(tiff(bits, 3, is_tiled) for bits in (8, 12) for is_tiled in (False, True)),
+        )
+    ],
 }
 
 for parser, (name, seeds) in enumerate(SEEDS.items()):

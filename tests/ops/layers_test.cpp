@@ -366,6 +366,16 @@ TEST_CASE("scale_pixels") {
                 return in[0];
               },
               false});
+    // The tensor's negative numbers stand for the upper half of the unsigned ones.
+    Doubles levels = bytes;
+    for (double& level : levels) level = 255 * level - 32500;
+    check_op({{{HostTensor({DType::i16, shape}, levels), TestInput::Kind::exact}, activation({1})},
+              [](const Values& v) { return emit(ScalePixels{v[1].type().dtype}, {v[0]}); },
+              [](Inputs in) {
+                for (double& value : in[0]) value = (value < 0 ? value + 65536 : value) / 65535;
+                return in[0];
+              },
+              false});
   }
 }
 

@@ -5,6 +5,7 @@ import threading
 import unittest
 from pathlib import Path
 
+import numpy as np
 import yoke
 from numpy.testing import assert_allclose
 from support import BRIEFLY, PHOTO, TRAINED, PackageTest, command
@@ -29,6 +30,22 @@ class Training(PackageTest):
             assert_allclose(metrics.box.maps[entry["class"]], entry["map"])
             self.assertEqual(metrics.summary()[i]["Class"], entry["name"])
             self.assertEqual(metrics.confusion_matrix.matrix[:, entry["class"]].sum(), entry["boxes"])
+
+    def test_a_model_of_five_channels_takes_arrays_as_it_takes_their_files(self):
+        scene = np.random.default_rng(0).integers(30000, 30300, (48, 40, 5), np.uint16)
+        Path("five").mkdir()
+        np.save("five/a.npy", scene)
+        Path("five/a.txt").write_text("0 0.5 0.5 0.4 0.4")
+        Path("five/data.yaml").write_text("{train: ., val: ., names: [circle], channels: 5}")
+        self.model.train(**BRIEFLY | {"data": "five/data.yaml"})
+        forms = ["five/a.npy", scene, np.asfortranarray(scene, np.float32), scene.astype(">i4")]
+        expected, *others = self.model(forms, conf=0.0001)
+        self.assertGreater(len(expected.boxes), 0)
+        for result in others:
+            assert_allclose(result.boxes.data, expected.boxes.data)
+            self.assertEqual(result.plot().shape, (48, 40, 3))
+        self.assertRaisesRegex(yoke.InputError, "takes 5 channels", self.model, scene[..., :3])
+        self.assertRaisesRegex(yoke.InputError, "channels last", self.model, scene.transpose(2, 0, 1))
 
     def test_callbacks_follow_a_run_and_can_finish_it(self):
         events, epochs = [], []
