@@ -17,6 +17,7 @@
 #include "report/pictures.h"
 #include "train/input_channels.h"
 #include "train/job.h"
+#include "train/tile_settings.h"
 
 namespace yoke {
 namespace {
@@ -24,6 +25,10 @@ namespace {
 struct CheckedDataset {
   std::vector<std::string> names, warnings;
   Split training, validation;
+  /// Those of the training images, with --tile.
+  Split tiles = {};
+
+  const Split& samples() const { return tiles.empty() ? training : tiles; }
 };
 
 /// One whose task reads all that the dataset says it has.
@@ -88,7 +93,7 @@ JsonReport report_classes(CheckedDataset& data, bool has_boxes) {
 
 void report_boxes(const CheckedDataset& data, const Job& job, StartingWeights start, JsonReport& result) {
   const int side = job.config.image_size;
-  const std::vector<BoxSize> sizes = box_sizes(data.training, side);
+  const std::vector<BoxSize> sizes = box_sizes(data.samples(), side);
   const auto spread = size_spread(sizes);
   const auto tiny =
       std::ranges::count_if(sizes, [](const BoxSize& size) { return std::min(size[0], size[1]) <= 2; });
@@ -116,7 +121,7 @@ void write_check_files(OutputFolder& folder, const CheckedDataset& data, const J
   const Task& task = task_of(job.model());
   const std::vector<Instances> no_detections(data.training.size());
   save("labels.jpg", example_sheets(task, data.training, no_detections, names).labels);
-  with_first_batch(data.training, job, workers,
+  with_first_batch(data.samples(), job, workers,
                    [&](const Batch& batch) { save("samples.jpg", batch_sheet(task, batch, names)); });
 }
 
@@ -133,7 +138,8 @@ JsonReport check_dataset(TrainConfig config, int samples) {
       read_for_check(task_of(setup.model()), dataset, {config.classes, config.fraction}, workers);
   const ChannelRanges ranges = choose_channel_ranges(setup, weights, dataset, data.training, workers);
   for (Split* split : {&data.training, &data.validation}) use_channel_ranges(ranges, *split);
-  const Job job = resolve(setup, DatasetStatistics::of(data.training, data.validation), *cpu);
+  data.tiles = training_tiles(data.training, setup);
+  const Job job = resolve(setup, DatasetStatistics::of(data.samples(), data.validation), *cpu);
 
   JsonReport result;
   const bool has_boxes = task_of(job.model()).locates_objects();
@@ -153,7 +159,7 @@ JsonReport check_dataset(TrainConfig config, int samples) {
   result["names"] = data.names;
   result["classes"] = report_classes(data, has_boxes);
   if (has_boxes) report_boxes(data, job, std::move(weights), result);
-  if (samples > 0) result["samples"] = measure_samples(data.training, job, workers, samples);
+  if (samples > 0) result["samples"] = measure_samples(data.samples(), job, workers, samples);
   say("");
   say_warnings(data.warnings);
   result["warnings"] = data.warnings;

@@ -105,7 +105,7 @@ class Model::Implementation {
       options.single_class |= was_single_class_;
     }
     ScoringOptions scoring = scoring_options(options);
-    scoring.predictor = predictor_options(scoring.predictor.nms, options.nms_free);
+    scoring.predictor = predictor_options(scoring.predictor.nms, options.nms_free, options.tile);
     const ScoringSummary summary = run_validation(scoring, current_session());
     const Metrics& metrics = summary.metrics;
     ValResult result{metrics.images, named_values(metrics.values), {}, summary.folder};
@@ -131,8 +131,9 @@ class Model::Implementation {
 
     Device& device = current_session().device();
     if (std::exchange(is_nms_free_, options.nms_free) != options.nms_free) predictor_.reset();
+    if (std::exchange(tile_, options.tile) != options.tile) predictor_.reset();
     if (!predictor_)
-      predictor_ = std::make_unique<Predictor>(predictor_options({}, options.nms_free), device);
+      predictor_ = std::make_unique<Predictor>(predictor_options({}, options.nms_free, options.tile), device);
     predictor_->set_nms(nms);
     std::vector<Detections> results(images.size());
     std::ranges::transform(
@@ -194,11 +195,12 @@ class Model::Implementation {
     return session_;
   }
 
-  PredictorOptions predictor_options(const NmsRequest& nms, bool nms_free) const {
+  PredictorOptions predictor_options(const NmsRequest& nms, bool nms_free, std::optional<int> tile) const {
     return {.weights = {weights()},
             .nms = nms,
             .model = {choice_.file, choice_.dialect, nms_free},
-            .precision = base_.precision};
+            .precision = base_.precision,
+            .tile = tile};
   }
 
   TrainConfig train_config(const Settings& settings) const {
@@ -226,6 +228,7 @@ class Model::Implementation {
   std::unique_ptr<Predictor> predictor_;
   /// Which head that predictor has.
   bool is_nms_free_ = false;
+  std::optional<int> tile_;
   fs::path last_data_;
   bool was_single_class_ = false;
   /// Recursive, so that a training hook can ask for the model's names.

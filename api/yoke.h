@@ -132,6 +132,8 @@ struct ValOptions {
   std::filesystem::path project = {};
   /// Uses the one-to-one head of YOLO26 or YOLOv10, which needs no NMS.
   bool nms_free = false;
+  /// As --tile: the side of a tile, or 0 for whole images. By default, as the weights were trained.
+  std::optional<int> tile = {};
 };
 
 struct ValResult {
@@ -178,6 +180,8 @@ struct PredictOptions {
   bool retina_masks = false;
   /// Uses the one-to-one head of YOLO26 or YOLOv10, which needs no NMS.
   bool nms_free = false;
+  /// As in `ValOptions`.
+  std::optional<int> tile = {};
 };
 
 struct Point {

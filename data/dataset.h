@@ -11,6 +11,7 @@
 #include "data/read/image_facts.h"
 #include "data/read/keypoint_layout.h"
 #include "data/read/label_frame.h"
+#include "data/tile.h"
 #include "engine/io/files.h"
 #include "graph/channel_ranges.h"
 
@@ -19,6 +20,7 @@ namespace yoke {
 /// One image of a dataset, and its labels.
 struct Example {
   fs::path image;
+  /// Of the tile, if it is one.
   int width = 0, height = 0;
   std::vector<Label> labels;
   /// Empty, or one for each label, which is itself empty where the label is only a box.
@@ -34,6 +36,8 @@ struct Example {
   /// The picture that its label file was measured on. `labels` and `polygons` are always those of the image
   /// as it is shown.
   LabelFrame label_frame{};
+  /// If it is only a tile of the image. Fractions of the image are then fractions of the tile.
+  std::optional<Tile> tile{};
   /// Its place among the split's `coco_files` and among that file's images, or -1.
   int coco_file = -1, coco_image = -1;
   /// Empty, or those of each label, in fractions of the image.

@@ -2,6 +2,7 @@
 
 #include <fmt/ranges.h>
 
+#include "data/images.h"
 #include "data/read/stack_file.h"
 #include "data/stacks.h"
 #include "engine/io/log.h"
@@ -114,8 +115,7 @@ void say_channel_ranges(const ChannelRanges& ranges) {
 
 cv::Mat read_stack(const Example& example) {
   const RawStack raw = read_raw_stack(example.image, example.stack_channels());
-  require(raw.size == cv::Size(example.width, example.height), "{}: its size has changed",
-          example.image.string());
+  require(raw.size == image_size_of(example), "{}: its size has changed", example.image.string());
   return scaled_stack(raw, *example.channel_ranges);
 }
 

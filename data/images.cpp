@@ -5,10 +5,12 @@
 #include <algorithm>
 #include <atomic>
 #include <numeric>
+#include <thread>
 
 #include "data/dataset_channels.h"
 #include "data/shared_memory.h"
 #include "data/stacks.h"
+#include "data/tile_pixels.h"
 #include "engine/error.h"
 #include "engine/io/log.h"
 
@@ -40,6 +42,11 @@ cv::Size size_for_random_crops(const Example& example, int side) {
 
 }  // namespace
 
+cv::Size image_size_of(const Example& example) {
+  return example.tile ? cv::Size(example.tile->image_width, example.tile->image_height)
+                      : cv::Size(example.width, example.height);
+}
+
 cv::Size fitted_size(const Example& example, int side, Framing framing) {
   const int64_t longer = std::max(example.width, example.height);
   const auto scaled = [&](int64_t length) {
@@ -64,6 +71,9 @@ ImageStore::ImageStore(const Split& examples, int side, bool validates, Framing 
     const cv::Size size = stored_size(static_cast<int>(entry / sizes()), entry % sizes() == 1);
     offsets_.push_back(offsets_.back() + pixel_bytes * size.width * (size.height + spare_rows(size.width)));
   }
+  for (int index = 0; index < std::ssize(examples); ++index)
+    images_ += first_of_image(index) == index ? 1 : 0;
+  if (!examples.empty() && examples.front().tile) tile_cutter_ = std::make_shared<TileCutter>();
 }
 
 cv::Size ImageStore::stored_size(int index, bool halved) const {
@@ -83,6 +93,7 @@ Letterbox ImageStore::letterbox(int index, cv::Size input) const {
 // very large image shrinks while it is decoded, since averaging it down in two steps gives nearly the same
 // pixels.
 cv::Size ImageStore::least_size(const Example& example, cv::Size whole) const {
+  if (example.tile) return {};
   if (!validates_) return whole;
   if (framing_ == Framing::crop) return Letterbox::least_size_for_crop(whole);
   return int64_t{example.width} * example.height > large_image_pixels ? whole * 2 : cv::Size();
@@ -92,8 +103,9 @@ size_t ImageStore::decoding_bytes(int workers, size_t other_work) const {
   std::vector<size_t> bytes(examples_.size());
   for (int index = 0; index < std::ssize(bytes); ++index) {
     const Example& example = examples_[index];
-    bytes[index] =
-        std::max(yoke::decoding_bytes(example.facts, least_size(example, stored_size(index))), other_work);
+    size_t own = yoke::decoding_bytes(example.facts, least_size(example, stored_size(index)));
+    if (example.tile) own = example.tile->number == 0 ? ImagePyramid::with_levels(own) : 0;
+    bytes[index] = std::max(own, other_work);
   }
   if (bytes.empty()) return 0;
   // Several mosaics can need the same image at once.
@@ -103,11 +115,21 @@ size_t ImageStore::decoding_bytes(int workers, size_t other_work) const {
   return std::accumulate(bytes.begin(), end, size_t{0});
 }
 
-void ImageStore::require_few_lost(size_t count, int example) const {
-  const size_t all = examples_.size();
-  if (count <= std::min(all / 2, std::max<size_t>(2, all / 1000))) return;
+void ImageStore::require_few_lost(size_t count, const fs::path& image) const {
+  if (count <= std::min(images_ / 2, std::max<size_t>(2, images_ / 1000))) return;
   throw DatasetLost(fmt::format("{} images that were there at the start can no longer be read, such as {}",
-                                count, examples_[example].image.string()));
+                                count, image.string()));
+}
+
+cv::Mat ImageStore::read(const Example& example, cv::Size whole, const cv::Rect2d& needed) const {
+  const auto read_part = [&](const cv::Rect2d& part) {
+    if (example.channel_ranges) return read_stack(example);
+    return read_image_part(example.image, example.pixel_range, image_size_of(example),
+                           least_size(example, whole), part);
+  };
+  if (!example.tile) return read_part(needed);
+  // Filling the cache and validating both go through all of an image's tiles.
+  return tile_cutter_->cut(*example.tile, cache_ || validates_ ? sizes() : 0, read_part);
 }
 
 void ImageStore::decode(int index, cv::Size whole, cv::Rect part, cv::Mat& pixels) const {
@@ -117,15 +139,12 @@ void ImageStore::decode(int index, cv::Size whole, cv::Rect part, cv::Mat& pixel
   cv::Mat image;
   try {
     if (is_lost(index)) refuse("{} can no longer be read", example.image.string());
-    image = example.channel_ranges
-                ? read_stack(example)
-                : read_image_part(example.image, example.pixel_range, {example.width, example.height},
-                                  least_size(example, whole), needed);
+    image = read(example, whole, needed);
   } catch (const InputError& error) {
-    const bool is_new = std::atomic_ref(is_lost_[index]).exchange(1) == 0;
+    const bool is_new = std::atomic_ref(is_lost_[first_of_image(index)]).exchange(1) == 0;
     const std::atomic_ref lost_count(lost_);
     if (is_new) ++lost_count;
-    require_few_lost(lost_count, index);
+    require_few_lost(lost_count, example.image);
     if (is_new) say("Warning: an image that was there at the start is left out: {}", error.what());
     throw ImageLost(index, error.what());
   }
@@ -142,12 +161,43 @@ void ImageStore::decode(int index, cv::Size whole, cv::Rect part, cv::Mat& pixel
   image(part).copyTo(pixels);
 }
 
+cv::Mat ImageStore::cache_entry(size_t entry) const {
+  return {stored_size(static_cast<int>(entry / sizes()), entry % sizes() == 1),
+          pixel_type(examples_.stack_channels()), cache_->data() + offsets_[entry]};
+}
+
+// The state of the image's first entry stands for all. Other threads and processes wait, since each that
+// decoded a huge image for itself would need the time and the memory again.
+void ImageStore::cache_tiles(int index) const {
+  const size_t first = static_cast<size_t>(first_of_image(index)) * sizes();
+  const size_t end = first + static_cast<size_t>(examples_[index].tile->count) * sizes();
+  const std::atomic_ref state(cache_->data()[first]);
+  for (uint8_t found = absent; !state.compare_exchange_strong(found, being_written); found = absent) {
+    if (found == ready) return;
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+  try {
+    for (size_t entry = first; entry < end; ++entry) {
+      cv::Mat pixels = cache_entry(entry);
+      decode(static_cast<int>(entry / sizes()), pixels.size(), {{}, pixels.size()}, pixels);
+    }
+  } catch (...) {
+    state = absent;
+    throw;
+  }
+  state = ready;
+}
+
 ImagePatch ImageStore::patch(int index, bool halved, const cv::Rect2d& needed) const {
   const cv::Size whole = stored_size(index, halved);
   const int type = pixel_type(examples_.stack_channels());
   if (cache_) {
     const size_t entry = static_cast<size_t>(index) * sizes() + (halved ? 1 : 0);
-    cv::Mat pixels(whole, type, cache_->data() + offsets_[entry]);
+    cv::Mat pixels = cache_entry(entry);
+    if (tile_cutter_) {
+      cache_tiles(index);
+      return {pixels, {}, whole};
+    }
     const std::atomic_ref state(cache_->data()[entry]);
     uint8_t found = state.load();
     if (found == absent && state.compare_exchange_strong(found, being_written)) {

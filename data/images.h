@@ -14,7 +14,10 @@
 namespace yoke {
 
 class SharedMemory;
+class TileCutter;
 
+/// Of the whole image, even if the example is a tile of it.
+cv::Size image_size_of(const Example& example);
 /// The size of an image whose longer side is scaled to `side`.
 cv::Size fitted_size(const Example& example, int side, Framing framing = Framing::letterbox);
 
@@ -58,13 +61,15 @@ class ImageStore {
   /// Returns at least the rectangle `needed`, which is in fractions of the image. If the file can no longer
   /// be read, it warns once and throws ImageLost from then on, or DatasetLost.
   ImagePatch patch(int index, bool halved = false, const cv::Rect2d& needed = {0, 0, 1, 1}) const;
-  bool is_lost(int index) const { return std::atomic_ref(is_lost_[index]) != 0; }
-  /// Throws DatasetLost if `count` lost images are too many. `example` is one of them, for the message.
-  void require_few_lost(size_t count, int example) const;
+  bool is_lost(int index) const { return std::atomic_ref(is_lost_[first_of_image(index)]) != 0; }
+  /// Throws DatasetLost if `count` lost images are too many. `image` is one of them, for the message.
+  void require_few_lost(size_t count, const fs::path& image) const;
 
   /// The most bytes that `workers` threads hold at once while they decode, beside the patches that they
   /// return. `other_work` is what a thread may hold instead, between two images.
   size_t decoding_bytes(int workers, size_t other_work = 0) const;
+  /// Whether it holds tiles that are drawn at random, so that without a cache each would decode its image.
+  bool needs_cache() const { return tile_cutter_ && !validates_ && images_ < examples_.size(); }
   size_t cache_bytes() const { return offsets_.back(); }
   /// Keeps each image from its first use on, in memory of `cache_bytes()` that other processes with the same
   /// images may be filling too. The pixels are the same either way.
@@ -74,6 +79,15 @@ class ImageStore {
   int sizes() const { return validates_ || framing_ == Framing::crop ? 1 : 2; }
   /// The size that an image may shrink to while it is decoded; empty if it may not.
   cv::Size least_size(const Example& example, cv::Size whole) const;
+  /// The first of the examples that are tiles of the same image, or else the example itself.
+  int first_of_image(int index) const {
+    return examples_[index].tile ? index - examples_[index].tile->number : index;
+  }
+  /// As `read_image_part`, or the example's tile.
+  cv::Mat read(const Example& example, cv::Size whole, const cv::Rect2d& needed) const;
+  /// Returns once the cache has every tile of the example's image.
+  void cache_tiles(int index) const;
+  cv::Mat cache_entry(size_t entry) const;
   /// Into `pixels`, which has the size of `part`.
   void decode(int index, cv::Size whole, cv::Rect part, cv::Mat& pixels) const;
 
@@ -84,6 +98,10 @@ class ImageStore {
   /// The cache has a byte of state for each size of each image, and then their pixels.
   std::vector<size_t> offsets_;
   std::shared_ptr<SharedMemory> cache_;
+  /// Null unless the examples are tiles.
+  std::shared_ptr<TileCutter> tile_cutter_;
+  /// How many images the examples are from.
+  size_t images_ = 0;
   mutable std::vector<uint8_t> is_lost_;
   mutable size_t lost_ = 0;
 };

@@ -7,6 +7,7 @@ data_sources = files(
   'augment/random_crop.cpp',
   'augment/samples.cpp',
   'augment/scene.cpp',
+  'augment/tile_labels.cpp',
   'augment/stack_rows.cpp',
   'codecs/bmp_codec.cpp',
   'codecs/encoding.cpp',
@@ -28,6 +29,7 @@ data_sources = files(
   'distinct_names.cpp',
   'geometry/contour.cpp',
   'geometry/mask_drawing.cpp',
+  'geometry/mask_joining.cpp',
   'geometry/outlines.cpp',
   'geometry/run_lengths.cpp',
   'held_out.cpp',
@@ -65,6 +67,8 @@ data_sources = files(
   'shared_memory.cpp',
   'stacks.cpp',
   'statistics.cpp',
+  'tile.cpp',
+  'tile_pixels.cpp',
   'warnings.cpp',
 )
 # Highway includes this file again for each instruction set, so it cannot be in a unity group.

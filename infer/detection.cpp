@@ -23,6 +23,14 @@ void run_frames(Detector& detector, const std::function<void(const FrameResult&)
   BackgroundThread finisher;
   std::future<void> finishing;
   for (Frames frames = read(); !frames.empty();) {
+    if (Detector::fills_memory(frames)) {
+      if (finishing.valid()) finishing.get();
+      detector.run(frames);
+      detector.finish(frames, use);
+      frames.clear();
+      frames = read();
+      continue;
+    }
     std::future<Frames> reading = reader.start(read);
     detector.run(frames);
     if (finishing.valid()) finishing.get();

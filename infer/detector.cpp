@@ -5,6 +5,7 @@
 #include "data/dataset_file.h"
 #include "infer/class_names.h"
 #include "infer/memory.h"
+#include "infer/tiled_prediction.h"
 
 namespace yoke {
 namespace {
@@ -40,6 +41,7 @@ Detector::Detector(const DetectOptions& options, std::vector<Source> sources, Pr
       predictor_(predictor),
       writer_(writer),
       names_(class_names(options, predictor)),
+      tiling_(predictor.tiling(options.image_size)),
       limit_(predictor.input_limit(options.image_size)),
       reader_(sources_, {.limit = limit_,
                          .size_step = options.fills_size ? std::max(limit_.width, limit_.height)
@@ -49,7 +51,8 @@ Detector::Detector(const DetectOptions& options, std::vector<Source> sources, Pr
                          .keeps_images = writer != nullptr && writer->needs_images(),
                          .framing = predictor.protocol().framing(predictor.task().framing()),
                          .keeps_originals = options.keeps_originals,
-                         .channel_ranges = predictor.channel_ranges()}),
+                         .channel_ranges = predictor.channel_ranges(),
+                         .tile_size = tiling_.size}),
       workers_(std::max(options.workers, 1)),
       most_frames_(3 * workers_.size()) {
   if (!options.classes.empty())
@@ -61,7 +64,10 @@ Detector::Detector(const DetectOptions& options, std::vector<Source> sources, Pr
   }
   if (predictor.limits_host())
     most_frames_ =
-        frames_that_fit(sources_, predictor.input_shape(1, limit_), writer, most_frames_, predictor);
+        frames_that_fit(sources_, predictor.input_shape(1, limit_), writer, most_frames_, predictor, tiling_);
+  if (tiling_)
+    say("Predicting in {}{}.", tiling_.describe(),
+        options.predictor.tile ? "" : ", as the weights were trained");
   if (writer != nullptr) writer->start(sources_, predictor.task(), names_);
 }
 
@@ -81,7 +87,41 @@ void Detector::run_batch(std::span<Frame> frames) {
   }
 }
 
+bool Detector::fills_memory(const Frames& frames) {
+  constexpr int64_t most_pixels = 1 << 26;
+  return std::ranges::any_of(frames, [](const Frame& frame) {
+    return frame.tile_size > 0 && frame.letterbox.image_size().area() > most_pixels;
+  });
+}
+
+void Detector::run_tiles(Frame& frame) {
+  const Stopwatch clock;
+  frame.detections = predict_in_tiles(predictor_, frame.input, ChannelOrder::bgr, tiling_, workers_);
+  frame.input.release();
+  frame.seconds.network = clock.seconds();
+}
+
+void Detector::suggest_tiles(const Frame& frame) {
+  constexpr int least_side = 2000;
+  constexpr double least_shrinking = 4;
+  const cv::Size size = frame.letterbox.image_size();
+  const double shrinking = std::max(1.0 * size.width / limit_.width, 1.0 * size.height / limit_.height);
+  if (tiling_ || options_.predictor.tile || !predictor_.task().locates_objects() ||
+      shrinking < least_shrinking || std::max(size.width, size.height) < least_side ||
+      std::exchange(has_suggested_tiles_, true))
+    return;
+  say("This {}x{} image is shrunk {:.0f} times, so an object of {:.0f} pixels has only 8 left. To find small "
+      "objects, add --tile {}.",
+      size.width, size.height, shrinking, 8 * shrinking, std::max(limit_.width, limit_.height));
+}
+
 void Detector::run(Frames& frames) {
+  if (tiling_) {
+    for (Frame& frame : frames) {
+      if (frame.fault.empty()) run_tiles(frame);
+    }
+    return;
+  }
   // One image at a time keeps its maps in a CPU's cache. A GPU needs several to be busy, unless it would wait
   // for them to be decoded anyway.
   const auto is_batched = [&](const Frame& frame) {
@@ -107,6 +147,7 @@ void Detector::report(const Frame& frame, const std::function<void(const FrameRe
     return say("Warning: {}; it is skipped", frame.fault);
   }
   if (!frame.warning.empty() && frame.number <= 1) say("Warning: {}", frame.warning);
+  suggest_tiles(frame);
   ++summary_.frames;
   const Task& task = predictor_.task();
   use({source, frame.number, frame.detections, names_, task});
@@ -126,6 +167,7 @@ void Detector::finish(Frames& frames, const std::function<void(const FrameResult
     });
   };
   in_parallel([&](Frame& frame) {
+    if (tiling_) return;
     const Stopwatch clock;
     frame.detections = predictor_.postprocess(frame.candidates, frame.letterbox);
     frame.seconds.output = clock.seconds();

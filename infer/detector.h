@@ -28,8 +28,11 @@ class Detector {
   /// Whether there is memory for each stage to hold a group at the same time.
   bool can_overlap() const { return most_frames_ >= 3; }
 
-  /// The most frames in a group.
-  int group_size() const { return can_overlap() ? most_frames_ / 3 : most_frames_; }
+  /// Whether these frames are so large that no others should be read until they are gone.
+  static bool fills_memory(const Frames& frames);
+
+  /// The most frames in a group. One that is tiled is a batch by itself.
+  int group_size() const { return tiling_ ? 1 : can_overlap() ? most_frames_ / 3 : most_frames_; }
 
   /// The next group; none at the end.
   Frames read();
@@ -43,6 +46,8 @@ class Detector {
 
  private:
   void run_batch(std::span<Frame> frames);
+  void run_tiles(Frame& frame);
+  void suggest_tiles(const Frame& frame);
   void report(const Frame& frame, const std::function<void(const FrameResult&)>& use);
 
   const DetectOptions& options_;
@@ -50,6 +55,7 @@ class Detector {
   Predictor& predictor_;
   FrameWriter* writer_;
   std::vector<std::string> names_;
+  Tiling tiling_;
   cv::Size limit_;
   FrameReader reader_;
   ThreadPool workers_;
@@ -57,6 +63,7 @@ class Detector {
   std::optional<SequenceTracker> tracker_;
   DetectSummary summary_;
   Stopwatch since_said_;
+  bool has_suggested_tiles_ = false;
 };
 
 }  // namespace yoke

@@ -45,6 +45,9 @@ class Evaluator {
     NmsSettings nms = {};
     /// Whether `OnImage` gets masks at the image's own resolution. The scores stay the same.
     bool passes_retina_masks = false;
+    /// If not zero, the network sees tiles of this side, scaled to `image_size`. `batches` and `images` are
+    /// then of the tiles, and all else is of the whole images.
+    int tile = 0;
   };
 
   using UseOutput = std::function<void(NetworkOutput)>;
@@ -55,6 +58,7 @@ class Evaluator {
 
   Evaluator(const Task& task, const Split& examples, Settings settings);
 
+  /// Its limit is the most predictions that an image may have.
   const NmsSettings& nms() const { return settings_.nms; }
   const std::vector<BatchRequest>& batches() const { return batches_; }
   /// Leaves the other batches to other ranks. The ranks must take consecutive runs in order; the scores then
@@ -77,10 +81,18 @@ class Evaluator {
 
   void score(const NetworkOutput& output, const BatchRequest& request, const ThreadPool& workers,
              const OnImage& on_image, Totals& totals) const;
+  void score_tiles(const NetworkOutput& output, const BatchRequest& request, const ThreadPool& workers,
+                   const OnImage& on_image, Totals& totals) const;
+  /// The predictions are null if the image is lost. `retina_masks` are those for `on_image`.
+  void add_image(int example, Instances* predictions, std::vector<Mask> retina_masks, const OnImage& on_image,
+                 Totals& totals) const;
 
   const Task& task_;
   Settings settings_;
-  NmsSettings review_nms_;
+  NmsSettings review_nms_, tile_nms_;
+  const Split& examples_;
+  /// Null unless the images are tiled.
+  std::shared_ptr<const Split> tiles_;
   ImageStore images_;
   std::vector<BatchRequest> batches_;
 };

@@ -69,6 +69,12 @@ FrameReader::FrameReader(const std::vector<Source>& sources, const Settings& set
 }
 
 void FrameReader::letterbox(const cv::Mat& pixels, cv::Size size, ChannelOrder order, Frame& frame) const {
+  if (settings_.tile_size > 0) {
+    frame.letterbox = {size, size, size};
+    frame.input = pixels;
+    frame.tile_size = settings_.tile_size;
+    return;
+  }
   frame.letterbox = Letterbox::fit(size, settings_.limit, settings_.size_step, settings_.framing);
   frame.input.create(frame.letterbox.input_size(),
                      pixel_type(static_cast<int>(settings_.channel_ranges.size())));

@@ -27,8 +27,10 @@ struct Frame {
   /// The same, never drawn on. It is empty unless the reader keeps originals, and for RGB in memory.
   cv::Mat original = {};
   Letterbox letterbox = {};
-  /// As the network takes it.
+  /// As the network takes it. If it is tiled, the whole image as read.
   cv::Mat input = {};
+  /// Zero unless it is tiled.
+  int tile_size = 0;
   Candidates candidates = {};
   /// In the image's own pixels.
   Instances detections = {};
@@ -61,6 +63,7 @@ class FrameReader {
     Framing framing = Framing::letterbox;
     bool keeps_originals = false;
     ChannelRanges channel_ranges = {};
+    int tile_size = 0;
   };
 
   FrameReader(const std::vector<Source>& sources, const Settings& settings);

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "data/codecs/encoding.h"
 #include "data/read/image_file.h"
 #include "data/read/stack_file.h"
+#include "data/tile_pixels.h"
 #include "infer/frames.h"
 
 namespace yoke {
@@ -24,6 +26,7 @@ SourceBytes image_bytes(const Source& source, int stack_channels, bool is_saved)
   size_t encoded = 8 * pixels;
   if (facts.is_jpeg) encoded = pixels / 2;
   if (facts.is_png) encoded = pixels + pixels / 16;
+  if (is_written_in_pieces(source.path, {facts.width, facts.height})) encoded = 0;
   return {std::max(decoding_bytes(facts, {}), pixels + (is_saved ? encoded : 0))};
 }
 
@@ -38,7 +41,7 @@ SourceBytes video_bytes(const Source& source) {
 }  // namespace
 
 int frames_that_fit(const std::vector<Source>& sources, const BatchShape& input, const FrameWriter* writer,
-                    int most, Predictor& predictor) {
+                    int most, Predictor& predictor, Tiling tiling) {
   const bool saves_images = writer != nullptr && writer->needs_images();
   const size_t drawing_bytes = writer != nullptr ? writer->drawing_bytes() : 0;
   SourceBytes largest;
@@ -55,6 +58,7 @@ int frames_that_fit(const std::vector<Source>& sources, const BatchShape& input,
       continue;
     }
   }
+  if (tiling) largest.each_frame = ImagePyramid::with_levels(largest.each_frame);
   const size_t each = largest.each_frame + 2 * input.bytes() + predictor.candidate_bytes(input);
   const size_t fixed = largest.codecs + drawing_bytes;
   const size_t room = predictor.host_room(input);

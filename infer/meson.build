@@ -18,6 +18,8 @@ infer_sources = files(
   'sequences.cpp',
   'sources.cpp',
   'split_reader.cpp',
+  'tile_merger.cpp',
+  'tiled_prediction.cpp',
 )
 
 tracking_sources = files('tracking/assignment.cpp', 'tracking/byte_track.cpp', 'tracking/settings.cpp')

@@ -12,6 +12,7 @@
 #include "infer/class_names.h"
 #include "infer/input_pixels.h"
 #include "infer/prototypes.h"
+#include "infer/tiled_prediction.h"
 #include "ops/candidates/op.h"
 
 namespace yoke {
@@ -193,7 +194,23 @@ int Predictor::usable_size(int size) const {
   return yoke::usable_size(size, coarsest().model);
 }
 
+Tiling Predictor::tiling(std::optional<ImageSize> wanted) const {
+  const Checkpoint& first = *networks_.at(0)->checkpoint;
+  for (const auto& network : networks_) {
+    require(options_.tile || network->checkpoint->tile == first.tile,
+            "--weights: the ensemble's models were trained with different --tile, so give one for all, or 0");
+  }
+  const Tiling chosen = Tiling::choose(options_.tile, wanted ? std::optional(wanted->width) : std::nullopt,
+                                       {first.tile, first.image_size}, size_step());
+  require(!chosen || task_->locates_objects(), "--tile: {} classifies whole images; leave the flag out",
+          options_.weights[0].string());
+  require(!chosen || !wanted || wanted->width == wanted->height,
+          "--img-size must be one number, since tiles are square; for whole images, give --tile 0");
+  return chosen;
+}
+
 cv::Size Predictor::input_limit(std::optional<ImageSize> wanted) const {
+  if (const Tiling tiles = tiling(wanted)) return {tiles.input, tiles.input};
   const auto [width, height] = wanted.value_or(ImageSize{image_size(), image_size()});
   require(width > 0 && height > 0, "the image size must be positive, and is {}x{}", width, height);
   const int usable_height = usable_size(height);
@@ -366,6 +383,12 @@ std::vector<Instances> Predictor::predict(std::span<const cv::Mat> images, std::
   // One image at a time keeps its maps in a CPU's cache. A GPU needs several to be busy.
   const size_t most_in_batch = device().is_host() ? 1 : 32;
   std::vector<Instances> results;
+  if (const Tiling tiles = tiling(size)) {
+    const ThreadPool workers(tiles_per_batch(device()));
+    for (const cv::Mat& image : images)
+      results.push_back(
+          predict_in_tiles(*this, input_pixels(image, order, channel_ranges_), order, tiles, workers));
+  }
   while (results.size() < images.size()) {
     const size_t first = results.size();
     const cv::Size input = letterboxes[first].input_size();

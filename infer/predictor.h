@@ -10,6 +10,7 @@
 
 #include "data/letterbox.h"
 #include "data/read/image_facts.h"
+#include "data/tile.h"
 #include "graph/weights/checkpoint.h"
 #include "tasks/task.h"
 
@@ -34,6 +35,8 @@ struct PredictorOptions {
   const Dialect* family = nullptr;
   /// The first weights, if the caller has read them already.
   std::shared_ptr<const Checkpoint> checkpoint = {};
+  /// The side of a tile, or 0 for whole images. By default, as the weights were trained.
+  std::optional<int> tile = {};
 };
 
 /// The weights are folded for inference once. Each input shape is planned at its first use.
@@ -77,11 +80,14 @@ class Predictor {
   /// Keeps that much of the room from the arenas of whole batches.
   void set_aside(size_t bytes) { arena_limit_ -= std::min(bytes, arena_limit_); }
 
-  /// The size that images are fitted into: `wanted` with usable sides, or else that of validation.
+  /// How images are tiled, if they are, when the user has `wanted` this input.
+  Tiling tiling(std::optional<ImageSize> wanted) const;
+  /// The size that images or tiles are fitted into: `wanted` with usable sides, or else that of validation.
   cv::Size input_limit(std::optional<ImageSize> wanted) const;
 
   /// The objects in each image, in its own pixels. The images have 1, 3 or 4 bytes a pixel, or the channels
-  /// of the weights at any depth. They may be of any sizes; each is letterboxed into `input_limit(size)`.
+  /// of the weights at any depth. They may be of any sizes; each is letterboxed into `input_limit(size)`,
+  /// or cut as `tiling(size)` says.
   std::vector<Instances> predict(std::span<const cv::Mat> images, std::optional<ImageSize> size = {},
                                  ChannelOrder order = ChannelOrder::bgr);
 

@@ -81,8 +81,14 @@ void refuse_box_options(const ScoringOptions& options) {
   }
 }
 
+/// Without tiles, it has only the longer side of the input.
+Tiling input_for(const Predictor& predictor, std::optional<int> side) {
+  const Tiling tiling = predictor.tiling(side ? std::optional(ImageSize{*side, *side}) : std::nullopt);
+  return tiling ? tiling : Tiling{0, predictor.usable_size(side.value_or(predictor.image_size()))};
+}
+
 Evaluator evaluator_for(const Predictor& predictor, const ScoringOptions& options, const Split& examples,
-                        int classes, int image_size) {
+                        int classes, Tiling input) {
   Protocol protocol = predictor.protocol();
   if (options.has_yolov5_curve) protocol.scores.precision_tail.reset();
   require(!options.separates_masks || predictor.has_masks(),
@@ -93,14 +99,15 @@ Evaluator evaluator_for(const Predictor& predictor, const ScoringOptions& option
   return {predictor.task(),
           examples,
           {.classes = classes,
-           .image_size = image_size,
+           .image_size = input.input,
            .batch_size =
                options.batch_size.value_or(predictor.device().is_host() ? host_batch_size : gpu_batch_size),
            .size_step = predictor.size_step(),
            .protocol = protocol,
            .nms = nms,
            .passes_retina_masks =
-               options.coco_metrics || options.saves_json || options.saves_labels || options.saves_hybrid}};
+               options.coco_metrics || options.saves_json || options.saves_labels || options.saves_hybrid,
+           .tile = input.size}};
 }
 
 /// Returns how many of `workers` fit a --memory-limit on the CPU, and refuses if not even one does.
@@ -192,9 +199,10 @@ ScoringSummary score_weights(const ScoringOptions& options, Device& device, cons
   int workers = std::clamp(options.workers < 0 ? default_workers : options.workers, 1, core_count());
   const Split examples = read_scored_split(options, dataset, *predictor, workers);
 
-  summary.image_size = predictor->usable_size(options.image_size.value_or(predictor->image_size()));
+  const Tiling input = input_for(*predictor, options.image_size);
+  summary.image_size = input.input;
   const int classes = options.single_class ? 1 : static_cast<int>(summary.names.size());
-  const Evaluator evaluator = evaluator_for(*predictor, options, examples, classes, summary.image_size);
+  const Evaluator evaluator = evaluator_for(*predictor, options, examples, classes, input);
   ScoredPredictions predictions(options, evaluator.nms(), task, examples, dataset);
   const bool writes = !options.location.project.empty();
   if (predictor->limits_host()) {
@@ -211,7 +219,8 @@ ScoringSummary score_weights(const ScoringOptions& options, Device& device, cons
     summary.folder = folder->path();
   }
 
-  say("Scoring at {} pixels on {}.", summary.image_size, device.name());
+  say("Scoring {} on {}.", input ? "in " + input.describe() : fmt::format("at {} pixels", input.input),
+      device.name());
   const ThreadPool threads(workers);
   const Stopwatch clock;
   const EvalResult result = run_evaluator(
@@ -236,7 +245,7 @@ EvalResult evaluate_weights(PredictorOptions weights, const Split& examples, Dev
   double network_seconds = 0;
   return run_evaluator(
       evaluator_for(predictor, {.predictor = weights, .data = {}, .image_size = {}, .batch_size = {}},
-                    examples, classes, predictor.image_size()),
+                    examples, classes, input_for(predictor, {})),
       predictor, workers, {}, network_seconds);
 }
 

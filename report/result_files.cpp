@@ -92,7 +92,10 @@ void ResultFiles::require_free_names(const std::vector<Source>& sources) {
 }
 
 void ResultFiles::save_image(const fs::path& name, const cv::Mat& image) const {
-  folder_->write(name, encode_image(name, image));
+  if (!is_written_in_pieces(name, image.size())) return folder_->write(name, encode_image(name, image));
+  OutputFolder::Draft draft = folder_->draft(name);
+  write_large_image(draft.path(), image);
+  draft.commit();
 }
 
 void ResultFiles::save_crops(const Frame& frame, const std::string& stem) const {
@@ -122,7 +125,10 @@ void ResultFiles::save(Frame& frame) const {
 }
 
 void ResultFiles::draw(Frame& frame) const {
-  PartialCanvas canvas(frame.image, drawn_names_.get(), options_.style, {.boxes = !options_.hides_boxes});
+  BoxStyle style = options_.style;
+  // Lines that grew with a huge image would hide the small objects that its tiles show.
+  if (style.thickness == 0 && frame.tile_size > 0) style.thickness = std::max(2, frame.tile_size / 400);
+  PartialCanvas canvas(frame.image, drawn_names_.get(), style, {.boxes = !options_.hides_boxes});
   task_->draw(frame.detections, canvas);
 }
 

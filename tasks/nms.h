@@ -50,6 +50,8 @@ struct NmsSettings {
   /// For a model that predicts masks.
   MaskResolution mask_resolution = MaskResolution::prototypes;
   bool drops_empty_masks = false;
+  /// With --tile, whether `max_detections` is for the whole image. By default, it is for each tile.
+  bool limits_whole_image = false;
 };
 
 inline const NmsSettings detect_defaults{.confidence = 0.25F,

@@ -53,6 +53,7 @@ NmsSettings NmsRequest::over(NmsSettings defaults) const {
   defaults.confidence = confidence.value_or(defaults.confidence);
   defaults.iou = iou.value_or(defaults.iou);
   defaults.max_detections = max_detections.value_or(defaults.max_detections);
+  defaults.limits_whole_image = max_detections.has_value();
   defaults.agnostic = agnostic;
   defaults.classes = classes;
   if (retina_masks) defaults.mask_resolution = MaskResolution::image;

@@ -90,6 +90,7 @@ Checkpoint Checkpointer::header() const {
           .image_size = run_.job.validation_size(),
           .epochs = run_.progress.epochs_done,
           .pixel_range = run_.data.pixel_range(),
+          .tile = run_.job.tile(),
           .channel_ranges = run_.data.channel_ranges()};
 }
 

@@ -26,7 +26,7 @@ Workload workload_of_splits(const Job& job, const Split& training, const Split& 
                             size_t callback_bytes) {
   const TrainConfig& config = job.config;
   const Validator validator(job.model(), validation, job.validation_size(), config.batch_size, job.sharding,
-                            job.protocol(), job.nms());
+                            job.protocol(), job.nms(), job.tile());
   Workload workload;
   workload.training.shapes = Sampler(training, job.sampling()).shapes();
   workload.validation = validator.pass();

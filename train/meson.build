@@ -45,6 +45,7 @@ train_sources = files(
   'step/runner_setup.cpp',
   'step/runner_state.cpp',
   'step/self_check.cpp',
+  'tile_settings.cpp',
   'trainer.cpp',
   'training_folder.cpp',
   'training_loop.cpp',

@@ -11,6 +11,7 @@
 #include "infer/split_reader.h"
 #include "tasks/task.h"
 #include "train/input_channels.h"
+#include "train/tile_settings.h"
 
 namespace yoke {
 namespace {
@@ -83,6 +84,7 @@ RunData RunData::read(const DatasetFile& dataset, const Setup& setup, const Star
   say_channel_ranges(ranges);
   if (!ranges.empty()) say_unused_colour_keys(setup);
   warn_of_other_values(data.validation);
+  data.tiles = training_tiles(data.training, setup);
   return data;
 }
 

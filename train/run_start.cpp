@@ -76,7 +76,7 @@ Job resolve_on_all_ranks(const Setup& setup, const RunData& data, const Budget& 
   ProcessGroup& group = session.group();
   // Only rank 0 calls its callbacks, but all ranks must make the same plan.
   const size_t callback_bytes = std::stoull(group.broadcast(std::to_string(memory_needed_by(callbacks))));
-  Job job = resolve(setup, DatasetStatistics::of(data.training, data.validation), session.device(), budget,
+  Job job = resolve(setup, DatasetStatistics::of(data.samples(), data.validation), session.device(), budget,
                     callback_bytes);
   // Ranks whose files differ only in what is `auto` have looked the same until now.
   group.require_same({{"the hyperparameters", job.hyperparameters.to_yaml()}});

@@ -13,6 +13,7 @@
 #include "train/crop_settings.h"
 #include "train/input_channels.h"
 #include "train/step/self_check.h"
+#include "train/tile_settings.h"
 
 namespace yoke {
 namespace {
@@ -172,6 +173,7 @@ LoadedSetup load_setup(TrainConfig config, std::optional<int> classes, Backend& 
   require(model->layout().rows_through(Role::bias) > 0, "--freeze leaves nothing to train");
 
   adapt_settings_to_crops(*model, hyperparameters, config);
+  adapt_settings_to_tiles(*model, start ? Tiling{start->tile, start->image_size} : Tiling(), config);
   round_image_sizes(config, *model);
   check_batch_size(config, sharding.ranks);
   if (config.image_weights && config.rectangular) {

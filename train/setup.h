@@ -36,6 +36,8 @@ struct Setup {
   /// The task's scores without their values.
   MetricValues metric_names() const { return task_of(model()).metric_names(protocol().scores); }
   int validation_size() const { return config.validation_size.value_or(config.image_size); }
+  /// Zero unless the images are tiled.
+  int tile() const { return config.tile.value_or(0); }
   /// If the recipe picks it by the run's length, and has not yet, this is the choice that takes most memory.
   Optimizer optimizer() const;
 };

@@ -49,11 +49,11 @@ class TrainingLoop {
         group_(context.session.group()),
         progress_(std::move(start.progress)),
         workers_(std::clamp(core_count() / group_.core_sharers(), 1, start.plan.workers)),
-        images_(context.data.training, config_.image_size, false, task_of(job_.model()).framing()),
-        sampler_(context.data.training, job_.sampling()),
+        images_(context.data.samples(), config_.image_size, false, task_of(job_.model()).framing()),
+        sampler_(context.data.samples(), job_.sampling()),
         schedule_(job_.schedule(sampler_.batches_per_epoch())),
         validator_(job_.model(), context.data.validation, job_.validation_size(), config_.batch_size,
-                   job_.sharding, job_.protocol(), job_.nms()),
+                   job_.sharding, job_.protocol(), job_.nms(), job_.tile()),
         loader_(workers_, start.plan.batch_bytes, batches_to_prefetch()),
         spare_bytes_(start.plan.limit - start.plan.total_bytes()),
         runner_(job_.model(), device_, std::move(start.plan), first_weights(std::move(start.weights)),
@@ -106,7 +106,7 @@ class TrainingLoop {
 
   StateDict first_weights(StartingWeights weights) const {
     if (context_.run.stopped) return context_.run.stopped->weights();
-    return std::move(weights).into_state(job_, context_.data.names, &context_.data.training);
+    return std::move(weights).into_state(job_, context_.data.names, &context_.data.samples());
   }
 
   /// On rank 0.
@@ -145,7 +145,7 @@ class TrainingLoop {
     const int index = progress_.epochs_done;
     EpochInProgress epoch{index + 1,
                           TrainingSamples(images_, job_.augmentation_in(index), config_.seed, index,
-                                          job_.draws(context_.data.training, progress_.class_aps, index),
+                                          job_.draws(context_.data.samples(), progress_.class_aps, index),
                                           sampler_.quads(index)),
                           sampler_.epoch(index)};
     train_batches(epoch);

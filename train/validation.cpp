@@ -7,7 +7,7 @@
 namespace yoke {
 
 Validator::Validator(const Model& model, const Split& examples, int image_size, int batch_size,
-                     const BatchSharding& sharding, const Protocol& protocol, const NmsRequest& nms)
+                     const BatchSharding& sharding, const Protocol& protocol, const NmsRequest& nms, int tile)
     : model_(model),
       evaluator_(task_of(model), examples,
                  {.classes = model.file().classes,
@@ -15,7 +15,8 @@ Validator::Validator(const Model& model, const Split& examples, int image_size, 
                   .batch_size = static_cast<int>(ceil_div(batch_size, sharding.ranks)),
                   .size_step = model.size_step(),
                   .protocol = protocol,
-                  .nms = nms.for_scoring(protocol, most_boxes(examples, 1))}) {
+                  .nms = nms.for_scoring(protocol, most_boxes(examples, 1)),
+                  .tile = tile}) {
   const auto batches = static_cast<int>(evaluator_.batches().size());
   evaluator_.keep_batches(sharding.before(batches), sharding.own(batches));
 }

@@ -14,7 +14,8 @@ struct ValidationResult : EvalResult {
 class Validator {
  public:
   Validator(const Model& model, const Split& examples, int image_size, int batch_size,
-            const BatchSharding& sharding = {}, const Protocol& protocol = {}, const NmsRequest& nms = {});
+            const BatchSharding& sharding = {}, const Protocol& protocol = {}, const NmsRequest& nms = {},
+            int tile = 0);
 
   /// What a runner must have been planned for.
   Workload::Pass pass() const;

@@ -23,6 +23,12 @@ void add_predictor_flags(CLI::App& command, PredictorOptions& options, DeviceFla
   command.add_flag("--nms-free", options.model.nms_free,
                    "Predict with the one-to-one head of YOLO26 or YOLOv10, which needs no NMS");
   command.add_flag("--augment", options.augment, "Also predict at two smaller scales, one of them mirrored");
+  command
+      .add_option("--tile", options.tile,
+                  "Predict on overlapping tiles of this many pixels, at the image's own resolution. 0 for "
+                  "whole images. Default: as the weights were trained")
+      ->type_name("SIZE")
+      ->check(CLI::Range(0, largest_tile));
   device.add_to(command);
   add_memory_flags(command, options.precision, options.memory_limit);
   command.add_flag("--half", device.asks_for_half,

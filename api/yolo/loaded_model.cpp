@@ -56,7 +56,8 @@ bool name_same_folder(const Keywords& a, const Keywords& b) {
 auto network_flags(const DetectFlags& flags) {
   const PredictorOptions& options = flags.options.predictor;
   return std::tie(flags.device.device, flags.device.threads, flags.device.asks_for_half, options.augment,
-                  options.precision, options.memory_limit, options.model.dialect, options.model.nms_free);
+                  options.precision, options.memory_limit, options.model.dialect, options.model.nms_free,
+                  options.tile);
 }
 
 }  // namespace

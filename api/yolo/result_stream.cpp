@@ -65,7 +65,7 @@ class ResultStream::Implementation {
       return {};
     Frames frames = reading_.valid() ? reading_.get() : detector_->read();
     if (frames.empty()) return finish(), std::vector<Result>();
-    if (reader_ && detector_->can_overlap()) start_reading();
+    if (reader_ && detector_->can_overlap() && !Detector::fills_memory(frames)) start_reading();
     std::vector<Result> results = results_of(frames);
     if (!reader_ && frames.back().source == &detector_->sources().back()) finish();
     return results;

@@ -54,4 +54,20 @@ std::string encode_image(const fs::path& name, const cv::Mat& image, int jpeg_qu
   return std::move(file.written);
 }
 
+bool is_written_in_pieces(const fs::path& name, cv::Size size) {
+  constexpr int64_t most_pixels_in_memory = 1 << 22;
+  return format_named_by(name) == ImageFormat::tiff &&
+         int64_t{size.width} * size.height > most_pixels_in_memory;
+}
+
+void write_large_image(const fs::path& path, const cv::Mat& image) {
+  ensure(image.type() == CV_8UC3, "cannot write {}: it is not an 8-bit colour image", path.string());
+  try {
+    encode_tiff_file(image, path.c_str());
+  } catch (const std::runtime_error&) {
+    throw std::runtime_error(
+        fmt::format("cannot write a picture in {}; the disk may be full", path.parent_path().string()));
+  }
+}
+
 }  // namespace yoke

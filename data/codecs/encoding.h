@@ -17,4 +17,10 @@ bool can_encode_image(const fs::path& name);
 /// The contents of a file with this name, for an 8-bit BGR image. Only JPEG and JPEG 2000 lose detail.
 std::string encode_image(const fs::path& name, const cv::Mat& image, int jpeg_quality = 95);
 
+/// Whether an image of this name and size is better written by `write_large_image`, which does not hold the
+/// file's contents in memory.
+bool is_written_in_pieces(const fs::path& name, cv::Size size);
+/// Writes the same bytes as `encode_image` gives. The file is incomplete if this throws.
+void write_large_image(const fs::path& path, const cv::Mat& image);
+
 }  // namespace yoke

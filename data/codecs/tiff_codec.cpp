@@ -92,11 +92,7 @@ WholeImage read_tiff_samples(TIFF* tiff, const TiffLayout& layout, bool is_signe
   return {pixels, layout.block_bytes};
 }
 
-}  // namespace
-
-WholeImage decode_tiff(std::string_view bytes, bool keeps_depth) {
-  MemoryFile file{bytes};
-  const TiffHandle tiff = open_tiff(file, "r");
+WholeImage read_first_page(const TiffHandle& tiff, bool keeps_depth) {
   require_undamaged(tiff != nullptr);
   const TiffLayout layout(tiff.get());
   require_picture(layout);
@@ -114,8 +110,7 @@ WholeImage decode_tiff(std::string_view bytes, bool keeps_depth) {
   return image;
 }
 
-void encode_tiff(const cv::Mat& image, MemoryFile& file) {
-  const TiffHandle tiff = open_tiff(file, "w");
+void write_page(const cv::Mat& image, const TiffHandle& tiff) {
   ensure(tiff != nullptr, "libtiff failed");
   TIFFSetField(tiff.get(), TIFFTAG_IMAGEWIDTH, image.cols);
   TIFFSetField(tiff.get(), TIFFTAG_IMAGELENGTH, image.rows);
@@ -132,6 +127,27 @@ void encode_tiff(const cv::Mat& image, MemoryFile& file) {
     ensure(TIFFWriteScanline(tiff.get(), row.data, y, 0) == 1, "libtiff failed");
   }
   ensure(TIFFFlush(tiff.get()) == 1, "libtiff failed");
+}
+
+}  // namespace
+
+WholeImage decode_tiff(std::string_view bytes, bool keeps_depth) {
+  MemoryFile file{bytes};
+  return read_first_page(open_tiff(file, "r"), keeps_depth);
+}
+
+WholeImage decode_tiff_file(const char* path, bool keeps_depth) {
+  return read_first_page(open_tiff(path), keeps_depth);
+}
+
+void encode_tiff(const cv::Mat& image, MemoryFile& file) {
+  write_page(image, open_tiff(file, "w"));
+}
+
+void encode_tiff_file(const cv::Mat& image, const char* path) {
+  // A classic TIFF file ends at 4 GiB, and LZW makes noise half as large again.
+  const bool needs_big_tiff = image.total() * image.elemSize() > size_t{5} << 29;
+  write_page(image, open_tiff(path, needs_big_tiff ? "w8" : "w"));
 }
 
 }  // namespace yoke

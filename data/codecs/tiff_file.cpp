@@ -44,10 +44,10 @@ TiffHandle open_tiff(MemoryFile& file, const char* mode) {
   return {TIFFClientOpen("image", mode, &file, read, write, seek, close, size, map, unmap), TIFFClose};
 }
 
-TiffHandle open_tiff(const char* path) {
+TiffHandle open_tiff(const char* path, const char* mode) {
   silence_libtiff();
   // "m" turns off mapping, which would count the file's pages as the process's memory.
-  return {TIFFOpen(path, "rm"), TIFFClose};
+  return {TIFFOpen(path, (std::string(mode) + "m").c_str()), TIFFClose};
 }
 
 TiffLayout::TiffLayout(TIFF* tiff)

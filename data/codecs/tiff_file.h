@@ -15,7 +15,7 @@ using TiffHandle = std::unique_ptr<TIFF, decltype(&TIFFClose)>;
 /// Null if the file is not a TIFF file after all.
 TiffHandle open_tiff(MemoryFile& file, const char* mode);
 /// The same for a file on disk, of which only what is used is read.
-TiffHandle open_tiff(const char* path);
+TiffHandle open_tiff(const char* path, const char* mode = "r");
 
 template <class Value>
 Value tiff_field(TIFF* tiff, uint32_t tag, Value otherwise = 0) {

@@ -30,6 +30,9 @@ inline void keep_top_bits(const cv::Mat& samples, int dropped_bits, int depth, c
 
 WholeImage decode_bmp(std::string_view bytes);
 WholeImage decode_tiff(std::string_view bytes, bool keeps_depth);
+/// These two leave the file on disk, so that a huge image is not in memory twice.
+WholeImage decode_tiff_file(const char* path, bool keeps_depth);
+void encode_tiff_file(const cv::Mat& image, const char* path);
 WholeImage decode_webp(std::string_view bytes);
 WholeImage decode_jpeg2000(std::string_view bytes, bool keeps_depth);
 WholeImage decode_pnm(std::string_view bytes, bool keeps_depth);

@@ -5,6 +5,7 @@
 #include <array>
 #include <cerrno>
 #include <climits>
+#include <fstream>
 
 #include "data/codecs/image_structure.h"
 #include "data/codecs/jpeg_codec.h"
@@ -67,9 +68,34 @@ void swap_red_and_blue(cv::Mat& image) {
   }
 }
 
+/// Calls `use` with the pieces of a file in order, until it returns false.
+template <class Use>
+void read_pieces(const fs::path& path, const Use& use) {
+  std::string piece(1 << 16, '\0');
+  std::ifstream file(path, std::ios::binary);
+  while (file.read(piece.data(), std::ssize(piece)).gcount() > 0) {
+    if (!use(std::string_view(piece.data(), file.gcount()))) return;
+  }
+}
+
+/// The first bytes of a TIFF file that is too large to hold beside its pixels. Empty for any other file.
+std::string start_of_large_tiff(const fs::path& path) {
+  constexpr uintmax_t most_bytes_held = 1 << 28;
+  std::error_code absent;
+  if (fs::file_size(path, absent) <= most_bytes_held || absent) return {};
+  std::string start;
+  read_pieces(path, [&](std::string_view piece) {
+    start = piece;
+    return false;
+  });
+  return ImageStructure(start).format == ImageFormat::tiff ? start : "";
+}
+
 class ImageFile {
  public:
-  explicit ImageFile(std::string bytes) : bytes_(std::move(bytes)), structure_(bytes_) {
+  /// With a path `on_disk`, the bytes are only the start of that file.
+  ImageFile(std::string bytes, fs::path on_disk)
+      : bytes_(std::move(bytes)), on_disk_(std::move(on_disk)), structure_(bytes_) {
     require(!bytes_.empty(), "the file is empty");
     require_plausible_size(structure_.width, structure_.height);
     // A download that stopped often leaves zeros, which decode as pixels.
@@ -78,7 +104,7 @@ class ImageFile {
   }
 
   ImageFacts facts() {
-    ImageFacts facts{.fingerprint = digest_of(bytes_),
+    ImageFacts facts{.fingerprint = fingerprint(),
                      .decoder_bytes = bytes_.size(),
                      .values = {INT_MAX, INT_MIN},
                      .is_jpeg = structure_.format == ImageFormat::jpeg,
@@ -115,6 +141,16 @@ class ImageFile {
   }
 
  private:
+  uint64_t fingerprint() const {
+    if (on_disk_.empty()) return digest_of(bytes_);
+    uint64_t digest = 0;
+    read_pieces(on_disk_, [&](std::string_view piece) {
+      digest = digest_of(piece, digest);
+      return true;
+    });
+    return digest;
+  }
+
   bool is_transposed() const { return structure_.orientation > 4; }
   cv::Size shown(cv::Size stored) const {
     return is_transposed() ? cv::Size(stored.height, stored.width) : stored;
@@ -214,12 +250,14 @@ class ImageFile {
     require(!starts_like_npy(bytes_),
             "it is a NumPy array, so it needs a model that is trained with `channels` in data.yaml");
     require(format == ImageFormat::tiff, "it is not a JPEG, PNG, BMP, TIFF, WebP, JPEG 2000 or PNM image");
-    WholeImage image = decode_tiff(bytes_, keeps_depth);
+    WholeImage image =
+        on_disk_.empty() ? decode_tiff(bytes_, keeps_depth) : decode_tiff_file(on_disk_.c_str(), keeps_depth);
     structure_.orientation = image.orientation;
     return image;
   }
 
   std::string bytes_;
+  fs::path on_disk_;
   ImageStructure structure_;
 };
 
@@ -232,9 +270,11 @@ auto with_image_file(const fs::path& path, const Use& use) {
   bool is_read = false;
   errno = 0;
   try {
-    std::string bytes = read_file(path, size_t{1} << 30);
+    std::string bytes = start_of_large_tiff(path);
+    const bool stays_on_disk = !bytes.empty();
+    if (!stays_on_disk) bytes = read_file(path, size_t{1} << 30);
     is_read = true;
-    ImageFile file(std::move(bytes));
+    ImageFile file(std::move(bytes), stays_on_disk ? path : fs::path());
     return use(file);
   } catch (const InputError& error) {
     // Codecs report a failed allocation as they report damage, and only errno tells the two apart.

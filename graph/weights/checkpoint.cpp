@@ -39,6 +39,8 @@ Checkpoint Checkpoint::read(const fs::path& path, const ModelChoice& choice) {
       checkpoint.channel_ranges = field("channel_ranges").get<ChannelRanges>();
       require(are_valid(checkpoint.channel_ranges), "{} has damaged metadata", path.string());
     }
+    if (file.metadata.contains("tile")) checkpoint.tile = field("tile").get<int>();
+    require(checkpoint.tile >= 0, "{} has damaged metadata", path.string());
     // A file without a version is from yoke 0.2.0 or earlier. Its format number cannot show that, since an
     // edited file is marked as format 1.
     if (!file.metadata.contains("yoke_version")) {
@@ -62,6 +64,7 @@ void Checkpoint::write(const fs::path& path, const LazyTensors& tensors,
   if (!run.empty()) metadata["run"] = run;
   if (pixel_range) metadata["pixel_range"] = Json(*pixel_range).dump();
   if (!channel_ranges.empty()) metadata["channel_ranges"] = Json(channel_ranges).dump();
+  if (tile > 0) metadata["tile"] = std::to_string(tile);
   Safetensors::write(path, tensors, metadata);
 }
 

@@ -36,6 +36,8 @@ struct Checkpoint {
   /// The values of 16-bit images that training mapped to 0 and 255. Without it, their top eight bits are
   /// used.
   std::optional<std::array<int, 2>> pixel_range = {};
+  /// The side of the tiles that it was trained on, which were scaled to `image_size`. Zero for whole images.
+  int tile = 0;
   /// Empty unless yoke trained it on stacks.
   ChannelRanges channel_ranges = {};
 

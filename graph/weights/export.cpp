@@ -2,6 +2,7 @@
 
 #include <fmt/ranges.h>
 
+#include "engine/io/log.h"
 #include "graph/model.h"
 #include "graph/weights/checkpoint.h"
 #include "graph/weights/output_file.h"
@@ -44,6 +45,7 @@ OnnxOptions onnx_options_for(const Checkpoint& checkpoint, const Model& model, c
     onnx.metadata["pixel_range"] = fmt::format("[{}, {}]", (*range)[0], (*range)[1]);
   if (!checkpoint.channel_ranges.empty())
     onnx.metadata["channel_ranges"] = fmt::format("{}", checkpoint.channel_ranges);
+  if (checkpoint.tile > 0) onnx.metadata["tile"] = std::to_string(checkpoint.tile);
   if (model.file().is_nms_free && !onnx.nms) onnx.nms.emplace();
   if (onnx.nms) {
     const OnnxNms usual =
@@ -105,6 +107,11 @@ std::vector<std::string> export_weights(const ExportOptions& options) {
   fs::create_directories(fs::absolute(output).parent_path(), error);
   require(!error, "--output: cannot create the folder of {}: {}", output.string(), error.message());
 
+  if (checkpoint.tile > 0 && kind != OutputKind::state_dict) {
+    say("These weights were trained on tiles of {} pixels. Other programs must cut large images into such "
+        "tiles too, and not shrink them.",
+        checkpoint.tile);
+  }
   if (kind == OutputKind::onnx) {
     const OnnxOptions onnx = onnx_options_for(checkpoint, model, options);
     write_file(output, export_onnx(model, checkpoint.state, checkpoint.names, onnx));

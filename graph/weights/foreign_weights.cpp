@@ -55,6 +55,7 @@ Checkpoint assemble(const fs::path& path, ModelFile file, ImportedWeights weight
   Checkpoint checkpoint{{path.string(), file.portable_source().text}, std::move(weights.names)};
   checkpoint.image_size = weights.image_size.value_or(file.image_size.value_or(checkpoint.image_size));
   checkpoint.pixel_range = weights.pixel_range;
+  checkpoint.tile = weights.tile;
   checkpoint.channel_ranges = std::move(weights.channel_ranges);
   checkpoint.state = std::move(weights.state);
   checkpoint.holds_model = !weights.definition.empty();

@@ -15,6 +15,8 @@ struct ImportedWeights {
   std::optional<int> image_size = {};
   /// Only in a file that yoke exported; see `Checkpoint::pixel_range`.
   std::optional<std::array<int, 2>> pixel_range = {};
+  /// Likewise; see `Checkpoint::tile`.
+  int tile = 0;
   ChannelRanges channel_ranges = {};
   /// Each module's activation, by the module's path. Calling one refuses an activation that yoke does not
   /// have.

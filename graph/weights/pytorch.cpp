@@ -124,6 +124,7 @@ class Importer {
     read_names(model.attribute("names"));
     weights_.image_size = image_size_of(file_.root(), model);
     weights_.pixel_range = pixel_range_of(file_.root());
+    weights_.tile = static_cast<int>(std::clamp<int64_t>(file_.root()["yoke_tile"].integer, 0, INT32_MAX));
     weights_.channel_ranges = channel_ranges_of(file_.root());
     weights_.has_unfused_head = has_replaced_forward_ && !has_fused_head_;
     if (const Pickled& yaml = model.attribute("yaml"); yaml.kind == Kind::dict) {

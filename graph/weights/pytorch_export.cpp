@@ -122,6 +122,7 @@ class PytorchExporter {
     for (const auto& [low, high] : checkpoint_.channel_ranges)
       ranges.push_back(tuple({real(low), real(high)}));
     if (!ranges.empty()) items.emplace_back(text("channel_ranges"), list(ranges));
+    if (checkpoint_.tile > 0) items.emplace_back(text("yoke_tile"), integer(checkpoint_.tile));
     if (!lost.empty()) {
       say("Warning: {0} predicts with this file as yoke does. To train, though, it builds the model anew, "
           "and "

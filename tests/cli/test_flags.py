@@ -58,6 +58,7 @@ EXAMPLES = {
     "--exist-ok": "| --project taken",
     "--fraction": "0.5 0.5",
     "--freeze": "2",
+    "--tile": "32",
     "--gpu": "h100",
     "--graph": "graph.svg",
     "--hang-timeout": "300",

@@ -12,6 +12,7 @@ from pathlib import Path
 from contest import HEADER, Command, contest, duration, run, spread, time_alone
 from python_comparison import compare_python
 from task_comparison import CASES, compare_tasks
+from tile_comparison import compare_tiles
 
 HERE = Path(__file__).resolve().parent
 MODELS = HERE.parent.parent / "models"
@@ -46,7 +47,7 @@ STEP = ["bench", "--optimizer=SGD"]
 # A usual batch, the smallest, and ten times its pixels.
 GROWTH = ["yolov5n 640 8", "yolov5n 640 1", "yolov5n 640 80", "yolov5n 2048 8"]
 MODES = ["default", "channels-last", "compiled"]
-SECTIONS = ["steps", "ranks", "growth", "inference", "commands", "python", "tasks"]
+SECTIONS = ["steps", "ranks", "growth", "inference", "commands", "python", "tasks", "tiles"]
 
 
 class Benchmark:
@@ -230,6 +231,9 @@ class Benchmark:
 
     def tasks(self) -> None:
         compare_tasks(self.options, self.folder)
+
+    def tiles(self) -> None:
+        compare_tiles(self.options, self.folder)
 
 
 def main() -> None:

@@ -46,6 +46,8 @@ struct TrainConfig {
   std::pair<int, int> image_shape{};
   /// By default, `image_size`.
   std::optional<int> validation_size;
+  /// The side of a tile in the images' own pixels, or 0 for whole images. By default, that of the weights.
+  std::optional<int> tile;
   /// The smallest and largest size: in pixels or, if at most 4, as multiples of `image_size`.
   std::optional<std::pair<double, double>> multi_scale;
   /// Another way to give those: how far sizes may lie from `image_size`, as a fraction of it.

@@ -2,6 +2,7 @@
 // the reference up to date with them.
 #include <climits>
 
+#include "data/tile.h"
 #include "graph/head.h"
 #include "tasks/protocol.h"
 #include "train/config/values.h"
@@ -79,6 +80,12 @@ Rows data_rows() {
        .key = "image_size",
        .more_fields = {stored_field(&C::image_shape, "image_shape", "the width and height of --img-size"),
                        stored_field(&C::validation_size, "validation_size", "--img-size for validation")}},
+      {.name = "tile",
+       .value = number(&C::tile, 0, largest_tile),
+       .help = "Train and validate on overlapping tiles of this many pixels, at the images' own resolution. "
+               "0 shrinks whole images",
+       .default_text = "as --weights were trained, or 0",
+       .also_for = sample_commands},
       {.name = "multi_scale",
        .value = size_range(),
        .help = "Draw a new image size for each batch: within 50% of --img-size, within another fraction of "
