@@ -1,4 +1,4 @@
-"""The section `tiles` of benchmark.py: `detect --tile` on huge images, and beside SAHI. As a script, it is SAHI's side."""
+"""The section `tiles` of benchmark.py: `detect --tile` on huge images, and beside SAHI. It also runs as a script."""
 
 import argparse
 import importlib
