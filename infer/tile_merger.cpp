@@ -16,7 +16,7 @@ constexpr double unbounded = std::numeric_limits<double>::infinity();
 /// Of a tile's side. A predicted box seldom ends exactly at the edge that cuts its object.
 constexpr double cut_margin = 1.0 / 80;
 /// Above this agreement, the objects of two tiles are one.
-constexpr double least_agreement = 0.5;
+constexpr double least_agreement = 0.5, clear_agreement = 0.8;
 /// A cut object's score counts for this much when the better of two is chosen.
 constexpr float cut_preference = 0.75F;
 /// A cut object that has this much of its box in a larger object is a part of that.
@@ -172,6 +172,7 @@ void TileMerger::add(const Tile& tile, Instances found) {
     if (!seen || !is_in_image || !std::isfinite(bounds.area())) continue;
     is_kept[i] = true;
     pieces_.push_back({count++, bounds, *seen, {tile.number}});
+    pieces_.back().is_whole = !pieces_.back().is_cut();
   }
   found.keep([&](size_t i) { return is_kept[i]; });
   for (Mask& mask : found.masks) mask = on_grid(mask, MaskGrid::over(width_, height_));
@@ -228,16 +229,16 @@ void TileMerger::join_shapes(const Piece& other, Piece& piece) {
 void TileMerger::absorb(const Piece& other, Piece& piece) {
   const float score = std::max(objects_.scores[piece.object], objects_.scores[other.object]);
   piece.tiles.insert(piece.tiles.end(), other.tiles.begin(), other.tiles.end());
-  if (piece.is_cut() && other.is_cut()) {
+  if (!piece.is_whole && !other.is_whole) {
     join_shapes(other, piece);
-  } else if (piece.is_cut()) {
+  } else if (!piece.is_whole) {
     objects_.classes[other.object] = objects_.classes[piece.object];
-    piece = {other.object, other.bounds, other.seen, piece.tiles};
+    piece = {other.object, other.bounds, other.seen, piece.tiles, true};
   }
   objects_.scores[piece.object] = score;
 }
 
-void TileMerger::merge_pieces() {
+void TileMerger::merge_pieces(double least) {
   std::ranges::stable_sort(pieces_, std::greater<>(), [&](const Piece& piece) {
     return objects_.scores[piece.object] * (piece.is_cut() ? cut_preference : 1);
   });
@@ -246,7 +247,7 @@ void TileMerger::merge_pieces() {
   for (Piece& piece : pieces_) {
     const int class_id = objects_.classes[piece.object];
     size_t partner = kept.size();
-    double best = least_agreement;
+    double best = least;
     for (const size_t index : neighbours.near(class_id, piece.bounds)) {
       const double overlap = agreement(kept[index], piece);
       if (!(overlap > best)) continue;
@@ -258,7 +259,7 @@ void TileMerger::merge_pieces() {
       partner = index;
       best = overlap;
     }
-    const bool may_grow = partner == kept.size() || kept[partner].is_cut();
+    const bool may_grow = partner == kept.size() || !kept[partner].is_whole;
     partner == kept.size() ? kept.push_back(std::move(piece)) : absorb(piece, kept[partner]);
     if (may_grow) neighbours.add(partner, class_id, kept[partner].bounds);
   }
@@ -291,11 +292,13 @@ void TileMerger::drop_stray_parts() {
 }
 
 Instances TileMerger::finish(size_t most) {
+  // Clear twins are paired first, so that none is taken by its neighbour in a crowd.
+  merge_pieces(clear_agreement);
   // Two parts of a long object may meet only after each has grown. A pass at least halves such a chain.
   constexpr int most_passes = 8;
   for (int pass = 0; pass < most_passes; ++pass) {
     const auto cut_before = std::ranges::count_if(pieces_, &Piece::is_cut);
-    merge_pieces();
+    merge_pieces(least_agreement);
     if (std::ranges::count_if(pieces_, &Piece::is_cut) == cut_before) break;
   }
   drop_stray_parts();

@@ -36,6 +36,9 @@ class TileMerger {
     BoundingBox seen;
     /// Those that it was found in.
     std::vector<int> tiles;
+    /// Whether one tile has shown all of it. One that is joined from parts may lack more, though it is not
+    /// cut.
+    bool is_whole = false;
 
     bool is_cut() const;
   };
@@ -45,8 +48,8 @@ class TileMerger {
   double agreement(const Piece& a, const Piece& b) const;
   void absorb(const Piece& other, Piece& piece);
   void join_shapes(const Piece& other, Piece& piece);
-  /// Gives each piece to the better one that it agrees with most, if there is one.
-  void merge_pieces();
+  /// Gives each piece to the better one that it agrees with most, if that is above `least`.
+  void merge_pieces(double least);
   void drop_stray_parts();
   Neighbours no_neighbours() const;
 
