@@ -231,7 +231,7 @@ void TileMerger::absorb(const Piece& other, Piece& piece) {
   piece.tiles.insert(piece.tiles.end(), other.tiles.begin(), other.tiles.end());
   if (!piece.is_whole && !other.is_whole) {
     join_shapes(other, piece);
-  } else if (!piece.is_whole) {
+  } else if (piece.is_cut()) {
     objects_.classes[other.object] = objects_.classes[piece.object];
     piece = {other.object, other.bounds, other.seen, piece.tiles, true};
   }
