@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "api/sample_check.h"
+#include "api/sources_check.h"
 #include "data/dataset_channels.h"
 #include "data/pixel_range.h"
 #include "data/scan.h"
@@ -33,7 +34,7 @@ struct CheckedDataset {
 
 /// One whose task reads all that the dataset says it has.
 const char* model_to_check_with(const DatasetFile& dataset) {
-  if (dataset.is_class_folders()) return "yolo11n-cls";
+  if ((dataset.parts().empty() ? dataset : dataset.parts()[0]).is_class_folders()) return "yolo11n-cls";
   return dataset.scheme().has_keypoints ? "yolo11n-pose" : "yolov7";
 }
 
@@ -156,6 +157,7 @@ JsonReport check_dataset(TrainConfig config, int samples) {
   if (range) result["pixel_range"] = *range;
   say_channel_ranges(ranges);
   if (!ranges.empty()) result["channel_ranges"] = ranges;
+  report_sources(dataset, data.training, data.validation, result);
   result["names"] = data.names;
   result["classes"] = report_classes(data, has_boxes);
   if (has_boxes) report_boxes(data, job, std::move(weights), result);

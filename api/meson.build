@@ -22,6 +22,7 @@ api_sources = files(
   'research/subjects.cpp',
   'sample_check.cpp',
   'score_json.cpp',
+  'sources_check.cpp',
   'train_events.cpp',
   'tracker.cpp',
   'training.cpp',

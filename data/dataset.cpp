@@ -5,11 +5,32 @@
 
 namespace yoke {
 
+UnlabelledRegion Example::region_of(size_t label, UnlabelledRegion::Cause cause, LabelKind wanted) const {
+  if (wanted == LabelKind::rotated_box && !polygons.empty() && !polygons[label].empty())
+    return {cause, polygons[label]};
+  return UnlabelledRegion::of_label(cause, labels[label]);
+}
+
+void Example::keep_labels(const std::vector<bool>& is_kept) {
+  const auto filter = [&](auto& list) {
+    std::remove_reference_t<decltype(list)> kept;
+    for (size_t i = 0; i < list.size(); ++i) {
+      if (is_kept[i]) kept.push_back(std::move(list[i]));
+    }
+    list = std::move(kept);
+  };
+  filter(labels);
+  filter(polygons);
+  filter(keypoints);
+  filter(is_difficult);
+}
+
 Instances labels_of(const Example& example) {
   Instances objects = Instances::of(example.labels);
   objects.polygons = example.polygons;
   objects.keypoints = example.keypoints;
   objects.difficult = example.is_difficult;
+  objects.unlabelled = example.unlabelled;
   return objects;
 }
 
@@ -30,6 +51,10 @@ Instances ground_truth_of(const Example& example) {
 
 bool has_polygons(const Split& examples) {
   return std::ranges::any_of(examples, [](const Example& example) { return !example.polygons.empty(); });
+}
+
+bool has_unlabelled(const Split& examples) {
+  return std::ranges::any_of(examples, [](const Example& example) { return !example.unlabelled.empty(); });
 }
 
 int64_t count_boxes(const Split& examples) {

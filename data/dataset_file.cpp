@@ -15,7 +15,6 @@
 namespace yoke {
 namespace {
 
-constexpr int max_names = 20000;
 constexpr double usual_held_out_share = 0.1;
 constexpr std::array split_names{"train", "val", "test"};
 
@@ -26,7 +25,9 @@ fs::path dataset_file_in(const fs::path& path) {
   std::erase_if(names, [&](const std::string& name) {
     if (name.ends_with(".data")) return !is_darknet_data(path / name);
     const bool is_yaml = name.ends_with(".yaml") || name.ends_with(".yml");
-    return !is_yaml || ('\n' + read_text_start(path / name, 1 << 20)).find("\ntrain:") == std::string::npos;
+    if (!is_yaml) return true;
+    const std::string text = '\n' + read_text_start(path / name, 1 << 20);
+    return text.find("\ntrain:") == std::string::npos && text.find("\nsources:") == std::string::npos;
   });
   std::ranges::sort(names);
   if (names.empty()) return path;
@@ -63,6 +64,8 @@ std::optional<double> parse_share(std::string_view text) {
   return percent ? std::optional(*percent / 100) : std::nullopt;
 }
 
+}  // namespace
+
 std::vector<std::string> listed_names(const YamlFile& file, const YAML::Node& node) {
   const auto count = static_cast<int>(node.size());
   std::vector<std::string> names(count);
@@ -77,15 +80,13 @@ std::vector<std::string> listed_names(const YamlFile& file, const YAML::Node& no
   return names;
 }
 
-}  // namespace
-
 std::vector<std::string> read_names_file(const fs::path& path) {
   const std::string text = read_text(path);
   const std::vector<std::string_view> lines = lines_of(trimmed(text));
   return {lines.begin(), lines.end()};
 }
 
-DatasetFile::DatasetFile(const fs::path& path, bool single_class)
+DatasetFile::DatasetFile(const fs::path& path, AsWritten /*tag*/)
     : path_(dataset_file_in(path)), is_darknet_(is_darknet_data(path_)), file_(read_dataset_text(path_)) {
   std::vector<std::string> first_entries;
   for (const char* split : split_names) {
@@ -97,10 +98,7 @@ DatasetFile::DatasetFile(const fs::path& path, bool single_class)
   held_out_ = read_held_out();
   if (file_.has("channels"))
     channels_ = file_.integer(file_.at("channels"), "'channels'", 1, max_stack_channels);
-  names_ = read_names();
-  scheme_ = {static_cast<int>(names_.size()), {}, single_class, file_.has("kpt_shape")};
-  for (int id = 0; id < scheme_.classes; ++id) scheme_.ids.emplace(trimmed(names_[id]), id);
-  if (single_class && names_.size() > 1) names_ = {"item"};
+  if (file_.has("names") || !is_joined()) names_ = read_names();
 }
 
 /// For a data.yaml without names: looks in the files where labelling tools export them.

@@ -1,6 +1,7 @@
 #include "data/instances.h"
 
 #include "data/geometry/contour.h"
+#include "data/rotated_box.h"
 
 namespace yoke {
 namespace {
@@ -51,6 +52,7 @@ void Instances::append(const Instances& other) {
     own.resize(own_count + other.size());
   };
   for_each_list(join, *this, other);
+  unlabelled.insert(unlabelled.end(), other.unlabelled.begin(), other.unlabelled.end());
 }
 
 void Instances::normalize(double width, double height) {
@@ -86,6 +88,20 @@ void Instances::keep_where(const std::vector<bool>& mask) {
     list = std::move(kept);
   };
   for_each_list(filter, *this);
+}
+
+bool is_excused(const Instances& ground_truth, const Instances& predictions, size_t predicted) {
+  using Cause = UnlabelledRegion::Cause;
+  return std::ranges::any_of(ground_truth.unlabelled, [&](const UnlabelledRegion& region) {
+    if (region.cause == Cause::difficult || !region.hides(predictions.classes[predicted])) return false;
+    if (region.cause == Cause::source) return true;
+    const BoundingBox box = predictions.angles.empty() ? predictions.boxes[predicted]
+                                                       : RotatedBox::of(predictions, predicted).bounds();
+    const BoundingBox area = region.bounds();
+    const double width = std::min(box.right, area.right) - std::max(box.left, area.left);
+    const double height = std::min(box.bottom, area.bottom) - std::max(box.top, area.top);
+    return width > 0 && height > 0 && 2 * width * height >= box.area();
+  });
 }
 
 }  // namespace yoke

@@ -18,6 +18,7 @@
 #include "data/bounding_box.h"
 #include "data/geometry/labels.h"
 #include "data/geometry/mask.h"
+#include "data/unlabelled.h"
 
 namespace yoke {
 
@@ -39,10 +40,13 @@ struct Instances {
   std::vector<std::vector<Keypoint>> keypoints{};
   /// In radians, from the x axis towards the y axis. A box is rotated by its angle about its centre.
   std::vector<float> angles{};
-  /// Pascal VOC's flag. A difficult object is trained on, but counts neither for nor against a score.
+  /// Pascal VOC's flag. A difficult object counts neither for nor against a score.
   std::vector<bool> difficult{};
   /// From a tracker: an object keeps its id from frame to frame.
   std::vector<int64_t> ids{};
+
+  /// Where labels say nothing. These belong to no object, so they stay when objects are removed.
+  std::vector<UnlabelledRegion> unlabelled{};
 
   /// The bytes of a prediction that has a class, a box and a score.
   static constexpr size_t detection_bytes = sizeof(int) + sizeof(BoundingBox) + sizeof(float);
@@ -98,12 +102,16 @@ struct Instances {
 
  private:
   void keep_where(const std::vector<bool>& mask);
-  /// Moves the corners of polygons, the keypoints and the grids of masks.
+  /// Moves the corners of polygons and regions, the keypoints and the grids of masks.
   template <class Map>
   void move_points(const Map& map);
   template <class Map>
   static void move_rotated_box(const Map& map, BoundingBox& box, float& angle);
 };
+
+/// Whether a prediction is no mistake even if it finds no object: its class is unlabelled in the whole image,
+/// or at least half of its box lies in a crowd of its class or in an ignored object.
+bool is_excused(const Instances& ground_truth, const Instances& predictions, size_t predicted);
 
 template <class Map>
 void Instances::transform(const Map& map) {
@@ -131,6 +139,9 @@ void Instances::move_points(const Map& map) {
   };
   for (Polygon& polygon : polygons) {
     for (auto& corner : polygon) move_point(corner[0], corner[1]);
+  }
+  for (UnlabelledRegion& region : unlabelled) {
+    for (auto& corner : region.outline) move_point(corner[0], corner[1]);
   }
   for (std::vector<Keypoint>& points : keypoints) {
     for (Keypoint& point : points) move_point(point.x, point.y);

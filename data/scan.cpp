@@ -7,6 +7,8 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "data/id_collisions.h"
+#include "data/joining.h"
 #include "data/pixel_range.h"
 #include "data/read/class_folders.h"
 #include "data/read/coco_file.h"
@@ -40,8 +42,11 @@ struct ScannedImage {
   CvatFinder::Entry cvat{};
   /// For classification, the name of the folder that is its label.
   std::string class_folder{};
+  /// Which of the split's folders and lists it is from.
+  size_t set = 0;
 
   bool is_usable = false;
+  bool has_ids = false;
   Labelled labelled = Labelled::upright;
   std::vector<std::string> warnings{};
   std::string refusal{};
@@ -99,6 +104,9 @@ void turn_labels(Example& example) {
   for (Polygon& polygon : example.polygons) {
     for (LabelFrame::Point& point : polygon) point = frame.to_shown(point);
   }
+  for (UnlabelledRegion& region : example.unlabelled) {
+    for (LabelFrame::Point& point : region.outline) point = frame.to_shown(point);
+  }
   for (std::vector<Keypoint>& points : example.keypoints) {
     for (Keypoint& point : points) {
       const auto [x, y] = frame.to_shown(LabelFrame::Point{point.x, point.y});
@@ -152,19 +160,24 @@ void read_example(ScannedImage& candidate, const ImageFacts& facts, const LabelS
   if (scheme.is_merged) {
     for (Label& label : example.labels) label.class_id = 0;
   }
+  for (const Label& crowd : file.crowds) {
+    example.unlabelled.push_back(UnlabelledRegion::of_label(
+        UnlabelledRegion::Cause::crowd, crowd, class_list({scheme.is_merged ? 0 : crowd.class_id})));
+  }
+  candidate.has_ids = file.has_ids;
   candidate.is_usable = true;
 }
 
 class Scan {
  public:
   Scan(const DatasetFile& dataset, const std::string& split, const ThreadPool& threads, LabelKind wanted)
-      : dataset_(dataset), split_(split), threads_(threads), scheme_(dataset.scheme()) {
+      : dataset_(dataset), split_(split), threads_(threads), scheme_(dataset.file_scheme()) {
     scheme_.wanted = wanted;
     if (wanted == LabelKind::keypoints)
       examples_.keypoints = scheme_.keypoints = KeypointLayout::read(dataset.yaml());
   }
 
-  Split run() {
+  ScannedPart run() {
     const std::vector<DatasetFile::Source> sources = dataset_.sources(split_);
     cocos_.reserve(sources.size());
     for (const DatasetFile::Source& source : sources) {
@@ -174,6 +187,7 @@ class Scan {
       } else {
         add_coco(source);
       }
+      sets_.push_back({source.images});
     }
     require(!candidates_.empty(), "{} holds no images", dataset_.where(split_));
     check_relocations(dataset_, split_, relocations_, threads_);
@@ -183,8 +197,13 @@ class Scan {
       read_label_files();
     }
     require_few_skipped();
+    check_id_collisions(dataset_, sets_, warnings_);
+    std::vector<bool> is_seen;
+    if (!scheme_.targets.empty())
+      is_seen = dataset_.class_map().apply(scheme_.wanted, dataset_.path(), examples_);
+    add_difficult_regions();
     use_pixel_range(find_pixel_range(examples_), examples_);
-    return std::move(examples_);
+    return {std::move(examples_), std::move(is_seen)};
   }
 
   const std::vector<std::string>& warnings() const { return warnings_; }
@@ -221,6 +240,24 @@ class Scan {
     if (count_boxes(examples_) == 0 && split_ != "test") refuse_empty();
   }
 
+  void add_difficult_regions() {
+    for (Example& example : examples_) {
+      for (size_t i = 0; i < example.is_difficult.size(); ++i) {
+        if (example.is_trained(i)) continue;
+        example.unlabelled.push_back(
+            example.region_of(i, UnlabelledRegion::Cause::difficult, scheme_.wanted));
+        example.unlabelled.back().classes = class_list({example.labels[i].class_id});
+      }
+    }
+  }
+
+  void note_ids(const ScannedImage& candidate, const Example& example) {
+    if (sets_.size() < 2 || !candidate.has_ids) return;
+    ListedSet& set = sets_[candidate.set];
+    if (set.image.empty()) set.image = candidate.image;
+    for (const Label& label : example.labels) set.ids.insert(label.class_id);
+  }
+
   void warn_of_repeat(const std::string& path) {
     warnings_.push_back(path + ": used once: it is listed more than once");
   }
@@ -246,7 +283,8 @@ class Scan {
       if (image_folders_.empty() || image_folders_.back() != folder_of(image))
         image_folders_.emplace_back(folder_of(image));
       std::string class_folder = wants_classes() ? class_folder_of(image, parent) : "";
-      candidates_.push_back({.image = std::move(image), .class_folder = std::move(class_folder)});
+      candidates_.push_back(
+          {.image = std::move(image), .class_folder = std::move(class_folder), .set = sets_.size()});
     }
   }
 
@@ -254,6 +292,8 @@ class Scan {
     CocoFile& coco = cocos_.emplace_back(source.json);
     coco.match_categories(scheme_);
     examples_.coco_files.push_back(source.json);
+    examples_.coco_schemes.push_back(scheme_.targets.empty() ? nullptr
+                                                             : std::make_shared<LabelScheme>(scheme_));
     warnings_.insert(warnings_.end(), coco.warnings.begin(), coco.warnings.end());
     std::vector<std::string> paths = take_paths(coco.locate(source.images, dataset_.root()));
     int64_t crowds = 0;
@@ -262,8 +302,8 @@ class Scan {
       crowds += std::ranges::count(coco.images[i].annotations, true, &CocoFile::Annotation::is_crowd);
     }
     if (crowds > 0)
-      warnings_.push_back(
-          fmt::format("{}: {} annotations are not trained on: they mark crowds", coco.name, crowds));
+      warnings_.push_back(fmt::format(
+          "{}: {} annotations are neither object nor background: they mark crowds", coco.name, crowds));
   }
 
   /// Once a folder has a file of labels for an image, CVAT's XML is only what those were converted from.
@@ -341,6 +381,7 @@ class Scan {
       if (!candidates_[i].refusal.empty()) throw InputError(candidates_[i].refusal);
       for (std::string& warning : candidates_[i].warnings) warnings_.push_back(std::move(warning));
       if (!candidates_[i].is_usable) examples_[i] = {};
+      note_ids(candidates_[i], examples_[i]);
       if (candidates_[i].coco == nullptr) continue;
       examples_[i].coco_file = static_cast<int>(candidates_[i].coco - cocos_.data());
       examples_[i].coco_image = static_cast<int>(candidates_[i].coco_image);
@@ -400,7 +441,9 @@ class Scan {
     }
     for (int id = 0; id < std::ssize(names) && !scheme_.is_merged; ++id) {
       const int listed = scheme_.id_of(names[id]);
-      if (listed < 0 || scheme_.ids.size() < dataset_.names().size() || listed == id) continue;
+      if (listed < 0 || listed >= scheme_.classes || std::ssize(scheme_.ids) < scheme_.classes ||
+          listed == id)
+        continue;
       warnings_.push_back(
           fmt::format("{}:{}: '{}' is class {} here but {} in {}: names may be in the wrong order", list,
                       id + 1, names[id], id, listed, dataset_.path().string()));
@@ -433,6 +476,7 @@ class Scan {
   LabelScheme scheme_;
   std::vector<CocoFile> cocos_;
   std::vector<ScannedImage> candidates_;
+  std::vector<ListedSet> sets_;
   std::unordered_map<std::string, int> listed_;
   std::vector<Relocation> relocations_;
   std::vector<std::string> image_folders_, warnings_;
@@ -445,14 +489,17 @@ class Scan {
 
 Split scan_split(const DatasetFile& dataset, const std::string& split, const ThreadPool& threads,
                  std::vector<std::string>& warnings, LabelKind wanted) {
-  Scan scan(dataset, split, threads, wanted);
-  Split examples = scan.run();
-  // Splits can share folders and files.
-  const std::unordered_set<std::string> earlier(warnings.begin(), warnings.end());
-  for (const std::string& warning : scan.warnings()) {
-    if (!earlier.contains(warning)) warnings.push_back(warning);
-  }
-  return examples;
+  const auto scan_part = [&](const DatasetFile& part, const std::string& name) {
+    Scan scan(part, name, threads, wanted);
+    ScannedPart scanned = scan.run();
+    // Splits can share folders and files.
+    const std::unordered_set<std::string> earlier(warnings.begin(), warnings.end());
+    for (const std::string& warning : scan.warnings()) {
+      if (!earlier.contains(warning)) warnings.push_back(warning);
+    }
+    return scanned;
+  };
+  return join_split(dataset, split, wanted, scan_part, warnings);
 }
 
 int scan_threads(std::optional<size_t> memory_limit, int most) {

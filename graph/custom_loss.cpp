@@ -51,6 +51,7 @@ class HeadWithCustomLoss : public Head {
     return keys;
   }
 
+  bool skips_unlabelled() const override { return !custom_.replaces && head_.skips_unlabelled(); }
   std::string_view task() const override { return head_.task(); }
   Predictions decode(const Forward& forward) const override { return head_.decode(forward); }
   std::vector<std::string_view> unused_keys() const override { return head_.unused_keys(); }

@@ -4,6 +4,7 @@
 
 #include "graph/scope.h"
 #include "ops/concat/op.h"
+#include "ops/detection/class_bits.h"
 #include "ops/elementwise/op.h"
 #include "ops/layout/op.h"
 #include "ops/pad_targets/op.h"
@@ -36,6 +37,12 @@ Value Targets::progress(const LossSettings& settings) const {
 Value Targets::add_object_input(const std::string& name, const Shape& shape,
                                 std::optional<DType> dtype) const {
   return add_list_input(rows, name, rows.type().rows(), shape, dtype);
+}
+
+Value Targets::unlabelled(Value map, int classes) const {
+  const Shape shape = class_bits_type(map.type(), classes).shape;
+  return add_image_input(fmt::format("{}{}x{}", unlabelled_input, shape[2], shape[1]),
+                         {shape[1], shape[2], shape[3]}, DType::i32);
 }
 
 Value Targets::add_image_input(const std::string& name, const Shape& shape,

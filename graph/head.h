@@ -71,10 +71,14 @@ struct LossSettings {
   std::vector<int64_t> class_counts = {};
   /// The length of the run; see `Targets::progress`. Zero outside a run.
   int epochs = 0;
+  /// Whether some images have regions in which classes are unlabelled; see `Targets::unlabelled`.
+  bool has_unlabelled = false;
 };
 
 /// The input of a loss that changes over a run: the number of finished epochs.
 inline const std::string epoch_input = "epoch";
+/// What the names of the inputs of `Targets::unlabelled` start with.
+inline const std::string unlabelled_input = "unlabelled ";
 
 /// The most boxes that a graph's labels have room for.
 struct TargetCapacity {
@@ -106,6 +110,10 @@ struct Targets {
   /// Adds an input [capacity, shape...], with an entry for each of `rows` and by default of their type.
   /// Entries past the batch's last object are unspecified. A second call returns the same input.
   Value add_object_input(const std::string& name, const Shape& shape, std::optional<DType> dtype = {}) const;
+  /// Adds an input that says which classes are neither object nor background at each position of an NHWC
+  /// `map`; ops/detection/class_bits.h describes it. A loss asks for it only if
+  /// `LossSettings::has_unlabelled`.
+  Value unlabelled(Value map, int classes) const;
   /// Adds an input [image, shape...].
   Value add_image_input(const std::string& name, const Shape& shape, std::optional<DType> dtype = {}) const;
 };
@@ -189,6 +197,8 @@ class Head {
   virtual std::vector<LossTerm> loss_terms_for(const ModelFile& /*file*/) const { return loss_terms(); }
   virtual Loss loss(const Forward& forward, const Targets& targets, const LossSettings& settings) const = 0;
   virtual Predictions decode(const Forward& forward) const = 0;
+  /// Whether its loss reads `Targets::unlabelled`. If not, it cannot train on sources that lack classes.
+  virtual bool skips_unlabelled() const { return false; }
 
   /// In the order of hyp.yaml.
   virtual std::vector<HeadHyperparameter> hyperparameters() const { return {}; }

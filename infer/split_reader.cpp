@@ -4,17 +4,15 @@
 #include <cmath>
 #include <numeric>
 
+#include "data/joining.h"
 #include "infer/class_names.h"
 #include "tasks/task.h"
 
 namespace yoke {
 namespace {
 
-/// Keeps the entries whose index is marked. An empty list, which stands for one that is not in use, stays
-/// empty.
-template <class T>
-void keep_marked(std::vector<T>& list, const std::vector<bool>& is_kept) {
-  std::vector<T> kept;
+void keep_marked(std::vector<Example>& list, const std::vector<bool>& is_kept) {
+  std::vector<Example> kept;
   for (size_t i = 0; i < list.size(); ++i) {
     if (is_kept[i]) kept.push_back(std::move(list[i]));
   }
@@ -35,7 +33,7 @@ void keep_fraction(Split& examples, double amount, bool are_spread) {
   std::vector<bool> is_kept(total);
   for (size_t i = 0; i < count; ++i)
     is_kept[by_path[are_spread && i > 0 ? i * (total - 1) / (count - 1) : i]] = true;
-  keep_marked<Example>(examples, is_kept);
+  keep_marked(examples, is_kept);
   examples.is_share = true;
 }
 
@@ -45,10 +43,7 @@ void keep_classes(Example& example, const std::vector<int>& classes) {
   is_kept.reserve(example.labels.size());
   for (const Label& label : example.labels)
     is_kept.push_back(std::ranges::binary_search(classes, label.class_id));
-  keep_marked(example.labels, is_kept);
-  keep_marked(example.polygons, is_kept);
-  keep_marked(example.keypoints, is_kept);
-  keep_marked(example.is_difficult, is_kept);
+  example.keep_labels(is_kept);
 }
 
 }  // namespace
@@ -77,11 +72,8 @@ void SplitReader::choose(Split& examples, const std::string& name) const {
           "--fraction leaves no labelled image in the {} split; raise it", name);
   if (classes_.empty()) return;
 
-  for (Example& example : examples) {
-    keep_classes(example, classes_);
-    if (!unmerged_) continue;
-    for (Label& label : example.labels) label.class_id = 0;
-  }
+  for (Example& example : examples) keep_classes(example, classes_);
+  if (unmerged_) merge_classes(examples, classes_, *unmerged_);
   require(!had_labels || count_boxes(examples) > 0, "--classes: the {} split has no object of those classes",
           name);
   // An image without objects is background. But one without its class is nothing to a classifier.

@@ -17,6 +17,7 @@ portable_ops = [
   'dropout',
   'elementwise',
   'flow',
+  'hide_unlabelled',
   'image_row',
   'indexing',
   'keypoint_align',

@@ -137,6 +137,7 @@ std::vector<Outlined> outlines_of(const ResultFormat& format, const Pairing& pai
   const auto name = [&](int id) { return shortened(names[id], 24) + "\u200e"; };
   std::vector<Outlined> boxes;
   for (size_t i = 0; i < detections.size(); ++i) {
+    if (pairing.is_excused[i]) continue;
     const int predicted = detections.classes[i];
     const int real = pairing.partners[i] < 0 ? -1 : ground_truth.classes[pairing.partners[i]];
     boxes.push_back({real == predicted ? "right" : "wrong", format.geometry(detections, i),

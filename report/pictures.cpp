@@ -27,6 +27,7 @@ constexpr int longest_label = 40;
 constexpr int fraction_bits = 4;
 /// Of 255: how much of a tinted pixel's colour is that of its class.
 constexpr int tint_strength = 115;
+constexpr int veil_strength = 160;
 const cv::Scalar white = cv::Scalar::all(255);
 
 cv::Scalar ink_of(Colour colour) {
@@ -93,6 +94,18 @@ class CellCanvas : public ImageCanvas {
     captions_.push_back({pixels_of(box), objects.classes[index], score_if_any(objects, index)});
   }
 
+  /// Greys out the regions that are neither object nor background, apart from whole images.
+  void veil(const std::vector<UnlabelledRegion>& regions) {
+    if (regions.empty()) return;
+    cv::Mat mask = cv::Mat::zeros(image_.size(), CV_8U);
+    for (const UnlabelledRegion& region : regions) {
+      if (region.cause == UnlabelledRegion::Cause::source) continue;
+      cv::fillPoly(mask, std::vector<std::vector<cv::Point>>{fine(region.outline)}, veil_strength, cv::LINE_8,
+                   fraction_bits);
+    }
+    stamp(image_, mask, {}, cv::Scalar::all(padding_grey));
+  }
+
   /// Draws the captions that there is room for. Tasks give the most important last.
   void finish() {
     CaptionPlaces places(image_.size(), objects_);
@@ -140,6 +153,7 @@ class CellCanvas : public ImageCanvas {
 void draw_in_cell(const Task& task, const Instances& objects, cv::Mat& cell, float scale,
                   const std::vector<std::string>& names) {
   CellCanvas canvas(cell, scale, names);
+  canvas.veil(objects.unlabelled);
   task.draw(objects, canvas);
   canvas.finish();
 }

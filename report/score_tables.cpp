@@ -34,6 +34,7 @@ std::string error_cells(const Pairing& pairing, const Instances& detections, con
   int correct = 0;
   for (const int object : pairing.missed) ++missed[names[ground_truth.classes[object]]];
   for (size_t i = 0; i < detections.size(); ++i) {
+    if (pairing.is_excused[i]) continue;
     const int object = pairing.partners[i];
     const std::string& name = names[detections.classes[i]];
     if (object < 0) {

@@ -153,6 +153,10 @@ std::vector<AveragePrecision::Outcome> AveragePrecision::outcomes_of(const Insta
       taken[object] |= claims_all ? every_threshold : won;
     }
   }
+  for (size_t i = 0; i < outcomes.size() && !ground_truth.unlabelled.empty(); ++i) {
+    if (is_excused(ground_truth, predictions, i))
+      outcomes[i].ignored = every_threshold & ~outcomes[i].correct;
+  }
   return outcomes;
 }
 

@@ -27,7 +27,7 @@ class AveragePrecision : public Metric {
   /// What became of one prediction. Bit k of each mask is for a similarity threshold of 0.5 + 0.05 k.
   struct Outcome {
     float score;
-    /// A prediction is ignored where it matches a difficult object.
+    /// A prediction is ignored where it matches a difficult object, or matches none but `is_excused`.
     uint16_t correct = 0, ignored = 0;
   };
 

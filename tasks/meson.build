@@ -38,4 +38,5 @@ tasks_sources = files(
   'segment/prototypes.cpp',
   'segment/task.cpp',
   'task.cpp',
+  'unlabelled_inputs.cpp',
 )

@@ -22,6 +22,7 @@ uint64_t digest_of_split(const Split& examples) {
     for (const auto& points : example.keypoints) digest = digest_of(std::as_bytes(std::span(points)), digest);
     for (const auto& corners : example.polygons)
       digest = digest_of(std::as_bytes(std::span(corners)), digest);
+    digest = digest_of_unlabelled(example.unlabelled, digest);
   }
   return digest;
 }

@@ -36,7 +36,8 @@ Workload workload_of_splits(const Job& job, const Split& training, const Split& 
   workload.loss = {.hyperparameters = job.hyperparameters.head,
                    .image_size = width > 0 ? static_cast<int>(std::sqrt(width * height)) : config.image_size,
                    .gradient_gain = static_cast<double>(samples_per_image(job)),
-                   .epochs = config.epochs};
+                   .epochs = config.epochs,
+                   .has_unlabelled = has_unlabelled(training) || has_unlabelled(validation)};
   workload.weight_decay = job.schedule(1).weight_decay();
   workload.optimizer = job.optimizer();
   workload.workers = job.workers;

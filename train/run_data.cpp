@@ -26,6 +26,7 @@ std::string describe(const Split& examples) {
     for (const auto& points : example.keypoints) digest = digest_of(std::as_bytes(std::span(points)), digest);
     for (const auto& corners : example.polygons)
       digest = digest_of(std::as_bytes(std::span(corners)), digest);
+    digest = digest_of_unlabelled(example.unlabelled, digest);
   }
   return fmt::format("{} images with {} boxes and the digest {:016x}", examples.size(), count_boxes(examples),
                      digest);
@@ -38,6 +39,22 @@ void warn_of_untrained_classes(const RunData& data, std::vector<std::string>& wa
     if (counts[id].images == 0)
       warnings.push_back(fmt::format("class {}, {}: it has no training images", id, data.names[id]));
   }
+}
+
+/// For a loss that takes every unlabelled region for background.
+void check_regions_unskipped(const Split& training, const DatasetFile& dataset,
+                             std::vector<std::string>& warnings) {
+  if (!has_unlabelled(training)) return;
+  for (const Example& example : training) {
+    require(
+        std::ranges::count(example.unlabelled, UnlabelledRegion::Cause::source, &UnlabelledRegion::cause) ==
+            0,
+        "{}: not every image has labels for every class, and this model's own loss would learn the others as "
+        "background; use a built-in head and loss",
+        dataset.path().string());
+  }
+  warnings.emplace_back(
+      "this model's own loss learns ignored objects, crowds and difficult objects as background");
 }
 
 }  // namespace
@@ -72,6 +89,7 @@ RunData RunData::read(const DatasetFile& dataset, const Setup& setup, const Star
     warnings.push_back(dataset.path().string() +
                        " has no 'flip_idx' to say which keypoints swap in a mirror, so no image is flipped");
   if (!task.locates_objects()) warn_of_untrained_classes(data, warnings);
+  if (!setup.model().head().skips_unlabelled()) check_regions_unskipped(data.training, dataset, warnings);
   say_warnings(warnings);
   if (task.locates_objects()) {
     say("Read {} training images with {} boxes, and {} validation images with {}.", data.training.size(),

@@ -19,6 +19,7 @@
 #include "ops/arithmetic/op.h"
 #include "tasks/random_labels.h"
 #include "tasks/task.h"
+#include "tasks/unlabelled_inputs.h"
 #include "train/input_channels.h"
 #include "train/job.h"
 #include "train/step/graphs.h"
@@ -124,6 +125,8 @@ NamedTensors dump_tensors(const DumpOptions& options, Device& device) {
   LossSettings loss = job.workload.loss;
   // The step belongs to no run, so a loss with a schedule is that of the first epoch.
   loss.epochs = 0;
+  loss.has_unlabelled =
+      std::ranges::any_of(batch.labels, [](const Instances& own) { return !own.unlabelled.empty(); });
   NamedTensors inputs = task_of(model).encode_targets(
       batch.labels, TargetFormat::of(model.file(), model.dtype(), batch.shape, loss.hyperparameters));
   const int64_t boxes = inputs.at("targets").type().rows();
@@ -151,6 +154,7 @@ NamedTensors dump_tensors(const DumpOptions& options, Device& device) {
   }
   add_outputs(options.patterns, forward.named, model.head().add_loss(forward, {boxes}, loss).total);
 
+  inputs.merge(encode_unlabelled(graph, batch.labels));
   if (auto keys = dropout_keys(graph, config.seed, 0, {})) inputs[dropout_keys_input] = std::move(*keys);
   HostTensor& images = inputs["images"] = HostTensor(graph.values()[graph.sources().at("images")].type);
   std::ranges::copy(std::as_bytes(std::span(batch.pixels)), images.bytes().begin());

@@ -8,6 +8,7 @@
 #include "data/augment/painting.h"
 #include "data/augment/random_crop.h"
 #include "data/augment/scene.h"
+#include "data/augment/shown_regions.h"
 #include "data/stacks.h"
 
 namespace yoke {
@@ -53,7 +54,8 @@ TrainingSamples::TrainingSamples(const ImageStore& images, const Augmentation& a
   }
   for (int example = 0; augmentation.paste_in > 0 && example < std::ssize(examples); ++example) {
     for (int label = 0; label < std::ssize(examples[example].polygons); ++label) {
-      if (!examples[example].polygons[label].empty()) pastable_.emplace_back(example, label);
+      if (!examples[example].polygons[label].empty() && examples[example].is_trained(label))
+        pastable_.emplace_back(example, label);
     }
   }
 }
@@ -213,6 +215,7 @@ Instances TrainingSamples::render_without(std::span<const int> lost, int slot, c
   }
   // Rounds the mirrored boxes, so that a sample's labels are the same in a quad image as alone.
   labels.normalize(1, 1);
+  labels.unlabelled = shown_regions(painting, images_.examples(), frame);
   return labels;
 }
 
@@ -241,6 +244,8 @@ Instances render_letterboxed(const ImageStore& images, int example, cv::Mat& ima
   const Letterbox letterbox = images.letterbox(example, image.size());
   letterbox.render(images.patch(example).pixels, ChannelOrder::rgb, image);
   Instances labels = labels_of(images.examples()[example]);
+  if (!labels.difficult.empty())
+    labels.keep([&](size_t i) { return images.examples()[example].is_trained(i); });
   letterbox.to_input(labels);
   return labels;
 }

@@ -96,7 +96,7 @@ void Scene::place(int example, const cv::Rect2d& area) {
     const cv::Rect2d placed = shown & cv::Rect2d(area.x + box.x * area.width, area.y + box.y * area.height,
                                                  box.width * area.width, box.height * area.height);
     const bool has_polygon = !source.polygons.empty() && !source.polygons[i].empty();
-    if (!placed.empty()) {
+    if (!placed.empty() && source.is_trained(i)) {
       objects_.push_back(
           {layers_.size() - 1, source.labels[i], has_polygon ? &source.polygons[i] : nullptr, placed});
       if (!source.keypoints.empty()) objects_.back().keypoints = source.keypoints[i];

@@ -70,6 +70,7 @@ Split cut_into_tiles(const Split& images, int size, bool keeps_angles) {
     blank.polygons.clear();
     blank.keypoints.clear();
     blank.is_difficult.clear();
+    blank.unlabelled.clear();
     for (Tile& tile : tiles_of(image.width, image.height, size)) {
       tile.example = index;
       Example& example = tiles.emplace_back(blank);
@@ -77,6 +78,12 @@ Split cut_into_tiles(const Split& images, int size, bool keeps_angles) {
       const LayerView view = view_through(tile);
       for (size_t label = 0; label < image.labels.size(); ++label)
         add_to_tile(image, label, view, keeps_angles, example);
+      for (const UnlabelledRegion& region : image.unlabelled) {
+        const Contour shown = view.shown_part(region.outline);
+        if (shown.size() >= 3)
+          example.unlabelled.push_back(
+              {region.cause, in_tile_fractions(to_polygon(shown), tile), region.classes});
+      }
     }
   }
   return tiles;

@@ -387,7 +387,7 @@ CocoFile::CocoFile(const fs::path& path) : name(path) {
 }
 
 std::vector<int64_t> CocoFile::match_categories(const LabelScheme& scheme) const {
-  std::vector<int64_t> ids(scheme.classes, -1);
+  std::vector<int64_t> ids(std::max<size_t>(scheme.classes, scheme.targets.size()), -1);
   const auto match = [&](int64_t category) {
     const int id = scheme.id_of(categories.at(category));
     if (id >= 0) ids[id] = category;
@@ -426,7 +426,14 @@ LabelFile CocoFile::take_labels(size_t image, const LabelScheme& scheme, ImageSi
       require(categories.contains(annotation.category), "it has no valid 'category_id'");
       if (scheme.wanted == LabelKind::polygon && !annotation.is_crowd) outline_mask(annotation, size);
       const Label label = label_of(annotation, scheme.id_of(categories.at(annotation.category)), size);
-      if (annotation.is_crowd) continue;
+      if (annotation.is_crowd) {
+        file.crowds.push_back(label);
+        continue;
+      }
+      if (!scheme.keeps(label.class_id)) {
+        file.add(label, std::move(annotation.outline));
+        continue;
+      }
       if (scheme.wanted == LabelKind::keypoints) {
         // A polygon would give the object another box under augmentation than a text label gives it.
         file.add(label, {}, keypoints_of(annotation, *this, scheme, size));

@@ -67,7 +67,7 @@ struct CocoFile {
   std::vector<int64_t> match_categories(const LabelScheme& scheme) const;
   /// A path for each of `images`, which are in `folder`, beside this file or in the dataset's `root`.
   FoundImages locate(const fs::path& folder, const fs::path& root) const;
-  /// Moves the image's annotations out, as labels without the crowds. `actual` is the image's size, which is
+  /// Moves the image's annotations out, as labels and crowds. `actual` is the image's size, which is
   /// used if the file states none. Where keypoints are wanted, an object that lacks those of its category is
   /// difficult.
   LabelFile take_labels(size_t image, const LabelScheme& scheme, ImageSize actual);

@@ -134,7 +134,7 @@ DrawnPoints rotated_object(const pugi::xml_node& object, const LabelScheme& sche
 
 int LabelScheme::id_of(std::string_view name) const {
   const auto found = ids.find(trimmed(name));
-  return found != ids.end() ? found->second : is_merged ? 0 : -1;
+  return found != ids.end() ? found->second : is_merged ? 0 : others;
 }
 
 void LabelScheme::refuse_name(const std::string& place, std::string_view name) {
@@ -178,7 +178,10 @@ Label clipped_label(int class_id, Extent across, Extent down) {
 
 void LabelFile::add(const Label& label, Polygon polygon, std::vector<Keypoint> points) {
   uint64_t shape = 0;
-  if (scheme_ != nullptr && scheme_->wanted != LabelKind::box) {
+  if (scheme_ != nullptr && !scheme_->keeps(label.class_id)) {
+    // A box is enough for an object that is not trained on.
+    if (scheme_->wanted == LabelKind::keypoints) points.resize(std::max(scheme_->keypoints.count, 1));
+  } else if (scheme_ != nullptr && scheme_->wanted != LabelKind::box) {
     if (scheme_->wanted == LabelKind::keypoints ? points.empty() : polygon.empty())
       scheme_->refuse_kind(polygon.empty() ? "only a box" : "a polygon");
     shape = digest_of(std::as_bytes(std::span(points)), digest_of(std::as_bytes(std::span(polygon)), 0));
@@ -217,6 +220,7 @@ LabelFile read_yolo_labels(const fs::path& path, const LabelScheme& scheme, Imag
   const std::string text = read_text(path, max_label_file_bytes);
   if (image.width > 0 && is_dota_text(text)) return dota_labels(text, path, scheme, image);
   LabelFile file(scheme);
+  file.has_ids = true;
   std::vector<double> numbers;
   int number = 0;
   for (std::string_view rest = text; !rest.empty();) {

@@ -33,7 +33,13 @@ struct LabelScheme {
   LabelKind wanted = LabelKind::box;
   /// Only where keypoints are wanted.
   KeypointLayout keypoints{};
+  /// If data.yaml changes the classes, what each becomes; see `ClassMapping`. It is negative unless it is
+  /// kept.
+  std::vector<int> targets{};
+  /// The class of the names that `ids` lacks, or -1.
+  int others = -1;
 
+  bool keeps(int id) const { return id < 0 || id >= std::ssize(targets) || targets[id] >= 0; }
   /// The class with this name, or -1.
   int id_of(std::string_view name) const;
   [[noreturn]] static void refuse_name(const std::string& place, std::string_view name);
@@ -64,6 +70,10 @@ class LabelFile {
   std::vector<Polygon> polygons;
   std::vector<std::vector<Keypoint>> keypoints;
   std::vector<bool> is_difficult;
+  /// Boxes around many objects of one class.
+  std::vector<Label> crowds;
+  /// Whether the file gives its classes as numbers, and not by name.
+  bool has_ids = false;
   /// The size of the image that pixel coordinates were measured on; zero unless the file tells.
   ImageSize stated_size;
 

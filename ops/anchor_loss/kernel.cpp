@@ -36,6 +36,12 @@ YOKE_KERNEL void for_each_slot(const Labels<T>& labels, int64_t chunk, const Vis
   for (int slot = first; slot < end; ++slot) visit(slot);
 }
 
+UnlabelledMaps unlabelled_maps(const Launch& launch, const AnchorLoss& loss, size_t first) {
+  UnlabelledMaps maps{};
+  for (int level = 0; level < loss.unlabelled_inputs(); ++level) maps[level] = launch.in<int>(first + level);
+  return maps;
+}
+
 template <class S>
 struct CountMatchesKernel {
   using In = AnchorLossInputs;
@@ -92,7 +98,8 @@ struct AnchorLossKernel {
                            .first_match = first,
                            .next_match = next,
                            .match_counts = launch.in<T>(In::match_counts).data,
-                           .images = op.images()};
+                           .images = op.images(),
+                           .unlabelled = unlabelled_maps(launch, op, AnchorLoss::first_map)};
     auto* partials = launch.workspace<Totals<3>>();
     const auto add_cell = [=] YOKE_KERNEL(int cell, Totals<3>& sums) {
       sort_matches(first[cell], next);
@@ -143,7 +150,8 @@ struct AnchorLossGradKernel {
                            .first_match = launch.in<int>(In::first_match).data,
                            .next_match = launch.in<int>(In::next_match).data,
                            .match_counts = launch.in<T>(In::match_counts).data,
-                           .images = op.loss.images()};
+                           .images = op.loss.images(),
+                           .unlabelled = unlabelled_maps(launch, op.loss, AnchorLossGrad::first_map)};
     const T* dtotal = launch.in<T>(In::dtotal).data;
     launch.for_each(grid.cells(), [=] YOKE_KERNEL(int64_t cell) {
       loss.write_gradient(static_cast<int>(cell), *dtotal * static_cast<T>(loss.images), gradients);

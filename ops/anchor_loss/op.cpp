@@ -1,6 +1,7 @@
 #include "ops/anchor_loss/op.h"
 
 #include "engine/autograd.h"
+#include "ops/detection/class_bits.h"
 
 namespace yoke {
 
@@ -11,7 +12,10 @@ Types CountMatches::infer(const Types& inputs) const {
 }
 
 Types AnchorLoss::infer(const Types& inputs) const {
+  const size_t first_head = first_map + unlabelled_inputs();
   grid.require_heads(inputs, first_head);
+  for (int level = 0; level < unlabelled_inputs(); ++level)
+    require_type(inputs[first_map + level], class_bits_type(inputs[first_head + level], grid.classes));
   require_type(inputs[In::match_counts],
                CountMatches{grid}.infer({inputs.begin(), inputs.begin() + In::match_counts})[0]);
   const DType real = inputs[In::anchors].dtype;
@@ -23,15 +27,17 @@ void AnchorLoss::gradient(Backward& b) const {
   Values operands{b.input(In::anchors),      b.input(In::targets),      b.input(In::starts),
                   b.input(In::matches),      b.input(In::match_counts), b.output(Out::first_match),
                   b.output(Out::next_match), b.output_grad(Out::total)};
-  for (int level = 0; level < grid.level_count; ++level) operands.push_back(b.input(first_head + level));
+  for (size_t i = first_map; i < b.input_count(); ++i) operands.push_back(b.input(i));
+  const size_t first_head = first_map + unlabelled_inputs();
   const Values gradients = b.input(In::anchors).graph->add(AnchorLossGrad{*this}, operands);
   for (int level = 0; level < grid.level_count; ++level) b.add(first_head + level, gradients[level]);
 }
 
 Types AnchorLossGrad::infer(const Types& inputs) const {
+  const size_t first_head = first_map + loss.unlabelled_inputs();
   loss.grid.require_heads(inputs, first_head);
   require_type(inputs[AnchorLossInputs::matches], loss.grid.require_labels(inputs));
-  return {inputs.begin() + first_head, inputs.end()};
+  return {inputs.end() - loss.grid.level_count, inputs.end()};
 }
 
 }  // namespace yoke

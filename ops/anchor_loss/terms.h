@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ops/anchor_loss/op.h"
+#include "ops/detection/class_bits.h"
 #include "ops/detection/iou.h"
 #include "ops/detection/views.h"
 #include "ops/teams.h"
@@ -37,6 +38,26 @@ struct CrossEntropy {
   }
 };
 
+/// The logit of a score, which is the product of two sigmoids, and its derivatives by their logits.
+template <class T>
+struct ScoreLogit {
+  T value, by_objectness, by_class;
+
+  // The odds against the score are e^-o + e^-c + e^-(o + c). The largest term is taken out, so none
+  // overflows.
+  YOKE_HD static ScoreLogit of(T objectness, T logit) {
+    const T least = std::min(std::min(objectness, logit), objectness + logit);
+    const T first = std::exp(least - objectness);
+    const T second = std::exp(least - logit);
+    const T both = std::exp(least - (objectness + logit));
+    const T sum = first + second + both;
+    return {least - std::log(sum), (first + both) / sum, (second + both) / sum};
+  }
+};
+
+/// For each level. Their data is null if every class is labelled everywhere.
+using UnlabelledMaps = std::array<Rows<const int>, AnchorGrid::max_levels>;
+
 template <class S>
 struct CellLoss {
   using T = Real<S>;
@@ -52,6 +73,7 @@ struct CellLoss {
   const int *first_match, *next_match;
   const T* match_counts;
   int images;
+  UnlabelledMaps unlabelled;
 
   YOKE_HD const AnchorGrid& grid() const { return labels.grid; }
   YOKE_HD CrossEntropy<T> objectness_loss() const {
@@ -65,6 +87,32 @@ struct CellLoss {
   YOKE_HD T class_target(int slot, int index) const {
     const auto negative = static_cast<T>(weights.label_smoothing / 2);
     return labels.class_of(matches[slot].target) == index ? 1 - negative : negative;
+  }
+
+  /// The bits of the classes that are unlabelled at a cell, or null if there are none.
+  YOKE_HD const int* unlabelled_at(const Cell& cell) const {
+    if (unlabelled[cell.level].data == nullptr) return nullptr;
+    const int* words = unlabelled[cell.level][grid().pixel(cell)];
+    for (int word = 0; word < class_words(grid().classes); ++word) {
+      if (words[word] != 0) return words;
+    }
+    return nullptr;
+  }
+  YOKE_HD bool teaches_class(int slot, const int* hidden, int index) const {
+    return hidden == nullptr || !has_class_bit(hidden, index) ||
+           labels.class_of(matches[slot].target) == index;
+  }
+  /// The position among a cell's logits of its likeliest labelled class, or -1 if no class is labelled.
+  YOKE_HD int best_labelled(const S* logits, const int* hidden) const {
+    int best = -1;
+    T highest = 0;
+    for (int i = 0; i < grid().classes; ++i) {
+      const auto logit = static_cast<T>(logits[first_class_logit + i]);
+      if (has_class_bit(hidden, i) || (best >= 0 && logit <= highest)) continue;
+      best = first_class_logit + i;
+      highest = logit;
+    }
+    return best;
   }
 
   /// The factors that turn a level's sums into its weighted means.
@@ -92,6 +140,14 @@ struct CellLoss {
     const Cell cell = grid().locate(index);
     const S* logits = heads[cell];
     const Factors factor = factors(cell.level);
+    if (const int* hidden = unlabelled_at(cell); hidden != nullptr && first_match[index] < 0) {
+      const int best = best_labelled(logits, hidden);
+      if (best < 0) return;
+      const auto score =
+          ScoreLogit<T>::of(static_cast<T>(logits[objectness_logit]), static_cast<T>(logits[best]));
+      sums[1] += factor[1] * objectness_loss().value(score.value, 0);
+      return;
+    }
     T quality = 0;
     for (int slot = first_match[index]; slot >= 0; slot = next_match[slot]) {
       quality = iou(read_box(logits), cell, slot);
@@ -107,10 +163,12 @@ struct CellLoss {
     if (matches[slot].cell < 0) return 0;
     const Cell cell = grid().locate(matches[slot].cell);
     const S* logits = heads[cell] + first_class_logit;
+    const int* hidden = unlabelled_at(cell);
     T sum = 0;
     team.for_each(trained_classes(), [&](int i) {
       YOKE_COUNT_VISIT();
-      sum += class_loss().value(static_cast<T>(logits[i]), class_target(slot, i));
+      if (teaches_class(slot, hidden, i))
+        sum += class_loss().value(static_cast<T>(logits[i]), class_target(slot, i));
     });
     return factors(cell.level)[2] * sum;
   }
@@ -124,11 +182,13 @@ struct CellLoss {
     const S* logits = heads[cell] + first_class_logit;
     S* gradient = gradients[cell] + first_class_logit;
     const T factor = factors(cell.level)[2];
+    const int* hidden = unlabelled_at(cell);
     team.for_each(trained_classes(), [&](int i) {
       T slope = 0;
       for (int slot = first_slot; slot >= 0; slot = next_match[slot]) {
         YOKE_COUNT_VISIT();
-        slope += class_loss().slope(static_cast<T>(logits[i]), class_target(slot, i));
+        if (teaches_class(slot, hidden, i))
+          slope += class_loss().slope(static_cast<T>(logits[i]), class_target(slot, i));
       }
       gradient[i] = static_cast<S>(scale * factor * slope);
     });
@@ -140,6 +200,16 @@ struct CellLoss {
     const S* logits = heads[cell];
     S* gradient = gradients[cell];
     const Factors factor = factors(cell.level);
+    if (const int* hidden = unlabelled_at(cell); hidden != nullptr && first_match[index] < 0) {
+      const int best = best_labelled(logits, hidden);
+      if (best < 0) return;
+      const auto score =
+          ScoreLogit<T>::of(static_cast<T>(logits[objectness_logit]), static_cast<T>(logits[best]));
+      const T slope = scale * factor[1] * objectness_loss().slope(score.value, 0);
+      gradient[objectness_logit] = static_cast<S>(slope * score.by_objectness);
+      gradient[best] = static_cast<S>(slope * score.by_class);
+      return;
+    }
     T quality = 0;
     if (first_match[index] >= 0) {
       using D = Dual<T>;

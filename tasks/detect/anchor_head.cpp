@@ -121,7 +121,11 @@ Loss AnchorHead::loss(const Forward& forward, const Targets& targets, const Loss
       counts = emit(AllReduce{}, {counts});
       op.counted_images = forward.share.all_images;
     }
-    const Values outputs = graph.add(op, joined({labels, {matches, counts}, heads}));
+    op.skips_unlabelled = settings.has_unlabelled;
+    Values unlabelled;
+    for (size_t level = 0; op.skips_unlabelled && level < heads.size(); ++level)
+      unlabelled.push_back(targets.unlabelled(heads[level], grid.classes));
+    const Values outputs = graph.add(op, joined({labels, {matches, counts}, unlabelled, heads}));
     return Loss{outputs[AnchorLoss::Out::total], outputs[AnchorLoss::Out::terms]};
   };
 

@@ -39,6 +39,7 @@ class AnchorHead : public Head {
   std::vector<LossTerm> loss_terms() const override;
   Loss loss(const Forward& forward, const Targets& targets, const LossSettings& settings) const override;
   Predictions decode(const Forward& forward) const override;
+  bool skips_unlabelled() const override { return true; }
 
   std::vector<HeadHyperparameter> hyperparameters() const override { return hyperparameters_; }
   void check_given(const HeadSettings& given, const std::string& source) const override;

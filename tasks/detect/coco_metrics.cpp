@@ -74,7 +74,7 @@ int64_t match(const CocoGroup& group, const std::vector<double>& similarities, c
       if (chosen >= 0) {
         taken[chosen] |= bit;
         (chosen < counted ? outcome.right : outcome.ignored) |= bit;
-      } else if (!sizes.contain(detection.box.width * detection.box.height)) {
+      } else if (detection.is_excused || !sizes.contain(detection.box.width * detection.box.height)) {
         outcome.ignored |= bit;
       }
     }

@@ -34,6 +34,8 @@ struct CocoDetection {
   int class_id;
   double score;
   int shape = -1;
+  /// Whether it is no mistake if it matches nothing, since the labels say nothing there.
+  bool is_excused = false;
 };
 
 struct CocoImage {

@@ -71,7 +71,19 @@ CocoResults::CocoResults(const Split& examples, const LabelScheme& scheme, std::
 
 void CocoResults::add_coco_file(int file, const LabelScheme& scheme) {
   const CocoFile coco(examples_.coco_files[file]);
-  std::vector<int64_t> categories = coco.match_categories(scheme);
+  // Where data.yaml changes the classes, the file has a scheme of its own.
+  const LabelScheme* own = examples_.coco_schemes.at(file).get();
+  const auto class_of = [&](const std::string& name) {
+    const int id = own != nullptr ? own->targets.at(own->id_of(name)) : scheme.id_of(name);
+    return scheme.is_merged ? std::min(id, 0) : id;
+  };
+  std::vector<int64_t> categories = coco.match_categories(own != nullptr ? *own : scheme);
+  if (own != nullptr) {
+    for (const int64_t category : std::exchange(categories, std::vector<int64_t>(classes_, -1))) {
+      const int id = category < 0 ? -1 : class_of(coco.categories.at(category));
+      if (id >= 0 && categories[id] < 0) categories[id] = category;
+    }
+  }
   std::vector<Entry> entries;
   entries.reserve(coco.images.size());
   for (const CocoFile::Image& image : coco.images) entries.push_back({image.id});
@@ -87,9 +99,10 @@ void CocoResults::add_coco_file(int file, const LabelScheme& scheme) {
     for (const CocoFile::Annotation& annotation : image.annotations) {
       const std::optional<CocoBox> box = box_of(annotation);
       if (!box || !coco.categories.contains(annotation.category)) continue;
+      const int class_id = class_of(coco.categories.at(annotation.category));
+      if (class_id < 0) continue;
       entry.ground_truths.push_back(
-          {*box, scheme.is_merged ? 0 : scheme.id_of(coco.categories.at(annotation.category)),
-           annotation.area.value_or(box->width * box->height), annotation.is_crowd});
+          {*box, class_id, annotation.area.value_or(box->width * box->height), annotation.is_crowd});
       if (shapes_)
         shapes_->add_annotation(annotation, size,
                                 entry.shape_truths.emplace_back(entry.ground_truths.back()));
@@ -166,12 +179,17 @@ size_t CocoResults::detection_bytes() const {
 void CocoResults::add(int example, const Instances& detections) {
   std::vector<CocoDetection>& kept = images_[places_[example]].detections;
   kept.reserve(detections.size());
+  // COCO has its own rule for the crowds of a class.
+  Instances truth = examples_[example].unlabelled.empty() ? Instances() : ground_truth_of(examples_[example]);
+  std::erase_if(truth.unlabelled,
+                [](const auto& region) { return region.cause == UnlabelledRegion::Cause::crowd; });
   for (size_t i = 0; i < detections.size(); ++i) {
     const FloatBox box = box_in_label_frame(detections.boxes[i].as<float>(), examples_[example]);
     kept.push_back({{rounded(box.left, 1e3), rounded(box.top, 1e3), rounded(box.width(), 1e3),
                      rounded(box.height(), 1e3)},
                     detections.classes[i],
                     rounded(detections.scores[i], 1e5)});
+    kept.back().is_excused = is_excused(truth, detections, i);
     if (shapes_) shapes_->add_detection(detections, i, examples_[example], kept.back());
   }
 }

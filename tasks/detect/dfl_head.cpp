@@ -8,6 +8,7 @@
 #include "ops/constant/op.h"
 #include "ops/detection/points.h"
 #include "ops/dfl_loss/op.h"
+#include "ops/hide_unlabelled/op.h"
 #include "ops/point_decode/op.h"
 #include "tasks/detect/head_hyperparameters.h"
 
@@ -125,8 +126,13 @@ Loss DflHead::box_loss(const Forward& forward, const Branch& branch, const Targe
     weight_sum = emit(AllReduce{}, {weight_sum});
     op.images = forward.share.all_images;
   }
-  Values operands =
-      joined({labels, {assigned_gt, weights, weight_sum}, maps.box_outputs, maps.outputs, angles});
+  Values logits = maps.outputs;
+  for (int level = 0; settings.has_unlabelled && level < grid.level_count; ++level) {
+    logits[level] =
+        emit(HideUnlabelled{grid.classes, grid.first_cell(level)},
+             {logits[level], targets.unlabelled(logits[level], grid.classes), assigned_gt, targets.rows});
+  }
+  Values operands = joined({labels, {assigned_gt, weights, weight_sum}, maps.box_outputs, logits, angles});
   op.weighs_classes = hyp.at("cls_pw") > 0 && !settings.class_counts.empty();
   if (op.weighs_classes) {
     operands.push_back(constant(graph, {weights.type().dtype, {grid.classes}},

@@ -37,6 +37,7 @@ class DflHead : public Head {
   Loss loss(const Forward& forward, const Targets& targets, const LossSettings& settings) const override;
   /// The extras are decoded too, and named "coefficients", "keypoints" or "angle".
   Predictions decode(const Forward& forward) const override;
+  bool skips_unlabelled() const override { return true; }
 
   std::vector<HeadHyperparameter> hyperparameters() const override { return hyperparameters_; }
   void check_given(const HeadSettings& given, const std::string& source) const override;

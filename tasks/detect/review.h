@@ -14,6 +14,8 @@ namespace yoke {
 struct Pairing {
   /// For each detection, its label or -1.
   std::vector<int> partners;
+  /// For each detection, whether it has no label and is no mistake either; see `yoke::is_excused`.
+  std::vector<bool> is_excused;
   /// The labels without a detection, apart from difficult ones.
   std::vector<int> missed;
   int wrong_classes = 0, false_detections = 0;

@@ -8,6 +8,7 @@
 #include "ops/arithmetic/op.h"
 #include "ops/concat/op.h"
 #include "ops/elementwise/op.h"
+#include "ops/hide_unlabelled/op.h"
 #include "ops/layout/op.h"
 #include "ops/mask_align/op.h"
 #include "ops/mask_areas/op.h"
@@ -62,12 +63,17 @@ PixelGrid sides_of_map(Value map) {
 }
 
 /// As upstream has it, the loss is 0 for a batch without objects.
-Value semantic_loss(const Forward& forward, const Targets& targets, const MaskLabels& labels) {
+Value semantic_loss(const Forward& forward, const Targets& targets, const LossSettings& settings) {
+  const MaskLabels labels(forward, targets, settings);
   Values operands{targets.rows, targets.starts, labels.masks};
   if (labels.layout.is_separate)
     operands.push_back(labels.areas(targets, {labels.layout.height, labels.layout.width}));
-  const Value logits = forward.semantic_logits;
+  Value logits = forward.semantic_logits;
   const Value classes = emit(ClassMap{labels.layout, sides_of_map(logits)}, operands);
+  if (settings.has_unlabelled) {
+    logits = emit(HideUnlabelled{forward.grid.classes},
+                  {logits, targets.unlabelled(logits, forward.grid.classes), classes});
+  }
   const Value loss =
       logits.graph->add(SemanticLoss{forward.grid.classes}, {logits, classes})[SemanticLoss::Out::loss];
   Value objects = slice(cast(targets.starts, loss.type().dtype), 0, forward.grid.images, 1);
@@ -154,8 +160,8 @@ class Segment26Head : public SegmentHead {
     // Outside training, the model has no semantic logits.
     if (!forward.semantic_logits)
       return combined(branches, Loss::of(forward, {full(*branches.total.graph, branches.total.type(), 0)}));
-    Loss semantic = Loss::of(forward, {semantic_loss(forward, targets, {forward, targets, settings}) *
-                                       settings.hyperparameters.at("box")});
+    Loss semantic =
+        Loss::of(forward, {semantic_loss(forward, targets, settings) * settings.hyperparameters.at("box")});
     if (forward.one_to_one) {
       // Both branches count it, but only the one-to-many branch trains the layers that they share.
       const Value share = one_to_many_share(targets, settings);

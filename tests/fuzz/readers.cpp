@@ -8,6 +8,7 @@
 #include <fstream>
 
 #include "api/keywords/settings_file.h"
+#include "data/class_map.h"
 #include "data/read/coco_file.h"
 #include "data/read/cvat_file.h"
 #include "data/read/darknet_data.h"
@@ -186,12 +187,24 @@ void fuzz_tracker_file(std::string_view bytes) {
   TrackerSettings::read(saved(bytes)).check();
 }
 
-constexpr std::array fuzzed_parsers{fuzz_pytorch,        fuzz_pickle,         fuzz_cfg,
-                                    fuzz_safetensors,    fuzz_output_record,  fuzz_yolo_labels,
-                                    fuzz_voc_labels,     fuzz_coco_labels,    fuzz_video_container,
-                                    fuzz_image,          fuzz_keywords,       fuzz_settings_file,
-                                    fuzz_labelme_labels, fuzz_cvat_labels,    fuzz_darknet_data,
-                                    fuzz_tracker_file,   fuzz_defined_blocks, fuzz_stack};
+/// The rules apply twice, as those of a source and then of the whole dataset.
+void fuzz_class_rules(std::string_view bytes) {
+  const YamlFile file({"input", std::string(bytes)});
+  const ClassRules rules = ClassRules::read(file, file.root());
+  ClassMapping map({"cat", "dog"}, {rules, rules});
+  std::vector<std::string> names;
+  map.add_names_to(names);
+  map.resolve(names, rules.drops_others);
+  for (const int target : map.file_scheme(false).targets)
+    ensure(target != ClassMapping::unknown && target < std::ssize(names), "a class has no place");
+}
+
+constexpr std::array fuzzed_parsers{
+    fuzz_pytorch,         fuzz_pickle,      fuzz_cfg,          fuzz_safetensors,
+    fuzz_output_record,   fuzz_yolo_labels, fuzz_voc_labels,   fuzz_coco_labels,
+    fuzz_video_container, fuzz_image,       fuzz_keywords,     fuzz_settings_file,
+    fuzz_labelme_labels,  fuzz_cvat_labels, fuzz_darknet_data, fuzz_tracker_file,
+    fuzz_defined_blocks,  fuzz_stack,       fuzz_class_rules};
 
 }  // namespace
 }  // namespace yoke

@@ -160,6 +160,7 @@ SEEDS = {
             *(tiff(bits, 3, is_tiled) for bits in (8, 12) for is_tiled in (False, True)),
         )
     ],
+    "class-rules": ["rename: {cat: dog, Dog: cat, fox: cat}\nignore: [a]\ndrop: others", "ignore: cat\ndrop: [b, dog]"],
 }
 
 for parser, (name, seeds) in enumerate(SEEDS.items()):

@@ -5,6 +5,7 @@
 #include "graph/modules/dropout.h"
 #include "infer/prototypes.h"
 #include "ops/optimizer/op.h"
+#include "tasks/unlabelled_inputs.h"
 
 namespace yoke {
 namespace {
@@ -55,10 +56,10 @@ void Runner::upload(const Program& program, const MicroBatch& micro, const Batch
   program.upload(
       "images",
       std::as_bytes(std::span(batch.pixels)).subspan(micro.first * image_bytes, micro.images * image_bytes));
-  for (const auto& [name, tensor] : task_of(model_).encode_targets(
-           std::span(batch.labels).subspan(micro.first, micro.images), target_format(batch.shape))) {
-    program.upload(name, tensor.bytes());
-  }
+  const std::span labels = std::span(batch.labels).subspan(micro.first, micro.images);
+  NamedTensors targets = task_of(model_).encode_targets(labels, target_format(batch.shape));
+  targets.merge(encode_unlabelled(program.plan().graph, labels));
+  for (const auto& [name, tensor] : targets) program.upload(name, tensor.bytes());
   const std::span slots =
       std::span(samples_.slots).subspan(std::min<size_t>(micro.first, samples_.slots.size()));
   if (const auto keys = dropout_keys(program.plan().graph, samples_.seed, samples_.epoch, slots))
