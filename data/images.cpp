@@ -180,6 +180,7 @@ void ImageStore::cache_tiles(int index) const {
     for (size_t entry = first; entry < end; ++entry) {
       cv::Mat pixels = cache_entry(entry);
       decode(static_cast<int>(entry / sizes()), pixels.size(), {{}, pixels.size()}, pixels);
+      cache_->page_out(offsets_[entry], offsets_[entry + 1] - offsets_[entry]);
     }
   } catch (...) {
     state = absent;
@@ -191,12 +192,21 @@ void ImageStore::cache_tiles(int index) const {
 ImagePatch ImageStore::patch(int index, bool halved, const cv::Rect2d& needed) const {
   const cv::Size whole = stored_size(index, halved);
   const int type = pixel_type(examples_.stack_channels());
+  const cv::Rect part = pixels_around(needed, whole);
+  const auto blank_part = [&] {
+    return cv::Mat(part.height + spare_rows(part.width), part.width, type).rowRange(0, part.height);
+  };
   if (cache_) {
     const size_t entry = static_cast<size_t>(index) * sizes() + (halved ? 1 : 0);
     cv::Mat pixels = cache_entry(entry);
     if (tile_cutter_) {
       cache_tiles(index);
-      return {pixels, {}, whole};
+      if (!cache_->is_on_disk()) return {pixels, {}, whole};
+      // Tiles go to the disk when memory is short, so their pages must not pile up in the process.
+      cv::Mat copy = blank_part();
+      pixels(part).copyTo(copy);
+      cache_->page_out(offsets_[entry], offsets_[entry + 1] - offsets_[entry]);
+      return {copy, part.tl(), whole};
     }
     const std::atomic_ref state(cache_->data()[entry]);
     uint8_t found = state.load();
@@ -209,8 +219,7 @@ ImagePatch ImageStore::patch(int index, bool halved, const cv::Rect2d& needed) c
     // Rather than wait for another thread or process, this one decodes its own copy.
     if (found == ready) return {pixels, {}, whole};
   }
-  const cv::Rect part = pixels_around(needed, whole);
-  cv::Mat pixels = cv::Mat(part.height + spare_rows(part.width), part.width, type).rowRange(0, part.height);
+  cv::Mat pixels = blank_part();
   decode(index, whole, part, pixels);
   return {pixels, part.tl(), whole};
 }

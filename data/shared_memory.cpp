@@ -33,7 +33,9 @@ std::string identity_of(const struct stat& file) {
 SharedMemory::SharedMemory(int descriptor, size_t bytes)
     : descriptor_(descriptor),
       bytes_(bytes),
-      data_(static_cast<uint8_t*>(mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0))) {
+      data_(static_cast<uint8_t*>(mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0))),
+      // Only files in memory have seals.
+      is_on_disk_(fcntl(descriptor, F_GET_SEALS) < 0) {
   if (data_ != MAP_FAILED) return;
   const int error = errno;
   close(descriptor);
@@ -83,6 +85,14 @@ std::unique_ptr<SharedMemory> SharedMemory::on_disk(size_t bytes, const fs::path
   std::unique_ptr<SharedMemory> memory(new SharedMemory(descriptor, bytes));
   check(posix_fallocate(descriptor, 0, static_cast<off_t>(bytes)));
   return memory;
+}
+
+void SharedMemory::page_out(size_t offset, size_t count) const {
+  if (!is_on_disk_) return;
+  // The kernel maps the neighbours of a page with it, up to a huge page.
+  constexpr size_t block = size_t{2} << 20;
+  const size_t first = offset / block * block;
+  madvise(data_ + first, std::min(bytes_, (offset + count) / block * block + block) - first, MADV_DONTNEED);
 }
 
 std::string SharedMemory::address() const {

@@ -25,6 +25,10 @@ class SharedMemory {
   ~SharedMemory();
 
   uint8_t* data() const { return data_; }
+  bool is_on_disk() const { return is_on_disk_; }
+  /// If it is on disk, these bytes and some around them stop counting as this process's memory until their
+  /// next use. Their values stay.
+  void page_out(size_t offset, size_t count) const;
   /// What another process passes to `open`. It is valid while this object lives.
   std::string address() const;
 
@@ -34,6 +38,7 @@ class SharedMemory {
   int descriptor_;
   size_t bytes_;
   uint8_t* data_;
+  bool is_on_disk_;
   std::jthread page_allocator_;
 };
 

@@ -98,21 +98,24 @@ Instances gathered(Instances objects, const std::vector<size_t>& indices) {
 
 }  // namespace
 
-/// Finds the pieces near a box without looking at all, which keeps merging linear in the image's area.
+/// Finds the pieces that touch a box without looking at all, which keeps merging linear in the image's area.
 class TileMerger::Neighbours {
  public:
   Neighbours(const BoundingBox& image, int cell_side, bool is_agnostic)
       : image_(image), cell_side_(cell_side), is_agnostic_(is_agnostic) {}
 
   void add(size_t piece, int class_id, const BoundingBox& bounds) {
-    for (const Cell& cell : cells_of(class_id, bounds)) pieces_[cell].push_back(piece);
+    for (const Cell& cell : cells_of(class_id, bounds)) pieces_[cell].emplace_back(piece, bounds);
   }
 
   std::vector<size_t> near(int class_id, const BoundingBox& bounds) const {
     std::vector<size_t> found;
     for (const Cell& cell : cells_of(class_id, bounds)) {
-      if (const auto entry = pieces_.find(cell); entry != pieces_.end())
-        found.insert(found.end(), entry->second.begin(), entry->second.end());
+      const auto entry = pieces_.find(cell);
+      if (entry == pieces_.end()) continue;
+      for (const auto& [piece, other] : entry->second) {
+        if (has_area(common_part(bounds, other))) found.push_back(piece);
+      }
     }
     std::ranges::sort(found);
     found.erase(std::unique(found.begin(), found.end()), found.end());
@@ -138,7 +141,7 @@ class TileMerger::Neighbours {
   BoundingBox image_;
   int cell_side_;
   bool is_agnostic_;
-  std::map<Cell, std::vector<size_t>> pieces_;
+  std::map<Cell, std::vector<std::pair<size_t, BoundingBox>>> pieces_;
 };
 
 bool TileMerger::Piece::is_cut() const {
@@ -180,7 +183,7 @@ void TileMerger::add(const Tile& tile, Instances found) {
 }
 
 TileMerger::Neighbours TileMerger::no_neighbours() const {
-  return {{0, 0, 1.0 * width_, 1.0 * height_}, tiling_.size / 2, nms_.agnostic};
+  return {{0, 0, 1.0 * width_, 1.0 * height_}, tiling_.size / 4, nms_.agnostic};
 }
 
 double TileMerger::agreement(const Piece& a, const Piece& b) const {

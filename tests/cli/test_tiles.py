@@ -5,7 +5,7 @@ import signal
 import struct
 import unittest
 
-from pictures import png, read_shapes_png
+from pictures import npy, png, read_shapes_png
 from test_commands import DEVICE, ON_GPU, TRAINED, CommandTest
 from test_rotated_boxes import MODEL as ROTATED_MODEL
 from test_segmentation import MODEL as MASK_MODEL
@@ -25,7 +25,7 @@ def blank_tiff(file, width, height):
 
 
 class Tiles(CommandTest):
-    def make_sheets(self, task="detect", sheets=2):
+    def make_sheets(self, task="detect", sheets=2, extension="png", encode=png):
         count = sheets * ACROSS**2
         self.result(f"shapes --task {task} --output cells --train-images {count} --val-images {count} --img {CELL}")
         cells, folder = self.folder / "cells", self.folder / "sheets"
@@ -44,7 +44,7 @@ class Tiles(CommandTest):
                         shifts = [*corner, 0, 0] if task == "detect" else corner * (len(values) // 2)
                         moved = ((float(value) + shift) / ACROSS for value, shift in zip(values, shifts, strict=True))
                         lines.append(" ".join([kind, *map(str, moved)]))
-                (folder / "images" / split / f"{sheet}.png").write_bytes(png(rows))
+                (folder / "images" / split / f"{sheet}.{extension}").write_bytes(encode(rows))
                 (folder / "labels" / split / f"{sheet}.txt").write_text("\n".join(lines))
         shutil.copy(cells / "data.yaml", folder)
 
@@ -119,6 +119,18 @@ class Tiles(CommandTest):
                 self.assertTrue(box["xyxy"][0] <= x <= box["xyxy"][2])
             for name in ("cells", "sheets"):
                 shutil.rmtree(self.folder / name)
+
+    def test_other_channels_are_tiled_too(self):
+        def five_channels(rows):
+            return npy([[(*pixel, *pixel[:2]) for pixel in row] for row in rows])
+
+        self.make_sheets(sheets=1, extension="npy", encode=five_channels)
+        with (self.folder / "sheets/data.yaml").open("a") as data:
+            data.write("channels: 5\n")
+        trained = self.result(f"train --weights {TRAINED} {DATA} --tile {CELL} --epochs 1 --batch-size 8")
+        self.assertGreater(trained["map50"], 0.2)
+        detect = f"detect --weights runs/train/exp/weights/best.safetensors --source sheets/images/val {DEVICE}"
+        self.assertGreater(len(self.result(f"{detect} --conf-thres 0.05")["images"][0]["boxes"]), ACROSS**2)
 
     def test_tiles_are_suggested_only_where_objects_shrink(self):
         self.make_sheets()
