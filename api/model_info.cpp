@@ -2,6 +2,8 @@
 
 #include <fmt/ranges.h>
 
+#include <algorithm>
+
 #include "api/research/graph_drawing.h"
 #include "engine/backends.h"
 #include "engine/io/log.h"
@@ -48,8 +50,12 @@ JsonReport describe_model(const InfoOptions& options) {
                       {"gflops", layer.flops / 1e9}});
     flops += layer.flops;
   }
+  for (const SideBranch& branch : model.file().side_branches) {
+    say("The layers from {} on also count the side branch {}, which has {} classes.", branch.first_layer,
+        branch.name, std::ssize(branch.ids) - std::ranges::count(branch.ids, -1));
+  }
   say("{} dialect, {} classes, {} parameters, strides {}, {:.1f} GFLOP forward at {}x{}",
-      model.dialect().name, model.file().classes, model.parameters(), fmt::join(model.strides(), " "),
+      model.dialect().name, model.file().all_classes(), model.parameters(), fmt::join(model.strides(), " "),
       flops / 1e9, width, height);
   if (!options.picture.empty()) {
     write_file(options.picture,

@@ -384,9 +384,12 @@ class FoldingPass {
 
 FoldedGraph fold_model(const Model& model, const StateDict& weights, const BatchShape& shape) {
   Graph graph;
-  const Predictions predictions = model.head().decode(model.build(graph, shape, false));
-  graph.output("predictions", predictions.rows);
-  if (predictions.prototypes) graph.output("prototypes", predictions.prototypes);
+  const std::vector<Predictions> heads = model.decode_heads(model.build(graph, shape, false));
+  for (size_t i = 0; i < heads.size(); ++i) {
+    const HeadOutput& output = model.head_outputs()[i];
+    graph.output(output.name("predictions"), heads[i].rows);
+    if (heads[i].prototypes) graph.output(output.name("prototypes"), heads[i].prototypes);
+  }
   LazyTensors state;
   for (const StateEntry& entry : model.layout().entries()) {
     state[entry.name] = {{DType::f32, entry.device_shape},

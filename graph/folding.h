@@ -13,7 +13,8 @@ struct FoldedGraph {
 
 /// The model without its auxiliary heads, from "images" to decoded "predictions". Folds into a convolution
 /// the batch norms and per-channel sums and products around it, and the convolutions and batch norms of the
-/// same input that are added to it. `weights` must outlive the result.
+/// same input that are added to it. `weights` must outlive the result. Each side branch has outputs of its
+/// own; see `HeadOutput`.
 FoldedGraph fold_model(const Model& model, const StateDict& weights, const BatchShape& shape);
 
 }  // namespace yoke

@@ -12,6 +12,20 @@
 
 namespace yoke {
 
+/// What one head predicts: the model's own, or that of a side branch.
+struct HeadOutput {
+  /// Empty for the model's own.
+  std::string branch;
+  PredictionLayout layout;
+  /// For each of the head's classes, its number in the whole model, or -1.
+  std::vector<int> ids;
+
+  /// What a graph calls this head's `output`, such as "predictions".
+  std::string name(const std::string& output) const {
+    return branch.empty() ? output : output + "." + branch;
+  }
+};
+
 /// A model file that is known to build. It holds no weights.
 class Model {
  public:
@@ -21,7 +35,10 @@ class Model {
   const ModelFile& file() const { return file_; }
   const Dialect& dialect() const { return *file_.dialect; }
   const Head& head() const { return *file_.head; }
-  const PredictionLayout& prediction_layout() const { return prediction_layout_; }
+  /// Of the model's own head.
+  const PredictionLayout& prediction_layout() const { return head_outputs_.front().layout; }
+  /// The model's own head comes first.
+  const std::vector<HeadOutput>& head_outputs() const { return head_outputs_; }
   std::vector<LossTerm> loss_terms() const { return head().loss_terms_for(file_); }
   DType dtype() const { return dtype_; }
   const StateLayout& layout() const { return layout_; }
@@ -34,12 +51,19 @@ class Model {
 
   /// Adds the input "images", RGB bytes or stacks in NHWC, and the network on it.
   Forward build(Graph& graph, const BatchShape& shape, bool training, const BatchShare& share = {}) const;
+  /// The predictions of each of `head_outputs`.
+  std::vector<Predictions> decode_heads(const Forward& forward) const;
 
  private:
+  void describe_heads(const Forward& forward);
+  void build_side_branch(size_t index, Graph& graph, Forward& whole, bool training) const;
+
   ModelFile file_;
+  /// The path through each of the file's side branches.
+  std::vector<ModelFile> paths_;
   DType dtype_;
   StateLayout layout_{{}};
-  PredictionLayout prediction_layout_;
+  std::vector<HeadOutput> head_outputs_;
   std::vector<int> strides_;
   int size_step_ = 1;
   std::vector<std::string> notes_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "graph/added_modules.h"
 #include "graph/custom_loss.h"
@@ -236,9 +237,26 @@ ModelFile::ModelFile(NamedText text, std::optional<int> class_count, const Diale
   }
 }
 
+int ModelFile::all_classes() const {
+  int count = classes;
+  for (const SideBranch& branch : side_branches) count = std::max(count, std::ranges::max(branch.ids) + 1);
+  return count;
+}
+
 void ModelFile::predict_without_nms() {
   require(has_one_to_one,
           "--nms-free: {} has no one-to-one head, as YOLO26 and YOLOv10 do; leave the flag out", source.name);
+  std::set<int> added;
+  for (const SideBranch& branch : side_branches) {
+    for (size_t i = 0; i < branch.ids.size(); ++i) {
+      const int id = branch.ids[i];
+      require(
+          id < 0 || (id >= classes && added.insert(id).second),
+          "--nms-free: a side branch of {} also predicts the older class {}, so only NMS finds each object "
+          "once. Leave the flag out, or add only new classes, by naming them with --classes",
+          source.name, branch.names[i]);
+    }
+  }
   is_nms_free = true;
 }
 

@@ -8,6 +8,7 @@
 #include "engine/io/yaml_file.h"
 #include "graph/arguments.h"
 #include "graph/families/dialect.h"
+#include "graph/side_branch.h"
 
 namespace yoke {
 
@@ -79,6 +80,8 @@ struct ModelFile {
   std::array<int, 2> keypoint_shape{};
   std::vector<double> keypoint_sigmas;
   std::vector<LayerSpec> layers;
+  /// They come from a checkpoint, and not from the file. `classes` counts only those of the model's own head.
+  std::vector<SideBranch> side_branches;
   /// The blocks that the file defines, and the modules that the program had added when the file was read.
   std::map<std::string, std::shared_ptr<const Module>> own_modules;
 
@@ -92,7 +95,9 @@ struct ModelFile {
   /// `class_count` and `chosen`, if given, replace the file's `nc` and its dialect.
   explicit ModelFile(NamedText text, std::optional<int> class_count = {}, const Dialect* chosen = nullptr);
 
-  /// Sets `is_nms_free`. Refuses a model that has no one-to-one head.
+  /// `classes`, and those that side branches add.
+  int all_classes() const;
+  /// Sets `is_nms_free`. Refuses a model that has no one-to-one head, or two heads for one class.
   void predict_without_nms();
   /// The same model in UTF-8 and without comments, however its file was saved, and with its dialect named.
   NamedText portable_source() const;

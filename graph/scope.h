@@ -61,6 +61,8 @@ struct Forward : HeadMaps {
   std::vector<std::string> notes;
   /// The PyTorch modules that a .pt file of the model holds; see graph/module_tree.h.
   std::shared_ptr<ModuleTree> modules;
+  /// The path through each of the model's side branches. Their state is in the lists above.
+  std::vector<Forward> side_branches;
 };
 
 struct ConvSettings {

@@ -15,35 +15,6 @@
 namespace yoke {
 namespace {
 
-/// Whether the names are "0", "1", ..., as weights and datasets without names are given.
-bool are_numbers(const std::vector<std::string>& names) {
-  for (size_t id = 0; id < names.size(); ++id) {
-    if (names[id] != std::to_string(id)) return false;
-  }
-  return true;
-}
-
-/// Exact names go first, since "a" and "A" may be two classes. Repeated names pair off in order.
-std::vector<int> match_names(const std::vector<std::string>& from, const std::vector<std::string>& to) {
-  std::vector<int> ids(from.size(), -1);
-  std::vector<bool> is_taken(to.size());
-  for (const bool is_exact : {true, false}) {
-    const auto key = [&](const std::string& name) { return is_exact ? name : lower_case(trimmed(name)); };
-    std::multimap<std::string, int> free;
-    for (int id = 0; id < std::ssize(to); ++id) {
-      if (!is_taken[id]) free.emplace(key(to[id]), id);
-    }
-    for (size_t id = 0; id < from.size(); ++id) {
-      const auto found = free.lower_bound(key(from[id]));
-      if (ids[id] >= 0 || found == free.end() || found->first != key(from[id])) continue;
-      ids[id] = found->second;
-      is_taken[found->second] = true;
-      free.erase(found);
-    }
-  }
-  return ids;
-}
-
 /// The class with this number, or else all that have this name.
 std::vector<int> classes_called(std::string_view word, const std::vector<std::string>& names) {
   const bool is_number =
@@ -69,6 +40,33 @@ std::vector<int> classes_called(std::string_view word, const std::vector<std::st
 }
 
 }  // namespace
+
+bool are_numbers(const std::vector<std::string>& names) {
+  for (size_t id = 0; id < names.size(); ++id) {
+    if (names[id] != std::to_string(id)) return false;
+  }
+  return true;
+}
+
+std::vector<int> match_names(const std::vector<std::string>& from, const std::vector<std::string>& to) {
+  std::vector<int> ids(from.size(), -1);
+  std::vector<bool> is_taken(to.size());
+  for (const bool is_exact : {true, false}) {
+    const auto key = [&](const std::string& name) { return is_exact ? name : lower_case(trimmed(name)); };
+    std::multimap<std::string, int> free;
+    for (int id = 0; id < std::ssize(to); ++id) {
+      if (!is_taken[id]) free.emplace(key(to[id]), id);
+    }
+    for (size_t id = 0; id < from.size(); ++id) {
+      const auto found = free.lower_bound(key(from[id]));
+      if (ids[id] >= 0 || found == free.end() || found->first != key(from[id])) continue;
+      ids[id] = found->second;
+      is_taken[found->second] = true;
+      free.erase(found);
+    }
+  }
+  return ids;
+}
 
 std::vector<int> class_numbers(const std::vector<std::string>& words, const std::vector<std::string>& names) {
   std::set<int> ids;
@@ -103,6 +101,16 @@ ClassMatch::ClassMatch(const std::vector<std::string>& from, const std::vector<s
   renaming = fmt::format("class {} is '{}' in one and '{}' in the other, so classes are matched by number",
                          unmatched, from[unmatched], to[unmatched]);
   std::iota(ids.begin(), ids.end(), 0);
+}
+
+ClassMatch ClassMatch::of_weights(const std::vector<std::string>& trained, int own_classes,
+                                  const std::vector<std::string>& to) {
+  ClassMatch whole(trained, to);
+  const auto is_matched = [](int id) { return id >= 0; };
+  if (std::any_of(whole.ids.begin() + own_classes, whole.ids.end(), is_matched)) return whole;
+  ClassMatch own({trained.begin(), trained.begin() + own_classes}, to);
+  own.ids.resize(trained.size(), -1);
+  return own;
 }
 
 bool ClassMatch::is_empty() const {

@@ -178,6 +178,10 @@ const std::optional<PixelRange>& Predictor::pixel_range() const {
   return networks_.at(0)->checkpoint->pixel_range;
 }
 
+int Predictor::own_classes() const {
+  return networks_.size() == 1 ? networks_[0]->checkpoint->own_classes() : static_cast<int>(names_.size());
+}
+
 int Predictor::image_size() const {
   return networks_.at(0)->checkpoint->image_size;
 }
@@ -223,10 +227,12 @@ Plan Predictor::plan_for(const Network& network, const BatchShape& shape, size_t
   // A GPU drops the rows below the threshold before they are downloaded. A CPU reads all rows in place.
   if (!device().is_host()) {
     const float threshold = candidate_settings(nms_, *task_, networks_.size()).confidence;
-    const Values kept = graph.add(KeepCandidates{PredictionLayout::confidence_column, threshold},
-                                  {{&graph, graph.outputs().at("predictions")}});
-    graph.output("candidates", kept[0]);
-    graph.output("counts", kept[1]);
+    for (const HeadOutput& head : network.model.head_outputs()) {
+      const Values kept = graph.add(KeepCandidates{PredictionLayout::confidence_column, threshold},
+                                    {{&graph, graph.outputs().at(head.name("predictions"))}});
+      graph.output(head.name("candidates"), kept[0]);
+      graph.output(head.name("counts"), kept[1]);
+    }
   }
   Plan plan = make_plan(std::move(graph), executor_.device(), {.arena_limit = room});
   require(
@@ -260,8 +266,10 @@ bool Predictor::has_masks() const {
 size_t Predictor::candidate_bytes(const BatchShape& image) const {
   size_t bytes = Candidates::memory_needed;
   // The rows' coefficients and the masks take less than the prototypes do.
-  for (const auto& network : networks_)
-    bytes += 2 * network->model.prediction_layout().prototype_bytes(image.height, image.width);
+  for (const auto& network : networks_) {
+    for (const HeadOutput& head : network->model.head_outputs())
+      bytes += 2 * head.layout.prototype_bytes(image.height, image.width);
+  }
   return bytes;
 }
 
@@ -304,28 +312,31 @@ void Predictor::add_view(Network& network, const AugmentedView& view, const Batc
   executor_.allocate(true);
   planned->upload("images", std::as_bytes(view.scale == 1 ? pixels : std::span(scaled)));
   planned->run();
-  collect_candidates(network, view, *planned, shape, results);
+  for (const HeadOutput& head : network.model.head_outputs())
+    collect_candidates(network, head, view, *planned, shape, results);
 }
 
-void Predictor::collect_candidates(const Network& network, const AugmentedView& view, const Program& finished,
-                                   const BatchShape& shape, std::span<Candidates> results) const {
-  const Graph& graph = finished.plan().graph;
-  const int64_t rows = graph.values()[graph.outputs().at("predictions")].type.shape[1];
+void Predictor::collect_candidates(const Network& network, const HeadOutput& head, const AugmentedView& view,
+                                   const Program& finished, const BatchShape& shape,
+                                   std::span<Candidates> results) const {
+  const TensorView& predictions = finished.output_view(head.name("predictions"));
+  const int64_t rows = predictions.type.shape[1];
   const size_t levels = network.model.strides().size();
-  const PredictionLayout& layout = network.model.prediction_layout();
+  const PredictionLayout& layout = head.layout;
+  std::vector<int> ids = head.ids;
+  for (int& id : ids) id = id < 0 ? id : network.ids[id];
   const bool drops = levels > 1 && layout.augment_drops_levels;
   const int64_t first = drops && view.drops_first_level ? network.rows_before(1, rows) : 0;
   const int64_t end = drops && view.drops_last_level ? network.rows_before(levels - 1, rows) : rows;
-  const TensorView& predictions = finished.output_view("predictions");
   const int64_t width = predictions.type.channels();
   for (int image = 0; layout.prototypes > 0 && image < shape.images; ++image)
-    results[image].use_prototypes(prototypes_of(finished, layout, image, false));
+    results[image].use_prototypes(prototypes_of(finished, layout, image, false, head.name("prototypes")));
   const NmsSettings settings = candidate_settings(nms_, *task_, networks_.size());
   const auto add_rows = [&](const float* values, int64_t count, int64_t pitch, Candidates& candidates) {
     for (int64_t i = 0; i < count; ++i) {
       const std::span<const float> row(values + i * pitch, width);
       if (row[PredictionLayout::confidence_column] > settings.confidence)
-        candidates.add(row, layout, view.box_of(row, shape.width), network.ids, settings);
+        candidates.add(row, layout, view.box_of(row, shape.width), ids, settings);
     }
   };
   if (device().is_host()) {
@@ -335,12 +346,13 @@ void Predictor::collect_candidates(const Network& network, const AugmentedView& 
                results[image]);
     return;
   }
-  const HostTensor counts = finished.download("counts");
+  const HostTensor counts = finished.download(head.name("counts"));
   for (int image = 0; image < shape.images; ++image) {
     // A view that drops a level needs all the rows, since the filtered ones no longer show their level.
-    const HostTensor found = end - first == rows
-                                 ? finished.download_rows("candidates", image * rows, counts.as<int>()[image])
-                                 : finished.download_rows("predictions", image * rows + first, end - first);
+    const HostTensor found =
+        end - first == rows
+            ? finished.download_rows(head.name("candidates"), image * rows, counts.as<int>()[image])
+            : finished.download_rows(head.name("predictions"), image * rows + first, end - first);
     add_rows(found.as<float>().data(), std::ssize(found.as<float>()) / width, width, results[image]);
   }
 }

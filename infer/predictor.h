@@ -48,6 +48,8 @@ class Predictor {
   const Device& device() const { return executor_.device(); }
   /// An ensemble has the classes of its first weights, and then any that only the others have.
   const std::vector<std::string>& names() const { return names_; }
+  /// How many of the first names the weights had before --add-classes gave them more.
+  int own_classes() const;
   /// From now on each class is reported under its number in `ids`, or dropped if that is -1.
   void renumber(std::span<const int> ids);
   const Task& task() const { return *task_; }
@@ -114,8 +116,9 @@ class Predictor {
   /// Runs one network on one view of a batch.
   void add_view(Network& network, const AugmentedView& view, const BatchShape& shape,
                 std::span<const uint8_t> pixels, std::span<Candidates> results);
-  void collect_candidates(const Network& network, const AugmentedView& view, const Program& finished,
-                          const BatchShape& shape, std::span<Candidates> results) const;
+  void collect_candidates(const Network& network, const HeadOutput& head, const AugmentedView& view,
+                          const Program& finished, const BatchShape& shape,
+                          std::span<Candidates> results) const;
 
   PredictorOptions options_;
   Protocol protocol_;

@@ -2,9 +2,10 @@
 
 namespace yoke {
 
-Prototypes prototypes_of(const Program& finished, const PredictionLayout& layout, int image, bool in_place) {
+Prototypes prototypes_of(const Program& finished, const PredictionLayout& layout, int image, bool in_place,
+                         const std::string& output) {
   if (layout.prototypes == 0) return {};
-  const TensorView& all = finished.output_view("prototypes");
+  const TensorView& all = finished.output_view(output);
   Prototypes own{.values = {},
                  .height = static_cast<int>(all.type.shape[1]),
                  .width = static_cast<int>(all.type.shape[2]),
@@ -15,7 +16,7 @@ Prototypes prototypes_of(const Program& finished, const PredictionLayout& layout
     own.values = {first, first + pixels * all.pitch};
     return own;
   }
-  HostTensor copy = finished.download_rows("prototypes", image * pixels, pixels);
+  HostTensor copy = finished.download_rows(output, image * pixels, pixels);
   own.owner = std::make_shared<const HostTensor>(all.type.dtype == DType::f32 ? std::move(copy)
                                                                               : copy.cast(DType::f32));
   own.values = own.owner->as<float>();

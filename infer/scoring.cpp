@@ -33,7 +33,7 @@ std::vector<std::string> match_classes(const ScoringOptions& options, const Data
   }
   const std::string weights = options.predictor.weights[0];
   const std::string data = options.data;
-  const ClassMatch match(trained, dataset.names());
+  const ClassMatch match = ClassMatch::of_weights(trained, predictor.own_classes(), dataset.names());
   require(!match.is_empty(), "{} has {} classes and {} has {}, and no name is in both{}", weights,
           trained.size(), data, dataset.names().size(), trained.size() == 1 ? "; add --single-cls" : "");
   std::vector<int> ids = match.ids;
@@ -59,7 +59,7 @@ std::vector<std::string> match_classes(const ScoringOptions& options, const Data
   predictor.renumber(ids);
   if (!match.renaming.empty()) {
     say("Warning: {} and {}: {}", weights, data, match.renaming);
-    return trained;
+    return {trained.begin(), trained.begin() + std::ssize(dataset.names())};
   }
   if (trained == dataset.names()) return trained;
   const size_t in_both = trained.size() - std::ranges::count(match.ids, -1);
@@ -237,10 +237,11 @@ ScoringSummary score_weights(const ScoringOptions& options, Device& device, cons
   return summary;
 }
 
-EvalResult evaluate_weights(PredictorOptions weights, const Split& examples, Device& device) {
+EvalResult evaluate_weights(PredictorOptions weights, const Split& examples, int classes,
+                            std::span<const int> ids, Device& device) {
   weights.is_scoring = true;
   Predictor predictor(weights, device);
-  const auto classes = static_cast<int>(predictor.names().size());
+  if (!ids.empty()) predictor.renumber(ids);
   const ThreadPool workers(scan_threads(weights.memory_limit, core_count()));
   double network_seconds = 0;
   return run_evaluator(

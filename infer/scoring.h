@@ -73,7 +73,9 @@ struct ScoringReport {
 /// Scores weights on one split of a dataset.
 ScoringSummary score_weights(const ScoringOptions& options, Device& device, const ScoringReport& report = {});
 
-/// Scores a split that is already read, at the size that the weights were validated at.
-EvalResult evaluate_weights(PredictorOptions weights, const Split& examples, Device& device);
+/// Scores a split that is already read, at the size that the weights were validated at. The split has
+/// `classes`, and `ids` has the number there of each of the weights' classes, unless those are the same.
+EvalResult evaluate_weights(PredictorOptions weights, const Split& examples, int classes,
+                            std::span<const int> ids, Device& device);
 
 }  // namespace yoke

@@ -85,18 +85,20 @@ void Checkpointer::save_weights(const fs::path& name, CheckpointEvent::Kind kind
 }
 
 Checkpoint Checkpointer::header() const {
-  return {.definition = run_.job.model().file().portable_source(),
-          .names = run_.data.names,
-          .image_size = run_.job.validation_size(),
-          .epochs = run_.progress.epochs_done,
-          .pixel_range = run_.data.pixel_range(),
-          .tile = run_.job.tile(),
-          .channel_ranges = run_.data.channel_ranges()};
+  const Checkpoint trained{.definition = run_.job.model().file().portable_source(),
+                           .names = run_.data.names,
+                           .image_size = run_.job.validation_size(),
+                           .epochs = run_.progress.epochs_done,
+                           .pixel_range = run_.data.pixel_range(),
+                           .tile = run_.job.tile(),
+                           .channel_ranges = run_.data.channel_ranges()};
+  return run_.job.addition ? run_.job.addition->around(trained) : trained;
 }
 
 LazyTensors Checkpointer::ema_weights() const {
-  return with_counters(run_.runner.ema_weights(), run_.job.model(),
-                       run_.progress.total_batches(run_.batches_per_epoch));
+  const LazyTensors trained = with_counters(run_.runner.ema_weights(), run_.job.model(),
+                                            run_.progress.total_batches(run_.batches_per_epoch));
+  return run_.job.addition ? run_.job.addition->around(trained) : trained;
 }
 
 }  // namespace yoke

@@ -10,7 +10,7 @@ namespace yoke {
 
 void choose_input_channels(const TrainConfig& config, const DatasetFile* dataset,
                            std::optional<Checkpoint>& start, ModelFile& file) {
-  if (config.resume) {
+  if (config.resume || config.adds_classes) {
     if (dataset != nullptr && start)
       require_channels_of(*dataset, start->input_ranges(), start->definition.name);
     return;
@@ -34,7 +34,7 @@ void choose_input_channels(const TrainConfig& config, const DatasetFile* dataset
 ChannelRanges choose_channel_ranges(const Setup& setup, const StartingWeights& weights,
                                     const DatasetFile& dataset, const Split& training,
                                     const ThreadPool& threads) {
-  if (setup.config.resume) return weights.channel_ranges();
+  if (setup.config.resume || setup.config.adds_classes) return weights.channel_ranges();
   const int channels = setup.model().file().input_channels;
   return dataset.channels() == channels ? find_channel_ranges(training, channels, threads) : ChannelRanges();
 }

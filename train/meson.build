@@ -1,6 +1,7 @@
 train_sources = files(
   'callback_list.cpp',
   'checkpointer.cpp',
+  'class_addition.cpp',
   'config/reference.cpp',
   'config/settings.cpp',
   'config/table.cpp',

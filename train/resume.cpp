@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "graph/weights/branch_paths.h"
 #include "train/config/settings.h"
 #include "train/distributed/rank_info.h"
 #include "train/finished_run.h"
@@ -122,6 +123,10 @@ StoppedRun StoppedRun::open(TrainConfig& config) {
     stored.at("progress").get_to(run.progress);
     stored.erase("progress");
     nlohmann::json::parse(run.file.metadata["names"]).get_to(run.names);
+    Checkpoint header{{path.string(), ""}, run.names};
+    read_side_branches(run.file.metadata, header);
+    run.side_branches = header.side_branches;
+    if (!run.side_branches.empty()) run.names = run.side_branches.back().names;
     config.weights = path;
     restore_settings(stored, config);
     if (auto& file = config.hyperparameter_file; file && !run.file.metadata.contains("yoke_version"))
@@ -153,8 +158,11 @@ bool StoppedRun::is_sent_elsewhere_by(const TrainConfig& config) const {
 }
 
 StateDict StoppedRun::weights() const {
-  LazyTensors ema = file.tensors;
-  std::erase_if(ema, [](const auto& entry) { return entry.first.starts_with("training/"); });
+  const SideBranch* trained = side_branches.empty() ? nullptr : &side_branches.back();
+  LazyTensors ema;
+  for (const auto& [name, tensor] : file.tensors) {
+    if (const std::string own = name_along(trained, side_branches, name); !own.empty()) ema[own] = tensor;
+  }
   return fetch_all(ema);
 }
 

@@ -4,6 +4,7 @@
 #include <nlohmann/json_fwd.hpp>
 
 #include "engine/io/safetensors.h"
+#include "graph/side_branch.h"
 #include "train/config/config.h"
 #include "train/data_identity.h"
 
@@ -53,6 +54,8 @@ struct StoppedRun {
   /// As settings_record.h records them.
   std::shared_ptr<const nlohmann::json> settings;
   TrainingProgress progress;
+  /// With --add-classes. The run trains the path through the last of them, and `names` are that path's.
+  std::vector<SideBranch> side_branches = {};
 
   /// Reads the header of the checkpoint that `config.resume` names, or else of the latest run that can go on
   /// under its project, and restores `config` from it.

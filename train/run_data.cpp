@@ -76,7 +76,9 @@ RunData RunData::read(const DatasetFile& dataset, const Setup& setup, const Star
   if (is_first) group.barrier();
   const ChannelRanges ranges = choose_channel_ranges(setup, weights, dataset, data.training, workers);
   for (Split* split : {&data.training, &data.validation}) use_channel_ranges(ranges, *split);
-  const std::optional<PixelRange> range = setup.config.resume ? weights.pixel_range() : data.pixel_range();
+  // The old classes of --add-classes must go on seeing the values that they were trained on.
+  const bool keeps_range = config.resume || (config.adds_classes && weights.pixel_range());
+  const std::optional<PixelRange> range = keeps_range ? weights.pixel_range() : data.pixel_range();
   for (Split* split : {&data.training, &data.validation}) use_pixel_range(range, *split);
   if (!splits.do_overlap)
     std::ranges::move(find_leaks(data.training, data.validation), std::back_inserter(warnings));

@@ -122,13 +122,14 @@ std::optional<EarlierBest> find_earlier_best(const StoppedRun& stopped, const Tr
 
 EvalResult score_saved_weights(const fs::path& weights, const Job& job, const RunData& data,
                                Session& session) {
+  const std::vector<int> ids = job.addition ? job.addition->dataset_ids() : std::vector<int>();
   return evaluate_weights({.weights = {weights},
                            .nms = job.nms(),
                            .model = {.nms_free = job.config.nms_free},
                            .precision = std::min(job.model().dtype(), DType::f32),
                            .memory_limit = job.config.memory_limit,
                            .family = job.config.scoring_family},
-                          data.validation, session.device());
+                          data.validation, job.model().file().classes, ids, session.device());
 }
 
 }  // namespace yoke

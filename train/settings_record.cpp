@@ -37,7 +37,7 @@ nlohmann::json format_2_settings() {
           {"max_det", nullptr},   {"agnostic_nms", false}, {"split", "val"},
           {"classes", none},      {"fraction", {1, 1, 1}}, {"nbs", 64},
           {"size_variation", 0},  {"cls_remap", true},     {"freeze_modules", none},
-          {"nms_free", false},    {"tile", nullptr}};
+          {"nms_free", false},    {"tile", nullptr},       {"add_classes", false}};
 }
 
 [[noreturn]] void refuse_with_resume(const std::string& name) {

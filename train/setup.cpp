@@ -161,12 +161,18 @@ Optimizer Setup::optimizer() const {
 LoadedSetup load_setup(TrainConfig config, std::optional<int> classes, Backend& backend,
                        BatchSharding sharding, const DatasetFile* dataset) {
   std::optional<Checkpoint> start = read_starting_checkpoint(config);
+  std::optional<ClassAddition> addition;
+  if (config.adds_classes) addition.emplace(config, start, dataset);
+  std::string narrowing;
+  if (start)
+    narrowing = narrow_for_fine_tuning(*start, dataset ? dataset->names() : std::vector<std::string>());
   ModelFile file = choose_model_file(config, start, classes);
   choose_input_channels(config, dataset, start, file);
   if (dataset != nullptr && !config.resume) file.head->read_dataset_keys(dataset->yaml(), file);
   Hyperparameters hyperparameters = choose_hyperparameters(config, file);
   file.head->configure(file, hyperparameters.head);
   freeze_layers(config, file);
+  if (addition) addition->share_layers(config, file);
   if (config.nms_free) file.predict_without_nms();
   auto model = std::make_shared<const Model>(std::move(file), choose_precision(config.precision, backend));
   require_frozen_modules(*model);
@@ -186,8 +192,9 @@ LoadedSetup load_setup(TrainConfig config, std::optional<int> classes, Backend& 
            .hyperparameters = std::move(hyperparameters),
            .training_sizes = list_training_sizes(config, model->size_step()),
            .sharding = std::move(sharding),
-           .workers = count_workers(config, backend)},
-          StartingWeights(std::move(start))};
+           .workers = count_workers(config, backend),
+           .addition = std::move(addition)},
+          StartingWeights(std::move(start), std::move(narrowing))};
 }
 
 BatchSharding sharding_over(ProcessGroup& group) {

@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "tasks/task.h"
+#include "train/class_addition.h"
 #include "train/config/config.h"
 #include "train/recipe/hyperparameters.h"
 #include "train/recipe/recipe.h"
@@ -26,6 +27,8 @@ struct Setup {
   BatchSharding sharding;
   /// The most threads that the loader may use on this machine.
   int workers;
+  /// With --add-classes. The model is then the path through the side branch.
+  std::optional<ClassAddition> addition = {};
 
   const Model& model() const { return *shared_model; }
   const Recipe& recipe() const { return recipe_of(model().dialect()); }

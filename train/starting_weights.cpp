@@ -59,7 +59,8 @@ int load_matching_weights(const Checkpoint& source, const Model& model, const st
 
 }  // namespace
 
-StartingWeights::StartingWeights(std::optional<Checkpoint> checkpoint) : checkpoint_(std::move(checkpoint)) {
+StartingWeights::StartingWeights(std::optional<Checkpoint> checkpoint, std::string narrowing)
+    : checkpoint_(std::move(checkpoint)), narrowing_(std::move(narrowing)) {
   if (checkpoint_) pixel_range_ = checkpoint_->pixel_range;
   if (checkpoint_) channel_ranges_ = checkpoint_->input_ranges();
 }
@@ -84,6 +85,7 @@ StateDict StartingWeights::into_state(const Setup& setup, const std::vector<std:
   const Model& model = setup.model();
   const TrainConfig& config = setup.config;
   model.say_notes();
+  if (leaves_out_branches()) say("{}", narrowing_);
   StateDict state = initial_state(model.layout().entries(), config.seed);
   std::optional<ModelFile> source_file;
   std::optional<FitRequest::Source> source;

@@ -10,8 +10,10 @@ struct Setup;
 /// The checkpoint of --weights, if there is one. It is held until the first state is made from it.
 class StartingWeights {
  public:
-  explicit StartingWeights(std::optional<Checkpoint> checkpoint);
+  /// `narrowing` says which path `checkpoint` is, if the file has side branches that the run leaves out.
+  StartingWeights(std::optional<Checkpoint> checkpoint, std::string narrowing);
 
+  bool leaves_out_branches() const { return !narrowing_.empty(); }
   /// How these weights read 16-bit images.
   const std::optional<PixelRange>& pixel_range() const { return pixel_range_; }
   const ChannelRanges& channel_ranges() const { return channel_ranges_; }
@@ -27,6 +29,7 @@ class StartingWeights {
 
  private:
   std::optional<Checkpoint> checkpoint_;
+  std::string narrowing_;
   std::optional<PixelRange> pixel_range_;
   ChannelRanges channel_ranges_;
 };

@@ -45,6 +45,7 @@ TrainSummary train(const PreparedRun& run, Session& session, const Callbacks& ca
   const RunData data = RunData::read(dataset, setup, weights, group);
   group.require_same(data.identity());
   TrainingProgress progress = starting_progress(setup, data, stopped);
+  if (setup.addition) setup.addition->settle_classes(setup.config, data.training);
 
   const Budget budget = shared_budget(setup, weights, device, group);
   const Job job = resolve_on_all_ranks(setup, data, budget, session, callbacks);

@@ -96,8 +96,14 @@ struct Bench {
 
   void time_inference() {
     const BatchShape shape{job.config.batch_size, result.image_size, result.image_size, job.workload.training.shapes.begin()->stack_channels};
-    const StateDict weights = std::move(start).into_state(job);
-    FoldedGraph folded = fold_model(job.model(), weights, shape);
+    // A job's model has one head, but `detect` also runs those of the side branches.
+    const bool has_branches = start.leaves_out_branches() && job.config.model.empty();
+    Checkpoint whole = has_branches ? Checkpoint::read(job.config.weights) : Checkpoint();
+    const Model model = has_branches ? Model(whole.model_file(), result.dtype) : job.model();
+    const StateDict weights = has_branches ? std::move(whole.state) : std::move(start).into_state(job);
+    start.release();
+    result.parameters = model.parameters();
+    FoldedGraph folded = fold_model(model, weights, shape);
     result.batch_size = shape.images;
     result.flops = folded.graph.flops();
     folded = fuse_for(device, std::move(folded));

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/onnx/joining.h"
 #include "graph/onnx/nms.h"
 #include "ops/image_row/op.h"
 
@@ -9,9 +10,8 @@ namespace yoke::onnx {
 namespace {
 
 /// Takes `rows` apart, which are [image, prediction, value] as the head's emitter wrote them.
-ScoredBoxes candidates_in(Writer& out, const Name& rows, const Model& model) {
+ScoredBoxes candidates_in(Writer& out, const Name& rows, const PredictionLayout& layout, const Model& model) {
   using enum PredictionLayout::Scoring;
-  const PredictionLayout& layout = model.prediction_layout();
   const bool has_confidence = !model.head().onnx_layout().is_ultralytics;
   const int first_class = PredictionLayout::first_class_column - (has_confidence ? 0 : 1);
   ScoredBoxes candidates{
@@ -30,32 +30,34 @@ ScoredBoxes candidates_in(Writer& out, const Name& rows, const Model& model) {
   return candidates;
 }
 
-void add_raw_output(Writer& out, const Name& name, Name predictions, const TensorType& type,
-                    const Model& model, const OnnxOptions& options) {
+void add_raw_output(Writer& out, const Name& name, const JoinedHeads& heads, const Model& model,
+                    const OnnxOptions& options) {
   const Dimension batch = batch_dimension(model, options);
-  const Dimension rows = options.dynamic_size ? Dimension("anchors") : Dimension(type.shape[1]);
+  const Dimension rows = options.dynamic_size ? Dimension("anchors") : Dimension(heads.row_count);
+  const int64_t width = heads.layout.width();
+  Name predictions = heads.rows;
   const bool is_written_so = model.head().onnx_layout().is_ultralytics;
   if (!follows_ultralytics(model, options)) {
     require(!is_written_so,
             "--layout yolov7: this model has no objectness, so it has that layout only with --nms");
-    return out.output(name, predictions, out.real(), {batch, rows, type.channels()});
+    return out.output(name, predictions, out.real(), {batch, rows, width});
   }
   if (!is_written_so) {
-    const ScoredBoxes candidates = candidates_in(out, predictions, model);
+    const ScoredBoxes candidates = candidates_in(out, predictions, heads.layout, model);
     Names parts{candidates.boxes, candidates.scores};
     if (candidates.extra_width > 0) parts.push_back(candidates.extras);
     predictions = out.transpose(out.concat(parts, 2), {0, 2, 1});
   }
-  out.output(name, predictions, out.real(), {batch, type.channels() - 1, rows});
+  out.output(name, predictions, out.real(), {batch, width - 1, rows});
 }
 
-void add_nms_output(Writer& out, const Name& name, const Name& predictions, const Model& model,
+void add_nms_output(Writer& out, const Name& name, const JoinedHeads& heads, const Model& model,
                     const OnnxOptions& options) {
   const OnnxNms& nms = *options.nms;
   const Dimension batch = batch_dimension(model, options);
   const bool is_ultralytics = follows_ultralytics(model, options) && !nms.for_tensorrt;
   const bool is_written_so = model.head().onnx_layout().is_ultralytics;
-  const PredictionLayout& layout = model.prediction_layout();
+  const PredictionLayout& layout = heads.layout;
   require(is_ultralytics || !layout.is_nms_free,
           "--nms-free has only the layout of Ultralytics; leave out --layout");
   require(is_ultralytics || !is_written_so || layout.extras.empty(),
@@ -64,9 +66,9 @@ void add_nms_output(Writer& out, const Name& name, const Name& predictions, cons
           model.head().task());
   // ONNX's NMS takes only float32.
   if (!nms.for_tensorrt) out.set_real(DType::f32);
-  Name rows = options.half && !nms.for_tensorrt ? out.cast(predictions, DType::f32) : predictions;
+  Name rows = options.half && !nms.for_tensorrt ? out.cast(heads.rows, DType::f32) : heads.rows;
   if (is_written_so) rows = out.transpose(rows, {0, 2, 1});
-  const ScoredBoxes candidates = candidates_in(out, rows, model);
+  const ScoredBoxes candidates = candidates_in(out, rows, layout, model);
   if (nms.for_tensorrt) return add_tensorrt_nms(out, candidates, nms, batch);
   if (!is_ultralytics)
     return out.output(name, listed_nms(out, candidates, nms), DType::f32, {"detections", 7});
@@ -85,7 +87,8 @@ Dimension batch_dimension(const Model& model, const OnnxOptions& options) {
 void add_outputs(Writer& out, const Graph& graph, const std::map<ValueId, Name>& written, const Model& model,
                  const OnnxOptions& options) {
   const DType real = out.real();
-  const ValueId predictions = graph.outputs().at("predictions");
+  out.set_label("heads");
+  const JoinedHeads heads = join_heads(out, graph, written, model);
   const Name name =
       options.convention == OnnxConvention::ultralytics ? "output0" : model.head().onnx_layout().output_name;
   out.set_label(options.nms ? "nms" : "output");
@@ -93,25 +96,21 @@ void add_outputs(Writer& out, const Graph& graph, const std::map<ValueId, Name>&
     require(!options.nms && options.convention != OnnxConvention::yolov7,
             "{} does not apply to a classifier, which predicts no boxes; leave it out",
             options.nms ? "--nms" : "--layout yolov7");
-    out.output(name, written.at(predictions), real, {batch_dimension(model, options), model.file().classes});
+    out.output(name, heads.rows, real, {batch_dimension(model, options), model.file().classes});
   } else if (options.nms) {
-    add_nms_output(out, name, written.at(predictions), model, options);
+    add_nms_output(out, name, heads, model, options);
   } else {
-    add_raw_output(out, name, written.at(predictions), graph.values()[predictions].type, model, options);
+    add_raw_output(out, name, heads, model, options);
   }
 
-  int count = 0;
-  for (const auto& [label, value] : graph.outputs()) {
-    if (value == predictions) continue;
-    const Shape& shape = graph.values()[value].type.shape;
-    ensure(shape.size() == 4, "the output {} is not a map", label);
-    const auto side = [&](const char* axis, int64_t size) {
-      return options.dynamic_size ? Dimension(fmt::format("{}_{}", label, axis)) : Dimension(size);
-    };
-    out.output(
-        fmt::format("output{}", ++count), written.at(value), real,
-        {batch_dimension(model, options), shape[3], side("height", shape[1]), side("width", shape[2])});
-  }
+  if (heads.prototypes.empty()) return;
+  const Shape& shape = heads.prototype_shape;
+  const auto side = [&](const char* name, int64_t size) {
+    return options.dynamic_size ? Dimension(name) : Dimension(size);
+  };
+  out.output("output1", heads.prototypes, real,
+             {batch_dimension(model, options), shape[3], side("prototypes_height", shape[1]),
+              side("prototypes_width", shape[2])});
 }
 
 }  // namespace yoke::onnx

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "graph/upgrade.h"
+#include "graph/weights/branch_paths.h"
 #include "graph/weights/foreign_weights.h"
 
 namespace yoke {
@@ -31,6 +32,7 @@ Checkpoint Checkpoint::read(const fs::path& path, const ModelChoice& choice) {
     require(
         !checkpoint.names.empty() && std::ssize(checkpoint.names) <= max_classes && checkpoint.image_size > 0,
         "{} has damaged metadata", path.string());
+    read_side_branches(file.metadata, checkpoint);
     if (file.metadata.contains("pixel_range")) {
       const auto [low, high] = checkpoint.pixel_range.emplace(field("pixel_range").get<std::array<int, 2>>());
       require(low >= INT16_MIN && low < high && high <= UINT16_MAX, "{} has damaged metadata", path.string());
@@ -61,6 +63,7 @@ void Checkpoint::write(const fs::path& path, const LazyTensors& tensors,
                    {"names", Json(names).dump()},
                    {"image_size", std::to_string(image_size)},
                    {"epochs", std::to_string(epochs)}});
+  write_side_branches(*this, metadata);
   if (!run.empty()) metadata["run"] = run;
   if (pixel_range) metadata["pixel_range"] = Json(*pixel_range).dump();
   if (!channel_ranges.empty()) metadata["channel_ranges"] = Json(channel_ranges).dump();

@@ -40,15 +40,21 @@ struct Checkpoint {
   int tile = 0;
   /// Empty unless yoke trained it on stacks.
   ChannelRanges channel_ranges = {};
+  /// What `train --add-classes` has added, and how many of the last `names` came with that.
+  std::vector<SideBranch> side_branches = {};
+  int added_classes = 0;
 
   /// Also reads PyTorch's and Darknet's files. `choice` names the model of one that does not hold it.
   static Checkpoint read(const fs::path& path, const ModelChoice& choice = {});
   /// Replaces the file atomically.
   void write(const fs::path& path, const LazyTensors& tensors, Safetensors::Metadata metadata = {}) const;
 
+  /// The classes of the model's own head.
+  int own_classes() const { return static_cast<int>(names.size()) - added_classes; }
   /// With the head that `choice` asks for.
   ModelFile model_file(const ModelChoice& choice = {}) const {
-    ModelFile file(definition, static_cast<int>(names.size()));
+    ModelFile file(definition, own_classes());
+    file.side_branches = side_branches;
     if (choice.nms_free) file.predict_without_nms();
     return file;
   }

@@ -103,6 +103,9 @@ std::vector<std::string> export_weights(const ExportOptions& options) {
   require_replaceable(output, kind);
   Checkpoint checkpoint = Checkpoint::read(options.weights, options.model);
   require_exact_models({&checkpoint}, options.model);
+  require(kind != OutputKind::pytorch || checkpoint.side_branches.empty(),
+          "{} has a second head from --add-classes, and the Python packages run only one; export it to .onnx",
+          options.weights.string());
   const Model model(checkpoint.model_file(options.model));
   fs::create_directories(fs::absolute(output).parent_path(), error);
   require(!error, "--output: cannot create the folder of {}: {}", output.string(), error.message());

@@ -30,6 +30,8 @@ struct TrainConfig {
   /// A model file's path or built-in name, and a path. One of the two may be empty.
   std::string model, weights;
   const Dialect* dialect = nullptr;
+  /// Whether `weights` keep their classes, and a side branch learns the dataset's.
+  bool adds_classes = false;
   /// The last.safetensors to go on from. An empty path stands for the project's latest.
   std::optional<fs::path> resume;
 

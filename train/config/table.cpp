@@ -38,6 +38,11 @@ Rows model_rows() {
            "Start from the weights in this .safetensors, .pt or .weights file. '' starts from random weights",
        .also_for = every_command,
        .on_resume = OnResume::refused},
+      {.name = "add_classes",
+       .value = on_off(&C::adds_classes),
+       .help =
+           "Keep the classes of --weights as they are, and add the dataset's in a side branch. --img-size "
+           "is then by default that of the weights, and --freeze N starts the branch at layer N"},
       {.name = "dialect",
        .value = family_name(),
        .help = "The model's family, such as yolov7, which decides how its file is read and how it is trained",
