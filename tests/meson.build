@@ -166,6 +166,7 @@ test('codecs', codec_tests, suite: 'cpu')
 test('tracker', tracking_tests, suite: 'cpu')
 command_tests = {}
 foreach name : [
+  'adding_classes',
   'blocks',
   'channels',
   'classify',

@@ -2,6 +2,7 @@
 
 import ast
 import os
+import re
 import shutil
 import struct
 import sys
@@ -211,6 +212,32 @@ class OnnxRuntime(WithRandomWeights):
         # An image with fewer predictions than that gets rows with a score of 0.
         rows = self.run_on(self.export(f"{weights} --nms-free --half"), draw(1, 32, 32), "f2")
         self.assertEqual((rows.shape, numpy.count_nonzero(rows[..., 4])), ((1, 300, 6), 3 * (64 + 16)))
+
+    def with_added_classes(self, weights, names, task="detect"):
+        """The flag for those weights with a side branch, which has learnt the shapes under other names."""
+        data = self.folder / self.dataset(task)
+        data.with_name("new.yaml").write_text(re.sub(r"(?m)^(nc|names):.*(\n +.*)*", "", data.read_text()) + names)
+        line = f"train {weights} --add-classes --data {data.with_name('new.yaml')} --img 48 --epochs 1 --noplots"
+        return f"--weights {self.result(f'{line} --device cpu')['save_dir']}/weights/last.safetensors"
+
+    def test_side_branches_give_the_outputs_of_one_head(self):
+        weights = self.with_added_classes("--weights stored/0.2.0/stopped.safetensors", "names: [a, circle, b]")
+        self.assert_same_predictions(self.with_added_classes(weights, "names: [c, a, d]"))
+
+        images = draw(2, 48, 64)
+        weights = self.random_weights(TASK_MODELS["segment"], task="segment")
+        pixels = {"images": (images[..., ::-1].transpose(0, 3, 1, 2) / 255).astype("f4")}
+        old_rows, old_prototypes = self.export(weights).run(None, pixels)
+        weights = self.with_added_classes(weights, "names: [a, b, c]", "segment")
+        rows, prototypes = self.export(weights).run(None, pixels)
+        old, new = numpy.split(rows, 2, axis=2)
+        # 4 for the box, 3 + 3 classes, and 8 + 8 coefficients.
+        numpy.testing.assert_allclose(old[:, numpy.r_[:7, 10:18]], old_rows, atol=1e-4)
+        numpy.testing.assert_allclose(prototypes[:, :8], old_prototypes, atol=1e-4)
+        self.assertFalse(old[:, numpy.r_[7:10, 18:26]].any() or new[:, numpy.r_[4:7, 10:18]].any())
+        self.assertTrue(new[:, numpy.r_[7:10, 18:26]].all())
+        self.assertEqual(prototypes.shape[1], 16)
+        self.assertEqual(self.run_on(self.export(f"{weights} --nms"), images).shape, (2, 300, 22))
 
     def test_a_block_that_spells_out_sizes_is_right_or_refused(self):
         plugin = f"--plugin {os.environ['FAULTY_PLUGIN']}"
