@@ -8,10 +8,10 @@ import unittest
 
 from export_models import TASK_MODELS, YOLO26_TASK_MODELS
 from faults import LAST, FaultTest
+from test_commands import TRAINED
 from test_one_to_one import TWO_HEADS
 from test_ranks import read_checkpoint
 from test_resuming import BEST, CPU
-from test_commands import TRAINED
 
 ADD = f"train --add-classes --batch-size 4 --nbs 4 --noplots {CPU}"
 OLD = "start.safetensors"
@@ -31,7 +31,9 @@ class AddingTest(FaultTest):
     def renamed(self, names, data="shapes"):
         """The same images and labels, as other classes."""
         text = self.read(f"{data}/data.yaml").decode()
-        self.write(f"{data}/{names[0]}.yaml", re.sub(r"(?m)^names:.*(\n +.*)*", f"names: {json.dumps(list(names))}", text))
+        self.write(
+            f"{data}/{names[0]}.yaml", re.sub(r"(?m)^names:.*(\n +.*)*", f"names: {json.dumps(list(names))}", text)
+        )
         return f"{data}/{names[0]}.yaml"
 
     def add(self, weights, data, flags="--epochs 1"):
@@ -130,13 +132,13 @@ class Adding(AddingTest):
         for flags, mention in (
             (f"--cfg yolov5n --data {data}", "--weights"),
             (f"--weights {OLD} --cfg yolov5n --data {data}", "--cfg"),
-            (f"--weights {OLD} --data {data} --dialect yolov5", "--dialect"),
+            (f"--weights {OLD} --data {data} --dialect scaled-yolov4", "--dialect"),
             (f"--weights {OLD} --data {data} --single-cls", "--single-cls"),
             (f"--weights {OLD} --data shapes/data.yaml", "already has every class"),
             (f"--weights {OLD} --data {self.renamed([*self.names(OLD), 'unseen'])}", "no object of unseen"),
             (f"--weights {self.add(OLD, self.renamed('012'))} --data shapes/0.yaml", "only number"),
         ):
-            self.assert_refused(f"{ADD} {flags}", "--add-classes", mention)
+            self.assert_refused(f"{ADD} --epochs 1 {flags}", "--add-classes", mention)
 
     def test_damaged_metadata_is_refused(self):
         contents = self.read(self.add(OLD, self.renamed("abc")))
