@@ -81,7 +81,9 @@ ClassAddition::ClassAddition(TrainConfig& config, std::optional<Checkpoint>& sta
           "learnt without images of the old ones. Train on the folders of all classes instead",
           source);
   config.model.clear();
-  if (!config.resume && !config.given.contains("img_size") && config.image_size == TrainConfig().image_size)
+  const bool has_size = config.given.contains("img_size") || config.image_size != TrainConfig().image_size;
+  // Tiles have their own rule for the size.
+  if (!config.resume && !has_size && config.tile.value_or(start->tile) == 0 && start->tile == 0)
     config.image_size = std::min(start->image_size, max_image_size);
 
   StateDict state = std::exchange(start->state, {});
@@ -203,10 +205,12 @@ void ClassAddition::say_plan(const TrainConfig& config, const std::vector<std::s
         "old ones{}. To leave them exactly as they are, name only the new classes with --classes.",
         some_names(shared), whole_.model_file().has_one_to_one ? ", which rules out --nms-free" : "");
   }
-  if (const int size = config.validation_size.value_or(config.image_size); size != whole_.image_size) {
-    say("Warning: the new weights will run at {} pixels unless they are told otherwise, and the old ones ran "
-        "at {}. The old classes give their former results at --img {}.",
-        size, whole_.image_size, whole_.image_size);
+  const int tile = config.tile.value_or(0);
+  if (config.validation_size.value_or(config.image_size) != whole_.image_size || tile != whole_.tile) {
+    say("Warning: the new weights will by default run at this run's size, and the old classes give their "
+        "former "
+        "results only with --img-size {}{}.",
+        whole_.image_size, tile > 0 || whole_.tile > 0 ? fmt::format(" --tile {}", whole_.tile) : "");
   }
 }
 
