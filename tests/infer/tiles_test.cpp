@@ -98,6 +98,7 @@ TEST_CASE("merging finds each object once and whole, with or without the coarser
     for (const int last_level : {0, 9}) {
       Random random(1, "objects", last_level);
       std::vector<RotatedBox> objects;
+      objects.reserve(16);
       for (int i = 0; i < 16; ++i) {
         objects.push_back({(i % 4 + random.uniform(0.45, 0.55)) * cell,
                            (std::floor(i / 4.0) + random.uniform(0.45, 0.55)) * cell, 12.0 + 12 * i,
