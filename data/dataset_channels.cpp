@@ -35,6 +35,28 @@ ChannelRange common_range(const std::vector<ChannelRanges>& images, int channel)
   return {lows[0], lows[0] + std::max(1.0, std::abs(lows[0]))};
 }
 
+/// A network is slow to learn from a channel that barely varies within an image.
+void warn_of_flat_images(const std::vector<ChannelRanges>& images, int channel, const ChannelRange& range) {
+  const double span = range[1] - range[0];
+  size_t with_bytes = 0;
+  size_t flat = 0;
+  for (const ChannelRanges& image : images) {
+    if (image.empty()) continue;
+    const double own = image[channel][1] - image[channel][0];
+    with_bytes += image[channel] == byte_range ? 1 : 0;
+    flat += own > 0 && own < span / 10 ? 1 : 0;
+  }
+  if (with_bytes > 0 && span > 4 * byte_range[1]) {
+    say("Warning: channel {} has 8 bits in some images and more in others. All are scaled alike, so the "
+        "former are nearly flat.",
+        channel + 1);
+  } else if (10 * flat > 9 * images.size()) {
+    say("Warning: nearly every image spans less than a tenth of the range of channel {}, which makes it slow "
+        "to learn from. If its level drifts between images, subtract each image's median.",
+        channel + 1);
+  }
+}
+
 }  // namespace
 
 ChannelRanges find_channel_ranges(const Split& examples, int channels, const ThreadPool& threads) {
@@ -54,15 +76,7 @@ ChannelRanges find_channel_ranges(const Split& examples, int channels, const Thr
   ChannelRanges ranges;
   for (int channel = 0; channel < channels; ++channel) {
     ranges.push_back(common_range(images, channel));
-    const auto has_bytes = [&](const ChannelRanges& image) {
-      return !image.empty() && image[channel] == byte_range;
-    };
-    if (ranges[channel][1] - ranges[channel][0] > 4 * byte_range[1] &&
-        std::ranges::any_of(images, has_bytes)) {
-      say("Warning: channel {} has 8 bits in some images and more in others. All are scaled alike, so the "
-          "former are nearly flat.",
-          channel + 1);
-    }
+    warn_of_flat_images(images, channel, ranges.back());
   }
   return ranges;
 }

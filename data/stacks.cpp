@@ -47,6 +47,30 @@ ChannelRange filtered_range(const RawChannel& channel, cv::Size size, const Chan
                                                 : ChannelRange{std::round(range[0]), std::round(range[1])};
 }
 
+ChannelRange extremes_of(const RawChannel& channel, cv::Size size) {
+  ChannelRange range = empty_range;
+  std::vector<double> values(size.width);
+  for (int y = 0; y < size.height; ++y) {
+    channel.read_row(y, values);
+    widen_to(values, range);
+  }
+  return range;
+}
+
+ChannelRange range_of_data(RawChannel channel, cv::Size size) {
+  ChannelRange range = extremes_of(channel, size);
+  // A scene's margins are often filled with 0 or -9999, and no tag says so. Such a value lies far from all
+  // others.
+  if (!channel.missing && (range[0] == 0 || range[0] <= -999)) {
+    channel.missing = range[0];
+    const ChannelRange rest = extremes_of(channel, size);
+    const bool is_fill = rest[0] < rest[1] && rest[0] - range[0] > 4 * (rest[1] - rest[0]);
+    if (is_fill) range = rest;
+    if (!is_fill) channel.missing.reset();
+  }
+  return range[0] < range[1] ? filtered_range(channel, size, range) : range;
+}
+
 }  // namespace
 
 cv::Mat scaled_stack(const RawStack& raw, const ChannelRanges& ranges, std::string* misfit) {
@@ -85,16 +109,8 @@ cv::Mat scaled_stack(const RawStack& raw, const ChannelRanges& ranges, std::stri
 
 ChannelRanges ranges_within(const RawStack& raw) {
   ChannelRanges ranges;
-  std::vector<double> values(raw.size.width);
-  for (const RawChannel& channel : raw.channels) {
-    ChannelRange& range = ranges.emplace_back(channel.has_bytes() ? byte_range : empty_range);
-    if (channel.has_bytes()) continue;
-    for (int y = 0; y < raw.size.height; ++y) {
-      channel.read_row(y, values);
-      widen_to(values, range);
-    }
-    if (range[0] < range[1]) range = filtered_range(channel, raw.size, range);
-  }
+  for (const RawChannel& channel : raw.channels)
+    ranges.push_back(channel.has_bytes() ? byte_range : range_of_data(channel, raw.size));
   return ranges;
 }
 

@@ -29,8 +29,9 @@ constexpr uint16_t stack_level(int byte_level) {
 /// range, the image is not of the kind that the ranges are for, and `misfit` is set to say so.
 cv::Mat scaled_stack(const RawStack& raw, const ChannelRanges& ranges, std::string* misfit = nullptr);
 
-/// For each channel, its lowest and highest value, apart from lone dead or hot pixels. A channel of bytes has
-/// all of their range. One that has only missing data has the range from infinity to minus infinity.
+/// For each channel, its lowest and highest value, apart from lone dead or hot pixels and filled margins. A
+/// channel of bytes has all of their range. One that has only missing data has the range from infinity to
+/// minus infinity.
 ChannelRanges ranges_within(const RawStack& raw);
 
 /// Sets all channels of a stack, or of an RGB image, to that level of a byte.

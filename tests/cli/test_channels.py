@@ -59,17 +59,29 @@ class Channels(RankTest):
         return [image["boxes"] for image in self.result(line)["images"]]
 
     def test_objects_in_the_fifth_channel_are_learnt(self):
-        shutil.rmtree(self.folder / "five")
-        shutil.rmtree(self.folder / "shapes")
-        self.result(f"shapes --output shapes --train-images 48 --val-images 12 --img {SIDE}")
         draw = random.Random(1)
-        self.convert("five", 5, "npy", lambda rgb: with_fifth_channel(rgb, draw), npy)
-        trained = self.result(f"{TRAIN} --weights {TRAINED} --epochs 30 --nbs 4 --single-cls --precision fp32 {DEVICE}")
+        root = self.folder / "five"
+        for kind in ("images", "labels"):
+            shutil.rmtree(root / kind)
+        for split, count in (("train", 32), ("val", 12)):
+            for kind in ("images", "labels"):
+                (root / kind / split).mkdir(parents=True)
+            for index in range(count):
+                left, top, size = draw.randrange(28), draw.randrange(28), draw.randrange(10, 20)
+                # The square is 300 counts above the noise.
+                rgb = [[(draw.randrange(100),) for _ in range(SIDE)] for _ in range(SIDE)]
+                for row in rgb[top : top + size]:
+                    row[left : left + size] = [(*pixel, 600) for pixel in row[left : left + size]]
+                (root / f"images/{split}/{index}.npy").write_bytes(npy(with_fifth_channel(rgb, draw)))
+                box = (left + size / 2, top + size / 2, size, size)
+                (root / f"labels/{split}/{index}.txt").write_text("1 " + " ".join(str(one / SIDE) for one in box))
+        trained = self.result(f"{TRAIN} --weights {TRAINED} --epochs 30 --nbs 4 --precision fp32 {DEVICE}")
         self.assertIn("from 3 input channels to 5", self.said)
-        self.assertGreater(trained["map50"], 0.6)
+        # So brief a run reaches 0.85 to 0.93, by its random data. The other channels hold nothing to learn.
+        self.assertGreater(trained["map50"], 0.7)
         self.assertTrue((self.folder / trained["save_dir"] / "report.html").exists())
         weights = f"--weights {trained['save_dir']}/weights/best.safetensors"
-        scored = self.result(f"val {weights} --data five --single-cls --precision fp32 {DEVICE}")
+        scored = self.result(f"val {weights} --data five --precision fp32 {DEVICE}")
         self.assertAlmostEqual(scored["map50"], trained["map50"], delta=0.02)
 
     def test_every_count_reaches_the_network_by_the_stored_ranges(self):
@@ -179,6 +191,18 @@ class Channels(RankTest):
         process = self.start("check --data five --cfg small.yaml")
         self.assertIn("it has 5 channels, and the model takes 4", process.communicate()[1])
         self.assertEqual(process.returncode, 2)
+
+    def test_a_level_that_drifts_between_images_is_named(self):
+        levels = iter(range(OFFSET, 65536, 1000))
+
+        def drifting(rgb):
+            level = next(levels)
+            return [[(level + pixel[0],) for pixel in row] for row in rgb]
+
+        self.convert("drift", 1, "npy", drifting, npy)
+        for name in ("five", "drift"):
+            self.result(f"check --data {name} --cfg small.yaml --img {SIDE}")
+            self.assertEqual("less than a tenth of the range of channel" in self.said, name == "drift")
 
     def test_rgb_datasets_keep_their_meaning(self):
         line = f"train --cfg small.yaml --data shapes --img {SIDE} --batch-size 4 --epochs 2 --noplots {ranks(1)}"

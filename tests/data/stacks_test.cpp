@@ -93,6 +93,14 @@ TEST_CASE("a channel's range leaves out hot pixels and missing data, and keeps s
   CHECK(range[1] - 1e9 == doctest::Approx(0.5));
   plane(cv::Rect(3, 3, 3, 3)) = 1e9;
   CHECK(ranges_within(RawStack::of(plane))[0] == ChannelRange{1e9, 1e9 + 1000});
+  for (const double fill : {0.0, -9999.0}) {
+    plane.colRange(0, 2) = fill;
+    CHECK(ranges_within(RawStack::of(plane))[0] == ChannelRange{1e9, 1e9 + 1000});
+  }
+  // In a mask, zero is data.
+  cv::Mat_<uint16_t> mask(20, 20, uint16_t{0});
+  mask.rowRange(0, 5) = 4000;
+  CHECK(ranges_within(RawStack::of(mask))[0] == ChannelRange{0, 4000});
 }
 
 /// Channel `i` of the result is channel `i % 3` of the picture, in 16 bits.
