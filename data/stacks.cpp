@@ -114,7 +114,7 @@ ChannelRanges ranges_within(const RawStack& raw) {
   return ranges;
 }
 
-void fill_channels(cv::Mat pixels, int byte_level) {
+void fill_channels(const cv::Mat& pixels, int byte_level) {
   if (pixels.empty()) return;
   // A scalar has only four channels.
   pixels.reshape(1).setTo(is_stack(pixels) ? stack_level(byte_level) : byte_level);

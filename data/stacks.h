@@ -35,7 +35,7 @@ cv::Mat scaled_stack(const RawStack& raw, const ChannelRanges& ranges, std::stri
 ChannelRanges ranges_within(const RawStack& raw);
 
 /// Sets all channels of a stack, or of an RGB image, to that level of a byte.
-void fill_channels(cv::Mat pixels, int byte_level);
+void fill_channels(const cv::Mat& pixels, int byte_level);
 /// `cv::resize`, which by itself cannot average more than four channels.
 void resize_channels(const cv::Mat& pixels, cv::Mat& resized, cv::Size size, int interpolation);
 
