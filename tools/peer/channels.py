@@ -128,7 +128,12 @@ def compare_exports(weights: Path, image: Stack, expected: Stack) -> None:
 
 def main() -> None:
     write_dataset(folder / "five")
-    starts = {"yolo11n": ["--cfg", "yolo11n"], "yolov5n": ["--cfg", "yolov5n"], "rgb": ["--weights", arguments.weights]}
+    starts = {
+        "rgb": ["--weights", arguments.weights],
+        "yolo11n": ["--cfg", "yolo11n"],
+        "yolov5n": ["--cfg", "yolov5n"],
+        "yolov5n-gain": ["--cfg", "yolov5n", "--cls", "4"],
+    }
     common = ["--data", folder / "five", "--img-size", SIDE, "--batch-size", 16, "--nbs", 16, "--project", folder]
     for name in arguments.runs:
         scores = yoke("train", *starts[name], *common, "--epochs", arguments.epochs, "--name", name, "--exist-ok")
@@ -155,7 +160,7 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=Path)
     parser.add_argument("--weights", default="yolov5n.pt", help="RGB weights to start from")
     parser.add_argument("--epochs", type=int, default=30)
-    parser.add_argument("--runs", nargs="*", default=["yolo11n", "yolov5n", "rgb"])
+    parser.add_argument("--runs", nargs="*", default=["rgb", "yolo11n", "yolov5n", "yolov5n-gain"])
     arguments = parser.parse_args()
     folder = arguments.folder
     main()
