@@ -2,6 +2,7 @@
 // input, but must not crash, hang or throw anything else. An input's first byte chooses the parser, and
 // seeds.py lists them in the same order.
 
+#include <opencv2/core.hpp>
 #include <unistd.h>
 
 #include <array>
