@@ -67,7 +67,7 @@ void compare_own_names(const ListedSet& set, const OwnNames& own, std::span<cons
     require(
         !has_moved(listed) && own_index.find(names[id]) < 0 && std::ranges::none_of(all_lists, has_moved),
         "the class ids of the listed sets collide: {}; {}. If the labels have been renumbered, correct {}",
-        finding, use_sources, own.file.filename().string());
+        finding, use_sources, own.file.string());
     if (doubt.empty()) doubt = finding;
   }
   if (!doubt.empty())
@@ -95,6 +95,7 @@ void check_id_collisions(const DatasetFile& dataset, std::vector<ListedSet> sets
 
   std::vector<OwnNames> lists;
   std::vector<NameIndex> indices;
+  indices.reserve(sets.size());
   for (const ListedSet& set : sets)
     indices.emplace_back(lists.emplace_back(find_own_names(set, dataset)).names);
   int counted = 0;
