@@ -236,7 +236,7 @@ TEST_CASE("bad input is an exception, after which the model still works") {
 
   api::Model model = load_on_cpu();
   const api::Detections expected = model.predict(place.image());
-  const uint8_t* pixels = place.image().pixels;
+  const void* pixels = place.image().pixels;
   refused("no pixels", [&] { model.predict(api::Image{nullptr, 48, 48}); });
   refused("0x48", [&] { model.predict({pixels, 0, 48}); });
   refused("stride", [&] { model.predict({pixels, 48, 48, 48}); });
