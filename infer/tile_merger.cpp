@@ -21,6 +21,9 @@ constexpr double least_agreement = 0.5, clear_agreement = 0.8;
 constexpr float cut_preference = 0.75F;
 /// A cut object that has this much of its box in a larger object is a part of that.
 constexpr double least_containment = 0.8;
+/// Up to this multiple of a level's least object, which is 60% of a finer tile's side, the finer level must
+/// agree. A model draws too large a box around a speck that is smaller than anything it was trained on.
+constexpr double doubtful_sizes = 4;
 
 struct BoxSide {
   double BoundingBox::*own;
@@ -176,6 +179,8 @@ void TileMerger::add(const Tile& tile, Instances found) {
     is_kept[i] = true;
     pieces_.push_back({count++, bounds, *seen, {tile.number}});
     pieces_.back().is_whole = !pieces_.back().is_cut();
+    pieces_.back().is_doubtful =
+        std::max(bounds.width(), bounds.height()) < doubtful_sizes * tile.least_object;
   }
   found.keep([&](size_t i) { return is_kept[i]; });
   for (Mask& mask : found.masks) mask = on_grid(mask, MaskGrid::over(width_, height_));
@@ -231,12 +236,13 @@ void TileMerger::join_shapes(const Piece& other, Piece& piece) {
 
 void TileMerger::absorb(const Piece& other, Piece& piece) {
   const float score = std::max(objects_.scores[piece.object], objects_.scores[other.object]);
+  piece.is_doubtful &= other.is_doubtful;
   piece.tiles.insert(piece.tiles.end(), other.tiles.begin(), other.tiles.end());
   if (!piece.is_whole && !other.is_whole) {
     join_shapes(other, piece);
   } else if (piece.is_cut()) {
     objects_.classes[other.object] = objects_.classes[piece.object];
-    piece = {other.object, other.bounds, other.seen, piece.tiles, true};
+    piece = {other.object, other.bounds, other.seen, piece.tiles, true, piece.is_doubtful};
   }
   objects_.scores[piece.object] = score;
 }
@@ -304,6 +310,7 @@ Instances TileMerger::finish(size_t most) {
     merge_pieces(least_agreement);
     if (std::ranges::count_if(pieces_, &Piece::is_cut) == cut_before) break;
   }
+  std::erase_if(pieces_, [](const Piece& piece) { return piece.is_doubtful; });
   drop_stray_parts();
   std::vector<size_t> order(pieces_.size());
   std::ranges::transform(pieces_, order.begin(), &Piece::object);

@@ -39,6 +39,8 @@ class TileMerger {
     /// Whether one tile has shown all of it. One that is joined from parts may lack more, though it is not
     /// cut.
     bool is_whole = false;
+    /// Whether only a coarse level has found it, though the finer one shows most of it in a single tile.
+    bool is_doubtful = false;
 
     bool is_cut() const;
   };

@@ -146,6 +146,16 @@ TEST_CASE("merging keeps a crowd, and limits the image's objects only on request
   }
 }
 
+TEST_CASE("a coarse level alone reports only objects that are too large for the finer tiles") {
+  TileMerger merger(task_named("detect"), unscaled_tiles, {});
+  Random random(0, "scores");
+  const Tile whole = tiles_of(400, 400, tile_side).back();
+  merger.add(whole, seen_in(whole, {{50, 50, 40, 40}, {250, 250, 120, 120}}, false, random));
+  const Instances found = merger.finish();
+  REQUIRE(found.size() == 1);
+  CHECK(found.boxes[0].width() == doctest::Approx(120));
+}
+
 /// Two black images, each with white boxes.
 Split white_boxes(const SmallDataset& folder) {
   Split images;
