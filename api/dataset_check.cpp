@@ -6,6 +6,8 @@
 #include <numeric>
 
 #include "api/sample_check.h"
+#include "api/sources_check.h"
+#include "data/dataset_channels.h"
 #include "data/pixel_range.h"
 #include "data/scan.h"
 #include "data/statistics.h"
@@ -14,7 +16,9 @@
 #include "engine/io/log.h"
 #include "infer/split_reader.h"
 #include "report/pictures.h"
+#include "train/input_channels.h"
 #include "train/job.h"
+#include "train/tile_settings.h"
 
 namespace yoke {
 namespace {
@@ -22,11 +26,15 @@ namespace {
 struct CheckedDataset {
   std::vector<std::string> names, warnings;
   Split training, validation;
+  /// Those of the training images, with --tile.
+  Split tiles = {};
+
+  const Split& samples() const { return tiles.empty() ? training : tiles; }
 };
 
 /// One whose task reads all that the dataset says it has.
 const char* model_to_check_with(const DatasetFile& dataset) {
-  if (dataset.is_class_folders()) return "yolo11n-cls";
+  if ((dataset.parts().empty() ? dataset : dataset.parts()[0]).is_class_folders()) return "yolo11n-cls";
   return dataset.scheme().has_keypoints ? "yolo11n-pose" : "yolov7";
 }
 
@@ -86,7 +94,7 @@ JsonReport report_classes(CheckedDataset& data, bool has_boxes) {
 
 void report_boxes(const CheckedDataset& data, const Job& job, StartingWeights start, JsonReport& result) {
   const int side = job.config.image_size;
-  const std::vector<BoxSize> sizes = box_sizes(data.training, side);
+  const std::vector<BoxSize> sizes = box_sizes(data.samples(), side);
   const auto spread = size_spread(sizes);
   const auto tiny =
       std::ranges::count_if(sizes, [](const BoxSize& size) { return std::min(size[0], size[1]) <= 2; });
@@ -114,7 +122,7 @@ void write_check_files(OutputFolder& folder, const CheckedDataset& data, const J
   const Task& task = task_of(job.model());
   const std::vector<Instances> no_detections(data.training.size());
   save("labels.jpg", example_sheets(task, data.training, no_detections, names).labels);
-  with_first_batch(data.training, job, workers,
+  with_first_batch(data.samples(), job, workers,
                    [&](const Batch& batch) { save("samples.jpg", batch_sheet(task, batch, names)); });
 }
 
@@ -129,7 +137,10 @@ JsonReport check_dataset(TrainConfig config, int samples) {
   const ThreadPool workers(setup.workers);
   CheckedDataset data =
       read_for_check(task_of(setup.model()), dataset, {config.classes, config.fraction}, workers);
-  const Job job = resolve(setup, DatasetStatistics::of(data.training, data.validation), *cpu);
+  const ChannelRanges ranges = choose_channel_ranges(setup, weights, dataset, data.training, workers);
+  for (Split* split : {&data.training, &data.validation}) use_channel_ranges(ranges, *split);
+  data.tiles = training_tiles(data.training, setup);
+  const Job job = resolve(setup, DatasetStatistics::of(data.samples(), data.validation), *cpu);
 
   JsonReport result;
   const bool has_boxes = task_of(job.model()).locates_objects();
@@ -144,10 +155,13 @@ JsonReport check_dataset(TrainConfig config, int samples) {
   const std::optional<PixelRange> range = data.training.front().pixel_range;
   say_pixel_range(range);
   if (range) result["pixel_range"] = *range;
+  say_channel_ranges(ranges);
+  if (!ranges.empty()) result["channel_ranges"] = ranges;
+  report_sources(dataset, data.training, data.validation, result);
   result["names"] = data.names;
   result["classes"] = report_classes(data, has_boxes);
   if (has_boxes) report_boxes(data, job, std::move(weights), result);
-  if (samples > 0) result["samples"] = measure_samples(data.training, job, workers, samples);
+  if (samples > 0) result["samples"] = measure_samples(data.samples(), job, workers, samples);
   say("");
   say_warnings(data.warnings);
   result["warnings"] = data.warnings;

@@ -3,13 +3,16 @@
 #include <algorithm>
 #include <cmath>
 
+#include "data/stacks.h"
 #include "engine/host_memory.h"
 #include "engine/io/log.h"
 #include "graph/fusing.h"
 #include "infer/augmented_view.h"
 #include "infer/budget.h"
 #include "infer/class_names.h"
+#include "infer/input_pixels.h"
 #include "infer/prototypes.h"
+#include "infer/tiled_prediction.h"
 #include "ops/candidates/op.h"
 
 namespace yoke {
@@ -98,7 +101,7 @@ Predictor::Network& Predictor::load_network(const fs::path& path, DType dtype) {
 
   // The folded weights are the same for every input shape.
   const int side = network.model.size_step();
-  FoldedGraph smallest = network.graph_for({1, side, side}, executor_.device());
+  FoldedGraph smallest = network.graph_for(input_shape(1, {side, side}), executor_.device());
   size_t folded_bytes = 0;
   size_t largest_bytes = 0;
   for (const auto& [name, tensor] : smallest.state) {
@@ -149,6 +152,11 @@ void Predictor::join_ensemble(Network& network, const fs::path& path) {
       network.checkpoint->pixel_range == pixel_range(),
       "--weights: {} and {} were trained on different ranges of 16-bit values, so they cannot share images",
       path.string(), first);
+  if (networks_.size() == 1) channel_ranges_ = network.checkpoint->input_ranges();
+  require(network.checkpoint->input_ranges() == channel_ranges_,
+          "--weights: {} and {} take different channels, or different ranges of them, so they cannot share "
+          "images",
+          path.string(), first);
   if (!match.renaming.empty()) say("Warning: {} and {}: {}", path.string(), first, match.renaming);
   network.ensemble_ids = match.ids;
   for (size_t id = 0; id < own.size(); ++id) {
@@ -170,6 +178,10 @@ const std::optional<PixelRange>& Predictor::pixel_range() const {
   return networks_.at(0)->checkpoint->pixel_range;
 }
 
+int Predictor::own_classes() const {
+  return networks_.size() == 1 ? networks_[0]->checkpoint->own_classes() : static_cast<int>(names_.size());
+}
+
 int Predictor::image_size() const {
   return networks_.at(0)->checkpoint->image_size;
 }
@@ -186,7 +198,23 @@ int Predictor::usable_size(int size) const {
   return yoke::usable_size(size, coarsest().model);
 }
 
+Tiling Predictor::tiling(std::optional<ImageSize> wanted) const {
+  const Checkpoint& first = *networks_.at(0)->checkpoint;
+  for (const auto& network : networks_) {
+    require(options_.tile || network->checkpoint->tile == first.tile,
+            "--weights: the ensemble's models were trained with different --tile, so give one for all, or 0");
+  }
+  const Tiling chosen = Tiling::choose(options_.tile, wanted ? std::optional(wanted->width) : std::nullopt,
+                                       {first.tile, first.image_size}, size_step());
+  require(!chosen || task_->locates_objects(), "--tile: {} classifies whole images; leave the flag out",
+          options_.weights[0].string());
+  require(!chosen || !wanted || wanted->width == wanted->height,
+          "--img-size must be one number, since tiles are square; for whole images, give --tile 0");
+  return chosen;
+}
+
 cv::Size Predictor::input_limit(std::optional<ImageSize> wanted) const {
+  if (const Tiling tiles = tiling(wanted)) return {tiles.input, tiles.input};
   const auto [width, height] = wanted.value_or(ImageSize{image_size(), image_size()});
   require(width > 0 && height > 0, "the image size must be positive, and is {}x{}", width, height);
   const int usable_height = usable_size(height);
@@ -199,10 +227,12 @@ Plan Predictor::plan_for(const Network& network, const BatchShape& shape, size_t
   // A GPU drops the rows below the threshold before they are downloaded. A CPU reads all rows in place.
   if (!device().is_host()) {
     const float threshold = candidate_settings(nms_, *task_, networks_.size()).confidence;
-    const Values kept = graph.add(KeepCandidates{PredictionLayout::confidence_column, threshold},
-                                  {{&graph, graph.outputs().at("predictions")}});
-    graph.output("candidates", kept[0]);
-    graph.output("counts", kept[1]);
+    for (const HeadOutput& head : network.model.head_outputs()) {
+      const Values kept = graph.add(KeepCandidates{PredictionLayout::confidence_column, threshold},
+                                    {{&graph, graph.outputs().at(head.name("predictions"))}});
+      graph.output(head.name("candidates"), kept[0]);
+      graph.output(head.name("counts"), kept[1]);
+    }
   }
   Plan plan = make_plan(std::move(graph), executor_.device(), {.arena_limit = room});
   require(
@@ -236,8 +266,10 @@ bool Predictor::has_masks() const {
 size_t Predictor::candidate_bytes(const BatchShape& image) const {
   size_t bytes = Candidates::memory_needed;
   // The rows' coefficients and the masks take less than the prototypes do.
-  for (const auto& network : networks_)
-    bytes += 2 * network->model.prediction_layout().prototype_bytes(image.height, image.width);
+  for (const auto& network : networks_) {
+    for (const HeadOutput& head : network->model.head_outputs())
+      bytes += 2 * head.layout.prototype_bytes(image.height, image.width);
+  }
   return bytes;
 }
 
@@ -270,9 +302,9 @@ void Predictor::add_view(Network& network, const AugmentedView& view, const Batc
   const Program* planned = program(network, seen);
   if (planned == nullptr) {
     // The batch does not fit, so its halves run in turn.
-    const BatchShape half{shape.images / 2, shape.height, shape.width};
+    const BatchShape half = shape.with_images(shape.images / 2);
     add_view(network, view, half, pixels.first(half.bytes()), results.first(half.images));
-    return add_view(network, view, {shape.images - half.images, shape.height, shape.width},
+    return add_view(network, view, shape.with_images(shape.images - half.images),
                     pixels.subspan(half.bytes()), results.subspan(half.images));
   }
   const std::vector<uint8_t> scaled =
@@ -280,28 +312,31 @@ void Predictor::add_view(Network& network, const AugmentedView& view, const Batc
   executor_.allocate(true);
   planned->upload("images", std::as_bytes(view.scale == 1 ? pixels : std::span(scaled)));
   planned->run();
-  collect_candidates(network, view, *planned, shape, results);
+  for (const HeadOutput& head : network.model.head_outputs())
+    collect_candidates(network, head, view, *planned, shape, results);
 }
 
-void Predictor::collect_candidates(const Network& network, const AugmentedView& view, const Program& finished,
-                                   const BatchShape& shape, std::span<Candidates> results) const {
-  const Graph& graph = finished.plan().graph;
-  const int64_t rows = graph.values()[graph.outputs().at("predictions")].type.shape[1];
+void Predictor::collect_candidates(const Network& network, const HeadOutput& head, const AugmentedView& view,
+                                   const Program& finished, const BatchShape& shape,
+                                   std::span<Candidates> results) const {
+  const TensorView& predictions = finished.output_view(head.name("predictions"));
+  const int64_t rows = predictions.type.shape[1];
   const size_t levels = network.model.strides().size();
-  const PredictionLayout& layout = network.model.prediction_layout();
+  const PredictionLayout& layout = head.layout;
+  std::vector<int> ids = head.ids;
+  for (int& id : ids) id = id < 0 ? id : network.ids[id];
   const bool drops = levels > 1 && layout.augment_drops_levels;
   const int64_t first = drops && view.drops_first_level ? network.rows_before(1, rows) : 0;
   const int64_t end = drops && view.drops_last_level ? network.rows_before(levels - 1, rows) : rows;
-  const TensorView& predictions = finished.output_view("predictions");
   const int64_t width = predictions.type.channels();
   for (int image = 0; layout.prototypes > 0 && image < shape.images; ++image)
-    results[image].use_prototypes(prototypes_of(finished, layout, image, false));
+    results[image].use_prototypes(prototypes_of(finished, layout, image, false, head.name("prototypes")));
   const NmsSettings settings = candidate_settings(nms_, *task_, networks_.size());
   const auto add_rows = [&](const float* values, int64_t count, int64_t pitch, Candidates& candidates) {
     for (int64_t i = 0; i < count; ++i) {
       const std::span<const float> row(values + i * pitch, width);
       if (row[PredictionLayout::confidence_column] > settings.confidence)
-        candidates.add(row, layout, view.box_of(row, shape.width), network.ids, settings);
+        candidates.add(row, layout, view.box_of(row, shape.width), ids, settings);
     }
   };
   if (device().is_host()) {
@@ -311,17 +346,19 @@ void Predictor::collect_candidates(const Network& network, const AugmentedView& 
                results[image]);
     return;
   }
-  const HostTensor counts = finished.download("counts");
+  const HostTensor counts = finished.download(head.name("counts"));
   for (int image = 0; image < shape.images; ++image) {
     // A view that drops a level needs all the rows, since the filtered ones no longer show their level.
-    const HostTensor found = end - first == rows
-                                 ? finished.download_rows("candidates", image * rows, counts.as<int>()[image])
-                                 : finished.download_rows("predictions", image * rows + first, end - first);
+    const HostTensor found =
+        end - first == rows
+            ? finished.download_rows(head.name("candidates"), image * rows, counts.as<int>()[image])
+            : finished.download_rows(head.name("predictions"), image * rows + first, end - first);
     add_rows(found.as<float>().data(), std::ssize(found.as<float>()) / width, width, results[image]);
   }
 }
 
 std::vector<Candidates> Predictor::run(const BatchShape& shape, std::span<const uint8_t> pixels) {
+  ensure(shape.stack_channels == std::ssize(channel_ranges_), "the images are not those of the weights");
   std::vector<Candidates> results(shape.images);
   try {
     for (const auto& network : networks_) {
@@ -351,16 +388,19 @@ std::vector<Instances> Predictor::predict(std::span<const cv::Mat> images, std::
   const cv::Size limit = input_limit(size);
   std::vector<Letterbox> letterboxes;
   for (const cv::Mat& image : images) {
-    const bool has_bytes = image.type() == CV_8UC1 || image.type() == CV_8UC3 || image.type() == CV_8UC4;
-    require(!image.empty() && image.dims == 2 && has_bytes,
-            "image {} must have at least one pixel, and one, three or four channels of 8 bits",
-            letterboxes.size());
+    require_usable_pixels(image, channel_ranges_);
     letterboxes.push_back(
         Letterbox::fit(image.size(), limit, size_step(), protocol_.framing(task_->framing())));
   }
   // One image at a time keeps its maps in a CPU's cache. A GPU needs several to be busy.
   const size_t most_in_batch = device().is_host() ? 1 : 32;
   std::vector<Instances> results;
+  if (const Tiling tiles = tiling(size)) {
+    const ThreadPool workers(tiles_per_batch(device()));
+    for (const cv::Mat& image : images)
+      results.push_back(
+          predict_in_tiles(*this, input_pixels(image, order, channel_ranges_), order, tiles, workers));
+  }
   while (results.size() < images.size()) {
     const size_t first = results.size();
     const cv::Size input = letterboxes[first].input_size();
@@ -368,11 +408,11 @@ std::vector<Instances> Predictor::predict(std::span<const cv::Mat> images, std::
     while (end < std::min(images.size(), first + most_in_batch) && letterboxes[end].input_size() == input)
       ++end;
 
-    const BatchShape shape{static_cast<int>(end - first), input.height, input.width};
-    const cv::Mat batch(shape.images * shape.height, shape.width, CV_8UC3);
+    const BatchShape shape = input_shape(static_cast<int>(end - first), input);
+    const cv::Mat batch(shape.images * shape.height, shape.width, pixel_type(shape.stack_channels));
     for (int i = 0; i < shape.images; ++i) {
       cv::Mat pixels = batch.rowRange(i * shape.height, (i + 1) * shape.height);
-      letterboxes[first + i].render(images[first + i], order, pixels);
+      letterboxes[first + i].render(input_pixels(images[first + i], order, channel_ranges_), order, pixels);
     }
     for (const Candidates& candidates : run(shape, {batch.data, shape.bytes()}))
       results.push_back(postprocess(candidates, letterboxes[results.size()]));

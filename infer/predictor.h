@@ -10,6 +10,7 @@
 
 #include "data/letterbox.h"
 #include "data/read/image_facts.h"
+#include "data/tile.h"
 #include "graph/weights/checkpoint.h"
 #include "tasks/task.h"
 
@@ -34,6 +35,8 @@ struct PredictorOptions {
   const Dialect* family = nullptr;
   /// The first weights, if the caller has read them already.
   std::shared_ptr<const Checkpoint> checkpoint = {};
+  /// The side of a tile, or 0 for whole images. By default, as the weights were trained.
+  std::optional<int> tile = {};
 };
 
 /// The weights are folded for inference once. Each input shape is planned at its first use.
@@ -45,6 +48,8 @@ class Predictor {
   const Device& device() const { return executor_.device(); }
   /// An ensemble has the classes of its first weights, and then any that only the others have.
   const std::vector<std::string>& names() const { return names_; }
+  /// How many of the first names the weights had before --add-classes gave them more.
+  int own_classes() const;
   /// From now on each class is reported under its number in `ids`, or dropped if that is -1.
   void renumber(std::span<const int> ids);
   const Task& task() const { return *task_; }
@@ -55,6 +60,12 @@ class Predictor {
   void set_nms(const NmsRequest& request);
   /// How the weights expect 16-bit images to be read.
   const std::optional<PixelRange>& pixel_range() const;
+  /// Empty if the weights take RGB.
+  const ChannelRanges& channel_ranges() const { return channel_ranges_; }
+  /// Of a batch of so many inputs of that size, in the pixels that the weights take.
+  BatchShape input_shape(int images, cv::Size size) const {
+    return {images, size.height, size.width, static_cast<int>(channel_ranges_.size())};
+  }
   /// The side that the weights were validated at.
   int image_size() const;
   /// Image sides must be multiples of this.
@@ -71,17 +82,21 @@ class Predictor {
   /// Keeps that much of the room from the arenas of whole batches.
   void set_aside(size_t bytes) { arena_limit_ -= std::min(bytes, arena_limit_); }
 
-  /// The size that images are fitted into: `wanted` with usable sides, or else that of validation.
+  /// How images are tiled, if they are, when the user has `wanted` this input.
+  Tiling tiling(std::optional<ImageSize> wanted) const;
+  /// The size that images or tiles are fitted into: `wanted` with usable sides, or else that of validation.
   cv::Size input_limit(std::optional<ImageSize> wanted) const;
 
-  /// The objects in each image, in its own pixels. The images have 1, 3 or 4 bytes a pixel, and may be of any
-  /// sizes; each is letterboxed into `input_limit(size)`.
+  /// The objects in each image, in its own pixels. The images have 1, 3 or 4 bytes a pixel, or the channels
+  /// of the weights at any depth. They may be of any sizes; each is letterboxed into `input_limit(size)`,
+  /// or cut as `tiling(size)` says.
   std::vector<Instances> predict(std::span<const cv::Mat> images, std::optional<ImageSize> size = {},
                                  ChannelOrder order = ChannelOrder::bgr);
 
   // The two halves of `predict`, for callers that letterbox and postprocess on other threads.
 
-  /// Runs the network on `pixels`, which are RGB in NHWC, and returns each image's candidates.
+  /// Runs the network on `pixels`, which are in NHWC and of an `input_shape`, and returns each image's
+  /// candidates.
   std::vector<Candidates> run(const BatchShape& shape, std::span<const uint8_t> pixels);
   /// Threads may call it at once, and while the network runs.
   Instances postprocess(const Candidates& candidates, const Letterbox& letterbox) const;
@@ -101,14 +116,16 @@ class Predictor {
   /// Runs one network on one view of a batch.
   void add_view(Network& network, const AugmentedView& view, const BatchShape& shape,
                 std::span<const uint8_t> pixels, std::span<Candidates> results);
-  void collect_candidates(const Network& network, const AugmentedView& view, const Program& finished,
-                          const BatchShape& shape, std::span<Candidates> results) const;
+  void collect_candidates(const Network& network, const HeadOutput& head, const AugmentedView& view,
+                          const Program& finished, const BatchShape& shape,
+                          std::span<Candidates> results) const;
 
   PredictorOptions options_;
   Protocol protocol_;
   NmsSettings nms_;
   std::vector<std::unique_ptr<Network>> networks_;
   std::vector<std::string> names_;
+  ChannelRanges channel_ranges_;
   const Task* task_ = nullptr;
   Executor executor_;
   /// What the budget leaves for the arena.

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "data/dataset_channels.h"
 #include "data/pixel_range.h"
 #include "data/scan.h"
 #include "data/warnings.h"
@@ -32,7 +33,7 @@ std::vector<std::string> match_classes(const ScoringOptions& options, const Data
   }
   const std::string weights = options.predictor.weights[0];
   const std::string data = options.data;
-  const ClassMatch match(trained, dataset.names());
+  const ClassMatch match = ClassMatch::of_weights(trained, predictor.own_classes(), dataset.names());
   require(!match.is_empty(), "{} has {} classes and {} has {}, and no name is in both{}", weights,
           trained.size(), data, dataset.names().size(), trained.size() == 1 ? "; add --single-cls" : "");
   std::vector<int> ids = match.ids;
@@ -58,7 +59,7 @@ std::vector<std::string> match_classes(const ScoringOptions& options, const Data
   predictor.renumber(ids);
   if (!match.renaming.empty()) {
     say("Warning: {} and {}: {}", weights, data, match.renaming);
-    return trained;
+    return {trained.begin(), trained.begin() + std::ssize(dataset.names())};
   }
   if (trained == dataset.names()) return trained;
   const size_t in_both = trained.size() - std::ranges::count(match.ids, -1);
@@ -80,8 +81,14 @@ void refuse_box_options(const ScoringOptions& options) {
   }
 }
 
+/// Without tiles, it has only the longer side of the input.
+Tiling input_for(const Predictor& predictor, std::optional<int> side) {
+  const Tiling tiling = predictor.tiling(side ? std::optional(ImageSize{*side, *side}) : std::nullopt);
+  return tiling ? tiling : Tiling{0, predictor.usable_size(side.value_or(predictor.image_size()))};
+}
+
 Evaluator evaluator_for(const Predictor& predictor, const ScoringOptions& options, const Split& examples,
-                        int classes, int image_size) {
+                        int classes, Tiling input) {
   Protocol protocol = predictor.protocol();
   if (options.has_yolov5_curve) protocol.scores.precision_tail.reset();
   require(!options.separates_masks || predictor.has_masks(),
@@ -92,14 +99,15 @@ Evaluator evaluator_for(const Predictor& predictor, const ScoringOptions& option
   return {predictor.task(),
           examples,
           {.classes = classes,
-           .image_size = image_size,
+           .image_size = input.input,
            .batch_size =
                options.batch_size.value_or(predictor.device().is_host() ? host_batch_size : gpu_batch_size),
            .size_step = predictor.size_step(),
            .protocol = protocol,
            .nms = nms,
            .passes_retina_masks =
-               options.coco_metrics || options.saves_json || options.saves_labels || options.saves_hybrid}};
+               options.coco_metrics || options.saves_json || options.saves_labels || options.saves_hybrid,
+           .tile = input.size}};
 }
 
 /// Returns how many of `workers` fit a --memory-limit on the CPU, and refuses if not even one does.
@@ -109,7 +117,7 @@ int workers_that_fit(const Evaluator& evaluator, Predictor& predictor, int worke
   BatchShape image{1, 0, 0};
   int most_images = 0;
   for (const BatchRequest& batch : evaluator.batches()) {
-    if (batch.shape.image_bytes() > image.bytes()) image = {1, batch.shape.height, batch.shape.width};
+    if (batch.shape.image_bytes() > image.bytes()) image = batch.shape.with_images(1);
     most_images = std::max(most_images, batch.shape.images);
   }
   const ImageStore& images = evaluator.images();
@@ -154,10 +162,13 @@ EvalResult run_evaluator(const Evaluator& evaluator, Predictor& predictor, const
 Split read_scored_split(const ScoringOptions& options, const DatasetFile& dataset, const Predictor& predictor,
                         int workers) {
   std::vector<std::string> warnings;
+  require_channels_of(dataset, predictor.channel_ranges(), options.predictor.weights[0]);
   const ThreadPool threads(scan_threads(options.predictor.memory_limit, workers));
   Split examples =
       SplitReader(predictor.task(), dataset, options.subset, threads, warnings).named(options.split);
   say_warnings(warnings);
+  use_channel_ranges(predictor.channel_ranges(), examples);
+  warn_of_other_values(examples);
   if (const std::optional<PixelRange> own = examples.front().pixel_range; own && !predictor.pixel_range()) {
     say("These 16-bit images take the values from {}. The weights have no such range, so they get the top "
         "eight bits; weights that yoke trains on these images get the whole range.",
@@ -188,9 +199,10 @@ ScoringSummary score_weights(const ScoringOptions& options, Device& device, cons
   int workers = std::clamp(options.workers < 0 ? default_workers : options.workers, 1, core_count());
   const Split examples = read_scored_split(options, dataset, *predictor, workers);
 
-  summary.image_size = predictor->usable_size(options.image_size.value_or(predictor->image_size()));
+  const Tiling input = input_for(*predictor, options.image_size);
+  summary.image_size = input.input;
   const int classes = options.single_class ? 1 : static_cast<int>(summary.names.size());
-  const Evaluator evaluator = evaluator_for(*predictor, options, examples, classes, summary.image_size);
+  const Evaluator evaluator = evaluator_for(*predictor, options, examples, classes, input);
   ScoredPredictions predictions(options, evaluator.nms(), task, examples, dataset);
   const bool writes = !options.location.project.empty();
   if (predictor->limits_host()) {
@@ -207,7 +219,8 @@ ScoringSummary score_weights(const ScoringOptions& options, Device& device, cons
     summary.folder = folder->path();
   }
 
-  say("Scoring at {} pixels on {}.", summary.image_size, device.name());
+  say("Scoring {} on {}.", input ? "in " + input.describe() : fmt::format("at {} pixels", input.input),
+      device.name());
   const ThreadPool threads(workers);
   const Stopwatch clock;
   const EvalResult result = run_evaluator(
@@ -224,15 +237,16 @@ ScoringSummary score_weights(const ScoringOptions& options, Device& device, cons
   return summary;
 }
 
-EvalResult evaluate_weights(PredictorOptions weights, const Split& examples, Device& device) {
+EvalResult evaluate_weights(PredictorOptions weights, const Split& examples, int classes,
+                            std::span<const int> ids, Device& device) {
   weights.is_scoring = true;
   Predictor predictor(weights, device);
-  const auto classes = static_cast<int>(predictor.names().size());
+  if (!ids.empty()) predictor.renumber(ids);
   const ThreadPool workers(scan_threads(weights.memory_limit, core_count()));
   double network_seconds = 0;
   return run_evaluator(
       evaluator_for(predictor, {.predictor = weights, .data = {}, .image_size = {}, .batch_size = {}},
-                    examples, classes, predictor.image_size()),
+                    examples, classes, input_for(predictor, {})),
       predictor, workers, {}, network_seconds);
 }
 

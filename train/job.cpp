@@ -26,7 +26,7 @@ Workload workload_of_splits(const Job& job, const Split& training, const Split& 
                             size_t callback_bytes) {
   const TrainConfig& config = job.config;
   const Validator validator(job.model(), validation, job.validation_size(), config.batch_size, job.sharding,
-                            job.protocol(), job.nms());
+                            job.protocol(), job.nms(), job.tile());
   Workload workload;
   workload.training.shapes = Sampler(training, job.sampling()).shapes();
   workload.validation = validator.pass();
@@ -36,7 +36,8 @@ Workload workload_of_splits(const Job& job, const Split& training, const Split& 
   workload.loss = {.hyperparameters = job.hyperparameters.head,
                    .image_size = width > 0 ? static_cast<int>(std::sqrt(width * height)) : config.image_size,
                    .gradient_gain = static_cast<double>(samples_per_image(job)),
-                   .epochs = config.epochs};
+                   .epochs = config.epochs,
+                   .has_unlabelled = has_unlabelled(training) || has_unlabelled(validation)};
   workload.weight_decay = job.schedule(1).weight_decay();
   workload.optimizer = job.optimizer();
   workload.workers = job.workers;
@@ -45,7 +46,8 @@ Workload workload_of_splits(const Job& job, const Split& training, const Split& 
                               ImageStore(training, config.image_size, false, task_of(job.model()).framing()),
                           batch_bytes = workload.largest_batch_bytes()](int workers) {
     return HostMemory{
-        .held = callback_bytes + Loader::memory_needed(batch_bytes, workers, images.side()),
+        .held = callback_bytes + Loader::memory_needed(batch_bytes, workers, images.side(),
+                                                       images.examples().stack_channels()),
         .transient = std::max(images.decoding_bytes(workers), validator.memory_needed(workers))};
   };
   return workload;
@@ -72,7 +74,10 @@ Workload real_workload(const Job& job, const DatasetStatistics& data, size_t cal
 }
 
 Workload synthetic_workload(const Job& job, const DatasetStatistics& data, size_t callback_bytes) {
-  const auto squares = std::make_shared<const Split>(job.config.batch_size, Example{{}, 1, 1, {}});
+  Example square{{}, 1, 1, {}};
+  if (const ChannelRanges ranges = default_channel_ranges(job.model().file().input_channels); !ranges.empty())
+    square.channel_ranges = std::make_shared<const ChannelRanges>(ranges);
+  const auto squares = std::make_shared<const Split>(job.config.batch_size, square);
   const Split no_images;
   Workload workload =
       workload_of_splits(job, *squares, data.has_loader ? *squares : no_images, callback_bytes);

@@ -1,6 +1,7 @@
 train_sources = files(
   'callback_list.cpp',
   'checkpointer.cpp',
+  'class_addition.cpp',
   'config/reference.cpp',
   'config/settings.cpp',
   'config/table.cpp',
@@ -23,6 +24,7 @@ train_sources = files(
   'finished_run.cpp',
   'history.cpp',
   'image_caching.cpp',
+  'input_channels.cpp',
   'job.cpp',
   'population.cpp',
   'prepared_run.cpp',
@@ -44,6 +46,7 @@ train_sources = files(
   'step/runner_setup.cpp',
   'step/runner_state.cpp',
   'step/self_check.cpp',
+  'tile_settings.cpp',
   'trainer.cpp',
   'training_folder.cpp',
   'training_loop.cpp',

@@ -2,6 +2,7 @@
 
 #include <fmt/ranges.h>
 
+#include "data/dataset_channels.h"
 #include "data/pixel_range.h"
 #include "data/scan.h"
 #include "data/statistics.h"
@@ -9,6 +10,8 @@
 #include "engine/io/log.h"
 #include "infer/split_reader.h"
 #include "tasks/task.h"
+#include "train/input_channels.h"
+#include "train/tile_settings.h"
 
 namespace yoke {
 namespace {
@@ -23,6 +26,7 @@ std::string describe(const Split& examples) {
     for (const auto& points : example.keypoints) digest = digest_of(std::as_bytes(std::span(points)), digest);
     for (const auto& corners : example.polygons)
       digest = digest_of(std::as_bytes(std::span(corners)), digest);
+    digest = digest_of_unlabelled(example.unlabelled, digest);
   }
   return fmt::format("{} images with {} boxes and the digest {:016x}", examples.size(), count_boxes(examples),
                      digest);
@@ -35,6 +39,22 @@ void warn_of_untrained_classes(const RunData& data, std::vector<std::string>& wa
     if (counts[id].images == 0)
       warnings.push_back(fmt::format("class {}, {}: it has no training images", id, data.names[id]));
   }
+}
+
+/// For a loss that takes every unlabelled region for background.
+void check_regions_unskipped(const Split& training, const DatasetFile& dataset,
+                             std::vector<std::string>& warnings) {
+  if (!has_unlabelled(training)) return;
+  for (const Example& example : training) {
+    require(
+        std::ranges::count(example.unlabelled, UnlabelledRegion::Cause::source, &UnlabelledRegion::cause) ==
+            0,
+        "{}: not every image has labels for every class, and this model's own loss would learn the others as "
+        "background; use a built-in head and loss",
+        dataset.path().string());
+  }
+  warnings.emplace_back(
+      "this model's own loss learns ignored objects, crowds and difficult objects as background");
 }
 
 }  // namespace
@@ -54,7 +74,11 @@ RunData RunData::read(const DatasetFile& dataset, const Setup& setup, const Star
                               .for_training(config.validation_split, !config.validate_last_only);
   RunData data{dataset.names(), std::move(splits.training), std::move(splits.validation)};
   if (is_first) group.barrier();
-  const std::optional<PixelRange> range = setup.config.resume ? weights.pixel_range() : data.pixel_range();
+  const ChannelRanges ranges = choose_channel_ranges(setup, weights, dataset, data.training, workers);
+  for (Split* split : {&data.training, &data.validation}) use_channel_ranges(ranges, *split);
+  // The old classes of --add-classes must go on seeing the values that they were trained on.
+  const bool keeps_range = config.resume || (config.adds_classes && weights.pixel_range());
+  const std::optional<PixelRange> range = keeps_range ? weights.pixel_range() : data.pixel_range();
   for (Split* split : {&data.training, &data.validation}) use_pixel_range(range, *split);
   if (!splits.do_overlap)
     std::ranges::move(find_leaks(data.training, data.validation), std::back_inserter(warnings));
@@ -67,6 +91,7 @@ RunData RunData::read(const DatasetFile& dataset, const Setup& setup, const Star
     warnings.push_back(dataset.path().string() +
                        " has no 'flip_idx' to say which keypoints swap in a mirror, so no image is flipped");
   if (!task.locates_objects()) warn_of_untrained_classes(data, warnings);
+  if (!setup.model().head().skips_unlabelled()) check_regions_unskipped(data.training, dataset, warnings);
   say_warnings(warnings);
   if (task.locates_objects()) {
     say("Read {} training images with {} boxes, and {} validation images with {}.", data.training.size(),
@@ -76,6 +101,10 @@ RunData RunData::read(const DatasetFile& dataset, const Setup& setup, const Star
         data.validation.size(), data.names.size());
   }
   say_pixel_range(range);
+  say_channel_ranges(ranges);
+  if (!ranges.empty()) say_unused_colour_keys(setup);
+  warn_of_other_values(data.validation);
+  data.tiles = training_tiles(data.training, setup);
   return data;
 }
 

@@ -76,7 +76,7 @@ Job resolve_on_all_ranks(const Setup& setup, const RunData& data, const Budget& 
   ProcessGroup& group = session.group();
   // Only rank 0 calls its callbacks, but all ranks must make the same plan.
   const size_t callback_bytes = std::stoull(group.broadcast(std::to_string(memory_needed_by(callbacks))));
-  Job job = resolve(setup, DatasetStatistics::of(data.training, data.validation), session.device(), budget,
+  Job job = resolve(setup, DatasetStatistics::of(data.samples(), data.validation), session.device(), budget,
                     callback_bytes);
   // Ranks whose files differ only in what is `auto` have looked the same until now.
   group.require_same({{"the hyperparameters", job.hyperparameters.to_yaml()}});
@@ -122,13 +122,14 @@ std::optional<EarlierBest> find_earlier_best(const StoppedRun& stopped, const Tr
 
 EvalResult score_saved_weights(const fs::path& weights, const Job& job, const RunData& data,
                                Session& session) {
+  const std::vector<int> ids = job.addition ? job.addition->dataset_ids() : std::vector<int>();
   return evaluate_weights({.weights = {weights},
                            .nms = job.nms(),
                            .model = {.nms_free = job.config.nms_free},
                            .precision = std::min(job.model().dtype(), DType::f32),
                            .memory_limit = job.config.memory_limit,
                            .family = job.config.scoring_family},
-                          data.validation, session.device());
+                          data.validation, job.model().file().classes, ids, session.device());
 }
 
 }  // namespace yoke

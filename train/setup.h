@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "tasks/task.h"
+#include "train/class_addition.h"
 #include "train/config/config.h"
 #include "train/recipe/hyperparameters.h"
 #include "train/recipe/recipe.h"
@@ -26,6 +27,8 @@ struct Setup {
   BatchSharding sharding;
   /// The most threads that the loader may use on this machine.
   int workers;
+  /// With --add-classes. The model is then the path through the side branch.
+  std::optional<ClassAddition> addition = {};
 
   const Model& model() const { return *shared_model; }
   const Recipe& recipe() const { return recipe_of(model().dialect()); }
@@ -36,6 +39,8 @@ struct Setup {
   /// The task's scores without their values.
   MetricValues metric_names() const { return task_of(model()).metric_names(protocol().scores); }
   int validation_size() const { return config.validation_size.value_or(config.image_size); }
+  /// Zero unless the images are tiled.
+  int tile() const { return config.tile.value_or(0); }
   /// If the recipe picks it by the run's length, and has not yet, this is the choice that takes most memory.
   Optimizer optimizer() const;
 };

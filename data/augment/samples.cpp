@@ -8,6 +8,8 @@
 #include "data/augment/painting.h"
 #include "data/augment/random_crop.h"
 #include "data/augment/scene.h"
+#include "data/augment/shown_regions.h"
+#include "data/stacks.h"
 
 namespace yoke {
 namespace {
@@ -52,7 +54,8 @@ TrainingSamples::TrainingSamples(const ImageStore& images, const Augmentation& a
   }
   for (int example = 0; augmentation.paste_in > 0 && example < std::ssize(examples); ++example) {
     for (int label = 0; label < std::ssize(examples[example].polygons); ++label) {
-      if (!examples[example].polygons[label].empty()) pastable_.emplace_back(example, label);
+      if (!examples[example].polygons[label].empty() && examples[example].is_trained(label))
+        pastable_.emplace_back(example, label);
     }
   }
 }
@@ -212,6 +215,7 @@ Instances TrainingSamples::render_without(std::span<const int> lost, int slot, c
   }
   // Rounds the mirrored boxes, so that a sample's labels are the same in a quad image as alone.
   labels.normalize(1, 1);
+  labels.unlabelled = shown_regions(painting, images_.examples(), frame);
   return labels;
 }
 
@@ -220,7 +224,7 @@ Instances TrainingSamples::render(int slot, cv::Mat& image) const {
   // Half of the quad images have a sample in each quarter. The others have only the first, at twice its size.
   const std::vector<int>& slots = quads_[slot];
   if (slots.size() == 1 || Random(seed_, "quad", epoch_, slot).chance(0.5)) return render_one(slot, image);
-  if (slots.size() < 4) image.setTo(cv::Scalar::all(padding_grey));
+  if (slots.size() < 4) fill_channels(image, padding_grey);
   const cv::Size size = image.size() / 2;
   Instances labels;
   for (int i = 0; i < std::ssize(slots); ++i) {
@@ -240,6 +244,8 @@ Instances render_letterboxed(const ImageStore& images, int example, cv::Mat& ima
   const Letterbox letterbox = images.letterbox(example, image.size());
   letterbox.render(images.patch(example).pixels, ChannelOrder::rgb, image);
   Instances labels = labels_of(images.examples()[example]);
+  if (!labels.difficult.empty())
+    labels.keep([&](size_t i) { return images.examples()[example].is_trained(i); });
   letterbox.to_input(labels);
   return labels;
 }

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "graph/upgrade.h"
+#include "graph/weights/branch_paths.h"
 #include "graph/weights/foreign_weights.h"
 
 namespace yoke {
@@ -31,10 +32,17 @@ Checkpoint Checkpoint::read(const fs::path& path, const ModelChoice& choice) {
     require(
         !checkpoint.names.empty() && std::ssize(checkpoint.names) <= max_classes && checkpoint.image_size > 0,
         "{} has damaged metadata", path.string());
+    read_side_branches(file.metadata, checkpoint);
     if (file.metadata.contains("pixel_range")) {
       const auto [low, high] = checkpoint.pixel_range.emplace(field("pixel_range").get<std::array<int, 2>>());
       require(low >= INT16_MIN && low < high && high <= UINT16_MAX, "{} has damaged metadata", path.string());
     }
+    if (file.metadata.contains("channel_ranges")) {
+      checkpoint.channel_ranges = field("channel_ranges").get<ChannelRanges>();
+      require(are_valid(checkpoint.channel_ranges), "{} has damaged metadata", path.string());
+    }
+    if (file.metadata.contains("tile")) checkpoint.tile = field("tile").get<int>();
+    require(checkpoint.tile >= 0, "{} has damaged metadata", path.string());
     // A file without a version is from yoke 0.2.0 or earlier. Its format number cannot show that, since an
     // edited file is marked as format 1.
     if (!file.metadata.contains("yoke_version")) {
@@ -55,9 +63,20 @@ void Checkpoint::write(const fs::path& path, const LazyTensors& tensors,
                    {"names", Json(names).dump()},
                    {"image_size", std::to_string(image_size)},
                    {"epochs", std::to_string(epochs)}});
+  write_side_branches(*this, metadata);
   if (!run.empty()) metadata["run"] = run;
   if (pixel_range) metadata["pixel_range"] = Json(*pixel_range).dump();
+  if (!channel_ranges.empty()) metadata["channel_ranges"] = Json(channel_ranges).dump();
+  if (tile > 0) metadata["tile"] = std::to_string(tile);
   Safetensors::write(path, tensors, metadata);
+}
+
+ChannelRanges Checkpoint::input_ranges() const {
+  const int channels = model_file().input_channels;
+  require(channel_ranges.empty() || std::ssize(channel_ranges) == channels,
+          "{} has the ranges of {} channels, and its model takes {}", definition.name, channel_ranges.size(),
+          channels);
+  return channel_ranges.empty() ? default_channel_ranges(channels) : channel_ranges;
 }
 
 void require_exact_models(const std::vector<const Checkpoint*>& checkpoints, const ModelChoice& choice) {

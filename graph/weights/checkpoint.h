@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "engine/io/safetensors.h"
+#include "graph/channel_ranges.h"
 #include "graph/model.h"
 
 namespace yoke {
@@ -35,18 +36,30 @@ struct Checkpoint {
   /// The values of 16-bit images that training mapped to 0 and 255. Without it, their top eight bits are
   /// used.
   std::optional<std::array<int, 2>> pixel_range = {};
+  /// The side of the tiles that it was trained on, which were scaled to `image_size`. Zero for whole images.
+  int tile = 0;
+  /// Empty unless yoke trained it on stacks.
+  ChannelRanges channel_ranges = {};
+  /// What `train --add-classes` has added, and how many of the last `names` came with that.
+  std::vector<SideBranch> side_branches = {};
+  int added_classes = 0;
 
   /// Also reads PyTorch's and Darknet's files. `choice` names the model of one that does not hold it.
   static Checkpoint read(const fs::path& path, const ModelChoice& choice = {});
   /// Replaces the file atomically.
   void write(const fs::path& path, const LazyTensors& tensors, Safetensors::Metadata metadata = {}) const;
 
+  /// The classes of the model's own head.
+  int own_classes() const { return static_cast<int>(names.size()) - added_classes; }
   /// With the head that `choice` asks for.
   ModelFile model_file(const ModelChoice& choice = {}) const {
-    ModelFile file(definition, static_cast<int>(names.size()));
+    ModelFile file(definition, own_classes());
+    file.side_branches = side_branches;
     if (choice.nms_free) file.predict_without_nms();
     return file;
   }
+  /// What images must be read by: `channel_ranges`, or else the default for its model.
+  ChannelRanges input_ranges() const;
 };
 
 /// For commands that run weights as they are, without training them. Refuses a `choice` that none of them has

@@ -2,6 +2,7 @@
 
 #include <fmt/ranges.h>
 
+#include "engine/io/log.h"
 #include "graph/model.h"
 #include "graph/weights/checkpoint.h"
 #include "graph/weights/output_file.h"
@@ -42,6 +43,9 @@ OnnxOptions onnx_options_for(const Checkpoint& checkpoint, const Model& model, c
   onnx.shape.width = width == height ? onnx.shape.height : usable_size(width, model);
   if (const auto& range = checkpoint.pixel_range)
     onnx.metadata["pixel_range"] = fmt::format("[{}, {}]", (*range)[0], (*range)[1]);
+  if (!checkpoint.channel_ranges.empty())
+    onnx.metadata["channel_ranges"] = fmt::format("{}", checkpoint.channel_ranges);
+  if (checkpoint.tile > 0) onnx.metadata["tile"] = std::to_string(checkpoint.tile);
   if (model.file().is_nms_free && !onnx.nms) onnx.nms.emplace();
   if (onnx.nms) {
     const OnnxNms usual =
@@ -50,6 +54,16 @@ OnnxOptions onnx_options_for(const Checkpoint& checkpoint, const Model& model, c
     onnx.nms->max_detections = options.max_detections.value_or(usual.max_detections);
   }
   return onnx;
+}
+
+/// Other programs divide by 255, which is right only for channels of bytes.
+std::vector<std::string> advice_on_scaling(const Checkpoint& checkpoint) {
+  if (std::ranges::count(checkpoint.channel_ranges, byte_range) == std::ssize(checkpoint.channel_ranges))
+    return {};
+  return {
+      "Outside yoke, scale each channel yourself, so that its range in the file's `channel_ranges` becomes 0 "
+      "to "
+      "1, and clip it."};
 }
 
 std::vector<std::string> advice_on(const Model& model, const OnnxOptions& onnx) {
@@ -89,22 +103,32 @@ std::vector<std::string> export_weights(const ExportOptions& options) {
   require_replaceable(output, kind);
   Checkpoint checkpoint = Checkpoint::read(options.weights, options.model);
   require_exact_models({&checkpoint}, options.model);
+  require(kind != OutputKind::pytorch || checkpoint.side_branches.empty(),
+          "{} has a second head from --add-classes, and the Python packages run only one; export it to .onnx",
+          options.weights.string());
   const Model model(checkpoint.model_file(options.model));
   fs::create_directories(fs::absolute(output).parent_path(), error);
   require(!error, "--output: cannot create the folder of {}: {}", output.string(), error.message());
 
+  if (checkpoint.tile > 0 && kind != OutputKind::state_dict) {
+    say("These weights were trained on tiles of {} pixels. Other programs must cut large images into such "
+        "tiles too, and not shrink them.",
+        checkpoint.tile);
+  }
   if (kind == OutputKind::onnx) {
     const OnnxOptions onnx = onnx_options_for(checkpoint, model, options);
     write_file(output, export_onnx(model, checkpoint.state, checkpoint.names, onnx));
-    return advice_on(model, onnx);
+    std::vector<std::string> advice = advice_on(model, onnx);
+    std::ranges::move(advice_on_scaling(checkpoint), std::back_inserter(advice));
+    return advice;
   }
   const LazyTensors state = upstream_state(checkpoint, model, options);
   if (kind == OutputKind::pytorch) {
     write_file(output, export_pytorch(checkpoint, model, state));
-  } else {
-    checkpoint.run.clear();
-    checkpoint.write(output, state, {{"content", "export"}});
+    return advice_on_scaling(checkpoint);
   }
+  checkpoint.run.clear();
+  checkpoint.write(output, state, {{"content", "export"}});
   return {};
 }
 

@@ -2,19 +2,23 @@
 // input, but must not crash, hang or throw anything else. An input's first byte chooses the parser, and
 // seeds.py lists them in the same order.
 
+#include <opencv2/core.hpp>
 #include <unistd.h>
 
 #include <array>
 #include <fstream>
 
 #include "api/keywords/settings_file.h"
+#include "data/class_map.h"
 #include "data/read/coco_file.h"
 #include "data/read/cvat_file.h"
 #include "data/read/darknet_data.h"
 #include "data/read/image_file.h"
 #include "data/read/label_file.h"
 #include "data/read/labelme_file.h"
+#include "data/read/stack_file.h"
 #include "data/read/text_lines.h"
+#include "data/stacks.h"
 #include "engine/io/output_folder.h"
 #include "engine/io/safetensors.h"
 #include "graph/darknet_file.h"
@@ -147,6 +151,22 @@ void fuzz_image(std::string_view bytes) {
   }
 }
 
+/// The last byte chooses the number of channels.
+void fuzz_stack(std::string_view bytes) {
+  if (bytes.empty()) return;
+  const int channels = 1 + static_cast<uint8_t>(bytes.back()) % 8;
+  try {
+    const RawStack stack = read_raw_stack(saved(bytes), channels);
+    ensure(std::ssize(stack.channels) == channels && !stack.size.empty(),
+           "a stack is not of the wanted shape");
+    if (stack.size.area() > 1 << 16) return;
+    ranges_within(stack);
+    scaled_stack(stack, ChannelRanges(channels, byte_range));
+  } catch (const cv::Exception& error) {
+    if (error.code != cv::Error::StsNoMem) throw;
+  }
+}
+
 /// Each line is one word of a command.
 void fuzz_keywords(std::string_view bytes) {
   const std::vector<std::string_view> lines = lines_of(bytes);
@@ -168,12 +188,24 @@ void fuzz_tracker_file(std::string_view bytes) {
   TrackerSettings::read(saved(bytes)).check();
 }
 
-constexpr std::array fuzzed_parsers{fuzz_pytorch,        fuzz_pickle,        fuzz_cfg,
-                                    fuzz_safetensors,    fuzz_output_record, fuzz_yolo_labels,
-                                    fuzz_voc_labels,     fuzz_coco_labels,   fuzz_video_container,
-                                    fuzz_image,          fuzz_keywords,      fuzz_settings_file,
-                                    fuzz_labelme_labels, fuzz_cvat_labels,   fuzz_darknet_data,
-                                    fuzz_tracker_file,   fuzz_defined_blocks};
+/// The rules apply twice, as those of a source and then of the whole dataset.
+void fuzz_class_rules(std::string_view bytes) {
+  const YamlFile file({"input", std::string(bytes)});
+  const ClassRules rules = ClassRules::read(file, file.root());
+  ClassMapping map({"cat", "dog"}, {rules, rules});
+  std::vector<std::string> names;
+  map.add_names_to(names);
+  map.resolve(names, rules.drops_others);
+  for (const int target : map.file_scheme(false).targets)
+    ensure(target != ClassMapping::unknown && target < std::ssize(names), "a class has no place");
+}
+
+constexpr std::array fuzzed_parsers{
+    fuzz_pytorch,         fuzz_pickle,      fuzz_cfg,          fuzz_safetensors,
+    fuzz_output_record,   fuzz_yolo_labels, fuzz_voc_labels,   fuzz_coco_labels,
+    fuzz_video_container, fuzz_image,       fuzz_keywords,     fuzz_settings_file,
+    fuzz_labelme_labels,  fuzz_cvat_labels, fuzz_darknet_data, fuzz_tracker_file,
+    fuzz_defined_blocks,  fuzz_stack,       fuzz_class_rules};
 
 }  // namespace
 }  // namespace yoke

@@ -30,6 +30,8 @@ struct TrainConfig {
   /// A model file's path or built-in name, and a path. One of the two may be empty.
   std::string model, weights;
   const Dialect* dialect = nullptr;
+  /// Whether `weights` keep their classes, and a side branch learns the dataset's.
+  bool adds_classes = false;
   /// The last.safetensors to go on from. An empty path stands for the project's latest.
   std::optional<fs::path> resume;
 
@@ -46,6 +48,8 @@ struct TrainConfig {
   std::pair<int, int> image_shape{};
   /// By default, `image_size`.
   std::optional<int> validation_size;
+  /// The side of a tile in the images' own pixels, or 0 for whole images. By default, that of the weights.
+  std::optional<int> tile;
   /// The smallest and largest size: in pixels or, if at most 4, as multiples of `image_size`.
   std::optional<std::pair<double, double>> multi_scale;
   /// Another way to give those: how far sizes may lie from `image_size`, as a fraction of it.

@@ -2,6 +2,7 @@
 // the reference up to date with them.
 #include <climits>
 
+#include "data/tile.h"
 #include "graph/head.h"
 #include "tasks/protocol.h"
 #include "train/config/values.h"
@@ -37,6 +38,11 @@ Rows model_rows() {
            "Start from the weights in this .safetensors, .pt or .weights file. '' starts from random weights",
        .also_for = every_command,
        .on_resume = OnResume::refused},
+      {.name = "add_classes",
+       .value = on_off(&C::adds_classes),
+       .help =
+           "Keep the classes of --weights as they are, and add the dataset's in a side branch. --img-size "
+           "is then by default that of the weights, and --freeze N starts the branch at layer N"},
       {.name = "dialect",
        .value = family_name(),
        .help = "The model's family, such as yolov7, which decides how its file is read and how it is trained",
@@ -79,6 +85,12 @@ Rows data_rows() {
        .key = "image_size",
        .more_fields = {stored_field(&C::image_shape, "image_shape", "the width and height of --img-size"),
                        stored_field(&C::validation_size, "validation_size", "--img-size for validation")}},
+      {.name = "tile",
+       .value = number(&C::tile, 0, largest_tile),
+       .help = "Train and validate on overlapping tiles of this many pixels, at the images' own resolution. "
+               "0 shrinks whole images",
+       .default_text = "as --weights were trained, or 0",
+       .also_for = sample_commands},
       {.name = "multi_scale",
        .value = size_range(),
        .help = "Draw a new image size for each batch: within 50% of --img-size, within another fraction of "
