@@ -1,4 +1,5 @@
 api_sources = files(
+  'audit.cpp',
   'dataset_check.cpp',
   'detection.cpp',
   'device_choice.cpp',

@@ -1,4 +1,7 @@
 infer_sources = files(
+  'audit/evidence.cpp',
+  'audit/label_audit.cpp',
+  'audit/logistic.cpp',
   'augmented_view.cpp',
   'budget.cpp',
   'class_names.cpp',

@@ -50,6 +50,8 @@ class Predictor {
   const std::vector<std::string>& names() const { return names_; }
   /// How many of the first names the weights had before --add-classes gave them more.
   int own_classes() const;
+  /// As `PredictorOptions::augment` from now on, if the task and the head allow it.
+  void augment_if_possible() { options_.augment |= task_->merges_views() && !options_.model.nms_free; }
   /// From now on each class is reported under its number in `ids`, or dropped if that is -1.
   void renumber(std::span<const int> ids);
   const Task& task() const { return *task_; }

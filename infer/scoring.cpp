@@ -22,6 +22,8 @@ namespace {
 /// On a CPU, a few images keep their maps in cache; a GPU needs many to be busy.
 constexpr int host_batch_size = 2, gpu_batch_size = 32;
 constexpr int host_workers = 8;
+/// For `keeps_faint_detections`.
+constexpr int64_t least_faint_limit = 1000, detections_per_label = 4;
 
 /// Has the predictor report the dataset's class numbers, and returns the names to show for them.
 std::vector<std::string> match_classes(const ScoringOptions& options, const DatasetFile& dataset,
@@ -95,7 +97,10 @@ Evaluator evaluator_for(const Predictor& predictor, const ScoringOptions& option
           "--no-overlap-mask: these weights predict no masks");
   if (options.separates_masks) protocol.scores.stacks_masks = false;
   NmsSettings nms = predictor.nms();
-  nms.max_detections = options.predictor.nms.for_scoring(protocol, most_boxes(examples, 1)).max_detections;
+  protocol.fits_limit_to_labels |= options.keeps_faint_detections && predictor.task().locates_objects();
+  int64_t room = most_boxes(examples, 1);
+  if (options.keeps_faint_detections) room = std::max(least_faint_limit, detections_per_label * room);
+  nms.max_detections = options.predictor.nms.for_scoring(protocol, room).max_detections;
   return {predictor.task(),
           examples,
           {.classes = classes,
@@ -191,6 +196,7 @@ ScoringSummary score_weights(const ScoringOptions& options, Device& device, cons
     if (!settings.model.nms_free) settings.nms.iou = predictor->protocol().detection.iou;
     predictor->set_nms(settings.nms);
   }
+  if (options.augments_if_possible) predictor->augment_if_possible();
   const Task& task = predictor->task();
   const DatasetFile dataset(options.data, options.single_class);
   ScoringSummary summary{match_classes(options, dataset, *predictor), {}};
@@ -204,11 +210,13 @@ ScoringSummary score_weights(const ScoringOptions& options, Device& device, cons
   const int classes = options.single_class ? 1 : static_cast<int>(summary.names.size());
   const Evaluator evaluator = evaluator_for(*predictor, options, examples, classes, input);
   ScoredPredictions predictions(options, evaluator.nms(), task, examples, dataset);
+  if (report.start) report.start({*predictor, examples, summary.names, evaluator.nms()});
   const bool writes = !options.location.project.empty();
   if (predictor->limits_host()) {
     const size_t confident_bytes =
         examples.size() * evaluator.nms().max_detections * Instances::detection_bytes;
-    const size_t result_bytes = evaluator.metric_bytes() + confident_bytes + predictions.memory_needed();
+    const size_t result_bytes = evaluator.metric_bytes() + confident_bytes + predictions.memory_needed() +
+                                count_boxes(examples) * report.bytes_per_label;
     workers =
         workers_that_fit(evaluator, *predictor, workers, result_bytes, writes ? report.drawing_bytes : 0);
   }
@@ -225,7 +233,10 @@ ScoringSummary score_weights(const ScoringOptions& options, Device& device, cons
   const Stopwatch clock;
   const EvalResult result = run_evaluator(
       evaluator, *predictor, threads,
-      [&](int example, const Instances* objects) { predictions.add(example, objects); },
+      [&](int example, const Instances* objects) {
+        predictions.add(example, objects);
+        if (objects != nullptr && report.on_image) report.on_image(example, *objects);
+      },
       summary.network_seconds, options.stop);
   summary.seconds = clock.seconds();
   summary.metrics = result.metrics;
@@ -234,6 +245,7 @@ ScoringSummary score_weights(const ScoringOptions& options, Device& device, cons
   release_freed_memory();
   summary.coco = predictions.finish(threads);
   if (folder && report.write) report.write(*folder, task, summary, examples, result);
+  if (report.finish) report.finish(folder.get(), task, summary, examples);
   return summary;
 }
 

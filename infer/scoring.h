@@ -38,6 +38,10 @@ struct ScoringOptions {
   bool skips_plots = false;
   /// Without a project, nothing is written.
   RunLocation location{"runs/val"};
+  /// Predicts as with `PredictorOptions::augment`, if the weights allow it.
+  bool augments_if_possible = false;
+  /// Raises the default limit on detections, so that faint ones are left beside those of the fullest image.
+  bool keeps_faint_detections = false;
   /// Whether the summary gets its `confusion`.
   bool counts_confusion = false;
   /// On a request, scoring throws `Stopped` before its next batch.
@@ -59,6 +63,14 @@ struct ScoringSummary {
   std::map<std::pair<int, int>, int64_t> confusion = {};
 };
 
+/// What is known before the first image. Only `examples` and the predictor's task last until the end.
+struct ScoringStart {
+  const Predictor& predictor;
+  const Split& examples;
+  const std::vector<std::string>& names;
+  const NmsSettings& nms;
+};
+
 /// What the caller adds to the folder of results. report/scoring_report.h makes one.
 struct ScoringReport {
   /// The files that it may write. Scoring does not start if one of them belongs to somebody else.
@@ -68,6 +80,17 @@ struct ScoringReport {
   /// Called at the end, when the network has been freed.
   std::function<void(OutputFolder&, const Task&, const ScoringSummary&, const Split&, const EvalResult&)>
       write = {};
+
+  // These are for a caller that follows the predictions itself, and are called even without a folder.
+
+  /// What the caller holds for each label of the split.
+  size_t bytes_per_label = 0;
+  /// It may still refuse the work, before anything is written.
+  std::function<void(const ScoringStart&)> start = {};
+  /// Gets each readable image's predictions in its own pixels, one image at a time.
+  std::function<void(int example, const Instances& predictions)> on_image = {};
+  /// Called after `write`.
+  std::function<void(OutputFolder*, const Task&, const ScoringSummary&, const Split&)> finish = {};
 };
 
 /// Scores weights on one split of a dataset.

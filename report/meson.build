@@ -1,4 +1,5 @@
 report_sources = files(
+  'audit_report.cpp',
   'callbacks.cpp',
   'caption_places.cpp',
   'charts.cpp',

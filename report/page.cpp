@@ -58,30 +58,6 @@ std::string jpeg_address(const std::string& jpeg) {
   return address;
 }
 
-struct Outlined {
-  std::string_view kind;
-  ObjectGeometry geometry;
-  std::string text;
-
-  std::string rectangle(double scale) const {
-    const std::optional<RotatedBox>& rotated = geometry.rotated;
-    const BoundingBox box =
-        rotated ? BoundingBox::around(rotated->x, rotated->y, rotated->width, rotated->height) : geometry.box;
-    const std::string turn =
-        rotated ? fmt::format(R"svg( transform="rotate({:.1f} {:.1f} {:.1f})")svg",
-                              rotated->angle * 180 / std::numbers::pi, rotated->x * scale, rotated->y * scale)
-                : "";
-    return fmt::format(R"(<rect x="{:.1f}" y="{:.1f}" width="{:.1f}" height="{:.1f}"{}/>)", box.left * scale,
-                       box.top * scale, box.width() * scale, box.height() * scale, turn);
-  }
-
-  /// The text shows under the pointer.
-  std::string svg(float scale) const {
-    return fmt::format(R"(<g class="{}" pointer-events="all"><title>{}</title>{}</g>)", kind,
-                       markup_text(text), rectangle(scale));
-  }
-};
-
 /// In font sizes. The reader's fonts are unknown, so it is an estimate.
 float estimated_width(const std::string& text) {
   float width = 0;
@@ -95,17 +71,17 @@ float estimated_width(const std::string& text) {
 
 /// The captions that there is room for in an image of `size`, when it is shown `zoom` times as large. A
 /// thumbnail, whose zoom is 1, names only mistakes, and only objects that are larger than their names.
-std::string captions_svg(std::span<const Outlined> boxes, cv::Size2f size, float scale, float zoom) {
+std::string captions_svg(std::span<const Page::Outline> boxes, cv::Size2f size, float scale, float zoom) {
   const float font_size = 11 / zoom;
   std::vector<cv::Rect2f> objects;
-  for (const Outlined& one : boxes) {
+  for (const Page::Outline& one : boxes) {
     const auto [left, top, right, bottom] = one.geometry.box.as<float>();
     objects.emplace_back(cv::Point2f(left, top) * scale, cv::Point2f(right, bottom) * scale);
   }
   CaptionPlaces places(size, objects);
   std::string svg;
   for (size_t i = 0; i < boxes.size(); ++i) {
-    const Outlined& one = boxes[i];
+    const Page::Outline& one = boxes[i];
     const cv::Size2f caption = cv::Size2f(estimated_width(one.text), 1.3F) * font_size;
     if (zoom == 1 && (one.kind == "right" || objects[i].area() < caption.area())) continue;
     cv::Rect2f beside = objects[i];
@@ -130,12 +106,25 @@ std::string openable(const std::string& picture, const std::string& full_width) 
                      full_width, picture);
 }
 
+/// A thumbnail of `size` that opens `zoom` times as large. The boxes are multiplied by `scale`.
+std::string outlined_picture(const std::string& jpeg, std::span<const Page::Outline> boxes, cv::Size2f size,
+                             float scale, float zoom) {
+  std::string svg =
+      fmt::format(R"(<svg viewBox="0 0 {0:.1f} {1:.1f}" width="{0:.1f}">)"
+                  R"(<image width="{0:.1f}" height="{1:.1f}" preserveAspectRatio="none" href="{2}"/>)",
+                  size.width, size.height, jpeg_address(jpeg));
+  for (size_t i = boxes.size(); i-- > 0;) svg += boxes[i].svg(scale);
+  svg += fmt::format(R"(<g class="closed">{}</g><g class="opened">{}</g></svg>)",
+                     captions_svg(boxes, size, scale, 1), captions_svg(boxes, size, scale, zoom));
+  return openable(svg, fmt::format("{:.0f}px", size.width * zoom));
+}
+
 /// The mistakes come first.
-std::vector<Outlined> outlines_of(const ResultFormat& format, const Pairing& pairing,
-                                  const Instances& detections, const Instances& ground_truth,
-                                  const std::vector<std::string>& names) {
+std::vector<Page::Outline> outlines_of(const ResultFormat& format, const Pairing& pairing,
+                                       const Instances& detections, const Instances& ground_truth,
+                                       const std::vector<std::string>& names) {
   const auto name = [&](int id) { return shortened(names[id], 24) + "\u200e"; };
-  std::vector<Outlined> boxes;
+  std::vector<Page::Outline> boxes;
   for (size_t i = 0; i < detections.size(); ++i) {
     if (pairing.is_excused[i]) continue;
     const int predicted = detections.classes[i];
@@ -146,11 +135,29 @@ std::vector<Outlined> outlines_of(const ResultFormat& format, const Pairing& pai
   }
   for (const int real : pairing.missed)
     boxes.push_back({"missed", format.geometry(ground_truth, real), name(ground_truth.classes[real])});
-  std::stable_partition(boxes.begin(), boxes.end(), [](const Outlined& one) { return one.kind != "right"; });
+  std::stable_partition(boxes.begin(), boxes.end(),
+                        [](const Page::Outline& one) { return one.kind != "right"; });
   return boxes;
 }
 
 }  // namespace
+
+std::string Page::Outline::rectangle(double scale) const {
+  const std::optional<RotatedBox>& rotated = geometry.rotated;
+  const BoundingBox box =
+      rotated ? BoundingBox::around(rotated->x, rotated->y, rotated->width, rotated->height) : geometry.box;
+  const std::string turn =
+      rotated ? fmt::format(R"svg( transform="rotate({:.1f} {:.1f} {:.1f})")svg",
+                            rotated->angle * 180 / std::numbers::pi, rotated->x * scale, rotated->y * scale)
+              : "";
+  return fmt::format(R"(<rect x="{:.1f}" y="{:.1f}" width="{:.1f}" height="{:.1f}"{}/>)", box.left * scale,
+                     box.top * scale, box.width() * scale, box.height() * scale, turn);
+}
+
+std::string Page::Outline::svg(float scale) const {
+  return fmt::format(R"(<g class="{}" pointer-events="all"{}><title>{}</title>{}</g>)", kind,
+                     is_faint ? R"( opacity="0.5")" : "", markup_text(text), rectangle(scale));
+}
 
 Page::Page(const std::string& title, const std::string& subtitle)
     : html_(fmt::format(R"(<!DOCTYPE html>
@@ -205,23 +212,35 @@ void Page::add_mistakes(const ResultFormat& format, const Example& example, cons
   const float scale = thumbnail_side / longer;
   const cv::Size2f size = cv::Size2f(cv::Size(example.width, example.height)) * scale;
   const float zoom = std::clamp<float>(longer, least_opened_side, largest_side) / thumbnail_side;
-  std::vector<Outlined> boxes = outlines_of(format, pairing, detections, ground_truth, names);
+  std::vector<Page::Outline> boxes = outlines_of(format, pairing, detections, ground_truth, names);
   boxes.resize(std::min(boxes.size(), most_boxes_shown));
-  std::string svg =
-      fmt::format(R"(<svg viewBox="0 0 {0:.1f} {1:.1f}" width="{0:.1f}">)"
-                  R"(<image width="{0:.1f}" height="{1:.1f}" preserveAspectRatio="none" href="{2}"/>)",
-                  size.width, size.height, jpeg_address(jpeg));
-  for (size_t i = boxes.size(); i-- > 0;) svg += boxes[i].svg(scale);
-  svg += fmt::format(R"(<g class="closed">{}</g><g class="opened">{}</g></svg>)",
-                     captions_svg(boxes, size, scale, 1), captions_svg(boxes, size, scale, zoom));
   const std::string mistakes =
       !format.locates_objects()
           ? markup_text(boxes.at(0).text)
           : fmt::format("{} missed, {} false, {} of the wrong class", pairing.missed.size(),
                         pairing.false_detections, pairing.wrong_classes);
   html_ += fmt::format("<figure>{}<figcaption><bdi>{}</bdi><br>{}</figcaption></figure>\n",
-                       openable(svg, fmt::format("{:.0f}px", size.width * zoom)),
+                       outlined_picture(jpeg, boxes, size, scale, zoom),
                        markup_text(as_utf8(example.image.filename())), mistakes);
+}
+
+void Page::add_crop(const std::string& jpeg, const cv::Rect& area, std::vector<Outline> outlines,
+                    const std::string& heading, const std::vector<std::string>& lines) {
+  for (Outline& outline : outlines) {
+    auto& [left, top, right, bottom] = outline.geometry.box;
+    outline.geometry.box = {left - area.x, top - area.y, right - area.x, bottom - area.y};
+    if (auto& rotated = outline.geometry.rotated) {
+      rotated->x -= area.x;
+      rotated->y -= area.y;
+    }
+  }
+  const float scale = thumbnail_side / static_cast<float>(std::max(area.width, area.height));
+  html_ += fmt::format("<figure>{}<figcaption><b>{}</b>",
+                       outlined_picture(jpeg, outlines, cv::Size2f(area.size()) * scale, scale,
+                                        static_cast<float>(least_opened_side) / thumbnail_side),
+                       markup_text(heading));
+  for (const std::string& line : lines) html_ += fmt::format("<br><bdi>{}</bdi>", markup_text(line));
+  html_ += "</figcaption></figure>\n";
 }
 
 }  // namespace yoke

@@ -11,12 +11,6 @@
 namespace yoke {
 namespace {
 
-/// Relative to the working folder if it lies within that, so that the table still holds when a project moves.
-std::string shown_path(const fs::path& image, const fs::path& working_folder) {
-  const fs::path relative = image.lexically_relative(working_folder);
-  return relative.empty() || *relative.begin() == ".." ? image : relative;
-}
-
 /// How often each name occurs, as in "car (2); bus (1)".
 std::string counted_names(const std::map<std::string, int>& counts) {
   std::string text;
@@ -53,6 +47,11 @@ std::string error_cells(const Pairing& pairing, const Instances& detections, con
 }
 
 }  // namespace
+
+std::string shown_path(const fs::path& image, const fs::path& working_folder) {
+  const fs::path relative = image.lexically_relative(working_folder);
+  return relative.empty() || *relative.begin() == ".." ? image : relative;
+}
 
 void write_threshold_table(OutputFolder& folder, const Metrics& metrics,
                            const std::vector<std::string>& names) {

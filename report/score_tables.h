@@ -8,6 +8,9 @@
 
 namespace yoke {
 
+/// Relative to the working folder if it lies within that, so that a table still holds when a project moves.
+std::string shown_path(const fs::path& image, const fs::path& working_folder);
+
 /// thresholds.csv: the confidence with the best F1, for all classes together and for each. A model that finds
 /// nothing has none.
 void write_threshold_table(OutputFolder& folder, const Metrics& metrics,

@@ -62,6 +62,7 @@ unit_tests = executable(
     'graph/folding_test.cpp',
     'graph/head_test.cpp',
     'graph/model_test.cpp',
+    'infer/audit_test.cpp',
     'infer/containers_test.cpp',
     'infer/tiles_test.cpp',
     'tasks/masks_test.cpp',
@@ -167,6 +168,7 @@ test('tracker', tracking_tests, suite: 'cpu')
 command_tests = {}
 foreach name : [
   'adding_classes',
+  'audit',
   'blocks',
   'channels',
   'classify',

@@ -1,4 +1,5 @@
 command_sources = files(
+  'yoke/audit.cpp',
   'yoke/bench.cpp',
   'yoke/check.cpp',
   'yoke/detect.cpp',

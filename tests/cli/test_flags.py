@@ -30,6 +30,7 @@ BASES = {
     "track": f"track {WEIGHTS} --source a/1.png a/2.png a/3.png b/1.png --device cpu --nosave",
     "export": f"export {WEIGHTS}",
     "check": f"check {STEP} {DATA} --samples 8",
+    "audit": f"audit {WEIGHTS} --data doubted/data.yaml --device cpu",
     "plan": f"plan {STEP} {CPU}",
     "info": f"info {WEIGHTS}",
     "bench": f"bench {STEP} --steps 1 {CPU}",
@@ -115,6 +116,8 @@ EXAMPLES = {
     "train --no-cls-remap": "| --data shapes/five.yaml",
     "train --noautoanchor": "| --weights '' --cfg small.yaml --hyp anchors.yaml",
     "train --nosave": f"| {WORSENING}",
+    "audit --augment": "| --no-augment",
+    "audit --top": "1",
     "val --v5-metric": "| --score-as yolov7",
     "detect --data": "shapes/named.yaml",
     "detect --vid-stride": "2 | --source clip.avi --nosave",
@@ -178,6 +181,8 @@ class Flags(FaultTest):
         self.write("shapes/named.yaml", self.read("shapes/data.yaml").replace(b"square", b"kite"))
         self.write("shapes/five.yaml", self.read("shapes/data.yaml").replace(b"square", b"a, b, c, d, e, f, g, h"))
         self.result("shapes --output other --train-images 4 --val-images 2 --img 48 --seed 1")
+        for path in (shutil.copytree(self.folder / "other", self.folder / "doubted") / "labels/val").iterdir():
+            path.write_text("0 0.2 0.2 0.3 0.3")
         for path in (shutil.copytree(self.folder / "other", self.folder / "wrong") / "labels/train").iterdir():
             path.write_text("0 0.5 0.5 0.2 0.2")
 

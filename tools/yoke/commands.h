@@ -12,6 +12,7 @@ void add_track(CLI::App& command);
 void add_export(CLI::App& command);
 void add_plan(CLI::App& command);
 void add_check(CLI::App& command);
+void add_audit(CLI::App& command);
 void add_info(CLI::App& command);
 void add_bench(CLI::App& command);
 void add_gradcheck(CLI::App& command);
