@@ -18,7 +18,8 @@ constexpr size_t suspects_in_log = 10;
 std::vector<bool> predicted_classes(const ScoringStart& start, bool is_single_class) {
   if (is_single_class) return {true};
   std::vector<bool> is_known(start.names.size());
-  for (const int id : ClassMatch(start.predictor.names(), start.names).ids) {
+  const Predictor& predictor = start.predictor;
+  for (const int id : ClassMatch::of_weights(predictor.names(), predictor.own_classes(), start.names).ids) {
     if (id >= 0) is_known[id] = true;
   }
   return is_known;

@@ -71,6 +71,21 @@ AuditedObject placed_at_random(AuditedObject label, ImageSides image, Random& ra
   return label;
 }
 
+LogisticModel fit_errors(LabelError kind, std::vector<LogisticSample> samples, int classes) {
+  // Models seldom confuse classes with confidence, so there the real labels that look wrong mostly are wrong,
+  // and would hide each other. Rounds of expectation-maximisation take away their weight.
+  constexpr double refitting_odds = 0.05;
+  LogisticModel model = fit_logistic(samples, usual_weights(kind), classes);
+  for (int rounds = kind == LabelError::wrong_class ? 2 : 0; rounds > 0; --rounds) {
+    for (LogisticSample& sample : samples) {
+      if (!sample.is_positive)
+        sample.weight = static_cast<float>(1 / (1 + refitting_odds * std::exp(model.log_odds(sample))));
+    }
+    model = fit_logistic(samples, usual_weights(kind), classes);
+  }
+  return model;
+}
+
 BoundingBox whole_box_of(const Example& example) {
   return {0, 0, static_cast<double>(example.width), static_cast<double>(example.height)};
 }
@@ -218,8 +233,7 @@ LabelAudit::Models LabelAudit::fit() const {
         }
       }
     }
-    models[static_cast<int>(kind)] =
-        fit_logistic(samples, usual_weights(kind), static_cast<int>(is_known_.size()));
+    models[static_cast<int>(kind)] = fit_errors(kind, std::move(samples), static_cast<int>(is_known_.size()));
   }
   return models;
 }
