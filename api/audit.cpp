@@ -94,7 +94,8 @@ AuditSummary run_audit(const AuditOptions& options, Session& session) {
     std::erase_if(summary.suspects, [&](const Suspect& suspect) {
       return !is_chosen(suspect.label) && !is_chosen(suspect.prediction);
     });
-    for (const Example& example : examples) summary.paths.push_back(example.image);
+    const fs::path here = fs::current_path();
+    for (const Example& example : examples) summary.paths.emplace_back(shown_path(example.image, here));
     const AuditReport files{task, examples, scores.names, summary.suspects};
     say_suspects(files, scores.metrics);
     if (folder == nullptr) return;

@@ -29,7 +29,7 @@ struct AuditOptions {
 
 struct AuditSummary {
   ScoringSummary scoring;
-  /// Of each example of the split.
+  /// Of each example of the split, relative to the working folder if they lie within that.
   std::vector<fs::path> paths = {};
   /// The most likely first.
   std::vector<Suspect> suspects = {};

@@ -56,7 +56,7 @@ class Audit(CommandTest):
         self.assertEqual(scores, sorted(scores, reverse=True))
         self.assertTrue(0 < scores[-1] <= scores[0] <= 1)
         for one, row in zip(suspects, self.rows(result), strict=True):
-            self.assertEqual((self.folder / row["path"]).resolve(), (self.folder / one["path"]).resolve())
+            self.assertEqual(row["path"], one["path"])
             self.assertEqual((row["kind"], row["label"]), (one["kind"], one.get("label", {}).get("name", "")))
             self.assertEqual("label" in one, one["kind"] != "missing")
             self.assertEqual("prediction" in one, one["kind"] != "spurious")
