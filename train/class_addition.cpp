@@ -83,7 +83,7 @@ ClassAddition::ClassAddition(TrainConfig& config, std::optional<Checkpoint>& sta
   config.model.clear();
   const bool has_size = config.given.contains("img_size") || config.image_size != TrainConfig().image_size;
   // Tiles have their own rule for the size.
-  if (!config.resume && !has_size && config.tile.value_or(start->tile) == 0 && start->tile == 0)
+  if (!config.resume && !has_size && config.tile.value_or(0) == 0 && start->tile == 0)
     config.image_size = std::min(start->image_size, max_image_size);
 
   StateDict state = std::exchange(start->state, {});
