@@ -47,7 +47,7 @@ class ResultStream::Implementation {
     if (sources.empty()) return;
     kit_->flags.options.keeps_originals = true;
     if (auto& tracking = kit_->flags.options.tracking) tracking->tracker = model_->tracker_for(*tracking);
-    writer_ = ResultFiles::if_any(kit_->flags.files);
+    writer_ = ResultFiles::if_any(files_for(sources, keywords));
     detector_.emplace(kit_->flags.options, std::move(sources), *kit_->predictor, writer_.get());
     if (gains_by_reading_ahead()) reader_.emplace();
     if (!writer_) return;
@@ -106,6 +106,18 @@ class ResultStream::Implementation {
     }
     give_distinct_stems(sources);
     return sources;
+  }
+
+  /// An array that is tracked with `persist` is one frame of many, so its MOT file would replace the last's.
+  ResultFiles::Options files_for(const std::vector<Source>& sources, const Keywords& keywords) const {
+    ResultFiles::Options files = kit_->flags.files;
+    const auto& tracking = kit_->flags.options.tracking;
+    if (!tracking || !tracking->persists || sources.front().pixels.empty()) return files;
+    require(keywords.text("save_mot") != "True",
+            "save_mot: with persist=True, each call has only a part of the sequence; track a video, a folder "
+            "or a list of all frames without it");
+    files.saves_tracks = false;
+    return files;
   }
 
   const Origin& origin_of(const Frame& frame) const {

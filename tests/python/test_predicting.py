@@ -96,6 +96,15 @@ class Sources(PredictionTest):
         self.assertIsNone(self.model.track(other, persist=True)[0].boxes.id)
         self.assertIsNotNone(self.model.track(other)[0].boxes.id)
 
+    def test_single_frames_write_no_mot_file(self):
+        frame = bgr_of(PHOTO)
+        folder = Path(self.model.track(frame, persist=True, save=True)[0].save_dir)
+        self.assertEqual([path.name for path in folder.glob("[!.]*")], ["image0.jpg"])
+        self.assertRaisesRegex(yoke.InputError, "save_mot", self.model.track, frame, persist=True, save_mot=True)
+        folder = Path(self.model.track([frame] * 2, save_mot=True)[0].save_dir)
+        lines = (folder / "tracks/images.txt").read_text().splitlines()
+        self.assertEqual({line.split(",")[0] for line in lines}, {"1", "2"})
+
     def test_only_a_file_in_a_folder_may_be_skipped(self):
         Path(PHOTOS, "bad.jpg").write_text("not a picture")
         self.assertEqual(len(self.model(PHOTOS, verbose=False)), 3)
