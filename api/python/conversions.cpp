@@ -62,8 +62,8 @@ nb::object numpy_of(const api::Array<uint8_t>& array) {
 api::Image image_of(nb::handle array) {
   const auto pixels = nb::cast<nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>>(array, false);
   // In the order of api::SampleType.
-  const std::array types{nb::dtype<uint8_t>(), nb::dtype<uint16_t>(), nb::dtype<int16_t>(), nb::dtype<float>(),
-                         nb::dtype<double>()};
+  const std::array types{nb::dtype<uint8_t>(), nb::dtype<uint16_t>(), nb::dtype<int16_t>(),
+                         nb::dtype<float>(), nb::dtype<double>()};
   const auto type = std::ranges::find(types, pixels.dtype());
   if ((pixels.ndim() != 2 && pixels.ndim() != 3) || pixels.size() == 0 || type == types.end())
     throw api::Error(api::Error::Kind::bad_input, "an image must have rows, columns and channels of numbers");

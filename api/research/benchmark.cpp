@@ -77,7 +77,8 @@ struct Bench {
   }
 
   void time_inference() {
-    const BatchShape shape{job.config.batch_size, result.image_size, result.image_size, job.workload.training.shapes.begin()->stack_channels};
+    const BatchShape shape{job.config.batch_size, result.image_size, result.image_size,
+                           job.workload.training.shapes.begin()->stack_channels};
     // A job's model has one head, but `detect` also runs those of the side branches.
     const bool has_branches = start.leaves_out_branches() && job.config.model.empty();
     Checkpoint whole = has_branches ? Checkpoint::read(job.config.weights) : Checkpoint();
