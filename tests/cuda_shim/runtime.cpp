@@ -314,6 +314,7 @@ cudaError_t cudaGraphInstantiate(cudaGraphExec_t* runnable, cudaGraph_t graph, u
   if ((flags & cudaGraphInstantiateFlagUseNodePriority) == 0) return cudaErrorInvalidValue;
   // Of the nodes that are ready, the one captured last goes first. So a missing edge changes the result.
   std::vector<const CUgraphNode_st*> waiting;
+  waiting.reserve(graph->nodes.size());
   for (const CUgraphNode_st& node : graph->nodes) waiting.push_back(&node);
   std::set<const CUgraphNode_st*> done;
   const auto is_ready = [&](const CUgraphNode_st* node) {

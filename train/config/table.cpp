@@ -114,6 +114,11 @@ Rows data_rows() {
        .value = on_off(&C::single_class),
        .help = "Treat all objects as one class",
        .also_for = sample_commands},
+  };
+}
+
+Rows loader_rows() {
+  return {
       {.name = "cache_images",
        .aliases = {"cache"},
        .value = cache_place(),
@@ -372,6 +377,7 @@ Rows all_rows() {
   };
   add_group("Model", model_rows());
   add_group("Data", data_rows());
+  add_group("Data", loader_rows());
   add_group("Training", training_rows());
   add_group("Optimiser", optimizer_rows());
   add_group("Validation", validation_rows());
