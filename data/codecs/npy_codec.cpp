@@ -96,7 +96,8 @@ RawStack decode_npy(std::string bytes, int channels) {
           "its array has the shape ({}), and an image has rows, columns and channels",
           fmt::join(shape, ", "));
   if (axes.size() == 2) axes.push_back({1, 0});
-  if (axes[2].size != channels && axes[0].size == channels) std::ranges::rotate(axes, axes.begin() + 1);
+  if (axes[2].size != channels && axes[0].size == channels)
+    std::rotate(axes.begin(), axes.begin() + 1, axes.end());
   if (axes[2].size != channels) {
     const int64_t likely = std::min(axes[0].size, axes[2].size);
     refuse("it has {} channel{}, in the shape ({}), and the model takes {}", likely, likely == 1 ? "" : "s",
