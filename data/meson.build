@@ -68,6 +68,7 @@ data_sources = files(
   'rotated_box.cpp',
   'sampler.cpp',
   'scan.cpp',
+  'scanned_image.cpp',
   'shapes_dataset.cpp',
   'shared_memory.cpp',
   'stacks.cpp',
